@@ -1,0 +1,23 @@
+//! The benchmark's jobs, on librdkafka's polling APIs, which cost less than its async ones.
+
+mod consume;
+mod produce;
+mod relay;
+
+use anyhow::{Result, bail};
+use bench_shared::{Job, Work};
+
+pub(crate) fn run(job: &Job) -> Result<()> {
+    match job.work {
+        Work::Produce => produce::all(job),
+        Work::Flood => produce::flood(job),
+        Work::Offer => produce::offer(job),
+        Work::Lone => produce::lone(job),
+        Work::Consume | Work::Streams => consume::all(job),
+        Work::Group => consume::group(job),
+        Work::Sip => consume::sip(job),
+        Work::Pipeline => relay::pipeline(job),
+        Work::EndToEnd => relay::end_to_end(job),
+        Work::MergeByTime => bail!("librdkafka cannot merge partitions by time"),
+    }
+}

@@ -1,0 +1,239 @@
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{Sender, channel};
+use std::thread;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Result, anyhow};
+use bench_shared::{Corpus, Job, Latencies, Pace, Report, Route, TICK, start};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode::QueueFull};
+use rdkafka::producer::{
+    BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer,
+};
+use rdkafka::{ClientConfig, ClientContext, Message};
+
+/// Tidegate's default budget, so that both have the same room.
+const BUDGET: usize = 32 << 20;
+
+type Record<'a, Opaque = ()> = BaseRecord<'a, [u8], [u8], Opaque>;
+
+/// Counts acknowledgements and keeps the first failure.
+#[derive(Default)]
+pub(super) struct Outcomes {
+    acknowledged: AtomicU64,
+    failure: OnceLock<KafkaError>,
+}
+
+/// Hands each acknowledged value back from the polling thread.
+struct Echo(Sender<Result<Vec<u8>, KafkaError>>);
+
+pub(super) fn all(job: &Job) -> Result<()> {
+    let corpus = Corpus::load(job)?;
+    let producer = &warmed_up(job, config(job).set("delivery.report.only.error", "true"), corpus)?;
+    start()?;
+    thread::scope(|scope| {
+        let share = |sender| records(job, corpus.share(sender, job.senders, job.records));
+        let senders: Vec<_> = (0..job.senders)
+            .map(|sender| {
+                scope.spawn(move || share(sender).try_for_each(|record| send(producer, record)))
+            })
+            .collect();
+        senders
+            .into_iter()
+            .try_for_each(|sender| sender.join().map_err(|_| anyhow!("a sender panicked"))?)
+    })?;
+    flush(producer)?;
+    Report::sent(job.records).finish()
+}
+
+pub(super) fn flood(job: &Job) -> Result<()> {
+    let corpus = Corpus::load(job)?;
+    let producer = warmed_up(job, &config(job), corpus)?;
+    start()?;
+    let (started, mut admitted) = (Instant::now(), 0);
+    let mut endless = records(job, corpus.take(u64::MAX));
+    while started.elapsed() < job.duration() {
+        admitted += fill(&producer, &mut endless)?;
+        // Long, so that retrying adds nothing to the CPU figure.
+        thread::sleep(TICK * 100);
+    }
+    Report::sent(admitted).finish()
+}
+
+pub(super) fn offer(job: &Job) -> Result<()> {
+    let corpus = Corpus::load(job)?;
+    let producer = warmed_up(job, &config(job), corpus)?;
+    let endless = || records(job, corpus.take(u64::MAX));
+    let mut stalled =
+        endless().zip(job.stalled.iter().cycle()).map(|(record, &to)| record.partition(to));
+    let mut offered =
+        endless().zip(job.flowing().into_iter().cycle()).map(|(record, to)| match job.route {
+            Route::Keyless => record,
+            _ => record.partition(to),
+        });
+    start()?;
+    let (mut pace, mut shed) = (Pace::new(job.rate), 0);
+    while pace.elapsed() < job.duration() {
+        fill(&producer, &mut stalled)?;
+        for record in offered.by_ref().take(pace.due()) {
+            shed += u64::from(try_send(&producer, record)?.is_some());
+        }
+        serve_reports(&producer);
+        thread::sleep(TICK);
+    }
+    Report { shed, ..Report::sent(producer.context().acknowledged.load(Relaxed) - job.warm_up) }
+        .finish()
+}
+
+pub(super) fn lone(job: &Job) -> Result<()> {
+    let corpus = Corpus::load(job)?;
+    let (echo, echoes) = channel();
+    let producer: ThreadedProducer<_> =
+        config(job).set("linger.ms", "0").create_with_context(Echo(echo))?;
+    let mut latencies = Latencies::default();
+    start()?;
+    for (key, value) in corpus.take(job.records) {
+        let value = Latencies::stamp(value);
+        producer
+            .send(Record::to(&job.topic).key(key).payload(&value))
+            .map_err(|(error, _)| error)?;
+        latencies.record_stamp(Some(&echoes.recv()??))?;
+        thread::sleep(TICK * 2);
+    }
+    latencies.report().finish()
+}
+
+pub(super) fn config(job: &Job) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config
+        .set("bootstrap.servers", &job.bootstrap)
+        .set("enable.idempotence", "true")
+        .set("partitioner", "murmur2_random")
+        .set("compression.type", job.codec.name())
+        .set("queue.buffering.max.kbytes", (job.budget.unwrap_or(BUDGET) / 1024).to_string());
+    let linger = job.linger_ms.map(|ms| ms as usize);
+    for (name, value) in [
+        ("max.in.flight", job.max_in_flight),
+        ("batch.size", job.batch_bytes),
+        ("linger.ms", linger),
+    ] {
+        if let Some(value) = value {
+            config.set(name, value.to_string());
+        }
+    }
+    config
+}
+
+fn warmed_up(job: &Job, config: &ClientConfig, corpus: Corpus) -> Result<BaseProducer<Outcomes>> {
+    let producer = config.create_with_context(Outcomes::default())?;
+    for (key, value) in corpus.take(job.warm_up) {
+        send(&producer, Record::to(&job.topic).key(key).payload(value))?;
+    }
+    flush(&producer)?;
+    Ok(producer)
+}
+
+fn records(
+    job: &Job,
+    pairs: impl Iterator<Item = (&'static [u8], &'static [u8])>,
+) -> impl Iterator<Item = Record<'_>> {
+    // Brokers refuse timestamps from the future, so a series starts far enough back to end now.
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
+    let first = now - job.records as i64;
+    pairs.zip(0..).map(move |((key, value), index)| {
+        let record = Record::to(&job.topic).payload(value);
+        match job.route {
+            Route::Keyed => record.key(key),
+            Route::Keyless => record,
+            Route::InTurn => record
+                .key(key)
+                .partition((index % i64::from(job.partitions)) as i32)
+                .timestamp(first + index),
+        }
+    })
+}
+
+/// Sends until the queue is full, and returns how many records it took.
+fn fill<'a>(
+    producer: &BaseProducer<Outcomes>,
+    records: &mut impl Iterator<Item = Record<'a>>,
+) -> Result<u64> {
+    let mut admitted = 0;
+    while let Some(record) = records.next()
+        && try_send(producer, record)?.is_none()
+    {
+        admitted += 1;
+    }
+    Ok(admitted)
+}
+
+pub(super) fn send<C: ProducerContext>(
+    producer: &BaseProducer<C>,
+    mut record: Record<'_, C::DeliveryOpaque>,
+) -> Result<()> {
+    while let Some(refused) = try_send(producer, record)? {
+        record = refused;
+        await_progress(producer);
+    }
+    Ok(())
+}
+
+/// Gives the record back if the queue is full.
+fn try_send<'a, C: ProducerContext>(
+    producer: &BaseProducer<C>,
+    record: Record<'a, C::DeliveryOpaque>,
+) -> Result<Option<Record<'a, C::DeliveryOpaque>>> {
+    match producer.send(record) {
+        Ok(()) => Ok(None),
+        Err((KafkaError::MessageProduction(QueueFull), record)) => Ok(Some(record)),
+        Err((error, _)) => Err(error.into()),
+    }
+}
+
+pub(super) fn flush(producer: &BaseProducer<Outcomes>) -> Result<()> {
+    while producer.in_flight_count() > 0 {
+        await_progress(producer);
+    }
+    producer.context().failure.get().map_or(Ok(()), |error| Err(error.clone().into()))
+}
+
+/// Sleeps rather than polling with a timeout, because such a poll spins through its last millisecond.
+pub(super) fn await_progress<C: ProducerContext>(producer: &BaseProducer<C>) {
+    if !serve_reports(producer) {
+        thread::sleep(TICK);
+    }
+}
+
+/// Runs the callbacks that are waiting, and says whether there were any.
+pub(super) fn serve_reports<C: ProducerContext>(producer: &BaseProducer<C>) -> bool {
+    let served_one = || {
+        let before = producer.in_flight_count();
+        producer.poll(Duration::ZERO);
+        (producer.in_flight_count() < before).then_some(())
+    };
+    std::iter::from_fn(served_one).count() > 0
+}
+
+impl ClientContext for Outcomes {}
+
+impl ProducerContext for Outcomes {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        match result {
+            Ok(_) => _ = self.acknowledged.fetch_add(1, Relaxed),
+            Err((error, _)) => _ = self.failure.set(error.clone()),
+        }
+    }
+}
+
+impl ClientContext for Echo {}
+
+impl ProducerContext for Echo {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        let value = result.as_ref().map(|message| message.payload().unwrap_or_default().to_vec());
+        self.0.send(value.map_err(|(error, _)| error.clone())).ok();
+    }
+}

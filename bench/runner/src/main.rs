@@ -1,0 +1,3 @@
+//! Runs each client as its own process against Apache Kafka, and compares them.
+
+fn main() {}

@@ -1,0 +1,127 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+/// One run of one client. It is flat so that every language can read it with little code.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Job {
+    pub work: Work,
+    pub bootstrap: String,
+    pub topic: String,
+    /// The topic's partition count.
+    pub partitions: i32,
+    /// Where [`Work::Pipeline`] writes.
+    pub output: String,
+    /// A group id that no earlier run has used.
+    pub group: String,
+    pub records: u64,
+    /// Records that a producer sends and flushes before the measurement starts, so that it is connected and, on a
+    /// virtual machine, compiled. A consumer on a virtual machine reads this many.
+    pub warm_up: u64,
+    /// The file that [`Corpus::load`](crate::Corpus::load) reads.
+    pub corpus: PathBuf,
+    pub value_size: usize,
+    pub codec: Codec,
+    pub route: Route,
+    /// Use the client's API for many records at once.
+    pub batch_api: bool,
+    /// The cores that the process may use, and so the size of its async runtime.
+    pub threads: usize,
+    /// Tasks or threads that share the producer. It divides `records`.
+    pub senders: u64,
+    /// Records a second, for work that is paced.
+    pub rate: u64,
+    /// The length of work that is timed rather than counted.
+    pub seconds: u64,
+    /// Partitions that the application never reads, or whose broker hangs.
+    pub stalled: Vec<i32>,
+    pub max_in_flight: Option<usize>,
+    pub batch_bytes: Option<usize>,
+    pub linger_ms: Option<u64>,
+    /// The client's memory budget, in bytes.
+    pub budget: Option<usize>,
+}
+
+/// What a client is asked to do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    /// Send `records` as fast as possible, and wait until all are acknowledged.
+    #[default]
+    Produce,
+    /// Read `records` from the beginning, without a group.
+    Consume,
+    /// Read `records` in a group, marking each as done, and commit.
+    Group,
+    /// Copy `records` to `output` in a group, committing only what the output has stored.
+    Pipeline,
+    /// Send `records` at `rate` and read them back, timing each from send to receipt.
+    EndToEnd,
+    /// Send `records` one at a time with a pause between, timing each from send to acknowledgement.
+    Lone,
+    /// Send without end for `seconds`, waiting for room.
+    Flood,
+    /// Offer `rate` for `seconds`, shedding each record that would have to wait, and count the acknowledgements. Unless
+    /// records are keyless, the offer goes to the partitions that are not `stalled`, while those are flooded.
+    Offer,
+    /// Read at no more than `rate`, which may be zero, for `seconds`.
+    Sip,
+    /// Read `records` with a stream for each partition, leaving the `stalled` ones unread.
+    Streams,
+    /// Read `records` in the order of their timestamps.
+    MergeByTime,
+}
+
+/// How a record finds its partition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Route {
+    /// By the hash of its key.
+    #[default]
+    Keyed,
+    /// As the client likes: it has no key.
+    Keyless,
+    /// Each partition in turn, a millisecond after the record before.
+    InTurn,
+}
+
+/// A compression codec, at each client's default level.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Codec {
+    #[default]
+    None,
+    Lz4,
+    Zstd,
+}
+
+impl Job {
+    /// The job in this process's last argument.
+    pub fn from_args() -> Result<Self> {
+        let json = std::env::args().next_back().unwrap_or_default();
+        serde_json::from_str(&json)
+            .context("the last argument is not a job; start clients with `cargo xtask bench`")
+    }
+
+    pub fn duration(&self) -> Duration {
+        Duration::from_secs(self.seconds)
+    }
+
+    /// The partitions that are not stalled.
+    pub fn flowing(&self) -> Vec<i32> {
+        (0..self.partitions).filter(|partition| !self.stalled.contains(partition)).collect()
+    }
+}
+
+impl Codec {
+    /// The value of Kafka's `compression.type`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Lz4 => "lz4",
+            Self::Zstd => "zstd",
+        }
+    }
+}

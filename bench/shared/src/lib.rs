@@ -1,0 +1,15 @@
+//! What the runner and every client process agree on.
+//!
+//! The runner starts a client with a [`Job`] as its last argument. The client prepares, calls [`start`], does the work
+//! and calls [`Report::finish`]. The runner reads the clock, CPU time and memory of the process at those two points, so
+//! no client measures its own cost.
+
+mod corpus;
+mod job;
+mod report;
+mod timing;
+
+pub use corpus::{Corpus, KEY_SIZE};
+pub use job::{Codec, Job, Route, Work};
+pub use report::{READY, Report, start};
+pub use timing::{Latencies, Pace, TICK};
