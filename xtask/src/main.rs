@@ -1,3 +1,52 @@
 //! Development tasks.
 
-fn main() {}
+mod java;
+mod kafka;
+mod test;
+
+use std::ffi::OsString;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use harness::cargo;
+
+/// Tidegate's development tasks
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run every check and every test, including those on Apache Kafka
+    Test,
+    /// Start or stop Apache Kafka
+    #[command(subcommand)]
+    Kafka(kafka::Action),
+    /// Run the benchmarks
+    #[command(disable_help_flag = true)]
+    Bench {
+        /// Passed on to the benchmark program
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Test => test::run(),
+        Task::Kafka(action) => kafka::run(action),
+        Task::Bench { arguments } => execute(
+            cargo("run --release --manifest-path bench/Cargo.toml -p bench --").args(arguments),
+        ),
+    }
+}
+
+fn execute(command: &mut Command) -> Result<()> {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+    let status = command.status().with_context(|| format!("cannot run `{line}`"))?;
+    ensure!(status.success(), "`{line}` failed ({status})");
+    Ok(())
+}
+
+fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().build()?.block_on(future)
+}

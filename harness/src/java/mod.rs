@@ -1,0 +1,84 @@
+//! Kafka's jars, our own Java classes, and JVMs that run them.
+
+pub(crate) mod cache;
+
+use std::ffi::OsString;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::support::output_of;
+
+/// The version of Kafka that runs unless another is asked for, and of the Java client.
+pub const DEFAULT_VERSION: &str = "4.4.0";
+
+const POM: &str = include_str!("../../java/pom.xml");
+const SOURCES: &[(&str, &str)] = &[("Node.java", include_str!("../../java/Node.java"))];
+
+/// What a JVM is tuned for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Tuning {
+    /// Starting soon and using little CPU.
+    Frugal,
+    /// Speed once warm.
+    Throughput,
+}
+
+/// A `java` command with Kafka and our classes on its class path. Blocks to fetch and compile them.
+pub(crate) fn command(version: &str, tuning: Tuning) -> Result<Command> {
+    let mut java = Command::new("java");
+    java.arg("-cp").arg(class_path(version)?);
+    java.args(["-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:+ExitOnOutOfMemoryError"]);
+    java.arg("-Djava.net.preferIPv4Stack=true");
+    java.args(match tuning {
+        Tuning::Frugal => ["-Xms128m", "-Xmx512m", "-XX:TieredStopAtLevel=1"],
+        Tuning::Throughput => ["-Xms1g", "-Xmx1g", "-XX:+TieredCompilation"],
+    });
+    Ok(java)
+}
+
+fn class_path(version: &str) -> Result<OsString> {
+    Ok(env::join_paths([classes()?, jars(version)?.join("*")])?)
+}
+
+/// The directory that holds a Kafka version's jars. Blocks to fetch them with Maven on first use.
+pub fn jars(version: &str) -> Result<PathBuf> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || ".-".contains(c);
+    ensure!(
+        version.starts_with(|c: char| c.is_ascii_digit()) && version.chars().all(plain),
+        "`{version}` is not a Kafka version; try {DEFAULT_VERSION}"
+    );
+    cache::directory(&format!("kafka-{version}-{}", fingerprint(POM)), |directory| {
+        eprintln!("Fetching Kafka {version} with Maven");
+        fs::write(directory.join("pom.xml"), POM)?;
+        let mut maven = Command::new("mvn");
+        maven.current_dir(directory).args(["-q", "-B", "dependency:copy-dependencies"]);
+        maven.arg("-DoutputDirectory=.").arg(format!("-Dkafka.version={version}"));
+        output_of(&mut maven).with_context(|| format!("cannot fetch Kafka {version}")).map(drop)
+    })
+}
+
+fn classes() -> Result<PathBuf> {
+    let jars = jars(DEFAULT_VERSION)?;
+    cache::directory(&format!("classes-{}", fingerprint((SOURCES, &jars))), |directory| {
+        let mut javac = Command::new("javac");
+        // Some of Kafka's dependencies name absent jars in their manifests, hence `-path`.
+        javac.current_dir(directory).args(["-Xlint:all,-path", "-Werror", "-proc:none"]);
+        javac.args(["-J-XX:TieredStopAtLevel=1", "--release", "17", "-cp"]).arg(jars.join("*"));
+        for (name, source) in SOURCES {
+            fs::write(directory.join(name), source)?;
+            javac.arg(name);
+        }
+        output_of(&mut javac).context("cannot compile harness/java, which needs JDK 17").map(drop)
+    })
+}
+
+/// Keeps checkouts with different sources from sharing a cache entry.
+fn fingerprint(content: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    content.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}

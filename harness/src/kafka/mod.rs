@@ -1,0 +1,82 @@
+//! Clusters of Apache Kafka on loopback.
+
+mod builder;
+mod detached;
+mod node;
+mod private;
+mod probe;
+mod properties;
+
+use std::collections::BTreeMap;
+use std::env;
+
+use anyhow::{Context, Result};
+
+pub use self::builder::Builder;
+pub use self::detached::down;
+pub use self::private::PrivateKafka;
+use crate::BrokerId;
+use crate::java::{self, DEFAULT_VERSION, Tuning};
+use crate::support::{output_of, unblock};
+
+/// The environment variable that holds the shared cluster's bootstrap address.
+pub const BOOTSTRAP_VARIABLE: &str = "TIDEGATE_KAFKA";
+
+/// A running cluster.
+#[derive(Clone, Debug)]
+pub struct Kafka {
+    bootstrap: String,
+    brokers: BTreeMap<BrokerId, String>,
+}
+
+impl Kafka {
+    /// Attaches to the cluster that `TIDEGATE_KAFKA` names, or else to the one that
+    /// `cargo xtask kafka up` left. Other tests use it too: give topics [`unique`](crate::unique) names.
+    pub fn shared() -> Result<Self> {
+        let bootstrap = env::var(BOOTSTRAP_VARIABLE).ok().or_else(detached::bootstrap);
+        bootstrap.context("none is running").and_then(Self::attach).with_context(|| {
+            format!("this needs Kafka: run `cargo xtask kafka up`, or set {BOOTSTRAP_VARIABLE}")
+        })
+    }
+
+    /// Describes a cluster to start.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    fn attach(bootstrap: String) -> Result<Self> {
+        let brokers = bootstrap
+            .split(',')
+            .find_map(|address| probe::live_brokers(address).ok())
+            .with_context(|| format!("no broker answers at `{bootstrap}`"))?;
+        Ok(Self { bootstrap, brokers })
+    }
+
+    /// The brokers' addresses, separated by commas.
+    pub fn bootstrap(&self) -> &str {
+        &self.bootstrap
+    }
+
+    /// The brokers' ids in order, including any that were stopped since.
+    pub fn brokers(&self) -> Vec<BrokerId> {
+        self.brokers.keys().copied().collect()
+    }
+
+    /// A broker's `host:port`.
+    pub fn address(&self, broker: BrokerId) -> Result<&str> {
+        let address = self.brokers.get(&broker).map(String::as_str);
+        address.with_context(|| format!("there is no broker {broker} among {:?}", self.brokers()))
+    }
+
+    /// Runs a class such as `org.apache.kafka.tools.TopicCommand` against this cluster, and returns
+    /// what it printed. `--bootstrap-server` is supplied.
+    pub async fn tool(&self, class: &str, arguments: &[&str]) -> Result<String> {
+        tool(class, &[&["--bootstrap-server", &self.bootstrap], arguments].concat()).await
+    }
+}
+
+/// Runs any class of Kafka's with exactly these arguments, and returns what it printed.
+pub async fn tool(class: &str, arguments: &[&str]) -> Result<String> {
+    let words: Vec<String> = [&[class], arguments].concat().into_iter().map(Into::into).collect();
+    unblock(move || output_of(java::command(DEFAULT_VERSION, Tuning::Frugal)?.args(words))).await
+}

@@ -1,0 +1,175 @@
+//! One broker or controller: its directory, its ports and its process.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::builder::PLAINTEXT;
+use super::{Builder, probe, properties};
+use crate::support::wait_for;
+use crate::{BrokerId, java};
+
+pub(super) const HOST: &str = "127.0.0.1";
+pub(super) const CONTROLLER: BrokerId = 1000;
+
+/// Whether a node ends with the process that started it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Life {
+    Tethered,
+    Detached,
+}
+
+/// Dropping a node kills its process, unless that was [released](Self::release).
+#[derive(Debug)]
+pub(super) struct Node {
+    pub(super) id: BrokerId,
+    /// By listener name.
+    pub(super) ports: BTreeMap<String, u16>,
+    directory: PathBuf,
+    cluster: Builder,
+    life: Life,
+    process: Mutex<Option<Child>>,
+}
+
+/// Starts a controller and brokers under `root`, and waits until all the brokers know each other.
+pub(super) fn start_cluster(cluster: &Builder, root: &Path, life: Life) -> Result<Vec<Node>> {
+    ensure!(cluster.brokers > 0, "a cluster needs at least one broker");
+    let mut taken = BTreeSet::new();
+    let controller_port = free_port(&mut taken)?;
+    let format = format_arguments(cluster);
+    let mut nodes = Vec::new();
+    for id in [CONTROLLER].into_iter().chain(1..=cluster.brokers.into()) {
+        let ports = if id == CONTROLLER {
+            [("CONTROLLER".into(), controller_port)].into()
+        } else {
+            let names = cluster.listeners.keys();
+            names.map(|name| Ok((name.clone(), free_port(&mut taken)?))).collect::<Result<_>>()?
+        };
+        let directory = root.join(format!("node-{id}"));
+        fs::create_dir_all(&directory)?;
+        let process = Mutex::default();
+        let node = Node { id, ports, directory, cluster: cluster.clone(), life, process };
+        fs::write(node.properties(), properties::render(cluster, &node, controller_port))?;
+        node.spawn(&format)?;
+        nodes.push(node);
+    }
+    wait_for("the brokers to start", || {
+        nodes.iter().try_for_each(Node::check_running)?;
+        let brokers = || nodes.iter().filter(|node| node.id != CONTROLLER);
+        Ok(brokers().all(|node| brokers().all(|other| node.sees(other.id))))
+    })?;
+    Ok(nodes)
+}
+
+/// The addresses of a listener on every broker, separated by commas.
+pub(super) fn bootstrap(nodes: &[Node], listener: &str) -> String {
+    nodes.iter().filter_map(|node| node.address(listener)).collect::<Vec<_>>().join(",")
+}
+
+/// Stays below the ephemeral range, so that no outgoing connection takes a stopped broker's port.
+fn free_port(taken: &mut BTreeSet<u16>) -> Result<u16> {
+    (0..1000)
+        .map(|_| fastrand::u16(12_000..32_000))
+        .find(|&port| taken.insert(port) && TcpListener::bind((HOST, port)).is_ok())
+        .context("cannot find a free port on loopback")
+}
+
+fn format_arguments(cluster: &Builder) -> Vec<String> {
+    // Sixteen bytes in base64, whose last character holds only two bits.
+    let id: String = (0..21).map(|_| fastrand::alphanumeric()).chain(['A']).collect();
+    let fixed = ["format", "--config", "server.properties", "--cluster-id", &id].map(String::from);
+    let features = cluster.features.iter().map(|(name, level)| format!("--feature={name}={level}"));
+    fixed.into_iter().chain(features).collect()
+}
+
+impl Node {
+    /// Starts the process, first running the storage tool if it is given arguments.
+    pub(super) fn spawn(&self, format: &[String]) -> Result<()> {
+        let log = File::options().create(true).append(true).open(self.log())?;
+        let tethered = self.life == Life::Tethered;
+        let child = java::command(&self.cluster.version, self.cluster.tuning)?
+            .arg(format!("-Dtethered={tethered}"))
+            .arg("-Dorg.slf4j.simpleLogger.showDateTime=true")
+            .arg("-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS")
+            .arg("Node")
+            .arg(self.properties())
+            .args(format)
+            .current_dir(&self.directory)
+            .stdin(if tethered { Stdio::piped() } else { Stdio::null() })
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            // A group of its own escapes the terminal's signals, and is thawed when orphaned.
+            .process_group(0)
+            .spawn()
+            .context("cannot run `java`; Kafka needs Java 17 or later")?;
+        *self.process.lock() = Some(child);
+        Ok(())
+    }
+
+    pub(super) fn signal(&self, signal: Signal) -> Result<()> {
+        let process = self.process.lock();
+        let child = process.as_ref().with_context(|| format!("node {} is stopped", self.id))?;
+        Ok(kill_process(Pid::from_child(child), signal)?)
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        let mut process = self.process.lock();
+        process.take_if(|child| !matches!(child.try_wait(), Ok(None)));
+        process.is_some()
+    }
+
+    /// Fails with the end of the log if the process has ended.
+    pub(super) fn check_running(&self) -> Result<()> {
+        if self.is_running() {
+            return Ok(());
+        }
+        let log = fs::read_to_string(self.log())?;
+        let lines: Vec<_> = log.lines().filter(|line| !line.starts_with("\tat ")).collect();
+        let tail = lines[lines.len().saturating_sub(30)..].join("\n");
+        bail!("Kafka's node {} exited. Its log ends:\n{tail}", self.id)
+    }
+
+    /// Whether this broker answers, and counts `broker` as alive.
+    pub(super) fn sees(&self, broker: BrokerId) -> bool {
+        let live = self.address(PLAINTEXT).and_then(|address| probe::live_brokers(&address).ok());
+        live.is_some_and(|live| live.contains_key(&broker))
+    }
+
+    pub(super) fn pid(&self) -> Option<u32> {
+        self.process.lock().as_ref().map(Child::id)
+    }
+
+    /// Lets the process outlive this value.
+    pub(super) fn release(self) {
+        self.process.lock().take();
+    }
+
+    /// The properties file. Its path is on the process's command line, and so identifies it.
+    pub(super) fn properties(&self) -> PathBuf {
+        self.directory.join("server.properties")
+    }
+
+    pub(super) fn log(&self) -> PathBuf {
+        self.directory.join("server.log")
+    }
+
+    fn address(&self, listener: &str) -> Option<String> {
+        self.ports.get(listener).map(|port| format!("{HOST}:{port}"))
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.process.get_mut().take() {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Makes sure of the JDK and Maven that Kafka needs.
+
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, bail, ensure};
+
+use crate::execute;
+
+const OLDEST_JDK: u32 = 17;
+
+/// Installs what is missing if that needs no password, and otherwise fails with the command to run.
+pub(crate) fn require() -> Result<()> {
+    if is_ready() {
+        return Ok(());
+    }
+    let need = format!("Kafka needs JDK {OLDEST_JDK} or later, and Maven");
+    let is_root = stdout_of("id", &["-u"]).is_some_and(|id| id.trim() == "0");
+    let may_install = is_root || stdout_of("sudo", &["-n", "true"]).is_some();
+    if !(may_install && exists("apt-get")) {
+        bail!("{need}. Install them with:\n\n    {}", install_command());
+    }
+    eprintln!("{need}; installing them");
+    let sudo: &[&str] = if is_root { &[] } else { &["sudo", "-n"] };
+    let apt = |arguments: &[&str]| {
+        let apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"];
+        execute(Command::new("env").args(sudo).args(apt).args(arguments))
+    };
+    apt(&["update"])?;
+    apt(&["install", "-y", "--no-install-recommends", apt_jdk(), "maven"])?;
+    ensure!(is_ready(), "{need}. They are installed, but an older JDK comes first on the PATH");
+    Ok(())
+}
+
+fn is_ready() -> bool {
+    let jdk = stdout_of("javac", &["--version"]).and_then(|version| major_version(&version));
+    jdk.is_some_and(|major| major >= OLDEST_JDK) && exists("mvn")
+}
+
+fn major_version(javac_version: &str) -> Option<u32> {
+    javac_version.strip_prefix("javac ")?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+fn install_command() -> String {
+    if exists("apt-get") {
+        format!("sudo apt-get update && sudo apt-get install -y {} maven", apt_jdk())
+    } else if exists("dnf") {
+        "sudo dnf install -y java-latest-openjdk-devel maven".into()
+    } else if exists("pacman") {
+        "sudo pacman -S jdk-openjdk maven".into()
+    } else {
+        "brew install maven && brew install --cask temurin".into()
+    }
+}
+
+/// Releases that lack JDK 17 have a later one as their default.
+fn apt_jdk() -> &'static str {
+    let jdk = "openjdk-17-jdk-headless";
+    let is_known = stdout_of("apt-cache", &["show", jdk]).is_some_and(|text| !text.is_empty());
+    if is_known { jdk } else { "default-jdk-headless" }
+}
+
+fn exists(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|directory| directory.join(program).is_file())
+}
+
+fn stdout_of(program: &str, arguments: &[&str]) -> Option<String> {
+    let output = Command::new(program).args(arguments).stdin(Stdio::null()).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::major_version;
+
+    #[test]
+    fn the_major_version_is_read_from_every_form_that_javac_prints() {
+        assert_eq!(major_version("javac 17.0.15\n"), Some(17));
+        assert_eq!(major_version("javac 25\n"), Some(25));
+        assert_eq!(major_version("javac 26-ea\n"), Some(26));
+        assert_eq!(major_version("Unable to locate a Java Runtime"), None);
+    }
+}
