@@ -1,1 +1,58 @@
-//! Record batches.
+//! Record batches: the unit in which Kafka stores, compresses and checksums records.
+//!
+//! **Writing.** A [`Draft`] is a measured record. A [`Builder`] encodes drafts into a buffer that
+//! the caller supplies and grows. It finishes as an [`Unstamped`] batch, which may be compressed,
+//! and which a [`Stamp`] turns into an immutable [`Sealed`] one.
+//!
+//! **Reading.** [`Batches`] walks fetched bytes by header alone. An [`Unpacker`] turns one batch,
+//! of any format version, into an [`Unpacked`] one. That lends [`Record`]s, or, through a
+//! [`Cursor`], gives [`Span`]s, which borrow nothing.
+//!
+//! Neither side allocates per record.
+//!
+//! ```
+//! use tidegate_wire::batch::*;
+//!
+//! let draft = Draft::new(1_700_000_000_000, Some(b"key"), Some(b"value"), []);
+//! let mut builder = Builder::new(Vec::new());
+//! builder.grow_to(builder.size_with(&draft));
+//! assert_eq!(builder.push(&draft), Some(0));
+//!
+//! let mut batch = builder.finish();
+//! batch.compress(Compression::new(Codec::Lz4, None)?, &mut Compressor::default())?;
+//! let fetched = batch.stamp(Stamp::NONE).bytes().clone();
+//!
+//! let (mut unpacker, mut spare) = (Unpacker::default(), Vec::new());
+//! for batch in Batches::new(&fetched) {
+//!     let batch = batch?;
+//!     batch.verify()?;
+//!     let unpacked = unpacker.unpack(fetched.slice_ref(batch.bytes), 1 << 20, &mut spare)?;
+//!     for record in unpacked.records() {
+//!         assert_eq!(record?.value, Some(&b"value"[..]));
+//!     }
+//! }
+//! # Ok::<(), Error>(())
+//! ```
+
+mod builder;
+mod codec;
+mod draft;
+mod error;
+mod header;
+mod legacy;
+mod reader;
+mod record;
+mod scan;
+mod seal;
+mod unpack;
+mod varint;
+
+pub use builder::Builder;
+pub use codec::{Codec, Compression, Compressor};
+pub use draft::Draft;
+pub use error::Error;
+pub use header::{BatchHeader, HEADER_SIZE, MAX_BATCH_SIZE, TimestampType};
+pub use record::{Control, Header, Headers, Record, Span};
+pub use scan::{Batch, Batches, Truncated};
+pub use seal::{Sealed, Stamp, Unstamped};
+pub use unpack::{Cursor, Records, Unpacked, Unpacker};

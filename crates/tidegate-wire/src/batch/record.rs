@@ -1,0 +1,181 @@
+use std::fmt;
+use std::ops::Range;
+
+use super::reader::Reader;
+
+/// A record, borrowed from its unpacked batch. `None` is Kafka's null.
+#[derive(Clone, Debug)]
+pub struct Record<'a> {
+    /// Its place in the partition.
+    pub offset: i64,
+    /// Milliseconds since the Unix epoch, or -1 for none.
+    pub timestamp: i64,
+    /// Its key.
+    pub key: Option<&'a [u8]>,
+    /// Its value.
+    pub value: Option<&'a [u8]>,
+    /// Its headers.
+    pub headers: Headers<'a>,
+}
+
+/// One header of a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header<'a> {
+    /// UTF-8 by convention, though not every producer keeps to it.
+    pub name: &'a [u8],
+    /// Its value, which may be null.
+    pub value: Option<&'a [u8]>,
+}
+
+impl<'a> Header<'a> {
+    #[inline]
+    fn read(reader: &mut Reader<'a>) -> Option<Self> {
+        Some(Self { name: reader.varint_bytes()??, value: reader.varint_bytes()? })
+    }
+}
+
+/// A record's headers in order, repeats included, decoded as they are asked for.
+#[derive(Clone, Default)]
+pub struct Headers<'a> {
+    reader: Reader<'a>,
+    remaining: u32,
+}
+
+impl<'a> Iterator for Headers<'a> {
+    type Item = Header<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Header<'a>> {
+        self.remaining = self.remaining.checked_sub(1)?;
+        Header::read(&mut self.reader)
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.remaining as usize, Some(self.remaining as usize))
+    }
+}
+
+impl ExactSizeIterator for Headers<'_> {}
+
+impl fmt::Debug for Headers<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.clone()).finish()
+    }
+}
+
+/// Where a validated record lies in the [`data`](super::Unpacked::data) of its batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    /// The record's place in the partition.
+    pub offset: i64,
+    /// Milliseconds since the Unix epoch, or -1 for none.
+    pub timestamp: i64,
+    key: Field,
+    value: Field,
+    headers_start: u32,
+    header_count: u32,
+}
+
+impl Span {
+    /// Where the key lies, unless it is null.
+    #[inline]
+    pub fn key(&self) -> Option<Range<usize>> {
+        self.key.range()
+    }
+
+    /// Where the value lies, unless it is null.
+    #[inline]
+    pub fn value(&self) -> Option<Range<usize>> {
+        self.value.range()
+    }
+
+    /// The record itself, given the data of the batch that the span came from.
+    #[inline]
+    pub fn record<'a>(&self, data: &'a [u8]) -> Record<'a> {
+        let headers = Reader(data.get(self.headers_start as usize..).unwrap_or_default());
+        Record {
+            offset: self.offset,
+            timestamp: self.timestamp,
+            key: self.key().and_then(|range| data.get(range)),
+            value: self.value().and_then(|range| data.get(range)),
+            headers: Headers { reader: headers, remaining: self.header_count },
+        }
+    }
+
+    /// Validates the record at `start`, and returns it and where it ends. Its offset and
+    /// timestamp are still the deltas from its batch's.
+    #[inline]
+    pub(super) fn read(data: &[u8], start: usize) -> Result<(Self, usize), &'static str> {
+        let mut outer = Reader(data.get(start..).unwrap_or_default());
+        let body = outer.varint_bytes().flatten().ok_or("it is missing or overruns the batch")?;
+        let end = data.len() - outer.0.len();
+        let position = |reader: Reader<'_>| (end - reader.0.len()) as u32;
+
+        let mut body = Reader(body);
+        body.take(1).ok_or("it is empty")?;
+        let timestamp = body.varint().ok_or("its timestamp is unreadable")?;
+        let offset = body.varint().ok_or("its offset is unreadable")?;
+        let key = body.varint_bytes().ok_or("its key's length is invalid")?;
+        let key = Field::ending_at(position(body), key);
+        let value = body.varint_bytes().ok_or("its value's length is invalid")?;
+        let value = Field::ending_at(position(body), value);
+
+        let header_count = body.varint().and_then(|count| u32::try_from(count).ok());
+        let header_count = header_count.ok_or("its header count is invalid")?;
+        let headers_start = position(body);
+        for _ in 0..header_count {
+            Header::read(&mut body).ok_or("a header is missing or has an invalid length")?;
+        }
+        if !body.0.is_empty() {
+            return Err("bytes follow its last field");
+        }
+        Ok((Self { offset, timestamp, key, value, headers_start, header_count }, end))
+    }
+}
+
+/// A nullable range in eight bytes. No key or value can end at zero, so that stands for null.
+#[derive(Clone, Copy, Debug)]
+struct Field {
+    start: u32,
+    end: u32,
+}
+
+impl Field {
+    #[inline]
+    fn ending_at(end: u32, bytes: Option<&[u8]>) -> Self {
+        bytes.map_or(Self { start: 0, end: 0 }, |bytes| Self {
+            start: end - bytes.len() as u32,
+            end,
+        })
+    }
+
+    #[inline]
+    fn range(self) -> Option<Range<usize>> {
+        (self.end != 0).then_some(self.start as usize..self.end as usize)
+    }
+}
+
+/// What the record of a control batch marks. None of them is for the application.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Control {
+    /// The producer's open transaction was aborted.
+    Abort,
+    /// The producer's open transaction was committed.
+    Commit,
+    /// A type that does not concern transactions.
+    Other(i16),
+}
+
+impl Control {
+    /// Reads a control record's key: a version, then the type. Later versions may add to it.
+    pub(super) fn of(key: &[u8]) -> Option<Self> {
+        let mut key = Reader(key);
+        key.i16().filter(|&version| version >= 0)?;
+        Some(match key.i16()? {
+            0 => Self::Abort,
+            1 => Self::Commit,
+            other => Self::Other(other),
+        })
+    }
+}
