@@ -1,0 +1,11 @@
+//! Record batches, checked against bytes laid out by hand and against other implementations.
+
+mod allocation;
+mod codecs;
+mod legacy;
+mod oracle;
+mod properties;
+mod raw;
+mod reading;
+mod support;
+mod writing;
