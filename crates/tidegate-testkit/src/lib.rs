@@ -1,1 +1,42 @@
-//! An in-process Kafka cluster.
+//! A Kafka cluster inside your test's process, with faults on demand.
+//!
+//! It speaks Kafka's protocol, so any client can use it: over loopback TCP, or in memory, where it
+//! also runs on tokio's paused clock and a minute of timeouts takes no time. It starts no thread,
+//! and the same seed and inputs give the same run.
+//!
+//! ```
+//! use tidegate_testkit::{Api, Cluster, Fault, Record};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> std::io::Result<()> {
+//! let cluster = Cluster::builder().brokers(3).topic("orders", 6).in_memory().start().await?;
+//! cluster.append("orders", 0, [Record::new("first"), Record::new("second")]);
+//!
+//! // The next write is stored, but its connection is cut before the reply.
+//! cluster.inject(Fault::cut_reply().api(Api::Produce).times(1));
+//!
+//! // Give `cluster.bootstrap()` and `cluster.dialer()` to the client under test, then look:
+//! assert_eq!(cluster.records("orders", 0).len(), 2);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`Cluster`] has the controls and the inspection, and [`Fault`] the things that can go wrong
+//! with a request.
+
+mod api;
+mod builder;
+mod cluster;
+mod fault;
+mod journal;
+mod log;
+mod net;
+mod state;
+
+pub use api::Api;
+pub use builder::{Builder, Release, Topic};
+pub use cluster::Cluster;
+pub use fault::{Fault, Injected};
+pub use journal::{Request, RequestedPartition};
+pub use log::Record;
+pub use net::{Dial, Socket};

@@ -1,0 +1,68 @@
+//! The circumstances of one request, and the errors injected into it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::StrBytes;
+
+use crate::fault::{Action, Stage};
+use crate::state::Shared;
+use crate::{Api, Fault, Injected};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    pub shared: Arc<Shared>,
+    pub api: Api,
+    pub version: i16,
+    pub broker: i32,
+    pub correlation_id: i32,
+    pub client_id: StrBytes,
+    /// The faults that struck it.
+    pub faults: Vec<Injected>,
+}
+
+impl Call {
+    pub(crate) fn throttle(&self) -> Option<Duration> {
+        self.faults.iter().find_map(|injected| match injected.fault.action {
+            Action::Throttle(duration) => Some(duration),
+            _ => None,
+        })
+    }
+
+    /// Does the request's `work`, unless an injected error prevents it or replaces its result.
+    pub(super) fn attempt<T, E: From<ResponseError>>(
+        &self,
+        work: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.attempt_where(|_| true, work)
+    }
+
+    /// Likewise, for the part of a request that concerns one topic or partition.
+    pub(super) fn attempt_on<T, E: From<ResponseError>>(
+        &self,
+        topic: &str,
+        partition: impl Into<Option<i32>> + Copy,
+        work: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.attempt_where(|fault| fault.covers(topic, partition.into()), work)
+    }
+
+    fn attempt_where<T, E: From<ResponseError>>(
+        &self,
+        applies: impl Fn(&Fault) -> bool,
+        work: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        let injected = self.faults.iter().find_map(|injected| match injected.fault.action {
+            Action::Error(code) if applies(&injected.fault) => {
+                Some((injected.fault.stage, ResponseError::try_from_code(code)?))
+            }
+            _ => None,
+        });
+        let Some((stage, error)) = injected else { return work() };
+        if stage == Stage::After {
+            let _ = work();
+        }
+        Err(error.into())
+    }
+}

@@ -1,0 +1,81 @@
+//! What every API implements, and how its replies become frames.
+
+use std::pin::Pin;
+
+use bytes::{BufMut, Bytes, BytesMut};
+use kafka_protocol::messages::ResponseHeader;
+use kafka_protocol::protocol::{Encodable, HeaderVersion};
+
+use super::Call;
+use crate::journal::Summary;
+use crate::state::{State, Topics};
+
+type Pending<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+
+pub(super) trait Handler: Send + Sync + 'static {
+    type Response: Encodable + HeaderVersion + Throttled + Send + 'static;
+
+    /// What the request log keeps, and faults are matched against.
+    fn summary(&self, _: &Topics) -> Summary {
+        Summary::default()
+    }
+
+    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response>;
+}
+
+pub(super) trait Throttled {
+    fn set_throttle(&mut self, ms: i32);
+}
+
+pub(super) enum Reply<R> {
+    Now(R),
+    Later(Pending<R>),
+    Nothing,
+    Close,
+}
+
+/// A request of any API.
+pub(crate) trait Decoded: Send + Sync {
+    fn summary(&self, topics: &Topics) -> Summary;
+    fn answer(&self, state: &mut State, call: &Call) -> Answer;
+}
+
+pub(crate) enum Answer {
+    /// Encodes when it is awaited, outside the lock. `None` if the reply does not fit its version.
+    Frame(Pending<Option<Bytes>>),
+    Nothing,
+    Close,
+}
+
+impl<H: Handler> Decoded for H {
+    fn summary(&self, topics: &Topics) -> Summary {
+        Handler::summary(self, topics)
+    }
+
+    fn answer(&self, state: &mut State, call: &Call) -> Answer {
+        let response: Pending<H::Response> = match self.handle(state, call) {
+            Reply::Now(response) => Box::pin(std::future::ready(response)),
+            Reply::Later(response) => response,
+            Reply::Nothing => return Answer::Nothing,
+            Reply::Close => return Answer::Close,
+        };
+        let (version, correlation_id) = (call.version, call.correlation_id);
+        let throttle = call.throttle().unwrap_or_default().as_millis();
+        Answer::Frame(Box::pin(async move {
+            let mut response = response.await;
+            response.set_throttle(throttle.try_into().unwrap_or(i32::MAX));
+            frame(&response, version, correlation_id)
+        }))
+    }
+}
+
+fn frame<R: Encodable + HeaderVersion>(response: &R, version: i16, id: i32) -> Option<Bytes> {
+    let header = ResponseHeader::default().with_correlation_id(id);
+    let header_version = R::header_version(version);
+    let len = header.compute_size(header_version).ok()? + response.compute_size(version).ok()?;
+    let mut frame = BytesMut::with_capacity(4 + len);
+    frame.put_i32(len.try_into().ok()?);
+    header.encode(&mut frame, header_version).ok()?;
+    response.encode(&mut frame, version).ok()?;
+    Some(frame.freeze())
+}

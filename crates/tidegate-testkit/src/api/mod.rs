@@ -1,0 +1,95 @@
+//! The APIs that a broker serves, a file each. Each file says where it departs from Kafka.
+
+mod call;
+mod handler;
+
+mod api_versions;
+mod fetch;
+mod find_coordinator;
+mod init_producer_id;
+mod list_offsets;
+mod metadata;
+mod offset_for_leader_epoch;
+mod produce;
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use kafka_protocol::messages::{self, ApiKey};
+use kafka_protocol::protocol::{Decodable, Message, StrBytes};
+
+pub(crate) use self::api_versions::UnknownVersion;
+pub(crate) use self::call::Call;
+pub(crate) use self::fetch::Sessions;
+pub(crate) use self::handler::{Answer, Decoded};
+use self::handler::{Handler, Reply, Throttled};
+pub(crate) use self::metadata::snapshot;
+use crate::Release;
+use crate::builder::Settings;
+
+/// Each row: the API, its request and response, and its highest version in Kafka 2.1.
+macro_rules! apis {
+    ($($name:ident: $request:ident => $response:ident, $in_2_1:literal;)*) => {
+        /// A kind of request that the cluster serves.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Api {
+            $(#[doc = concat!("Kafka's `", stringify!($name), "`.")] $name,)*
+        }
+
+        impl Api {
+            const ALL: &[Self] = &[$(Self::$name),*];
+
+            pub(crate) fn key(self) -> ApiKey {
+                match self { $(Self::$name => ApiKey::$name,)* }
+            }
+
+            pub(crate) fn decode(self, body: &mut Bytes, version: i16) -> Option<Box<dyn Decoded>> {
+                Some(match self {
+                    $(Self::$name => Box::new(messages::$request::decode(body, version).ok()?),)*
+                })
+            }
+
+            fn versions_in(self, release: Release) -> RangeInclusive<i16> {
+                let (known, in_2_1) = match self {
+                    $(Self::$name => (messages::$request::VERSIONS, $in_2_1),)*
+                };
+                known.min..=if release == Release::Kafka2_1 { in_2_1 } else { known.max }
+            }
+        }
+
+        $(impl Throttled for messages::$response {
+            fn set_throttle(&mut self, ms: i32) {
+                self.throttle_time_ms = ms;
+            }
+        })*
+    };
+}
+
+apis! {
+    Produce: ProduceRequest => ProduceResponse, 7;
+    Fetch: FetchRequest => FetchResponse, 10;
+    ListOffsets: ListOffsetsRequest => ListOffsetsResponse, 4;
+    Metadata: MetadataRequest => MetadataResponse, 7;
+    FindCoordinator: FindCoordinatorRequest => FindCoordinatorResponse, 2;
+    ApiVersions: ApiVersionsRequest => ApiVersionsResponse, 2;
+    InitProducerId: InitProducerIdRequest => InitProducerIdResponse, 1;
+    OffsetForLeaderEpoch: OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse, 2;
+}
+
+impl Api {
+    pub(crate) fn from_key(key: i16) -> Option<Self> {
+        Self::ALL.iter().copied().find(|api| api.key() as i16 == key)
+    }
+
+    /// The versions that a cluster serves; empty if it serves none.
+    pub(crate) fn versions(self, settings: &Settings) -> RangeInclusive<i16> {
+        let (min, max) = self.versions_in(settings.release).into_inner();
+        min..=settings.max_versions.get(&self).map_or(max, |cap| max.min(*cap))
+    }
+}
+
+/// Any of the wire's string types.
+fn text<T: From<StrBytes>>(text: &str) -> T {
+    StrBytes::from_string(text.into()).into()
+}

@@ -1,0 +1,222 @@
+//! What a cluster looks like when it starts.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use crate::state::{Shared, State};
+use crate::{Api, Cluster, net};
+
+/// Describes a [`Cluster`]. By default: one broker, on a free loopback port, with no topics.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    settings: Settings,
+    topics: Vec<Topic>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub brokers: i32,
+    pub racks: Vec<String>,
+    pub in_memory: bool,
+    pub host: String,
+    pub first_port: Option<u16>,
+    pub round_trip: Duration,
+    pub release: Release,
+    pub max_versions: BTreeMap<Api, i16>,
+    pub auto_create: Option<i32>,
+    pub topic_defaults: BTreeMap<String, String>,
+    pub fetch_sessions: usize,
+    pub request_log: usize,
+    pub seed: u64,
+}
+
+/// The Kafka release whose API versions a cluster offers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Release {
+    /// No topic ids, flexible versions, follower fetching, static members or server-side
+    /// assignment. A producer that a partition does not know must start at sequence 0.
+    Kafka2_1,
+    /// The default.
+    Kafka4_1,
+}
+
+impl Builder {
+    pub(crate) fn new() -> Self {
+        let settings = Settings {
+            brokers: 1,
+            racks: Vec::new(),
+            in_memory: false,
+            host: "127.0.0.1".into(),
+            first_port: None,
+            round_trip: Duration::ZERO,
+            release: Release::Kafka4_1,
+            max_versions: BTreeMap::new(),
+            auto_create: Some(1),
+            topic_defaults: BTreeMap::new(),
+            fetch_sessions: 1000,
+            request_log: 10_000,
+            seed: 0,
+        };
+        Self { settings, topics: Vec::new() }
+    }
+
+    /// The number of brokers. Their ids run from 1 to `count`.
+    pub fn brokers(mut self, count: i32) -> Self {
+        self.settings.brokers = count;
+        self
+    }
+
+    /// Deals these racks to the brokers in turn. A fetch that names a rack is then sent on to a
+    /// replica in it.
+    pub fn racks(mut self, racks: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.settings.racks = racks.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Adds a topic with default settings.
+    pub fn topic(self, name: &str, partitions: i32) -> Self {
+        self.topic_with(Topic::new(name, partitions))
+    }
+
+    /// Adds a topic with settings of its own.
+    pub fn topic_with(mut self, topic: Topic) -> Self {
+        self.topics.push(topic);
+        self
+    }
+
+    /// Sets a [topic setting](Topic::config) for every topic that does not set it itself.
+    pub fn topic_default(mut self, key: &str, value: impl ToString) -> Self {
+        self.settings.topic_defaults.insert(key.into(), value.to_string());
+        self
+    }
+
+    /// The partition count of a topic that a client's metadata request creates, or `None` to
+    /// create none. Default: `Some(1)`.
+    pub fn auto_create(mut self, partitions: Option<i32>) -> Self {
+        self.settings.auto_create = partitions;
+        self
+    }
+
+    /// Opens no sockets, so that tokio's clock can be paused. Clients must connect through
+    /// [`Cluster::dialer`].
+    pub fn in_memory(mut self) -> Self {
+        self.settings.in_memory = true;
+        self.advertise("testkit.invalid")
+    }
+
+    /// The host name that brokers give out, such as `localhost`. They listen on 127.0.0.1 only.
+    pub fn advertise(mut self, host: &str) -> Self {
+        self.settings.host = host.into();
+        self
+    }
+
+    /// Puts broker 1 on this port and the others on those that follow, instead of on free ones.
+    pub fn first_port(mut self, port: u16) -> Self {
+        self.settings.first_port = Some(port);
+        self
+    }
+
+    /// The round-trip time to every broker; see [`Cluster::set_latency`].
+    pub fn latency(mut self, round_trip: Duration) -> Self {
+        self.settings.round_trip = round_trip;
+        self
+    }
+
+    /// Offers the API versions of another release.
+    pub fn pose_as(mut self, release: Release) -> Self {
+        self.settings.release = release;
+        self
+    }
+
+    /// Offers `api` only up to `version`. A negative version withdraws it.
+    pub fn max_version(mut self, api: Api, version: i16) -> Self {
+        self.settings.max_versions.insert(api, version);
+        self
+    }
+
+    /// How many fetch sessions each broker keeps. With 0 it grants none. Default: 1,000.
+    pub fn fetch_sessions(mut self, slots: usize) -> Self {
+        self.settings.fetch_sessions = slots;
+        self
+    }
+
+    /// How many of the latest requests [`Cluster::requests`] keeps. Default: 10,000.
+    pub fn request_log(mut self, capacity: usize) -> Self {
+        self.settings.request_log = capacity;
+        self
+    }
+
+    /// Seeds [`Fault::probability`](crate::Fault::probability). Default: 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.settings.seed = seed;
+        self
+    }
+
+    /// Starts the brokers as tasks of the current tokio runtime.
+    ///
+    /// # Errors
+    /// If there is no broker, a topic is invalid, or a port cannot be had.
+    ///
+    /// # Cancel safety
+    /// Brokers that had already started are stopped.
+    pub async fn start(self) -> io::Result<Cluster> {
+        let invalid = |why: String| io::Error::new(io::ErrorKind::InvalidInput, why);
+        let Settings { brokers, first_port, .. } = self.settings;
+        if !(1..=10_000).contains(&brokers) {
+            return Err(invalid(format!("a cluster has 1 to 10,000 brokers, not {brokers}")));
+        }
+        let shared = Shared::new(State::new(self.settings));
+        let cluster = Cluster::own(shared.clone());
+        for id in 1..=brokers {
+            let port = first_port.map_or(0, |first| i32::from(first) + id - 1);
+            let port = u16::try_from(port)
+                .map_err(|_| invalid(format!("broker {id} would need port {port}; start lower")))?;
+            net::listen(&shared, id, port).await?;
+        }
+        for topic in &self.topics {
+            shared.lock().create_topic(topic).map_err(|refusal| invalid(refusal.to_string()))?;
+        }
+        Ok(cluster)
+    }
+}
+
+/// A topic to create. Partition `p` starts out led by broker `p % brokers + 1`, with its other
+/// replicas on the brokers that follow.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Topic {
+    pub(crate) name: String,
+    pub(crate) partitions: i32,
+    pub(crate) replicas: Option<i16>,
+    pub(crate) configs: BTreeMap<String, String>,
+}
+
+impl Topic {
+    /// A topic with three replicas, or one on each broker if there are fewer.
+    pub fn new(name: &str, partitions: i32) -> Self {
+        Self { name: name.into(), partitions, replicas: None, configs: BTreeMap::new() }
+    }
+
+    /// The replication factor.
+    pub fn replicas(mut self, factor: i16) -> Self {
+        self.replicas = Some(factor);
+        self
+    }
+
+    /// A setting, by its Kafka name. These take effect, and any other is only stored:
+    ///
+    /// | Key | Effect |
+    /// |---|---|
+    /// | `max.message.bytes` | A larger batch is refused |
+    /// | `message.timestamp.type` | `LogAppendTime` has the broker stamp each batch |
+    /// | `retention.bytes` | Each append drops a partition's oldest batches beyond this size |
+    /// | `min.insync.replicas` | `acks=all` is refused with fewer replicas running |
+    /// | `cleanup.policy` | `compact` refuses records without a key |
+    pub fn config(mut self, key: &str, value: impl ToString) -> Self {
+        self.configs.insert(key.into(), value.to_string());
+        self
+    }
+}

@@ -1,0 +1,101 @@
+//! Controls over topics and their leaders.
+
+use super::{Cluster, expect};
+use crate::Topic;
+use crate::state::{Partition, Refusal, TopicConfig};
+
+impl Cluster {
+    /// Creates a topic with default settings. One that had been deleted comes back empty, with a
+    /// new id and with its leader epochs at 0.
+    #[track_caller]
+    pub fn create_topic(&self, name: &str, partitions: i32) {
+        self.create_topic_with(Topic::new(name, partitions));
+    }
+
+    /// Creates a topic with settings of its own.
+    #[track_caller]
+    pub fn create_topic_with(&self, topic: Topic) {
+        self.control(format_args!("a new topic"), |state| state.create_topic(&topic).map(drop));
+    }
+
+    /// Deletes a topic, and the offsets that groups have committed in it.
+    #[track_caller]
+    pub fn delete_topic(&self, name: &str) {
+        self.control(format_args!("topic {name:?}"), |state| state.delete_topic(name));
+    }
+
+    /// Adds `count` partitions to a topic.
+    #[track_caller]
+    pub fn add_partitions(&self, name: &str, count: i32) {
+        self.control(format_args!("topic {name:?}"), |state| {
+            let topic = state.topics.get(name)?;
+            let total = count.saturating_add(topic.partitions.len() as i32);
+            topic.check_growth(total).map(|()| topic.grow(total, &state.brokers))
+        });
+    }
+
+    /// Changes a [topic setting](Topic::config).
+    #[track_caller]
+    pub fn configure_topic(&self, name: &str, key: &str, value: impl ToString) {
+        self.control(format_args!("topic {name:?}"), |state| {
+            let topic = state.topics.get(name)?;
+            let mut own = topic.config.own.clone();
+            own.insert(key.into(), value.to_string());
+            topic.config = TopicConfig::new(own, &state.settings.topic_defaults)?;
+            Ok::<_, Refusal>(())
+        });
+    }
+
+    /// How many partitions a topic has, or `None` if there is no such topic.
+    pub fn partitions(&self, topic: &str) -> Option<i32> {
+        self.shared.lock().topics.get(topic).ok().map(|topic| topic.partitions.len() as i32)
+    }
+
+    /// The broker that leads a partition, if any does.
+    #[track_caller]
+    pub fn leader(&self, topic: &str, partition: i32) -> Option<i32> {
+        self.inspect(topic, partition, |partition| partition.leader)
+    }
+
+    /// A partition's leader epoch.
+    #[track_caller]
+    pub fn leader_epoch(&self, topic: &str, partition: i32) -> i32 {
+        self.inspect(topic, partition, |partition| partition.log.epoch())
+    }
+
+    /// Makes `broker` the leader, under a new epoch. If it was no replica, it replaces the first.
+    #[track_caller]
+    pub fn move_leader(&self, topic: &str, partition: i32, broker: i32) {
+        self.check_broker(broker);
+        self.alter(topic, partition, |partition| partition.elect(Some(broker)));
+    }
+
+    /// Leaves a partition without a leader, until one is moved in or any broker stops or starts.
+    #[track_caller]
+    pub fn remove_leader(&self, topic: &str, partition: i32) {
+        self.alter(topic, partition, |partition| partition.elect(None));
+    }
+
+    #[track_caller]
+    pub(super) fn inspect<T>(
+        &self,
+        topic: &str,
+        index: i32,
+        look: impl FnOnce(&Partition) -> T,
+    ) -> T {
+        let seen = self.shared.lock().topics.partition(topic, index).map(|found| look(found));
+        expect(format_args!("partition {index} of {topic:?}"), seen)
+    }
+
+    #[track_caller]
+    pub(super) fn alter<T>(
+        &self,
+        topic: &str,
+        index: i32,
+        change: impl FnOnce(&mut Partition) -> T,
+    ) -> T {
+        self.control(format_args!("partition {index} of {topic:?}"), |state| {
+            state.topics.partition(topic, index).map(change)
+        })
+    }
+}

@@ -1,0 +1,274 @@
+//! Faults as data: which requests, and what happens to them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use crate::{Api, Request};
+
+/// Something that goes wrong with a request, for [`Cluster::inject`](crate::Cluster::inject).
+///
+/// A constructor chooses what happens, and the other methods narrow which requests it happens to:
+/// at first all of them, until it is [released](Injected::release). A request meets its faults
+/// when the broker takes it up, so a long poll that is already parked escapes a new one. Every
+/// fault that matches applies.
+///
+/// ```
+/// # use tidegate_testkit::{Api, Fault};
+/// const NOT_LEADER_OR_FOLLOWER: i16 = 6;
+/// let fault = Fault::error(NOT_LEADER_OR_FOLLOWER).api(Api::Produce).partition("t", 0).times(2);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a fault does nothing until it is injected"]
+pub struct Fault {
+    pub(crate) action: Action,
+    pub(crate) stage: Stage,
+    api: Option<Api>,
+    broker: Option<i32>,
+    client_id: Option<String>,
+    topic: Option<String>,
+    partition: Option<i32>,
+    skip: usize,
+    times: usize,
+    probability: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Delay(Duration),
+    Hold,
+    Cut,
+    Silence,
+    Error(i16),
+    Throttle(Duration),
+}
+
+/// Whether a fault strikes before or after its request takes effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Before,
+    After,
+}
+
+impl Fault {
+    /// The request waits this long before it takes effect, as do those behind it on its connection.
+    pub fn delay(duration: Duration) -> Self {
+        Self::new(Action::Delay(duration), Stage::Before)
+    }
+
+    /// The request takes effect, and its reply waits this long.
+    pub fn delay_reply(duration: Duration) -> Self {
+        Self::new(Action::Delay(duration), Stage::After)
+    }
+
+    /// The request waits to be [released](Injected::release), and then takes effect even if its
+    /// sender has hung up.
+    pub fn hold() -> Self {
+        Self::new(Action::Hold, Stage::Before)
+    }
+
+    /// The request takes effect, and its reply waits to be [released](Injected::release).
+    pub fn hold_reply() -> Self {
+        Self::new(Action::Hold, Stage::After)
+    }
+
+    /// The connection closes, and the request has no effect.
+    pub fn cut() -> Self {
+        Self::new(Action::Cut, Stage::Before)
+    }
+
+    /// The request takes effect, and the connection closes instead of carrying its reply.
+    pub fn cut_reply() -> Self {
+        Self::new(Action::Cut, Stage::After)
+    }
+
+    /// The request takes effect, and its connection stays open but is never heard from again.
+    pub fn lose_reply() -> Self {
+        Self::new(Action::Silence, Stage::After)
+    }
+
+    /// The request has no effect, and is answered with this Kafka error code. With a
+    /// [`topic`](Self::topic) or [`partition`](Self::partition), the rest of it is served.
+    pub fn error(code: i16) -> Self {
+        Self::new(Action::Error(code), Stage::Before)
+    }
+
+    /// Like [`error`](Self::error), but the request takes effect all the same.
+    pub fn error_after(code: i16) -> Self {
+        Self::new(Action::Error(code), Stage::After)
+    }
+
+    /// The reply reports this throttle time, for which the broker then ignores the connection.
+    /// A throttled fetch comes back empty; any other request takes effect.
+    pub fn throttle(duration: Duration) -> Self {
+        Self::new(Action::Throttle(duration), Stage::After)
+    }
+
+    fn new(action: Action, stage: Stage) -> Self {
+        Self {
+            action,
+            stage,
+            api: None,
+            broker: None,
+            client_id: None,
+            topic: None,
+            partition: None,
+            skip: 0,
+            times: usize::MAX,
+            probability: 1.0,
+        }
+    }
+
+    /// Only requests of this API.
+    pub fn api(self, api: Api) -> Self {
+        Self { api: Some(api), ..self }
+    }
+
+    /// Only requests to this broker.
+    pub fn broker(self, id: i32) -> Self {
+        Self { broker: Some(id), ..self }
+    }
+
+    /// Only requests from clients with this id.
+    pub fn client_id(self, id: &str) -> Self {
+        Self { client_id: Some(id.into()), ..self }
+    }
+
+    /// Only requests that name this topic, or whose fetch session holds it.
+    pub fn topic(self, topic: &str) -> Self {
+        Self { topic: Some(topic.into()), ..self }
+    }
+
+    /// Only requests that name this partition, or whose fetch session holds it.
+    pub fn partition(self, topic: &str, partition: i32) -> Self {
+        Self { partition: Some(partition), ..self.topic(topic) }
+    }
+
+    /// Spares the first `count` requests that match.
+    pub fn skip(self, count: usize) -> Self {
+        Self { skip: count, ..self }
+    }
+
+    /// Strikes at most `count` requests.
+    pub fn times(self, count: usize) -> Self {
+        Self { times: count, ..self }
+    }
+
+    /// Strikes each matching request with this chance, from 0 to 1, drawn from the cluster's
+    /// [seed](crate::Builder::seed).
+    pub fn probability(self, chance: f64) -> Self {
+        Self { probability: chance, ..self }
+    }
+
+    /// Whether the fault reaches a part of a request. `None` stands for the whole topic.
+    pub(crate) fn covers(&self, topic: &str, partition: Option<i32>) -> bool {
+        self.topic.as_deref().is_none_or(|own| own == topic)
+            && self.partition.is_none_or(|own| Some(own) == partition)
+    }
+
+    fn matches(&self, request: &Request, implies: &dyn Fn(&Fault) -> bool) -> bool {
+        self.api.is_none_or(|api| api == request.api)
+            && self.broker.is_none_or(|id| id == request.broker)
+            && self.client_id.as_ref().is_none_or(|id| *id == request.client_id)
+            && (self.topic.is_none()
+                || request.partitions().iter().any(|p| self.covers(&p.topic, Some(p.partition)))
+                || request.topics().any(|topic| self.covers(topic, None))
+                || implies(self))
+    }
+}
+
+/// A fault in force. Dropping this handle leaves it in force.
+#[derive(Clone, Debug)]
+pub struct Injected {
+    pub(crate) fault: Arc<Fault>,
+    progress: watch::Sender<Progress>,
+}
+
+#[derive(Debug, Default)]
+struct Progress {
+    skipped: usize,
+    hits: usize,
+    released: bool,
+}
+
+impl Injected {
+    /// How many requests it has struck.
+    pub fn hits(&self) -> usize {
+        self.progress.borrow().hits
+    }
+
+    /// Waits, without a deadline, until it has struck `count` requests. For a fault on replies,
+    /// those have then taken effect unless they wait for something, as a long poll does.
+    ///
+    /// # Cancel safety
+    /// Cancelling changes nothing.
+    pub async fn hit(&self, count: usize) {
+        self.until(|progress| progress.hits >= count).await;
+    }
+
+    /// Ends the fault, and lets go of whatever it holds.
+    pub fn release(&self) {
+        self.progress.send_modify(|progress| progress.released = true);
+    }
+
+    pub(crate) async fn released(&self) {
+        self.until(|progress| progress.released).await;
+    }
+
+    async fn until(&self, reached: impl FnMut(&Progress) -> bool) {
+        // The channel cannot close while `self` holds its sender.
+        let _ = self.progress.subscribe().wait_for(reached).await;
+    }
+
+    fn strikes(&self, random: &mut fastrand::Rng) -> bool {
+        self.progress.send_if_modified(|progress| {
+            if progress.skipped < self.fault.skip {
+                progress.skipped += 1;
+                return false;
+            }
+            let strikes = progress.hits < self.fault.times && random.f64() < self.fault.probability;
+            progress.hits += usize::from(strikes);
+            strikes
+        })
+    }
+}
+
+/// The faults in force.
+#[derive(Debug)]
+pub(crate) struct Faults {
+    active: Vec<Injected>,
+    random: fastrand::Rng,
+}
+
+impl Faults {
+    pub(crate) fn new(seed: u64) -> Self {
+        Self { active: Vec::new(), random: fastrand::Rng::with_seed(seed) }
+    }
+
+    pub(crate) fn add(&mut self, fault: Fault) -> Injected {
+        let injected = Injected { fault: Arc::new(fault), progress: watch::Sender::default() };
+        self.active.retain(|old| !old.progress.borrow().released);
+        self.active.push(injected.clone());
+        injected
+    }
+
+    pub(crate) fn release_all(&mut self) {
+        self.active.drain(..).for_each(|injected| injected.release());
+    }
+
+    /// The faults that strike `request`. `implies` knows of partitions that it reads unnamed.
+    pub(crate) fn strike(
+        &mut self,
+        request: &Request,
+        implies: &dyn Fn(&Fault) -> bool,
+    ) -> Vec<Injected> {
+        self.active
+            .iter()
+            .filter(|injected| !injected.progress.borrow().released)
+            .filter(|injected| injected.fault.matches(request, implies))
+            .filter(|injected| injected.strikes(&mut self.random))
+            .cloned()
+            .collect()
+    }
+}

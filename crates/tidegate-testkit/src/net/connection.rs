@@ -1,0 +1,153 @@
+//! One connection: frames travel in, are served strictly one at a time, and replies travel out.
+//!
+//! The three run side by side so that latency delays each frame without stopping the next.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{BufMut, Bytes};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::time::{Instant, sleep};
+
+use super::Socket;
+use super::exchange::Ending;
+use crate::state::{Link, Shared};
+
+/// Kafka's default `socket.request.max.bytes`.
+const MAX_REQUEST: usize = 100 << 20;
+/// The bytes of unanswered requests that a link with latency carries. This bounds both queues.
+const WINDOW: usize = 64 << 20;
+/// The least that a request takes of the window.
+const MIN_CHARGE: usize = 4096;
+
+pub(super) struct Peer {
+    pub shared: Arc<Shared>,
+    pub broker: i32,
+    pub id: u64,
+    pub link: watch::Sender<Link>,
+}
+
+/// A request or reply on its way.
+struct Frame {
+    bytes: Bytes,
+    sent: Instant,
+    ticket: Ticket,
+}
+
+/// Held from a request's first byte to its reply's last.
+struct Ticket {
+    in_flight: usize,
+    _room: OwnedSemaphorePermit,
+}
+
+impl Peer {
+    pub(super) async fn serve(self, socket: Box<dyn Socket>) {
+        let (input, output) = tokio::io::split(socket);
+        let (to_broker, requests) = unbounded_channel();
+        let (to_client, replies) = unbounded_channel();
+        let receiving = async {
+            // However the input ends, the requests that did arrive are still served.
+            let _ = self.receive(input, to_broker).await;
+            self.shared.change(|state| {
+                state.connections.entry(self.id).and_modify(|connection| connection.open = false);
+            });
+            std::future::pending().await
+        };
+        let serving = async {
+            tokio::join!(biased; self.work(requests, to_client), self.send(output, replies))
+        };
+        tokio::select! {
+            biased;
+            () = receiving => {}
+            _ = serving => {}
+        }
+        self.shared.change(|state| state.connections.remove(&self.id));
+    }
+
+    async fn receive(
+        &self,
+        input: impl AsyncRead + Unpin,
+        requests: UnboundedSender<Frame>,
+    ) -> io::Result<()> {
+        let mut input = BufReader::new(input);
+        let window = Arc::new(Semaphore::new(WINDOW));
+        while !input.fill_buf().await?.is_empty() {
+            self.unpaused().await;
+            let len = input.read_u32().await? as usize;
+            if len > MAX_REQUEST {
+                break;
+            }
+            // Without latency a request takes the whole window, so the next stays in the socket.
+            let direct = self.link.borrow().round_trip.is_zero();
+            let charge = if direct { WINDOW } else { len.clamp(MIN_CHARGE, WINDOW) };
+            let Ok(room) = window.clone().acquire_many_owned(charge as u32).await else { break };
+            // Every permit holds a reference to the window, as does this function.
+            let ticket = Ticket { in_flight: Arc::strong_count(&window) - 1, _room: room };
+            let mut body = Vec::with_capacity(len).limit(len);
+            while body.has_remaining_mut() {
+                if input.read_buf(&mut body).await? == 0 {
+                    return Ok(());
+                }
+            }
+            let frame = Frame { bytes: body.into_inner().into(), sent: Instant::now(), ticket };
+            if requests.send(frame).is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn work(&self, mut requests: UnboundedReceiver<Frame>, replies: UnboundedSender<Frame>) {
+        while let Some(Frame { bytes, sent, ticket }) = requests.recv().await {
+            self.travel(sent).await;
+            self.unpaused().await;
+            match self.exchange(bytes, ticket.in_flight).await {
+                Ok((reply, throttle)) => {
+                    if let Some(bytes) = reply {
+                        // A client that has gone does not stop its other requests taking effect.
+                        let _ = replies.send(Frame { bytes, sent: Instant::now(), ticket });
+                    }
+                    wait(throttle).await;
+                }
+                Err(Ending::Close) => return,
+                Err(Ending::Silence) => {
+                    drop(ticket);
+                    while requests.recv().await.is_some() {}
+                }
+            }
+        }
+    }
+
+    async fn send(
+        &self,
+        mut output: impl AsyncWrite + Unpin,
+        mut replies: UnboundedReceiver<Frame>,
+    ) {
+        while let Some(frame) = replies.recv().await {
+            self.travel(frame.sent).await;
+            if output.write_all(&frame.bytes).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn travel(&self, sent: Instant) {
+        let one_way = self.link.borrow().round_trip / 2;
+        wait(one_way.saturating_sub(sent.elapsed())).await;
+    }
+
+    async fn unpaused(&self) {
+        // The channel cannot close while `self` holds a sender.
+        let _ = self.link.subscribe().wait_for(|link| !link.paused).await;
+    }
+}
+
+/// Unlike `sleep`, does not round no time up to the timer's next tick.
+async fn wait(duration: Duration) {
+    if !duration.is_zero() {
+        sleep(duration).await;
+    }
+}

@@ -1,0 +1,170 @@
+//! Everything that the cluster knows, under one lock that is never held across an await.
+
+mod broker;
+mod config;
+mod topic;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use kafka_protocol::ResponseError;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+use tokio::task::AbortHandle;
+use tokio::time::Instant;
+
+pub(crate) use self::broker::{Brokers, Coordinated, Link};
+pub(crate) use self::config::TopicConfig;
+pub(crate) use self::topic::{Partition, Topic, TopicRef, Topics};
+use crate::builder::Settings;
+use crate::fault::Faults;
+use crate::journal::Journal;
+
+/// Where an in-memory cluster's wall clock starts, so that its runs repeat exactly.
+const FIXED_START: Duration = Duration::from_secs(1_700_000_000);
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    state: Mutex<State>,
+    pub runtime: Handle,
+    /// Tells waiting tests to look again.
+    pub changed: Notify,
+}
+
+impl Shared {
+    pub(crate) fn new(state: State) -> Arc<Self> {
+        let state = Mutex::new(state);
+        Arc::new(Self { state, runtime: Handle::current(), changed: Notify::new() })
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Makes a change that a test may be waiting for.
+    pub(crate) fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.lock());
+        self.changed.notify_waiters();
+        result
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct State {
+    pub settings: Settings,
+    pub brokers: Brokers,
+    pub topics: Topics,
+    pub connections: BTreeMap<u64, Connection>,
+    pub faults: Faults,
+    pub journal: Journal,
+    pub clock: Clock,
+    pub ids: Ids,
+}
+
+#[derive(Debug)]
+pub(crate) struct Connection {
+    pub broker: i32,
+    /// False once the client has hung up, while its last requests are still being served.
+    pub open: bool,
+    pub task: AbortHandle,
+}
+
+impl State {
+    pub(crate) fn new(settings: Settings) -> Self {
+        let since_epoch = match settings.in_memory {
+            true => FIXED_START,
+            false => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+        };
+        Self {
+            brokers: Brokers::new(&settings),
+            topics: Topics::default(),
+            connections: BTreeMap::new(),
+            faults: Faults::new(settings.seed),
+            journal: Journal::default(),
+            clock: Clock { started: Instant::now(), since_epoch },
+            ids: Ids::default(),
+            settings,
+        }
+    }
+
+    pub(crate) fn disconnect(&mut self, broker: i32) {
+        let cut = self.connections.extract_if(.., |_, connection| connection.broker == broker);
+        cut.for_each(|(_, connection)| connection.task.abort());
+    }
+
+    /// Takes a broker off the network without telling the rest of the cluster.
+    pub(crate) fn unplug(&mut self, id: i32) {
+        let broker = &mut self.brokers[id];
+        broker.listening = false;
+        broker.listener.iter().for_each(|listener| listener.abort());
+        self.disconnect(id);
+    }
+
+    /// Replaces each leader that is not running with the first replica that is.
+    pub(crate) fn elect_leaders(&mut self) {
+        let running = |id: &i32| self.brokers[*id].running;
+        for partition in self.topics.partitions_mut() {
+            let leader = partition.leader.iter().chain(&partition.replicas).copied().find(running);
+            if leader != partition.leader {
+                partition.elect(leader);
+            }
+        }
+    }
+}
+
+/// Wall time that follows tokio's clock.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Clock {
+    started: Instant,
+    since_epoch: Duration,
+}
+
+impl Clock {
+    pub(crate) fn now_ms(self) -> i64 {
+        (self.since_epoch + self.started.elapsed()).as_millis() as i64
+    }
+}
+
+/// The last id given out of each kind.
+#[derive(Debug, Default)]
+pub(crate) struct Ids {
+    pub connection: u64,
+    pub producer: i64,
+    pub fetch_session: i32,
+}
+
+/// An error code, with the text that some replies can carry beside it.
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    pub error: ResponseError,
+    pub message: Option<String>,
+}
+
+impl Refusal {
+    pub(crate) fn new(error: ResponseError, message: impl Into<String>) -> Self {
+        Self { error, message: Some(message.into()) }
+    }
+}
+
+impl From<ResponseError> for Refusal {
+    fn from(error: ResponseError) -> Self {
+        Self { error, message: None }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.message {
+            Some(message) => f.write_str(message),
+            None => self.error.fmt(f),
+        }
+    }
+}
+
+/// A duration from the wire, where a negative one means none.
+pub(crate) fn millis(ms: i32) -> Duration {
+    Duration::from_millis(ms.max(0) as u64)
+}
