@@ -1,1 +1,36 @@
 //! An Apache Kafka client for async Rust.
+
+// Each module imports only from the paragraphs above its own.
+mod error;
+mod message;
+mod position;
+mod record;
+mod time;
+mod topic;
+
+mod config;
+mod runtime;
+pub mod stats;
+
+mod net;
+
+mod cluster;
+
+mod client;
+
+mod fetch;
+mod group;
+mod producer;
+
+pub mod consumer;
+pub mod reader;
+
+pub use client::Client;
+pub use config::Config;
+pub use error::{Error, ErrorCode, ErrorKind, Result};
+pub use fetch::*;
+pub use message::*;
+pub use position::*;
+pub use producer::*;
+pub use record::*;
+pub use topic::TopicPartition;

@@ -1,0 +1,83 @@
+use std::sync::Arc;
+
+use tokio::task::JoinHandle;
+
+use super::shutdown::Shutdown;
+use super::{Enlistment, Role};
+use crate::cluster::Cluster;
+use crate::config::Config;
+use crate::error::Result;
+use crate::net::Connector;
+use crate::runtime::{Blocking, Executor};
+use crate::stats::Registry;
+
+/// What a producer, reader or consumer needs from its client. The client's tasks and threads last until the last
+/// clone is dropped.
+#[derive(Clone, Debug)]
+pub(crate) struct Context(Arc<Parts>);
+
+#[derive(Debug)]
+struct Parts {
+    cluster: Cluster,
+    executor: Arc<Executor>,
+    stats: Arc<Registry>,
+    shutdown: Shutdown,
+}
+
+impl Context {
+    pub(super) async fn connect(config: Config) -> Result<Self> {
+        config.check()?;
+        let executor = Arc::new(Executor::new(&config.threads)?);
+        let stats = Arc::new(Registry::new());
+        let connector = Connector {
+            config: Arc::new(config),
+            executor: Arc::clone(&executor),
+            stats: Arc::clone(&stats),
+        };
+        let cluster = Cluster::connect(connector).await?;
+        Ok(Self(Arc::new(Parts { cluster, executor, stats, shutdown: Shutdown::default() })))
+    }
+
+    pub(crate) fn cluster(&self) -> &Cluster {
+        &self.0.cluster
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        self.0.cluster.config()
+    }
+
+    pub(crate) fn stats(&self) -> &Registry {
+        &self.0.stats
+    }
+
+    /// Runs a task on the client's runtime.
+    pub(crate) fn spawn<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.0.executor.spawn(task)
+    }
+
+    /// Runs heavy work on the blocking pool, a few jobs at a time.
+    pub(crate) async fn compute<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        self.0.executor.blocking(Blocking::Compute, job).await
+    }
+
+    /// Makes `close` wait for a driver. Fails once the client is closing.
+    pub(crate) fn enlist(&self, role: Role) -> Result<Enlistment> {
+        self.0.shutdown.enlist(role)
+    }
+
+    pub(super) fn shutdown(&self) -> &Shutdown {
+        &self.0.shutdown
+    }
+
+    pub(super) async fn close(&self) -> Result<()> {
+        let outcome = self.0.shutdown.close(self.config().close_timeout).await;
+        self.0.cluster.close();
+        outcome
+    }
+}

@@ -1,0 +1,93 @@
+//! The handle that everything else is made from.
+
+mod context;
+mod shutdown;
+
+use std::fmt;
+use std::time::Duration;
+
+pub(crate) use context::Context;
+pub(crate) use shutdown::{Enlistment, Role};
+
+use crate::config::Config;
+use crate::error::Result;
+use crate::runtime;
+use crate::stats::{Events, Stats};
+
+/// A connection to one cluster, from which producers, readers and consumers are made.
+///
+/// Clones share everything, so make one client and clone it. Dropping it never blocks, and what was made from it
+/// goes on working.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) context: Context,
+}
+
+impl Client {
+    /// Connects to a cluster, given a [`Config`] or just its bootstrap addresses.
+    ///
+    /// ```no_run
+    /// # async fn run() -> tidegate::Result<()> {
+    /// let client = tidegate::Client::connect("localhost:9092").await?;
+    /// # client.close().await }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Fails at once on an invalid setting or a refused login, and with the last cause if no broker has answered
+    /// within the [connect timeout](Config::connect_timeout).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling leaves nothing running.
+    pub async fn connect(config: impl Into<Config>) -> Result<Self> {
+        Ok(Self { context: Context::connect(config.into()).await? })
+    }
+
+    /// A snapshot of what the client is doing. The figures are always kept, whether or not they are asked for.
+    pub fn stats(&self) -> Stats {
+        self.context.stats().snapshot()
+    }
+
+    /// Subscribes to the events that happen from now on.
+    pub fn events(&self) -> Events {
+        self.context.stats().subscribe()
+    }
+
+    /// Ends all input: every receive, pending or later, returns `None`. Producers still accept records, so that work
+    /// in hand can finish. Consumers wait for that work, commit and leave their groups within `grace`.
+    ///
+    /// Call it from a signal handler, and call [`close`](Self::close) when your loops have ended.
+    pub fn stop(&self, grace: Duration) {
+        self.context.shutdown().stop(grace);
+    }
+
+    /// Shuts down in good order: stops input, waits for Acks, commits, leaves groups, and flushes producers.
+    ///
+    /// It waits for work, never for handles. It takes at most what is left of the grace given to [`stop`](Self::stop),
+    /// or, when none is left or none was given, the [close timeout](Config::close_timeout).
+    ///
+    /// # Errors
+    ///
+    /// Says what was left undone: records that failed and that nobody has heard of, Acks that never came, or offsets
+    /// that could not be committed.
+    ///
+    /// # Cancel safety
+    ///
+    /// Once polled, closing goes on in the background. Another call waits for the same outcome.
+    pub async fn close(&self) -> Result<()> {
+        let context = self.context.clone();
+        self.context
+            .spawn(async move { context.close().await })
+            .await
+            .map_err(|_| runtime::shut_down())?
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client")
+            .field("bootstrap", &self.context.config().bootstrap)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,113 @@
+//! The connection for requests that any broker can answer.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use tokio::time::timeout;
+
+use super::Shared;
+use crate::config::Address;
+use crate::error::{Error, Result};
+use crate::net::{Connection, Peer};
+
+/// How long a candidate has to itself before the next is dialled beside it.
+const HEAD_START: Duration = Duration::from_millis(500);
+
+/// The most known brokers that one attempt dials before it turns to the bootstrap addresses.
+const BROKERS_PER_ATTEMPT: usize = 5;
+
+#[derive(Debug)]
+pub(super) struct Anchor {
+    seeds: Vec<Address>,
+    state: Mutex<State>,
+    /// Held while dialling, so that callers share one connection.
+    dialing: tokio::sync::Mutex<()>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    connection: Option<Connection>,
+    /// Where in the list of candidates the next attempt starts.
+    turn: usize,
+    seeds_first: bool,
+}
+
+impl Anchor {
+    pub(super) fn new(seeds: Vec<Address>) -> Self {
+        Self { seeds, state: Mutex::default(), dialing: tokio::sync::Mutex::default() }
+    }
+
+    /// Moves on to another broker for the next request.
+    pub(super) fn release(&self) {
+        self.state.lock().connection = None;
+    }
+
+    pub(super) fn prefer_seeds(&self) {
+        self.state.lock().seeds_first = true;
+    }
+
+    pub(super) async fn connect(&self, shared: &Shared) -> Result<Connection> {
+        let _dialing = self.dialing.lock().await;
+        if let Some(connection) =
+            self.state.lock().connection.as_ref().filter(|connection| !connection.is_closed())
+        {
+            return Ok(connection.clone());
+        }
+        let connection = race(shared, self.candidates(shared)).await?;
+        self.state.lock().connection = Some(connection.clone());
+        Ok(connection)
+    }
+
+    /// Known brokers, then the bootstrap addresses, which may by now lead somewhere else. Both lists rotate.
+    fn candidates(&self, shared: &Shared) -> Vec<Peer> {
+        let metadata = shared.metadata.borrow();
+        if metadata.is_closed() {
+            return Vec::new();
+        }
+        let mut state = self.state.lock();
+        // The first attempt keeps the user's order. Later ones start anywhere, so that clients spread out.
+        let turn = state.turn;
+        state.turn = if turn == 0 { fastrand::usize(1..1 << 16) } else { turn + 1 };
+
+        let brokers = metadata
+            .brokers
+            .iter()
+            .map(|(&id, address)| Peer { id: Some(id), address: address.clone() });
+        let brokers = rotated(brokers.collect(), turn).take(BROKERS_PER_ATTEMPT);
+        let seeds = rotated(
+            self.seeds.iter().map(|seed| Peer { id: None, address: seed.clone() }).collect(),
+            turn,
+        );
+        if std::mem::take(&mut state.seeds_first) {
+            seeds.chain(brokers).collect()
+        } else {
+            brokers.chain(seeds).collect()
+        }
+    }
+}
+
+fn rotated(mut peers: Vec<Peer>, turn: usize) -> impl Iterator<Item = Peer> {
+    let places = turn.checked_rem(peers.len()).unwrap_or(0);
+    peers.rotate_left(places);
+    peers.into_iter()
+}
+
+/// The first candidate to connect. If all fail, an error that retrying cannot mend is the one to report.
+async fn race(shared: &Shared, candidates: Vec<Peer>) -> Result<Connection> {
+    let mut candidates = candidates.into_iter();
+    let mut attempts = FuturesUnordered::new();
+    let mut failure: Option<Error> = None;
+    loop {
+        attempts.extend(candidates.next().map(|peer| shared.connector.open(peer)));
+        match timeout(HEAD_START, attempts.next()).await {
+            Ok(Some(Ok(connection))) => return Ok(connection),
+            Ok(Some(Err(error))) => {
+                failure = failure.filter(|earlier| !earlier.is_retriable()).or(Some(error))
+            }
+            Ok(None) => return Err(failure.unwrap_or_else(Error::closed)),
+            Err(_) => {}
+        }
+    }
+}

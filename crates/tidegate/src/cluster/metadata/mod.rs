@@ -1,0 +1,236 @@
+//! A snapshot of the cluster, and the rules by which news is let into it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tidegate_wire::protocol::Uuid;
+use tidegate_wire::protocol::messages::metadata::{MetadataResponse, MetadataResponseTopic};
+
+use super::interest::Wanted;
+use crate::config::Address;
+use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::topic::BrokerId;
+
+/// Before this version of Metadata, brokers could report stale leader epochs during a reassignment.
+const RELIABLE_EPOCHS: i16 = 9;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Metadata {
+    pub(crate) brokers: Arc<BTreeMap<BrokerId, Address>>,
+    pub(crate) controller: Option<BrokerId>,
+    /// A topic that has not changed keeps its `Arc`, so `Arc::ptr_eq` finds those that have.
+    pub(crate) topics: BTreeMap<Arc<str>, Arc<Topic>>,
+    /// Why the latest refresh failed, if it did. Everything else is then as it was.
+    pub(crate) failure: Option<Error>,
+    pub(super) round: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Topic {
+    pub(crate) name: Arc<str>,
+    /// Zero where the broker gives no ids. A change from one id to another means that the topic was created anew.
+    pub(crate) id: Uuid,
+    pub(crate) internal: bool,
+    /// What the broker last said against the topic. The id and partitions are then the last that were known.
+    pub(crate) error: Option<ErrorCode>,
+    /// By partition number. It never shrinks while the id stays.
+    pub(crate) partitions: Vec<Partition>,
+    /// A broker that lags may still describe the topic that this one replaced.
+    replaced: Uuid,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Partition {
+    pub(crate) leader: Option<BrokerId>,
+    /// -1 where it is unknown.
+    pub(crate) epoch: i32,
+}
+
+/// What a reply added to what was known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct News {
+    pub(super) changed: bool,
+    /// The broker knows less than the client does.
+    pub(super) stale: bool,
+}
+
+impl Metadata {
+    pub(crate) fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.topics.get(name)
+    }
+
+    /// The topic, unless it is missing or the broker has something against it.
+    pub(crate) fn require(&self, name: &str) -> Result<&Arc<Topic>> {
+        let topic =
+            self.topic(name).ok_or_else(|| refusal(name, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))?;
+        topic.refusal().map_or(Ok(topic), Err)
+    }
+
+    pub(crate) fn partition(&self, topic: &str, partition: i32) -> Option<Partition> {
+        self.topic(topic)?.partition(partition)
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.round == u64::MAX
+    }
+
+    /// Ends every wait for a refresh, now and later.
+    pub(super) fn close(&mut self) {
+        self.round = u64::MAX;
+        self.failure = Some(Error::closed());
+    }
+
+    /// Whether asking again soon could mend a topic that is in use.
+    pub(super) fn is_unsettled(&self, wanted: &Wanted) -> bool {
+        wanted.topics.keys().any(|name| match self.require(name) {
+            Ok(topic) => topic.partitions.iter().any(|partition| partition.leader.is_none()),
+            Err(error) => error.is_retriable(),
+        })
+    }
+
+    /// Lets in the replies of one round. A topic in several of them is taken from the last.
+    pub(super) fn absorb(
+        &mut self,
+        replies: Vec<MetadataResponse>,
+        version: i16,
+        wanted: &Wanted,
+    ) -> News {
+        let mut news = News::default();
+        let mut described = BTreeMap::new();
+        for reply in replies {
+            let advertised = reply.brokers.iter();
+            let brokers = advertised
+                .filter_map(|b| Some((b.node_id, Address::advertised(&b.host, b.port)?)))
+                .collect();
+            if *self.brokers != brokers {
+                self.brokers = Arc::new(brokers);
+                news.changed = true;
+            }
+            self.controller = Some(reply.controller_id).filter(|id| self.brokers.contains_key(id));
+            described.extend(
+                reply.topics.into_iter().filter_map(|mut topic| Some((topic.name.take()?, topic))),
+            );
+        }
+        for name in wanted.topics.keys() {
+            described.entry(name.to_string()).or_insert_with(|| MetadataResponseTopic {
+                error_code: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.get(),
+                ..Default::default()
+            });
+        }
+
+        let mut known = std::mem::take(&mut self.topics);
+        for (name, description) in described {
+            let old = known
+                .remove(name.as_str())
+                .unwrap_or_else(|| Arc::new(Topic::unknown(name.into())));
+            let new = old.merged(&description, version, &mut news.stale);
+            news.changed |= new != *old;
+            self.topics
+                .insert(Arc::clone(&old.name), if new == *old { old } else { Arc::new(new) });
+        }
+        news
+    }
+
+    pub(super) fn move_leader(
+        &mut self,
+        topic: &str,
+        partition: i32,
+        leader: BrokerId,
+        epoch: i32,
+    ) -> bool {
+        let newer = leader >= 0
+            && self.partition(topic, partition).is_some_and(|known| epoch > known.epoch);
+        if let Some(topic) = self.topics.get_mut(topic).filter(|_| newer) {
+            Arc::make_mut(topic).partitions[partition as usize] =
+                Partition { leader: Some(leader), epoch };
+        }
+        newer
+    }
+
+    pub(super) fn learn(&mut self, broker: BrokerId, address: Address) -> bool {
+        let new = self.brokers.get(&broker) != Some(&address);
+        if new {
+            Arc::make_mut(&mut self.brokers).insert(broker, address);
+        }
+        new
+    }
+}
+
+impl Topic {
+    /// A topic of which nothing is known.
+    pub(crate) fn unknown(name: Arc<str>) -> Self {
+        Self {
+            name,
+            id: Uuid::ZERO,
+            internal: false,
+            error: None,
+            partitions: Vec::new(),
+            replaced: Uuid::ZERO,
+        }
+    }
+
+    pub(crate) fn partition(&self, partition: i32) -> Option<Partition> {
+        self.partitions.get(usize::try_from(partition).ok()?).copied()
+    }
+
+    /// [`error`](Self::error), in words.
+    pub(crate) fn refusal(&self) -> Option<Error> {
+        self.error.map(|code| refusal(&self.name, code))
+    }
+
+    fn merged(&self, told: &MetadataResponseTopic, version: i16, stale: &mut bool) -> Self {
+        let mut topic = self.clone();
+        topic.error = match ErrorCode::new(told.error_code) {
+            ErrorCode::NONE if told.partitions.is_empty() => Some(ErrorCode::LEADER_NOT_AVAILABLE),
+            ErrorCode::NONE => None,
+            code => Some(code),
+        };
+        if topic.error.is_some() {
+            return topic;
+        }
+        if told.topic_id != Uuid::ZERO && told.topic_id == self.replaced {
+            *stale = true;
+            return self.clone();
+        }
+        if told.topic_id != Uuid::ZERO && told.topic_id != self.id {
+            (topic.id, topic.replaced) = (told.topic_id, self.id);
+            topic.partitions.clear();
+        } else if self.id == Uuid::ZERO && self.error == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+        {
+            // Without ids, having been missing is the only sign that a topic was created anew.
+            topic.partitions.clear();
+        }
+
+        topic.internal = told.is_internal;
+        *stale |= told.partitions.len() < topic.partitions.len();
+        let count = told.partitions.len().max(topic.partitions.len());
+        topic.partitions.resize(count, Partition { leader: None, epoch: -1 });
+        for told in &told.partitions {
+            let slot = usize::try_from(told.partition_index)
+                .ok()
+                .and_then(|index| topic.partitions.get_mut(index));
+            let Some(known) = slot else { continue };
+            let epoch = if version >= RELIABLE_EPOCHS { told.leader_epoch.max(-1) } else { -1 };
+            // Without ids a lower epoch may be a new topic's, and ignoring that would strand the partition for good.
+            if topic.id != Uuid::ZERO && (0..known.epoch).contains(&epoch) {
+                *stale = true;
+            } else {
+                *known =
+                    Partition { leader: (told.leader_id >= 0).then_some(told.leader_id), epoch };
+            }
+        }
+        topic
+    }
+}
+
+fn refusal(topic: &str, code: ErrorCode) -> Error {
+    match code.kind() {
+        ErrorKind::UnknownTopic => {
+            Error::refused(format!("topic `{topic}` does not exist"), code, None)
+        }
+        _ => Error::refused(format!("cannot use topic `{topic}`"), code, None),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,208 @@
+//! What the client knows of the cluster, and how it reaches each broker.
+
+mod anchor;
+mod interest;
+mod link;
+mod metadata;
+mod refresher;
+mod routing;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tokio::task::AbortHandle;
+use tokio::time::{Instant, timeout_at};
+
+use anchor::Anchor;
+pub(crate) use interest::Interest;
+use interest::{Interests, Urgency};
+pub(crate) use link::Link;
+pub(crate) use metadata::{Metadata, Partition, Topic};
+use refresher::Refresher;
+pub(crate) use routing::Target;
+
+use crate::config::{Address, Config};
+use crate::error::{Error, ErrorKind, Result};
+use crate::net::Connector;
+use crate::time::after;
+use crate::topic::BrokerId;
+
+/// How long a topic may be missing before that is believed. News of a new topic takes a moment to reach each broker.
+const UNKNOWN_TOPIC_GRACE: Duration = Duration::from_secs(3);
+
+/// A handle to the cluster. Metadata is kept fresh until the last one is dropped.
+#[derive(Clone, Debug)]
+pub(crate) struct Cluster(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    shared: Arc<Shared>,
+    refresher: AbortHandle,
+    /// Connections for short requests, which anyone may use.
+    links: Mutex<BTreeMap<BrokerId, Link>>,
+    coordinators: Mutex<BTreeMap<Target, BrokerId>>,
+}
+
+/// What the refresher, links and interests hold. It does not keep the refresher running.
+#[derive(Debug)]
+struct Shared {
+    connector: Connector,
+    anchor: Anchor,
+    metadata: watch::Sender<Arc<Metadata>>,
+    interests: Mutex<Interests>,
+    wake_refresher: Notify,
+}
+
+impl Cluster {
+    /// Resolves once a broker has answered with metadata, which proves the address, TLS and the login.
+    pub(crate) async fn connect(connector: Connector) -> Result<Self> {
+        let shared = Arc::new(Shared {
+            anchor: Anchor::new(Address::parse_list(&connector.config.bootstrap)?),
+            connector,
+            metadata: watch::Sender::default(),
+            interests: Mutex::default(),
+            wake_refresher: Notify::new(),
+        });
+        let refresher = shared
+            .connector
+            .executor
+            .spawn(Refresher::new(Arc::clone(&shared)).run())
+            .abort_handle();
+        let cluster = Self(Arc::new(Inner {
+            shared,
+            refresher,
+            links: Mutex::default(),
+            coordinators: Mutex::default(),
+        }));
+
+        // A little past the first attempt's own deadline, whose error says more.
+        let time = cluster.config().connect_timeout.saturating_add(Duration::from_millis(100));
+        match cluster.await_round(1, after(Instant::now(), time)).await {
+            Ok(_) => Ok(cluster),
+            Err(error) => {
+                Err(error.context(format!("cannot reach Kafka at {}", cluster.config().bootstrap)))
+            }
+        }
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.0.shared.connector.config
+    }
+
+    pub(crate) fn metadata(&self) -> Arc<Metadata> {
+        Arc::clone(&self.0.shared.metadata.borrow())
+    }
+
+    /// Changes after every refresh, even one that failed or brought no news.
+    pub(crate) fn watch(&self) -> watch::Receiver<Arc<Metadata>> {
+        self.0.shared.metadata.subscribe()
+    }
+
+    /// Keeps a topic in the metadata. With `create`, a broker that is set to do so creates it if it is missing.
+    pub(crate) fn track(&self, topic: &Arc<str>, create: bool) -> Interest {
+        Interest::topic(&self.0.shared, topic, create)
+    }
+
+    /// Keeps every topic in the metadata.
+    pub(crate) fn track_all(&self) -> Interest {
+        Interest::everything(&self.0.shared)
+    }
+
+    /// Asks for a refresh soon. Calls are merged, and backed off while they bring no news.
+    pub(crate) fn refresh(&self) {
+        self.0.shared.ask(Urgency::Soon);
+    }
+
+    /// Metadata that is asked for at once, and awaited for the operation timeout. In a loop, back off yourself.
+    pub(crate) async fn fresh(&self) -> Result<Arc<Metadata>> {
+        self.await_round(self.0.shared.ask(Urgency::Now), self.operation_deadline()).await
+    }
+
+    /// Current metadata for topics that the caller [tracks](Self::track), in their order. A missing one is an error.
+    pub(crate) async fn resolve(&self, topics: &[Arc<str>]) -> Result<Vec<Arc<Topic>>> {
+        let (started, deadline) = (Instant::now(), self.operation_deadline());
+        let mut urgency = Urgency::Now;
+        loop {
+            let metadata = self.await_round(self.0.shared.ask(urgency), deadline).await?;
+            urgency = Urgency::Soon;
+            let error = match topics.iter().map(|name| metadata.require(name).cloned()).collect() {
+                Ok(topics) => return Ok(topics),
+                Err::<_, Error>(error) => error,
+            };
+            let patience = match error.kind() {
+                ErrorKind::UnknownTopic => UNKNOWN_TOPIC_GRACE,
+                _ => deadline - started,
+            };
+            if !error.is_retriable() || started.elapsed() >= patience {
+                return Err(error);
+            }
+        }
+    }
+
+    async fn await_round(&self, round: u64, deadline: Instant) -> Result<Arc<Metadata>> {
+        let mut watch = self.watch();
+        let settled = |metadata: &Arc<Metadata>| {
+            metadata.round >= round
+                && metadata.failure.as_ref().is_none_or(|failure| !failure.is_retriable())
+        };
+        let in_time = timeout_at(deadline, watch.wait_for(settled)).await.is_ok();
+        let metadata = self.metadata();
+        match metadata.failure.clone() {
+            Some(failure) => Err(failure),
+            None if in_time => Ok(metadata),
+            None => Err(Error::new(ErrorKind::Timeout, "no broker sent metadata in time")),
+        }
+    }
+
+    /// Takes a new leader from a Produce or Fetch reply, which saves a refresh. An older epoch is ignored.
+    pub(crate) fn moved(&self, topic: &str, partition: i32, leader: BrokerId, epoch: i32) {
+        self.0.shared.update(|metadata| metadata.move_leader(topic, partition, leader, epoch));
+    }
+
+    /// Takes a broker's address from a reply other than Metadata.
+    pub(crate) fn learn(&self, broker: BrokerId, host: &str, port: i32) {
+        if let Some(address) = Address::advertised(host, port) {
+            self.0.shared.update(|metadata| metadata.learn(broker, address));
+        }
+    }
+
+    /// A connection to `broker` for the caller alone, opened on demand.
+    pub(crate) fn link(&self, broker: BrokerId) -> Link {
+        Link::new(&self.0.shared, broker)
+    }
+
+    pub(crate) fn operation_deadline(&self) -> Instant {
+        after(Instant::now(), self.config().operation_timeout)
+    }
+
+    /// Closes the shared connections, and lets no more be opened.
+    pub(crate) fn close(&self) {
+        self.0.refresher.abort();
+        self.0.shared.metadata.send_modify(|metadata| Arc::make_mut(metadata).close());
+        self.0.shared.anchor.release();
+        self.0.links.lock().clear();
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.refresher.abort();
+    }
+}
+
+impl Shared {
+    /// Asks for another round of refreshing, and returns its number.
+    fn ask(&self, urgency: Urgency) -> u64 {
+        let round = self.interests.lock().ask(urgency);
+        self.wake_refresher.notify_one();
+        round
+    }
+
+    /// `change` says whether it changed anything.
+    fn update(&self, change: impl FnOnce(&mut Metadata) -> bool) {
+        self.metadata.send_if_modified(|metadata| change(Arc::make_mut(metadata)));
+    }
+}

@@ -1,0 +1,149 @@
+//! Short requests on shared connections: finding the broker that each must go to, and trying again.
+
+use std::sync::Arc;
+
+use tidegate_wire::protocol::Request;
+use tidegate_wire::protocol::messages::find_coordinator::FindCoordinatorRequest;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::Cluster;
+use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::net::{Call, Connection};
+use crate::topic::BrokerId;
+
+/// Coordinators remembered at once. A tool that visits every group starts over when it gets here.
+const COORDINATOR_LIMIT: usize = 1024;
+
+/// Who must answer a request.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Target {
+    /// Any broker. This shares a connection with metadata, so it is for requests that are answered at once.
+    Any,
+    Broker(BrokerId),
+    Controller,
+    /// The coordinator of this group.
+    Group(Arc<str>),
+    /// The coordinator of this transactional id.
+    Transaction(Arc<str>),
+}
+
+impl Cluster {
+    /// Repeats `attempt`, with back-off, until it succeeds, fails for good or runs into the deadline.
+    ///
+    /// After a failure the target is looked up afresh. `what` begins the error for a missed deadline.
+    pub(crate) async fn retry<T, F: Future<Output = Result<T>>>(
+        &self,
+        what: &str,
+        target: &Target,
+        deadline: Instant,
+        mut attempt: impl FnMut() -> F,
+    ) -> Result<T> {
+        let started = Instant::now();
+        let mut last = None;
+        let attempts = async {
+            let mut failures = 0u32;
+            loop {
+                match attempt().await {
+                    Err(error) if error.is_retriable() => {
+                        self.doubt(target, &error);
+                        last = Some(error);
+                    }
+                    outcome => return outcome,
+                }
+                failures = failures.saturating_add(1);
+                sleep(self.config().backoff.delay(failures)).await;
+            }
+        };
+        timeout_at(deadline, attempts).await.unwrap_or_else(|_| {
+            let error = Error::new(
+                ErrorKind::Timeout,
+                format!("{what}: gave up after {:.1?}", deadline - started),
+            );
+            Err(last.into_iter().fold(error, Error::caused_by))
+        })
+    }
+
+    /// One attempt at a request.
+    pub(crate) async fn call<R: Request<Response: Default>>(
+        &self,
+        target: &Target,
+        request: &R,
+        call: Call,
+    ) -> Result<R::Response> {
+        self.connection(target).await?.send(request, call).await
+    }
+
+    /// The shared connection to a target, for a request that depends on the version.
+    pub(crate) async fn connection(&self, target: &Target) -> Result<Connection> {
+        let Some(broker) = self.locate(target).await.map_err(Error::unsent)? else {
+            return self.0.shared.anchor.connect(&self.0.shared).await;
+        };
+        let link = self.0.links.lock().entry(broker).or_insert_with(|| self.link(broker)).clone();
+        link.connect().await
+    }
+
+    /// The broker that a target stands for, or `None` if any will do. A coordinator is remembered until doubted.
+    pub(crate) async fn locate(&self, target: &Target) -> Result<Option<BrokerId>> {
+        let (key, key_type, owner) = match target {
+            Target::Any => return Ok(None),
+            Target::Broker(broker) => return Ok(Some(*broker)),
+            Target::Controller => return Ok(self.metadata().controller),
+            Target::Group(group) => (group, 0, "group"),
+            Target::Transaction(id) => (id, 1, "transactional id"),
+        };
+        if let Some(&broker) = self.0.coordinators.lock().get(target) {
+            return Ok(Some(broker));
+        }
+        let found = self.find_coordinator(key, key_type).await;
+        let broker = found.map_err(|error| {
+            error.context(format!("cannot find the coordinator of {owner} `{key}`"))
+        })?;
+
+        let mut coordinators = self.0.coordinators.lock();
+        if coordinators.len() >= COORDINATOR_LIMIT {
+            coordinators.clear();
+        }
+        coordinators.insert(target.clone(), broker);
+        Ok(Some(broker))
+    }
+
+    /// Takes note of a failed request: if the error says that the target may be elsewhere, it is looked up again.
+    pub(crate) fn doubt(&self, target: &Target, error: &Error) {
+        let busy = [
+            ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
+            ErrorCode::CONCURRENT_TRANSACTIONS,
+            ErrorCode::UNSTABLE_OFFSET_COMMIT,
+        ];
+        match target {
+            _ if error.code().is_some_and(|code| busy.contains(&code)) => {}
+            Target::Group(_) | Target::Transaction(_) => {
+                _ = self.0.coordinators.lock().remove(target)
+            }
+            Target::Any | Target::Broker(_) | Target::Controller => self.refresh(),
+        }
+    }
+
+    async fn find_coordinator(&self, key: &str, key_type: i8) -> Result<BrokerId> {
+        let request = FindCoordinatorRequest {
+            key: key.to_owned(),
+            key_type,
+            coordinator_keys: vec![key.to_owned()],
+        };
+        let connection = self.0.shared.anchor.connect(&self.0.shared).await?;
+        let reply =
+            connection.send(&request, Call::new().timeout(self.config().connect_timeout)).await?;
+
+        // From version 4 the answer is in a list.
+        let (code, text, broker, host, port) = match reply.coordinators.first() {
+            Some(found) => {
+                (found.error_code, &found.error_message, found.node_id, &found.host, found.port)
+            }
+            None => {
+                (reply.error_code, &reply.error_message, reply.node_id, &reply.host, reply.port)
+            }
+        };
+        Error::check(code, text.as_deref(), format_args!("{} names none", connection.peer()))?;
+        self.learn(broker, host, port);
+        Ok(broker)
+    }
+}

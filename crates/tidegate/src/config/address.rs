@@ -1,0 +1,92 @@
+use std::fmt;
+use std::net::Ipv6Addr;
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+
+const DEFAULT_PORT: u16 = 9092;
+
+/// A host and port, not yet resolved. An IPv6 host is held without brackets.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Address {
+    pub(crate) host: Arc<str>,
+    pub(crate) port: u16,
+}
+
+impl Address {
+    /// An address as a broker advertises it, unless it is unusable.
+    pub(crate) fn advertised(host: &str, port: i32) -> Option<Self> {
+        let host = host.trim_start_matches('[').trim_end_matches(']');
+        let port = u16::try_from(port).ok()?;
+        (!host.is_empty() && port != 0).then(|| Self { host: host.into(), port })
+    }
+
+    /// Reads a bootstrap list.
+    pub(crate) fn parse_list(list: &str) -> Result<Vec<Self>> {
+        let entries =
+            list.split(|c: char| c == ',' || c.is_whitespace()).filter(|entry| !entry.is_empty());
+        let addresses = entries.map(Self::parse).collect::<Result<Vec<_>>>()?;
+        if addresses.is_empty() {
+            return Err(Error::config(
+                "no bootstrap broker is given; expected host:port, as in localhost:9092",
+            ));
+        }
+        Ok(addresses)
+    }
+
+    fn parse(entry: &str) -> Result<Self> {
+        if entry.contains('@') {
+            // The entry is not repeated, since it holds a password.
+            return Err(Error::config(
+                "a bootstrap address cannot hold a login; expected host:port",
+            ));
+        }
+        // Lists copied from broker settings name a listener, as in `PLAINTEXT://host:9092`.
+        let authority = entry.split_once("://").map_or(entry, |(_, rest)| rest);
+        let (host, port) = match authority.rsplit_once(':') {
+            Some((host, port)) if !authority.ends_with(']') => (host, port.parse().ok()),
+            _ => (authority, Some(DEFAULT_PORT)),
+        };
+        let well_formed = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+            Some(literal) => literal.parse::<Ipv6Addr>().is_ok(),
+            None => host.chars().all(|c| c.is_alphanumeric() || "-._".contains(c)),
+        };
+        port.filter(|_| well_formed).and_then(|port| Self::advertised(host, port.into())).ok_or_else(|| {
+            Error::config(format!("`{entry}` is not a broker address; expected host:port, or [address]:port for IPv6"))
+        })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_is_read_as_people_write_it() {
+        let list = Address::parse_list(" a:1, b ,PLAINTEXT://c.example:3,[::1]:4,[::2],").unwrap();
+        let shown: Vec<_> = list.iter().map(Address::to_string).collect();
+        assert_eq!(shown, ["a:1", "b:9092", "c.example:3", "[::1]:4", "[::2]:9092"]);
+    }
+
+    #[test]
+    fn a_bad_entry_is_named() {
+        for entry in ["a:", ":1", "a:0", "a:65536", "a:b", "::1", "[x]:1", "a/b:1"] {
+            let error = Address::parse_list(&format!("ok:1,{entry}")).unwrap_err();
+            assert!(error.to_string().contains(&format!("`{entry}`")), "{error}");
+        }
+        assert!(Address::parse_list(" , ").is_err());
+    }
+
+    #[test]
+    fn a_password_in_an_address_is_not_repeated() {
+        let error = Address::parse_list("user:hunter2@host:1").unwrap_err();
+        assert!(!error.to_string().contains("hunter2"));
+    }
+}

@@ -1,0 +1,53 @@
+/// The classes of [`Error`](crate::Error).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting is invalid, or at odds with another.
+    Config,
+    /// An argument or a record is invalid.
+    InvalidInput,
+    /// A broker could not be reached, or the connection to it broke.
+    Network,
+    /// A deadline passed. The last cause says what stood in the way.
+    Timeout,
+    /// TLS could not be set up, or only one side expects it.
+    Tls,
+    /// The broker did not accept the login.
+    Authentication,
+    /// The login lacks a permission.
+    Authorization,
+    /// A reply made no sense.
+    Protocol,
+    /// The broker is too old for what was asked, or has it turned off.
+    Unsupported,
+    /// A broker refused for a reason that has no kind of its own: see [`Error::code`](crate::Error::code).
+    Broker,
+    /// The topic or partition does not exist.
+    UnknownTopic,
+    /// The producer has no room now. `send` would have waited.
+    Full,
+    /// A record, batch or reply is over a limit.
+    TooLarge,
+    /// The client or the handle is closed.
+    Closed,
+    /// The position is not in the log: its records were deleted, or do not exist yet.
+    OutOfRange,
+    /// The log no longer holds what was read from it: it was truncated, or its topic was created anew.
+    Diverged,
+    /// Fetched data cannot be decoded, or fails its checksum.
+    Corrupt,
+    /// A record's `Ack` was dropped, or an output that it waited for failed.
+    Unacknowledged,
+    /// The partition is no longer assigned to this consumer.
+    Revoked,
+    /// Another instance has taken over this transactional id or group instance id.
+    Fenced,
+    /// The transaction was aborted: none of it took effect.
+    Aborted,
+    /// The operation may or may not have taken effect.
+    OutcomeUnknown,
+    /// A handler or another callback of yours failed. Its error is the last cause.
+    Handler,
+    /// `close` left work undone.
+    Incomplete,
+}

@@ -1,0 +1,78 @@
+use std::fmt;
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::pipeline::Pipeline;
+use super::{Connection, handshake};
+use crate::config::{Address, Config};
+use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::{self, Executor};
+use crate::stats::Registry;
+use crate::topic::BrokerId;
+
+/// The far end of a connection. A bootstrap address has no broker id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Peer {
+    pub(crate) id: Option<BrokerId>,
+    pub(crate) address: Address,
+}
+
+impl Peer {
+    pub(crate) fn error(&self, kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error::new(kind, message).at_broker(self.id)
+    }
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.id {
+            Some(id) => write!(f, "broker {id} at {}", self.address),
+            None => self.address.fmt(f),
+        }
+    }
+}
+
+/// Opens connections.
+#[derive(Clone, Debug)]
+pub(crate) struct Connector {
+    pub(crate) config: Arc<Config>,
+    pub(crate) executor: Arc<Executor>,
+    pub(crate) stats: Arc<Registry>,
+}
+
+impl Connector {
+    /// Makes one attempt, within the connect timeout, on the client's runtime.
+    pub(crate) async fn open(&self, peer: Peer) -> Result<Connection> {
+        let (opened, outcome) = oneshot::channel();
+        self.executor.spawn(self.clone().own_connection(peer, opened));
+        outcome.await.map_err(|_| runtime::shut_down())?
+    }
+
+    async fn own_connection(self, peer: Peer, mut opened: oneshot::Sender<Result<Connection>>) {
+        let mut meter = self.stats.connecting(peer.id, &peer.address);
+        let established = tokio::select! {
+            biased;
+            () = opened.closed() => return,
+            // Boxed, so that the task does not carry the handshake's state for the connection's whole life.
+            established = Box::pin(handshake::establish(&self, &peer)) => established,
+        };
+        match established {
+            Ok((stream, versions)) => {
+                meter.opened();
+                let (commands, queue) = mpsc::unbounded_channel();
+                let _ = opened.send(Ok(Connection::new(
+                    peer.clone(),
+                    versions,
+                    Arc::clone(&self.config),
+                    commands,
+                )));
+                Pipeline::new(stream, queue, peer, self.config, meter).run().await;
+            }
+            Err(error) => {
+                meter.failed(&error);
+                let _ = opened.send(Err(error.unsent()));
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! From an address to a byte stream.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::{Connector, Peer};
+use crate::config::{Address, Stream};
+use crate::error::{ErrorKind, Result};
+use crate::runtime::Blocking;
+
+/// Well below the minutes after which firewalls forget a quiet connection.
+const KEEPALIVE: Duration = Duration::from_secs(60);
+
+pub(super) async fn dial(connector: &Connector, peer: &Peer) -> Result<Stream> {
+    let stream = match &connector.config.dialer {
+        Some(dialer) => dialer.dial(&peer.address.host, peer.address.port).await,
+        None => {
+            connect_to_any(&resolve(connector, peer).await?, connector.config.connect_timeout).await
+        }
+    };
+    stream.map_err(|cause| {
+        peer.error(ErrorKind::Network, format!("cannot connect to {peer}")).caused_by(cause)
+    })
+}
+
+/// Looks the name up afresh for every connection, since brokers move.
+async fn resolve(connector: &Connector, peer: &Peer) -> Result<Vec<SocketAddr>> {
+    let Address { host, port } = peer.address.clone();
+    if let Ok(ip) = host.parse::<IpAddr>() {
+        return Ok(vec![SocketAddr::new(ip, port)]);
+    }
+    let found = connector
+        .executor
+        .blocking(Blocking::Lookup, move || (&*host, port).to_socket_addrs())
+        .await?;
+    found.map(Vec::from_iter).map_err(|cause| {
+        peer.error(ErrorKind::Network, format!("cannot resolve the host name of {peer}"))
+            .caused_by(cause)
+    })
+}
+
+/// Gives each address an equal share of the time, so that one that drops packets leaves the others their turn.
+async fn connect_to_any(addresses: &[SocketAddr], time: Duration) -> io::Result<Stream> {
+    let mut last = io::Error::new(io::ErrorKind::NotFound, "its name has no address");
+    for address in addresses {
+        let share = time / u32::try_from(addresses.len()).unwrap_or(u32::MAX);
+        match timeout(share, connect(address)).await {
+            Ok(Ok(stream)) => return Ok(Box::new(stream)),
+            Ok(Err(error)) => last = error,
+            Err(elapsed) => last = elapsed.into(),
+        }
+    }
+    Err(last)
+}
+
+async fn connect(address: &SocketAddr) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(address).await?;
+    stream.set_nodelay(true)?;
+    SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
+    Ok(stream)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::{TcpListener, TcpSocket};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn every_resolved_address_is_tried() {
+        let refusing = TcpSocket::new_v4().unwrap();
+        refusing.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+        let listening = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let addresses = [refusing.local_addr().unwrap(), listening.local_addr().unwrap()];
+
+        assert!(connect_to_any(&addresses[..1], Duration::from_secs(10)).await.is_err());
+        assert!(connect_to_any(&addresses, Duration::from_secs(10)).await.is_ok());
+    }
+
+    #[tokio::test]
+    async fn sockets_use_keepalive_and_send_without_delay() {
+        let listening = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let stream = connect(&listening.local_addr().unwrap()).await.unwrap();
+
+        assert!(SockRef::from(&stream).keepalive().unwrap());
+        assert!(stream.nodelay().unwrap());
+    }
+}

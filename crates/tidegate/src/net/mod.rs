@@ -1,0 +1,15 @@
+//! Connections to brokers. The only sockets are here, each owned by one task.
+
+mod call;
+mod connection;
+mod connector;
+mod dial;
+mod frame;
+mod handshake;
+mod inbound;
+mod pipeline;
+mod versions;
+
+pub(crate) use call::{Call, Room};
+pub(crate) use connection::{Connection, Reply};
+pub(crate) use connector::{Connector, Peer};

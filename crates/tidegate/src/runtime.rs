@@ -1,0 +1,95 @@
+//! Where the client's tasks run.
+
+use std::sync::Arc;
+
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
+
+use crate::config::Threads;
+use crate::error::{Error, ErrorKind, Result};
+
+/// Blocking jobs of one kind that run at once. It is fixed so that thread count never follows broker count.
+const BLOCKING_LIMIT: usize = 2;
+
+/// Each kind of blocking work has its own limit, so that a name server that hangs cannot hold up compression.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Blocking {
+    Lookup,
+    Compute,
+}
+
+#[derive(Debug)]
+pub(crate) struct Executor {
+    handle: Handle,
+    owned: Option<Runtime>,
+    lookups: Arc<Semaphore>,
+    computations: Arc<Semaphore>,
+}
+
+impl Executor {
+    pub(crate) fn new(threads: &Threads) -> Result<Self> {
+        let (handle, owned) = match threads {
+            Threads::Callers => (callers_runtime()?, None),
+            Threads::Shared(handle) => (handle.clone(), None),
+            Threads::Own(count) => {
+                let runtime = own_runtime(*count)?;
+                (runtime.handle().clone(), Some(runtime))
+            }
+        };
+        let limit = || Arc::new(Semaphore::new(BLOCKING_LIMIT));
+        Ok(Self { handle, owned, lookups: limit(), computations: limit() })
+    }
+
+    pub(crate) fn spawn<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.handle.spawn(task)
+    }
+
+    /// Runs `job` on the blocking pool when its turn comes. It fails only if the runtime is shutting down.
+    pub(crate) async fn blocking<T: Send + 'static>(
+        &self,
+        kind: Blocking,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        let limit = match kind {
+            Blocking::Lookup => &self.lookups,
+            Blocking::Compute => &self.computations,
+        };
+        let turn = Arc::clone(limit).acquire_owned().await;
+        // The job keeps its turn until it ends, even if its caller stops waiting.
+        let (output, _turn) =
+            self.handle.spawn_blocking(move || (job(), turn)).await.map_err(|_| shut_down())?;
+        Ok(output)
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.owned.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+/// The error for a background task that vanished.
+pub(crate) fn shut_down() -> Error {
+    Error::new(ErrorKind::Closed, "the runtime that the client ran on has shut down")
+}
+
+fn callers_runtime() -> Result<Handle> {
+    Handle::try_current().map_err(|_| {
+        Error::config("there is no tokio runtime here; connect from within one, or set io_threads")
+    })
+}
+
+fn own_runtime(threads: usize) -> Result<Runtime> {
+    let built = Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_name("tidegate-io")
+        .enable_all()
+        .build();
+    built.map_err(|cause| Error::config("cannot start the I/O threads").caused_by(cause))
+}

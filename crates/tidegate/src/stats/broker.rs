@@ -1,0 +1,244 @@
+//! One broker, as its connections see it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::traffic::TrafficMeter;
+use super::{Event, Registry, Traffic};
+use crate::config::Address;
+use crate::error::Error;
+use crate::topic::BrokerId;
+
+/// A broker, or a bootstrap address, over all the connections to it.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct BrokerStats {
+    id: Option<BrokerId>,
+    address: String,
+    state: ConnectionState,
+    connections: usize,
+    throttled_us: u64,
+    last_error: Option<String>,
+    traffic: Traffic,
+}
+
+impl BrokerStats {
+    /// The broker's id, or `None` for a bootstrap address.
+    pub fn id(&self) -> Option<i32> {
+        self.id
+    }
+
+    /// The `host:port` last dialled.
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// Whether the client is in touch with it.
+    pub fn state(&self) -> ConnectionState {
+        self.state
+    }
+
+    /// Connections that are open.
+    pub fn connections(&self) -> usize {
+        self.connections
+    }
+
+    /// For how long, in all, it has told this client to hold back.
+    pub fn throttled(&self) -> Duration {
+        Duration::from_micros(self.throttled_us)
+    }
+
+    /// Why a connection last broke or could not be opened. It stays after the broker recovers.
+    pub fn last_error(&self) -> Option<&str> {
+        self.last_error.as_deref()
+    }
+
+    /// The requests sent to it.
+    pub fn traffic(&self) -> &Traffic {
+        &self.traffic
+    }
+}
+
+/// Whether the client is in touch with a broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum ConnectionState {
+    /// No connection is open, and none is needed.
+    Idle,
+    /// A connection is being set up, and none is open.
+    Connecting,
+    /// A connection is open.
+    Connected,
+    /// None is open, and the last one broke or could not be opened.
+    Failed,
+}
+
+impl fmt::Display for ConnectionState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Idle => "idle",
+            Self::Connecting => "connecting",
+            Self::Connected => "connected",
+            Self::Failed => "failed",
+        })
+    }
+}
+
+pub(super) fn write_table(f: &mut fmt::Formatter<'_>, brokers: &[BrokerStats]) -> fmt::Result {
+    writeln!(f, "broker  state       in flight  peak   mean  throttled  address")?;
+    for broker in brokers {
+        let id = broker.id.map_or("-".to_owned(), |id| id.to_string());
+        let (state, throttled, address) = (broker.state, broker.throttled(), &broker.address);
+        let flight = broker.traffic.in_flight();
+        let (now, peak, mean) = (flight.now(), flight.peak(), flight.mean());
+        writeln!(
+            f,
+            "{id:>6}  {state:<10}  {now:>9}  {peak:>4}  {mean:>5.2}  {throttled:>9.1?}  {address}"
+        )?;
+        if let (ConnectionState::Failed | ConnectionState::Connecting, Some(error)) =
+            (state, &broker.last_error)
+        {
+            writeln!(f, "        {error}")?;
+        }
+    }
+    Ok(())
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum BrokerKey {
+    Bootstrap(Address),
+    Broker(BrokerId),
+}
+
+#[derive(Debug)]
+pub(super) struct BrokerMeter {
+    id: Option<BrokerId>,
+    address: Address,
+    connecting: usize,
+    open: usize,
+    failing: bool,
+    throttled: Duration,
+    last_error: Option<Error>,
+    traffic: TrafficMeter,
+}
+
+impl BrokerMeter {
+    pub(super) fn new(id: Option<BrokerId>, address: &Address) -> Self {
+        Self {
+            id,
+            address: address.clone(),
+            connecting: 0,
+            open: 0,
+            failing: false,
+            throttled: Duration::ZERO,
+            last_error: None,
+            traffic: TrafficMeter::new(Instant::now()),
+        }
+    }
+
+    pub(super) fn snapshot(&self, now: Instant) -> BrokerStats {
+        let state = match self {
+            Self { open: 1.., .. } => ConnectionState::Connected,
+            Self { connecting: 1.., .. } => ConnectionState::Connecting,
+            Self { failing: true, .. } => ConnectionState::Failed,
+            _ => ConnectionState::Idle,
+        };
+        BrokerStats {
+            id: self.id,
+            address: self.address.to_string(),
+            state,
+            connections: self.open,
+            throttled_us: u64::try_from(self.throttled.as_micros()).unwrap_or(u64::MAX),
+            last_error: self.last_error.as_ref().map(Error::to_string),
+            traffic: self.traffic.snapshot(now),
+        }
+    }
+}
+
+/// Counts for one connection, from its dial until this is dropped.
+#[derive(Debug)]
+pub(crate) struct ConnectionMeter {
+    registry: Arc<Registry>,
+    broker: Arc<Mutex<BrokerMeter>>,
+    open: bool,
+}
+
+impl ConnectionMeter {
+    pub(super) fn new(
+        registry: Arc<Registry>,
+        broker: Arc<Mutex<BrokerMeter>>,
+        address: &Address,
+    ) -> Self {
+        let mut meter = broker.lock();
+        meter.connecting += 1;
+        meter.address = address.clone();
+        drop(meter);
+        Self { registry, broker, open: false }
+    }
+
+    pub(crate) fn opened(&mut self) {
+        let mut broker = self.broker.lock();
+        broker.connecting -= 1;
+        broker.open += 1;
+        broker.failing = false;
+        self.open = true;
+    }
+
+    pub(crate) fn failed(&self, error: &Error) {
+        let mut broker = self.broker.lock();
+        broker.failing = true;
+        broker.last_error = Some(error.clone());
+        drop(broker);
+        if self.open {
+            self.registry.emit(Event::ConnectionLost { error: error.clone() });
+        } else {
+            tracing::debug!(%error, "cannot connect");
+        }
+    }
+
+    pub(crate) fn throttled(&self, duration: Duration) {
+        let mut meter = self.broker.lock();
+        meter.throttled = meter.throttled.saturating_add(duration);
+        let broker = meter.id;
+        drop(meter);
+        if let Some(broker) = broker {
+            self.registry.emit(Event::Throttled { broker, duration });
+        }
+    }
+
+    pub(crate) fn sent(&self, name: &'static str, bytes: usize, expects_reply: bool, now: Instant) {
+        self.count(|traffic| traffic.sent(name, bytes, expects_reply, now));
+    }
+
+    /// `bytes` is `None` if the reply never came.
+    pub(crate) fn answered(
+        &self,
+        name: &'static str,
+        bytes: Option<usize>,
+        sent: Instant,
+        now: Instant,
+    ) {
+        self.count(|traffic| traffic.answered(name, bytes, sent, now));
+    }
+
+    fn count(&self, change: impl Fn(&mut TrafficMeter)) {
+        change(&mut self.broker.lock().traffic);
+        change(&mut self.registry.total.lock());
+    }
+}
+
+impl Drop for ConnectionMeter {
+    fn drop(&mut self) {
+        let mut broker = self.broker.lock();
+        if self.open {
+            broker.open -= 1;
+        } else {
+            broker.connecting -= 1;
+        }
+    }
+}

@@ -1,0 +1,120 @@
+use std::fmt;
+use std::time::Duration;
+
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::RecvError;
+
+use crate::error::Error;
+use crate::topic::TopicPartition;
+
+/// Something that the client dealt with by itself, and that whoever runs it may want to know.
+///
+/// Every event also goes to `tracing`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A broker told the client to hold back, because of a quota.
+    #[non_exhaustive]
+    Throttled {
+        /// The broker's id.
+        broker: i32,
+        /// For how long.
+        duration: Duration,
+    },
+    /// An open connection broke. Its requests are tried again.
+    #[non_exhaustive]
+    ConnectionLost {
+        /// Which broker it led to, and why it broke.
+        error: Error,
+    },
+    /// A partition's position was moved under its reset policy, so records were skipped or will be read again.
+    #[non_exhaustive]
+    Reset {
+        /// The partition.
+        partition: TopicPartition,
+        /// The offset that could not be read.
+        from: i64,
+        /// The error that a reader without a policy would have met.
+        reason: Error,
+    },
+    /// The application has made no progress on a partition for the stall timeout.
+    #[non_exhaustive]
+    Stalled {
+        /// The partition.
+        partition: TopicPartition,
+    },
+    /// A consumer gained or gave up partitions.
+    #[non_exhaustive]
+    AssignmentChanged {
+        /// The consumer's group.
+        group: String,
+        /// Partitions that it now owns.
+        gained: Vec<TopicPartition>,
+        /// Partitions that it handed over in good order.
+        revoked: Vec<TopicPartition>,
+        /// Partitions that were taken from it, without a last commit.
+        lost: Vec<TopicPartition>,
+    },
+    /// This subscription fell behind, and missed some events.
+    #[non_exhaustive]
+    Missed {
+        /// How many.
+        count: u64,
+    },
+}
+
+impl Event {
+    pub(super) fn trace(&self) {
+        match self {
+            Self::Throttled { .. } | Self::AssignmentChanged { .. } => tracing::info!("{self}"),
+            _ => tracing::warn!("{self}"),
+        }
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Throttled { broker, duration } => {
+                write!(f, "broker {broker} throttles for {duration:?}")
+            }
+            Self::ConnectionLost { error } => write!(f, "lost a connection: {error}"),
+            Self::Reset { partition, from, reason } => {
+                write!(f, "{partition} was reset from offset {from}: {reason}")
+            }
+            Self::Stalled { partition } => write!(f, "{partition} is stalled"),
+            Self::AssignmentChanged { group, gained, revoked, lost } => {
+                write!(
+                    f,
+                    "in group `{group}`: gained {gained:?}, handed over {revoked:?}, lost {lost:?}"
+                )
+            }
+            Self::Missed { count } => write!(f, "missed {count} events"),
+        }
+    }
+}
+
+/// A subscription to a client's events, from [`Client::events`](crate::Client::events).
+///
+/// It never holds the client up: one that falls 256 events behind loses the oldest, and gets [`Event::Missed`].
+#[derive(Debug)]
+pub struct Events(Receiver<Event>);
+
+impl Events {
+    pub(super) fn new(receiver: Receiver<Event>) -> Self {
+        Self(receiver)
+    }
+
+    /// Waits for the next event. Returns `None` once the client and all its handles are gone.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses no event.
+    pub async fn recv(&mut self) -> Option<Event> {
+        match self.0.recv().await {
+            Ok(event) => Some(event),
+            Err(RecvError::Lagged(count)) => Some(Event::Missed { count }),
+            Err(RecvError::Closed) => None,
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! What a client is doing, and what it is waiting for: see [`Client::stats`](crate::Client::stats).
+
+mod broker;
+mod event;
+mod group;
+mod input;
+mod latency;
+mod output;
+mod registry;
+mod traffic;
+mod waits;
+
+use std::fmt;
+
+pub(crate) use broker::ConnectionMeter;
+pub use broker::{BrokerStats, ConnectionState};
+pub use event::{Event, Events};
+pub use group::*;
+pub use input::*;
+pub(crate) use latency::Histogram;
+pub use latency::Latency;
+pub use output::*;
+pub(crate) use registry::{Registry, Source};
+pub use traffic::{InFlight, RequestStats, Traffic};
+pub(crate) use waits::Waits;
+
+/// A snapshot of a client. Counts and times run from when the client connected.
+///
+/// `Display` prints a short table.
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct Stats {
+    traffic: Traffic,
+    brokers: Vec<BrokerStats>,
+    pub(crate) producers: Vec<ProducerStats>,
+    pub(crate) inputs: Vec<InputStats>,
+    pub(crate) groups: Vec<GroupStats>,
+}
+
+impl Stats {
+    /// Requests to all brokers together.
+    pub fn traffic(&self) -> &Traffic {
+        &self.traffic
+    }
+
+    /// Each broker or bootstrap address that the client has dialled.
+    pub fn brokers(&self) -> &[BrokerStats] {
+        &self.brokers
+    }
+
+    /// Each live producer.
+    pub fn producers(&self) -> &[ProducerStats] {
+        &self.producers
+    }
+
+    /// Each live reader and consumer.
+    pub fn inputs(&self) -> &[InputStats] {
+        &self.inputs
+    }
+
+    /// Each live consumer's membership of its group.
+    pub fn groups(&self) -> &[GroupStats] {
+        &self.groups
+    }
+}
+
+impl fmt::Display for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        broker::write_table(f, &self.brokers)?;
+        self.producers.iter().try_for_each(|producer| write!(f, "\n{producer}"))?;
+        self.inputs.iter().try_for_each(|input| write!(f, "\n{input}"))?;
+        self.groups.iter().try_for_each(|group| write!(f, "\n{group}"))
+    }
+}

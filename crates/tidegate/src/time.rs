@@ -1,0 +1,104 @@
+//! Deadlines, back-off and timers. Time is tokio's everywhere, so that tests can pause it.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::time::{Instant, Sleep};
+
+/// Stands in for "never", and leaves room to add to it.
+const FOREVER: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
+
+/// `now + wait`, for a wait that may be as long as `Duration::MAX`.
+pub(crate) fn after(now: Instant, wait: Duration) -> Instant {
+    now + wait.min(FOREVER)
+}
+
+/// A duration as the protocol carries it.
+pub(crate) fn to_millis(duration: Duration) -> i32 {
+    i32::try_from(duration.as_millis()).unwrap_or(i32::MAX)
+}
+
+/// A duration from the protocol, where a negative one means none.
+pub(crate) fn from_millis(millis: impl Into<i64>) -> Duration {
+    Duration::from_millis(u64::try_from(millis.into()).unwrap_or(0))
+}
+
+/// Waits that double from `min` to `max`, with jitter so that clients do not retry in step.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Backoff {
+    pub(crate) min: Duration,
+    pub(crate) max: Duration,
+}
+
+impl Backoff {
+    /// The wait after `failures` failures in a row: none after none.
+    pub(crate) fn delay(self, failures: u32) -> Duration {
+        let Some(doublings) = failures.checked_sub(1) else { return Duration::ZERO };
+        let nominal =
+            self.min.saturating_mul(2u32.saturating_pow(doublings)).min(self.max).min(FOREVER);
+        nominal.mul_f64(0.75 + fastrand::f64() / 4.0)
+    }
+}
+
+/// A timer for a deadline that changes far more often than it passes.
+///
+/// Arming a tokio timer takes a lock and may wake another thread. This one is armed again only to go off sooner;
+/// when it goes off too early it quietly arms itself for the rest.
+#[derive(Debug)]
+pub(crate) struct Alarm(Pin<Box<Sleep>>);
+
+impl Alarm {
+    pub(crate) fn new() -> Self {
+        Self(Box::pin(tokio::time::sleep(FOREVER)))
+    }
+
+    pub(crate) fn poll_until(&mut self, deadline: Instant, cx: &mut Context<'_>) -> Poll<()> {
+        if deadline < self.0.deadline() {
+            self.0.as_mut().reset(deadline);
+        }
+        loop {
+            ready!(self.0.as_mut().poll(cx));
+            if deadline <= self.0.deadline() {
+                return Poll::Ready(());
+            }
+            self.0.as_mut().reset(deadline);
+        }
+    }
+
+    /// Resolves at `deadline`, or never without one.
+    pub(crate) async fn until(&mut self, deadline: Option<Instant>) {
+        std::future::poll_fn(|cx| deadline.map_or(Poll::Pending, |at| self.poll_until(at, cx)))
+            .await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn back_off_doubles_up_to_its_limit_with_jitter() {
+        let backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(1) };
+        assert_eq!(backoff.delay(0), Duration::ZERO);
+        for (failures, nominal) in [(1, 100), (2, 200), (4, 800), (5, 1000), (u32::MAX, 1000)] {
+            let delay = backoff.delay(failures).as_millis();
+            assert!(
+                (nominal * 3 / 4..=nominal).contains(&delay),
+                "{delay} ms after {failures} failures"
+            );
+        }
+        assert!((0..20).any(|_| backoff.delay(3) != backoff.delay(3)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_alarm_follows_a_deadline_that_moves_later() {
+        let start = Instant::now();
+        let mut alarm = Alarm::new();
+        assert!(alarm.until(Some(start + Duration::from_secs(1))).now_or_never().is_none());
+        alarm.until(Some(start + Duration::from_secs(5))).await;
+        assert_eq!(start.elapsed(), Duration::from_secs(5));
+    }
+}
