@@ -87,7 +87,7 @@ fn field_size(field: Option<&[u8]>) -> usize {
     field.map_or(1, |bytes| varint::size(bytes.len() as i64) + bytes.len())
 }
 
-#[inline]
+#[inline(always)]
 fn put_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
     match field {
         None => varint::put(out, -1),

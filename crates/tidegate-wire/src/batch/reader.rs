@@ -27,7 +27,7 @@ impl<'a> Reader<'a> {
         self.array().map(i64::from_be_bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn varint(&mut self) -> Option<i64> {
         let (value, rest) = varint::get(self.0)?;
         self.0 = rest;
@@ -35,7 +35,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Bytes after a varint length. The inner `None` is Kafka's null.
-    #[inline]
+    #[inline(always)]
     pub(super) fn varint_bytes(&mut self) -> Option<Option<&'a [u8]>> {
         let len = self.varint()?;
         self.nullable(len)

@@ -105,7 +105,7 @@ impl Span {
 
     /// Validates the record at `start`, and returns it and where it ends. Its offset and
     /// timestamp are still the deltas from its batch's.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(data: &[u8], start: usize) -> Result<(Self, usize), &'static str> {
         let mut outer = Reader(data.get(start..).unwrap_or_default());
         let body = outer.varint_bytes().flatten().ok_or("it is missing or overruns the batch")?;

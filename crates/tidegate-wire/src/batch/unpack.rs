@@ -125,7 +125,7 @@ impl Cursor {
 
     /// Validates the next record and moves past it. After an error the cursor stays put, so the
     /// error repeats. To peek, call this on a copy.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, batch: &Unpacked) -> Result<Option<Span>, Error> {
         let Unpacked { header, data, .. } = batch;
         if self.index >= header.count {
@@ -163,7 +163,7 @@ pub struct Records<'a> {
 impl<'a> Iterator for Records<'a> {
     type Item = Result<Record<'a>, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         match self.cursor.as_mut()?.next(self.batch) {
             Ok(span) => Some(Ok(span?.record(&self.batch.data))),

@@ -1,4 +1,7 @@
 //! Zigzag varints. Kafka's 32-bit and 64-bit forms agree wherever both can hold the value.
+//!
+//! Here and along a record's path, `inline(always)` marks what the compiler otherwise leaves as a
+//! call, at a measured cost per record.
 
 #[inline]
 pub(super) fn size(value: i64) -> usize {
@@ -9,7 +12,7 @@ pub(super) fn size(value: i64) -> usize {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn put(out: &mut Vec<u8>, value: i64) {
     match zigzag(value) {
         bits @ ..0x80 => out.push(bits as u8),
@@ -27,7 +30,7 @@ fn put_long(out: &mut Vec<u8>, mut bits: u64) {
 }
 
 /// The value at the start of `bytes` and what follows it, unless it is cut short or overflows.
-#[inline]
+#[inline(always)]
 pub(super) fn get(bytes: &[u8]) -> Option<(i64, &[u8])> {
     let (bits, rest) = match bytes {
         [low @ ..0x80, rest @ ..] => (u64::from(*low), rest),
