@@ -9,6 +9,10 @@ use super::{
 };
 
 /// Unpacks batches. It makes each codec's context on first use and keeps it, so keep this too.
+///
+/// The contexts are outside an unpacking's limit. LZ4 needs one block: 64 KiB for Kafka's usual
+/// writers, and 4 MiB at most. Zstd reserves the window that a frame asks for, 2 MiB at the
+/// default level and 128 MiB at most, but touches only about as much as the frame unpacks to.
 #[derive(Default)]
 pub struct Unpacker {
     decompressor: Decompressor,
