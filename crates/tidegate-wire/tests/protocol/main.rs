@@ -1,0 +1,9 @@
+//! Tests of requests and responses.
+
+mod cases;
+mod cross_check;
+mod embedded;
+mod hostile;
+mod replies;
+mod requests;
+mod walk;
