@@ -3,6 +3,8 @@
 mod render;
 mod schema;
 mod selection;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,10 +12,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use harness::workspace;
 
+use crate::execute;
 use schema::Message;
 use selection::{APIS, CONSUMER_PROTOCOL, KAFKA_VERSION};
 
+const SCHEMAS: &str = "common/message";
 const OUTPUT: &str = "crates/tidegate-wire/src/protocol/generated";
 
 /// File names and their contents.
@@ -21,9 +26,8 @@ type Files = BTreeMap<String, String>;
 
 /// Writes the generated files or, with `check`, fails if that would change them.
 pub(crate) fn run(check: bool) -> Result<()> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let wanted = generate(&fetch_schemas(&root)?)?;
-    let output = root.join(OUTPUT);
+    let wanted = generate(&unpack_schemas()?)?;
+    let output = workspace().join(OUTPUT);
     let stale = stale_files(&output, &wanted)?;
     if check {
         let names = stale.join(", ");
@@ -42,24 +46,12 @@ pub(crate) fn run(check: bool) -> Result<()> {
     Ok(())
 }
 
-fn fetch_schemas(root: &Path) -> Result<PathBuf> {
-    let directory = root.join("target/schemas");
+fn unpack_schemas() -> Result<PathBuf> {
+    let jar = harness::jars(KAFKA_VERSION)?.join(format!("kafka-clients-{KAFKA_VERSION}.jar"));
+    let directory = workspace().join("target/schemas").join(KAFKA_VERSION);
     fs::create_dir_all(&directory)?;
-    let jar = format!("kafka-clients-{KAFKA_VERSION}.jar");
-    let run = |program: &str, arguments: &[&str]| -> Result<()> {
-        let status = Command::new(program).args(arguments).current_dir(&directory).status();
-        ensure!(
-            status.with_context(|| format!("cannot run {program}"))?.success(),
-            "{program} failed"
-        );
-        Ok(())
-    };
-    if !directory.join(&jar).exists() {
-        let artifact = format!("-Dartifact=org.apache.kafka:kafka-clients:{KAFKA_VERSION}");
-        run("mvn", &["-q", "-B", "dependency:copy", &artifact, "-DoutputDirectory=."])?;
-    }
-    run("jar", &["xf", &jar, "common/message"])?;
-    Ok(directory.join("common/message"))
+    execute(Command::new("jar").current_dir(&directory).arg("xf").arg(jar).arg(SCHEMAS))?;
+    Ok(directory.join(SCHEMAS))
 }
 
 fn generate(schemas: &Path) -> Result<Files> {

@@ -117,8 +117,9 @@ macro_rules! leaves {
 leaves! {
     bool => |seed| seed % 2 == 1;
     i8 => |seed| seed as i8;
-    i16, i32, i64, f64 => |seed| Self::from(i16::from(seed) * -257);
-    String, StrBytes => |seed| format!("é{seed}").into();
+    i16, i32, i64, f64 => |seed| Self::from(seed) * Self::from(-128_i8);
+    String => |seed| format!("é{seed}");
+    StrBytes => |seed| <String as Leaf<()>>::sample(seed).into();
     Bytes => |seed| vec![seed; seed.into()].into();
     BrokerId, ProducerId, GroupId, TopicName, TransactionalId => |seed| Self(Leaf::<()>::sample(seed));
 }
