@@ -26,7 +26,7 @@ pub mod consumer;
 pub mod reader;
 
 pub use client::Client;
-pub use config::Config;
+pub use config::{Config, properties, security};
 pub use error::{Error, ErrorCode, ErrorKind, Result};
 pub use fetch::*;
 pub use message::*;

@@ -2,6 +2,8 @@
 
 mod address;
 mod dialer;
+pub mod properties;
+pub mod security;
 
 use std::io;
 use std::time::Duration;

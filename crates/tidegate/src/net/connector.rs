@@ -42,6 +42,10 @@ pub(crate) struct Connector {
 }
 
 impl Connector {
+    pub(crate) fn new(config: Config, executor: Arc<Executor>, stats: Arc<Registry>) -> Self {
+        Self { config: Arc::new(config), executor, stats }
+    }
+
     /// Makes one attempt, within the connect timeout, on the client's runtime.
     pub(crate) async fn open(&self, peer: Peer) -> Result<Connection> {
         let (opened, outcome) = oneshot::channel();

@@ -1,0 +1,1 @@
+//! Settings from the properties of librdkafka and the Java client.
