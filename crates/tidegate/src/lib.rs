@@ -18,6 +18,7 @@ mod cluster;
 
 mod client;
 
+pub mod admin;
 mod fetch;
 mod group;
 mod producer;
