@@ -1,15 +1,42 @@
-//! Runs Apache Kafka for tests.
+//! Runs Apache Kafka and other clients for tests.
 //!
-//! Most tests attach to the cluster that `cargo xtask kafka up` left, with [`Kafka::shared`]. A test
-//! that harms brokers starts its own with [`Kafka::builder`].
+//! | To | Use |
+//! |---|---|
+//! | attach to the cluster that `cargo xtask kafka up` left | [`Kafka::shared`] |
+//! | start a cluster whose brokers may be harmed | [`Kafka::builder`] |
+//! | create topics, move leaders, read offsets | [`Kafka::admin`] |
+//! | write or read with the Java client or librdkafka | [`Peer`] |
+//! | add latency or faults, and count requests | `Proxy` |
+//! | run one test on both the testkit and Kafka | `scenario!` |
+//!
+//! A test that needs Kafka or Java is `#[ignore]`d; `cargo xtask test` runs those too.
 
+mod admin;
 mod java;
 mod kafka;
+mod lines;
+mod peer;
+mod probe;
+#[cfg(feature = "proxy")]
+mod proxy;
+#[cfg(feature = "scenario")]
+mod scenario;
 mod support;
 
+pub use admin::{Admin, Resource, Topic};
+pub use anyhow::Result;
 pub use java::{DEFAULT_VERSION, jars};
 pub use kafka::{BOOTSTRAP_VARIABLE, Builder, Kafka, PrivateKafka, down, tool};
+pub use peer::{
+    BUILD_LIBRDKAFKA_PEER, Codec, Isolation, MockCluster, Observation, Peer, PeerKind, Protocol,
+    Record, Verdict,
+};
+pub use probe::Placement;
+#[cfg(feature = "proxy")]
+pub use proxy::{Api, Counts, Dialing, Fault, Injected, Proxy, Requests, Stream};
+#[cfg(feature = "scenario")]
+pub use scenario::{Cluster, run_scenario};
 pub use support::{cargo, unique, workspace};
 
-/// A broker's node id. The harness numbers brokers from 1.
+/// A broker's node id. The harness numbers Kafka's brokers from 1.
 pub type BrokerId = i32;

@@ -41,15 +41,31 @@ pub(crate) async fn unblock<T: Send + 'static>(
 
 /// Blocks until `condition` holds.
 pub(crate) fn wait_for(what: &str, mut condition: impl FnMut() -> Result<bool>) -> Result<()> {
+    wait_until_some(what, || Ok(condition()?.then_some(())))
+}
+
+/// Blocks until `look` finds something.
+pub(crate) fn wait_until_some<T>(
+    what: &str,
+    mut look: impl FnMut() -> Result<Option<T>>,
+) -> Result<T> {
     /// Several JVMs may be starting on two busy cores.
-    const PATIENCE: Duration = Duration::from_secs(180);
+    const PATIENCE: Duration = Duration::from_secs(120);
 
     let start = Instant::now();
-    while !condition()? {
+    loop {
+        if let Some(found) = look()? {
+            return Ok(found);
+        }
         ensure!(start.elapsed() < PATIENCE, "waited {PATIENCE:?} in vain for {what}");
-        std::thread::sleep(Duration::from_millis(50));
+        std::thread::sleep(Duration::from_millis(25));
     }
-    Ok(())
+}
+
+/// The end of a log, without Java's stack frames.
+pub(crate) fn tail(log: &str) -> String {
+    let lines: Vec<_> = log.lines().filter(|line| !line.starts_with("\tat ")).collect();
+    lines[lines.len().saturating_sub(30)..].join("\n")
 }
 
 /// Runs a command to its end and returns what it printed. A failure carries all of its output.

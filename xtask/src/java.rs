@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Result, bail, ensure};
 
-use crate::execute;
+use crate::{execute, exists};
 
 const OLDEST_JDK: u32 = 17;
 
@@ -57,11 +57,6 @@ fn apt_jdk() -> &'static str {
     let jdk = "openjdk-17-jdk-headless";
     let is_known = stdout_of("apt-cache", &["show", jdk]).is_some_and(|text| !text.is_empty());
     if is_known { jdk } else { "default-jdk-headless" }
-}
-
-fn exists(program: &str) -> bool {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).any(|directory| directory.join(program).is_file())
 }
 
 fn stdout_of(program: &str, arguments: &[&str]) -> Option<String> {

@@ -1,5 +1,6 @@
 //! Development tasks.
 
+mod codegen;
 mod java;
 mod kafka;
 mod test;
@@ -20,6 +21,12 @@ enum Task {
     /// Start or stop Apache Kafka
     #[command(subcommand)]
     Kafka(kafka::Action),
+    /// Generate the protocol's messages from Kafka's schemas
+    Codegen {
+        /// Change nothing, and fail if the generated files are out of date
+        #[arg(long)]
+        check: bool,
+    },
     /// Run the benchmarks
     #[command(disable_help_flag = true)]
     Bench {
@@ -33,6 +40,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Test => test::run(),
         Task::Kafka(action) => kafka::run(action),
+        Task::Codegen { check } => java::require().and_then(|()| codegen::run(check)),
         Task::Bench { arguments } => execute(
             cargo("run --release --manifest-path bench/Cargo.toml -p bench --").args(arguments),
         ),
@@ -45,6 +53,11 @@ fn execute(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot run `{line}`"))?;
     ensure!(status.success(), "`{line}` failed ({status})");
     Ok(())
+}
+
+fn exists(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|directory| directory.join(program).is_file())
 }
 
 fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {

@@ -1,14 +1,16 @@
 //! `cargo xtask test`: every check, the quickest first.
 
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use harness::{BOOTSTRAP_VARIABLE, Kafka, workspace};
+use anyhow::{Context, Result, ensure};
+use harness::{BOOTSTRAP_VARIABLE, BUILD_LIBRDKAFKA_PEER, Kafka, cargo, workspace};
 
-use crate::{block_on, cargo, execute, java};
+use crate::{block_on, codegen, execute, exists, java};
 
-/// Both test runs select the same targets and features, so the second builds nothing.
+/// Every test run selects the same packages and features, so only the first builds anything.
 const TEST: &str = "test --workspace --all-features --no-fail-fast";
+const DENY_WARNINGS: &str = "--all-targets --all-features -- -D warnings";
 
 pub(crate) fn run() -> Result<()> {
     let mut steps = Steps::default();
@@ -19,9 +21,13 @@ pub(crate) fn run() -> Result<()> {
 
 fn run_steps(steps: &mut Steps) -> Result<()> {
     steps.run("Java and Maven", java::require)?;
-    steps.run("rustfmt", || in_each_workspace("fmt --all --check"))?;
+    steps.run("rustfmt", || {
+        [".", "bench", "fuzz"].iter().try_for_each(|at| cargo_in(at, "fmt --all --check"))
+    })?;
+    steps.run("generated code", || codegen::run(true))?;
     steps.run("clippy", || {
-        in_each_workspace("clippy --workspace --all-targets --all-features -- -D warnings")
+        let clippy = format!("clippy --workspace {DENY_WARNINGS}");
+        [".", "fuzz"].iter().try_for_each(|at| cargo_in(at, &clippy))
     })?;
     steps.run("rustdoc", || {
         let mut doc = cargo("doc --workspace --lib --all-features --no-deps");
@@ -29,14 +35,11 @@ fn run_steps(steps: &mut Steps) -> Result<()> {
     })?;
     steps.run("build tests", || execute(cargo(TEST).arg("--no-run")))?;
     steps.run("tests without Kafka", || execute(&mut cargo(TEST)))?;
-    if workspace().join("bench/Cargo.toml").exists() {
-        steps.run("build the librdkafka peer", || {
-            execute(&mut cargo("build --manifest-path bench/Cargo.toml --bin rdkafka-peer"))
-        })?;
-    }
+    steps.run("build librdkafka", || execute(&mut cargo(BUILD_LIBRDKAFKA_PEER)))?;
+    steps.run("check the benchmarks", check_benchmarks)?;
     // This cluster ends with this process, even if that is killed.
-    let kafka =
-        steps.run("start Kafka", || block_on(Kafka::builder().brokers(3).start_out_of_turn()))?;
+    let cluster = Kafka::builder().brokers(3);
+    let kafka = steps.run("start Kafka", || block_on(cluster.start_out_of_turn()))?;
     steps.run("tests on Kafka", || {
         // `--tests` leaves out doc tests, where `ignore` marks code that is not meant to run.
         let mut test = cargo(&format!("{TEST} --tests -- --ignored"));
@@ -44,12 +47,33 @@ fn run_steps(steps: &mut Steps) -> Result<()> {
     })
 }
 
-fn in_each_workspace(arguments: &str) -> Result<()> {
-    [".", "bench", "fuzz"]
-        .map(|directory| workspace().join(directory))
-        .iter()
-        .filter(|directory| directory.join("Cargo.toml").exists())
-        .try_for_each(|directory| execute(cargo(arguments).current_dir(directory)))
+/// librdkafka takes minutes to compile, so its peer is linted in the profile that it was built in.
+fn check_benchmarks() -> Result<()> {
+    cargo_in("bench", &format!("clippy --release -p rdkafka-peer {DENY_WARNINGS}"))?;
+    cargo_in("bench", &format!("clippy --workspace --exclude rdkafka-peer {DENY_WARNINGS}"))?;
+    cargo_in("bench", "test -p bench -p bench-shared")?;
+    check_go_peers()
+}
+
+/// Only some benchmarks need Go, so it is not installed for this.
+fn check_go_peers() -> Result<()> {
+    let directory = workspace().join("bench/clients/go");
+    if !(directory.exists() && exists("go") && exists("gofmt")) {
+        eprintln!("skipping the Go peers: they or Go are absent");
+        return Ok(());
+    }
+    let unformatted = Command::new("gofmt").arg("-l").arg(&directory).output()?.stdout;
+    ensure!(unformatted.is_empty(), "run gofmt on {}", String::from_utf8_lossy(&unformatted));
+    execute(Command::new("go").args(["vet", "./..."]).current_dir(directory))
+}
+
+/// Runs cargo in one of the checkout's workspaces, if it has that one.
+fn cargo_in(directory: &str, arguments: &str) -> Result<()> {
+    let directory = workspace().join(directory);
+    if !directory.join("Cargo.toml").exists() {
+        return Ok(());
+    }
+    execute(cargo(arguments).current_dir(directory))
 }
 
 #[derive(Default)]

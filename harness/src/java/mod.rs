@@ -16,7 +16,14 @@ use crate::support::output_of;
 pub const DEFAULT_VERSION: &str = "4.4.0";
 
 const POM: &str = include_str!("../../java/pom.xml");
-const SOURCES: &[(&str, &str)] = &[("Node.java", include_str!("../../java/Node.java"))];
+const SOURCES: &[(&str, &str)] = &[
+    ("Administrator.java", include_str!("../../java/Administrator.java")),
+    ("Line.java", include_str!("../../java/Line.java")),
+    ("Lines.java", include_str!("../../java/Lines.java")),
+    ("Member.java", include_str!("../../java/Member.java")),
+    ("Node.java", include_str!("../../java/Node.java")),
+    ("Peer.java", include_str!("../../java/Peer.java")),
+];
 
 /// What a JVM is tuned for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +32,13 @@ pub(crate) enum Tuning {
     Frugal,
     /// Speed once warm.
     Throughput,
+}
+
+/// A `java` command that runs one of our classes, or one of Kafka's tools.
+pub(crate) fn client(class: &str) -> Result<Command> {
+    let mut java = command(DEFAULT_VERSION, Tuning::Frugal)?;
+    java.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", class]);
+    Ok(java)
 }
 
 /// A `java` command with Kafka and our classes on its class path. Blocks to fetch and compile them.

@@ -4,20 +4,19 @@ mod builder;
 mod detached;
 mod node;
 mod private;
-mod probe;
 mod properties;
 
 use std::collections::BTreeMap;
 use std::env;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 
 pub use self::builder::Builder;
 pub use self::detached::down;
 pub use self::private::PrivateKafka;
-use crate::BrokerId;
-use crate::java::{self, DEFAULT_VERSION, Tuning};
 use crate::support::{output_of, unblock};
+use crate::{Admin, BrokerId, Peer, PeerKind, java, probe};
 
 /// The environment variable that holds the shared cluster's bootstrap address.
 pub const BOOTSTRAP_VARIABLE: &str = "TIDEGATE_KAFKA";
@@ -26,17 +25,26 @@ pub const BOOTSTRAP_VARIABLE: &str = "TIDEGATE_KAFKA";
 #[derive(Clone, Debug)]
 pub struct Kafka {
     bootstrap: String,
-    brokers: BTreeMap<BrokerId, String>,
+    brokers: Arc<BTreeMap<BrokerId, String>>,
+    admin: Admin,
 }
 
 impl Kafka {
     /// Attaches to the cluster that `TIDEGATE_KAFKA` names, or else to the one that
     /// `cargo xtask kafka up` left. Other tests use it too: give topics [`unique`](crate::unique) names.
     pub fn shared() -> Result<Self> {
+        // The tests of a process share one, and so one JVM for administration.
+        static SHARED: OnceLock<Kafka> = OnceLock::new();
+
+        if let Some(kafka) = SHARED.get() {
+            return Ok(kafka.clone());
+        }
         let bootstrap = env::var(BOOTSTRAP_VARIABLE).ok().or_else(detached::bootstrap);
-        bootstrap.context("none is running").and_then(Self::attach).with_context(|| {
-            format!("this needs Kafka: run `cargo xtask kafka up`, or set {BOOTSTRAP_VARIABLE}")
-        })
+        let kafka =
+            bootstrap.context("none is running").and_then(Self::attach).with_context(|| {
+                format!("this needs Kafka: run `cargo xtask kafka up`, or set {BOOTSTRAP_VARIABLE}")
+            })?;
+        Ok(SHARED.get_or_init(|| kafka).clone())
     }
 
     /// Describes a cluster to start.
@@ -47,9 +55,9 @@ impl Kafka {
     fn attach(bootstrap: String) -> Result<Self> {
         let brokers = bootstrap
             .split(',')
-            .find_map(|address| probe::live_brokers(address).ok())
+            .find_map(|address| probe::live_brokers(address).ok().map(Arc::new))
             .with_context(|| format!("no broker answers at `{bootstrap}`"))?;
-        Ok(Self { bootstrap, brokers })
+        Ok(Self { bootstrap, admin: Admin::new(Arc::clone(&brokers)), brokers })
     }
 
     /// The brokers' addresses, separated by commas.
@@ -68,6 +76,16 @@ impl Kafka {
         address.with_context(|| format!("there is no broker {broker} among {:?}", self.brokers()))
     }
 
+    /// Administers this cluster.
+    pub fn admin(&self) -> &Admin {
+        &self.admin
+    }
+
+    /// Starts another client of this cluster.
+    pub async fn peer(&self, kind: PeerKind) -> Result<Peer> {
+        Peer::start(kind, &self.bootstrap).await
+    }
+
     /// Runs a class such as `org.apache.kafka.tools.TopicCommand` against this cluster, and returns
     /// what it printed. `--bootstrap-server` is supplied.
     pub async fn tool(&self, class: &str, arguments: &[&str]) -> Result<String> {
@@ -77,6 +95,7 @@ impl Kafka {
 
 /// Runs any class of Kafka's with exactly these arguments, and returns what it printed.
 pub async fn tool(class: &str, arguments: &[&str]) -> Result<String> {
-    let words: Vec<String> = [&[class], arguments].concat().into_iter().map(Into::into).collect();
-    unblock(move || output_of(java::command(DEFAULT_VERSION, Tuning::Frugal)?.args(words))).await
+    let class = class.to_owned();
+    let arguments: Vec<_> = arguments.iter().map(ToString::to_string).collect();
+    unblock(move || output_of(java::client(&class)?.args(arguments))).await
 }

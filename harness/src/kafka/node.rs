@@ -12,9 +12,9 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::builder::PLAINTEXT;
-use super::{Builder, probe, properties};
-use crate::support::wait_for;
-use crate::{BrokerId, java};
+use super::{Builder, properties};
+use crate::support::{tail, wait_for};
+use crate::{BrokerId, java, probe};
 
 pub(super) const HOST: &str = "127.0.0.1";
 pub(super) const CONTROLLER: BrokerId = 1000;
@@ -131,9 +131,7 @@ impl Node {
             return Ok(());
         }
         let log = fs::read_to_string(self.log())?;
-        let lines: Vec<_> = log.lines().filter(|line| !line.starts_with("\tat ")).collect();
-        let tail = lines[lines.len().saturating_sub(30)..].join("\n");
-        bail!("Kafka's node {} exited. Its log ends:\n{tail}", self.id)
+        bail!("Kafka's node {} exited. Its log ends:\n{}", self.id, tail(&log))
     }
 
     /// Whether this broker answers, and counts `broker` as alive.
