@@ -7,6 +7,8 @@ use std::time::Duration;
 use crate::state::{Shared, State};
 use crate::{Api, Cluster, net};
 
+const LONGEST_ON_THE_WIRE: Duration = Duration::from_millis(i32::MAX as u64);
+
 /// Describes a [`Cluster`]. By default: one broker, on a free loopback port, with no topics.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -28,6 +30,10 @@ pub(crate) struct Settings {
     pub auto_create: Option<i32>,
     pub topic_defaults: BTreeMap<String, String>,
     pub fetch_sessions: usize,
+    pub heartbeat_interval: Duration,
+    pub session_timeout: Duration,
+    pub transaction_version: i16,
+    pub first_producer_epoch: i16,
     pub request_log: usize,
     pub seed: u64,
 }
@@ -57,6 +63,10 @@ impl Builder {
             auto_create: Some(1),
             topic_defaults: BTreeMap::new(),
             fetch_sessions: 1000,
+            heartbeat_interval: Duration::from_millis(500),
+            session_timeout: Duration::from_secs(45),
+            transaction_version: 2,
+            first_producer_epoch: 0,
             request_log: 10_000,
             seed: 0,
         };
@@ -128,6 +138,9 @@ impl Builder {
     /// Offers the API versions of another release.
     pub fn pose_as(mut self, release: Release) -> Self {
         self.settings.release = release;
+        if release == Release::Kafka2_1 {
+            self.settings.transaction_version = 0;
+        }
         self
     }
 
@@ -140,6 +153,33 @@ impl Builder {
     /// How many fetch sessions each broker keeps. With 0 it grants none. Default: 1,000.
     pub fn fetch_sessions(mut self, slots: usize) -> Self {
         self.settings.fetch_sessions = slots;
+        self
+    }
+
+    /// How often consumer-protocol members are told to heartbeat. Default: 500 ms, a tenth of
+    /// Kafka's, so that hand-overs are quick on a real clock.
+    pub fn heartbeat_interval(mut self, interval: Duration) -> Self {
+        self.settings.heartbeat_interval = interval.min(LONGEST_ON_THE_WIRE);
+        self
+    }
+
+    /// How long a consumer-protocol member may stay silent. Default: 45 s. Classic members choose
+    /// their own.
+    pub fn session_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.session_timeout = timeout.min(LONGEST_ON_THE_WIRE);
+        self
+    }
+
+    /// The level of the `transaction.version` feature, from which clients choose a transaction
+    /// protocol: version 2 at level 2, the default, and version 1 below.
+    pub fn transaction_version(mut self, level: i16) -> Self {
+        self.settings.transaction_version = level;
+        self
+    }
+
+    /// The epoch that new producers start at, to test what happens when epochs run out. Default: 0.
+    pub fn first_producer_epoch(mut self, epoch: i16) -> Self {
+        self.settings.first_producer_epoch = epoch;
         self
     }
 

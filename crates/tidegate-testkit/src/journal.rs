@@ -37,6 +37,10 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
+    pub(crate) fn of_topics(topics: impl Iterator<Item = impl Into<Arc<str>>>) -> Self {
+        Self { topics: topics.map(Into::into).collect(), ..Self::default() }
+    }
+
     pub(crate) fn of(partitions: impl Iterator<Item = RequestedPartition>) -> Self {
         Self { partitions: partitions.collect(), ..Self::default() }
     }

@@ -28,6 +28,7 @@ mod api;
 mod builder;
 mod cluster;
 mod fault;
+mod group;
 mod journal;
 mod log;
 mod net;
@@ -35,7 +36,7 @@ mod state;
 
 pub use api::Api;
 pub use builder::{Builder, Release, Topic};
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Member};
 pub use fault::{Fault, Injected};
 pub use journal::{Request, RequestedPartition};
 pub use log::Record;

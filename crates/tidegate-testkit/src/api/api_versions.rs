@@ -1,9 +1,11 @@
 //! ApiVersions.
 //!
-//! Departures: only the APIs that are served here are listed.
+//! Departures: only the APIs that are served here are listed, and only two features.
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::api_versions_response::{
+    ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
+};
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
 use super::{Api, Call, Handler, Reply};
@@ -26,7 +28,8 @@ impl Handler for ApiVersionsRequest {
             return Reply::Now(response.with_error_code(error.code()));
         }
         let offers = Api::ALL.iter().filter_map(|api| offer(*api, &state.settings));
-        Reply::Now(response.with_api_keys(offers.collect()))
+        let response = response.with_api_keys(offers.collect());
+        Reply::Now(if call.version < 3 { response } else { with_features(response, state) })
     }
 }
 
@@ -46,6 +49,23 @@ impl Handler for UnknownVersion {
                 .with_api_keys(hint.into_iter().collect()),
         )
     }
+}
+
+fn with_features(mut response: ApiVersionsResponse, state: &State) -> ApiVersionsResponse {
+    let new_groups = offer(Api::ConsumerGroupHeartbeat, &state.settings).is_some();
+    let features = [
+        ("group.version", 1, new_groups.into()),
+        ("transaction.version", 2, state.settings.transaction_version),
+    ];
+    for (name, highest, level) in features.into_iter().filter(|(.., level)| *level > 0) {
+        let supported = SupportedFeatureKey::default().with_name(name.into());
+        response.supported_features.push(supported.with_min_version(1).with_max_version(highest));
+        let finalized = FinalizedFeatureKey::default().with_name(name.into());
+        response
+            .finalized_features
+            .push(finalized.with_min_version_level(level).with_max_version_level(level));
+    }
+    response.with_finalized_features_epoch(state.ids.features_epoch)
 }
 
 fn offer(api: Api, settings: &Settings) -> Option<ApiVersion> {

@@ -48,6 +48,18 @@ impl Call {
         self.attempt_where(|fault| fault.covers(topic, partition.into()), work)
     }
 
+    /// Fails with an injected error that names no topic and, by `is_whole`, belongs at the top of
+    /// a reply rather than in its partitions.
+    pub(super) fn check_whole(
+        &self,
+        is_whole: impl Fn(ResponseError) -> bool,
+    ) -> Result<(), ResponseError> {
+        match self.attempt_on("", None, || Ok(())) {
+            Err(error) if is_whole(error) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     fn attempt_where<T, E: From<ResponseError>>(
         &self,
         applies: impl Fn(&Fault) -> bool,

@@ -10,7 +10,7 @@ use kafka_protocol::messages::metadata_response::{
 };
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 
-use super::{Call, Handler, Reply, text};
+use super::{Call, Handler, Reply, endpoint, text};
 use crate::Release;
 use crate::journal::Summary;
 use crate::state::{Brokers, Partition, State, Topic, TopicRef, Topics};
@@ -21,8 +21,9 @@ impl Handler for MetadataRequest {
     type Response = MetadataResponse;
 
     fn summary(&self, topics: &Topics) -> Summary {
-        let named = self.topics.iter().flatten().map(|asked| topics.name_of(&reference(asked)));
-        Summary { topics: named.collect(), ..Summary::default() }
+        Summary::of_topics(
+            self.topics.iter().flatten().map(|asked| topics.name_of(&reference(asked))),
+        )
     }
 
     fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
@@ -41,7 +42,7 @@ impl Handler for MetadataRequest {
                 overview(&state.brokers).with_topics(topics)
             }
         };
-        if let Err(error @ ResponseError::RebootstrapRequired) = call.attempt(|| Ok(())) {
+        if let Err(error) = call.check_whole(|error| error == ResponseError::RebootstrapRequired) {
             return Reply::Now(MetadataResponse::default().with_error_code(error.code()));
         }
         response.topics.iter_mut().for_each(|topic| inject_errors(topic, call));
@@ -56,13 +57,9 @@ pub(crate) fn snapshot(state: &State) -> MetadataResponse {
 }
 
 fn overview(brokers: &Brokers) -> MetadataResponse {
-    let running = brokers.running().map(|broker| {
-        MetadataResponseBroker::default()
-            .with_node_id(broker.id.into())
-            .with_host(broker.host.clone())
-            .with_port(broker.port.into())
-            .with_rack(broker.rack.clone())
-    });
+    let running = brokers
+        .running()
+        .map(|broker| endpoint!(MetadataResponseBroker, broker).with_node_id(broker.id.into()));
     MetadataResponse::default()
         .with_brokers(running.collect())
         .with_cluster_id(Some(CLUSTER_ID.into()))

@@ -3,18 +3,21 @@
 mod call;
 mod handler;
 
+mod admin;
 mod api_versions;
 mod fetch;
 mod find_coordinator;
-mod init_producer_id;
+mod groups;
 mod list_offsets;
 mod metadata;
 mod offset_for_leader_epoch;
 mod produce;
+mod transactions;
 
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{self, ApiKey};
 use kafka_protocol::protocol::{Decodable, Message, StrBytes};
 
@@ -27,7 +30,7 @@ pub(crate) use self::metadata::snapshot;
 use crate::Release;
 use crate::builder::Settings;
 
-/// Each row: the API, its request and response, and its highest version in Kafka 2.1.
+/// Each row: the API, its request and response, and its highest version in Kafka 2.1, or -1.
 macro_rules! apis {
     ($($name:ident: $request:ident => $response:ident, $in_2_1:literal;)*) => {
         /// A kind of request that the cluster serves.
@@ -75,6 +78,29 @@ apis! {
     ApiVersions: ApiVersionsRequest => ApiVersionsResponse, 2;
     InitProducerId: InitProducerIdRequest => InitProducerIdResponse, 1;
     OffsetForLeaderEpoch: OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse, 2;
+    OffsetCommit: OffsetCommitRequest => OffsetCommitResponse, 6;
+    OffsetFetch: OffsetFetchRequest => OffsetFetchResponse, 5;
+    JoinGroup: JoinGroupRequest => JoinGroupResponse, 3;
+    Heartbeat: HeartbeatRequest => HeartbeatResponse, 2;
+    LeaveGroup: LeaveGroupRequest => LeaveGroupResponse, 2;
+    SyncGroup: SyncGroupRequest => SyncGroupResponse, 2;
+    ConsumerGroupHeartbeat: ConsumerGroupHeartbeatRequest => ConsumerGroupHeartbeatResponse, -1;
+    AddPartitionsToTxn: AddPartitionsToTxnRequest => AddPartitionsToTxnResponse, 1;
+    AddOffsetsToTxn: AddOffsetsToTxnRequest => AddOffsetsToTxnResponse, 1;
+    EndTxn: EndTxnRequest => EndTxnResponse, 1;
+    TxnOffsetCommit: TxnOffsetCommitRequest => TxnOffsetCommitResponse, 2;
+    DescribeCluster: DescribeClusterRequest => DescribeClusterResponse, -1;
+    CreateTopics: CreateTopicsRequest => CreateTopicsResponse, 3;
+    DeleteTopics: DeleteTopicsRequest => DeleteTopicsResponse, 3;
+    CreatePartitions: CreatePartitionsRequest => CreatePartitionsResponse, 1;
+    DescribeConfigs: DescribeConfigsRequest => DescribeConfigsResponse, 2;
+    IncrementalAlterConfigs: IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse, -1;
+    DeleteRecords: DeleteRecordsRequest => DeleteRecordsResponse, 1;
+    ListGroups: ListGroupsRequest => ListGroupsResponse, 2;
+    DescribeGroups: DescribeGroupsRequest => DescribeGroupsResponse, 2;
+    ConsumerGroupDescribe: ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse, -1;
+    DeleteGroups: DeleteGroupsRequest => DeleteGroupsResponse, 1;
+    OffsetDelete: OffsetDeleteRequest => OffsetDeleteResponse, -1;
 }
 
 impl Api {
@@ -93,3 +119,18 @@ impl Api {
 fn text<T: From<StrBytes>>(text: &str) -> T {
     StrBytes::from_string(text.into()).into()
 }
+
+fn code<T>(result: Result<T, ResponseError>) -> i16 {
+    result.err().map_or(0, |error| error.code())
+}
+
+/// A broker's address and rack, for which each API has a type of its own.
+macro_rules! endpoint {
+    ($type:ty, $broker:expr) => {
+        <$type>::default()
+            .with_host($broker.host.clone())
+            .with_port($broker.port.into())
+            .with_rack($broker.rack.clone())
+    };
+}
+use endpoint;

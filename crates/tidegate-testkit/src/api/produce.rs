@@ -15,11 +15,14 @@ use kafka_protocol::messages::produce_response::{
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 
-use super::{Call, Handler, Reply};
+use super::{Call, Handler, Reply, code, endpoint};
 use crate::journal::Summary;
 use crate::log::{Batch, Header, Log, unpack};
-use crate::state::{Brokers, State, TopicConfig, TopicRef, Topics};
+use crate::state::{Participant, State, TopicConfig, TopicRef, Topics};
 use crate::{Release, RequestedPartition};
+
+/// From this version a transactional write adds its own partition to the transaction.
+const TRANSACTIONS_2: i16 = 12;
 
 impl Handler for ProduceRequest {
     type Response = ProduceResponse;
@@ -64,21 +67,14 @@ impl Handler for ProduceRequest {
                 Reply::Nothing
             };
         }
-        let leaders = partitions.map(|p| p.current_leader.leader_id.0).filter(|id| *id >= 0);
-        let endpoints = endpoints(&state.brokers, leaders.collect());
+        let leaders: BTreeSet<i32> =
+            partitions.map(|p| p.current_leader.leader_id.0).filter(|id| *id >= 0).collect();
+        let endpoints = leaders
+            .into_iter()
+            .map(|id| endpoint!(NodeEndpoint, state.brokers[id]).with_node_id(id.into()))
+            .collect();
         Reply::Now(ProduceResponse::default().with_responses(topics).with_node_endpoints(endpoints))
     }
-}
-
-fn endpoints(brokers: &Brokers, ids: BTreeSet<i32>) -> Vec<NodeEndpoint> {
-    let endpoints = ids.into_iter().map(|id| {
-        NodeEndpoint::default()
-            .with_node_id(id.into())
-            .with_host(brokers[id].host.clone())
-            .with_port(brokers[id].port.into())
-            .with_rack(brokers[id].rack.clone())
-    });
-    endpoints.collect()
 }
 
 /// One partition's part of a request.
@@ -96,7 +92,7 @@ impl Write<'_> {
         let mut answer = PartitionProduceResponse::default().with_index(index).with_base_offset(-1);
         let result = self.call.attempt_on(self.name, index, || self.store(state, &mut answer));
         let Ok(partition) = state.topics.find(self.topic).and_then(|t| t.partition(index)) else {
-            return answer.with_error_code(result.err().map_or(0, |error| error.code()));
+            return answer.with_error_code(code(result));
         };
         answer.log_start_offset = partition.log.start();
         match result {
@@ -122,6 +118,9 @@ impl Write<'_> {
         let bytes = self.data.records.clone().unwrap_or_default();
         self.check_destination(state, bytes.len())?;
         let header = check_format(&bytes, self.call.version)?;
+        if header.is_transactional() {
+            self.join_transaction(state, &header)?;
+        }
         let topic = state.topics.find(self.topic)?;
         if topic.config.compacted {
             check_keys(&header, &bytes, answer)?;
@@ -130,9 +129,39 @@ impl Write<'_> {
         if let Some(original) = log.producers.original_of(&header) {
             return Ok((original.base_offset, original.max_timestamp));
         }
-        check_sequence(log, &header, state.settings.release)?;
+        self.check_sequence(log, &header, state.settings.release)?;
         // A copy, so that the log does not keep the whole request alive.
         topic.append(self.data.index, Batch { header, bytes: bytes.to_vec() }, state.clock)
+    }
+
+    fn join_transaction(&self, state: &mut State, header: &Header) -> Result<(), ResponseError> {
+        let id = self.request.transactional_id.as_ref();
+        let id = id.ok_or(ResponseError::TransactionalIdAuthorizationFailed)?;
+        let producer = (header.producer_id, header.producer_epoch);
+        let partition = Participant::Partition(self.name.into(), self.data.index);
+        match state.admit(id, producer, partition, self.call.version >= TRANSACTIONS_2) {
+            Err(ResponseError::TransactionAbortable) if self.call.version < 11 => {
+                Err(ResponseError::InvalidTxnState)
+            }
+            admitted => admitted,
+        }
+    }
+
+    fn check_sequence(
+        &self,
+        log: &Log,
+        header: &Header,
+        release: Release,
+    ) -> Result<(), ResponseError> {
+        let starts_midway = header.base_sequence > 0 && !log.producers.knows(header.producer_id);
+        if starts_midway && release == Release::Kafka2_1 {
+            Err(ResponseError::UnknownProducerId)
+        } else if starts_midway && header.is_transactional() && self.call.version >= TRANSACTIONS_2
+        {
+            Err(ResponseError::OutOfOrderSequenceNumber)
+        } else {
+            log.producers.check(header)
+        }
     }
 
     fn check_destination(&self, state: &mut State, size: usize) -> Result<(), ResponseError> {
@@ -187,12 +216,4 @@ fn check_keys(
             .with_batch_index_error_message(Some("a compacted topic needs a key".into()))
     }));
     if answer.record_errors.is_empty() { Ok(()) } else { Err(ResponseError::InvalidRecord) }
-}
-
-fn check_sequence(log: &Log, header: &Header, release: Release) -> Result<(), ResponseError> {
-    let starts_midway = header.base_sequence > 0 && !log.producers.knows(header.producer_id);
-    if starts_midway && release == Release::Kafka2_1 {
-        return Err(ResponseError::UnknownProducerId);
-    }
-    log.producers.check(header)
 }

@@ -1,20 +1,25 @@
 //! The handle that a test holds: addresses, faults and inspection here, controls beside it.
 
 mod brokers;
+mod groups;
 mod logs;
 mod topics;
+mod transactions;
 
 use std::fmt;
 use std::sync::Arc;
 
-use crate::state::{Shared, State};
+use tokio::task::JoinHandle;
+
+pub use self::groups::Member;
+use crate::state::{Shared, State, enforce_timeouts};
 use crate::{Api, Builder, Dial, Fault, Injected, Request, net};
 
 /// A running cluster. Clones share it, and it stops when the last one is dropped.
 ///
 /// # Panics
-/// A control that names a broker, topic or partition that does not exist panics, as a failed
-/// assertion does: that is a mistake in the test.
+/// A control that names a broker, topic, partition, group or member that does not exist panics,
+/// as a failed assertion does: that is a mistake in the test.
 #[derive(Clone)]
 pub struct Cluster {
     shared: Arc<Shared>,
@@ -22,11 +27,15 @@ pub struct Cluster {
 }
 
 /// The cluster's tasks keep `Shared` alive, so something else must end them.
-struct Owner(Arc<Shared>);
+struct Owner {
+    shared: Arc<Shared>,
+    timeouts: JoinHandle<()>,
+}
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let mut state = self.0.lock();
+        self.timeouts.abort();
+        let mut state = self.shared.lock();
         (1..=state.settings.brokers).for_each(|id| state.unplug(id));
     }
 }
@@ -38,7 +47,8 @@ impl Cluster {
     }
 
     pub(crate) fn own(shared: Arc<Shared>) -> Self {
-        Self { _owner: Arc::new(Owner(shared.clone())), shared }
+        let timeouts = shared.runtime.spawn(enforce_timeouts(shared.clone()));
+        Self { _owner: Arc::new(Owner { shared: shared.clone(), timeouts }), shared }
     }
 
     /// The addresses of the first three brokers, as `host:port` joined by commas.

@@ -2,7 +2,9 @@
 
 mod broker;
 mod config;
+mod timeouts;
 mod topic;
+mod transaction;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,9 +20,13 @@ use tokio::time::Instant;
 
 pub(crate) use self::broker::{Brokers, Coordinated, Link};
 pub(crate) use self::config::TopicConfig;
+pub(crate) use self::timeouts::enforce_timeouts;
 pub(crate) use self::topic::{Partition, Topic, TopicRef, Topics};
+pub(crate) use self::transaction::Participant;
+use self::transaction::Transactional;
 use crate::builder::Settings;
 use crate::fault::Faults;
+use crate::group::Group;
 use crate::journal::Journal;
 
 /// Where an in-memory cluster's wall clock starts, so that its runs repeat exactly.
@@ -57,6 +63,10 @@ pub(crate) struct State {
     pub settings: Settings,
     pub brokers: Brokers,
     pub topics: Topics,
+    pub groups: BTreeMap<String, Group>,
+    pub transactions: BTreeMap<String, Transactional>,
+    /// Tells the task that enforces timeouts to look again.
+    pub deadlines_changed: Arc<Notify>,
     pub connections: BTreeMap<u64, Connection>,
     pub faults: Faults,
     pub journal: Journal,
@@ -81,6 +91,9 @@ impl State {
         Self {
             brokers: Brokers::new(&settings),
             topics: Topics::default(),
+            groups: BTreeMap::new(),
+            transactions: BTreeMap::new(),
+            deadlines_changed: Arc::default(),
             connections: BTreeMap::new(),
             faults: Faults::new(settings.seed),
             journal: Journal::default(),
@@ -134,6 +147,8 @@ pub(crate) struct Ids {
     pub connection: u64,
     pub producer: i64,
     pub fetch_session: i32,
+    pub member: u64,
+    pub features_epoch: i64,
 }
 
 /// An error code, with the text that some replies can carry beside it.

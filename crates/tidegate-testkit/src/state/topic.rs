@@ -89,6 +89,7 @@ impl State {
         let topic = self.topics.by_name.remove(name);
         let mut topic = topic.ok_or(ResponseError::UnknownTopicOrPartition)?;
         topic.partitions.iter_mut().for_each(|partition| partition.log.wake());
+        self.groups.values_mut().for_each(|group| group.offsets.forget_topic(name));
         Ok(())
     }
 }
@@ -130,6 +131,10 @@ impl Topics {
         index: i32,
     ) -> Result<&mut Partition, ResponseError> {
         self.get(topic)?.partition(index)
+    }
+
+    pub(crate) fn name_of_id(&self, id: Uuid) -> &str {
+        self.names.get(&id).map_or("", |name| name)
     }
 
     pub(crate) fn name_of(&self, topic: &TopicRef) -> Arc<str> {

@@ -18,10 +18,16 @@ use tokio::time::{Instant, timeout_at};
 use self::read::{Found, Reader};
 pub(crate) use self::session::Sessions;
 use self::session::{Context, Key};
-use super::{Call, Handler, Reply};
+use super::{Call, Handler, Reply, endpoint};
 use crate::RequestedPartition;
 use crate::journal::Summary;
 use crate::state::{State, TopicRef, Topics, millis};
+
+const SESSION_ERRORS: [ResponseError; 3] = [
+    ResponseError::FetchSessionIdNotFound,
+    ResponseError::InvalidFetchSessionEpoch,
+    ResponseError::FetchSessionTopicIdError,
+];
 
 impl Handler for FetchRequest {
     type Response = FetchResponse;
@@ -46,18 +52,9 @@ impl Handler for FetchRequest {
     }
 
     fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        use ResponseError::{
-            FetchSessionIdNotFound, FetchSessionTopicIdError, InvalidFetchSessionEpoch,
-        };
-        // Any other injected error belongs to the partitions.
-        let context = match call.attempt(|| Ok(())) {
-            Err(
-                error @ (FetchSessionIdNotFound
-                | InvalidFetchSessionEpoch
-                | FetchSessionTopicIdError),
-            ) => Err(error),
-            _ => session::enter(state, call.broker, self),
-        };
+        let context = call
+            .check_whole(|error| SESSION_ERRORS.contains(&error))
+            .and_then(|()| session::enter(state, call.broker, self));
         let response = FetchResponse::default();
         match context {
             Err(error) => Reply::Now(response.with_error_code(error.code())),
@@ -92,20 +89,15 @@ async fn poll(reader: Reader, context: Context, deadline: Instant) -> FetchRespo
 }
 
 fn respond(state: &mut State, broker: i32, context: Context, found: Vec<Found>) -> FetchResponse {
-    let mut response = FetchResponse::default().with_session_id(context.id);
+    let response = FetchResponse::default().with_session_id(context.id);
     let news = state.brokers[broker].sessions.leave(context, found);
     let leaders: BTreeSet<i32> =
         news.iter().map(|(_, found)| found.data.current_leader.leader_id.0).collect();
-    for leader in leaders.into_iter().filter(|id| *id >= 0).map(|id| &state.brokers[id]) {
-        response.node_endpoints.push(
-            NodeEndpoint::default()
-                .with_node_id(leader.id.into())
-                .with_host(leader.host.clone())
-                .with_port(leader.port.into())
-                .with_rack(leader.rack.clone()),
-        );
-    }
-    response.with_responses(by_topic(news))
+    let endpoints = leaders
+        .into_iter()
+        .filter(|id| *id >= 0)
+        .map(|id| endpoint!(NodeEndpoint, state.brokers[id]).with_node_id(id.into()));
+    response.with_node_endpoints(endpoints.collect()).with_responses(by_topic(news))
 }
 
 /// Groups neighbours only, so that the order in which partitions were read is kept.

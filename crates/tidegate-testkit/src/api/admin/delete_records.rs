@@ -1,0 +1,54 @@
+//! DeleteRecords.
+//!
+//! Departures: it works on compacted topics too.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::delete_records_request::DeleteRecordsPartition;
+use kafka_protocol::messages::delete_records_response::{
+    DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
+};
+use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
+
+use crate::api::{Call, Handler, Reply, code};
+use crate::state::{State, Topics};
+
+const HIGH_WATERMARK: i64 = -1;
+
+impl Handler for DeleteRecordsRequest {
+    type Response = DeleteRecordsResponse;
+
+    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+        let topics = self.topics.iter().map(|topic| {
+            let partitions = topic.partitions.iter().map(|asked| {
+                let start =
+                    call.attempt(|| delete(&mut state.topics, call.broker, &topic.name, asked));
+                DeleteRecordsPartitionResult::default()
+                    .with_partition_index(asked.partition_index)
+                    .with_low_watermark(start.unwrap_or(-1))
+                    .with_error_code(code(start))
+            });
+            DeleteRecordsTopicResult::default()
+                .with_name(topic.name.clone())
+                .with_partitions(partitions.collect())
+        });
+        Reply::Now(DeleteRecordsResponse::default().with_topics(topics.collect()))
+    }
+}
+
+/// Returns the log's new start.
+fn delete(
+    topics: &mut Topics,
+    broker: i32,
+    topic: &str,
+    asked: &DeleteRecordsPartition,
+) -> Result<i64, ResponseError> {
+    let partition = topics.partition(topic, asked.partition_index)?;
+    partition.check_leader(broker, -1)?;
+    let log = &mut partition.log;
+    match asked.offset {
+        HIGH_WATERMARK => log.delete_before(log.end()),
+        offset if (0..=log.end()).contains(&offset) => log.delete_before(offset),
+        _ => return Err(ResponseError::OffsetOutOfRange),
+    }
+    Ok(log.start())
+}

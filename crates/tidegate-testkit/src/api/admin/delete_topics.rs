@@ -1,0 +1,42 @@
+//! DeleteTopics.
+//!
+//! Departures: a topic is gone from every broker at once.
+
+use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
+use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
+use uuid::Uuid;
+
+use crate::api::{Call, Handler, Reply, code, text};
+use crate::journal::Summary;
+use crate::state::{State, TopicRef, Topics};
+
+impl Handler for DeleteTopicsRequest {
+    type Response = DeleteTopicsResponse;
+
+    fn summary(&self, topics: &Topics) -> Summary {
+        Summary::of_topics(named(self).map(|topic| topics.name_of(&topic)))
+    }
+
+    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+        let results = named(self).map(|topic| {
+            let name = state.topics.name_of(&topic);
+            let deleted = call.attempt_on(&name, None, || {
+                state.topics.find(&topic)?;
+                state.delete_topic(&name)
+            });
+            DeletableTopicResult::default()
+                .with_name(Some(text(&name)))
+                .with_topic_id(topic.id)
+                .with_error_code(code(deleted))
+        });
+        Reply::Now(DeleteTopicsResponse::default().with_responses(results.collect()))
+    }
+}
+
+fn named(request: &DeleteTopicsRequest) -> impl Iterator<Item = TopicRef> {
+    let new = request
+        .topics
+        .iter()
+        .map(|t| TopicRef::new(&t.name.clone().unwrap_or_default(), t.topic_id));
+    request.topic_names.iter().map(|name| TopicRef::new(name, Uuid::nil())).chain(new)
+}

@@ -1,0 +1,67 @@
+//! IncrementalAlterConfigs.
+//!
+//! Departures: only topics can be altered. Unknown settings are stored, not refused, and any
+//! setting can be treated as a list.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::incremental_alter_configs_request::AlterConfigsResource;
+use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
+use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
+
+use super::{TOPIC_RESOURCE, verdict};
+use crate::api::{Call, Handler, Reply};
+use crate::state::{Refusal, State, TopicConfig};
+
+const SET: i8 = 0;
+const DELETE: i8 = 1;
+const APPEND: i8 = 2;
+const SUBTRACT: i8 = 3;
+
+impl Handler for IncrementalAlterConfigsRequest {
+    type Response = IncrementalAlterConfigsResponse;
+
+    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+        let results = self.resources.iter().map(|asked| {
+            let (code, message) =
+                verdict(&call.attempt(|| alter(state, asked, self.validate_only)));
+            AlterConfigsResourceResponse::default()
+                .with_resource_type(asked.resource_type)
+                .with_resource_name(asked.resource_name.clone())
+                .with_error_code(code)
+                .with_error_message(message)
+        });
+        Reply::Now(IncrementalAlterConfigsResponse::default().with_responses(results.collect()))
+    }
+}
+
+fn alter(state: &mut State, asked: &AlterConfigsResource, dry_run: bool) -> Result<(), Refusal> {
+    let invalid = |why| Refusal::new(ResponseError::InvalidRequest, why);
+    if asked.resource_type != TOPIC_RESOURCE {
+        return Err(invalid("the test cluster has settings for topics only"));
+    }
+    let topic = state.topics.get(&asked.resource_name)?;
+    let mut own = topic.config.own.clone();
+    for change in &asked.configs {
+        let key = change.name.to_string();
+        let current = topic.config.effective.get(&key).map_or("", String::as_str);
+        let without = |given: &str| -> Vec<&str> {
+            let kept =
+                |item: &&str| !item.is_empty() && given.split(',').all(|other| other != *item);
+            current.split(',').filter(kept).collect()
+        };
+        match (change.config_operation, change.value.as_deref()) {
+            (DELETE, _) => own.remove(&key),
+            (SET, Some(value)) => own.insert(key, value.into()),
+            (APPEND, Some(value)) => {
+                own.insert(key, [without(value), vec![value]].concat().join(","))
+            }
+            (SUBTRACT, Some(value)) => own.insert(key, without(value).join(",")),
+            _ => return Err(invalid("a change needs a known operation and a value")),
+        };
+    }
+    let config = TopicConfig::new(own, &state.settings.topic_defaults)?;
+    if !dry_run {
+        topic.config = config;
+    }
+    Ok(())
+}

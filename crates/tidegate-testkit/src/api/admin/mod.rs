@@ -1,0 +1,35 @@
+//! The APIs of administrative tools.
+
+mod consumer_group_describe;
+mod create_partitions;
+mod create_topics;
+mod delete_groups;
+mod delete_records;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_groups;
+mod incremental_alter_configs;
+mod list_groups;
+mod offset_delete;
+
+use kafka_protocol::protocol::StrBytes;
+
+use crate::state::{Refusal, TopicConfig};
+
+const TOPIC_RESOURCE: i8 = 2;
+/// Every client is on this machine, and Java prints its addresses so.
+const CLIENT_HOST: &str = "/127.0.0.1";
+
+/// The error code and message that report `result`.
+fn verdict<T>(result: &Result<T, Refusal>) -> (i16, Option<StrBytes>) {
+    match result {
+        Ok(_) => (0, None),
+        Err(refusal) => (refusal.error.code(), refusal.message.clone().map(Into::into)),
+    }
+}
+
+/// Kafka's number for where a setting comes from: the topic itself, or a default.
+fn source(config: &TopicConfig, key: &str) -> i8 {
+    if config.own.contains_key(key) { 1 } else { 5 }
+}

@@ -1,0 +1,56 @@
+//! OffsetDelete.
+//!
+//! Departures: offsets in an open transaction are not deleted.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::offset_delete_response::{
+    OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
+};
+use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
+
+use crate::api::{Call, Handler, Reply, code};
+use crate::state::State;
+
+impl Handler for OffsetDeleteRequest {
+    type Response = OffsetDeleteResponse;
+
+    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+        let deleted = call.attempt(|| {
+            state.group(call, &self.group_id, false)?;
+            let topics = self.topics.iter().map(|topic| {
+                let partitions = topic.partitions.iter().map(|asked| {
+                    let deleted =
+                        delete(state, call, &self.group_id, &topic.name, asked.partition_index);
+                    OffsetDeleteResponsePartition::default()
+                        .with_partition_index(asked.partition_index)
+                        .with_error_code(code(deleted))
+                });
+                OffsetDeleteResponseTopic::default()
+                    .with_name(topic.name.clone())
+                    .with_partitions(partitions.collect())
+            });
+            Ok::<_, ResponseError>(topics.collect())
+        });
+        let response = OffsetDeleteResponse::default();
+        Reply::Now(match deleted {
+            Ok(topics) => response.with_topics(topics),
+            Err(error) => response.with_error_code(error.code()),
+        })
+    }
+}
+
+fn delete(
+    state: &mut State,
+    call: &Call,
+    group: &str,
+    topic: &str,
+    index: i32,
+) -> Result<(), ResponseError> {
+    state.topics.partition(topic, index)?;
+    let group = state.group(call, group, false)?;
+    if group.subscribes_to(topic) {
+        return Err(ResponseError::GroupSubscribedToTopic);
+    }
+    group.offsets.committed.remove(&(topic.into(), index));
+    Ok(())
+}

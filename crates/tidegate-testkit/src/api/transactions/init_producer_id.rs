@@ -1,0 +1,35 @@
+//! InitProducerId.
+//!
+//! Departures: ids count up across the whole cluster, and transactional ids never expire. A fenced
+//! producer that tries to recover is refused without disturbing its successor's transaction.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
+
+use super::coordinate;
+use crate::api::{Call, Handler, Reply};
+use crate::state::{State, millis};
+
+/// Kafka's default `transaction.max.timeout.ms`.
+const MAX_TIMEOUT_MS: i32 = 900_000;
+
+impl Handler for InitProducerIdRequest {
+    type Response = InitProducerIdResponse;
+
+    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+        let granted = call.attempt(|| {
+            let Some(id) = &self.transactional_id else { return Ok(state.new_producer()) };
+            if !(1..=MAX_TIMEOUT_MS).contains(&self.transaction_timeout_ms) {
+                return Err(ResponseError::InvalidTransactionTimeout);
+            }
+            let held = Some((self.producer_id.0, self.producer_epoch)).filter(|(id, _)| *id >= 0);
+            let timeout = millis(self.transaction_timeout_ms);
+            coordinate(state, call, id, 4, |state| state.init_transactional(id, timeout, held))
+        });
+        let response = InitProducerIdResponse::default();
+        Reply::Now(match granted {
+            Ok((id, epoch)) => response.with_producer_id(id.into()).with_producer_epoch(epoch),
+            Err(error) => response.with_error_code(error.code()).with_producer_epoch(-1),
+        })
+    }
+}

@@ -1,0 +1,32 @@
+//! The APIs of idempotent and transactional producers.
+
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
+mod end_txn;
+mod init_producer_id;
+mod txn_offset_commit;
+
+use kafka_protocol::ResponseError;
+
+use super::Call;
+use crate::state::{Coordinated, State};
+
+/// Does `work` at the coordinator of `id`. Versions before `fenced_from` name fencing the old way.
+fn coordinate<T>(
+    state: &mut State,
+    call: &Call,
+    id: &str,
+    fenced_from: i16,
+    work: impl FnOnce(&mut State) -> Result<T, ResponseError>,
+) -> Result<T, ResponseError> {
+    if id.is_empty() {
+        return Err(ResponseError::InvalidRequest);
+    }
+    state.brokers.check_coordinator(&Coordinated::Transaction(id.into()), call.broker)?;
+    work(state).map_err(|error| match error {
+        ResponseError::ProducerFenced if call.version < fenced_from => {
+            ResponseError::InvalidProducerEpoch
+        }
+        error => error,
+    })
+}

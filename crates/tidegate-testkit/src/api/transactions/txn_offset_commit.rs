@@ -1,0 +1,79 @@
+//! TxnOffsetCommit.
+//!
+//! Departures: at the commit these offsets replace the group's, even ones committed in between.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::txn_offset_commit_request::TxnOffsetCommitRequestPartition;
+use kafka_protocol::messages::txn_offset_commit_response::{
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
+use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
+
+use crate::RequestedPartition;
+use crate::api::groups::checked_offset;
+use crate::api::{Call, Handler, Reply, code};
+use crate::group::Claim;
+use crate::journal::Summary;
+use crate::state::{Participant, State, Topics};
+
+impl Handler for TxnOffsetCommitRequest {
+    type Response = TxnOffsetCommitResponse;
+
+    fn summary(&self, _: &Topics) -> Summary {
+        Summary::of(self.topics.iter().flat_map(|topic| {
+            topic.partitions.iter().map(|p| {
+                RequestedPartition::new(topic.name.as_str(), p.partition_index)
+                    .at(p.committed_offset)
+            })
+        }))
+    }
+
+    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+        let topics = self.topics.iter().map(|topic| {
+            let partitions = topic.partitions.iter().map(|asked| {
+                let stage = || stage(self, state, call, &topic.name, asked);
+                TxnOffsetCommitResponsePartition::default()
+                    .with_partition_index(asked.partition_index)
+                    .with_error_code(code(call.attempt_on(
+                        &topic.name,
+                        asked.partition_index,
+                        stage,
+                    )))
+            });
+            TxnOffsetCommitResponseTopic::default()
+                .with_name(topic.name.clone())
+                .with_partitions(partitions.collect())
+        });
+        Reply::Now(TxnOffsetCommitResponse::default().with_topics(topics.collect()))
+    }
+}
+
+fn stage(
+    request: &TxnOffsetCommitRequest,
+    state: &mut State,
+    call: &Call,
+    topic: &str,
+    asked: &TxnOffsetCommitRequestPartition,
+) -> Result<(), ResponseError> {
+    state.topics.partition(topic, asked.partition_index)?;
+    state.group(call, &request.group_id, true)?;
+    let producer = (request.producer_id.0, request.producer_epoch);
+    let participant = Participant::Group(request.group_id.to_string());
+    match state.admit(&request.transactional_id, producer, participant, call.version >= 5) {
+        Err(ResponseError::TransactionAbortable) if call.version < 4 => {
+            Err(ResponseError::InvalidTxnState)
+        }
+        admitted => admitted,
+    }?;
+    let group = state.group(call, &request.group_id, true)?;
+    let claim = Claim::new(&request.member_id, &request.group_instance_id, request.generation_id);
+    group.check_transactional_commit(claim)?;
+    let offset = checked_offset(
+        asked.committed_offset,
+        asked.committed_leader_epoch,
+        &asked.committed_metadata,
+    )?;
+    let pending = group.offsets.pending.entry(producer.0).or_default();
+    pending.insert((topic.into(), asked.partition_index), offset);
+    Ok(())
+}

@@ -1,0 +1,149 @@
+//! Groups: committed offsets, and members under one protocol or the other.
+
+pub(crate) mod classic;
+pub(crate) mod consumer;
+mod offsets;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::StrBytes;
+use tokio::time::Instant;
+
+use self::classic::Classic;
+use self::consumer::Consumer;
+pub(crate) use self::offsets::{Committed, Offsets};
+use crate::state::Topics;
+
+#[derive(Debug, Default)]
+pub(crate) struct Group {
+    pub protocol: Protocol,
+    pub offsets: Offsets,
+}
+
+#[derive(Debug)]
+pub(crate) enum Protocol {
+    Classic(Classic),
+    Consumer(Consumer),
+}
+
+impl Default for Protocol {
+    fn default() -> Self {
+        Self::Classic(Classic::default())
+    }
+}
+
+/// Who a request says that it comes from.
+#[derive(Clone, Copy)]
+pub(crate) struct Claim<'a> {
+    pub member_id: &'a StrBytes,
+    pub instance_id: Option<&'a StrBytes>,
+    /// The generation or the member epoch; negative for someone outside the group.
+    pub epoch: i32,
+}
+
+impl<'a> Claim<'a> {
+    pub(crate) fn new(member_id: &'a StrBytes, instance: &'a Option<StrBytes>, epoch: i32) -> Self {
+        Self { member_id, instance_id: instance.as_ref(), epoch }
+    }
+
+    fn is_anonymous(self) -> bool {
+        self.epoch < 0 && self.member_id.is_empty() && self.instance_id.is_none()
+    }
+}
+
+impl Group {
+    /// The classic membership, to which a group without members converts.
+    pub(crate) fn join_classic(&mut self) -> Result<&mut Classic, ResponseError> {
+        if matches!(&self.protocol, Protocol::Consumer(group) if group.members.is_empty()) {
+            self.protocol = Protocol::default();
+        }
+        self.classic().or(Err(ResponseError::InconsistentGroupProtocol))
+    }
+
+    pub(crate) fn classic(&mut self) -> Result<&mut Classic, ResponseError> {
+        match &mut self.protocol {
+            Protocol::Classic(group) => Ok(group),
+            Protocol::Consumer(_) => Err(ResponseError::UnknownMemberId),
+        }
+    }
+
+    /// The server-side membership. A group without members converts to it when one is `joining`.
+    pub(crate) fn consumer(&mut self, joining: bool) -> Result<&mut Consumer, ResponseError> {
+        if joining && matches!(&self.protocol, Protocol::Classic(group) if group.members.is_empty())
+        {
+            self.protocol = Protocol::Consumer(Consumer::default());
+        }
+        match &mut self.protocol {
+            Protocol::Consumer(group) => Ok(group),
+            Protocol::Classic(_) => Err(ResponseError::GroupIdNotFound),
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.state() == "Empty"
+    }
+
+    /// Kafka's name for the group's state.
+    pub(crate) fn state(&self) -> &'static str {
+        match &self.protocol {
+            Protocol::Classic(group) => group.state(),
+            Protocol::Consumer(group) => group.state(),
+        }
+    }
+
+    pub(crate) fn subscribes_to(&self, topic: &str) -> bool {
+        match &self.protocol {
+            Protocol::Classic(group) => group.members.iter().any(|m| m.subscribes_to(topic)),
+            Protocol::Consumer(group) => group.members.values().any(|m| m.subscribes_to(topic)),
+        }
+    }
+
+    pub(crate) fn check_commit(
+        &mut self,
+        claim: Claim<'_>,
+        version: i16,
+    ) -> Result<(), ResponseError> {
+        match &mut self.protocol {
+            Protocol::Classic(group) if claim.epoch < 0 && group.members.is_empty() => Ok(()),
+            Protocol::Classic(group) => group.check_commit(claim),
+            Protocol::Consumer(group) if claim.epoch < 0 && group.members.is_empty() => Ok(()),
+            Protocol::Consumer(group) => match group.check_epoch(claim) {
+                Ok(()) | Err(ResponseError::StaleMemberEpoch) if version < 9 => {
+                    Err(ResponseError::UnsupportedVersion)
+                }
+                checked => checked,
+            },
+        }
+    }
+
+    /// A transaction that gives no identity is not checked at all.
+    pub(crate) fn check_transactional_commit(
+        &mut self,
+        claim: Claim<'_>,
+    ) -> Result<(), ResponseError> {
+        if claim.is_anonymous() || (claim.epoch < 0 && self.is_empty()) {
+            return Ok(());
+        }
+        match &mut self.protocol {
+            Protocol::Classic(group) => group.current_member(claim).map(drop),
+            Protocol::Consumer(group) => match group.check_epoch(claim) {
+                Err(ResponseError::StaleMemberEpoch) => Err(ResponseError::IllegalGeneration),
+                checked => checked,
+            },
+        }
+    }
+
+    pub(crate) fn check_fetch(&self, claim: Claim<'_>) -> Result<(), ResponseError> {
+        match &self.protocol {
+            Protocol::Consumer(group) if !claim.is_anonymous() => group.check_epoch(claim),
+            _ => Ok(()),
+        }
+    }
+
+    /// Applies the timeouts that have passed, and returns when the next one will.
+    pub(crate) fn expire(&mut self, topics: &Topics) -> Option<Instant> {
+        match &mut self.protocol {
+            Protocol::Classic(group) => group.expire(),
+            Protocol::Consumer(group) => group.expire(topics),
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! A group's committed offsets, and those that wait for a transaction's verdict.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::protocol::StrBytes;
+
+type ByPartition = BTreeMap<(String, i32), Committed>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Committed {
+    pub offset: i64,
+    pub leader_epoch: i32,
+    pub metadata: StrBytes,
+}
+
+impl Committed {
+    pub(crate) fn at(offset: i64) -> Self {
+        Self { offset, leader_epoch: -1, metadata: StrBytes::new() }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Offsets {
+    pub committed: ByPartition,
+    /// By producer id.
+    pub pending: BTreeMap<i64, ByPartition>,
+}
+
+impl Offsets {
+    pub(crate) fn is_unstable(&self, partition: &(String, i32)) -> bool {
+        self.pending.values().any(|pending| pending.contains_key(partition))
+    }
+
+    pub(crate) fn settle(&mut self, producer_id: i64, commit: bool) {
+        let pending = self.pending.remove(&producer_id).filter(|_| commit);
+        self.committed.extend(pending.into_iter().flatten());
+    }
+
+    pub(crate) fn forget_topic(&mut self, topic: &str) {
+        for offsets in self.pending.values_mut().chain([&mut self.committed]) {
+            offsets.retain(|(name, _), _| name != topic);
+        }
+    }
+}
