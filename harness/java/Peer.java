@@ -30,13 +30,11 @@ final class Peer {
 
   private Member member;
 
-  private Peer() {}
-
   public static void main(String[] args) throws IOException {
     Lines.serve(new Peer()::handle);
   }
 
-  private Object handle(String op, JsonNode request) throws Exception {
+  Object handle(String op, JsonNode request) throws Exception {
     return switch (op) {
       case "produce" -> request.hasNonNull("transaction") ? transact(request) : produce(request);
       case "consume" -> consume(request);

@@ -2,7 +2,7 @@
 
 pub(crate) mod cache;
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::process::Command;
@@ -10,7 +10,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::support::output_of;
+use crate::support::{output_of, tail};
 
 /// The version of Kafka that runs unless another is asked for, and of the Java client.
 pub const DEFAULT_VERSION: &str = "4.4.0";
@@ -23,6 +23,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("Member.java", include_str!("../../java/Member.java")),
     ("Node.java", include_str!("../../java/Node.java")),
     ("Peer.java", include_str!("../../java/Peer.java")),
+    ("Rehearsal.java", include_str!("../../java/Rehearsal.java")),
 ];
 
 /// What a JVM is tuned for.
@@ -43,19 +44,48 @@ pub(crate) fn client(class: &str) -> Result<Command> {
 
 /// A `java` command with Kafka and our classes on its class path. Blocks to fetch and compile them.
 pub(crate) fn command(version: &str, tuning: Tuning) -> Result<Command> {
+    let class_path = env::join_paths([classes()?, jars(version)?.join("*")])?;
+    let mut java = jvm(&class_path, tuning);
+    let archive = class_archive(&class_path)?;
+    if archive.exists() {
+        java.arg(format!("-XX:SharedArchiveFile={}", archive.display()));
+    }
+    Ok(java)
+}
+
+fn jvm(class_path: &OsStr, tuning: Tuning) -> Command {
     let mut java = Command::new("java");
-    java.arg("-cp").arg(class_path(version)?);
+    java.arg("-cp").arg(class_path);
     java.args(["-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:+ExitOnOutOfMemoryError"]);
-    java.arg("-Djava.net.preferIPv4Stack=true");
+    // The JVM's own warnings would otherwise land among a peer's replies.
+    java.args(["-Xlog:disable", "-Xlog:all=warning:stderr", "-Djava.net.preferIPv4Stack=true"]);
     java.args(match tuning {
         Tuning::Frugal => ["-Xms128m", "-Xmx512m", "-XX:TieredStopAtLevel=1"],
         Tuning::Throughput => ["-Xms1g", "-Xmx1g", "-XX:+TieredCompilation"],
     });
-    Ok(java)
+    java
 }
 
-fn class_path(version: &str) -> Result<OsString> {
-    Ok(env::join_paths([classes()?, jars(version)?.join("*")])?)
+/// An archive of loaded classes, which halves the CPU that a broker needs to start. The file is
+/// absent where the JVM cannot make one.
+fn class_archive(class_path: &OsStr) -> Result<PathBuf> {
+    const FILE: &str = "classes.jsa";
+
+    let jdk = output_of(Command::new("java").arg("--full-version"))?;
+    let name = format!("archive-{}", fingerprint((class_path, jdk)));
+    let directory = cache::directory(&name, |directory| {
+        let scratch = tempfile::tempdir()?;
+        let mut java = jvm(class_path, Tuning::Frugal);
+        java.arg(format!("-XX:ArchiveClassesAtExit={}", directory.join(FILE).display()));
+        if let Err(error) = output_of(java.arg("Rehearsal").current_dir(&scratch)) {
+            eprintln!(
+                "Kafka may start slowly, as its rehearsal failed:\n{}",
+                tail(&error.to_string())
+            );
+        }
+        Ok(())
+    })?;
+    Ok(directory.join(FILE))
 }
 
 /// The directory that holds a Kafka version's jars. Blocks to fetch them with Maven on first use.
@@ -75,19 +105,28 @@ pub fn jars(version: &str) -> Result<PathBuf> {
     })
 }
 
+/// A jar of our classes, since only classes in jars can be archived.
 fn classes() -> Result<PathBuf> {
+    const FILE: &str = "harness.jar";
+
     let jars = jars(DEFAULT_VERSION)?;
-    cache::directory(&format!("classes-{}", fingerprint((SOURCES, &jars))), |directory| {
-        let mut javac = Command::new("javac");
-        // Some of Kafka's dependencies name absent jars in their manifests, hence `-path`.
-        javac.current_dir(directory).args(["-Xlint:all,-path", "-Werror", "-proc:none"]);
-        javac.args(["-J-XX:TieredStopAtLevel=1", "--release", "17", "-cp"]).arg(jars.join("*"));
-        for (name, source) in SOURCES {
-            fs::write(directory.join(name), source)?;
-            javac.arg(name);
-        }
-        output_of(&mut javac).context("cannot compile harness/java, which needs JDK 17").map(drop)
-    })
+    let directory =
+        cache::directory(&format!("classes-{}", fingerprint((SOURCES, &jars))), |directory| {
+            let mut javac = Command::new("javac");
+            // Some of Kafka's dependencies name absent jars in their manifests, hence `-path`.
+            javac.current_dir(directory).args(["-Xlint:all,-path", "-Werror", "-proc:none"]);
+            javac
+                .args(["-J-XX:TieredStopAtLevel=1", "--release", "17", "-d", "classes", "-cp"])
+                .arg(jars.join("*"));
+            for (name, source) in SOURCES {
+                fs::write(directory.join(name), source)?;
+                javac.arg(name);
+            }
+            output_of(&mut javac).context("cannot compile harness/java, which needs JDK 17")?;
+            let mut jar = Command::new("jar");
+            output_of(jar.current_dir(directory).args(["cf", FILE, "-C", "classes", "."])).map(drop)
+        })?;
+    Ok(directory.join(FILE))
 }
 
 /// Keeps checkouts with different sources from sharing a cache entry.

@@ -40,11 +40,13 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for S {}
 
+type Dialer = dyn Fn(String, u16) -> Dialing<Box<dyn Stream>> + Send + Sync;
+
 /// Tasks hold `Shared`, so something else has to notice that the users are gone.
 struct Owner(Arc<Shared>);
 
 struct Shared {
-    upstream: Box<dyn Fn(String, u16) -> Dialing<Box<dyn Stream>> + Send + Sync>,
+    upstream: Box<Dialer>,
     round_trip: Mutex<Duration>,
     faults: Mutex<Vec<Injected>>,
     ledger: Arc<Mutex<Ledger>>,

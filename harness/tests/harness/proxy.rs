@@ -1,10 +1,11 @@
-//! The proxy in front of a broker that echoes each frame, on the paused clock.
+//! The proxy in front of a broker that echoes each frame.
 
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use harness::{Api, Fault, Proxy, Requests, Result};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, DuplexStream};
+use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
@@ -43,7 +44,7 @@ async fn receive(from: &mut DuplexStream) -> io::Result<u8> {
     Ok(read_frame(from).await?[11])
 }
 
-async fn read_frame(from: &mut DuplexStream) -> io::Result<Vec<u8>> {
+async fn read_frame(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
     let length = from.read_u32().await?;
     let mut body = vec![0; length as usize];
     from.read_exact(&mut body).await?;
@@ -152,5 +153,19 @@ async fn one_broker_is_cut_off_and_the_other_goes_on() -> Result<()> {
     assert_eq!(dial(&proxy, "a").await.unwrap_err().kind(), ErrorKind::ConnectionRefused);
     send(&mut b, Api::FETCH, 7).await?;
     assert_eq!(receive(&mut b).await?, 7);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_front_rewrites_the_new_leader_at_the_end_of_a_reply_but_not_the_records() -> Result<()> {
+    let (proxy, _) = echoing();
+    let mut client = TcpStream::connect(proxy.front("a:1")?).await?;
+    let stand_in: u32 = proxy.front("127.0.0.1:2")?.rsplit(':').next().unwrap().parse()?;
+    let address = |port: u32| [&b"\x0a127.0.0.1"[..], &port.to_be_bytes()].concat();
+    let frame =
+        |leader| request(Api::FETCH, 16, 0, &[address(2), vec![0; 1000], address(leader)].concat());
+
+    client.write_all(&frame(2)).await?;
+    assert_eq!(read_frame(&mut client).await?, frame(stand_in));
     Ok(())
 }
