@@ -29,11 +29,7 @@ impl Context {
         config.check()?;
         let executor = Arc::new(Executor::new(&config.threads)?);
         let stats = Arc::new(Registry::new());
-        let connector = Connector {
-            config: Arc::new(config),
-            executor: Arc::clone(&executor),
-            stats: Arc::clone(&stats),
-        };
+        let connector = Connector::new(config, Arc::clone(&executor), Arc::clone(&stats));
         let cluster = Cluster::connect(connector).await?;
         Ok(Self(Arc::new(Parts { cluster, executor, stats, shutdown: Shutdown::default() })))
     }
@@ -69,6 +65,12 @@ impl Context {
     /// Makes `close` wait for a driver. Fails once the client is closing.
     pub(crate) fn enlist(&self, role: Role) -> Result<Enlistment> {
         self.0.shutdown.enlist(role)
+    }
+
+    /// Whether input has stopped. It is cheap enough to ask for every record.
+    #[inline]
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.0.shutdown.is_stopped()
     }
 
     pub(super) fn shutdown(&self) -> &Shutdown {

@@ -1,5 +1,6 @@
 //! The order of shutting down. Inputs end first, because their Acks may be waiting for outputs.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{OnceCell, watch};
@@ -25,6 +26,7 @@ pub(crate) enum Role {
 #[derive(Debug, Default)]
 pub(super) struct Shutdown {
     state: watch::Sender<State>,
+    stopped: AtomicBool,
     outcome: OnceCell<Result<()>>,
 }
 
@@ -53,6 +55,11 @@ impl Shutdown {
         self.wind_down(Role::Input, after(Instant::now(), grace));
     }
 
+    #[inline]
+    pub(super) fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Acquire)
+    }
+
     pub(super) async fn close(&self, timeout: Duration) -> Result<()> {
         self.outcome.get_or_init(|| self.close_once(timeout)).await.clone()
     }
@@ -77,6 +84,7 @@ impl Shutdown {
 
     fn wind_down(&self, role: Role, deadline: Instant) {
         self.state.send_modify(|state| _ = state.deadlines[role as usize].get_or_insert(deadline));
+        self.stopped.store(true, Ordering::Release);
     }
 }
 

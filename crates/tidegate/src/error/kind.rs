@@ -6,6 +6,8 @@ pub enum ErrorKind {
     Config,
     /// An argument or a record is invalid.
     InvalidInput,
+    /// A broker's host name could not be resolved.
+    Dns,
     /// A broker could not be reached, or the connection to it broke.
     Network,
     /// A deadline passed. The last cause says what stood in the way.

@@ -98,7 +98,7 @@ impl Error {
             offset: None,
             admitted: None,
             cause: None,
-            retriable: matches!(kind, ErrorKind::Network | ErrorKind::Timeout),
+            retriable: matches!(kind, ErrorKind::Dns | ErrorKind::Network | ErrorKind::Timeout),
             unsent: false,
         }))
     }
