@@ -1,1 +1,122 @@
-//! Places in a partition.
+//! Places in a partition's log: where reading is, starts and ends.
+
+use std::fmt;
+
+/// The place of the **next** record to read in a partition.
+///
+/// Besides the offset it remembers the leader epoch of the record before it. Resuming with that
+/// epoch lets the client notice that the log was truncated and rewritten in the meantime.
+///
+/// With the `serde` feature a position is a struct of `offset` and an optional `leader_epoch`, as
+/// in `{"offset":42,"leader_epoch":3}`. That form will not change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Position {
+    offset: i64,
+    leader_epoch: Option<i32>,
+}
+
+impl Position {
+    /// The position at which the record with this offset is read next.
+    pub const fn new(offset: i64) -> Self {
+        Self { offset, leader_epoch: None }
+    }
+
+    /// Sets the leader epoch of the record before this position. A negative one means unknown.
+    #[must_use]
+    pub const fn with_leader_epoch(self, epoch: i32) -> Self {
+        Self { leader_epoch: if epoch < 0 { None } else { Some(epoch) }, ..self }
+    }
+
+    /// The offset of the next record to read.
+    pub const fn offset(self) -> i64 {
+        self.offset
+    }
+
+    /// The leader epoch of the record before this position, if known.
+    pub fn leader_epoch(self) -> Option<i32> {
+        self.leader_epoch.filter(|epoch| *epoch >= 0)
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.offset.fmt(f)
+    }
+}
+
+/// Where reading a partition begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// The oldest record that the log still holds.
+    Earliest,
+    /// The end of the log. When reading committed records, an open transaction marks the end.
+    Latest,
+    /// This many offsets before the end, or the oldest record if the log is shorter. Transaction
+    /// markers and compacted records take up offsets too, so fewer records may follow.
+    BeforeEnd(u64),
+    /// The first record stamped at or after this time, in milliseconds since the Unix epoch, or
+    /// the end of the log if there is none.
+    Time(i64),
+    /// A position saved earlier, or made from an offset.
+    At(Position),
+}
+
+impl From<Position> for Start {
+    fn from(position: Position) -> Self {
+        Self::At(position)
+    }
+}
+
+/// Where reading a partition ends. The record at the end is not read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum End {
+    /// The end of the log when reading starts. Later records are left out.
+    Latest,
+    /// The first record stamped at or after this time, in milliseconds since the Unix epoch, or
+    /// the end of the log if there is none when reading starts.
+    Time(i64),
+    /// A position, which is waited for if the log has not reached it yet.
+    At(Position),
+}
+
+impl From<Position> for End {
+    fn from(position: Position) -> Self {
+        Self::At(position)
+    }
+}
+
+/// What happens when the log no longer holds the position being read.
+///
+/// A policy other than [`Reset::Fail`] skips records or has lost some, so every use of it is
+/// reported as an event. Under either of them a truncated log is read from the point where it
+/// diverged, and a topic that was deleted and created again from its beginning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reset {
+    /// Receiving fails until the application seeks.
+    #[default]
+    Fail,
+    /// An offset that is out of range moves to the oldest record.
+    Earliest,
+    /// An offset that is out of range moves to the end of the log.
+    Latest,
+}
+
+/// Which records of transactional producers are read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Isolation {
+    /// Only those of committed transactions. Reading waits at the oldest open one.
+    #[default]
+    ReadCommitted,
+    /// All of them, even if their transaction is open or was aborted.
+    ReadUncommitted,
+}
+
+/// The offsets from `position` to `end`. An end that was heard of earlier may lie before it.
+pub(crate) fn lag(position: i64, end: i64) -> u64 {
+    u64::try_from(end.saturating_sub(position)).unwrap_or(0)
+}

@@ -1,1 +1,27 @@
-//! Fetching.
+//! The engine under readers and consumers: prefetching within one byte budget.
+//!
+//! A record's way: the [`driver`] sends what the [`machine`] decides; a reply waits in its socket
+//! until the budget has room; [`split`] copies its batches, still compressed, to their partitions;
+//! a [`Source`] borrows one at a time, and [`decode`]s it on the task that reads.
+
+mod by_time;
+mod decode;
+mod driver;
+mod each;
+mod exchange;
+mod fetcher;
+mod lanes;
+mod machine;
+mod merge;
+mod pace;
+mod pool;
+mod settings;
+mod source;
+mod split;
+
+pub(crate) use by_time::TimeMerge;
+pub(crate) use each::for_each;
+pub(crate) use fetcher::{Control, Fetcher, Progress};
+pub(crate) use merge::Merge;
+pub(crate) use settings::{Settings, setters};
+pub(crate) use source::Source;

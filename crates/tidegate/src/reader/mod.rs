@@ -1,1 +1,162 @@
-//! Reading without a group.
+//! Reading without a group: see [`Client::reader`](crate::Client::reader).
+//!
+//! A [`Reader`] offers its partitions in three shapes: a [`Partition`] each, to move to any task;
+//! [`Merged`], taking them in turn; or [`ByTime`], in the order of their timestamps.
+//!
+//! ```no_run
+//! use tidegate::{Client, End, Start};
+//!
+//! # async fn run() -> tidegate::Result<()> {
+//! let client = Client::connect("localhost:9092").await?;
+//! let reader = client.reader("orders", Start::Earliest).until(End::Latest).build().await?;
+//! let mut orders = reader.merged();
+//! while let Some(message) = orders.recv().await? {
+//!     println!("{:?} at offset {}", message.value(), message.offset());
+//! }
+//! # client.close().await }
+//! ```
+
+mod builder;
+mod by_time;
+mod discovery;
+mod merged;
+mod partition;
+mod selection;
+
+use std::error::Error as StdError;
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
+
+use tokio::sync::mpsc;
+
+pub use builder::ReaderBuilder;
+pub use by_time::ByTime;
+pub use merged::Merged;
+pub use partition::{Assigned, Partition};
+pub use selection::Selection;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::fetch::{self, Fetcher, Source};
+use crate::topic::TopicPartition;
+
+/// Receives between two looks for new partitions, in a merge that never has to wait.
+const RECEIVES_PER_LOOK: u8 = u8::MAX;
+
+/// The partitions that a [`ReaderBuilder`] selected. They share one memory budget.
+///
+/// A partition that has been taken from it goes on working when the reader is dropped.
+#[derive(Debug)]
+pub struct Reader {
+    fetcher: Fetcher,
+    /// Partitions not yet taken. It closes when no more can come.
+    offers: mpsc::UnboundedReceiver<Source>,
+    until_next_look: u8,
+}
+
+impl Reader {
+    /// Waits for a partition that has not been offered yet: first those that were there at the
+    /// start, in order, and then any that are added to the selected topics.
+    ///
+    /// Returns `None` once the client has stopped. A reader with an [end](ReaderBuilder::until)
+    /// looks for no new partitions, and returns `None` after the last.
+    ///
+    /// # Errors
+    ///
+    /// None at present: a partition's troubles surface when it is read.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses no partition.
+    pub async fn next(&mut self) -> Result<Option<Assigned>> {
+        Ok(poll_fn(|cx| self.poll_offer(cx)).await.map(Assigned::new))
+    }
+
+    /// Reads the partitions not yet taken as one stream, giving each its turn.
+    pub fn merged(self) -> Merged {
+        Merged::new(self)
+    }
+
+    /// Reads the partitions not yet taken as one stream, in the order of their timestamps.
+    pub fn merged_by_time(self) -> ByTime {
+        ByTime::new(self)
+    }
+
+    /// Runs `handler` for each partition as a task on the current runtime, until [`next`](Self::next)
+    /// would return `None` and every task has ended.
+    ///
+    /// # Errors
+    ///
+    /// The first handler to fail ends the others. Its error is returned as it is if it is one of
+    /// Tidegate's, and otherwise as the last cause of an [`ErrorKind::Handler`].
+    ///
+    /// # Panics
+    ///
+    /// If a handler does.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling aborts every task.
+    pub async fn for_each_partition<F, Fut>(mut self, handler: F) -> Result<()>
+    where
+        F: FnMut(Partition) -> Fut,
+        Fut: Future<Output = Result<(), Box<dyn StdError + Send + Sync>>> + Send + 'static,
+    {
+        let resume = |source: Source| (source.partition().clone(), Assigned::new(source).resume());
+        fetch::for_each(|cx| self.poll_offer(cx).map(|offer| Ok(offer.map(resume))), handler).await
+    }
+
+    fn poll_offer(&mut self, cx: &mut Context<'_>) -> Poll<Option<Source>> {
+        loop {
+            let offer = ready!(self.offers.poll_recv(cx));
+            if !offer.as_ref().is_some_and(Source::has_ended) {
+                return Poll::Ready(offer);
+            }
+        }
+    }
+
+    /// Opens and gives the partitions that are on offer now.
+    fn open_offers(&mut self) -> impl Iterator<Item = Source> {
+        std::iter::from_fn(|| self.offers.try_recv().ok()).map(opened)
+    }
+
+    /// Polls a merge of this reader's partitions, and feeds it those that are added.
+    #[inline]
+    fn poll_merge<M, T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        merge: &mut M,
+        insert: impl Fn(&mut M, Source),
+        mut poll: impl FnMut(&mut M, &mut Context<'_>) -> Poll<Result<Option<T>>>,
+    ) -> Poll<Result<Option<T>>> {
+        loop {
+            if self.until_next_look == 0 {
+                self.until_next_look = RECEIVES_PER_LOOK;
+                self.open_offers().for_each(|source| insert(merge, source));
+            }
+            self.until_next_look -= 1;
+            let idle = match poll(merge, cx) {
+                idle @ (Poll::Pending | Poll::Ready(Ok(None))) => idle,
+                received => return received,
+            };
+            match ready!(self.poll_offer(cx)) {
+                Some(source) => insert(merge, opened(source)),
+                None => return idle,
+            }
+        }
+    }
+}
+
+fn opened(mut source: Source) -> Source {
+    source.open();
+    source
+}
+
+fn not_being_read(partition: &TopicPartition) -> Error {
+    let message = format!("cannot seek in {partition}: it is not in this merge, or has ended");
+    Error::new(ErrorKind::InvalidInput, message).at_partition(partition.clone())
+}
+
+/// The sum of the lags, if all are known.
+fn total_lag<'a>(mut sources: impl Iterator<Item = &'a Source>) -> Option<u64> {
+    sources.try_fold(0, |sum: u64, source| Some(sum.saturating_add(source.lag()?)))
+}

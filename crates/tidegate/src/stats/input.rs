@@ -1,12 +1,228 @@
-use std::fmt;
+//! Statistics of readers and consumers.
 
-/// Statistics.
+use std::cmp::Reverse;
+use std::fmt;
+use std::time::Duration;
+
+use crate::topic::TopicPartition;
+
+/// The partitions that `Display` lists. Those that are stalled or lag the most come first.
+const TABLE_ROWS: usize = 20;
+
+/// One reader or consumer.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
-pub struct InputStats {}
+pub struct InputStats {
+    pub(crate) group: Option<String>,
+    pub(crate) budget: usize,
+    pub(crate) budget_used: usize,
+    pub(crate) evictions: u64,
+    pub(crate) partitions: Vec<InputPartitionStats>,
+}
+
+impl InputStats {
+    /// A consumer's group. A reader has none.
+    pub fn group(&self) -> Option<&str> {
+        self.group.as_deref()
+    }
+
+    /// The most memory that fetched data may take, in bytes.
+    pub fn budget(&self) -> usize {
+        self.budget
+    }
+
+    /// The bytes that prefetched batches and arriving replies take now.
+    pub fn budget_used(&self) -> usize {
+        self.budget_used
+    }
+
+    /// How often a partition's prefetch was dropped to make room for a waiting receive. Each time
+    /// costs a second fetch, so a count that keeps rising calls for a larger budget.
+    pub fn evictions(&self) -> u64 {
+        self.evictions
+    }
+
+    /// The sum of the partitions' known lags.
+    pub fn lag(&self) -> u64 {
+        self.partitions.iter().filter_map(InputPartitionStats::lag).fold(0, u64::saturating_add)
+    }
+
+    /// Each partition being read, in order.
+    pub fn partitions(&self) -> &[InputPartitionStats] {
+        &self.partitions
+    }
+}
+
+/// One partition being read.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct InputPartitionStats {
+    pub(crate) partition: TopicPartition,
+    pub(crate) position: Option<i64>,
+    pub(crate) log_end: Option<i64>,
+    pub(crate) buffered_bytes: usize,
+    pub(crate) committed: Option<i64>,
+    pub(crate) oldest_unfinished: Option<(i64, Duration)>,
+    pub(crate) stalled: bool,
+    pub(crate) waiting_on: Option<InputWait>,
+    pub(crate) waited: Vec<(InputWait, Duration)>,
+    pub(crate) last_error: Option<String>,
+}
+
+impl InputPartitionStats {
+    /// Which partition this is.
+    pub fn partition(&self) -> &TopicPartition {
+        &self.partition
+    }
+
+    /// The offset of the next record to be handed out, once the start is known.
+    pub fn position(&self) -> Option<i64> {
+        self.position
+    }
+
+    /// The end of the log as last heard: the last stable offset when reading committed records.
+    pub fn log_end(&self) -> Option<i64> {
+        self.log_end
+    }
+
+    /// The offsets between the position and the end of the log.
+    pub fn lag(&self) -> Option<u64> {
+        Some(crate::position::lag(self.position?, self.log_end?))
+    }
+
+    /// The memory that its prefetched batches take, in bytes.
+    pub fn buffered_bytes(&self) -> usize {
+        self.buffered_bytes
+    }
+
+    /// The offset that a consumer's group last committed.
+    pub fn committed(&self) -> Option<i64> {
+        self.committed
+    }
+
+    /// The offset of the oldest record whose `Ack` has not settled, and how long it has been out.
+    pub fn oldest_unfinished(&self) -> Option<(i64, Duration)> {
+        self.oldest_unfinished
+    }
+
+    /// Whether it has had data, or a full window of Acks, and no progress for the stall timeout.
+    pub fn is_stalled(&self) -> bool {
+        self.stalled
+    }
+
+    /// What it is waiting on now.
+    pub fn waiting_on(&self) -> Option<InputWait> {
+        self.waiting_on
+    }
+
+    /// How long it has waited on each thing in all.
+    pub fn waited(&self) -> &[(InputWait, Duration)] {
+        &self.waited
+    }
+
+    /// Why its last request failed, unless one has succeeded since.
+    pub fn last_error(&self) -> Option<&str> {
+        self.last_error.as_deref()
+    }
+}
+
+/// What keeps a partition's next record from the application.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum InputWait {
+    /// It is at the end of its log.
+    NoData,
+    /// The broker has records that have not arrived yet, or cannot be reached.
+    Broker,
+    /// The application is busy, or has not asked.
+    Application,
+    /// Too many of its Acks are unfinished.
+    AckWindow,
+    /// Its Acks are waiting for records that were sent on.
+    Output,
+    /// The budget has no room for its data.
+    Memory,
+    /// It is being handed over.
+    Rebalance,
+}
+
+impl fmt::Display for InputWait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::NoData => "no data",
+            Self::Broker => "broker",
+            Self::Application => "application",
+            Self::AckWindow => "ack window",
+            Self::Output => "output",
+            Self::Memory => "memory",
+            Self::Rebalance => "rebalance",
+        })
+    }
+}
 
 impl fmt::Display for InputStats {
-    fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.group {
+            Some(group) => write!(f, "consumer in `{group}`")?,
+            None => f.write_str("reader")?,
+        }
+        let (used, budget) = (self.budget_used >> 10, self.budget >> 10);
+        writeln!(
+            f,
+            ": lag {}, {used} of {budget} KiB used, {} evictions",
+            self.lag(),
+            self.evictions
+        )?;
+
+        let mut rows: Vec<_> = self.partitions.iter().collect();
+        rows.sort_by_key(|row| Reverse((row.stalled, row.lag())));
+        let hidden = rows.split_off(rows.len().min(TABLE_ROWS)).len();
+        rows.sort_by_key(|row| &row.partition);
+
+        let names: Vec<_> = rows.iter().map(|row| row.partition.to_string()).collect();
+        let width = names.iter().map(String::len).max().unwrap_or(0).max("partition".len());
+        let titles = ["position", "lag", "committed", "KiB", "waiting on", "mostly"];
+        write_row(f, "partition", width, titles.map(str::to_owned))?;
+        for (name, row) in names.iter().zip(rows) {
+            write_row(f, name, width, row.cells())?;
+        }
+        if hidden > 0 {
+            writeln!(f, "and {hidden} more")?;
+        }
         Ok(())
+    }
+}
+
+fn write_row(
+    f: &mut fmt::Formatter<'_>,
+    name: &str,
+    width: usize,
+    cells: [String; 6],
+) -> fmt::Result {
+    let [position, lag, committed, buffered, now, mostly] = cells;
+    writeln!(
+        f,
+        "{name:width$} {position:>12} {lag:>10} {committed:>12} {buffered:>7}  {now:12} {mostly}"
+    )
+}
+
+impl InputPartitionStats {
+    fn cells(&self) -> [String; 6] {
+        fn or_dash(value: Option<impl ToString>) -> String {
+            value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+        }
+        let total: Duration = self.waited.iter().map(|(_, time)| *time).sum();
+        let longest = self.waited.iter().max_by_key(|(_, time)| *time).filter(|_| !total.is_zero());
+        let mostly = longest
+            .map(|(reason, time)| format!("{reason} {:.0}%", 100.0 * time.div_duration_f64(total)));
+        [
+            or_dash(self.position),
+            or_dash(self.lag()),
+            or_dash(self.committed),
+            (self.buffered_bytes >> 10).to_string(),
+            or_dash(self.waiting_on),
+            or_dash(mostly) + if self.stalled { ", STALLED" } else { "" },
+        ]
     }
 }

@@ -12,7 +12,8 @@ fn versions_asked(cluster: &Cluster) -> Vec<i16> {
 
 #[tokio::test(start_paused = true)]
 async fn an_older_broker_is_asked_again_at_the_version_that_it_offers() {
-    let cluster = Cluster::builder().max_version(Api::ApiVersions, 2).in_memory().start().await.unwrap();
+    let cluster =
+        Cluster::builder().max_version(Api::ApiVersions, 2).in_memory().start().await.unwrap();
     connect(&cluster).await;
     assert_eq!(versions_asked(&cluster).last(), Some(&2));
 }
@@ -27,7 +28,8 @@ async fn a_broker_that_hangs_up_on_api_versions_is_offered_lower_ones() {
 
 #[tokio::test(start_paused = true)]
 async fn a_broker_without_a_needed_api_is_a_quick_error_that_names_it() {
-    let cluster = Cluster::builder().max_version(Api::Metadata, -1).in_memory().start().await.unwrap();
+    let cluster =
+        Cluster::builder().max_version(Api::Metadata, -1).in_memory().start().await.unwrap();
     let started = Instant::now();
     let error = Client::connect(config(&cluster)).await.unwrap_err();
     assert_eq!((error.kind(), started.elapsed()), (ErrorKind::Unsupported, Duration::ZERO));
@@ -39,9 +41,14 @@ async fn a_silent_handshake_ends_at_the_connect_timeout() {
     let cluster = Cluster::builder().brokers(1).in_memory().start().await.unwrap();
     cluster.pause_broker(1);
     let started = Instant::now();
-    let error = Client::connect(config(&cluster).connect_timeout(Duration::from_secs(4))).await.unwrap_err();
+    let error = Client::connect(config(&cluster).connect_timeout(Duration::from_secs(4)))
+        .await
+        .unwrap_err();
     assert_eq!((error.kind(), started.elapsed().as_secs()), (ErrorKind::Timeout, 4));
-    assert!(error.to_string().contains(&format!("no connection to {}", cluster.address(1))), "{error}");
+    assert!(
+        error.to_string().contains(&format!("no connection to {}", cluster.address(1))),
+        "{error}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -80,7 +87,8 @@ async fn with_every_broker_down_the_error_names_the_address_and_the_cause() {
 #[tokio::test(start_paused = true)]
 async fn an_idle_connection_closes_and_is_opened_again_on_demand() {
     let cluster = cluster().await;
-    let _client = Client::connect(config(&cluster).metadata_max_age(Duration::from_secs(300))).await.unwrap();
+    let _client =
+        Client::connect(config(&cluster).metadata_max_age(Duration::from_secs(300))).await.unwrap();
     let started = Instant::now();
 
     cluster.until(|cluster| cluster.connections() == 0).await;
@@ -92,7 +100,8 @@ async fn an_idle_connection_closes_and_is_opened_again_on_demand() {
 #[tokio::test(start_paused = true)]
 async fn closing_dropping_or_cancelling_leaves_no_connection() {
     let cluster = cluster().await;
-    let all_closed = || tokio::time::timeout(Duration::from_secs(1), cluster.until(|c| c.connections() == 0));
+    let all_closed =
+        || tokio::time::timeout(Duration::from_secs(1), cluster.until(|c| c.connections() == 0));
 
     let closed = connect(&cluster).await;
     closed.close().await.unwrap();
@@ -113,8 +122,13 @@ async fn closing_dropping_or_cancelling_leaves_no_connection() {
 async fn the_longest_timeouts_do_not_overflow() {
     let cluster = cluster().await;
     let never = Duration::MAX;
-    let config = config(&cluster).connect_timeout(never).request_timeout(never).operation_timeout(never);
-    let config = config.idle_timeout(never).metadata_max_age(never).close_timeout(never).retry_backoff(never, never);
+    let config =
+        config(&cluster).connect_timeout(never).request_timeout(never).operation_timeout(never);
+    let config = config
+        .idle_timeout(never)
+        .metadata_max_age(never)
+        .close_timeout(never)
+        .retry_backoff(never, never);
     let client = Client::connect(config).await.unwrap();
     client.stop(never);
     assert!(client.close().await.is_ok());

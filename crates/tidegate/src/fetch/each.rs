@@ -1,0 +1,51 @@
+//! Runs a handler for each partition, as a task of its own.
+
+use std::error::Error as StdError;
+use std::future::poll_fn;
+use std::task::{Context, Poll};
+
+use tokio::task::JoinSet;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::runtime;
+use crate::topic::TopicPartition;
+
+/// Runs until `next` has ended and every task has too. The first error aborts the other tasks.
+pub(crate) async fn for_each<P, F, Fut>(
+    mut next: impl FnMut(&mut Context<'_>) -> Poll<Result<Option<(TopicPartition, P)>>>,
+    mut handler: F,
+) -> Result<()>
+where
+    F: FnMut(P) -> Fut,
+    Fut: Future<Output = Result<(), Box<dyn StdError + Send + Sync>>> + Send + 'static,
+{
+    let mut tasks = JoinSet::new();
+    let mut more = true;
+    loop {
+        tokio::select! {
+            item = poll_fn(&mut next), if more => match item? {
+                Some((partition, item)) => {
+                    let handling = handler(item);
+                    tasks.spawn(async move { handling.await.map_err(|cause| failed(partition, cause)) });
+                }
+                None => more = false,
+            },
+            Some(ended) = tasks.join_next() => match ended.map_err(|error| error.try_into_panic()) {
+                Ok(outcome) => outcome?,
+                Err(Ok(panic)) => std::panic::resume_unwind(panic),
+                Err(Err(_)) => return Err(runtime::shut_down()),
+            },
+            else => return Ok(()),
+        }
+    }
+}
+
+/// An error of the client's own, which a handler merely passed on, stays as it is.
+fn failed(partition: TopicPartition, cause: Box<dyn StdError + Send + Sync>) -> Error {
+    match cause.downcast::<Error>() {
+        Ok(error) => *error,
+        Err(cause) => Error::new(ErrorKind::Handler, format!("the handler of {partition} failed"))
+            .at_partition(partition)
+            .caused_by(cause),
+    }
+}

@@ -1,0 +1,145 @@
+//! One request's way to its broker, and its reply's way into the machine.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+
+use bytes::{Bytes, BytesMut};
+use tidegate_wire::protocol::messages::fetch::{FetchRequest, FetchResponse};
+use tidegate_wire::protocol::messages::list_offsets::ListOffsetsRequest;
+use tidegate_wire::protocol::messages::offset_for_leader_epoch::OffsetForLeaderEpochRequest;
+
+use super::fetcher::Shared;
+use super::machine::{Fetched, Lane, Request};
+use super::pool::{Buffer, Pool};
+use crate::cluster::{Cluster, Link, Target};
+use crate::error::Result;
+use crate::net::{Call, Room};
+use crate::time::from_millis;
+use crate::topic::BrokerId;
+
+/// The last version of Fetch that names topics by name.
+const FETCH_BY_NAME: i16 = 12;
+
+/// Before this version OffsetForLeaderEpoch needs a permission that only brokers have.
+const EPOCHS_FOR_CLIENTS: i16 = 3;
+
+/// A fetch goes over `link`, and a look-up over the shared connection to the same broker.
+pub(super) async fn exchange(shared: &Arc<Shared>, link: Link, request: Request) {
+    let (broker, lane) = (link.broker(), request.lane());
+    let outcome = match request {
+        Request::Fetch { request, by_id, .. } => fetch(shared, &link, lane, request, by_id).await,
+        Request::Offsets(request) => offsets(shared, broker, request).await,
+        Request::Epochs(request) => epochs(shared, broker, request).await,
+    };
+    if let Err(error) = outcome {
+        shared.with(|machine, now| machine.failed(broker, lane, &error, now));
+    }
+}
+
+async fn fetch(
+    shared: &Arc<Shared>,
+    link: &Link,
+    lane: Lane,
+    request: FetchRequest,
+    by_id: bool,
+) -> Result<()> {
+    let broker = link.broker();
+    let gatekeeper = Arc::clone(shared);
+    let call = Call::new()
+        .max_version(if by_id { i16::MAX } else { FETCH_BY_NAME })
+        .parked_for(from_millis(request.max_wait_ms))
+        .gate(move |length| admit(gatekeeper, (broker, lane), length));
+
+    let connection = link.connect().await?;
+    let reply = connection.send(&request, call);
+    drop(request);
+    let reply = reply.await?;
+    connection.throttle(from_millis(reply.throttle_time_ms));
+    follow_leaders(shared.context.cluster(), &reply);
+
+    let reply = Fetched::new(reply, shared.settings.isolation, &shared.pool);
+    shared.with(|machine, now| machine.fetch_replied(broker, lane, reply, now));
+    Ok(())
+}
+
+/// Waits until the budget has room for a reply.
+async fn admit(shared: Arc<Shared>, request: (BrokerId, Lane), length: usize) -> ReplyBuffer {
+    let size = poll_fn(|cx| {
+        shared.with(|machine, now| machine.poll_admit(request, length, cx.waker(), now))
+    });
+    ReplyBuffer::new(&shared.pool, size.await)
+}
+
+/// Passes on the new leaders that a reply names, which saves waiting for metadata.
+fn follow_leaders(cluster: &Cluster, reply: &FetchResponse) {
+    for node in &reply.node_endpoints {
+        cluster.learn(node.node_id, &node.host, node.port);
+    }
+    for topic in &reply.responses {
+        let mut moved =
+            topic.partitions.iter().filter(|data| data.current_leader.leader_id >= 0).peekable();
+        if moved.peek().is_none() {
+            continue;
+        }
+        let metadata = cluster.metadata();
+        // Only an id shows that the epochs are those of the topic as it is now known.
+        let Some(known) = metadata.topics.values().find(|known| known.id == topic.topic_id) else {
+            continue;
+        };
+        for data in moved.filter(|_| topic.topic.is_empty()) {
+            let leader = &data.current_leader;
+            cluster.moved(&known.name, data.partition_index, leader.leader_id, leader.leader_epoch);
+        }
+    }
+}
+
+async fn offsets(shared: &Shared, broker: BrokerId, request: ListOffsetsRequest) -> Result<()> {
+    let connection = shared.context.cluster().connection(&Target::Broker(broker)).await?;
+    let reply = connection.send(&request, Call::new()).await?;
+    connection.throttle(from_millis(reply.throttle_time_ms));
+    shared.with(|machine, now| machine.offsets_replied(broker, reply, now));
+    Ok(())
+}
+
+async fn epochs(
+    shared: &Shared,
+    broker: BrokerId,
+    request: OffsetForLeaderEpochRequest,
+) -> Result<()> {
+    let connection = shared.context.cluster().connection(&Target::Broker(broker)).await?;
+    if !connection.version::<OffsetForLeaderEpochRequest>().is_ok_and(|v| v >= EPOCHS_FOR_CLIENTS) {
+        shared.with(|machine, now| machine.epochs_unsupported(broker, now));
+        return Ok(());
+    }
+    let reply = connection.send(&request, Call::new()).await?;
+    connection.throttle(from_millis(reply.throttle_time_ms));
+    shared.with(|machine, now| machine.epochs_replied(broker, reply, now));
+    Ok(())
+}
+
+/// A pooled buffer, in the shape that a connection reads into.
+struct ReplyBuffer {
+    bytes: BytesMut,
+    home: Option<Buffer>,
+}
+
+impl ReplyBuffer {
+    fn new(pool: &Pool, size: usize) -> Self {
+        let mut home = pool.take(size);
+        let mut bytes = BytesMut::from(Bytes::from(std::mem::take(&mut home.bytes)));
+        bytes.clear();
+        Self { bytes, home: Some(home) }
+    }
+}
+
+impl Room for ReplyBuffer {
+    fn buffer(&mut self) -> &mut BytesMut {
+        &mut self.bytes
+    }
+
+    fn finish(&mut self) -> Bytes {
+        let Some(mut home) = self.home.take() else { return Bytes::new() };
+        home.bytes = std::mem::take(&mut self.bytes).into();
+        home.freeze()
+    }
+}

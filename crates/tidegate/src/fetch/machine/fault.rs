@@ -1,0 +1,56 @@
+//! Why a partition cannot be read past what it has buffered.
+
+use crate::error::{Error, ErrorCode, ErrorKind};
+use crate::position::{Position, Reset, Start};
+use crate::topic::TopicPartition;
+
+#[derive(Clone, Debug)]
+pub(super) enum Fault {
+    OutOfRange,
+    /// The log was cut at this offset, below what has been read.
+    Truncated(i64),
+    Recreated,
+    Failed(Error),
+}
+
+impl Fault {
+    /// Where `policy` goes on reading, if it does.
+    pub(super) fn restart(&self, policy: Reset) -> Option<Start> {
+        match (self, policy) {
+            (Self::Failed(_), _) | (_, Reset::Fail) => None,
+            (Self::OutOfRange, Reset::Latest) => Some(Start::Latest),
+            (Self::OutOfRange | Self::Recreated, _) => Some(Start::Earliest),
+            (Self::Truncated(offset), _) => Some(Start::At(Position::new(*offset))),
+        }
+    }
+
+    pub(super) fn error(&self, partition: &TopicPartition, at: Option<Position>) -> Error {
+        const ADVICE: &str = "seek to go on, or choose a reset policy";
+        let what = cannot_read(partition, at);
+        let error = match self {
+            Self::OutOfRange => Error::refused(
+                format!("{what}, which was deleted or does not exist yet; {ADVICE}"),
+                ErrorCode::OFFSET_OUT_OF_RANGE,
+                None,
+            ),
+            Self::Truncated(offset) => Error::new(
+                ErrorKind::Diverged,
+                format!("{what}: a new leader truncated the log to offset {offset}; {ADVICE}"),
+            ),
+            Self::Recreated => Error::new(
+                ErrorKind::Diverged,
+                format!("{what}: the topic was deleted and created again; {ADVICE}"),
+            ),
+            Self::Failed(cause) => cause.clone().context(what),
+        };
+        let error = error.at_partition(partition.clone());
+        at.into_iter().fold(error, |error, at| error.at_offset(at.offset()))
+    }
+}
+
+pub(in crate::fetch) fn cannot_read(partition: &TopicPartition, at: Option<Position>) -> String {
+    match at {
+        Some(position) => format!("cannot read {partition} at offset {position}"),
+        None => format!("cannot read {partition}"),
+    }
+}

@@ -1,0 +1,119 @@
+//! Takes partitions in turn, a batch each, so that only one batch is unpacked at a time.
+
+use std::task::{Context, Poll, ready};
+
+use super::lanes::Lanes;
+use super::machine::Machine;
+use super::pace::Pace;
+use super::source::Mode;
+use super::{Fetcher, Source};
+use crate::error::Result;
+use crate::topic::TopicPartition;
+
+/// Receiving batches may never end where a stored batch does. A turn is then cut short after this
+/// many of them, at the price of unpacking the last twice.
+const LONGEST_TURN: u64 = 8;
+
+/// The fair merge of lanes that each hold a [`Source`].
+#[derive(Debug)]
+pub(crate) struct Merge<L> {
+    lanes: Lanes<L>,
+    turn: Option<Turn>,
+    pace: Pace,
+    fetcher: Fetcher,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Turn {
+    lane: usize,
+    loans_before: u64,
+}
+
+impl<L: AsMut<Source>> Merge<L> {
+    pub(crate) fn new(fetcher: &Fetcher) -> Self {
+        Self {
+            lanes: Lanes::default(),
+            turn: None,
+            pace: Pace::default(),
+            fetcher: fetcher.clone(),
+        }
+    }
+
+    /// Adds a lane, and drops any other of the same partition.
+    pub(crate) fn insert(&mut self, mut lane: L) {
+        let source = lane.as_mut();
+        source.mode = Mode::Optional;
+        let partition = source.partition().clone();
+        self.turn.take_if(|turn| Some(turn.lane) == self.lanes.find(&partition));
+        self.lanes.insert(partition, lane);
+    }
+
+    pub(crate) fn get(&self, partition: &TopicPartition) -> Option<&L> {
+        self.lanes.get(partition)
+    }
+
+    /// The lane is polled again, whatever is done to it.
+    pub(crate) fn get_mut(&mut self, partition: &TopicPartition) -> Option<&mut L> {
+        let index = self.lanes.find(partition)?;
+        self.lanes.wake(index);
+        Some(self.lanes.at(index)?.0)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &L> {
+        self.lanes.iter()
+    }
+
+    /// Polls lanes until one gives something. One that gives `None` is dropped, and `None` from
+    /// here means that no lane is left. Each lane is polled with a waker of its own.
+    #[inline]
+    pub(crate) fn poll_next<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut poll: impl FnMut(&mut L, &mut Context<'_>) -> Poll<Result<Option<T>>>,
+    ) -> Poll<Result<Option<T>>> {
+        ready!(self.pace.poll(cx));
+        // Bounded, in case a lane wakes itself each time it is polled.
+        for _ in 0..2 * self.lanes.len() + 2 {
+            let Some(turn) = self.turn.or_else(|| self.next_turn(cx)) else { return self.idle() };
+            self.turn = None;
+            let Some((lane, mut lane_cx)) = self.lanes.at(turn.lane) else { continue };
+            match poll(lane, &mut lane_cx) {
+                Poll::Pending => {}
+                Poll::Ready(Ok(None)) => self.lanes.remove(turn.lane),
+                Poll::Ready(outcome) => {
+                    if outcome.is_ok() && turn.goes_on(lane.as_mut()) {
+                        self.turn = Some(turn);
+                    } else {
+                        self.lanes.wake(turn.lane);
+                    }
+                    return Poll::Ready(outcome);
+                }
+            }
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    fn next_turn(&mut self, cx: &Context<'_>) -> Option<Turn> {
+        let lane = self.lanes.next_woken(cx)?;
+        Some(Turn { lane, loans_before: self.lanes.at(lane)?.0.as_mut().loans })
+    }
+
+    fn idle<T>(&self) -> Poll<Result<Option<T>>> {
+        if self.lanes.len() == 0 {
+            return Poll::Ready(Ok(None));
+        }
+        self.fetcher.shared().with(Machine::starve);
+        Poll::Pending
+    }
+}
+
+impl Turn {
+    #[inline]
+    fn goes_on(self, source: &mut Source) -> bool {
+        if source.loans - self.loans_before > LONGEST_TURN {
+            source.park();
+        }
+        source.holds_records()
+    }
+}

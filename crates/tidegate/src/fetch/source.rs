@@ -1,0 +1,314 @@
+//! One partition's records, as the task that reads them sees them.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use tokio::time::Instant;
+
+use super::decode::Decoder;
+use super::fetcher::{Control, Fetcher};
+use super::machine::{Ask, Cell, Machine, Next, SlotId};
+use super::pace::Pace;
+use crate::cluster::Interest;
+use crate::error::{Error, Result};
+use crate::message::{Batch, Limit, Message, Records};
+use crate::position::{self, Position, Start};
+use crate::time::{Alarm, after};
+use crate::topic::TopicPartition;
+
+/// Dropping it removes the partition from its [`Fetcher`].
+///
+/// A record leaves `ready` only in the poll that returns it, so every receive can be cancelled.
+#[derive(Debug)]
+pub(crate) struct Source {
+    ready: Records,
+    cell: Arc<Cell>,
+    pace: Pace,
+    pub(super) mode: Mode,
+    /// The batch that more records are still to be decoded from.
+    decoder: Option<Decoder>,
+    /// What follows `ready`.
+    decoded: Option<Position>,
+    /// Why the next record cannot be decoded.
+    damage: Option<Error>,
+    /// When a batch that is being gathered is due.
+    due: Option<Instant>,
+    alarm: Option<Alarm>,
+    resets: u64,
+    /// Batches borrowed so far.
+    pub(super) loans: u64,
+    /// The memory that the last of them takes, unpacked.
+    pub(super) loan_size: usize,
+    id: SlotId,
+    partition: TopicPartition,
+    fetcher: Fetcher,
+    _interest: Interest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mode {
+    Alone,
+    /// In a merge that can go on without it.
+    Optional,
+    /// In a merge that waits for it.
+    Required,
+}
+
+impl Source {
+    pub(super) fn new(
+        fetcher: Fetcher,
+        id: SlotId,
+        cell: Arc<Cell>,
+        partition: TopicPartition,
+        interest: Interest,
+    ) -> Self {
+        Self {
+            ready: Records::default(),
+            cell,
+            pace: Pace::default(),
+            mode: Mode::Alone,
+            decoder: None,
+            decoded: None,
+            damage: None,
+            due: None,
+            alarm: None,
+            resets: 0,
+            loans: 0,
+            loan_size: 0,
+            id,
+            partition,
+            fetcher,
+            _interest: interest,
+        }
+    }
+
+    pub(crate) fn partition(&self) -> &TopicPartition {
+        &self.partition
+    }
+
+    pub(crate) fn control(&self) -> Control {
+        Control { shared: Arc::clone(self.fetcher.shared()), id: self.id }
+    }
+
+    /// Allows fetching, once there is a start too.
+    pub(crate) fn open(&mut self) {
+        self.with(|machine, id, now| machine.open(id, now));
+    }
+
+    /// Sets the start, or moves the position. Either way it clears any error.
+    pub(crate) fn seek(&mut self, to: Start) {
+        self.discard();
+        self.decoded = self.with(|machine, id, now| {
+            machine.seek(id, to, now);
+            machine.position(id)
+        });
+    }
+
+    /// The next record. `None` is the end, and an error repeats until a seek.
+    #[inline]
+    pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Message>>> {
+        ready!(self.poll_ready(cx))?;
+        let message = self.ready.pop();
+        self.due = None;
+        self.cell
+            .set_offset(message.as_ref().filter(|_| self.holds_records()).map(|m| m.offset() + 1));
+        Poll::Ready(Ok(message))
+    }
+
+    pub(crate) fn poll_batch(
+        &mut self,
+        cx: &mut Context<'_>,
+        limit: Limit,
+    ) -> Poll<Result<Option<Batch>>> {
+        ready!(self.poll_ready(cx))?;
+        while !self.ready.is_empty() && !self.ready.fills(limit) {
+            match self.poll_decode(cx) {
+                Poll::Ready(Ok(true)) => {}
+                // An end or an error comes up again when the records before it are gone.
+                Poll::Ready(_) => break,
+                Poll::Pending => {
+                    ready!(self.poll_due(cx, limit));
+                    break;
+                }
+            }
+        }
+        let batch = self.ready.take(limit);
+        self.due = None;
+        self.publish_offset();
+        Poll::Ready(Ok(batch))
+    }
+
+    /// The timestamp of the next record, which stays the next.
+    pub(super) fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<i64>>> {
+        self.poll_ready(cx).map_ok(|()| self.ready.first_timestamp())
+    }
+
+    /// Resolves when there is a record in `ready`, or never will be.
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        if self.mode == Mode::Alone {
+            ready!(self.pace.poll(cx));
+        }
+        if self.has_ended() {
+            self.decoded = self.cursor();
+            self.discard();
+        } else if self.ready.is_empty() {
+            ready!(self.poll_decode(cx))?;
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Adds records to `ready`, or else gives false at the end.
+    fn poll_decode(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool>> {
+        loop {
+            if let Some(error) = &self.damage {
+                return Poll::Ready(Err(error.clone()));
+            }
+            let Some(decoder) = &mut self.decoder else {
+                if ready!(self.poll_borrow(cx))? {
+                    continue;
+                }
+                return Poll::Ready(Ok(false));
+            };
+            let run = decoder.next_run(&self.partition);
+            self.decoded = Some(decoder.position());
+            self.decoder.take_if(|decoder| decoder.is_done());
+            match run {
+                Ok(Some(run)) => {
+                    self.ready.push(run);
+                    self.publish_offset();
+                    return Poll::Ready(Ok(true));
+                }
+                Ok(None) => {}
+                Err(error) => self.damage = Some(error),
+            }
+        }
+    }
+
+    /// Asks the machine for a batch, and gives false at the end.
+    fn poll_borrow(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool>> {
+        let urgent = self.mode != Mode::Optional;
+        let ask = Ask { waker: cx.waker(), urgent, may_reset: self.ready.is_empty() };
+        let (next, position) =
+            self.with(|machine, id, now| (machine.next(id, ask, now), machine.position(id)));
+        self.decoded = match &next {
+            Next::Batch(loan) => Some(loan.from),
+            Next::Ended => position.or(self.decoded),
+            _ => position,
+        };
+        self.publish_offset();
+        match next {
+            Next::Batch(loan) => match self.fetcher.shared().decoders.open(loan, &self.partition) {
+                Ok(decoder) => {
+                    (self.loans, self.loan_size) = (self.loans + 1, decoder.size());
+                    self.decoder = Some(decoder);
+                }
+                Err(error) => {
+                    self.damage = Some(error);
+                    self.publish_offset();
+                }
+            },
+            Next::Reset => self.resets += 1,
+            Next::Pending => return Poll::Pending,
+            Next::Failed(error) => return Poll::Ready(Err(error)),
+            Next::Ended => return Poll::Ready(Ok(false)),
+        }
+        Poll::Ready(Ok(true))
+    }
+
+    /// Resolves when the batch that is being gathered has waited long enough.
+    fn poll_due(&mut self, cx: &mut Context<'_>, limit: Limit) -> Poll<()> {
+        if limit.wait.is_zero() {
+            return Poll::Ready(());
+        }
+        let latest = after(Instant::now(), limit.wait);
+        let due = *self.due.insert(self.due.map_or(latest, |due| due.min(latest)));
+        self.alarm.get_or_insert_with(Alarm::new).poll_until(due, cx)
+    }
+
+    /// Resolves when the start and the end have been looked up, or that has failed for good.
+    pub(crate) fn poll_located(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let located = self.with(|machine, id, _| machine.is_located(id, cx.waker()));
+        if located { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// Frees the unpacked batch. Its remaining records are unpacked again when they are asked for.
+    pub(super) fn park(&mut self) {
+        if let Some(position) = self.cursor().filter(|_| self.holds_records()) {
+            self.discard();
+            self.decoded = Some(position);
+            self.with(|machine, id, now| machine.give_back(id, position, now));
+        }
+    }
+
+    fn discard(&mut self) {
+        (self.ready, self.decoder, self.damage, self.due) = Default::default();
+        self.publish_offset();
+    }
+
+    fn publish_offset(&self) {
+        self.cell.set_offset(self.cursor().filter(|_| self.holds_records()).map(Position::offset));
+    }
+
+    /// Whether it is part of the way through a batch.
+    #[inline]
+    pub(super) fn holds_records(&self) -> bool {
+        !self.ready.is_empty() || self.decoder.is_some() || self.damage.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn has_ended(&self) -> bool {
+        self.cell.has_ended()
+    }
+
+    /// The position of the next record, as of the last poll. It takes no lock.
+    #[inline]
+    pub(crate) fn cursor(&self) -> Option<Position> {
+        self.ready.position().or(self.decoded)
+    }
+
+    /// The position of the next record, past any markers that have been fetched since the last poll.
+    pub(crate) fn position(&self) -> Option<Position> {
+        if self.holds_records() || self.has_ended() {
+            return self.cursor();
+        }
+        self.fetcher.shared().read(|machine| machine.position(self.id))
+    }
+
+    /// How often the reset policy has moved the cursor, as of the last poll.
+    pub(crate) fn resets(&self) -> u64 {
+        self.resets
+    }
+
+    pub(crate) fn lag(&self) -> Option<u64> {
+        let end = self.fetcher.shared().read(|machine| machine.log_end(self.id))?;
+        Some(position::lag(self.position()?.offset(), end))
+    }
+
+    /// Whether every record that the broker is known to have has been handed out.
+    pub(crate) fn is_caught_up(&self) -> bool {
+        !self.holds_records() && self.fetcher.shared().read(|machine| machine.is_caught_up(self.id))
+    }
+
+    /// Why the last request for this partition failed, unless one has succeeded since.
+    pub(crate) fn last_error(&self) -> Option<Error> {
+        self.fetcher.shared().read(|machine| machine.last_error(self.id))
+    }
+
+    fn with<T>(&self, change: impl FnOnce(&mut Machine, SlotId, Instant) -> T) -> T {
+        self.fetcher.shared().with(|machine, now| change(machine, self.id, now))
+    }
+}
+
+impl AsMut<Self> for Source {
+    #[inline]
+    fn as_mut(&mut self) -> &mut Self {
+        self
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        self.control().end();
+    }
+}

@@ -1,0 +1,137 @@
+//! Takes a reply apart into batches that each partition owns, leaving out those that the
+//! application must not see.
+//!
+//! The batches are copied, still compressed, into buffers of one partition each. That is what keeps
+//! a stalled partition or a held message from pinning the whole reply.
+
+use bytes::Bytes;
+use rustc_hash::FxHashSet;
+use tidegate_wire::batch::{self, Batch, Batches, Control, Unpacker};
+use tidegate_wire::protocol::messages::fetch::{AbortedTransaction, PartitionData};
+
+use super::pool::Pool;
+use crate::position::{Isolation, Position};
+
+/// Small batches share a buffer of up to this size, so that none costs an allocation of its own.
+const SHARED_BUFFER: usize = 64 << 10;
+
+/// Far more than a control record needs.
+const MAX_CONTROL_BATCH: usize = 1 << 20;
+
+/// A fetched batch of records, not yet verified or unpacked.
+#[derive(Debug)]
+pub(super) struct Stored {
+    pub(super) bytes: Bytes,
+    /// What follows the batch and any hidden ones directly behind it.
+    pub(super) next: Position,
+    /// The memory that is freed with it. The last batch in a buffer carries the whole buffer.
+    pub(super) charge: usize,
+}
+
+/// What one partition's part of a reply holds.
+#[derive(Debug, Default)]
+pub(super) struct Records {
+    pub(super) batches: Vec<Stored>,
+    /// What follows the last whole batch, hidden or not.
+    pub(super) next: Option<Position>,
+    /// The size of the batch that the reply cut short, or else of the last whole one.
+    pub(super) batch_size: Option<usize>,
+    /// Why the batch at `next` cannot be read.
+    pub(super) damage: Option<batch::Error>,
+}
+
+/// Takes the records out of `data`.
+pub(super) fn split(data: &mut PartitionData, isolation: Isolation, pool: &Pool) -> Records {
+    let fetched = data.records.take().unwrap_or_default();
+    // Some brokers send the list whatever the isolation level.
+    let aborted =
+        data.aborted_transactions.take().filter(|_| isolation == Isolation::ReadCommitted);
+    let mut filter = Filter::new(aborted.unwrap_or_default());
+
+    let mut records = Records::default();
+    let mut visible: Vec<(&[u8], Position)> = Vec::new();
+    let mut batches = Batches::new(&fetched);
+    let walk = batches.try_for_each(|batch| {
+        let batch = batch?;
+        let header = &batch.header;
+        let next = Position::new(header.next_offset()).with_leader_epoch(header.leader_epoch);
+        if !filter.hides(&batch)? {
+            visible.push((batch.bytes, next));
+        } else if let Some((_, after_previous)) = visible.last_mut() {
+            *after_previous = next;
+        }
+        records.next = Some(next);
+        if !header.control {
+            records.batch_size = Some(batch.bytes.len());
+        }
+        Ok(())
+    });
+    records.damage = walk.err();
+    records.batch_size = batches.truncated().and_then(|cut| cut.size).max(records.batch_size);
+    records.batches = copy(&visible, pool);
+    records
+}
+
+fn copy(mut batches: &[(&[u8], Position)], pool: &Pool) -> Vec<Stored> {
+    let mut stored = Vec::with_capacity(batches.len());
+    while let Some(((first, _), others)) = batches.split_first() {
+        let mut len = first.len();
+        let sharing = others.iter().take_while(|(bytes, _)| {
+            let fits = len + bytes.len() <= SHARED_BUFFER;
+            len += if fits { bytes.len() } else { 0 };
+            fits
+        });
+        let (group, rest) = batches.split_at(1 + sharing.count());
+        batches = rest;
+
+        let mut buffer = pool.take(len);
+        buffer.bytes.clear();
+        group.iter().for_each(|(bytes, _)| buffer.bytes.extend_from_slice(bytes));
+        let capacity = buffer.bytes.capacity();
+        let mut buffer = buffer.freeze();
+        stored.extend(group.iter().map(|&(bytes, next)| {
+            let bytes = buffer.split_to(bytes.len());
+            let charge = size_of::<Stored>() + if buffer.is_empty() { capacity } else { 0 };
+            Stored { bytes, next, charge }
+        }));
+    }
+    stored
+}
+
+/// Tells which batches are markers, are empty, or belong to an aborted transaction.
+struct Filter {
+    /// The aborted transactions not yet reached, the nearest last.
+    ahead: Vec<AbortedTransaction>,
+    /// The producers whose present transaction ends in an abort.
+    aborting: FxHashSet<i64>,
+}
+
+impl Filter {
+    fn new(mut aborted: Vec<AbortedTransaction>) -> Self {
+        aborted.sort_unstable_by_key(|transaction| std::cmp::Reverse(transaction.first_offset));
+        Self { ahead: aborted, aborting: FxHashSet::default() }
+    }
+
+    fn hides(&mut self, batch: &Batch<'_>) -> Result<bool, batch::Error> {
+        let header = &batch.header;
+        while let Some(reached) = self.ahead.pop_if(|next| next.first_offset < header.next_offset())
+        {
+            self.aborting.insert(reached.producer_id);
+        }
+        let aborted = header.transactional && self.aborting.contains(&header.producer_id);
+        if !(aborted || header.control || header.count == 0) {
+            return Ok(false);
+        }
+        // No reader will see this batch, and a damaged header would hide records for good.
+        batch.verify()?;
+        if aborted && header.control && control(batch)? == Some(Control::Abort) {
+            self.aborting.remove(&header.producer_id);
+        }
+        Ok(true)
+    }
+}
+
+fn control(batch: &Batch<'_>) -> Result<Option<Control>, batch::Error> {
+    let bytes = Bytes::copy_from_slice(batch.bytes);
+    Unpacker::default().unpack(bytes, MAX_CONTROL_BATCH, &mut Vec::new())?.control()
+}

@@ -1,0 +1,157 @@
+//! Records that have been read, singly and in batches.
+
+mod batch;
+mod limit;
+mod records;
+mod view;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tidegate_wire::batch::Span;
+
+pub use batch::{Batch, BatchIntoIter, BatchIter};
+pub use limit::Limit;
+pub(crate) use records::Records;
+pub use view::{Header, Headers, MessageRef, TimestampKind};
+
+use crate::position::Position;
+use crate::topic::TopicPartition;
+
+/// Decoded records that follow each other in one batch. Messages share it, and copy nothing.
+pub(crate) struct Run {
+    pub(crate) partition: TopicPartition,
+    pub(crate) data: Bytes,
+    /// Never empty.
+    pub(crate) spans: Vec<Span>,
+    pub(crate) leader_epoch: i32,
+    pub(crate) timestamp_kind: TimestampKind,
+    /// The position before the first record.
+    pub(crate) from: Position,
+    /// The position after the last record, and after any markers or gap behind it.
+    pub(crate) next: Position,
+}
+
+impl Run {
+    #[inline]
+    fn view(&self, index: usize) -> MessageRef<'_> {
+        MessageRef::new(self, &self.spans[index])
+    }
+
+    #[inline]
+    fn position_after(&self, span: &Span) -> Position {
+        if self.spans.last().is_some_and(|last| last.offset == span.offset) {
+            return self.next;
+        }
+        Position::new(span.offset + 1).with_leader_epoch(self.leader_epoch)
+    }
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} from {} to {}", self.partition, self.from, self.next)
+    }
+}
+
+/// A record that has been read.
+///
+/// Its key, value and headers are slices of the buffer that its batch was unpacked into. So a clone
+/// is cheap, and a message that is kept keeps that buffer: copy out what you will hold for long.
+#[derive(Clone)]
+pub struct Message {
+    run: Arc<Run>,
+    index: usize,
+}
+
+impl Message {
+    /// The message as a [`Batch`] would lend it, for code that takes either.
+    #[inline]
+    pub fn view(&self) -> MessageRef<'_> {
+        self.run.view(self.index)
+    }
+
+    /// The partition that it was read from.
+    #[inline]
+    pub fn topic_partition(&self) -> &TopicPartition {
+        &self.run.partition
+    }
+
+    /// The name of its topic.
+    #[inline]
+    pub fn topic(&self) -> &str {
+        self.view().topic()
+    }
+
+    /// The number of its partition.
+    #[inline]
+    pub fn partition(&self) -> i32 {
+        self.view().partition()
+    }
+
+    /// Its place in the partition.
+    #[inline]
+    pub fn offset(&self) -> i64 {
+        self.view().offset()
+    }
+
+    /// Where to resume once this message is dealt with.
+    #[inline]
+    pub fn next_position(&self) -> Position {
+        self.view().next_position()
+    }
+
+    /// Its time in milliseconds since the Unix epoch, or -1 if it has none.
+    #[inline]
+    pub fn timestamp(&self) -> i64 {
+        self.view().timestamp()
+    }
+
+    /// Whose clock the timestamp comes from.
+    #[inline]
+    pub fn timestamp_kind(&self) -> TimestampKind {
+        self.run.timestamp_kind
+    }
+
+    /// Its key. `None` is null, which differs from empty.
+    #[inline]
+    pub fn key(&self) -> Option<&[u8]> {
+        self.view().key()
+    }
+
+    /// Its value. `None` is null: in a compacted topic, a tombstone.
+    #[inline]
+    pub fn value(&self) -> Option<&[u8]> {
+        self.view().value()
+    }
+
+    /// Its key as shared bytes, without a copy.
+    pub fn key_bytes(&self) -> Option<Bytes> {
+        self.view().key_bytes()
+    }
+
+    /// Its value as shared bytes, without a copy.
+    pub fn value_bytes(&self) -> Option<Bytes> {
+        self.view().value_bytes()
+    }
+
+    /// Its headers in order, repeats included.
+    #[inline]
+    pub fn headers(&self) -> Headers<'_> {
+        self.view().headers()
+    }
+}
+
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.view().fmt(f)
+    }
+}
+
+/// The bytes that a [`Limit`] counts for a record.
+#[inline]
+fn payload_size(span: &Span) -> usize {
+    let len = |range: Option<Range<usize>>| range.map_or(0, |range| range.len());
+    len(span.key()) + len(span.value())
+}

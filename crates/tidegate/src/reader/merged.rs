@@ -1,0 +1,122 @@
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures_core::Stream;
+
+use super::{Reader, not_being_read, total_lag};
+use crate::error::Result;
+use crate::fetch::{Merge, Source};
+use crate::message::{Batch, Limit, Message};
+use crate::position::{Position, Start};
+use crate::topic::TopicPartition;
+
+/// The records of all of a reader's partitions. It is also a [`Stream`] of them.
+///
+/// Each partition keeps its order. Those that have data take turns, a stored batch at a time.
+#[derive(Debug)]
+pub struct Merged {
+    merge: Merge<Source>,
+    reader: Reader,
+}
+
+impl Merged {
+    pub(super) fn new(mut reader: Reader) -> Self {
+        let mut merge = Merge::new(&reader.fetcher);
+        reader.open_offers().for_each(|source| merge.insert(source));
+        Self { merge, reader }
+    }
+
+    /// Waits for the next record. Returns `None` when every partition has reached the reader's
+    /// end, or once the client has stopped.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Partition::recv`](super::Partition::recv). The error names its partition, and comes
+    /// up at each of that partition's turns until a [`seek`](Self::seek). The others go on.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses no record.
+    #[inline]
+    pub async fn recv(&mut self) -> Result<Option<Message>> {
+        poll_fn(|cx| self.poll(cx, Source::poll_next)).await
+    }
+
+    /// Waits for the next records of any one partition, up to `limit`.
+    ///
+    /// With a [wait](Limit::wait), each partition gathers a batch of its own meanwhile.
+    ///
+    /// # Errors
+    ///
+    /// As for [`recv`](Self::recv).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses no record. What had been gathered goes to later receives of either kind.
+    pub async fn recv_batch(&mut self, limit: Limit) -> Result<Option<Batch>> {
+        poll_fn(|cx| self.poll(cx, |source, cx| source.poll_batch(cx, limit))).await
+    }
+
+    /// Like [`recv`](Self::recv), but returns `None` rather than wait when every partition is at
+    /// the end of its log. Receiving can go on afterwards.
+    ///
+    /// # Errors
+    ///
+    /// As for [`recv`](Self::recv).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses no record.
+    pub async fn recv_backlog(&mut self) -> Result<Option<Message>> {
+        poll_fn(|cx| match self.poll(cx, Source::poll_next) {
+            Poll::Pending if self.is_caught_up() => Poll::Ready(Ok(None)),
+            received => received,
+        })
+        .await
+    }
+
+    /// Moves one partition's position, and clears its error if it has one.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the partition is not being read, which includes having reached its end.
+    pub fn seek(&mut self, partition: &TopicPartition, to: impl Into<Start>) -> Result<()> {
+        self.merge.get_mut(partition).ok_or_else(|| not_being_read(partition))?.seek(to.into());
+        Ok(())
+    }
+
+    /// The position of a partition's next record, if it is being read and that is known.
+    pub fn position(&self, partition: &TopicPartition) -> Option<Position> {
+        self.merge.get(partition)?.position()
+    }
+
+    /// The sum of the partitions' [lags](super::Partition::lag), once all are known.
+    pub fn lag(&self) -> Option<u64> {
+        total_lag(self.merge.iter())
+    }
+
+    /// Whether every record that the brokers are known to have has been received.
+    pub fn is_caught_up(&self) -> bool {
+        self.merge.iter().all(Source::is_caught_up)
+    }
+
+    #[inline]
+    fn poll<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        poll: impl Fn(&mut Source, &mut Context<'_>) -> Poll<Result<Option<T>>>,
+    ) -> Poll<Result<Option<T>>> {
+        self.reader
+            .poll_merge(cx, &mut self.merge, Merge::insert, |merge, cx| merge.poll_next(cx, &poll))
+    }
+}
+
+impl Stream for Merged {
+    type Item = Result<Message>;
+
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.poll(cx, Source::poll_next).map(Result::transpose)
+    }
+}

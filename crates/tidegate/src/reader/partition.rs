@@ -1,0 +1,134 @@
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures_core::Stream;
+
+use super::opened;
+use crate::error::Result;
+use crate::fetch::Source;
+use crate::message::{Batch, Limit, Message};
+use crate::position::{Position, Start};
+use crate::topic::TopicPartition;
+
+/// A partition that a [`Reader`](super::Reader) offers. Nothing of it is fetched until it is
+/// resumed or started, and if it is dropped instead, it is not read.
+#[derive(Debug)]
+#[must_use]
+pub struct Assigned(Source);
+
+impl Assigned {
+    pub(super) fn new(source: Source) -> Self {
+        Self(source)
+    }
+
+    /// Which partition this is.
+    pub fn topic_partition(&self) -> &TopicPartition {
+        self.0.partition()
+    }
+
+    /// Reads it from the start that the reader was built with.
+    pub fn resume(self) -> Partition {
+        Partition(opened(self.0))
+    }
+
+    /// Reads it from `at` instead.
+    pub fn start(mut self, at: impl Into<Start>) -> Partition {
+        self.0.seek(at.into());
+        self.resume()
+    }
+}
+
+/// The records of one partition, in order. It is also a [`Stream`] of them.
+///
+/// It prefetches in the background, up to its high watermark. However slowly it is read, it holds
+/// up no other partition. Dropping it frees what it had prefetched.
+#[derive(Debug)]
+pub struct Partition(Source);
+
+impl Partition {
+    /// Which partition this is.
+    pub fn topic_partition(&self) -> &TopicPartition {
+        self.0.partition()
+    }
+
+    /// Waits for the next record. Returns `None` at the reader's end, or once the client has stopped.
+    ///
+    /// It has no deadline: while no broker can be reached, it goes on waiting.
+    ///
+    /// # Errors
+    ///
+    /// After every record before the trouble has been received, fails if the position is
+    /// [out of range](crate::ErrorKind::OutOfRange), the log has [diverged](crate::ErrorKind::Diverged),
+    /// the data is [corrupt](crate::ErrorKind::Corrupt), the topic is gone or the broker refuses for
+    /// good. The error repeats until a [`seek`](Self::seek).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses no record.
+    #[inline]
+    pub async fn recv(&mut self) -> Result<Option<Message>> {
+        poll_fn(|cx| self.0.poll_next(cx)).await
+    }
+
+    /// Waits for the next records, up to `limit`. Otherwise it is like [`recv`](Self::recv).
+    ///
+    /// # Errors
+    ///
+    /// As for [`recv`](Self::recv).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses no record. What had been gathered goes to the next receive of either kind.
+    pub async fn recv_batch(&mut self, limit: Limit) -> Result<Option<Batch>> {
+        poll_fn(|cx| self.0.poll_batch(cx, limit)).await
+    }
+
+    /// Like [`recv`](Self::recv), but returns `None` rather than wait at the end of the log.
+    /// Receiving can go on afterwards.
+    ///
+    /// # Errors
+    ///
+    /// As for [`recv`](Self::recv).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses no record.
+    pub async fn recv_backlog(&mut self) -> Result<Option<Message>> {
+        poll_fn(|cx| match self.0.poll_next(cx) {
+            Poll::Pending if self.0.is_caught_up() => Poll::Ready(Ok(None)),
+            received => received,
+        })
+        .await
+    }
+
+    /// Moves the position, and clears any error. No record from before the call is received after it.
+    pub fn seek(&mut self, to: impl Into<Start>) {
+        self.0.seek(to.into());
+    }
+
+    /// The position of the next record, unless it is still being looked up.
+    pub fn position(&self) -> Option<Position> {
+        self.0.position()
+    }
+
+    /// How many offsets lie between the position and the end of the log, once both are known.
+    /// It is kept fresh even while the partition is not being fetched.
+    pub fn lag(&self) -> Option<u64> {
+        self.0.lag()
+    }
+
+    /// Whether every record that the broker is known to have has been received.
+    pub fn is_caught_up(&self) -> bool {
+        self.0.is_caught_up()
+    }
+}
+
+impl Stream for Partition {
+    type Item = Result<Message>;
+
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next(cx).map(Result::transpose)
+    }
+}
