@@ -6,6 +6,8 @@
 
 mod corpus;
 mod job;
+#[cfg(feature = "async")]
+pub mod peer;
 mod report;
 mod timing;
 

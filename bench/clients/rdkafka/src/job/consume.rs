@@ -54,6 +54,8 @@ pub(super) fn sip(job: &Job) -> Result<()> {
 
 pub(super) fn assigned(job: &Job) -> Result<BaseConsumer> {
     let consumer: BaseConsumer = config(job).set("enable.auto.commit", "false").create()?;
+    // Assigning before the leaders are known costs half a second, until its next look at them.
+    consumer.fetch_metadata(Some(&job.topic), Duration::from_secs(30))?;
     let mut assignment = TopicPartitionList::new();
     for partition in 0..job.partitions {
         assignment.add_partition_offset(&job.topic, partition, Offset::Beginning)?;

@@ -1,0 +1,155 @@
+// Command peers runs franz-go or sarama as a peer in the benchmark: peers CLIENT JOB.
+package main
+
+import (
+	"bufio"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"log"
+	"os"
+	"slices"
+	"sync"
+	"time"
+)
+
+const keySize = 10
+
+// job is the part of the runner's job that these clients need.
+type job struct {
+	Work, Bootstrap, Topic, Group, Corpus, Codec string
+	Partitions, Records, Senders, Rate           int
+	WarmUp                                       int `json:"warm_up"`
+	ValueSize                                    int `json:"value_size"`
+}
+
+type report struct {
+	Records int     `json:"records"`
+	Bytes   int     `json:"bytes"`
+	P50     float64 `json:"p50_us"`
+	P99     float64 `json:"p99_us"`
+}
+
+// producer is idempotent and safe to share. Its send waits for room, not for the broker.
+type producer interface {
+	send(key, value []byte)
+	flush()
+}
+
+// consumer reads the job's topic from its beginning, in a group if that is the work.
+type consumer interface {
+	poll(each func(value []byte))
+	commit()
+}
+
+type client struct {
+	producer func(job) producer
+	consumer func(job) consumer
+}
+
+var clients = map[string]client{
+	"franz-go": {newFranzProducer, newFranzConsumer},
+	"sarama":   {newSaramaProducer, newSaramaConsumer},
+}
+
+var works = map[string]func(client, job) report{
+	"produce": produce, "consume": consume, "group": consume, "end_to_end": endToEnd,
+}
+
+var runner = bufio.NewScanner(os.Stdin)
+
+func main() {
+	if len(os.Args) != 3 {
+		log.Fatal("usage: peers franz-go|sarama JOB")
+	}
+	var j job
+	check(json.Unmarshal([]byte(os.Args[2]), &j))
+	c, known := clients[os.Args[1]]
+	if !known || works[j.Work] == nil {
+		log.Fatalf("%s is not written for %s", j.Work, os.Args[1])
+	}
+	tellRunner(string(must(json.Marshal(works[j.Work](c, j)))))
+}
+
+func tellRunner(line string) {
+	fmt.Println(line)
+	runner.Scan()
+}
+
+func produce(c client, j job) report {
+	records, p := corpus(j), c.producer(j)
+	send := func(first, count int) {
+		for i := range count {
+			record := records[(first+i)%len(records)]
+			p.send(record[:keySize], record[keySize:])
+		}
+	}
+	send(0, j.WarmUp)
+	p.flush()
+	tellRunner("ready")
+	var senders sync.WaitGroup
+	for i := range j.Senders {
+		senders.Go(func() { send(len(records)*i/j.Senders, j.Records/j.Senders) })
+	}
+	senders.Wait()
+	p.flush()
+	return report{Records: j.Records}
+}
+
+func consume(c client, j job) (r report) {
+	tellRunner("ready")
+	reader := c.consumer(j)
+	count := func(value []byte) {
+		r.Records++
+		r.Bytes += len(value)
+	}
+	for r.Records < j.Records {
+		reader.poll(count)
+	}
+	if j.Work == "group" {
+		reader.commit()
+	}
+	return r
+}
+
+func endToEnd(c client, j job) report {
+	records, p, reader := corpus(j), c.producer(j), c.consumer(j)
+	tellRunner("ready")
+	started := time.Now()
+	go func() {
+		for i := range j.Records {
+			for time.Since(started) < time.Duration(i)*time.Second/time.Duration(j.Rate) {
+				time.Sleep(time.Millisecond)
+			}
+			record := records[i%len(records)]
+			value := slices.Clone(record[keySize:])
+			binary.BigEndian.PutUint64(value, uint64(time.Since(started)))
+			p.send(record[:keySize], value)
+		}
+	}()
+	var delays []time.Duration
+	for len(delays) < j.Records {
+		reader.poll(func(value []byte) {
+			delays = append(delays, time.Since(started)-time.Duration(binary.BigEndian.Uint64(value)))
+		})
+	}
+	settled := delays[len(delays)/4:]
+	slices.Sort(settled)
+	micros := func(percent int) float64 { return settled[len(settled)*percent/100].Seconds() * 1e6 }
+	return report{Records: len(delays), P50: micros(50), P99: micros(99)}
+}
+
+func corpus(j job) [][]byte {
+	return slices.Collect(slices.Chunk(must(os.ReadFile(j.Corpus)), keySize+j.ValueSize))
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}

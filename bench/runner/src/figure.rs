@@ -1,0 +1,112 @@
+//! Figures from repeated runs, and the targets that they are held to.
+
+use std::fmt;
+
+/// The median, least and greatest of several runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Spread {
+    pub(crate) median: f64,
+    least: f64,
+    greatest: f64,
+}
+
+/// A limit must hold in every run. A rate or a delay, which noise moves either way, is judged by its median.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Target {
+    /// The figure is there to explain another.
+    None,
+    AlwaysUnder(f64),
+    Always(f64),
+    AtLeast(f64),
+    AtMost(f64),
+    NoMoreThanPeer,
+}
+
+impl Spread {
+    pub(crate) fn of(runs: impl IntoIterator<Item = f64>) -> Option<Self> {
+        let mut runs: Vec<f64> = runs.into_iter().collect();
+        runs.sort_by(f64::total_cmp);
+        let (&least, &greatest) = (runs.first()?, runs.last()?);
+        Some(Self {
+            median: runs[(runs.len() - 1) / 2].midpoint(runs[runs.len() / 2]),
+            least,
+            greatest,
+        })
+    }
+}
+
+impl Target {
+    /// Whether the target is met, unless there is none or it needs a peer that did not run.
+    pub(crate) fn judge(self, ours: Spread, peer: Option<Spread>) -> Option<bool> {
+        Some(match self {
+            Self::None => return None,
+            Self::AlwaysUnder(limit) => ours.greatest < limit,
+            Self::Always(value) => ours.least == value && ours.greatest == value,
+            Self::AtLeast(limit) => ours.median >= limit,
+            Self::AtMost(limit) => ours.median <= limit,
+            Self::NoMoreThanPeer => ours.median <= peer?.median,
+        })
+    }
+}
+
+impl fmt::Display for Spread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [median, least, greatest] = [self.median, self.least, self.greatest].map(number);
+        if least == greatest {
+            write!(f, "{median}")
+        } else {
+            write!(f, "{median} ({least}-{greatest})")
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => Ok(()),
+            Self::AlwaysUnder(limit) => write!(f, "under {limit}"),
+            Self::Always(value) => write!(f, "{value}"),
+            Self::AtLeast(limit) => write!(f, "at least {limit}"),
+            Self::AtMost(limit) => write!(f, "at most {limit}"),
+            Self::NoMoreThanPeer => write!(f, "at most rdkafka's"),
+        }
+    }
+}
+
+/// Three significant digits, or all those before the point.
+fn number(value: f64) -> String {
+    let decimals = match value.abs() {
+        size if size >= 100.0 || size.fract() == 0.0 => 0,
+        size if size >= 10.0 => 1,
+        _ => 2,
+    };
+    format!("{value:.decimals$}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_median_is_the_middle_run_or_halfway_between_two() {
+        assert_eq!(Spread::of([900.0, 1.5, 20.25]).unwrap().to_string(), "20.2 (1.50-900)");
+        assert_eq!(Spread::of([4.0, 1.0, 2.0, 9.0]).unwrap().median, 3.0);
+        assert_eq!(Spread::of([]), None);
+    }
+
+    #[test]
+    fn one_bad_run_breaks_a_limit_but_not_a_rate() {
+        let runs = Spread::of([5.0, 5.0, 70.0]).unwrap();
+        assert_eq!(Target::AlwaysUnder(64.0).judge(runs, None), Some(false));
+        assert_eq!(Target::Always(5.0).judge(runs, None), Some(false));
+        assert_eq!(Target::AtMost(64.0).judge(runs, None), Some(true));
+        assert_eq!(Target::AtLeast(6.0).judge(runs, None), Some(false));
+    }
+
+    #[test]
+    fn a_comparison_has_no_verdict_without_the_peer() {
+        let runs = Spread::of([5.0]).unwrap();
+        assert_eq!(Target::NoMoreThanPeer.judge(runs, None), None);
+        assert_eq!(Target::NoMoreThanPeer.judge(runs, Spread::of([4.0])), Some(false));
+    }
+}

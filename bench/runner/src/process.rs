@@ -1,0 +1,159 @@
+//! Runs one client process and measures it from outside, so that every language is measured alike.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, Write};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use bench_shared::{Job, READY, Report};
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::time::{clock_getcpuclockid, clock_gettime};
+use nix::unistd::Pid;
+use serde::Serialize;
+
+/// A client is ended at these limits, before it can harm the machine or hang the benchmark.
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+const MEMORY_LIMIT_MIB: f64 = 3072.0;
+
+/// One run, from the client's `ready` to its report.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Sample {
+    pub(crate) seconds: f64,
+    /// User plus system time, over all threads.
+    pub(crate) cpu_seconds: f64,
+    /// The most that was ever resident.
+    pub(crate) peak_mib: f64,
+    pub(crate) threads: f64,
+    #[serde(flatten)]
+    pub(crate) report: Report,
+}
+
+/// A child that is killed when this is dropped.
+pub(crate) struct Process {
+    child: Child,
+    lines: Receiver<String>,
+    stderr: File,
+}
+
+impl Sample {
+    pub(crate) fn rate(&self) -> f64 {
+        self.report.records as f64 / self.seconds
+    }
+
+    pub(crate) fn cpu_ns_per_record(&self) -> f64 {
+        self.cpu_seconds * 1e9 / self.report.records as f64
+    }
+}
+
+impl Process {
+    /// Starts `command` with the job as its last argument.
+    pub(crate) fn spawn(mut command: Command, job: &Job) -> Result<Self> {
+        let stderr = tempfile::tempfile()?;
+        command.env("RUST_BACKTRACE", "0");
+        command
+            .arg(serde_json::to_string(job)?)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(stderr.try_clone()?);
+        let mut child =
+            command.spawn().with_context(|| format!("cannot start {:?}", command.get_program()))?;
+        let stdout = BufReader::new(child.stdout.take().context("stdout is not piped")?);
+        let (sender, lines) = channel();
+        thread::spawn(move || {
+            stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Ok(Self { child, lines, stderr })
+    }
+
+    /// Starts a client on as many cores as the job has threads, and waits until it is ready.
+    pub(crate) fn prepare(command: Command, job: &Job) -> Result<Self> {
+        // A child inherits the cores of the thread that starts it.
+        let pinned = || confine_this_thread(job.threads).and_then(|()| Self::spawn(command, job));
+        let mut process = thread::scope(|scope| scope.spawn(pinned).join())
+            .map_err(|_| anyhow!("spawning panicked"))??;
+        let line = process.line()?;
+        ensure!(line == READY, "the client said `{line}` in place of `{READY}`");
+        Ok(process)
+    }
+
+    /// Lets a prepared client do its work.
+    pub(crate) fn measure(mut self) -> Result<Sample> {
+        let (started, cpu_before) = (Instant::now(), self.cpu()?);
+        writeln!(self.child.stdin.as_ref().context("stdin is not piped")?)?;
+        let line = self.line()?;
+        Ok(Sample {
+            seconds: started.elapsed().as_secs_f64(),
+            cpu_seconds: (self.cpu()? - cpu_before).as_secs_f64(),
+            peak_mib: self.peak_mib()?,
+            threads: self.status("Threads:")?,
+            report: serde_json::from_str(&line)
+                .with_context(|| format!("`{line}` is not a report"))?,
+        })
+    }
+
+    /// The next line of output.
+    pub(crate) fn line(&mut self) -> Result<String> {
+        let started = Instant::now();
+        loop {
+            match self.lines.recv_timeout(Duration::from_millis(100)) {
+                Ok(line) => return Ok(line),
+                Err(RecvTimeoutError::Disconnected) => bail!(self.last_words()?),
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            ensure!(started.elapsed() < TIME_LIMIT, "ended after {TIME_LIMIT:?}");
+            // A process that has just died has no memory to read; the next turn reports why it died.
+            ensure!(
+                self.peak_mib().unwrap_or(0.0) < MEMORY_LIMIT_MIB,
+                "ended on passing {MEMORY_LIMIT_MIB} MiB"
+            );
+        }
+    }
+
+    fn last_words(&mut self) -> Result<String> {
+        let status = self.child.wait()?;
+        self.stderr.rewind()?;
+        let words = io::read_to_string(&self.stderr)?
+            .split_whitespace()
+            .take(60)
+            .collect::<Vec<_>>()
+            .join(" ");
+        Ok(if words.is_empty() { status.to_string() } else { words })
+    }
+
+    fn cpu(&self) -> Result<Duration> {
+        Ok(clock_gettime(clock_getcpuclockid(Pid::from_raw(self.child.id().cast_signed()))?)?
+            .into())
+    }
+
+    fn peak_mib(&self) -> Result<f64> {
+        Ok(self.status("VmHWM:")? / 1024.0)
+    }
+
+    fn status(&self, field: &str) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let value =
+            status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
+        Ok(value.with_context(|| format!("the process's status has no {field}"))?.parse()?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+fn confine_this_thread(cores: usize) -> Result<()> {
+    let this = Pid::from_raw(0);
+    let (allowed, mut chosen) = (sched_getaffinity(this)?, CpuSet::new());
+    for core in
+        (0..CpuSet::count()).rev().filter(|&core| allowed.is_set(core) == Ok(true)).take(cores)
+    {
+        chosen.set(core)?;
+    }
+    Ok(sched_setaffinity(this, &chosen)?)
+}

@@ -1,0 +1,150 @@
+use std::time::Duration;
+
+use anyhow::Result;
+use bench_shared::{Codec, Job, Route, Work};
+
+use super::{MIB, Scenario, compare};
+use crate::client::Client;
+use crate::figure::Target;
+use crate::payload::Payload;
+use crate::process::{Process, Sample};
+use crate::stage::Stage;
+
+const KILOBYTE: Payload = Payload::Events(1000);
+
+pub(super) const ALL: &[Scenario] = &[
+    Scenario {
+        name: "producer/pipelining",
+        about: "A 70 ms round trip, one partition, 1 KB records, 500 KB batches, idempotent.",
+        brokers: 1,
+        run: pipelining,
+    },
+    Scenario {
+        name: "producer/deep-pipelining",
+        about: "A 70 ms round trip, 64 partitions on one broker, idempotent, and a limit of 20 requests in flight.",
+        brokers: 1,
+        run: deep_pipelining,
+    },
+    Scenario {
+        name: "producer/deaf-brokers",
+        about: "Ten seconds of endless 1 KB records into three brokers that have stopped reading.",
+        brokers: 3,
+        run: deaf_brokers,
+    },
+    Scenario {
+        name: "producer/hung-broker",
+        about: "One of three brokers hangs while 20,000 records of 1 KB a second are offered for eight seconds. A \
+                record that would have to wait is shed. In the keyed case, endless records also go to the hung broker.",
+        brokers: 3,
+        run: hung_broker,
+    },
+    Scenario {
+        name: "producer/lone-record",
+        about: "One 100 B record at a time, from send to acknowledgement. rdkafka has a linger of 0.",
+        brokers: 1,
+        run: lone_record,
+    },
+];
+
+fn pipelining(stage: &Stage) -> Result<()> {
+    let figures = [
+        ("MiB/s, limit of 1", Target::None),
+        ("MiB/s, limit of 5", Target::None),
+        ("Gain", Target::AtLeast(4.5)),
+        ("Most requests on the wire, limit of 1", Target::Always(1.0)),
+        ("Most requests on the wire, limit of 5", Target::Always(5.0)),
+    ];
+    compare(stage, figures, |client| {
+        let [one, peak_of_one] = over_long_link(stage, client, 1, 1, 15_000)?;
+        let [five, peak_of_five] = over_long_link(stage, client, 1, 5, 75_000)?;
+        Ok([one, five, five / one, peak_of_one, peak_of_five])
+    })
+}
+
+fn deep_pipelining(stage: &Stage) -> Result<()> {
+    let figures = [("MiB/s", Target::None), ("Most requests on the wire", Target::Always(20.0))];
+    compare(stage, figures, |client| over_long_link(stage, client, 64, 20, 200_000))
+}
+
+/// Returns the rate in MiB/s, and the most Produce requests that the proxy saw in flight.
+fn over_long_link(
+    stage: &Stage,
+    client: Client,
+    partitions: i32,
+    limit: usize,
+    records: u64,
+) -> Result<[f64; 2]> {
+    let topic = stage.topic(partitions, KILOBYTE, Codec::None)?;
+    let link = stage.link()?;
+    link.set_round_trip(Duration::from_millis(70));
+    let tuned = Job { max_in_flight: Some(limit), batch_bytes: Some(500_000), ..link.job(&topic) };
+    let sample = topic.write(client, Job { records, warm_up: 1, ..tuned })?;
+    Ok([
+        sample.rate() * KILOBYTE.size() as f64 / MIB as f64,
+        link.most_produce_requests_in_flight(),
+    ])
+}
+
+fn deaf_brokers(stage: &Stage) -> Result<()> {
+    let figures = [
+        ("Peak MiB", Target::AlwaysUnder(64.0)),
+        ("CPU, % of a core", Target::AlwaysUnder(1.0)),
+        ("Thousand records accepted", Target::None),
+    ];
+    compare(stage, figures, |client| {
+        let sample = with_hung_brokers(stage, client, 3, |job| Job {
+            work: Work::Flood,
+            seconds: 10,
+            ..job
+        })?;
+        Ok([
+            sample.peak_mib,
+            100.0 * sample.cpu_seconds / sample.seconds,
+            sample.report.records as f64 / 1e3,
+        ])
+    })
+}
+
+fn hung_broker(stage: &Stage) -> Result<()> {
+    let (rate, seconds) = (20_000, 8);
+    let figures = [
+        ("Keyless: % of the offer acknowledged", Target::AtLeast(90.0)),
+        ("Keyed, other brokers: % acknowledged", Target::None),
+        ("Keyed, other brokers: sends that would wait", Target::Always(0.0)),
+    ];
+    compare(stage, figures, |client| {
+        let offer = |job| Job { work: Work::Offer, rate, seconds, ..job };
+        let keyless = |job| Job { route: Route::Keyless, stalled: Vec::new(), ..offer(job) };
+        let keyless = with_hung_brokers(stage, client, 1, keyless)?.report;
+        let keyed = with_hung_brokers(stage, client, 1, offer)?.report;
+        let percent = |records| 100.0 * records as f64 / (rate * seconds) as f64;
+        Ok([percent(keyless.records), percent(keyed.records), keyed.shed as f64])
+    })
+}
+
+/// Lets the client connect to three brokers and write to each. Then `hung` of them stop reading, and the job starts.
+fn with_hung_brokers(
+    stage: &Stage,
+    client: Client,
+    hung: usize,
+    job: impl Fn(Job) -> Job,
+) -> Result<Sample> {
+    let topic = stage.topic_on(3, 12, KILOBYTE, Codec::None)?;
+    let link = stage.link()?;
+    let stalled = (0..12).filter(|&partition| partition as usize % 3 < hung).collect();
+    let process = Process::prepare(
+        client.command()?,
+        &job(Job { warm_up: 100, stalled, ..link.job(&topic) }),
+    )?;
+    (0..hung).try_for_each(|broker| link.hang(broker))?;
+    process.measure()
+}
+
+fn lone_record(stage: &Stage) -> Result<()> {
+    compare(stage, [("p50 us", Target::NoMoreThanPeer), ("p99 us", Target::None)], |client| {
+        let topic = stage.topic(1, Payload::Events(100), Codec::None)?;
+        let report =
+            topic.write(client, Job { work: Work::Lone, records: 500, ..topic.job() })?.report;
+        Ok([report.p50_us, report.p99_us])
+    })
+}

@@ -1,0 +1,53 @@
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bench_shared::Job;
+use harness::{Api, Fault, Proxy};
+
+use super::{Stage, Topic};
+
+/// A way to the cluster through a proxy of its own, which delays, stalls and counts.
+pub(crate) struct Link<'a> {
+    stage: &'a Stage,
+    proxy: Proxy,
+    bootstrap: String,
+}
+
+impl Stage {
+    pub(crate) fn link(&self) -> Result<Link<'_>> {
+        let _runtime = self.runtime.enter();
+        let proxy = Proxy::new();
+        Ok(Link { stage: self, bootstrap: proxy.front(self.kafka.bootstrap())?, proxy })
+    }
+}
+
+impl Link<'_> {
+    /// The topic's job, by this way.
+    pub(crate) fn job(&self, topic: &Topic) -> Job {
+        Job { bootstrap: self.bootstrap.clone(), ..topic.job() }
+    }
+
+    pub(crate) fn set_round_trip(&self, round_trip: Duration) {
+        self.proxy.set_round_trip(round_trip);
+    }
+
+    /// Stops reading what is sent to a broker, counted from zero.
+    pub(crate) fn hang(&self, index: usize) -> Result<()> {
+        let kafka = &self.stage.kafka;
+        let broker = *kafka.brokers().get(index).context("there are too few brokers")?;
+        self.proxy.inject(Fault::stop_reading().broker(kafka.address(broker)?));
+        Ok(())
+    }
+
+    pub(crate) fn most_produce_requests_in_flight(&self) -> f64 {
+        self.proxy.counts().of(Api::PRODUCE).peak_in_flight as f64
+    }
+
+    pub(crate) fn bytes_to_brokers(&self) -> f64 {
+        self.proxy.counts().request_bytes as f64
+    }
+
+    pub(crate) fn bytes_from_brokers(&self) -> f64 {
+        self.proxy.counts().reply_bytes as f64
+    }
+}

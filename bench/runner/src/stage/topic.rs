@@ -1,0 +1,135 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use bench_shared::{Codec, Job, Work};
+
+use super::Stage;
+use crate::client::Client;
+use crate::payload::Payload;
+use crate::process::{Process, Sample};
+
+/// A topic with one replica of each partition. It is deleted when this is dropped.
+pub(crate) struct Topic<'a> {
+    stage: &'a Stage,
+    job: Job,
+}
+
+impl Stage {
+    /// A topic on the first broker.
+    pub(crate) fn topic(
+        &self,
+        partitions: i32,
+        payload: Payload,
+        codec: Codec,
+    ) -> Result<Topic<'_>> {
+        self.topic_on(1, partitions, payload, codec)
+    }
+
+    /// A topic whose partitions are dealt in turn to the first `brokers`.
+    pub(crate) fn topic_on(
+        &self,
+        brokers: usize,
+        partitions: i32,
+        payload: Payload,
+        codec: Codec,
+    ) -> Result<Topic<'_>> {
+        let corpus = self.corpus(payload, codec)?;
+        let leaders =
+            self.kafka.brokers().into_iter().take(brokers).cycle().take(partitions as usize);
+        let topic = harness::Topic::unique("bench").assignment(leaders.map(|leader| [leader]));
+        // Small index files, or a wide topic maps gigabytes of them.
+        let topic = topic.config("segment.index.bytes", 1 << 20).config("file.delete.delay.ms", 0);
+        let job = Job {
+            topic: self.runtime.block_on(self.kafka.admin().create_topic(topic))?,
+            bootstrap: self.kafka.bootstrap().into(),
+            partitions,
+            corpus,
+            value_size: payload.size(),
+            codec,
+            threads: 2,
+            senders: 1,
+            ..Job::default()
+        };
+        Ok(Topic { stage: self, job })
+    }
+
+    fn corpus(&self, payload: Payload, codec: Codec) -> Result<PathBuf> {
+        // A codec would profit from a record that came round again within a batch, so it gets more than a batch for each
+        // of twelve partitions. Otherwise a small corpus keeps the memory figures close to the clients' own.
+        let bytes = if codec == Codec::None { 1 << 20 } else { 16 << 20 };
+        let path = self.corpora.path().join(format!("{payload:?}-{bytes}"));
+        if !path.exists() {
+            std::fs::write(&path, payload.corpus(bytes))?;
+        }
+        Ok(path)
+    }
+}
+
+impl Topic<'_> {
+    /// A job on this topic, for the caller to complete.
+    pub(crate) fn job(&self) -> Job {
+        Job { group: harness::unique("bench"), ..self.job.clone() }
+    }
+
+    /// Writes what others will read, always with rdkafka and in full batches.
+    pub(crate) fn fill(&self, job: Job) -> Result<()> {
+        let job = Job { linger_ms: Some(1000), budget: Some(1 << 30), ..job };
+        self.write(Client::Rdkafka, job).map(drop).context("filling a topic")
+    }
+
+    /// Runs a job that writes to this topic, which is empty, and checks with the broker that every record is there.
+    pub(crate) fn write(&self, client: Client, job: Job) -> Result<Sample> {
+        let sample = Process::prepare(client.command()?, &job)?.measure()?;
+        ensure!(
+            sample.report.records == job.records,
+            "it reported {} records of {}",
+            sample.report.records,
+            job.records
+        );
+        self.expect_stored(job.warm_up + job.records)?;
+        Ok(sample)
+    }
+
+    /// Runs a job that reads this topic, and checks what it received and what it committed.
+    pub(crate) fn read(&self, client: Client, job: Job) -> Result<Sample> {
+        let sample = Process::prepare(client.command()?, &job)?.measure()?;
+        let (received, expected) =
+            (sample.report, (job.records, job.records * job.value_size as u64));
+        let received = (received.records, received.bytes);
+        ensure!(
+            received == expected,
+            "it received {received:?} records and bytes, not {expected:?}"
+        );
+        if matches!(job.work, Work::Group | Work::Pipeline) {
+            let offsets = self
+                .stage
+                .runtime
+                .block_on(self.stage.kafka.admin().committed(&job.group, &job.topic))?;
+            let committed: i64 = offsets.values().sum();
+            ensure!(
+                committed == job.records.cast_signed(),
+                "it committed {committed} records of {}",
+                job.records
+            );
+        }
+        Ok(sample)
+    }
+
+    pub(crate) fn expect_stored(&self, records: u64) -> Result<()> {
+        let ends =
+            self.stage.runtime.block_on(self.stage.kafka.admin().end_offsets(&self.job.topic))?;
+        let stored: i64 = ends.iter().sum();
+        ensure!(stored == records.cast_signed(), "the topic holds {stored} records, not {records}");
+        Ok(())
+    }
+}
+
+impl Drop for Topic<'_> {
+    fn drop(&mut self) {
+        if let Err(error) =
+            self.stage.runtime.block_on(self.stage.kafka.admin().delete_topic(&self.job.topic))
+        {
+            eprintln!("The topic {} is left behind: {error:#}", self.job.topic);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! The cells' work, written once for every client that runs on tokio and offers send, flush and poll.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+use tokio::runtime::Builder;
+use tokio::task::JoinSet;
+
+use crate::{Corpus, Job, Latencies, Pace, Report, TICK, Work, start};
+
+/// How long one poll may wait.
+pub const POLL: Duration = Duration::from_secs(1);
+
+/// A batch size that suits clients modelled on Java's, whose default of 16 KiB costs them dearly.
+pub const BATCH_BYTES: usize = 256 << 10;
+
+/// An idempotent producer for the job's topic. Each sender has a clone.
+pub trait Producer: Clone + Send + 'static {
+    fn connect(job: &Job) -> impl Future<Output = Result<Self>>;
+    /// Waits for room, not for the broker. The bytes are static wherever the work allows, so cloning them is free.
+    fn send(&mut self, key: &'static [u8], value: Bytes)
+    -> impl Future<Output = Result<()>> + Send;
+    fn flush(&mut self) -> impl Future<Output = Result<()>> + Send;
+}
+
+/// A consumer of the job's topic from its beginning: in a group for [`Work::Group`], and otherwise by assignment.
+pub trait Consumer: Sized {
+    fn connect(job: &Job) -> impl Future<Output = Result<Self>>;
+    /// Passes the value of each record that has arrived to `each`.
+    fn poll(&mut self, each: impl FnMut(Option<&[u8]>)) -> impl Future<Output = Result<()>>;
+    fn commit(&mut self) -> impl Future<Output = Result<()>>;
+}
+
+/// Does the job in this process's arguments.
+pub fn main<P: Producer, C: Consumer>() -> Result<()> {
+    let job = &Job::from_args()?;
+    block_on(job, async {
+        match job.work {
+            Work::Produce => produce::<P>(job).await,
+            Work::Consume | Work::Group => consume::<C>(job).await,
+            Work::EndToEnd => end_to_end::<P, C>(job).await,
+            other => bail!("{other:?} is not written for this client"),
+        }
+    })
+}
+
+/// Runs `work` on a runtime of the job's size.
+pub fn block_on(job: &Job, work: impl Future<Output = Result<()>>) -> Result<()> {
+    let mut builder =
+        if job.threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    builder.worker_threads(job.threads).enable_all().build()?.block_on(work)
+}
+
+/// Settings for a producer that takes the Java client's properties.
+pub fn producer_properties(job: &Job) -> Vec<(String, String)> {
+    let (linger, batch) = if job.work == Work::EndToEnd { (0, 16 << 10) } else { (5, BATCH_BYTES) };
+    owned(&[
+        ("bootstrap.servers", &job.bootstrap),
+        ("enable.idempotence", "true"),
+        ("acks", "all"),
+        ("compression.type", job.codec.name()),
+        ("linger.ms", &linger.to_string()),
+        ("batch.size", &batch.to_string()),
+        ("max.request.size", "8388608"),
+        ("send.buffer.bytes", "-1"),
+    ])
+}
+
+/// Settings for a consumer that takes the Java client's properties.
+pub fn consumer_properties(job: &Job) -> Vec<(String, String)> {
+    let mut properties = owned(&[
+        ("bootstrap.servers", &job.bootstrap),
+        ("auto.offset.reset", "earliest"),
+        ("isolation.level", "read_committed"),
+        ("check.crcs", "true"),
+        ("max.poll.records", "10000"),
+        ("receive.buffer.bytes", "-1"),
+        ("group.protocol", "consumer"),
+    ]);
+    properties.extend(match job.work {
+        Work::Group => owned(&[("group.id", &job.group)]),
+        _ => owned(&[("enable.auto.commit", "false")]),
+    });
+    properties
+}
+
+fn owned(properties: &[(&str, &str)]) -> Vec<(String, String)> {
+    properties.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect()
+}
+
+async fn produce<P: Producer>(job: &Job) -> Result<()> {
+    let corpus = Corpus::load(job)?;
+    let mut producer = P::connect(job).await?;
+    send_each(producer.clone(), corpus.take(job.warm_up)).await?;
+    producer.flush().await?;
+    start()?;
+    let share =
+        |sender| send_each(producer.clone(), corpus.share(sender, job.senders, job.records));
+    let senders: JoinSet<_> = (0..job.senders).map(share).collect();
+    senders.join_all().await.into_iter().collect::<Result<()>>()?;
+    producer.flush().await?;
+    Report::sent(job.records).finish()
+}
+
+async fn send_each(
+    mut producer: impl Producer,
+    records: impl Iterator<Item = (&'static [u8], &'static [u8])>,
+) -> Result<()> {
+    for (key, value) in records {
+        producer.send(key, Bytes::from_static(value)).await?;
+    }
+    Ok(())
+}
+
+async fn consume<C: Consumer>(job: &Job) -> Result<()> {
+    start()?;
+    let mut consumer = C::connect(job).await?;
+    let mut report = Report::default();
+    while report.records < job.records {
+        consumer.poll(|value| report.count(value)).await?;
+    }
+    if job.work == Work::Group {
+        consumer.commit().await?;
+    }
+    report.finish()
+}
+
+async fn end_to_end<P: Producer, C: Consumer>(job: &Job) -> Result<()> {
+    let mut records = Corpus::load(job)?.take(job.records).peekable();
+    let (mut producer, mut consumer) = (P::connect(job).await?, C::connect(job).await?);
+    start()?;
+    let mut pace = Pace::new(job.rate);
+    let sender = tokio::spawn(async move {
+        while records.peek().is_some() {
+            for (key, value) in records.by_ref().take(pace.due()) {
+                producer.send(key, Latencies::stamp(value).into()).await?;
+            }
+            tokio::time::sleep(TICK).await;
+        }
+        // Flushing would hurry the last records, and dropping the producer might discard them.
+        anyhow::Ok(producer)
+    });
+    let (mut latencies, mut stamped) = (Latencies::default(), Ok(()));
+    while latencies.count() < job.records && stamped.is_ok() {
+        consumer
+            .poll(|value| {
+                latencies.record_stamp(value).unwrap_or_else(|error| stamped = Err(error))
+            })
+            .await?;
+    }
+    let _still_open = stamped.and(sender.await?)?;
+    latencies.report().finish()
+}
