@@ -1,1 +1,176 @@
-//! Producing.
+//! Writing records.
+//!
+//! Senders encode straight into batches under one short lock, which guards the [`machine`]. A [`driver`] task
+//! carries the machine's requests to the network and the answers back.
+
+mod builder;
+mod contents;
+mod delivery;
+mod driver;
+mod failures;
+mod machine;
+mod outcome;
+mod partitioner;
+mod request;
+mod sealer;
+mod send;
+mod settings;
+mod shared;
+mod slot;
+
+use std::fmt;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Poll, ready};
+
+pub use self::builder::ProducerBuilder;
+pub use self::delivery::Delivery;
+#[allow(unused_imports, reason = "for acknowledgements that wait on a delivery")]
+pub(crate) use self::delivery::Ticket;
+pub use self::failures::Failures;
+pub use self::outcome::{DeliveryError, Outcome, Receipt};
+pub use self::partitioner::{KeyHash, Partitioner};
+pub use self::send::SendAll;
+use self::send::{Sender, wall_clock};
+pub use self::settings::{Acks, Compression};
+use self::shared::Shared;
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::Record;
+
+/// Writes records to any topics. Made by [`Client::producer`](crate::Client::producer).
+///
+/// A send has two stages. Awaiting [`send`](Self::send) waits for room in the buffer, so a slow broker slows the
+/// sender. Awaiting the [`Delivery`] that it returns, which is optional, waits for the broker.
+///
+/// ```no_run
+/// # async fn run(client: tidegate::Client) -> tidegate::Result<()> {
+/// use tidegate::Record;
+///
+/// let producer = client.producer().build().await?;
+/// for order in 0..1000 {
+///     producer.send(Record::to("orders").key("customer-7").value(order.to_string())).await?;
+/// }
+/// producer.flush().await?; // fails if any of them did
+///
+/// let receipt = producer.send(Record::to("orders").value("last")).await?.await?;
+/// println!("written at offset {:?}", receipt.offset());
+/// # Ok(()) }
+/// ```
+///
+/// Clones share one buffer. Dropping the last neither blocks nor discards anything: what was admitted is still
+/// sent, for as long as the runtime lives. [`Client::close`](crate::Client::close) waits for that.
+#[derive(Clone)]
+pub struct Producer(Arc<Handle>);
+
+/// Closes the producer when it is dropped.
+struct Handle(Arc<Shared>);
+
+impl Producer {
+    /// Waits until there is room for the record, and puts it in the buffer.
+    ///
+    /// Senders that wait for one partition are served in order. The wait has no deadline of its own, since
+    /// whatever holds the room ends within the delivery timeout.
+    ///
+    /// # Errors
+    ///
+    /// Fails at once if the record can never fit, if its topic or partition cannot exist, or if the client is
+    /// closed. Whatever goes wrong later is told by the [`Delivery`].
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the record has not been admitted and will not be sent.
+    #[inline]
+    pub async fn send(&self, record: Record<'_>) -> Result<Delivery> {
+        let mut sender = Sender::new(self);
+        poll_fn(|cx| {
+            ready!(sender.poll_fairness(cx));
+            sender.admit(&record, wall_clock, Some(cx.waker()), Delivery::new)
+        })
+        .await
+    }
+
+    /// Puts the record in the buffer if there is room now and no sender is waiting for it. Needs no runtime.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Full`] where [`send`](Self::send) would have waited, and otherwise as `send`.
+    pub fn try_send(&self, record: &Record<'_>) -> Result<Delivery> {
+        match Sender::new(self).admit(record, wall_clock, None, Delivery::new) {
+            Poll::Ready(outcome) => outcome,
+            Poll::Pending => {
+                let message = format!(
+                    "the producer has no room for this record to `{}` now",
+                    record.get_topic()
+                );
+                Err(Error::new(ErrorKind::Full, message))
+            }
+        }
+    }
+
+    /// Sends each record in turn, waiting for room as it goes, and yields how many there were.
+    ///
+    /// It is not atomic, and makes no [`Delivery`]: failures go to [`failures`](Self::failures) or fail the next
+    /// [`flush`](Self::flush).
+    ///
+    /// # Errors
+    ///
+    /// Stops at the first record that [`send`](Self::send) would refuse. [`Error::admitted`] tells how many came
+    /// before it, and those are still sent.
+    ///
+    /// # Cancel safety
+    ///
+    /// The records that were [admitted](SendAll::admitted) are still sent, and no others. One more may have been
+    /// taken from the iterator.
+    pub fn send_all<'a, I>(&self, records: I) -> SendAll<'a>
+    where
+        I: IntoIterator<Item = Record<'a>, IntoIter: Send + 'a>,
+    {
+        SendAll::new(self.clone(), records.into_iter())
+    }
+
+    /// Sends every record admitted so far without lingering, and waits until each has been written or has failed.
+    /// That takes no longer than the delivery timeout.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a record has failed since the last such error and nobody has heard of it: nobody awaited its
+    /// [`Delivery`], and no [`Failures`] can yield it. The error tells how many did, and why one of them did.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling only ends the wait. Failures are left for the next flush.
+    pub async fn flush(&self) -> Result<()> {
+        let shared = self.shared();
+        let began = shared.mailbox.failures.lock().period();
+        let mark = shared.update(|machine, now| machine.flush(now));
+        loop {
+            let progress = shared.progress.notified();
+            if shared.state.lock().machine.has_flushed(mark) {
+                return shared.mailbox.failures.lock().report(began);
+            }
+            progress.await;
+        }
+    }
+
+    /// The failures that nobody awaits, each with its record. It begins with the earliest that are still kept.
+    pub fn failures(&self) -> Failures {
+        Failures::new(Arc::clone(&self.shared().mailbox))
+    }
+
+    #[inline]
+    fn shared(&self) -> &Shared {
+        &self.0.0
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.0.update(|machine, now| machine.close(Error::closed(), now));
+    }
+}
+
+impl fmt::Debug for Producer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Producer").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,226 @@
+//! The task that carries things between the machine and the network.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use rustc_hash::FxHashMap;
+use tokio::time::Instant;
+
+use super::machine::{Action, Flight, Job, Shipment, TopicView, Verdict};
+use super::request::{Produce, identify};
+use super::sealer::{Errand, Sealer};
+use super::settings::Limits;
+use super::shared::{Driving, Shared};
+use crate::client::{Context, Enlistment};
+use crate::cluster::{Interest, Link, Metadata, Topic};
+use crate::error::{Error, ErrorKind};
+use crate::net::{Connection, Peer};
+use crate::runtime::shut_down;
+use crate::time::Alarm;
+use crate::topic::BrokerId;
+
+pub(super) struct Driver {
+    context: Context,
+    shared: Arc<Shared>,
+    limits: Limits,
+    sealer: Arc<Sealer>,
+    links: FxHashMap<BrokerId, Link>,
+    topics: FxHashMap<Arc<str>, Tracked>,
+    /// What the machine has been told of.
+    metadata: Arc<Metadata>,
+    /// Each gives its own result to the machine.
+    errands: FuturesUnordered<BoxFuture<'static, ()>>,
+}
+
+struct Tracked {
+    _interest: Interest,
+    /// What the machine was last told.
+    seen: Option<Arc<Topic>>,
+}
+
+impl Driver {
+    pub(super) fn new(context: Context, shared: Arc<Shared>, limits: Limits) -> Self {
+        let sealer = Sealer::new(limits.compression);
+        let (links, topics, errands) = Default::default();
+        let metadata = context.cluster().metadata();
+        Self { context, shared, limits, sealer, links, topics, metadata, errands }
+    }
+
+    /// Runs until the producer is closed and all its records have ended.
+    pub(super) async fn run(mut self, enlistment: Enlistment) {
+        let mut metadata = self.context.cluster().watch();
+        let (mut stopping, mut ending) =
+            (pin!(enlistment.stopping().fuse()), pin!(enlistment.ending().fuse()));
+        let (mut alarm, mut last_alarm) = (Alarm::new(), Alarm::new());
+        let (mut closing, mut give_up_at) = (false, None);
+        while let Continue(deadline) = self.work() {
+            tokio::select! {
+                biased;
+                Some(()) = self.errands.next() => {}
+                () = self.shared.mailbox.driver.notified() => {}
+                () = alarm.until(deadline) => {}
+                Ok(()) = metadata.changed() => {}
+                _ = &mut stopping => self.shared.update(|machine, now| machine.stop_lingering(now)),
+                at = &mut ending => {
+                    (closing, give_up_at) = (true, Some(at));
+                    self.shared.update(|machine, now| machine.close(Error::closed(), now));
+                }
+                () = last_alarm.until(give_up_at) => {
+                    give_up_at = None;
+                    let reason = Error::new(ErrorKind::Closed, "the time to close the client ran out");
+                    self.shared.update(|machine, now| machine.abort(reason, now));
+                }
+            }
+            self.read_metadata();
+        }
+        let mut failures = self.shared.mailbox.failures.lock();
+        let period = failures.period();
+        enlistment.finish(if closing { failures.final_report() } else { failures.report(period) });
+    }
+
+    /// Does all that the machine asks. Continues with its next deadline, unless it has finished.
+    fn work(&mut self) -> ControlFlow<(), Option<Instant>> {
+        loop {
+            let awaited = std::mem::take(&mut *self.shared.mailbox.awaited.lock());
+            let mut state = self.shared.state.lock();
+            let now = Instant::now();
+            awaited.into_iter().for_each(|batch| state.machine.hurry(batch, now));
+            let action = state.machine.poll(now);
+            let (deadline, finished) = (state.machine.deadline(), state.machine.is_finished());
+            state.driver =
+                if action.is_some() { Driving::Awake } else { Driving::AsleepUntil(deadline) };
+            self.shared.follow_up(state);
+            match action {
+                Some(action) => self.act(action),
+                None if finished => return Break(()),
+                None => return Continue(deadline),
+            }
+        }
+    }
+
+    fn act(&mut self, action: Action) {
+        match action {
+            Action::Track(topic) => {
+                let interest = self.context.cluster().track(&topic, self.limits.create_topics);
+                let mut tracked = Tracked { _interest: interest, seen: None };
+                tracked.pass_on(&self.shared, &topic, &self.context.cluster().metadata());
+                self.topics.insert(topic, tracked);
+            }
+            Action::Refresh => self.context.cluster().refresh(),
+            Action::Identify(failures) => self.identify(self.limits.backoff.delay(failures)),
+            Action::Connect(broker) => self.connect(broker),
+            Action::Seal(job) => self.seal(job),
+            Action::Send(flight, shipments) => self.send(flight, shipments),
+        }
+    }
+
+    fn read_metadata(&mut self) {
+        let metadata = self.context.cluster().metadata();
+        if !Arc::ptr_eq(&metadata, &self.metadata) {
+            self.shared.update(|machine, _| machine.set_metadata_error(metadata.failure.clone()));
+            self.topics
+                .iter_mut()
+                .for_each(|(name, tracked)| tracked.pass_on(&self.shared, name, &metadata));
+            self.metadata = metadata;
+        }
+    }
+
+    fn identify(&mut self, delay: Duration) {
+        let (cluster, shared) = (self.context.cluster().clone(), Arc::clone(&self.shared));
+        self.errands.push(Box::pin(async move {
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
+            let result = identify(&cluster).await;
+            shared.update(|machine, now| machine.identified(result, now));
+        }));
+    }
+
+    fn connect(&mut self, broker: BrokerId) {
+        if let Some(address) = self.metadata.brokers.get(&broker).cloned() {
+            let name = Peer { id: Some(broker), address }.to_string();
+            self.shared.update(|machine, _| machine.name_broker(broker, name));
+        }
+        let link =
+            self.links.entry(broker).or_insert_with(|| self.context.cluster().link(broker)).clone();
+        let shared = Arc::clone(&self.shared);
+        self.errands.push(Box::pin(async move {
+            let result = link.connect().await.map(drop);
+            shared.update(|machine, now| machine.connected(broker, result, now));
+        }));
+    }
+
+    fn seal(&mut self, job: Job) {
+        // A connection that closed while idle is found out here, before it can cost a batch an attempt.
+        self.connection(job.broker);
+        let is_quick = job.raw_bytes() <= self.limits.inline_bytes;
+        let errand = Errand::new(job, &self.shared);
+        if is_quick {
+            return self.sealer.seal(errand);
+        }
+        let (context, sealer) = (self.context.clone(), Arc::clone(&self.sealer));
+        self.errands
+            .push(Box::pin(async move { _ = context.compute(move || sealer.seal(errand)).await }));
+    }
+
+    fn send(&mut self, flight: Flight, shipments: Vec<Shipment>) {
+        let Some(connection) = self.connection(flight.broker) else {
+            let message = format!("the connection to broker {} has closed", flight.broker);
+            let lost = Verdict::Lost(
+                Error::new(ErrorKind::Network, message).at_broker(flight.broker).unsent(),
+            );
+            let verdicts = vec![lost; shipments.len()];
+            return self
+                .shared
+                .update(|machine, now| machine.answered(flight, verdicts, Duration::ZERO, now));
+        };
+        let request = Produce::send(
+            connection,
+            shipments,
+            self.limits.acks,
+            self.context.config().request_timeout,
+        );
+        let (cluster, shared) = (self.context.cluster().clone(), Arc::clone(&self.shared));
+        self.errands.push(Box::pin(async move {
+            let (verdicts, throttle) = request.verdicts(&cluster).await;
+            shared.update(|machine, now| machine.answered(flight, verdicts, throttle, now));
+        }));
+    }
+
+    /// Tells the machine if there is none.
+    fn connection(&self, broker: BrokerId) -> Option<Connection> {
+        let connection = self.links.get(&broker).and_then(Link::current);
+        if connection.is_none() {
+            self.shared.update(|machine, now| machine.disconnected(broker, now));
+        }
+        connection
+    }
+}
+
+/// However the task ends, even with its runtime, no delivery is left waiting.
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.shared.update(|machine, now| machine.abort(shut_down(), now));
+        self.shared.mailbox.failures.lock().finish();
+    }
+}
+
+impl Tracked {
+    fn pass_on(&mut self, shared: &Shared, name: &str, metadata: &Metadata) {
+        let Some(topic) = metadata.topic(name) else { return };
+        // An error is passed on after every refresh, so that it also reaches records that came since the last.
+        if topic.error.is_none() && self.seen.as_ref().is_some_and(|seen| Arc::ptr_eq(seen, topic))
+        {
+            return;
+        }
+        self.seen = Some(Arc::clone(topic));
+        let leaders = topic.partitions.iter().map(|partition| partition.leader).collect();
+        let view = topic.refusal().map_or(Ok(TopicView { uuid: topic.id, leaders }), Err);
+        shared.update(|machine, now| machine.topic_changed(name, view, now));
+    }
+}

@@ -1,0 +1,177 @@
+//! Turning a node's ready queues into requests.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tidegate_wire::batch::Stamp;
+use tidegate_wire::protocol::Uuid;
+use tokio::time::Instant;
+
+use super::batch::{BatchKey, Payload};
+use super::budget::BATCH_OVERHEAD;
+use super::node::{Link, Turn};
+use super::queue::QueueId;
+use super::seal::{Job, Part};
+use super::{Action, Machine};
+use crate::topic::{BrokerId, TopicPartition};
+
+/// A request on its way.
+#[derive(Debug)]
+pub(in crate::producer) struct Flight {
+    pub(in crate::producer) broker: BrokerId,
+    pub(super) sent_at: Instant,
+    /// In the order of the request's shipments.
+    pub(super) batches: Vec<BatchKey>,
+}
+
+/// One batch of a request. Those of one topic are next to each other, in the order of their partitions.
+#[derive(Debug)]
+pub(in crate::producer) struct Shipment {
+    pub(in crate::producer) partition: TopicPartition,
+    pub(in crate::producer) uuid: Uuid,
+    pub(in crate::producer) records: Bytes,
+}
+
+/// More than a request spends on naming a batch's topic and partition, in any version.
+pub(super) fn shipment_overhead(topic: &str) -> usize {
+    topic.len() + 36
+}
+
+impl Machine {
+    /// Acts on a node whose time has come.
+    pub(super) fn dispatch(&mut self, broker: BrokerId, now: Instant) {
+        let node = self.nodes.entry(broker).or_default();
+        let was_throttled = node.throttled_until.is_some();
+        if node.link == Link::Down && !was_throttled {
+            node.link = Link::Dialling;
+            node.silent_since.get_or_insert(now);
+            self.actions.push_back(Action::Connect(broker));
+        } else if !was_throttled && self.identities.are_ready() {
+            node.sealing = true;
+            let parts = self
+                .select(broker, now)
+                .into_iter()
+                .filter_map(|queue| self.take_next(queue, now))
+                .collect();
+            self.actions.push_back(Action::Seal(Job { broker, parts, spare: Vec::new() }));
+        }
+        self.review_node(broker, now);
+    }
+
+    /// The queues that fill the next request, longest due first.
+    ///
+    /// Batches that are not yet due ride along, unless the linger is one that the user chose.
+    fn select(&self, broker: BrokerId, now: Instant) -> Vec<QueueId> {
+        let node = &self.nodes[&broker];
+        let rush_below = self.rush_below.max(node.rush_below);
+        let may_leave = |turn: &&Turn| {
+            self.limits.linger.is_none() || turn.due <= now || turn.serial < rush_below
+        };
+        let mut filled = 0;
+        let fits = |&id: &QueueId| {
+            let queue = &self.queues[id];
+            let size = queue.batches[queue.in_flight].payload.as_ref().map_or(0, Payload::size);
+            let is_first = filled == 0;
+            filled += size + shipment_overhead(&self.topics[queue.topic].name);
+            is_first || filled <= self.limits.request_bytes
+        };
+        let mut queues: Vec<_> = node
+            .ready
+            .iter()
+            .take_while(may_leave)
+            .map(|turn| turn.queue)
+            .take_while(fits)
+            .collect();
+        queues.sort_unstable_by_key(|&id| (self.queues[id].topic, self.queues[id].partition));
+        queues
+    }
+
+    /// Closes and numbers a queue's next batch, and lends its bytes to a job.
+    fn take_next(&mut self, id: QueueId, now: Instant) -> Option<Part> {
+        let queue = &mut self.queues[id];
+        if queue.in_flight + 1 == queue.batches.len() {
+            queue.close_open_batch();
+        }
+        if queue.sequence.is_none() {
+            queue.sequence = self.identities.start_sequence();
+        }
+        let batch = queue.batches.get_mut(queue.in_flight)?;
+        let payload = batch.payload.take()?;
+        if batch.number.is_none() {
+            batch.number = queue.sequence.as_mut().map(|sequence| sequence.number(payload.count()));
+        }
+        batch.raw_size = batch.raw_size.max(payload.size());
+        let part = Part {
+            key: batch.key,
+            stamp: batch.number.map_or(Stamp::NONE, |number| number.stamp),
+            payload,
+        };
+        queue.sealing = true;
+        self.review(id, now);
+        Some(part)
+    }
+
+    /// Takes a job back, and sends those of its batches that nothing has happened to meanwhile.
+    pub(in crate::producer) fn sealed(&mut self, job: Job, now: Instant) {
+        let Job { broker, parts, spare } = job;
+        let (mut batches, mut shipments) = (Vec::new(), Vec::new());
+        for Part { key, payload, .. } in parts {
+            self.take_back(key, payload);
+            if let Some(shipment) = self.ship(key, broker, now) {
+                batches.push(key);
+                shipments.push(shipment);
+            }
+            if let Some(reason) = self.aborted.clone() {
+                self.fail_queue(key.queue, &reason);
+            }
+            self.review(key.queue, now);
+        }
+        spare.into_iter().for_each(|buffer| self.budget.recycle(buffer));
+        let node = self.nodes.entry(broker).or_default();
+        node.sealing = false;
+        if !batches.is_empty() {
+            node.in_flight += 1;
+            node.last_sent = Some(now);
+            node.silent_since.get_or_insert(now);
+            self.actions
+                .push_back(Action::Send(Flight { broker, sent_at: now, batches }, shipments));
+        }
+        self.review_node(broker, now);
+    }
+
+    fn take_back(&mut self, key: BatchKey, payload: Payload) {
+        let queue = &mut self.queues[key.queue];
+        queue.sealing = false;
+        let Some(batch) = queue.batches.iter_mut().find(|batch| batch.key == key) else { return };
+        if let Payload::Sealed(sealed) = &payload {
+            let saved = batch.charge.saturating_sub(sealed.capacity() + BATCH_OVERHEAD);
+            batch.charge -= saved;
+            self.budget.release(&mut queue.holding, saved);
+        }
+        batch.payload = Some(payload);
+    }
+
+    fn ship(&mut self, key: BatchKey, broker: BrokerId, now: Instant) -> Option<Shipment> {
+        let node = self.nodes.get(&broker)?;
+        let queue = &mut self.queues[key.queue];
+        let is_next =
+            queue.next_to_send(self.limits.idempotent, now).is_some_and(|next| next.key == key);
+        if !is_next
+            || queue.leader != Some(broker)
+            || node.link != Link::Up
+            || self.aborted.is_some()
+        {
+            return None;
+        }
+        let batch = &mut queue.batches[queue.in_flight];
+        let Some(Payload::Sealed(sealed)) = &batch.payload else { return None };
+        let topic = &self.topics[queue.topic];
+        let partition = TopicPartition::new(Arc::clone(&topic.name), queue.partition?);
+        self.meter.shipped(batch, sealed.bytes().len(), now);
+        let shipment = Shipment { partition, uuid: topic.uuid, records: sealed.bytes().clone() };
+        batch.attempts = batch.attempts.saturating_add(1);
+        batch.in_flight = true;
+        queue.in_flight += 1;
+        Some(shipment)
+    }
+}

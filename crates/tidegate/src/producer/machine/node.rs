@@ -1,0 +1,84 @@
+//! One broker, as the producer sees it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::queue::QueueId;
+use super::waits::Stopwatch;
+use crate::error::Error;
+
+/// How long a batch waits for company on a busy link, unless a linger is set. It adds little to the time that
+/// replication takes, and holds a steady trickle to two hundred requests a second.
+pub(super) const DEFAULT_LINGER: Duration = Duration::from_millis(5);
+
+/// A broker that keeps the producer waiting for longer than this is taken not to drain. Round trips to other
+/// continents and to brokers that write to object storage stay below it.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// A queue's place in line at its leader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Turn {
+    pub(super) due: Instant,
+    pub(super) serial: u64,
+    pub(super) queue: QueueId,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Link {
+    #[default]
+    Down,
+    Dialling,
+    Up,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Node {
+    /// How errors name it.
+    pub(super) name: Option<String>,
+    pub(super) link: Link,
+    /// The queues that have a batch for it.
+    pub(super) ready: BTreeSet<Turn>,
+    /// Whether somebody awaits one of those batches.
+    pub(super) awaited: bool,
+    /// Batches with a lower serial no longer linger.
+    pub(super) rush_below: u64,
+    /// Requests are sealed one at a time, which keeps them in order.
+    pub(super) sealing: bool,
+    pub(super) in_flight: usize,
+    pub(super) last_sent: Option<Instant>,
+    /// Since when a connection or a reply has been owed, with nothing heard.
+    pub(super) silent_since: Option<Instant>,
+    pub(super) throttled_until: Option<Instant>,
+    /// The last failure of its connection, unless it has answered since.
+    pub(super) last_error: Option<Error>,
+    pub(super) waits: Stopwatch,
+}
+
+impl Node {
+    /// When its next request should leave, if nothing but linger held it back.
+    pub(super) fn due(
+        &self,
+        linger: Option<Duration>,
+        rush_below: u64,
+        now: Instant,
+    ) -> Option<Instant> {
+        let first = self.ready.first()?;
+        if first.serial < self.rush_below.max(rush_below) {
+            return Some(now);
+        }
+        if linger.is_some() || self.in_flight > 0 {
+            return Some(first.due);
+        }
+        let quiet_at =
+            self.last_sent.filter(|_| !self.awaited).map_or(now, |sent| sent + DEFAULT_LINGER);
+        Some(first.due.min(quiet_at))
+    }
+
+    /// Whether it is failing to take batches. One that failed is tried again when nothing is left for it.
+    pub(super) fn is_stalled(&self, held: usize, now: Instant) -> bool {
+        (self.last_error.is_some() && held > 0)
+            || self.silent_since.is_some_and(|since| now > since + PATIENCE)
+    }
+}

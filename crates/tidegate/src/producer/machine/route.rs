@@ -1,0 +1,238 @@
+//! Topics, and what metadata says about them.
+
+use std::ops::{Index, IndexMut};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tidegate_wire::protocol::Uuid;
+use tokio::time::Instant;
+
+use super::budget::BATCH_OVERHEAD;
+use super::dispatch::shipment_overhead;
+use super::lines::Target;
+use super::queue::{Queue, QueueId};
+use super::{Action, Machine};
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::Record;
+use crate::topic::BrokerId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(in crate::producer) struct TopicId(usize);
+
+impl Index<TopicId> for Vec<Topic> {
+    type Output = Topic;
+
+    #[inline]
+    fn index(&self, id: TopicId) -> &Topic {
+        &self[id.0]
+    }
+}
+
+impl IndexMut<TopicId> for Vec<Topic> {
+    #[inline]
+    fn index_mut(&mut self, id: TopicId) -> &mut Topic {
+        &mut self[id.0]
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Topic {
+    pub(super) name: Arc<str>,
+    pub(super) uuid: Uuid,
+    pub(super) unrouted: QueueId,
+    /// Empty until metadata first names some, and never again.
+    pub(super) partitions: Vec<QueueId>,
+    /// Partitions that records have named but that the topic does not have now.
+    beyond: FxHashMap<i32, QueueId>,
+    pub(super) sticky: Option<QueueId>,
+    /// Falls when a broker finds a batch too large.
+    pub(super) batch_bytes: usize,
+    /// The largest that a batch of one record can be.
+    pub(super) max_record_bytes: usize,
+}
+
+impl Topic {
+    #[inline]
+    pub(super) fn is_routed(&self) -> bool {
+        !self.partitions.is_empty()
+    }
+}
+
+/// What metadata says about a topic that exists.
+#[derive(Debug)]
+pub(in crate::producer) struct TopicView {
+    /// Zero if the cluster gives none.
+    pub(in crate::producer) uuid: Uuid,
+    /// Each partition's leader.
+    pub(in crate::producer) leaders: Vec<Option<BrokerId>>,
+}
+
+impl Machine {
+    #[inline]
+    pub(super) fn topic_id(&mut self, name: &str) -> Result<TopicId> {
+        match self.topic_ids.get(name) {
+            Some(&id) => Ok(id),
+            None => self.add_topic(name),
+        }
+    }
+
+    #[cold]
+    fn add_topic(&mut self, name: &str) -> Result<TopicId> {
+        check_name(name)?;
+        let (id, name) = (TopicId(self.topics.len()), Arc::<str>::from(name));
+        let request_bytes = self.limits.request_bytes.saturating_sub(shipment_overhead(&name));
+        let unrouted = self.add_queue(id, None);
+        self.topics.push(Topic {
+            name: Arc::clone(&name),
+            uuid: Uuid::ZERO,
+            unrouted,
+            partitions: Vec::new(),
+            beyond: FxHashMap::default(),
+            sticky: None,
+            batch_bytes: self.limits.batch_bytes.min(request_bytes),
+            max_record_bytes: request_bytes.min(self.limits.buffer_bytes - BATCH_OVERHEAD),
+        });
+        self.topic_ids.insert(Arc::clone(&name), id);
+        self.actions.push_back(Action::Track(name));
+        self.request_identity();
+        Ok(id)
+    }
+
+    fn add_queue(&mut self, topic: TopicId, partition: Option<i32>) -> QueueId {
+        self.queues.push(Queue::new(topic, partition));
+        QueueId(self.queues.len() - 1)
+    }
+
+    #[inline]
+    pub(super) fn route(&mut self, id: TopicId, record: &Record<'_>) -> Result<Target> {
+        let topic = &self.topics[id];
+        let partition = match record.get_partition() {
+            Some(partition @ ..0) => return Err(negative_partition(topic, partition)),
+            _ if !topic.is_routed() => return Ok(Target::Queue(topic.unrouted)),
+            Some(partition) => partition,
+            None => match self.ask_partitioner(topic, record)? {
+                Some(partition) => partition,
+                None if topic.partitions.len() == 1 => 0,
+                None => return Ok(Target::Any(id)),
+            },
+        };
+        let known = topic.partitions.get(partition as usize).copied();
+        Ok(Target::Queue(known.unwrap_or_else(|| self.queue_beyond(id, partition))))
+    }
+
+    /// A panic is caught because this also runs in the driver, for records that were admitted before metadata came.
+    #[inline]
+    fn ask_partitioner(&self, topic: &Topic, record: &Record<'_>) -> Result<Option<i32>> {
+        let count = topic.partitions.len() as i32;
+        match catch_unwind(AssertUnwindSafe(|| self.limits.partitioner.partition(record, count))) {
+            Ok(Some(partition)) if !(0..count).contains(&partition) => {
+                Err(partitioner_failed(topic, &format!("chose partition {partition} of {count}")))
+            }
+            Ok(choice) => Ok(choice),
+            Err(_) => Err(partitioner_failed(topic, "panicked")),
+        }
+    }
+
+    /// The partition may have been added a moment ago, so its records wait while metadata catches up.
+    #[cold]
+    fn queue_beyond(&mut self, topic: TopicId, partition: i32) -> QueueId {
+        let known = self.topics[topic].beyond.get(&partition).copied();
+        let queue = known.unwrap_or_else(|| self.add_queue(topic, Some(partition)));
+        self.topics[topic].beyond.insert(partition, queue);
+        queue
+    }
+
+    pub(in crate::producer) fn topic_changed(
+        &mut self,
+        name: &str,
+        view: Result<TopicView>,
+        now: Instant,
+    ) {
+        let Some(&id) = self.topic_ids.get(name) else { return };
+        match view {
+            Ok(view) if view.leaders.is_empty() => {}
+            Ok(view) => {
+                self.resize(id, view.leaders.len(), now);
+                let recreated =
+                    std::mem::replace(&mut self.topics[id].uuid, view.uuid) != view.uuid;
+                for (at, leader) in view.leaders.into_iter().enumerate() {
+                    self.set_leader(self.topics[id].partitions[at], leader, recreated, now);
+                }
+                self.route_waiting(id, now);
+            }
+            // The leaders last known will say so themselves if the topic is really gone.
+            Err(_) if self.topics[id].is_routed() => {}
+            Err(error) => self.cannot_route(self.topics[id].unrouted, error, now),
+        }
+    }
+
+    /// Notes why the cluster gives no metadata at all, or that it does again.
+    pub(in crate::producer) fn set_metadata_error(&mut self, error: Option<Error>) {
+        self.metadata_error = error;
+    }
+
+    fn resize(&mut self, id: TopicId, count: usize, now: Instant) {
+        for partition in self.topics[id].partitions.len()..count {
+            let known = self.topics[id].beyond.remove(&(partition as i32));
+            let queue = known.unwrap_or_else(|| self.add_queue(id, Some(partition as i32)));
+            self.queues[queue].missing = false;
+            self.topics[id].partitions.push(queue);
+        }
+        // Only a topic that was created anew has fewer than before.
+        for (queue, partition) in
+            self.topics[id].partitions.split_off(count).into_iter().zip(count as i32..)
+        {
+            self.topics[id].beyond.insert(partition, queue);
+            self.topics[id].sticky = None;
+            self.set_leader(queue, None, true, now);
+        }
+    }
+
+    fn set_leader(&mut self, id: QueueId, leader: Option<BrokerId>, recreated: bool, now: Instant) {
+        let queue = &mut self.queues[id];
+        if queue.leader != leader || recreated {
+            (queue.leader, queue.remembered_until) = (leader, None);
+            (queue.retry_at, queue.refused, queue.draining) = (None, false, true);
+            self.review(id, now);
+        }
+    }
+
+    fn cannot_route(&mut self, id: QueueId, error: Error, now: Instant) {
+        let queue = &mut self.queues[id];
+        queue.missing = error.kind() == ErrorKind::UnknownTopic;
+        queue.last_error = Some(error.clone());
+        if !error.is_retriable() {
+            self.fail_queue(id, &error);
+        }
+        self.review(id, now);
+    }
+}
+
+fn check_name(name: &str) -> Result<()> {
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    if (1..=249).contains(&name.len()) && name.bytes().all(legal) && name != "." && name != ".." {
+        return Ok(());
+    }
+    let message = format!(
+        "cannot send to `{name:.260}`: a topic's name is 1 to 249 letters, digits, `.`, `_` and `-`"
+    );
+    Err(Error::new(ErrorKind::InvalidInput, message))
+}
+
+#[cold]
+fn negative_partition(topic: &Topic, partition: i32) -> Error {
+    let message = format!(
+        "cannot send to partition {partition} of `{}`: partitions are numbered from 0",
+        topic.name
+    );
+    Error::new(ErrorKind::InvalidInput, message)
+}
+
+#[cold]
+fn partitioner_failed(topic: &Topic, how: &str) -> Error {
+    Error::new(
+        ErrorKind::Handler,
+        format!("the partitioner {how}, given a record for `{}`", topic.name),
+    )
+}
