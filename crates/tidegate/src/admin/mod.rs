@@ -1,1 +1,107 @@
-//! Administration.
+//! Administration: topics, configs, offsets, groups, ACLs, quotas and SCRAM users.
+//!
+//! Start at [`Admin`].
+
+mod acls;
+mod brokers;
+mod codes;
+mod configs;
+mod dispatch;
+mod groups;
+mod offsets;
+mod operation;
+mod outcomes;
+mod quotas;
+mod topics;
+
+use std::fmt;
+use std::time::Duration;
+
+pub use acls::{Acl, AclFilter, AclOperation, AclResource, PatternType, Permission, ResourceType};
+pub use brokers::{Broker, ClusterDescription};
+pub use configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource};
+pub use groups::{
+    CommittedOffset, GroupDescription, GroupLag, GroupListing, GroupState, GroupType, Member,
+    PartitionLag,
+};
+pub use operation::Operation;
+pub use outcomes::Outcomes;
+pub use quotas::{Quota, QuotaChange, QuotaEntity};
+pub use topics::{NewPartitions, NewTopic, PartitionDescription, TopicDescription, TopicId};
+
+use crate::client::{Client, Context};
+use crate::position::Isolation;
+
+/// Inspects and changes a cluster. Made by [`Client::admin`], and cheap to clone.
+///
+/// A method that takes several items gives [`Outcomes`], with a result for each. Every item is
+/// sent to the broker that must answer it, and tried again by itself until it is settled or the
+/// [timeout](Self::timeout) has passed.
+///
+/// ```no_run
+/// # async fn run(client: tidegate::Client) -> tidegate::Result<()> {
+/// use tidegate::admin::NewTopic;
+///
+/// let admin = client.admin();
+/// admin.create_topics([NewTopic::new("orders").partitions(12)]).await.all()?;
+/// # Ok(()) }
+/// ```
+///
+/// # Errors
+///
+/// Besides what each method names, any item can fail for want of an ACL, on a broker that is too
+/// old, or at the timeout. A change whose reply was lost is sent again. If it then fails, the kind
+/// is [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown): "already exists" may be the work of
+/// the first attempt.
+///
+/// # Cancel safety
+///
+/// Every method returns an [`Operation`], which does nothing until it is polled. Dropping it ends
+/// the retries, but a change that has been sent may still take effect.
+#[derive(Clone)]
+pub struct Admin {
+    context: Context,
+    timeout: Duration,
+    isolation: Isolation,
+}
+
+impl Client {
+    /// A handle for administration, which shares this client's connections.
+    pub fn admin(&self) -> Admin {
+        Admin {
+            context: self.context.clone(),
+            timeout: self.context.config().operation_timeout,
+            isolation: Isolation::default(),
+        }
+    }
+}
+
+impl Admin {
+    /// How long each operation may take, retries included. The default is the client's
+    /// [operation timeout](crate::Config::operation_timeout).
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Where a log ends, for [`list_offsets`](Self::list_offsets) and [`lag`](Self::lag). By
+    /// default that is the last stable offset, where a reader of committed records stops.
+    #[must_use]
+    pub fn isolation(self, isolation: Isolation) -> Self {
+        Self { isolation, ..self }
+    }
+}
+
+impl fmt::Debug for Admin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Admin")
+            .field("timeout", &self.timeout)
+            .field("isolation", &self.isolation)
+            .finish_non_exhaustive()
+    }
+}
+
+/// An item for each name of a topic, group or user.
+fn named<T>(names: impl IntoIterator<Item: AsRef<str>>, item: fn(String) -> T) -> Vec<T> {
+    names.into_iter().map(|name| item(name.as_ref().to_owned())).collect()
+}

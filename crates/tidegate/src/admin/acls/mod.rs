@@ -1,0 +1,45 @@
+//! Access control lists.
+
+mod acl;
+mod filter;
+mod requests;
+mod terms;
+
+pub use acl::{Acl, AclResource};
+pub use filter::AclFilter;
+pub use terms::{AclOperation, PatternType, Permission, ResourceType};
+
+use super::{Admin, Operation, Outcomes};
+use crate::error::Result;
+
+impl Admin {
+    /// The ACLs that match a filter, in order of resource.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Unsupported`](crate::ErrorKind::Unsupported) if the cluster has no authorizer.
+    pub fn list_acls(&self, filter: AclFilter) -> Operation<Result<Vec<Acl>>> {
+        self.one(requests::ListAcls(filter))
+    }
+
+    /// Creates ACLs, which reach the brokers a moment later. One that exists already is no error.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Unsupported`](crate::ErrorKind::Unsupported) if the cluster has no authorizer.
+    pub fn create_acls(&self, acls: impl IntoIterator<Item = Acl>) -> Operation<Outcomes<Acl, ()>> {
+        self.each(acls.into_iter().map(requests::CreateAcl))
+    }
+
+    /// Deletes the ACLs that match each [`AclFilter`] or equal each [`Acl`], and gives them back.
+    ///
+    /// # Errors
+    ///
+    /// A filter fails if any of its matches could not be deleted, though others may have been.
+    pub fn delete_acls(
+        &self,
+        filters: impl IntoIterator<Item: Into<AclFilter>>,
+    ) -> Operation<Outcomes<AclFilter, Vec<Acl>>> {
+        self.each(filters.into_iter().map(|filter| requests::DeleteAcls(filter.into())))
+    }
+}

@@ -1,0 +1,142 @@
+//! One attempt's conversation with one broker.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tidegate_wire::protocol::Request;
+use tidegate_wire::protocol::messages::metadata::{
+    MetadataRequest, MetadataRequestTopic, MetadataResponse,
+};
+use tokio::time::Instant;
+
+use super::Dispatcher;
+use crate::error::{Error, ErrorKind, Result};
+use crate::net::{Call, Connection};
+use crate::position::Isolation;
+use crate::time::{from_millis, to_millis};
+use crate::topic::TopicPartition;
+
+pub(in crate::admin) struct Exchange<'a> {
+    dispatcher: &'a Dispatcher,
+    connection: Connection,
+    throttle: Mutex<Duration>,
+}
+
+impl<'a> Exchange<'a> {
+    pub(super) fn new(dispatcher: &'a Dispatcher, connection: Connection) -> Self {
+        Self { dispatcher, connection, throttle: Mutex::default() }
+    }
+
+    pub(in crate::admin) fn dispatcher(&self) -> &Dispatcher {
+        self.dispatcher
+    }
+
+    /// The broker's id, or -1 for one that is known only by its bootstrap address.
+    pub(in crate::admin) fn id(&self) -> i32 {
+        self.connection.peer().id.unwrap_or(-1)
+    }
+
+    pub(in crate::admin) fn isolation(&self) -> Isolation {
+        self.dispatcher.admin.isolation
+    }
+
+    pub(in crate::admin) fn version<R: Request>(&self) -> Option<i16> {
+        self.connection.version::<R>().ok()
+    }
+
+    /// How long the broker may work on a request: short enough for its answer to arrive in time.
+    pub(in crate::admin) fn patience_ms(&self) -> i32 {
+        let left = self.dispatcher.deadline.saturating_duration_since(Instant::now());
+        to_millis(left.min(self.dispatcher.cluster().config().request_timeout) / 10 * 9).max(1)
+    }
+
+    /// Sends a request, and obeys the throttle time that `throttle_ms` finds in the reply.
+    pub(in crate::admin) async fn send<R: Request<Response: Default>>(
+        &self,
+        request: R,
+        throttle_ms: fn(&R::Response) -> i32,
+    ) -> Result<R::Response> {
+        self.send_up_to(R::API.max_version, request, throttle_ms).await
+    }
+
+    pub(in crate::admin) async fn send_up_to<R: Request<Response: Default>>(
+        &self,
+        version: i16,
+        request: R,
+        throttle_ms: fn(&R::Response) -> i32,
+    ) -> Result<R::Response> {
+        let reply = self.connection.send(&request, Call::new().max_version(version)).await?;
+        let throttle = from_millis(throttle_ms(&reply));
+        self.connection.throttle(throttle);
+        *self.throttle.lock() = throttle;
+        Ok(reply)
+    }
+
+    /// This broker's view of these topics, or of all. It creates none of them.
+    pub(in crate::admin) async fn metadata(
+        &self,
+        topics: Option<Vec<String>>,
+    ) -> Result<MetadataResponse> {
+        let topic = |name| MetadataRequestTopic { name: Some(name), ..Default::default() };
+        let request = MetadataRequest {
+            topics: topics.map(|names| names.into_iter().map(topic).collect()),
+            allow_auto_topic_creation: false,
+            ..Default::default()
+        };
+        let reply = self.send(request, |reply| reply.throttle_time_ms).await?;
+        self.check(reply.error_code, None)?;
+        for broker in &reply.brokers {
+            self.dispatcher.cluster().learn(broker.node_id, &broker.host, broker.port);
+        }
+        Ok(reply)
+    }
+
+    /// `Ok` for a code of zero, and otherwise this broker's refusal.
+    pub(in crate::admin) fn check(&self, code: i16, text: Option<&str>) -> Result<()> {
+        let peer = self.connection.peer();
+        Error::check(code, text, format_args!("{peer} refused"))
+            .map_err(|error| error.at_broker(peer.id))
+    }
+
+    /// Declines to send what this broker is too old for.
+    pub(in crate::admin) fn too_old(&self, why: &str) -> Error {
+        let peer = self.connection.peer();
+        peer.error(ErrorKind::Unsupported, format!("{peer} {why}")).unsent()
+    }
+
+    pub(in crate::admin) fn omission(&self) -> Error {
+        let peer = self.connection.peer();
+        peer.error(ErrorKind::Protocol, format!("{peer} left it out of its reply"))
+    }
+
+    pub(super) fn throttle(&self) -> Duration {
+        *self.throttle.lock()
+    }
+}
+
+/// Groups entries as requests want them: each topic's name with its partitions' entries.
+pub(in crate::admin) fn by_topic<'a, P, T>(
+    entries: impl IntoIterator<Item = (&'a TopicPartition, P)>,
+    topic: fn(String, Vec<P>) -> T,
+) -> Vec<T> {
+    let mut topics = BTreeMap::<_, Vec<_>>::new();
+    for (partition, entry) in entries {
+        topics.entry(partition.topic()).or_default().push(entry);
+    }
+    topics.into_iter().map(|(name, entries)| topic(name.to_owned(), entries)).collect()
+}
+
+/// The reverse of [`by_topic`], for a reply. `entry` gives a partition's number and what was said of it.
+pub(in crate::admin) fn by_partition<P, T, C: FromIterator<(TopicPartition, T)>>(
+    topics: impl IntoIterator<Item = (String, Vec<P>)>,
+    entry: impl Fn(P) -> (i32, T),
+) -> C {
+    let entries = topics.into_iter().flat_map(|(name, partitions)| {
+        let name = Arc::<str>::from(name);
+        let entries = partitions.into_iter().map(&entry);
+        entries.map(move |(index, said)| (TopicPartition::new(Arc::clone(&name), index), said))
+    });
+    entries.collect()
+}

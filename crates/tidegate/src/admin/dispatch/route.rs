@@ -1,0 +1,92 @@
+//! Finding the broker that each item must go to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::future::join_all;
+
+use super::{Dispatcher, Item, Slot};
+use crate::admin::TopicDescription;
+use crate::cluster::Target;
+use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::topic::TopicPartition;
+
+/// Who must answer an item.
+pub(in crate::admin) enum Route<'a> {
+    To(Target),
+    Leader(&'a TopicPartition),
+}
+
+impl Route<'_> {
+    pub(in crate::admin) const ANY: Self = Self::To(Target::Any);
+    pub(in crate::admin) const CONTROLLER: Self = Self::To(Target::Controller);
+
+    pub(in crate::admin) fn coordinator(group: &str) -> Self {
+        Self::To(Target::Group(group.into()))
+    }
+}
+
+type Slots<'a, I> = Vec<&'a mut Slot<I>>;
+type Topics = BTreeMap<String, Result<TopicDescription>>;
+
+impl Dispatcher {
+    /// Sorts slots by broker. Those whose broker was not found come second, and have been told why.
+    pub(super) async fn route<'a, I: Item>(
+        &self,
+        slots: Slots<'a, I>,
+    ) -> (BTreeMap<Target, Slots<'a, I>>, Slots<'a, I>) {
+        let (mut targets, mut topics) = (BTreeSet::new(), BTreeSet::new());
+        for slot in &slots {
+            match slot.item().route() {
+                Route::To(target) => targets.insert(target),
+                Route::Leader(partition) => topics.insert(partition.topic().to_owned()),
+            };
+        }
+        let targets = self.locate(targets).await;
+        let topics = self.look_up(topics).await;
+
+        let (mut routed, mut unrouted) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for slot in slots {
+            let found = match slot.item().route() {
+                Route::To(target) => targets[&target].clone(),
+                Route::Leader(partition) => leader(&topics, partition),
+            };
+            match found {
+                Ok(broker) => routed.entry(broker).or_default().push(slot),
+                Err(error) => {
+                    slot.fail_unsent(error);
+                    unrouted.push(slot);
+                }
+            }
+        }
+        (routed, unrouted)
+    }
+
+    async fn locate(&self, targets: BTreeSet<Target>) -> BTreeMap<Target, Result<Target>> {
+        let lookups = targets.into_iter().map(|target| async move {
+            let broker = self.cluster().locate(&target).await;
+            (target, broker.map(|broker| broker.map_or(Target::Any, Target::Broker)))
+        });
+        join_all(lookups).await.into_iter().collect()
+    }
+
+    /// Asks afresh: the client's own metadata covers only the topics that it reads and writes.
+    async fn look_up(&self, names: BTreeSet<String>) -> Result<Topics> {
+        if names.is_empty() {
+            return Ok(Topics::new());
+        }
+        let broker = self.connect(&Target::Any).await?;
+        Ok(broker.describe_topics(names.into_iter().collect()).await?.into_iter().collect())
+    }
+}
+
+fn leader(topics: &Result<Topics>, partition: &TopicPartition) -> Result<Target> {
+    let topic = topics.as_ref().map_err(Error::clone)?.get(partition.topic());
+    let topic = topic.ok_or_else(|| Error::new(ErrorKind::Protocol, "metadata omits the topic"))?;
+    let topic = topic.as_ref().map_err(Error::clone)?;
+    let Some(found) = topic.partition(partition.partition()) else {
+        let why = format!("the topic has {} partitions", topic.partitions().len());
+        return Err(Error::refused(why, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, None));
+    };
+    let offline = || Error::refused("it has no leader", ErrorCode::LEADER_NOT_AVAILABLE, None);
+    found.leader().map(Target::Broker).ok_or_else(offline)
+}

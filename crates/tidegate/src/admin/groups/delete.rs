@@ -1,0 +1,80 @@
+//! Deleting groups, or some of their offsets.
+
+use std::sync::Arc;
+
+use tidegate_wire::protocol::messages::delete_groups::DeleteGroupsRequest;
+use tidegate_wire::protocol::messages::offset_delete::{
+    OffsetDeleteRequest, OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
+};
+
+use crate::admin::dispatch::{Answers, Exchange, Item, Route, by_partition, by_topic};
+use crate::error::Result;
+use crate::topic::TopicPartition;
+
+#[derive(PartialEq)]
+pub(super) struct DeleteGroup(pub(super) String);
+
+impl Item for DeleteGroup {
+    type Key = String;
+    type Value = ();
+    const WRITES: bool = true;
+
+    fn key(&self) -> String {
+        self.0.clone()
+    }
+
+    fn action(&self) -> String {
+        format!("delete group `{}`", self.0)
+    }
+
+    fn route(&self) -> Route<'_> {
+        Route::coordinator(&self.0)
+    }
+
+    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+        let request = DeleteGroupsRequest { groups_names: Self::keys(items) };
+        let results = broker.send(request, |reply| reply.throttle_time_ms).await?.results;
+        let answers = results.into_iter().map(|told| {
+            (told.group_id, broker.check(told.error_code, told.error_message.as_deref()))
+        });
+        Ok(answers.collect())
+    }
+}
+
+/// The items of one call all have the same group.
+#[derive(PartialEq)]
+pub(super) struct DeleteOffset {
+    pub(super) group: Arc<str>,
+    pub(super) partition: TopicPartition,
+}
+
+impl Item for DeleteOffset {
+    type Key = TopicPartition;
+    type Value = ();
+    const WRITES: bool = true;
+
+    fn key(&self) -> TopicPartition {
+        self.partition.clone()
+    }
+
+    fn action(&self) -> String {
+        format!("delete the offset of group `{}` in {}", self.group, self.partition)
+    }
+
+    fn route(&self) -> Route<'_> {
+        Route::coordinator(&self.group)
+    }
+
+    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+        let entries = items.iter().map(|Self { partition, .. }| {
+            (partition, OffsetDeleteRequestPartition { partition_index: partition.partition() })
+        });
+        let topics =
+            by_topic(entries, |name, partitions| OffsetDeleteRequestTopic { name, partitions });
+        let request = OffsetDeleteRequest { group_id: items[0].group.to_string(), topics };
+        let reply = broker.send(request, |reply| reply.throttle_time_ms).await?;
+        broker.check(reply.error_code, None)?;
+        let topics = reply.topics.into_iter().map(|topic| (topic.name, topic.partitions));
+        Ok(by_partition(topics, |told| (told.partition_index, broker.check(told.error_code, None))))
+    }
+}

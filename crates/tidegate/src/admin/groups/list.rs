@@ -1,0 +1,89 @@
+//! Gathering the groups of every broker.
+
+use futures_util::future::try_join_all;
+use tidegate_wire::protocol::messages::list_groups::{ListGroupsRequest, ListedGroup};
+
+use super::{GroupState, GroupType};
+use crate::admin::dispatch::{Answers, Dispatcher, Exchange, Item, Route};
+use crate::cluster::Target;
+use crate::error::Result;
+use crate::topic::BrokerId;
+
+/// A group, in brief.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupListing {
+    id: String,
+    group_type: GroupType,
+    protocol_type: String,
+    state: GroupState,
+}
+
+impl GroupListing {
+    /// The group's id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The group's protocol.
+    pub fn group_type(&self) -> GroupType {
+        self.group_type
+    }
+
+    /// What its members are, such as `consumer` or `connect`. Empty if it only holds offsets.
+    pub fn protocol_type(&self) -> &str {
+        &self.protocol_type
+    }
+
+    /// Its state, which is unknown before Kafka 2.6.
+    pub fn state(&self) -> GroupState {
+        self.state
+    }
+
+    fn new(told: ListedGroup) -> Self {
+        let group_type = match told.group_type.as_str() {
+            // A broker that names no type has only the one.
+            "" => GroupType::Classic,
+            word => GroupType::parse(word),
+        };
+        let state = GroupState::parse(&told.group_state);
+        Self { id: told.group_id, group_type, protocol_type: told.protocol_type, state }
+    }
+}
+
+/// One item, not one for each broker: when a broker fails, its groups move to those that have
+/// answered already, so all must be asked again.
+#[derive(PartialEq)]
+pub(super) struct ListGroups;
+
+impl Item for ListGroups {
+    type Key = ();
+    type Value = Vec<GroupListing>;
+    const WRITES: bool = false;
+
+    fn key(&self) {}
+
+    fn action(&self) -> String {
+        "list groups".into()
+    }
+
+    fn route(&self) -> Route<'_> {
+        Route::ANY
+    }
+
+    async fn ask(broker: &Exchange<'_>, _: &[&Self]) -> Result<Answers<Self>> {
+        let brokers = broker.metadata(Some(Vec::new())).await?.brokers;
+        let lists = brokers.into_iter().map(|live| groups_of(broker.dispatcher(), live.node_id));
+        let groups = try_join_all(lists).await?.into_iter().flatten();
+        let mut groups = Vec::from_iter(groups.map(GroupListing::new));
+        groups.sort_by(|a, b| a.id.cmp(&b.id));
+        groups.dedup_by(|a, b| a.id == b.id);
+        Ok(vec![((), Ok(groups))])
+    }
+}
+
+async fn groups_of(dispatcher: &Dispatcher, broker: BrokerId) -> Result<Vec<ListedGroup>> {
+    let broker = dispatcher.connect(&Target::Broker(broker)).await?;
+    let reply = broker.send(ListGroupsRequest::default(), |reply| reply.throttle_time_ms).await?;
+    broker.check(reply.error_code, None)?;
+    Ok(reply.groups)
+}

@@ -1,0 +1,123 @@
+//! Groups and their committed offsets.
+
+mod committed;
+mod delete;
+mod describe;
+mod description;
+mod lag;
+mod list;
+mod state;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use committed::CommittedOffset;
+pub use description::{GroupDescription, Member};
+pub use lag::{GroupLag, PartitionLag};
+pub use list::GroupListing;
+pub use state::{GroupState, GroupType};
+
+use super::{Admin, Operation, Outcomes, named};
+use crate::error::Result;
+use crate::topic::TopicPartition;
+
+impl Admin {
+    /// Every group that the login may describe, by id.
+    ///
+    /// # Errors
+    ///
+    /// Each broker knows only its own groups, so this fails, naming the broker, if a live one does
+    /// not answer in time. It never gives part of the list.
+    pub fn list_groups(&self) -> Operation<Result<Vec<GroupListing>>> {
+        self.one(list::ListGroups)
+    }
+
+    /// The state, members and assignments of groups of the classic and the consumer protocol.
+    ///
+    /// # Errors
+    ///
+    /// A missing group has the code [`GROUP_ID_NOT_FOUND`](crate::ErrorCode::GROUP_ID_NOT_FOUND),
+    /// on every version of Kafka.
+    pub fn describe_groups(
+        &self,
+        groups: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Operation<Outcomes<String, GroupDescription>> {
+        self.each(named(groups, describe::DescribeGroup))
+    }
+
+    /// Deletes groups with their committed offsets.
+    ///
+    /// # Errors
+    ///
+    /// A group with members has the code [`NON_EMPTY_GROUP`](crate::ErrorCode::NON_EMPTY_GROUP),
+    /// and a missing one [`GROUP_ID_NOT_FOUND`](crate::ErrorCode::GROUP_ID_NOT_FOUND).
+    pub fn delete_groups(
+        &self,
+        groups: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Operation<Outcomes<String, ()>> {
+        self.each(named(groups, delete::DeleteGroup))
+    }
+
+    /// Every offset that a group has committed. A missing group has none.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the group's coordinator refuses, or does not answer in time.
+    pub fn committed_offsets(
+        &self,
+        group: &str,
+    ) -> Operation<Result<BTreeMap<TopicPartition, CommittedOffset>>> {
+        self.one(committed::FetchOffsets(group.to_owned()))
+    }
+
+    /// Sets a group's offsets, given as [`Position`](crate::Position)s or [`CommittedOffset`]s. A
+    /// missing group is created. [`list_offsets`](Self::list_offsets) finds the positions for a reset.
+    ///
+    /// # Errors
+    ///
+    /// Fails while the group has members, and for a partition that does not exist.
+    pub fn commit_offsets(
+        &self,
+        group: &str,
+        offsets: impl IntoIterator<Item = (TopicPartition, impl Into<CommittedOffset>)>,
+    ) -> Operation<Outcomes<TopicPartition, ()>> {
+        let group = Arc::<str>::from(group);
+        self.each(offsets.into_iter().map(|(partition, offset)| committed::CommitOffset {
+            group: Arc::clone(&group),
+            partition,
+            offset: offset.into(),
+        }))
+    }
+
+    /// Makes a group forget its offsets in these partitions. It takes Kafka 2.4 or later.
+    ///
+    /// # Errors
+    ///
+    /// A topic that a member reads has the code
+    /// [`GROUP_SUBSCRIBED_TO_TOPIC`](crate::ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC).
+    pub fn delete_offsets(
+        &self,
+        group: &str,
+        partitions: impl IntoIterator<Item = TopicPartition>,
+    ) -> Operation<Outcomes<TopicPartition, ()>> {
+        let group = Arc::<str>::from(group);
+        let item = |partition| delete::DeleteOffset { group: Arc::clone(&group), partition };
+        self.each(partitions.into_iter().map(item))
+    }
+
+    /// How far groups are behind, in each partition that they are assigned or have committed in.
+    ///
+    /// The end of a log depends on the [isolation](Self::isolation).
+    ///
+    /// # Errors
+    ///
+    /// A group fails as in [`describe_groups`](Self::describe_groups). A partition whose end cannot
+    /// be found fails by itself, within [`GroupLag::partitions`].
+    pub fn lag(
+        &self,
+        groups: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Operation<Outcomes<String, GroupLag>> {
+        let groups = named(groups, |group| group);
+        self.operation(|dispatcher| async move { lag::of_each(&dispatcher, groups).await })
+    }
+}

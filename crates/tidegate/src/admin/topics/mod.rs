@@ -1,0 +1,79 @@
+//! Listing, creating, growing and deleting topics.
+
+mod create;
+mod delete;
+mod describe;
+mod grow;
+mod news;
+
+pub use create::NewTopic;
+pub use describe::{PartitionDescription, TopicDescription, TopicId};
+pub use grow::NewPartitions;
+
+use super::{Admin, Operation, Outcomes, named};
+use crate::error::Result;
+
+impl Admin {
+    /// Every topic that the login may describe, internal ones included, by name.
+    ///
+    /// # Errors
+    ///
+    /// Fails if no broker answers in time.
+    pub fn list_topics(&self) -> Operation<Result<Vec<TopicDescription>>> {
+        self.one(describe::ListTopics)
+    }
+
+    /// The partitions of these topics and where they live. It never has a topic created.
+    ///
+    /// # Errors
+    ///
+    /// A missing topic fails at once, as [`UnknownTopic`](crate::ErrorKind::UnknownTopic).
+    pub fn describe_topics(
+        &self,
+        topics: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Operation<Outcomes<String, TopicDescription>> {
+        self.each(named(topics, describe::DescribeTopic))
+    }
+
+    /// Creates topics, and waits until every broker that answers knows of them, so that the next
+    /// call can use them.
+    ///
+    /// # Errors
+    ///
+    /// A name that is taken has the code
+    /// [`TOPIC_ALREADY_EXISTS`](crate::ErrorCode::TOPIC_ALREADY_EXISTS). Other refusals carry the
+    /// broker's explanation.
+    pub fn create_topics(
+        &self,
+        topics: impl IntoIterator<Item = NewTopic>,
+    ) -> Operation<Outcomes<String, ()>> {
+        self.change_topics(topics.into_iter().map(create::CreateTopic).collect())
+    }
+
+    /// Adds partitions to topics, and waits until every broker that answers knows of them.
+    ///
+    /// Records stay where they are, so most keys then map to another partition than before.
+    ///
+    /// # Errors
+    ///
+    /// A topic that has as many already has the code
+    /// [`INVALID_PARTITIONS`](crate::ErrorCode::INVALID_PARTITIONS).
+    pub fn add_partitions(
+        &self,
+        topics: impl IntoIterator<Item = NewPartitions>,
+    ) -> Operation<Outcomes<String, ()>> {
+        self.change_topics(topics.into_iter().map(grow::GrowTopic).collect())
+    }
+
+    /// Deletes topics with all their records, and waits until no broker that answers lists them.
+    ///
+    /// # Errors
+    ///
+    /// A missing topic fails as [`UnknownTopic`](crate::ErrorKind::UnknownTopic).
+    pub fn delete_topics(
+        &self,
+        topics: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Operation<Outcomes<String, ()>> {
+        self.change_topics(named(topics, delete::DeleteTopic))
+    }
+}
