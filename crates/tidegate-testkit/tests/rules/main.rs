@@ -1,0 +1,10 @@
+//! The broker's rules and the test controls, checked request by request.
+
+mod classic_groups;
+mod cluster;
+mod consumer_groups;
+mod faults;
+mod fetch;
+mod produce;
+mod support;
+mod transactions;

@@ -1,0 +1,201 @@
+use std::time::Duration;
+
+use tidegate_wire::batch::{Codec, Stamp};
+use tidegate_wire::protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;
+use tidegate_wire::protocol::messages::add_partitions_to_txn::{
+    AddPartitionsToTxnRequest, AddPartitionsToTxnTopic,
+};
+use tidegate_wire::protocol::messages::end_txn::EndTxnRequest;
+use tidegate_wire::protocol::messages::fetch::FetchRequest;
+use tidegate_wire::protocol::messages::init_producer_id::InitProducerIdRequest;
+use tidegate_wire::protocol::messages::produce::ProduceRequest;
+use tidegate_wire::protocol::messages::txn_offset_commit::{
+    TxnOffsetCommitRequest, TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
+};
+
+use crate::support::*;
+
+const ID: &str = "x";
+const NEW: Identity = (-1, -1);
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+type Identity = (i64, i16);
+
+/// How much to add to an API's version to speak each transaction protocol.
+const V1: i16 = 0;
+const V2: i16 = 1;
+
+impl Wire {
+    async fn init(&mut self, (producer_id, producer_epoch): Identity) -> Result<Identity, i16> {
+        let transaction_timeout_ms = TIMEOUT.as_millis() as i32;
+        let request = InitProducerIdRequest {
+            transactional_id: Some(ID.into()),
+            transaction_timeout_ms,
+            producer_id,
+            producer_epoch,
+        };
+        let reply = self.call(&request, 5).await;
+        identity(reply.error_code, (reply.producer_id, reply.producer_epoch))
+    }
+
+    async fn add_partition(&mut self, (id, epoch): Identity) -> i16 {
+        let request = message!(AddPartitionsToTxnRequest {
+            v3_and_below_transactional_id: ID.into(),
+            v3_and_below_producer_id: id,
+            v3_and_below_producer_epoch: epoch,
+            v3_and_below_topics: vec![AddPartitionsToTxnTopic {
+                name: TOPIC.into(),
+                partitions: vec![0]
+            }],
+        });
+        self.call(&request, 3).await.results_by_topic_v3_and_below[0].results_by_partition[0]
+            .partition_error_code
+    }
+
+    async fn write_in(
+        &mut self,
+        protocol: i16,
+        (producer_id, producer_epoch): Identity,
+        base_sequence: i32,
+    ) -> i16 {
+        let stamp = Stamp { producer_id, producer_epoch, base_sequence, transactional: true };
+        let request = ProduceRequest {
+            transactional_id: Some(ID.into()),
+            ..produce([batch_in(Codec::None, &["a"], stamp)])
+        };
+        written(self.call(&request, 11 + protocol).await).error_code
+    }
+
+    async fn commit_in(
+        &mut self,
+        protocol: i16,
+        (producer_id, producer_epoch): Identity,
+        committed_offset: i64,
+    ) -> i16 {
+        let partitions = vec![message!(TxnOffsetCommitRequestPartition { committed_offset })];
+        let topics = vec![message!(TxnOffsetCommitRequestTopic { name: TOPIC.into(), partitions })];
+        let request = message!(TxnOffsetCommitRequest {
+            transactional_id: ID.into(),
+            group_id: GROUP.into(),
+            producer_id,
+            producer_epoch,
+            topics
+        });
+        self.call(&request, 4 + protocol).await.topics[0].partitions[0].error_code
+    }
+
+    async fn end(
+        &mut self,
+        protocol: i16,
+        (producer_id, producer_epoch): Identity,
+        committed: bool,
+    ) -> Result<Identity, i16> {
+        let request =
+            EndTxnRequest { transactional_id: ID.into(), producer_id, producer_epoch, committed };
+        let reply = self.call(&request, 4 + protocol).await;
+        identity(reply.error_code, (reply.producer_id, reply.producer_epoch))
+    }
+
+    /// The last stable offset, and how many transactions before it were aborted.
+    async fn stable(&mut self) -> (i64, usize) {
+        let data =
+            self.read(&FetchRequest { isolation_level: 1, ..fetch(&[0], 1000) }).await.remove(0);
+        (data.last_stable_offset, data.aborted_transactions.unwrap_or_default().len())
+    }
+}
+
+fn identity(error_code: i16, identity: Identity) -> Result<Identity, i16> {
+    if error_code == 0 { Ok(identity) } else { Err(error_code) }
+}
+
+#[tokio::test(start_paused = true)]
+async fn version_1_needs_partitions_added_and_repeats_only_the_same_verdict() {
+    let (_cluster, mut wire) = start(builder()).await;
+    let me = wire.init(NEW).await.unwrap();
+    assert_eq!(wire.end(V1, me, false).await, Err(InvalidTxnState.code()));
+    assert_eq!(wire.write_in(V1, me, 0).await, TransactionAbortable.code());
+    assert_eq!((wire.add_partition(me).await, wire.write_in(V1, me, 0).await), (0, 0));
+    assert_eq!(wire.stable().await, (0, 0));
+    assert!(wire.end(V1, me, true).await.is_ok());
+    assert!(wire.end(V1, me, true).await.is_ok());
+    assert_eq!(wire.end(V1, me, false).await, Err(InvalidTxnState.code()));
+    assert_eq!(wire.stable().await, (2, 0));
+    assert_eq!((wire.add_partition(me).await, wire.write_in(V1, me, 1).await), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn version_2_gives_each_transaction_its_own_epoch() {
+    let (_cluster, mut wire) = start(builder()).await;
+    let first = wire.init(NEW).await.unwrap();
+    assert_eq!(wire.write_in(V2, first, 1).await, OutOfOrderSequenceNumber.code());
+    assert_eq!(wire.write_in(V2, first, 0).await, 0);
+    let second = (first.0, first.1 + 1);
+    assert_eq!(wire.end(V2, first, false).await, Ok(second));
+    assert_eq!(wire.end(V2, first, false).await, Ok(second));
+    assert_eq!(wire.end(V2, first, true).await, Err(InvalidTxnState.code()));
+    assert_eq!(wire.stable().await, (2, 1));
+
+    assert_eq!(wire.write_in(V2, first, 1).await, InvalidProducerEpoch.code());
+    assert_eq!(wire.end(V2, second, true).await, Err(InvalidTxnState.code()));
+    assert_eq!(wire.end(V2, second, false).await, Ok((first.0, first.1 + 2)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_successor_aborts_the_open_transaction_and_fences_its_producer() {
+    let (_cluster, mut wire) = start(builder()).await;
+    let old = wire.init(NEW).await.unwrap();
+    wire.write_in(V2, old, 0).await;
+    assert_eq!(wire.init(NEW).await, Err(ConcurrentTransactions.code()));
+    let new = wire.init(NEW).await.unwrap();
+    assert_eq!(wire.stable().await, (2, 1));
+    assert_eq!(wire.write_in(V2, old, 1).await, InvalidProducerEpoch.code());
+    assert_eq!(wire.end(V2, old, true).await, Err(ProducerFenced.code()));
+    assert_eq!(wire.init(old).await, Err(ProducerFenced.code()));
+
+    let bumped = Ok((new.0, new.1 + 1));
+    assert_eq!((wire.init(new).await, wire.init(new).await), (bumped, bumped));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_transaction_that_times_out_is_aborted() {
+    let (_cluster, mut wire) = start(builder()).await;
+    let me = wire.init(NEW).await.unwrap();
+    wire.write_in(V2, me, 0).await;
+    tokio::time::sleep(4 * TIMEOUT).await;
+    assert_eq!(wire.stable().await, (2, 1));
+    assert_eq!(wire.write_in(V2, me, 1).await, InvalidProducerEpoch.code());
+    assert_eq!(wire.end(V2, me, true).await, Err(InvalidTxnState.code()));
+    assert_eq!(wire.end(V2, me, false).await, Ok((me.0, me.1 + 1)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn offsets_are_unstable_until_the_verdict() {
+    let (_cluster, mut wire) = start(builder()).await;
+    let me @ (producer_id, producer_epoch) = wire.init(NEW).await.unwrap();
+    assert_eq!(wire.commit_in(V1, me, 3).await, TransactionAbortable.code());
+    let add = AddOffsetsToTxnRequest {
+        transactional_id: ID.into(),
+        producer_id,
+        producer_epoch,
+        group_id: GROUP.into(),
+    };
+    wire.call(&add, 4).await;
+    assert_eq!(wire.commit_in(V1, me, 3).await, 0);
+    assert_eq!(wire.committed().await, (UnstableOffsetCommit.code(), -1));
+    wire.end(V1, me, true).await.unwrap();
+    assert_eq!(wire.committed().await, (0, 3));
+
+    assert_eq!(wire.commit_in(V2, me, 9).await, 0);
+    wire.end(V2, me, false).await.unwrap();
+    assert_eq!(wire.committed().await, (0, 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_producer_id_changes_when_epochs_run_out() {
+    let (_cluster, mut wire) = start(builder().first_producer_epoch(i16::MAX - 1)).await;
+    let last = wire.init(NEW).await.unwrap();
+    wire.write_in(V2, last, 0).await;
+    let next = Ok((last.0 + 1, 0));
+    assert_eq!((wire.end(V2, last, true).await, wire.end(V2, last, true).await), (next, next));
+    assert_eq!(wire.stable().await, (2, 0));
+}
