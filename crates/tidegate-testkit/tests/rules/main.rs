@@ -8,3 +8,4 @@ mod fetch;
 mod produce;
 mod support;
 mod transactions;
+mod versions;

@@ -1,6 +1,6 @@
 //! OffsetFetch.
 //!
-//! Departures: none known.
+//! Departures: version 1 has no field for an error of the whole group, and gets no partitions.
 
 use std::collections::BTreeMap;
 

@@ -1,0 +1,77 @@
+use tidegate_testkit::Record;
+use tidegate_wire::protocol::Request;
+use tidegate_wire::protocol::messages::*;
+
+use crate::support::{self, GROUP, TOPIC, Wire, builder, message, plain, start};
+
+/// The broker hangs up on a reply that it cannot write in the version asked for.
+async fn ask_in_every_version<R: Request>(wire: &mut Wire, request: R) {
+    let offers = wire.call(&api_versions::ApiVersionsRequest::default(), 0).await.api_keys;
+    let offer = offers.iter().find(|offer| offer.api_key == R::API.key).unwrap();
+    for version in R::API.min_version..=offer.max_version {
+        wire.send(&request, version).await;
+        assert!(wire.reply::<R>(version).await.is_some(), "{} {version}", R::API.name);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_offered_version_of_the_data_apis_is_answered() {
+    let (cluster, mut wire) = start(builder().brokers(2).racks(["a", "b"])).await;
+    cluster.append(TOPIC, 0, [Record::new("a")]);
+    cluster.configure_topic(TOPIC, "cleanup.policy", "compact");
+    let topic_id = wire.metadata(TOPIC, false).await.topics[0].topic_id;
+    let (mut write, mut read) =
+        (support::produce(vec![plain(&["a"]); 3]), support::fetch(&[0; 3], 1000));
+    (write.topic_data[0].topic_id, read.topics[0].topic_id) = (topic_id, topic_id);
+    (read.session_epoch, read.rack_id, read.isolation_level) = (0, "b".into(), 1);
+    let partitions = vec![message!(list_offsets::ListOffsetsPartition { timestamp: -1 })];
+    let topics = vec![list_offsets::ListOffsetsTopic { name: TOPIC.into(), partitions }];
+
+    let wire = &mut wire;
+    ask_in_every_version(wire, write).await;
+    ask_in_every_version(wire, read).await;
+    ask_in_every_version(wire, message!(list_offsets::ListOffsetsRequest { topics })).await;
+    ask_in_every_version(wire, metadata::MetadataRequest::default()).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_offered_version_of_the_coordinator_apis_is_answered() {
+    let (cluster, mut wire) = start(builder()).await;
+    cluster.set_committed_offset(GROUP, TOPIC, 0, 1);
+    let protocols = vec![message!(join_group::JoinGroupRequestProtocol { name: "range".into() })];
+    let join = message!(join_group::JoinGroupRequest {
+        group_id: GROUP.into(),
+        group_instance_id: Some("i".into()),
+        session_timeout_ms: 1000,
+        protocol_type: "consumer".into(),
+        protocols,
+    });
+    let groups = || vec![GROUP.to_string(), "absent".into()];
+    let topics = Some(vec![offset_fetch::OffsetFetchRequestTopic {
+        name: TOPIC.into(),
+        partition_indexes: vec![0],
+    }]);
+
+    let wire = &mut wire;
+    ask_in_every_version(
+        wire,
+        message!(find_coordinator::FindCoordinatorRequest { coordinator_keys: groups() }),
+    )
+    .await;
+    ask_in_every_version(wire, join).await;
+    ask_in_every_version(
+        wire,
+        message!(describe_groups::DescribeGroupsRequest { groups: groups() }),
+    )
+    .await;
+    ask_in_every_version(wire, list_groups::ListGroupsRequest::default()).await;
+    ask_in_every_version(
+        wire,
+        message!(offset_fetch::OffsetFetchRequest { group_id: GROUP.into(), topics }),
+    )
+    .await;
+    ask_in_every_version(wire, sync_group::SyncGroupRequest::default()).await;
+    ask_in_every_version(wire, leave_group::LeaveGroupRequest::default()).await;
+    ask_in_every_version(wire, add_partitions_to_txn::AddPartitionsToTxnRequest::default()).await;
+    ask_in_every_version(wire, end_txn::EndTxnRequest::default()).await;
+}
