@@ -1,9 +1,12 @@
 //! Connections, metadata and shutdown, on the test cluster and on scripted peers.
 
 mod connecting;
+mod recovering;
 mod scripted;
+mod shutdown;
+mod threads;
 
-use tidegate::{Client, Config};
+use tidegate::{Client, Config, Producer, Record};
 use tidegate_testkit::Cluster;
 
 fn config(cluster: &Cluster) -> Config {
@@ -17,4 +20,10 @@ async fn connect(cluster: &Cluster) -> Client {
 /// Three brokers in memory, and a topic `t` of three partitions.
 async fn cluster() -> Cluster {
     Cluster::builder().brokers(3).topic("t", 3).in_memory().start().await.unwrap()
+}
+
+/// Writes one record to a partition of `t`, and returns its offset.
+async fn write(producer: &Producer, partition: i32) -> i64 {
+    let delivery = producer.send(Record::to("t").partition(partition).value("v")).await.unwrap();
+    delivery.await.unwrap().offset().unwrap()
 }
