@@ -126,7 +126,8 @@ async fn consume<C: Consumer>(job: &Job) -> Result<()> {
     report.finish()
 }
 
-async fn end_to_end<P: Producer, C: Consumer>(job: &Job) -> Result<()> {
+/// Does [`Work::EndToEnd`].
+pub async fn end_to_end<P: Producer, C: Consumer>(job: &Job) -> Result<()> {
     let mut records = Corpus::load(job)?.take(job.records).peekable();
     let (mut producer, mut consumer) = (P::connect(job).await?, C::connect(job).await?);
     start()?;

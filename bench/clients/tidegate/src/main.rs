@@ -1,0 +1,29 @@
+//! Tidegate in the benchmark. Every setting is the default unless the job names it.
+
+mod end_to_end;
+mod produce;
+mod read;
+
+use anyhow::{Result, bail};
+use bench_shared::{Job, Work, peer};
+
+fn main() -> Result<()> {
+    let job = &Job::from_args()?;
+    peer::block_on(job, async {
+        match job.work {
+            Work::Produce => produce::all(job).await,
+            Work::Flood => produce::flood(job).await,
+            Work::Offer => produce::offer(job).await,
+            Work::Lone => produce::lone(job).await,
+            Work::Consume if job.batch_api => read::batches(job).await,
+            Work::Consume => read::records(job).await,
+            Work::Sip => read::sip(job).await,
+            Work::Streams => read::streams(job).await,
+            Work::MergeByTime => read::by_time(job).await,
+            Work::EndToEnd => {
+                peer::end_to_end::<end_to_end::Sender, end_to_end::Receiver>(job).await
+            }
+            Work::Group | Work::Pipeline => bail!("{:?} is not written for this client", job.work),
+        }
+    })
+}

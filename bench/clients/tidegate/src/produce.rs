@@ -1,0 +1,137 @@
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use anyhow::Result;
+use bench_shared::{Codec, Corpus, Job, Latencies, Pace, Report, Route, TICK, start};
+use tidegate::{Client, Compression, ErrorKind, Producer, Record};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+pub(crate) async fn all(job: &Job) -> Result<()> {
+    let (producer, corpus) = warmed_up(job).await?;
+    start()?;
+    let mut senders = JoinSet::new();
+    for sender in 0..job.senders {
+        let share = records(job, corpus.share(sender, job.senders, job.records));
+        let producer = producer.clone();
+        if job.batch_api {
+            senders.spawn(async move { Ok(producer.send_all(share).await.map(drop)?) });
+        } else {
+            senders.spawn(send_each(producer, share));
+        }
+    }
+    senders.join_all().await.into_iter().collect::<Result<()>>()?;
+    producer.flush().await?;
+    Report::sent(job.records).finish()
+}
+
+pub(crate) async fn flood(job: &Job) -> Result<()> {
+    let (producer, corpus) = warmed_up(job).await?;
+    start()?;
+    let mut offered = 0;
+    let endless = records(job, corpus.take(u64::MAX)).inspect(|_| offered += 1);
+    timeout(job.duration(), send_each(producer, endless)).await.unwrap_or(Ok(()))?;
+    // The last one was still waiting.
+    Report::sent(offered - 1).finish()
+}
+
+pub(crate) async fn offer(job: &Job) -> Result<()> {
+    let (producer, corpus) = warmed_up(job).await?;
+    let endless = || records(job, corpus.take(u64::MAX));
+    let mut offered =
+        endless().zip(job.flowing().into_iter().cycle()).map(|(record, to)| match job.route {
+            Route::Keyless => record,
+            _ => record.partition(to),
+        });
+    start()?;
+    for &to in &job.stalled {
+        tokio::spawn(send_each(
+            producer.clone(),
+            endless().map(move |record| record.partition(to)),
+        ));
+    }
+    let (mut pace, mut report, mut deliveries) =
+        (Pace::new(job.rate), Report::default(), Vec::new());
+    while pace.elapsed() < job.duration() {
+        for record in offered.by_ref().take(pace.due()) {
+            match producer.try_send(&record) {
+                Ok(delivery) => deliveries.push(delivery),
+                Err(error) if error.kind() == ErrorKind::Full => report.shed += 1,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        sleep(TICK).await;
+    }
+    for mut delivery in deliveries {
+        let outcome = Pin::new(&mut delivery).poll(&mut Context::from_waker(Waker::noop()));
+        report.records += u64::from(matches!(outcome, Poll::Ready(Ok(_))));
+    }
+    report.finish()
+}
+
+pub(crate) async fn lone(job: &Job) -> Result<()> {
+    let (producer, corpus) = warmed_up(job).await?;
+    let mut latencies = Latencies::default();
+    start()?;
+    for (key, value) in corpus.take(job.records) {
+        let value = Latencies::stamp(value);
+        producer.send(Record::to(&job.topic).key(key).value(&value)).await?.await?;
+        latencies.record_stamp(Some(&value))?;
+        sleep(TICK * 2).await;
+    }
+    latencies.report().finish()
+}
+
+pub(crate) async fn producer(job: &Job) -> Result<Producer> {
+    producer_of(&Client::connect(&job.bootstrap).await?, job).await
+}
+
+pub(crate) async fn producer_of(client: &Client, job: &Job) -> Result<Producer> {
+    let mut builder = client.producer().compression(match job.codec {
+        Codec::None => Compression::None,
+        Codec::Lz4 => Compression::Lz4,
+        Codec::Zstd => Compression::Zstd,
+    });
+    if let Some(requests) = job.max_in_flight {
+        builder = builder.max_in_flight(requests);
+    }
+    if let Some(bytes) = job.batch_bytes {
+        builder = builder.batch_bytes(bytes);
+    }
+    if let Some(linger) = job.linger_ms {
+        builder = builder.linger(Duration::from_millis(linger));
+    }
+    Ok(builder.build().await?)
+}
+
+async fn warmed_up(job: &Job) -> Result<(Producer, Corpus)> {
+    let (producer, corpus) = (producer(job).await?, Corpus::load(job)?);
+    producer
+        .send_all(
+            corpus
+                .take(job.warm_up)
+                .map(|(key, value)| Record::to(&job.topic).key(key).value(value)),
+        )
+        .await?;
+    producer.flush().await?;
+    Ok((producer, corpus))
+}
+
+fn records<I>(job: &Job, pairs: I) -> impl Iterator<Item = Record<'static>> + use<I>
+where
+    I: Iterator<Item = (&'static [u8], &'static [u8])>,
+{
+    let (topic, keyed): (&'static str, _) = (job.topic.clone().leak(), job.route != Route::Keyless);
+    pairs.map(move |(key, value)| Record::to(topic).key(keyed.then_some(key)).value(value))
+}
+
+async fn send_each(
+    producer: Producer,
+    records: impl Iterator<Item = Record<'static>>,
+) -> Result<()> {
+    for record in records {
+        producer.send(record).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+use anyhow::{Context, Result, ensure};
+use bench_shared::{Job, Pace, Report, TICK, start};
+use tidegate::reader::{Partition, Reader, ReaderBuilder, Selection};
+use tidegate::{Client, End, Limit, Start, TopicPartition};
+use tokio::task::JoinSet;
+
+pub(crate) const ENDED: &str = "the stream ended early";
+
+pub(crate) async fn records(job: &Job) -> Result<()> {
+    start()?;
+    let mut input = reader(job).await?.merged();
+    let mut report = Report::default();
+    while report.records < job.records {
+        report.count(input.recv().await?.context(ENDED)?.value());
+    }
+    report.finish()
+}
+
+pub(crate) async fn batches(job: &Job) -> Result<()> {
+    start()?;
+    let mut input = reader(job).await?.merged();
+    let mut report = Report::default();
+    while report.records < job.records {
+        for message in &input.recv_batch(Limit::default()).await?.context(ENDED)? {
+            report.count(message.value());
+        }
+    }
+    report.finish()
+}
+
+pub(crate) async fn sip(job: &Job) -> Result<()> {
+    start()?;
+    let mut input = reader(job).await?.merged();
+    let (mut pace, mut report) = (Pace::new(job.rate), Report::default());
+    while pace.elapsed() < job.duration() {
+        for _ in 0..pace.due_without_catching_up() {
+            report.count(input.recv().await?.context(ENDED)?.value());
+        }
+        tokio::time::sleep(TICK).await;
+    }
+    report.finish()
+}
+
+/// The partitions that are read hold equal shares of the records.
+pub(crate) async fn streams(job: &Job) -> Result<()> {
+    start()?;
+    let mut reader = reader(job).await?;
+    let share = job.records / job.flowing().len() as u64;
+    let (mut tasks, mut unread) = (JoinSet::new(), Vec::new());
+    for _ in 0..job.partitions {
+        let partition = reader.next().await?.context(ENDED)?.resume();
+        if job.stalled.contains(&partition.topic_partition().partition()) {
+            unread.push(partition);
+        } else {
+            tasks.spawn(read_partition(partition, share));
+        }
+    }
+    let mut total = Report::default();
+    for report in tasks.join_all().await {
+        let Report { records, bytes, .. } = report?;
+        (total.records, total.bytes) = (total.records + records, total.bytes + bytes);
+    }
+    total.finish()
+}
+
+async fn read_partition(mut partition: Partition, records: u64) -> Result<Report> {
+    let mut report = Report::default();
+    while report.records < records {
+        report.count(partition.recv().await?.context(ENDED)?.value());
+    }
+    Ok(report)
+}
+
+pub(crate) async fn by_time(job: &Job) -> Result<()> {
+    start()?;
+    let mut input = builder(job).await?.until(End::Latest).build().await?.merged_by_time();
+    let (mut report, mut latest) = (Report::default(), i64::MIN);
+    while let Some(message) = input.recv().await? {
+        ensure!(message.timestamp() >= latest, "record {} is out of order", report.records);
+        latest = message.timestamp();
+        report.count(message.value());
+    }
+    report.finish()
+}
+
+pub(crate) async fn reader(job: &Job) -> Result<Reader> {
+    Ok(builder(job).await?.build().await?)
+}
+
+async fn builder(job: &Job) -> Result<ReaderBuilder> {
+    let partitions: Selection =
+        (0..job.partitions).map(|index| TopicPartition::new(&*job.topic, index)).collect();
+    let builder = Client::connect(&job.bootstrap).await?.reader(partitions, Start::Earliest);
+    Ok(match job.budget {
+        Some(bytes) => builder.budget(bytes),
+        None => builder,
+    })
+}
