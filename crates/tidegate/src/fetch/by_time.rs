@@ -30,6 +30,7 @@ pub(crate) struct TimeMerge {
     pub(crate) patience: Option<Duration>,
     alarm: Option<Alarm>,
     pace: Pace,
+    fetcher: Fetcher,
 }
 
 /// Sorts in the order of the merge. Offsets keep their order within a partition by themselves.
@@ -67,6 +68,7 @@ impl TimeMerge {
             patience: None,
             alarm: None,
             pace: Pace::default(),
+            fetcher: fetcher.clone(),
         }
     }
 
@@ -97,6 +99,9 @@ impl TimeMerge {
     /// The earliest record. `None` means that no lane is left.
     pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Message>>> {
         ready!(self.pace.poll(cx));
+        if self.fetcher.shared().context.is_stopped() {
+            return Poll::Ready(Ok(None));
+        }
         loop {
             while let Some(index) = self.lanes.next_woken(cx) {
                 self.peek(index).inspect_err(|_| self.lanes.wake(index))?;

@@ -157,11 +157,7 @@ impl Control {
         let _dropped_unlocked = self.shared.observers.lock().remove(&self.id);
     }
 
-    /// Since when the source has had records to take, or been held, and none was taken.
-    pub(crate) fn unread_since(&self) -> Option<Instant> {
-        self.shared.with(|machine, now| machine.unread_since(self.id, now))
-    }
-
+    /// Whether the source has had records to take, or been held, for the whole stall timeout.
     pub(crate) fn is_stalled(&self) -> bool {
         self.shared.with(|machine, now| machine.is_stalled(self.id, now))
     }

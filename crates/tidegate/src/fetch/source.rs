@@ -34,7 +34,6 @@ pub(crate) struct Source {
     /// When a batch that is being gathered is due.
     due: Option<Instant>,
     alarm: Option<Alarm>,
-    resets: u64,
     /// Batches borrowed so far.
     pub(super) loans: u64,
     /// The memory that the last of them takes, unpacked.
@@ -72,7 +71,6 @@ impl Source {
             damage: None,
             due: None,
             alarm: None,
-            resets: 0,
             loans: 0,
             loan_size: 0,
             id,
@@ -208,7 +206,7 @@ impl Source {
                     self.publish_offset();
                 }
             },
-            Next::Reset => self.resets += 1,
+            Next::Reset => {}
             Next::Pending => return Poll::Pending,
             Next::Failed(error) => return Poll::Ready(Err(error)),
             Next::Ended => return Poll::Ready(Ok(false)),
@@ -258,7 +256,7 @@ impl Source {
 
     #[inline]
     pub(crate) fn has_ended(&self) -> bool {
-        self.cell.has_ended()
+        self.cell.has_ended() || self.fetcher.shared().context.is_stopped()
     }
 
     /// The position of the next record, as of the last poll. It takes no lock.
@@ -273,11 +271,6 @@ impl Source {
             return self.cursor();
         }
         self.fetcher.shared().read(|machine| machine.position(self.id))
-    }
-
-    /// How often the reset policy has moved the cursor, as of the last poll.
-    pub(crate) fn resets(&self) -> u64 {
-        self.resets
     }
 
     pub(crate) fn lag(&self) -> Option<u64> {

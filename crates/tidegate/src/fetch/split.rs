@@ -135,3 +135,87 @@ fn control(batch: &Batch<'_>) -> Result<Option<Control>, batch::Error> {
     let bytes = Bytes::copy_from_slice(batch.bytes);
     Unpacker::default().unpack(bytes, MAX_CONTROL_BATCH, &mut Vec::new())?.control()
 }
+
+#[cfg(test)]
+mod tests {
+    use tidegate_testkit::{Cluster, Record};
+
+    use super::*;
+
+    /// Offsets 0 to 6: producers 1 and 2 abort in turn, and then producer 1 commits.
+    async fn log() -> Vec<Bytes> {
+        let cluster = Cluster::builder().topic("t", 1).in_memory().start().await.unwrap();
+        cluster.append_transactional("t", 0, 1, [Record::new("aborted")]);
+        cluster.append("t", 0, [Record::new("plain")]);
+        cluster.append_abort("t", 0, 1);
+        cluster.append_transactional("t", 0, 2, [Record::new("aborted")]);
+        cluster.append_transactional("t", 0, 1, [Record::new("committed")]);
+        cluster.append_commit("t", 0, 1);
+        cluster.append_abort("t", 0, 2);
+        cluster.batches("t", 0)
+    }
+
+    fn take_apart(bytes: &[u8], aborted: &[(i64, i64)], isolation: Isolation) -> Records {
+        let aborted = aborted
+            .iter()
+            .map(|&(producer_id, first_offset)| AbortedTransaction { producer_id, first_offset });
+        let mut data = PartitionData {
+            records: Some(Bytes::copy_from_slice(bytes)),
+            aborted_transactions: Some(aborted.collect()),
+            ..PartitionData::default()
+        };
+        split(&mut data, isolation, &Pool::new(0))
+    }
+
+    /// Each visible batch's offset, and the offset that follows it.
+    fn visible(records: &Records) -> Vec<(i64, i64)> {
+        let base =
+            |stored: &Stored| Batch::first(&stored.bytes).unwrap().unwrap().header.base_offset;
+        records.batches.iter().map(|stored| (base(stored), stored.next.offset())).collect()
+    }
+
+    #[tokio::test]
+    async fn aborted_batches_are_hidden_in_whatever_order_they_are_listed() {
+        let log = log().await.concat();
+        for aborted in [[(1, 0), (2, 3)], [(2, 3), (1, 0)]] {
+            let records = take_apart(&log, &aborted, Isolation::ReadCommitted);
+            assert_eq!(visible(&records), [(1, 4), (4, 7)]);
+        }
+    }
+
+    #[tokio::test]
+    async fn the_list_of_aborts_is_ignored_when_reading_uncommitted() {
+        let records =
+            take_apart(&log().await.concat(), &[(1, 0), (2, 3)], Isolation::ReadUncommitted);
+        assert_eq!(visible(&records), [(0, 1), (1, 3), (3, 4), (4, 7)]);
+    }
+
+    #[tokio::test]
+    async fn only_an_abort_marker_ends_the_hiding() {
+        let log = log().await;
+        let bytes = [&log[4], &log[5], &log[4], &log[2], &log[4]].map(|batch| &batch[..]).concat();
+        assert_eq!(take_apart(&bytes, &[(1, 0)], Isolation::ReadCommitted).batches.len(), 1);
+    }
+
+    #[tokio::test]
+    async fn a_batch_that_is_cut_anywhere_is_neither_an_error_nor_passed() {
+        let log = log().await;
+        for kept in 0..log[1].len() {
+            let bytes = [&log[0], &log[1][..kept]].concat();
+            let records = take_apart(&bytes, &[], Isolation::ReadCommitted);
+            assert_eq!(visible(&records), [(0, 1)]);
+            assert_eq!((records.next.map(Position::offset), records.damage), (Some(1), None));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_damaged_batch_cannot_pass_for_a_marker() {
+        const ATTRIBUTES: usize = 22;
+        const CONTROL: u8 = 0x20;
+        let mut batch = log().await[1].to_vec();
+        batch[ATTRIBUTES] |= CONTROL;
+        let records = take_apart(&batch, &[], Isolation::ReadCommitted);
+        assert!(matches!(records.damage, Some(batch::Error::Checksum { .. })));
+        assert_eq!(records.next, None);
+    }
+}

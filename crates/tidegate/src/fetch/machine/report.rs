@@ -150,12 +150,8 @@ impl Machine {
         self.slots.get(&id)?.watch.last_error.clone()
     }
 
-    pub(in crate::fetch) fn unread_since(&mut self, id: SlotId, now: Instant) -> Option<Instant> {
-        self.slots.get_mut(&id)?.unread_since(now)
-    }
-
     pub(in crate::fetch) fn is_stalled(&mut self, id: SlotId, now: Instant) -> bool {
-        let since = self.unread_since(id, now);
+        let since = self.slots.get_mut(&id).and_then(|slot| slot.unread_since(now));
         since.is_some_and(|since| now - since >= self.settings.stall_timeout)
     }
 

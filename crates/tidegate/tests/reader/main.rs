@@ -1,0 +1,14 @@
+//! The reader, on the test cluster and tokio's paused clock.
+
+mod batches;
+mod brokers;
+mod by_time;
+mod chaos;
+mod formats;
+mod handles;
+mod memory;
+mod positions;
+mod resets;
+mod sessions;
+mod statistics;
+mod support;
