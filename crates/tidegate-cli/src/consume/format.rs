@@ -1,0 +1,164 @@
+//! How a record is printed.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use tidegate::MessageRef;
+
+use crate::json;
+use crate::output::{escape, number};
+use crate::parse::{self, Delimiter};
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct Layout {
+    /// Print each record in this format (see the tokens below)
+    #[arg(short, long, value_parser = Template::parse, allow_hyphen_values = true)]
+    format: Option<Template>,
+
+    /// Print JSON Lines, from which `produce -J` loses nothing
+    #[arg(short = 'J', long, conflicts_with_all = ["format", "key_delimiter", "delimiter"])]
+    json: bool,
+
+    /// Print the key and DELIM before each value
+    #[arg(short = 'K', long, value_name = "DELIM", conflicts_with = "format")]
+    #[arg(value_parser = parse::delimiter, allow_hyphen_values = true)]
+    key_delimiter: Option<Delimiter>,
+
+    /// What follows each value
+    #[arg(short = 'D', long, value_name = "DELIM", default_value = r"\n")]
+    #[arg(value_parser = parse::delimiter, allow_hyphen_values = true, conflicts_with = "format")]
+    delimiter: Delimiter,
+
+    /// Print null keys and values as NULL
+    #[arg(short = 'Z', long)]
+    null: bool,
+
+    /// Has no effect: kcat needs it to flush, which happens here whenever input pauses
+    #[arg(short = 'u', hide = true)]
+    _unbuffered: bool,
+}
+
+impl Layout {
+    pub(super) fn format(&self) -> Format {
+        let tokens = match &self.format {
+            Some(Template(tokens)) => tokens.clone(),
+            None if self.json => vec![Token::Json],
+            None => {
+                let text = |delimiter: &Delimiter| Token::Text(delimiter.0.clone());
+                let key = self.key_delimiter.iter().flat_map(|after| [Token::Key, text(after)]);
+                key.chain([Token::Value, text(&self.delimiter)]).collect()
+            }
+        };
+        let null = if self.null { "NULL" } else { "" };
+        Format { tokens, null, escaping: io::stdout().is_terminal() }
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Template(Vec<Token>);
+
+#[derive(Clone, Debug)]
+enum Token {
+    Text(Vec<u8>),
+    Topic,
+    Partition,
+    Offset,
+    Timestamp,
+    Key,
+    KeyLength,
+    Value,
+    ValueLength,
+    BinaryValueLength,
+    Headers,
+    Json,
+}
+
+impl Template {
+    fn parse(text: &str) -> Result<Self> {
+        let (mut tokens, mut rest) = (Vec::new(), text.as_bytes());
+        loop {
+            if let Some(after) = rest.strip_prefix(b"%") {
+                let token = after.first().and_then(|letter| Token::named(*letter));
+                tokens.push(token.context("the tokens are %t %p %o %T %k %K %s %S %R %h and %%")?);
+                rest = &after[1..];
+                continue;
+            }
+            match (parse::next_unescaped(&mut rest)?, tokens.last_mut()) {
+                (None, _) => return Ok(Self(tokens)),
+                (Some(byte), Some(Token::Text(text))) => text.push(byte),
+                (Some(byte), _) => tokens.push(Token::Text(vec![byte])),
+            }
+        }
+    }
+}
+
+impl Token {
+    fn named(letter: u8) -> Option<Self> {
+        Some(match letter {
+            b't' => Self::Topic,
+            b'p' => Self::Partition,
+            b'o' => Self::Offset,
+            b'T' => Self::Timestamp,
+            b'k' => Self::Key,
+            b'K' => Self::KeyLength,
+            b's' => Self::Value,
+            b'S' => Self::ValueLength,
+            b'R' => Self::BinaryValueLength,
+            b'h' => Self::Headers,
+            b'%' => Self::Text(vec![b'%']),
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Format {
+    tokens: Vec<Token>,
+    null: &'static str,
+    /// Whether a terminal would take a record's bytes as commands.
+    escaping: bool,
+}
+
+impl Format {
+    #[inline]
+    pub(super) fn write(&self, message: MessageRef<'_>, out: &mut Vec<u8>) {
+        let null = self.null.as_bytes();
+        for token in &self.tokens {
+            match token {
+                Token::Text(text) => out.extend_from_slice(text),
+                Token::Topic => self.data(message.topic().as_bytes(), out),
+                Token::Partition => number(message.partition(), out),
+                Token::Offset => number(message.offset(), out),
+                Token::Timestamp => number(message.timestamp(), out),
+                Token::Key => self.data(message.key().unwrap_or(null), out),
+                Token::KeyLength => number(length(message.key()), out),
+                Token::Value => self.data(message.value().unwrap_or(null), out),
+                Token::ValueLength => number(length(message.value()), out),
+                Token::BinaryValueLength => self.data(&length(message.value()).to_be_bytes(), out),
+                Token::Headers => self.headers(message, out),
+                Token::Json => json::write(message, out),
+            }
+        }
+    }
+
+    fn headers(&self, message: MessageRef<'_>, out: &mut Vec<u8>) {
+        for (index, header) in message.headers().enumerate() {
+            out.extend((index > 0).then_some(b','));
+            self.data(header.name_bytes(), out);
+            out.push(b'=');
+            self.data(header.value().unwrap_or(b"NULL"), out);
+        }
+    }
+
+    #[inline]
+    fn data(&self, bytes: &[u8], out: &mut Vec<u8>) {
+        if self.escaping { escape(bytes, out) } else { out.extend_from_slice(bytes) }
+    }
+}
+
+/// As on the wire, where it is 32 bits wide and -1 for null.
+fn length(bytes: Option<&[u8]>) -> i32 {
+    bytes.map_or(-1, |bytes| bytes.len() as i32)
+}

@@ -1,0 +1,54 @@
+//! Gathers formatted records, and writes them to standard output in large pieces.
+
+use std::mem;
+use std::pin::pin;
+
+use anyhow::Result;
+use futures_util::FutureExt;
+use tidegate::MessageRef;
+
+use super::format::Format;
+use crate::output;
+
+/// Large enough that handing a write to another thread costs next to nothing, and small enough to stay in the cache.
+pub(super) const WRITE_BYTES: usize = 512 << 10;
+
+#[derive(Debug)]
+pub(super) struct Printer {
+    format: Format,
+    buffer: Vec<u8>,
+}
+
+impl Printer {
+    pub(super) fn new(format: Format) -> Self {
+        Self { format, buffer: Vec::new() }
+    }
+
+    #[inline]
+    pub(super) fn print(&mut self, message: MessageRef<'_>) {
+        self.format.write(message, &mut self.buffer);
+    }
+
+    /// Waits for `input`, after flushing if there is enough to write or `input` is not ready.
+    pub(super) async fn wait_for<T>(&mut self, input: impl Future<Output = T>) -> Result<T> {
+        let mut input = pin!(input);
+        if self.buffer.len() < WRITE_BYTES
+            && let Some(ready) = input.as_mut().now_or_never()
+        {
+            return Ok(ready);
+        }
+        self.flush().await?;
+        Ok(input.await)
+    }
+
+    /// Writes on another thread, so that a slow reader holds up no heartbeat and no signal.
+    pub(super) async fn flush(&mut self) -> Result<()> {
+        if !self.buffer.is_empty() {
+            let buffer = mem::take(&mut self.buffer);
+            let write = move || output::write(&buffer).map(|()| buffer);
+            self.buffer = tokio::task::spawn_blocking(write).await??;
+            self.buffer.clear();
+        }
+        Ok(())
+    }
+}

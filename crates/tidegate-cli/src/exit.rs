@@ -1,0 +1,40 @@
+//! How an outcome becomes a message and an exit status.
+
+use std::fmt;
+use std::process::ExitCode;
+
+use anyhow::{Error, Result};
+use tidegate::ErrorKind;
+
+use crate::output::{self, ClosedPipe};
+
+/// An error in how the command was called, of a kind that the argument parser cannot see.
+pub(crate) fn usage(message: impl Into<String>) -> Error {
+    Error::msg(Usage(message.into()))
+}
+
+/// Prints the error, if there is one, and gives the status.
+pub(crate) fn report(outcome: Result<()>) -> ExitCode {
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            ExitCode::from(if is_usage(&error) { 2 } else { 1 })
+        }
+    }
+}
+
+fn is_usage(error: &Error) -> bool {
+    let kind = error.downcast_ref().map(tidegate::Error::kind);
+    error.is::<Usage>() || kind == Some(ErrorKind::Config)
+}
+
+#[derive(Debug)]
+struct Usage(String);
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

@@ -1,0 +1,151 @@
+use std::borrow::Cow;
+use std::fmt;
+
+use anyhow::{Result, anyhow, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
+use serde::de::{self, Deserializer, IgnoredAny, MapAccess, Visitor};
+use tidegate::{Field, Record};
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+/// What a line says of its record.
+#[derive(Debug, Default)]
+pub(crate) struct Line<'a> {
+    pub(crate) partition: Option<i32>,
+    timestamp: Option<i64>,
+    headers: Vec<Header<'a>>,
+    key: Option<Data<'a>>,
+    payload: Option<Data<'a>>,
+}
+
+/// Reads one line, borrowing from it what needs no decoding. A blank one gives `None`.
+pub(crate) fn parse(line: &[u8]) -> Result<Option<Line<'_>>> {
+    // Files that were joined with `cat` have their marks in the middle.
+    let line = line.strip_prefix(BOM).unwrap_or(line);
+    if line.trim_ascii().is_empty() {
+        return Ok(None);
+    }
+    let wide = matches!(line, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', ..]);
+    ensure!(!wide, "this is UTF-16; convert it with `iconv -f UTF-16 -t UTF-8`");
+    let mut json = serde_json::Deserializer::from_slice(line);
+    let parsed = json.deserialize_map(Line::default()).and_then(|line| json.end().map(|()| line));
+    parsed.map(Some).map_err(|error| {
+        // The parser saw this line alone, so its own line number would mislead.
+        let message = error.to_string();
+        let message = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
+        anyhow!("column {}: {message}", error.column().max(1))
+    })
+}
+
+impl<'a> Line<'a> {
+    pub(crate) fn into_record(self, topic: &'a str) -> Record<'a> {
+        let mut record = Record::to(topic).key(self.key).value(self.payload);
+        if let Some(timestamp) = self.timestamp {
+            record = record.timestamp(timestamp);
+        }
+        self.headers
+            .into_iter()
+            .fold(record, |record, header| record.header(header.name, header.value))
+    }
+}
+
+impl<'a> Visitor<'a> for Line<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(r#"a record such as {"key":"k","payload":"v"}"#)
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        const FIELDS: [&str; 5] = ["payload", "key", "headers", "ts", "partition"];
+
+        let mut seen = [false; FIELDS.len()];
+        while let Some(Name(name)) = map.next_key()? {
+            let Some(index) = FIELDS.iter().position(|field| means(&name, field)) else {
+                map.next_value::<IgnoredAny>()?;
+                continue;
+            };
+            if std::mem::replace(&mut seen[index], true) {
+                return Err(de::Error::duplicate_field(FIELDS[index]));
+            }
+            match FIELDS[index] {
+                "payload" => self.payload = map.next_value()?,
+                "key" => self.key = map.next_value()?,
+                "headers" => self.headers = map.next_value::<Option<_>>()?.unwrap_or_default(),
+                "ts" => self.timestamp = map.next_value()?,
+                _ => self.partition = map.next_value()?,
+            }
+        }
+        // Otherwise any JSON object at all would be sent as a tombstone.
+        seen[0].then_some(self).ok_or_else(|| {
+            de::Error::custom("no `payload` field (to send lines as they are, leave out -J)")
+        })
+    }
+}
+
+/// Unknown fields are ignored, so a near miss must not count as one: its data would be dropped.
+fn means(name: &str, field: &str) -> bool {
+    let is = |known| name.trim_ascii().eq_ignore_ascii_case(known);
+    is(field) || (field == "payload" && is("value")) || (field == "ts" && is("timestamp"))
+}
+
+#[derive(Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(Debug, Deserialize)]
+#[serde(expecting = r#"a header such as {{"name":"n","value":"v"}}"#)]
+struct Header<'a> {
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    // It may be null, but not absent.
+    #[serde(borrow, deserialize_with = "Option::deserialize")]
+    value: Option<Data<'a>>,
+}
+
+/// Bytes, written as a string or as `{"base64": string}`.
+#[derive(Debug)]
+struct Data<'a>(Field<'a>);
+
+impl<'a> From<Data<'a>> for Field<'a> {
+    fn from(data: Data<'a>) -> Self {
+        data.0
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Data<'a> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_any(DataVisitor)
+    }
+}
+
+struct DataVisitor;
+
+impl<'a> Visitor<'a> for DataVisitor {
+    type Value = Data<'a>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(r#"a string, {"base64":"..."} or null"#)
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Data<'a>, E> {
+        Ok(Data(text.into()))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Data<'a>, E> {
+        Ok(Data(text.to_owned().into()))
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Data<'a>, M::Error> {
+        let wrong = || de::Error::invalid_type(de::Unexpected::Other("another object"), &self);
+        map.next_key()?.filter(|Name(name)| name == "base64").ok_or_else(wrong)?;
+        let Name(encoded) = map.next_value()?;
+        if map.next_key::<IgnoredAny>()?.is_some() {
+            return Err(wrong());
+        }
+        let decoded = STANDARD.decode(&*encoded);
+        let bytes = decoded.map_err(|error| de::Error::custom(format!("bad base64: {error}")))?;
+        Ok(Data(bytes.into()))
+    }
+}
