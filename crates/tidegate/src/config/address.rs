@@ -23,15 +23,22 @@ impl Address {
 
     /// Reads a bootstrap list.
     pub(crate) fn parse_list(list: &str) -> Result<Vec<Self>> {
-        let entries =
-            list.split(|c: char| c == ',' || c.is_whitespace()).filter(|entry| !entry.is_empty());
-        let addresses = entries.map(Self::parse).collect::<Result<Vec<_>>>()?;
+        let addresses = entries(list).map(Self::parse).collect::<Result<Vec<_>>>()?;
         if addresses.is_empty() {
             return Err(Error::config(
                 "no bootstrap broker is given; expected host:port, as in localhost:9092",
             ));
         }
         Ok(addresses)
+    }
+
+    /// Whether a prefix in a bootstrap list, such as `SASL_SSL://`, asks for TLS, and whether one asks for a login.
+    pub(super) fn security_named(list: &str) -> (bool, bool) {
+        let named = |protocols: [&str; 2]| {
+            let mut prefixes = entries(list).filter_map(|entry| Some(entry.split_once("://")?.0));
+            prefixes.any(|prefix| protocols.contains(&&*prefix.to_ascii_uppercase()))
+        };
+        (named(["SSL", "SASL_SSL"]), named(["SASL_PLAINTEXT", "SASL_SSL"]))
     }
 
     fn parse(entry: &str) -> Result<Self> {
@@ -55,6 +62,10 @@ impl Address {
             Error::config(format!("`{entry}` is not a broker address; expected host:port, or [address]:port for IPv6"))
         })
     }
+}
+
+fn entries(list: &str) -> impl Iterator<Item = &str> {
+    list.split(|c: char| c == ',' || c.is_whitespace()).filter(|entry| !entry.is_empty())
 }
 
 impl fmt::Display for Address {

@@ -14,6 +14,7 @@ use tokio::runtime::Handle;
 pub(crate) use address::Address;
 pub(crate) use dialer::{Dialer, Stream};
 
+use self::security::{Sasl, Tls};
 use crate::error::{Error, Result};
 use crate::time::Backoff;
 
@@ -41,6 +42,8 @@ pub struct Config {
     pub(crate) max_reply_bytes: usize,
     pub(crate) threads: Threads,
     pub(crate) dialer: Option<Dialer>,
+    pub(crate) tls: Option<Tls>,
+    pub(crate) sasl: Option<Sasl>,
 }
 
 /// Where the client's tasks run.
@@ -69,7 +72,27 @@ impl Config {
             max_reply_bytes: 128 << 20,
             threads: Threads::Callers,
             dialer: None,
+            tls: None,
+            sasl: None,
         }
+    }
+
+    /// Replaces the bootstrap list, and keeps everything else.
+    pub fn bootstrap(mut self, bootstrap: impl Into<String>) -> Self {
+        self.bootstrap = bootstrap.into();
+        self
+    }
+
+    /// Encrypts every connection to a broker. Default: no encryption.
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.tls = Some(tls);
+        self
+    }
+
+    /// Logs in on every connection to a broker. Default: no login.
+    pub fn sasl(mut self, sasl: Sasl) -> Self {
+        self.sasl = Some(sasl);
+        self
     }
 
     /// The name under which brokers log this client and apply quotas to it. Default: `tidegate`.
@@ -151,7 +174,7 @@ impl Config {
     }
 
     /// Opens every connection with `dial(host, port)` in place of TCP: for tunnels, rewritten addresses and clusters
-    /// in memory.
+    /// in memory. TLS runs on top of the stream, and checks the certificate against `host`.
     ///
     /// ```
     /// let config = tidegate::Config::new("kafka.internal:9092")
@@ -166,7 +189,27 @@ impl Config {
         self
     }
 
+    /// The bootstrap brokers, each as `host:port`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the list is empty, or if an entry is no address.
+    pub fn bootstrap_addresses(&self) -> Result<Vec<String>> {
+        Ok(Address::parse_list(&self.bootstrap)?.iter().map(Address::to_string).collect())
+    }
+
+    /// Whether connections are encrypted.
+    pub fn uses_tls(&self) -> bool {
+        self.tls.is_some()
+    }
+
+    /// Kafka's name for the way of logging in, such as `SCRAM-SHA-512`, if there is a login.
+    pub fn sasl_mechanism(&self) -> Option<&str> {
+        self.sasl.as_ref().map(Sasl::name)
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
+        self.check_security()?;
         let durations = [
             ("connect_timeout", self.connect_timeout),
             ("request_timeout", self.request_timeout),
@@ -190,6 +233,17 @@ impl Config {
             return Ok(());
         };
         Err(Error::config(problem))
+    }
+
+    fn check_security(&self) -> Result<()> {
+        let (tls, sasl) = Address::security_named(&self.bootstrap);
+        if (tls && self.tls.is_none()) || (sasl && self.sasl.is_none()) {
+            return Err(Error::config(
+                "the prefix of a bootstrap address asks for TLS or a login that is not set up; \
+                 set it up, or remove the prefix",
+            ));
+        }
+        self.sasl.as_ref().map_or(Ok(()), Sasl::check)
     }
 }
 

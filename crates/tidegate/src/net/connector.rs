@@ -4,7 +4,7 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot};
 
 use super::pipeline::Pipeline;
-use super::{Connection, handshake};
+use super::{Connection, handshake, sasl, tls};
 use crate::config::{Address, Config};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{self, Executor};
@@ -39,11 +39,13 @@ pub(crate) struct Connector {
     pub(crate) config: Arc<Config>,
     pub(crate) executor: Arc<Executor>,
     pub(crate) stats: Arc<Registry>,
+    pub(super) tls: Arc<tls::Cache>,
+    pub(super) sasl: Arc<sasl::Cache>,
 }
 
 impl Connector {
     pub(crate) fn new(config: Config, executor: Arc<Executor>, stats: Arc<Registry>) -> Self {
-        Self { config: Arc::new(config), executor, stats }
+        Self { config: Arc::new(config), executor, stats, tls: Arc::default(), sasl: Arc::default() }
     }
 
     /// Makes one attempt, within the connect timeout, on the client's runtime.
@@ -62,7 +64,7 @@ impl Connector {
             established = Box::pin(handshake::establish(&self, &peer)) => established,
         };
         match established {
-            Ok((stream, versions)) => {
+            Ok((stream, versions, session)) => {
                 meter.opened();
                 let (commands, queue) = mpsc::unbounded_channel();
                 let _ = opened.send(Ok(Connection::new(
@@ -71,7 +73,7 @@ impl Connector {
                     Arc::clone(&self.config),
                     commands,
                 )));
-                Pipeline::new(stream, queue, peer, self.config, meter).run().await;
+                Pipeline::new(stream, queue, peer, Arc::clone(&self.config), meter, session).run(&self).await;
             }
             Err(error) => {
                 meter.failed(&error);

@@ -10,22 +10,24 @@ use tokio::time::timeout;
 
 use super::{Connector, Peer};
 use crate::config::{Address, Stream};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::Blocking;
 
 /// Well below the minutes after which firewalls forget a quiet connection.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
 pub(super) async fn dial(connector: &Connector, peer: &Peer) -> Result<Stream> {
-    let stream = match &connector.config.dialer {
-        Some(dialer) => dialer.dial(&peer.address.host, peer.address.port).await,
-        None => {
-            connect_to_any(&resolve(connector, peer).await?, connector.config.connect_timeout).await
-        }
-    };
-    stream.map_err(|cause| {
-        peer.error(ErrorKind::Network, format!("cannot connect to {peer}")).caused_by(cause)
-    })
+    let Some(dialer) = &connector.config.dialer else { return tcp(connector, peer).await };
+    dialer.dial(&peer.address.host, peer.address.port).await.map_err(|cause| unreached(peer, cause))
+}
+
+pub(super) async fn tcp(connector: &Connector, peer: &Peer) -> Result<Stream> {
+    let addresses = resolve(connector, peer).await?;
+    connect_to_any(&addresses, connector.config.connect_timeout).await.map_err(|cause| unreached(peer, cause))
+}
+
+fn unreached(peer: &Peer, cause: io::Error) -> Error {
+    peer.error(ErrorKind::Network, format!("cannot connect to {peer}")).caused_by(cause)
 }
 
 /// Looks the name up afresh for every connection, since brokers move.
@@ -39,7 +41,7 @@ async fn resolve(connector: &Connector, peer: &Peer) -> Result<Vec<SocketAddr>> 
         .blocking(Blocking::Lookup, move || (&*host, port).to_socket_addrs())
         .await?;
     found.map(Vec::from_iter).map_err(|cause| {
-        peer.error(ErrorKind::Network, format!("cannot resolve the host name of {peer}"))
+        peer.error(ErrorKind::Dns, format!("cannot resolve the host name of {peer}"))
             .caused_by(cause)
     })
 }

@@ -5,7 +5,7 @@ use std::io;
 use bytes::Bytes;
 use tidegate_wire::protocol::{self, Frame, Request};
 
-use super::Peer;
+use super::{Peer, tls};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -58,6 +58,9 @@ pub(super) fn unsolicited(peer: &Peer) -> Error {
 }
 
 pub(super) fn broken(cause: io::Error, peer: &Peer) -> Error {
+    if let Some(error) = tls::refusal(&cause, peer) {
+        return error;
+    }
     match cause.kind() {
         io::ErrorKind::UnexpectedEof => {
             peer.error(ErrorKind::Network, format!("{peer} closed the connection"))

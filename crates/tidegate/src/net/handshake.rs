@@ -1,103 +1,100 @@
-//! Setting a connection up, one request at a time, before it carries anything else.
+//! Setting a connection up before it carries anything else: the stream, TLS, versions and the login.
 
 use tidegate_wire::protocol::Request;
 use tidegate_wire::protocol::messages::api_versions::ApiVersionsRequest;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
+use super::dialogue::Dialogue;
+use super::sasl::{self, Session};
 use super::versions::Versions;
-use super::{Connector, Peer, dial, frame};
-use crate::config::{Config, Stream};
+use super::{Connector, Peer, dial};
+use crate::config::Stream;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 
 /// Some services hang up on an ApiVersions version that they do not know. These are tried next, on new connections:
 /// the first that reports features, and the one that everything speaks.
 const FALLBACK_VERSIONS: [i16; 2] = [3, 0];
 
-/// The pipeline numbers its requests from one.
-const CORRELATION_ID: i32 = 0;
+type Established = (Stream, Versions, Option<Session>);
 
-/// Dials and negotiates, all under one deadline.
-pub(super) async fn establish(connector: &Connector, peer: &Peer) -> Result<(Stream, Versions)> {
+/// Does it all under one deadline.
+pub(super) async fn establish(connector: &Connector, peer: &Peer) -> Result<Established> {
     let time = connector.config.connect_timeout;
-    timeout(time, step_down(connector, peer)).await.unwrap_or_else(|_| {
-        Err(peer.error(
-            ErrorKind::Timeout,
-            format!("no connection to {peer} was set up within {time:?}"),
-        ))
+    let mut handshake = Handshake { connector, peer, awaited: "" };
+    timeout(time, handshake.run()).await.unwrap_or_else(|_| {
+        let awaited = handshake.awaited;
+        let message = format!("no connection to {peer} was set up within {time:?}, for want of {awaited}");
+        Err(peer.error(ErrorKind::Timeout, message))
     })
 }
 
-async fn step_down(connector: &Connector, peer: &Peer) -> Result<(Stream, Versions)> {
-    let mut version = ApiVersionsRequest::API.max_version;
-    loop {
-        let mut stream = dial::dial(connector, peer).await?;
-        let error = match (Dialogue { stream: &mut stream, peer, config: &connector.config })
-            .negotiate(version)
-            .await
-        {
-            Ok(versions) => return Ok((stream, versions)),
-            Err(error) if error.kind() == ErrorKind::Network => error,
-            Err(error) => return Err(error),
-        };
-        version = FALLBACK_VERSIONS.into_iter().find(|&lower| lower < version).ok_or_else(|| {
-            error.context("no answer to the first request (the broker may be restarting, or the port may need TLS)")
-        })?;
-    }
-}
-
-/// A stream that nothing else is using.
-struct Dialogue<'a> {
-    stream: &'a mut Stream,
+struct Handshake<'a> {
+    connector: &'a Connector,
     peer: &'a Peer,
-    config: &'a Config,
+    /// What to blame if time runs out now.
+    awaited: &'static str,
 }
 
-impl Dialogue<'_> {
-    async fn negotiate(&mut self, mut version: i16) -> Result<Versions> {
-        let request = ApiVersionsRequest {
-            client_software_name: env!("CARGO_PKG_NAME").to_owned(),
-            // Brokers refuse the `+` of build metadata.
-            client_software_version: env!("CARGO_PKG_VERSION").replace('+', "-"),
-            ..Default::default()
-        };
+impl Handshake<'_> {
+    async fn run(&mut self) -> Result<Established> {
+        let (mut stream, versions) = self.step_down().await?;
+        self.awaited = "a token or an answer to the login";
+        let session = sasl::log_in(self.dialogue(&mut stream), &versions).await?;
+        Ok((stream, versions, session))
+    }
+
+    async fn step_down(&mut self) -> Result<(Stream, Versions)> {
+        let mut version = ApiVersionsRequest::API.max_version;
         loop {
-            let response = self.exchange(&request, version).await?;
-            if ErrorCode::new(response.error_code) != ErrorCode::UNSUPPORTED_VERSION || version == 0
-            {
-                Error::check(
-                    response.error_code,
-                    None,
-                    format_args!("{} would not list its versions", self.peer),
-                )?;
-                return Ok(Versions::new(response));
-            }
-            // A refusal lists at most the versions of ApiVersions itself.
-            let offered =
-                response.api_keys.iter().find(|api| api.api_key == ApiVersionsRequest::API.key);
-            version = offered
-                .map(|api| api.max_version)
-                .filter(|lower| (0..version).contains(lower))
-                .unwrap_or(0);
+            let mut stream = self.open().await?;
+            self.awaited = "an answer to the first request";
+            let error = match negotiate(self.dialogue(&mut stream), version).await {
+                Ok(versions) => return Ok((stream, versions)),
+                Err(error) if error.kind() == ErrorKind::Network => error,
+                Err(error) => return Err(error),
+            };
+            let lower = FALLBACK_VERSIONS.into_iter().find(|&lower| lower < version);
+            version = lower.ok_or_else(|| self.unanswered(error))?;
         }
     }
 
-    async fn exchange<R: Request>(&mut self, request: &R, version: i16) -> Result<R::Response> {
-        let broken = |cause| frame::broken(cause, self.peer);
-        let request =
-            frame::encode(request, version, self.config)?.into_chunks(CORRELATION_ID).concat();
-        self.stream.write_all(&request).await.map_err(broken)?;
-        self.stream.flush().await.map_err(broken)?;
+    async fn open(&mut self) -> Result<Stream> {
+        self.awaited = "an answer from the name server or the host";
+        let stream = dial::dial(self.connector, self.peer).await?;
+        let Some(tls) = &self.connector.config.tls else { return Ok(stream) };
+        self.awaited = "an answer to the TLS handshake";
+        self.connector.tls.secure(stream, tls, self.peer, &self.connector.executor).await
+    }
 
-        let prefix = self.stream.read_u32().await.map_err(broken)?.to_be_bytes();
-        let length = frame::reply_length(prefix, self.config.max_reply_bytes, self.peer)?;
-        let mut reply = Vec::new();
-        if (&mut *self.stream).take(length as u64).read_to_end(&mut reply).await.map_err(broken)?
-            < length
-        {
-            return Err(broken(std::io::ErrorKind::UnexpectedEof.into()));
+    fn dialogue<'a>(&'a self, stream: &'a mut Stream) -> Dialogue<'a> {
+        Dialogue { stream, peer: self.peer, connector: self.connector }
+    }
+
+    /// In TLS 1.3 a broker judges the client's certificate only after the client has finished its handshake.
+    fn unanswered(&self, error: Error) -> Error {
+        let need = if self.connector.config.uses_tls() { "a client certificate that it trusts" } else { "TLS" };
+        error.context(format!(
+            "no answer to the first request (the broker may be restarting, or the port may need {need})"
+        ))
+    }
+}
+
+async fn negotiate(mut dialogue: Dialogue<'_>, mut version: i16) -> Result<Versions> {
+    let request = ApiVersionsRequest {
+        client_software_name: env!("CARGO_PKG_NAME").to_owned(),
+        // Brokers refuse the `+` of build metadata.
+        client_software_version: env!("CARGO_PKG_VERSION").replace('+', "-"),
+        ..Default::default()
+    };
+    loop {
+        let response = dialogue.exchange(&request, version).await?;
+        if ErrorCode::new(response.error_code) != ErrorCode::UNSUPPORTED_VERSION || version == 0 {
+            let peer = dialogue.peer;
+            Error::check(response.error_code, None, format_args!("{peer} would not list its versions"))?;
+            return Ok(Versions::new(response));
         }
-        frame::check_correlation(&reply, CORRELATION_ID, self.peer)?;
-        frame::decode::<R>(reply.into(), version, self.peer)
+        // A refusal lists at most the versions of ApiVersions itself.
+        let offered = response.api_keys.iter().find(|api| api.api_key == ApiVersionsRequest::API.key);
+        version = offered.map(|api| api.max_version).filter(|lower| (0..version).contains(lower)).unwrap_or(0);
     }
 }

@@ -52,6 +52,11 @@ impl Inbound {
         matches!(self.state, State::Gated(..))
     }
 
+    /// Whether no part of a reply has been read.
+    pub(super) fn is_between_replies(&self) -> bool {
+        matches!(self.state, State::Prefix) && self.ahead.is_empty()
+    }
+
     pub(super) fn poll_step(
         &mut self,
         stream: &mut Stream,

@@ -4,10 +4,13 @@ mod call;
 mod connection;
 mod connector;
 mod dial;
+mod dialogue;
 mod frame;
 mod handshake;
 mod inbound;
 mod pipeline;
+mod sasl;
+mod tls;
 mod versions;
 
 pub(crate) use call::{Call, Room};

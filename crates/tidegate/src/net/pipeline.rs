@@ -15,7 +15,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::inbound::{Inbound, Step};
-use super::{Call, Peer, frame};
+use super::sasl::Session;
+use super::{Call, Connector, Peer, frame};
 use crate::config::{Config, Stream};
 use crate::error::{Error, ErrorKind, Result};
 use crate::stats::ConnectionMeter;
@@ -53,9 +54,19 @@ struct Exchange {
     id: i32,
     size: usize,
     unwritten: VecDeque<Bytes>,
+    begun: bool,
+    /// The longest that it may keep the broker from reading the next request.
+    delay: Duration,
     written_at: Instant,
     call: Call,
     respond: oneshot::Sender<Result<Bytes>>,
+}
+
+/// Why the pipeline has stopped moving requests.
+enum Pause {
+    Unwanted,
+    /// The login is due again, and nothing is on the wire.
+    Login,
 }
 
 pub(super) struct Pipeline {
@@ -64,6 +75,8 @@ pub(super) struct Pipeline {
     peer: Peer,
     config: Arc<Config>,
     meter: ConnectionMeter,
+    session: Option<Session>,
+    has_answered: bool,
     /// Not yet written whole, so the broker cannot have acted on them.
     sending: VecDeque<Exchange>,
     /// Written, and expecting no reply. They are done once the stream is flushed.
@@ -85,6 +98,7 @@ impl Pipeline {
         peer: Peer,
         config: Arc<Config>,
         meter: ConnectionMeter,
+        session: Option<Session>,
     ) -> Self {
         Self {
             stream,
@@ -92,6 +106,8 @@ impl Pipeline {
             peer,
             config,
             meter,
+            session,
+            has_answered: false,
             sending: VecDeque::new(),
             flushing: Vec::new(),
             awaiting: VecDeque::new(),
@@ -103,36 +119,77 @@ impl Pipeline {
         }
     }
 
-    pub(super) async fn run(mut self) {
-        if let Err(error) = std::future::poll_fn(|cx| self.poll(cx)).await {
+    pub(super) async fn run(mut self, connector: &Connector) {
+        if let Err(error) = self.serve(connector).await {
             self.meter.failed(&error);
             self.fail_all(&error);
         }
     }
 
-    /// Ready with `Ok` when the connection is no longer wanted.
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+    async fn serve(&mut self, connector: &Connector) -> Result<()> {
+        while let Pause::Login = std::future::poll_fn(|cx| self.poll(cx)).await? {
+            if let Some(session) = self.session.take() {
+                self.session = Box::pin(session.renew(&mut self.stream, &self.peer, connector)).await?;
+            }
+            self.head_since = Instant::now();
+        }
+        Ok(())
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Pause>> {
         loop {
             let now = Instant::now();
             if self.poll_commands(now, cx).is_ready() {
-                return Poll::Ready(Ok(()));
+                return Poll::Ready(Ok(Pause::Unwanted));
             }
             if self.throttled_until.is_none()
                 && let Poll::Ready(Err(cause)) = self.poll_write(now, cx)
             {
-                return Poll::Ready(Err(frame::broken(cause, &self.peer)));
+                return Poll::Ready(Err(self.broken(cause)));
             }
+            let held = self.writable(now) < self.sending.len();
+            let awaited = self.awaiting.len();
             while let Poll::Ready(step) = self.inbound.poll_step(&mut self.stream, cx) {
-                self.on_read(step.map_err(|cause| frame::broken(cause, &self.peer))?)?;
+                self.on_read(step.map_err(|cause| self.broken(cause))?)?;
+            }
+            if held && self.awaiting.len() < awaited {
+                continue;
+            }
+            if held && self.is_drained() {
+                return Poll::Ready(Ok(Pause::Login));
             }
 
             let Some(deadline) = self.deadline() else { return Poll::Pending };
             ready!(self.alarm.poll_until(deadline, cx));
             if self.throttled_until.take().is_none() {
-                return Poll::Ready(self.head().map_or(Ok(()), |head| Err(self.timed_out(head))));
+                return Poll::Ready(self.head().map_or(Ok(Pause::Unwanted), |head| Err(self.timed_out(head))));
             }
             self.head_since = deadline;
         }
+    }
+
+    /// How many requests of `sending` the broker would read before the session is due to be renewed.
+    ///
+    /// It reads one only when it has answered those before, and hangs up if the session is over by then. So nothing
+    /// is written behind a long poll that may last until the renewal, or behind a reply that may wait for room.
+    fn writable(&self, now: Instant) -> usize {
+        let Some(session) = &self.session else { return self.sending.len() };
+        let mut read_at = now;
+        let in_time = self.awaiting.iter().chain(&self.sending).take_while(|exchange| {
+            let in_time = exchange.begun || !session.is_due(read_at);
+            read_at = after(read_at, exchange.delay);
+            in_time
+        });
+        in_time.count().saturating_sub(self.awaiting.len())
+    }
+
+    fn is_drained(&self) -> bool {
+        self.awaiting.is_empty()
+            && self.flushing.is_empty()
+            && self.throttled_until.is_none()
+            && self.inbound.is_between_replies()
+            && self.sending.front().is_some_and(|next| !next.begun)
+            && self.session.as_ref().is_some_and(|session| session.is_due(Instant::now()))
     }
 
     /// Ready when every handle is gone.
@@ -162,6 +219,8 @@ impl Pipeline {
             id,
             size,
             unwritten,
+            begun: false,
+            delay: if call.gate.is_some() { Duration::MAX } else { call.parked },
             written_at: now,
             call,
             respond,
@@ -169,9 +228,9 @@ impl Pipeline {
     }
 
     fn poll_write(&mut self, now: Instant, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while !self.sending.is_empty() {
-            let chunks =
-                self.sending.iter().flat_map(|exchange| &exchange.unwritten).take(MAX_SLICES);
+        while let writable @ 1.. = self.writable(now) {
+            let exchanges = self.sending.iter().take(writable);
+            let chunks = exchanges.flat_map(|exchange| &exchange.unwritten).take(MAX_SLICES);
             let slices: SmallVec<[_; MAX_SLICES]> =
                 chunks.map(|chunk| IoSlice::new(chunk)).collect();
             let written = ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, &slices))?;
@@ -190,6 +249,7 @@ impl Pipeline {
 
     fn on_written(&mut self, mut written: usize, now: Instant) {
         while let Some(mut exchange) = self.sending.pop_front() {
+            exchange.begun |= written > 0;
             while let Some(chunk) = exchange.unwritten.pop_front_if(|chunk| chunk.len() <= written)
             {
                 written -= chunk.len();
@@ -221,7 +281,7 @@ impl Pipeline {
             Step::Admitted => self.head_since = Instant::now(),
             Step::Complete(reply) => {
                 frame::check_correlation(&reply, head.id, &self.peer)?;
-                self.head_since = Instant::now();
+                (self.head_since, self.has_answered) = (Instant::now(), true);
                 if let Some(head) = self.awaiting.pop_front() {
                     self.meter.answered(
                         head.api.name,
@@ -264,6 +324,15 @@ impl Pipeline {
             .timeout
             .unwrap_or(self.config.request_timeout)
             .saturating_add(exchange.call.parked)
+    }
+
+    /// A port that needs a login lists its versions to anyone, and hangs up on whatever comes next.
+    fn broken(&self, cause: io::Error) -> Error {
+        let error = frame::broken(cause, &self.peer);
+        if self.has_answered || self.awaiting.is_empty() || self.config.sasl.is_some() {
+            return error;
+        }
+        error.context("no answer after the handshake (the broker may be restarting, or the port may need a SASL login)")
     }
 
     fn timed_out(&self, head: &Exchange) -> Error {

@@ -1,0 +1,136 @@
+use std::error::Error as StdError;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+
+use super::{ScramHash, Secret, Token, TokenSource};
+use crate::error::{Error, Result};
+
+/// How to log in. Where a broker limits the length of a session, the client logs in again on the same connection
+/// before the session ends, and no request is lost to that.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Sasl {
+    pub(crate) mechanism: Mechanism,
+    pub(crate) extensions: Vec<(String, Secret)>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Mechanism {
+    Plain(Login),
+    Scram(ScramHash, Login),
+    OAuthBearer(TokenSource),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Login {
+    pub(crate) user: String,
+    pub(crate) password: Secret,
+}
+
+impl Sasl {
+    /// `PLAIN`, which sends the password as it is. Use it with [TLS](crate::Config::tls).
+    pub fn plain(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self::with(Mechanism::Plain(Login::new(user, password)))
+    }
+
+    /// `SCRAM-SHA-256`, in which the broker too proves that it knows the password.
+    pub fn scram_sha_256(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self::with(Mechanism::Scram(ScramHash::Sha256, Login::new(user, password)))
+    }
+
+    /// `SCRAM-SHA-512`, in which the broker too proves that it knows the password.
+    pub fn scram_sha_512(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self::with(Mechanism::Scram(ScramHash::Sha512, Login::new(user, password)))
+    }
+
+    /// `OAUTHBEARER`, with tokens from `provider`.
+    ///
+    /// A client's connections share one token. The provider is called, never twice at once, when a login finds that
+    /// four fifths of the token's life have passed, or after a broker has refused it. If the provider fails, the old
+    /// token serves for as long as it lasts, and the provider is tried again a second later at the soonest. Its
+    /// future is dropped if it outlasts the [connect timeout](crate::Config::connect_timeout).
+    ///
+    /// ```
+    /// use std::time::{Duration, SystemTime};
+    /// use tidegate::security::{Sasl, Token};
+    ///
+    /// let sasl = Sasl::oauth_bearer(|| async {
+    ///     let token = tokio::fs::read_to_string("/var/run/secrets/kafka/token").await?;
+    ///     Ok(Token::new(token.trim(), SystemTime::now() + Duration::from_secs(60)))
+    /// });
+    /// ```
+    pub fn oauth_bearer<F>(provider: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Token, Box<dyn StdError + Send + Sync>>> + Send + 'static,
+    {
+        Self::with(Mechanism::OAuthBearer(TokenSource::Provider(Arc::new(move || provider().boxed()))))
+    }
+
+    /// `OAUTHBEARER`, with tokens from an OpenID Connect provider. It needs the `oidc` feature.
+    #[cfg(feature = "oidc")]
+    pub fn oidc(oidc: super::Oidc) -> Self {
+        Self::with(Mechanism::OAuthBearer(TokenSource::Oidc(Box::new(oidc))))
+    }
+
+    /// Sends a named value with an `OAUTHBEARER` or SCRAM login: for example Confluent Cloud's `logicalCluster`, or
+    /// `tokenauth` set to `true` for a delegation token.
+    pub fn extension(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.extensions.push((name.into(), Secret::new(value)));
+        self
+    }
+
+    pub(crate) fn with(mechanism: Mechanism) -> Self {
+        Self { mechanism, extensions: Vec::new() }
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        match self.mechanism {
+            Mechanism::Plain(_) => "PLAIN",
+            Mechanism::Scram(ScramHash::Sha256, _) => "SCRAM-SHA-256",
+            Mechanism::Scram(ScramHash::Sha512, _) => "SCRAM-SHA-512",
+            Mechanism::OAuthBearer(_) => "OAUTHBEARER",
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        match &self.mechanism {
+            Mechanism::Plain(_) if !self.extensions.is_empty() => {
+                Err(Error::config("SASL PLAIN cannot carry extensions"))
+            }
+            Mechanism::Plain(login) | Mechanism::Scram(_, login) => login.check(),
+            Mechanism::OAuthBearer(TokenSource::Missing) => Err(TokenSource::missing()),
+            Mechanism::OAuthBearer(_) => Ok(()),
+        }?;
+        self.extensions.iter().try_for_each(|(name, value)| self.check_extension(name, value.expose()))
+    }
+
+    /// Neither mechanism can escape its separator, so a value that held one would forge another field.
+    fn check_extension(&self, name: &str, value: &str) -> Result<()> {
+        let scram = matches!(self.mechanism, Mechanism::Scram(..));
+        let allowed = |c: char| (c == ' ' || c.is_ascii_graphic()) && !(scram && c == ',');
+        let problem = if name.is_empty() || name == "auth" || !name.chars().all(|c| c.is_ascii_alphabetic()) {
+            "needs a name of letters only, other than `auth`"
+        } else if value.is_empty() || !value.chars().all(allowed) {
+            "needs a value of printable ASCII, without commas for SCRAM"
+        } else {
+            return Ok(());
+        };
+        Err(Error::config(format!("the SASL extension `{}` {problem}", name.escape_debug())))
+    }
+}
+
+impl Login {
+    fn new(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self { user: user.into(), password: Secret::new(password) }
+    }
+
+    fn check(&self) -> Result<()> {
+        for (what, text) in [("user name", &self.user), ("password", self.password.expose())] {
+            if text.is_empty() || text.contains('\0') {
+                return Err(Error::config(format!("the SASL {what} is empty, or holds a NUL")));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,144 @@
+use std::fmt;
+use std::path::PathBuf;
+
+use super::Secret;
+
+/// Whom to trust, and which certificate to show. TLS 1.2 and 1.3 are spoken.
+///
+/// The system's roots are trusted unless a `trust_` method names others; those methods add up. Files are read when
+/// the client connects, and again for later connections, so that rotated ones take effect without a restart. While
+/// changed files are unusable, as between the writing of a key and of its certificate, the last good ones serve.
+///
+/// ```
+/// let tls = tidegate::security::Tls::new()
+///     .trust_file("/etc/kafka/ca.pem")
+///     .identity_files("/etc/kafka/user.pem", "/etc/kafka/user.key");
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Tls {
+    pub(crate) roots: Vec<Material>,
+    pub(crate) also_system_roots: bool,
+    /// Between them, these hold one private key and its certificates.
+    pub(crate) identity: Vec<Material>,
+    pub(crate) key_password: Option<Secret>,
+    pub(crate) server_name: Option<String>,
+    pub(crate) any_name: bool,
+    pub(crate) only_tls13: bool,
+}
+
+/// Certificates or keys, in a format that their first bytes tell.
+#[derive(Clone, Debug)]
+pub(crate) struct Material {
+    pub(crate) source: Source,
+    pub(crate) password: Option<Secret>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    File(PathBuf),
+    Memory(Secret<Vec<u8>>),
+}
+
+impl Tls {
+    /// Trusts the system's roots, checks names, and shows no certificate.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Trusts every certificate in this PEM text.
+    pub fn trust_pem(mut self, pem: impl AsRef<[u8]>) -> Self {
+        self.roots.push(Material::memory(pem));
+        self
+    }
+
+    /// Trusts every certificate in this PEM file, or in the PEM files of this directory.
+    pub fn trust_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.roots.push(Material::file(path, None));
+        self
+    }
+
+    /// Trusts every certificate in this JKS or PKCS#12 file. PKCS#12 needs the `keystores` feature.
+    ///
+    /// As in Java, a JKS file can be read with an empty password, which skips its integrity check.
+    pub fn trust_store(mut self, path: impl Into<PathBuf>, password: impl Into<String>) -> Self {
+        self.roots.push(Material::file(path, Some(Secret::new(password))));
+        self
+    }
+
+    /// Trusts the system's roots as well as those that are named. `SSL_CERT_FILE` and `SSL_CERT_DIR` can move them.
+    pub fn trust_system_roots(mut self) -> Self {
+        self.also_system_roots = true;
+        self
+    }
+
+    /// Shows brokers a certificate. `chain` holds it, followed by any intermediates; `key` is its private key, as
+    /// PKCS#8, PKCS#1 or SEC1. Both are PEM text.
+    pub fn identity_pem(mut self, chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Self {
+        self.identity = vec![Material::memory(chain), Material::memory(key)];
+        self
+    }
+
+    /// Like [`identity_pem`](Self::identity_pem), from files. One file can serve as both.
+    pub fn identity_files(mut self, chain: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        self.identity = vec![Material::file(chain, None), Material::file(key, None)];
+        self
+    }
+
+    /// Shows brokers the certificate whose private key is in this JKS or PKCS#12 file, which must hold only one.
+    /// PKCS#12 needs the `keystores` feature.
+    pub fn identity_store(mut self, path: impl Into<PathBuf>, password: impl Into<String>) -> Self {
+        self.identity = vec![Material::file(path, Some(Secret::new(password)))];
+        self
+    }
+
+    /// The password of an encrypted PKCS#8 key, which needs the `keystores` feature, or of a key in a JKS file if it
+    /// differs from the store's.
+    pub fn key_password(mut self, password: impl Into<String>) -> Self {
+        self.key_password = Some(Secret::new(password));
+        self
+    }
+
+    /// The name to ask every broker for (SNI) and to find in its certificate. Default: the broker's host.
+    pub fn server_name(mut self, name: impl Into<String>) -> Self {
+        self.server_name = Some(name.into());
+        self
+    }
+
+    /// Whether a certificate must be for the broker's name. Default: true.
+    ///
+    /// Without this check, whoever holds any certificate from a trusted authority can pose as a broker.
+    pub fn verify_names(mut self, verify: bool) -> Self {
+        self.any_name = !verify;
+        self
+    }
+
+    /// Whether to refuse TLS 1.2. Default: false.
+    pub fn require_tls13(mut self, require: bool) -> Self {
+        self.only_tls13 = require;
+        self
+    }
+}
+
+impl Material {
+    pub(crate) fn file(path: impl Into<PathBuf>, password: Option<Secret>) -> Self {
+        Self { source: Source::File(path.into()), password }
+    }
+
+    pub(crate) fn memory(pem: impl AsRef<[u8]>) -> Self {
+        Self { source: Source::Memory(Secret::new(pem.as_ref())), password: None }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            // A key given in place of its path must not reach a log.
+            Self::File(path) if path.to_string_lossy().contains("-----") => {
+                f.write_str("a path that is itself PEM text")
+            }
+            Self::File(path) => write!(f, "`{}`", path.display()),
+            Self::Memory(_) => f.write_str("the PEM text"),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Logging in.
+
+mod bearer;
+#[cfg(feature = "oidc")]
+mod oidc;
+mod scram;
+mod session;
+#[cfg(test)]
+mod tests;
+mod tokens;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use tidegate_wire::protocol::Request;
+use tidegate_wire::protocol::messages::sasl_authenticate::SaslAuthenticateRequest;
+use tidegate_wire::protocol::messages::sasl_handshake::SaslHandshakeRequest;
+use tokio::time::Instant;
+
+pub(super) use self::session::Session;
+use super::dialogue::Dialogue;
+use super::versions::Versions;
+use crate::config::security::{Login, Mechanism, Sasl};
+use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::time::from_millis;
+
+/// After version 0 the messages would go unframed, and a refusal would be a bare hang-up.
+const HANDSHAKE_VERSION: i16 = 1;
+
+/// What a client's logins share, since each is costly to make.
+#[derive(Debug, Default)]
+pub(super) struct Cache {
+    salted: scram::Salted,
+    tokens: tokens::Tokens,
+}
+
+/// Logs in, if the client is set to. There is a session only if the broker limits its length.
+pub(super) async fn log_in(dialogue: Dialogue<'_>, versions: &Versions) -> Result<Option<Session>> {
+    if dialogue.connector.config.sasl.is_none() {
+        return Ok(None);
+    }
+    let version = versions.choose(SaslAuthenticateRequest::API, None, dialogue.peer)?;
+    Conversation::new(dialogue, version, false).run().await
+}
+
+/// One login.
+struct Conversation<'a> {
+    dialogue: Dialogue<'a>,
+    version: i16,
+    is_renewal: bool,
+    /// When the last message was sent, and for how long its answer lets the session last.
+    granted: (Instant, Duration),
+}
+
+impl<'a> Conversation<'a> {
+    fn new(dialogue: Dialogue<'a>, version: i16, is_renewal: bool) -> Self {
+        Self { dialogue, version, is_renewal, granted: (Instant::now(), Duration::ZERO) }
+    }
+
+    async fn run(mut self) -> Result<Option<Session>> {
+        let (connector, peer) = (self.dialogue.connector, self.dialogue.peer);
+        let Some(sasl) = &connector.config.sasl else { return Ok(None) };
+        let outcome = match &sasl.mechanism {
+            Mechanism::Plain(login) => self.plain(sasl, login).await,
+            Mechanism::Scram(hash, login) => scram::log_in(&mut self, sasl, *hash, login).await,
+            Mechanism::OAuthBearer(source) => bearer::log_in(&mut self, sasl, source).await,
+        };
+        outcome.map_err(|error| {
+            error.context(format!("cannot log in to {peer} with {}", sasl.name())).at_broker(peer.id)
+        })?;
+        let (since, lifetime) = self.granted;
+        Ok((!lifetime.is_zero()).then(|| Session::new(since, lifetime, self.version, self.is_renewal)))
+    }
+
+    async fn plain(&mut self, sasl: &Sasl, Login { user, password }: &Login) -> Result<()> {
+        self.begin(sasl).await?;
+        self.say(format!("\0{user}\0{}", password.expose())).await.map(drop)
+    }
+
+    async fn begin(&mut self, sasl: &Sasl) -> Result<()> {
+        let request = SaslHandshakeRequest { mechanism: sasl.name().to_owned() };
+        let reply = self.dialogue.exchange(&request, HANDSHAKE_VERSION).await?;
+        let problem = match ErrorCode::new(reply.error_code) {
+            ErrorCode::UNSUPPORTED_SASL_MECHANISM => format!("the port offers only {}", reply.mechanisms.join(", ")),
+            ErrorCode::ILLEGAL_SASL_STATE => "the port expects no login".to_owned(),
+            _ => "the mechanism was refused".to_owned(),
+        };
+        Error::check(reply.error_code, None, problem)
+    }
+
+    async fn say(&mut self, message: String) -> Result<Bytes> {
+        let sent_at = Instant::now();
+        let request = SaslAuthenticateRequest { auth_bytes: message.into() };
+        let reply = self.dialogue.exchange(&request, self.version).await?;
+        Error::check(reply.error_code, reply.error_message.as_deref(), "the credentials were refused")?;
+        self.granted = (sent_at, from_millis(reply.session_lifetime_ms));
+        Ok(reply.auth_bytes)
+    }
+}
+
+fn failure(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Authentication, message)
+}
+
+/// Each extension as `name=value`, after a separator.
+fn extensions(sasl: &Sasl, separator: char) -> String {
+    sasl.extensions.iter().map(|(name, value)| format!("{separator}{name}={}", value.expose())).collect()
+}

@@ -1,0 +1,64 @@
+//! The formats that need the `keystores` feature.
+
+pub(super) use formats::{pkcs8, pkcs12};
+
+pub(super) const CONVERT_KEY: &str = "convert it with `openssl pkcs8 -topk8 -v2 aes-256-cbc`";
+
+#[cfg(feature = "keystores")]
+mod formats {
+    use p12_keystore::error::Error as StoreError;
+    use p12_keystore::{Certificate, KeyStore, KeyStoreEntry, Pkcs12ImportPolicy};
+    use pkcs8::{EncryptedPrivateKeyInfoRef, PrivateKeyInfoRef};
+    use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+    use super::CONVERT_KEY;
+    use crate::net::tls::keyring::{Flaw, Keyring, Want};
+
+    pub(in crate::net::tls) fn pkcs8(der: &[u8], password: &str) -> Result<PrivateKeyDer<'static>, Flaw> {
+        let encrypted = EncryptedPrivateKeyInfoRef::try_from(der)
+            .ok()
+            .filter(|encrypted| encrypted.encryption_algorithm.pbes2().is_some())
+            .ok_or_else(|| format!("its key is encrypted in a way that is not supported; {CONVERT_KEY}"))?;
+        let key = encrypted.decrypt(password).ok().filter(|key| PrivateKeyInfoRef::try_from(key.as_bytes()).is_ok());
+        Ok(PrivateKeyDer::Pkcs8(key.ok_or("the key password is wrong")?.as_bytes().to_vec().into()))
+    }
+
+    pub(in crate::net::tls) fn pkcs12(der: &[u8], password: &str, want: Want<'_>) -> Result<Keyring, Flaw> {
+        // Only Java marks certificates as trusted, so for roots every one counts.
+        let roots = matches!(want, Want::Roots);
+        let policy = if roots { Pkcs12ImportPolicy::Raw } else { Pkcs12ImportPolicy::Strict };
+        let store = KeyStore::from_pkcs12(der, password, policy).map_err(|error| match error {
+            StoreError::MacError(_) => "the store's password is wrong or missing, or it is damaged".to_owned(),
+            other => format!("it cannot be read as PKCS#12: {other}"),
+        })?;
+
+        let owned = |certificate: &Certificate| CertificateDer::from(certificate.as_der().to_vec());
+        let mut keyring = Keyring::default();
+        for (_, entry) in store.entries() {
+            match entry {
+                KeyStoreEntry::Certificate(certificate) if roots => keyring.certificates.push(owned(certificate)),
+                KeyStoreEntry::PrivateKeyChain(chain) if !roots => {
+                    keyring.keys.push(PrivateKeyDer::Pkcs8(chain.key().as_der().to_vec().into()));
+                    keyring.certificates.extend(chain.certs().iter().map(owned));
+                }
+                _ => {}
+            }
+        }
+        Ok(keyring)
+    }
+}
+
+#[cfg(not(feature = "keystores"))]
+mod formats {
+    use rustls::pki_types::PrivateKeyDer;
+
+    use crate::net::tls::keyring::{Flaw, Keyring, Want};
+
+    pub(in crate::net::tls) fn pkcs8(_: &[u8], _: &str) -> Result<PrivateKeyDer<'static>, Flaw> {
+        Err("an encrypted key needs Tidegate's `keystores` feature".into())
+    }
+
+    pub(in crate::net::tls) fn pkcs12(_: &[u8], _: &str, _: Want<'_>) -> Result<Keyring, Flaw> {
+        Err("PKCS#12 needs Tidegate's `keystores` feature".into())
+    }
+}
