@@ -1,0 +1,109 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use futures_util::future::try_join_all;
+use harness::{Result, Topic};
+use tidegate::security::{Sasl, Token};
+use tidegate::{Client, Config, ErrorKind, Record, Start};
+use tokio::net::TcpStream;
+
+use crate::rig::{PASSWORD, Rig, SCRAM_USER, SESSION, connects, is_given_up, is_refused, jwt, token};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+pub(crate) async fn every_mechanism_logs_in(rig: &Rig) -> Result<()> {
+    for sasl in [
+        Sasl::plain("alice", PASSWORD),
+        Sasl::scram_sha_256(SCRAM_USER, "SCRAM-SHA-256"),
+        Sasl::scram_sha_512(SCRAM_USER, "SCRAM-SHA-512").extension("tokenauth", "false"),
+        Sasl::oauth_bearer(|| async { Ok(token("alice", HOUR)) }).extension("logicalCluster", "lkc-1"),
+    ] {
+        connects(rig.config("LOGIN").sasl(sasl)).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn a_wrong_password_or_token_fails_at_once(rig: &Rig) -> Result<()> {
+    let lapsed = || async { Ok(Token::new(jwt("alice", SystemTime::now() - HOUR), SystemTime::now() + HOUR)) };
+    for (sasl, words) in [
+        (Sasl::plain("alice", "hunter2"), "Invalid username or password"),
+        (Sasl::scram_sha_256(SCRAM_USER, "hunter2"), "invalid credentials"),
+        (Sasl::scram_sha_512("nobody", "hunter2"), "invalid credentials"),
+        (Sasl::oauth_bearer(lapsed), "invalid_token"),
+    ] {
+        is_refused(rig.config("LOGIN").sasl(sasl), ErrorKind::Authentication, words).await;
+    }
+    Ok(())
+}
+
+pub(crate) async fn a_login_on_one_side_only_is_recognised(rig: &Rig) -> Result<()> {
+    let scram = Sasl::scram_sha_256(SCRAM_USER, "SCRAM-SHA-256");
+    is_refused(rig.config("PLAINTEXT").sasl(scram.clone()), ErrorKind::Authentication, "expects no login").await;
+    is_refused(rig.config("BRIEF").tls(rig.tls()).sasl(scram), ErrorKind::Authentication, "SCRAM-SHA-512").await;
+    is_given_up(rig.config("LOGIN"), ErrorKind::Network, "may need a SASL login").await;
+    Ok(())
+}
+
+pub(crate) async fn renewals_under_pipelined_load_lose_nothing(rig: &Rig) -> Result<()> {
+    let mechanisms = [
+        Sasl::plain("alice", PASSWORD),
+        Sasl::scram_sha_512(SCRAM_USER, "SCRAM-SHA-512"),
+        Sasl::oauth_bearer(|| async { Ok(token("alice", 2 * SESSION)) }),
+    ];
+    let clients = try_join_all(mechanisms.map(|sasl| relay(rig, brief(rig, sasl)))).await?;
+    for client in clients {
+        let stats = client.stats();
+        let produce = stats.traffic().request("Produce").unwrap();
+        assert_eq!(produce.in_flight().peak(), 5, "{stats}");
+    }
+    Ok(())
+}
+
+pub(crate) async fn a_change_of_principal_costs_only_a_new_connection(rig: &Rig) -> Result<()> {
+    let sasl = Sasl::oauth_bearer(|| async { Ok(token(&harness::unique("role"), SESSION)) });
+    let dials = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&dials);
+    let config = brief(rig, sasl).dialer(move |host, port| {
+        counter.fetch_add(1, Ordering::Relaxed);
+        TcpStream::connect((host, port))
+    });
+    relay(rig, config).await?;
+    assert!(dials.load(Ordering::Relaxed) > 5);
+    Ok(())
+}
+
+fn brief(rig: &Rig, sasl: Sasl) -> Config {
+    rig.config("BRIEF").tls(rig.tls()).sasl(sasl)
+}
+
+/// Writes numbered records without pause for several sessions while it reads them, each once and in order.
+async fn relay(rig: &Rig, config: Config) -> Result<Client> {
+    let topic = rig.kafka.admin().create_topic(Topic::unique("renewed").partitions(1)).await?;
+    let client = Client::connect(config).await?;
+    let producer = client.producer().batch_bytes(4096).buffer_bytes(256 << 10).build().await?;
+    let mut reader = client.reader(&*topic, Start::Earliest).build().await?.merged();
+
+    let writing = async {
+        let (started, mut count) = (Instant::now(), 0u64);
+        while started.elapsed() < 4 * SESSION {
+            producer.send(Record::to(&topic).key(&count.to_be_bytes()[..]).value(&[0; 500][..])).await?;
+            count += 1;
+        }
+        producer.send(Record::to(&topic)).await?;
+        producer.flush().await?;
+        anyhow::Ok(count)
+    };
+    let reading = async {
+        let mut count = 0u64;
+        while let Some(key) = reader.recv().await?.unwrap().key() {
+            assert_eq!(key, count.to_be_bytes());
+            count += 1;
+        }
+        Ok(count)
+    };
+    let (written, read) = tokio::try_join!(writing, reading)?;
+    assert_eq!(written, read);
+    println!("{written} records\n{}", client.stats());
+    Ok(client)
+}

@@ -1,0 +1,63 @@
+//! Certificates, made afresh for each run.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+pub(crate) const LOOPBACK: [&str; 3] = ["127.0.0.1", "localhost", "::1"];
+
+/// A root, and the intermediate that issues certificates for it.
+pub(crate) struct Authority {
+    root: CertifiedIssuer<'static, KeyPair>,
+    intermediate: CertifiedIssuer<'static, KeyPair>,
+}
+
+/// PEM text.
+pub(crate) struct Identity {
+    pub(crate) chain: String,
+    pub(crate) key: String,
+}
+
+impl Authority {
+    pub(crate) fn new(name: &str) -> Self {
+        let root = CertifiedIssuer::self_signed(authority(name), key()).unwrap();
+        let intermediate = CertifiedIssuer::signed_by(authority(&format!("{name} issuing")), key(), &root).unwrap();
+        Self { root, intermediate }
+    }
+
+    pub(crate) fn root(&self) -> String {
+        self.root.pem()
+    }
+
+    pub(crate) fn issue(&self, subject: &CertificateParams) -> Identity {
+        let key = key();
+        let certificate = subject.signed_by(&key, &self.intermediate).unwrap();
+        Identity { chain: certificate.pem() + &self.intermediate.pem(), key: key.serialize_pem() }
+    }
+}
+
+pub(crate) fn subject(common_name: &str, hosts: &[&str]) -> CertificateParams {
+    let mut subject = CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
+    subject.distinguished_name.push(DnType::CommonName, common_name);
+    subject
+}
+
+pub(crate) fn authority(name: &str) -> CertificateParams {
+    let mut authority = subject(name, &LOOPBACK);
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority
+}
+
+/// rcgen writes only version 3, so the number is changed afterwards. The client reads it before the signature.
+pub(crate) fn version_one() -> Identity {
+    const VERSION_THREE: [u8; 5] = [0xa0, 3, 2, 1, 2];
+    let key = key();
+    let mut der = subject("localhost", &[]).self_signed(&key).unwrap().der().to_vec();
+    let at = der.windows(5).position(|window| window == VERSION_THREE).unwrap();
+    der[at + 4] = 0;
+    let chain = format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", BASE64_STANDARD.encode(der));
+    Identity { chain, key: key.serialize_pem() }
+}
+
+fn key() -> KeyPair {
+    KeyPair::generate().unwrap()
+}

@@ -1,0 +1,106 @@
+//! Keys and stores as OpenSSL and keytool write them.
+
+use std::fs;
+
+use anyhow::ensure;
+use harness::Result;
+use tidegate::ErrorKind;
+use tidegate::security::Tls;
+use tokio::process::Command;
+use tokio::sync::OnceCell;
+
+use crate::pki::subject;
+use crate::rig::{Rig, connects, is_refused};
+
+const COMMANDS: &str = "\
+openssl ec -in user.key -out sec1.key
+openssl ec -in user.key -aes256 -passout pass:for-key -out legacy.key
+openssl pkcs8 -topk8 -in user.key -v2 aes-256-cbc -passout pass:for-key -out aes.key
+openssl pkcs8 -topk8 -in user.key -v2 des3 -passout pass:for-key -out des.key
+openssl x509 -in ca.pem -outform der -out ca.der
+openssl pkcs12 -export -nokeys -in ca.pem -passout pass:for-store -out openssl-trust.p12
+openssl pkcs12 -export -in user.pem -inkey user.key -name user -passout pass:for-store -out openssl.p12
+keytool -importkeystore -srckeystore openssl.p12 -srcstorepass for-store -destkeystore java.p12 -deststorepass for-store
+keytool -importkeystore -srckeystore openssl.p12 -srcstorepass for-store -srcalias user -deststoretype jks \
+ -destkeystore java.jks -deststorepass for-store -destkeypass for-key
+keytool -importcert -noprompt -file ca.pem -storetype jks -keystore trust.jks -storepass for-store
+keytool -importcert -noprompt -file ca.pem -storetype pkcs12 -keystore trust.p12 -storepass for-store";
+
+pub(crate) async fn every_format_of_key_and_store_is_read(rig: &Rig) -> Result<()> {
+    write_files(rig).await?;
+    let trusting = |store, password| Tls::new().trust_store(rig.path(store), password);
+    for tls in [
+        Tls::new().trust_file(rig.path("ca.der")),
+        trusting("trust.jks", "for-store"),
+        trusting("trust.jks", ""),
+        trusting("trust.p12", "for-store"),
+        trusting("openssl-trust.p12", "for-store"),
+    ] {
+        connects(rig.config("TLS").tls(tls)).await?;
+    }
+    for tls in [
+        with_key(rig, "sec1.key"),
+        with_key(rig, "aes.key").key_password("for-key"),
+        with_key(rig, "des.key").key_password("for-key"),
+        rig.tls().identity_files(rig.path("both.pem"), rig.path("both.pem")),
+        with_store(rig, "openssl.p12", "for-store"),
+        with_store(rig, "java.p12", "for-store"),
+        with_store(rig, "java.jks", "for-store").key_password("for-key"),
+    ] {
+        connects(rig.config("MUTUAL").tls(tls)).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn a_wrong_password_or_a_damaged_store_is_named(rig: &Rig) -> Result<()> {
+    write_files(rig).await?;
+    let is_unusable = async |tls, words| is_refused(rig.config("MUTUAL").tls(tls), ErrorKind::Config, words).await;
+    for (tls, words) in [
+        (with_key(rig, "aes.key"), "aes.key`: its key is encrypted"),
+        (with_key(rig, "aes.key").key_password("hunter2"), "aes.key`: the key password is wrong"),
+        (with_key(rig, "legacy.key").key_password("for-key"), "openssl pkcs8 -topk8"),
+        (with_key(rig, "absent.key"), "absent.key`: No such file"),
+        (with_store(rig, "java.p12", "hunter2"), "java.p12`: the store's password is wrong"),
+        (with_store(rig, "java.jks", "hunter2"), "java.jks`: the store's password is wrong"),
+        (with_store(rig, "java.jks", "for-store"), "java.jks`: the key password is wrong"),
+        (with_store(rig, "trust.jks", "for-store"), "0 private keys"),
+        (Tls::new().trust_file(rig.path("user.key")), "user.key` holds no certificate"),
+    ] {
+        is_unusable(tls, words).await;
+    }
+
+    // With no store password there is no checksum to keep these from the parser.
+    let whole = fs::read(rig.path("java.jks"))?;
+    let endless = [&whole[..8], &[0xff; 4], &whole[12..]].concat();
+    for damaged in (4..whole.len()).step_by(37).map(|length| &whole[..length]).chain([&*endless]) {
+        rig.file("damaged.jks", damaged);
+        is_unusable(with_store(rig, "damaged.jks", ""), "the JKS store is damaged").await;
+    }
+    Ok(())
+}
+
+fn with_key(rig: &Rig, key: &str) -> Tls {
+    rig.tls().identity_files(rig.path("user.pem"), rig.path(key))
+}
+
+fn with_store(rig: &Rig, store: &str, password: &str) -> Tls {
+    rig.tls().identity_store(rig.path(store), password)
+}
+
+pub(crate) async fn write_files(rig: &Rig) -> Result<()> {
+    static WRITTEN: OnceCell<()> = OnceCell::const_new();
+    let write = async || {
+        let user = rig.authority.issue(&subject("user", &[]));
+        rig.file("ca.pem", rig.authority.root());
+        rig.file("both.pem", user.key.clone() + &user.chain);
+        rig.file("user.pem", user.chain);
+        rig.file("user.key", user.key);
+        for line in COMMANDS.lines() {
+            let words: Vec<_> = line.split_whitespace().collect();
+            let output = Command::new(words[0]).args(&words[1..]).current_dir(rig.path("")).output().await?;
+            ensure!(output.status.success(), "`{line}` failed: {output:?}");
+        }
+        Ok(())
+    };
+    WRITTEN.get_or_try_init(write).await.copied()
+}
