@@ -1,6 +1,7 @@
 //! Settings that hold for a whole client.
 
 mod address;
+pub(crate) mod defaults;
 mod dialer;
 pub mod properties;
 pub mod security;
@@ -14,6 +15,7 @@ use tokio::runtime::Handle;
 pub(crate) use address::Address;
 pub(crate) use dialer::{Dialer, Stream};
 
+use self::defaults::Defaults;
 use self::security::{Sasl, Tls};
 use crate::error::{Error, Result};
 use crate::time::Backoff;
@@ -44,6 +46,7 @@ pub struct Config {
     pub(crate) dialer: Option<Dialer>,
     pub(crate) tls: Option<Tls>,
     pub(crate) sasl: Option<Sasl>,
+    pub(crate) defaults: Defaults,
 }
 
 /// Where the client's tasks run.
@@ -74,6 +77,7 @@ impl Config {
             dialer: None,
             tls: None,
             sasl: None,
+            defaults: Defaults::default(),
         }
     }
 

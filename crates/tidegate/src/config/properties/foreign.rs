@@ -1,0 +1,130 @@
+//! Keys of other clients that Tidegate does not apply. A name that ends in a dot stands for all that begin with it.
+
+use std::collections::BTreeSet;
+
+/// Keys whose meaning is lost without harm, and why they have none here.
+const MEANINGLESS: &[(&str, &str)] = &[
+    (
+        "records are bytes here, and the application encodes them",
+        "key.serializer value.serializer key.deserializer value.deserializer key.converter. value.converter. \
+         key.converter value.converter spring. schema.registry. basic.auth. bearer.auth. auto.register.schemas \
+         use.latest.version specific.avro.reader specific.protobuf.value.type json.value.type normalize.schemas \
+         key.subject.name.strategy value.subject.name.strategy apicurio.",
+    ),
+    (
+        "it is for another program or library",
+        "kcat. kafkacat. go. dotnet. confluent. application.id builtin.features internal.termination.signal \
+         enabled.events enable.random.seed client.software.name client.software.version",
+    ),
+    (
+        "statistics come from Client::stats, and logs go to tracing",
+        "debug log_level log.queue log.thread.name log.connection.close statistics.interval.ms metric.reporters \
+         metrics. auto.include.jmx.reporter enable.metrics.push",
+    ),
+    (
+        "the client finds brokers and their versions by itself",
+        "api.version.request api.version.request.timeout.ms api.version.fallback.ms broker.version.fallback \
+         client.dns.lookup broker.address.ttl broker.address.family enable.sparse.connections metadata.max.idle.ms \
+         metadata.recovery. metadata.cluster.check.enable metadata.request.timeout.ms topic.metadata.refresh.sparse \
+         topic.metadata.refresh.fast.interval.ms topic.metadata.refresh.fast.cnt coordinator.query.interval.ms",
+    ),
+    (
+        "sockets use keepalive, send at once, and have the system's buffers",
+        "socket.keepalive.enable socket.nagle.disable socket.send.buffer.bytes socket.receive.buffer.bytes \
+         send.buffer.bytes receive.buffer.bytes socket.max.fails socket.blocking.max.ms \
+         socket.connection.setup.timeout.max.ms",
+    ),
+    (
+        "retry.backoff.ms and retry.backoff.max.ms pace every retry",
+        "reconnect.backoff.ms reconnect.backoff.max.ms reconnect.backoff.jitter.ms fetch.error.backoff.ms",
+    ),
+    ("a record is retried until its delivery timeout", "retries message.send.max.retries"),
+    (
+        "the buffer is bounded in bytes, and a send waits for room",
+        "max.block.ms queue.buffering.max.messages batch.num.messages queue.buffering.backpressure.threshold \
+         message.copy.max.bytes queuing.strategy",
+    ),
+    (
+        "records without a key go where there is room",
+        "sticky.partitioning.linger.ms partitioner.adaptive.partitioning.enable partitioner.availability.timeout.ms",
+    ),
+    ("every record has a Delivery", "delivery.report.only.error produce.offset.report"),
+    ("LZ4 has one level here", "compression.lz4.level"),
+    (
+        "fetches are sized by the budget and by what the application has read",
+        "fetch.min.bytes fetch.max.bytes max.partition.fetch.bytes fetch.message.max.bytes queued.min.messages \
+         fetch.queue.backoff.ms max.poll.records consume.callback.max.messages",
+    ),
+    (
+        "a consumer commits a record once its Ack is done, and never before",
+        "enable.auto.commit auto.commit.enable enable.auto.offset.store offset.store.method",
+    ),
+    ("a reader can be given an end, and can tell when it has caught up", "enable.partition.eof"),
+    ("it is what the client does anyway", "exclude.internal.topics group.protocol.type"),
+    (
+        "rustls chooses its algorithms, and a store's type is read from the store",
+        "ssl.cipher.suites ssl.curves.list ssl.sigalgs.list ssl.protocol ssl.provider ssl.providers ssl.keystore.type \
+         ssl.truststore.type ssl.keymanager.algorithm ssl.trustmanager.algorithm ssl.secure.random.implementation \
+         ssl.ca.certificate.stores security.providers",
+    ),
+    ("Kerberos is not in use", "sasl.kerberos."),
+    (
+        "tokens are fetched and renewed by the client's own rules, and judged by brokers",
+        "sasl.login.refresh. sasl.login.retry. sasl.login.connect.timeout.ms sasl.login.read.timeout.ms \
+         sasl.oauthbearer.scope.claim.name sasl.oauthbearer.sub.claim.name sasl.oauthbearer.expected. \
+         sasl.oauthbearer.jwks. sasl.oauthbearer.clock.skew.seconds",
+    ),
+    (
+        "classes cannot run here; what one would supply comes from properties or from Config::sasl",
+        "sasl.login.callback.handler.class sasl.client.callback.handler.class sasl.login.class \
+         sasl.oauthbearer.jwt.retriever.class sasl.oauthbearer.jwt.validator.class sasl.oauthbearer.config \
+         sasl.oauthbearer.grant.type",
+    ),
+];
+
+/// Keys that would change what is stored, read or trusted if they were passed over, and what to do instead.
+const UNSUPPORTED: &[(&str, &str)] = &[
+    ("do that work in the application", "interceptor.classes plugin.library.paths topic.blacklist"),
+    ("put the values themselves in the properties", "config.providers config.providers."),
+    ("revocation lists are not checked", "ssl.crl.location"),
+    ("name files for keys and certificates", "ssl.engine."),
+    (
+        "give Config::sasl a token provider",
+        "sasl.oauthbearer.assertion. sasl.oauthbearer.metadata.authentication.type",
+    ),
+];
+
+/// Why a key can be passed over, or why it cannot, if it is known.
+pub(super) fn judge(key: &str) -> Option<Result<&'static str, &'static str>> {
+    let matches = |name: &str| name == key || (name.ends_with('.') && key.starts_with(name));
+    let find = |table: &[(&'static str, &str)]| {
+        table.iter().find(|(_, names)| names.split(' ').any(matches)).map(|(reason, _)| *reason)
+    };
+    find(MEANINGLESS).map(Ok).or_else(|| find(UNSUPPORTED).map(Err))
+}
+
+/// Describes an unknown key. One that looks like no key at all may be a piece of a secret, and is not repeated.
+pub(super) fn unknown(key: &str, applied: &BTreeSet<&'static str>) -> String {
+    const NO_KEY: &str = "this is not a known property; if it belongs to the line above, end that with a backslash";
+    const LONGEST: usize = 100;
+
+    if key.len() > LONGEST {
+        return NO_KEY.to_owned();
+    }
+    let foreign = MEANINGLESS.iter().flat_map(|(_, names)| names.split(' ')).filter(|name| !name.ends_with('.'));
+    let dotted = key.replace(['_', '-'], ".");
+    let (nearest, distance) = nearest(&dotted, applied.iter().copied().chain(foreign));
+    let is_wordy = dotted.contains('.') && dotted.chars().all(|c| c == '.' || c.is_ascii_lowercase());
+    if is_wordy || distance <= nearest.len() / 3 {
+        format!("`{}` is not a known property; the nearest is `{nearest}`", key.escape_debug())
+    } else {
+        NO_KEY.to_owned()
+    }
+}
+
+/// The name most like `key`, and how many edits away it is. A name under a prefix such as `producer.` is none away.
+pub(super) fn nearest<'a>(key: &str, names: impl Iterator<Item = &'a str>) -> (&'a str, usize) {
+    let unprefixed = ["producer.", "consumer.", "kafka."].iter().find_map(|prefix| key.strip_prefix(prefix));
+    let distances = names.map(|name| (name, strsim::osa_distance(unprefixed.unwrap_or(key), name)));
+    distances.min_by_key(|&(_, distance)| distance).unwrap_or(("", usize::MAX))
+}

@@ -1,0 +1,78 @@
+use std::fmt;
+
+use super::sheet::Place;
+use crate::config::Config;
+use crate::position::Start;
+
+/// What [`Properties`](super::Properties) said. It converts into its [`Config`], so it can be given to
+/// [`Client::connect`](crate::Client::connect).
+#[derive(Clone, Debug)]
+pub struct Loaded {
+    pub(super) config: Config,
+    pub(super) group_id: Option<String>,
+    pub(super) start: Option<Start>,
+    pub(super) transactional_id: Option<String>,
+    pub(super) notes: Vec<Note>,
+}
+
+impl Loaded {
+    /// A copy of the configuration, to use or to change further.
+    pub fn config(&self) -> Config {
+        self.config.clone()
+    }
+
+    /// `group.id`, to pass on when you build a consumer.
+    pub fn group_id(&self) -> Option<&str> {
+        self.group_id.as_deref()
+    }
+
+    /// Where `auto.offset.reset` says that a new group starts, to pass on when you build a consumer.
+    ///
+    /// If the key is absent, this is the latest offset for properties of a known [origin](super::Origin), and `None`
+    /// for others. It is also `None` if the key asks for an error.
+    pub fn start(&self) -> Option<Start> {
+        self.start
+    }
+
+    /// `transactional.id`, to pass on when you build a transactional producer. An ordinary producer does not use it.
+    pub fn transactional_id(&self) -> Option<&str> {
+        self.transactional_id.as_deref()
+    }
+
+    /// The keys that were understood and have no effect, in their order. They are also logged at the info level.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+}
+
+impl From<Loaded> for Config {
+    fn from(loaded: Loaded) -> Self {
+        loaded.config
+    }
+}
+
+/// A key that has no effect. `Display` says where it is, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Note {
+    pub(super) place: Place,
+    pub(super) key: String,
+    pub(super) reason: String,
+}
+
+impl Note {
+    /// The key, in lower case.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// The line on which it starts, counted from 1, unless it was given as a pair.
+    pub fn line(&self) -> Option<usize> {
+        self.place.line
+    }
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}`{}` has no effect: {}", self.place, self.key, self.reason)
+    }
+}
