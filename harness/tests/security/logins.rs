@@ -8,7 +8,9 @@ use tidegate::security::{Sasl, Token};
 use tidegate::{Client, Config, ErrorKind, Record, Start};
 use tokio::net::TcpStream;
 
-use crate::rig::{PASSWORD, Rig, SCRAM_USER, SESSION, connects, is_given_up, is_refused, jwt, token};
+use crate::rig::{
+    PASSWORD, Rig, SCRAM_USER, SESSION, connects, is_given_up, is_refused, jwt, token,
+};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -17,7 +19,8 @@ pub(crate) async fn every_mechanism_logs_in(rig: &Rig) -> Result<()> {
         Sasl::plain("alice", PASSWORD),
         Sasl::scram_sha_256(SCRAM_USER, "SCRAM-SHA-256"),
         Sasl::scram_sha_512(SCRAM_USER, "SCRAM-SHA-512").extension("tokenauth", "false"),
-        Sasl::oauth_bearer(|| async { Ok(token("alice", HOUR)) }).extension("logicalCluster", "lkc-1"),
+        Sasl::oauth_bearer(|| async { Ok(token("alice", HOUR)) })
+            .extension("logicalCluster", "lkc-1"),
     ] {
         connects(rig.config("LOGIN").sasl(sasl)).await?;
     }
@@ -25,7 +28,9 @@ pub(crate) async fn every_mechanism_logs_in(rig: &Rig) -> Result<()> {
 }
 
 pub(crate) async fn a_wrong_password_or_token_fails_at_once(rig: &Rig) -> Result<()> {
-    let lapsed = || async { Ok(Token::new(jwt("alice", SystemTime::now() - HOUR), SystemTime::now() + HOUR)) };
+    let lapsed = || async {
+        Ok(Token::new(jwt("alice", SystemTime::now() - HOUR), SystemTime::now() + HOUR))
+    };
     for (sasl, words) in [
         (Sasl::plain("alice", "hunter2"), "Invalid username or password"),
         (Sasl::scram_sha_256(SCRAM_USER, "hunter2"), "invalid credentials"),
@@ -39,8 +44,18 @@ pub(crate) async fn a_wrong_password_or_token_fails_at_once(rig: &Rig) -> Result
 
 pub(crate) async fn a_login_on_one_side_only_is_recognised(rig: &Rig) -> Result<()> {
     let scram = Sasl::scram_sha_256(SCRAM_USER, "SCRAM-SHA-256");
-    is_refused(rig.config("PLAINTEXT").sasl(scram.clone()), ErrorKind::Authentication, "expects no login").await;
-    is_refused(rig.config("BRIEF").tls(rig.tls()).sasl(scram), ErrorKind::Authentication, "SCRAM-SHA-512").await;
+    is_refused(
+        rig.config("PLAINTEXT").sasl(scram.clone()),
+        ErrorKind::Authentication,
+        "expects no login",
+    )
+    .await;
+    is_refused(
+        rig.config("BRIEF").tls(rig.tls()).sasl(scram),
+        ErrorKind::Authentication,
+        "SCRAM-SHA-512",
+    )
+    .await;
     is_given_up(rig.config("LOGIN"), ErrorKind::Network, "may need a SASL login").await;
     Ok(())
 }
@@ -87,7 +102,9 @@ async fn relay(rig: &Rig, config: Config) -> Result<Client> {
     let writing = async {
         let (started, mut count) = (Instant::now(), 0u64);
         while started.elapsed() < 4 * SESSION {
-            producer.send(Record::to(&topic).key(&count.to_be_bytes()[..]).value(&[0; 500][..])).await?;
+            producer
+                .send(Record::to(&topic).key(&count.to_be_bytes()[..]).value(&[0; 500][..]))
+                .await?;
             count += 1;
         }
         producer.send(Record::to(&topic)).await?;

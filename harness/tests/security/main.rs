@@ -1,6 +1,7 @@
 //! TLS, logins and ACLs on one broker that has a listener for each case.
 
 mod access;
+mod files;
 mod logins;
 mod oidc;
 mod pki;
@@ -47,6 +48,8 @@ async fn a_secured_broker_is_reached_and_every_refusal_names_its_cause() -> Resu
         oidc::a_token_is_fetched_over_tls_and_shared,
         oidc::a_refusal_is_final_and_an_outage_is_not,
         access::a_missing_acl_is_named_for_producing_and_reading,
+        files::files_of_librdkafka_connect,
+        files::files_of_the_java_client_connect,
     ];
     let failed: Vec<_> = join_all(checks).await.into_iter().flatten().collect();
     assert!(failed.is_empty(), "{failed:#?}");
@@ -55,7 +58,12 @@ async fn a_secured_broker_is_reached_and_every_refusal_names_its_cause() -> Resu
 
 /// Describes the check's failure, if it fails.
 async fn run(name: &str, check: LocalBoxFuture<'_, Result<()>>) -> Option<String> {
-    let problem = match tokio::time::timeout(Duration::from_secs(180), AssertUnwindSafe(check).catch_unwind()).await {
+    let problem = match tokio::time::timeout(
+        Duration::from_secs(180),
+        AssertUnwindSafe(check).catch_unwind(),
+    )
+    .await
+    {
         Ok(Ok(Ok(()))) => return None,
         Ok(Ok(Err(error))) => format!("{error:#}"),
         Ok(Err(_)) => "panicked".to_owned(),

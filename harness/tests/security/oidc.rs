@@ -31,22 +31,34 @@ pub(crate) async fn a_token_is_fetched_over_tls_and_shared(rig: &Rig) -> Result<
     let requests = server.requests.lock();
     let [request] = &requests[..] else { panic!("{requests:?}") };
     assert!(request.starts_with("POST /token?tenant=1 HTTP/1.1\r\n"), "{request}");
-    assert!(request.contains(&format!(": Basic {}\r\n", BASE64_STANDARD.encode("billing:hunter2+"))), "{request}");
-    assert!(request.ends_with("\r\n\r\ngrant_type=client_credentials&scope=kafka+read"), "{request}");
+    assert!(
+        request.contains(&format!(": Basic {}\r\n", BASE64_STANDARD.encode("billing:hunter2+"))),
+        "{request}"
+    );
+    assert!(
+        request.ends_with("\r\n\r\ngrant_type=client_credentials&scope=kafka+read"),
+        "{request}"
+    );
     Ok(())
 }
 
 pub(crate) async fn a_refusal_is_final_and_an_outage_is_not(rig: &Rig) -> Result<()> {
-    let config = |url: &str| rig.config("LOGIN").sasl(Sasl::oidc(Oidc::new(url, "billing", "hunter2")));
+    let config =
+        |url: &str| rig.config("LOGIN").sasl(Sasl::oidc(Oidc::new(url, "billing", "hunter2")));
     for (status, body, words) in [
-        (401, r#"{"error":"invalid_client","error_description":"Bad secret"}"#, "invalid_client, Bad secret"),
+        (
+            401,
+            r#"{"error":"invalid_client","error_description":"Bad secret"}"#,
+            "invalid_client, Bad secret",
+        ),
         (302, "", "302 Found"),
         (200, "<html>", "no access_token"),
     ] {
         let server = Server::start(None, [(status, body.to_owned())]).await?;
         is_refused(config(&server.url), ErrorKind::Authentication, words).await;
     }
-    is_refused(config("https://billing:hunter2@127.0.0.1/"), ErrorKind::Config, "no login in it").await;
+    is_refused(config("https://billing:hunter2@127.0.0.1/"), ErrorKind::Config, "no login in it")
+        .await;
 
     let server = Server::start(None, [(503, String::new()), granted()]).await?;
     connects(config(&server.url)).await?;
@@ -61,9 +73,14 @@ pub(crate) fn granted() -> (u16, String) {
 
 fn acceptor(rig: &Rig) -> Result<TlsAcceptor> {
     let identity = rig.authority.issue(&subject("tokens", &LOOPBACK));
-    let chain = CertificateDer::pem_slice_iter(identity.chain.as_bytes()).collect::<Result<_, _>>()?;
+    let chain =
+        CertificateDer::pem_slice_iter(identity.chain.as_bytes()).collect::<Result<_, _>>()?;
     let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?;
-    Ok(Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key)?).into())
+    #[allow(deprecated, reason = "the client has only this provider")]
+    let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
+    let server =
+        ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(server.with_no_client_auth().with_single_cert(chain, key)?).into())
 }
 
 pub(crate) struct Server {
@@ -73,7 +90,10 @@ pub(crate) struct Server {
 
 impl Server {
     /// Gives each reply once, in order.
-    pub(crate) async fn start<const N: usize>(tls: Option<TlsAcceptor>, replies: [(u16, String); N]) -> Result<Self> {
+    pub(crate) async fn start<const N: usize>(
+        tls: Option<TlsAcceptor>,
+        replies: [(u16, String); N],
+    ) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let scheme = if tls.is_some() { "https" } else { "http" };
         let url = format!("{scheme}://{}/token?tenant=1", listener.local_addr()?);
@@ -83,7 +103,9 @@ impl Server {
             while let Ok((stream, _)) = listener.accept().await {
                 let Some(reply) = replies.get(seen.lock().len()) else { break };
                 let _ = match &tls {
-                    Some(tls) => async { answer(tls.accept(stream).await?, reply, &seen).await }.await,
+                    Some(tls) => {
+                        async { answer(tls.accept(stream).await?, reply, &seen).await }.await
+                    }
                     None => answer(stream, reply, &seen).await,
                 };
             }
@@ -101,7 +123,8 @@ async fn answer(
     while !request.ends_with("\r\n\r\n") {
         request.push(stream.read_u8().await?.into());
     }
-    let length = request.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse()?;
+    let length =
+        request.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse()?;
     (&mut stream).take(length).read_to_string(&mut request).await?;
     seen.lock().push(request);
 

@@ -20,7 +20,9 @@ pub(crate) struct Identity {
 impl Authority {
     pub(crate) fn new(name: &str) -> Self {
         let root = CertifiedIssuer::self_signed(authority(name), key()).unwrap();
-        let intermediate = CertifiedIssuer::signed_by(authority(&format!("{name} issuing")), key(), &root).unwrap();
+        let intermediate =
+            CertifiedIssuer::signed_by(authority(&format!("{name} issuing")), key(), &root)
+                .unwrap();
         Self { root, intermediate }
     }
 
@@ -36,7 +38,8 @@ impl Authority {
 }
 
 pub(crate) fn subject(common_name: &str, hosts: &[&str]) -> CertificateParams {
-    let mut subject = CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
+    let mut subject =
+        CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
     subject.distinguished_name.push(DnType::CommonName, common_name);
     subject
 }
@@ -54,7 +57,10 @@ pub(crate) fn version_one() -> Identity {
     let mut der = subject("localhost", &[]).self_signed(&key).unwrap().der().to_vec();
     let at = der.windows(5).position(|window| window == VERSION_THREE).unwrap();
     der[at + 4] = 0;
-    let chain = format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", BASE64_STANDARD.encode(der));
+    let chain = format!(
+        "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
+        BASE64_STANDARD.encode(der)
+    );
     Identity { chain, key: key.serialize_pem() }
 }
 

@@ -34,7 +34,10 @@ impl Rig {
         let authority = Authority::new("trusted");
         let broker = Kafka::builder()
             .property("num.network.threads", 1)
-            .property("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")
+            .property(
+                "authorizer.class.name",
+                "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            )
             .property("allow.everyone.if.no.acl.found", true)
             .property("super.users", "User:ANONYMOUS;User:CN=owner");
         let kafka = with_logins(with_tls(broker, &authority), &authority).start().await?;
@@ -93,19 +96,26 @@ fn with_identity(broker: Builder, listener: &str, identity: &Identity) -> Builde
 
 fn with_logins(broker: Builder, authority: &Authority) -> Builder {
     let plain = format!("plain.PlainLoginModule required user_alice=\"{PASSWORD}\"");
-    let bearer = "oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"broker\"";
+    let bearer =
+        "oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"broker\"";
     let scram = "scram.ScramLoginModule required";
     let mut broker = broker.listener("LOGIN", "SASL_PLAINTEXT").listener("BRIEF", "SASL_SSL");
-    for (mechanism, module) in
-        [("plain", &*plain), ("scram-sha-256", scram), ("scram-sha-512", scram), ("oauthbearer", bearer)]
-    {
+    for (mechanism, module) in [
+        ("plain", &*plain),
+        ("scram-sha-256", scram),
+        ("scram-sha-512", scram),
+        ("oauthbearer", bearer),
+    ] {
         for listener in ["login", "brief"] {
             let name = format!("listener.name.{listener}.{mechanism}.sasl.jaas.config");
             broker = broker.property(&name, format!("{MODULES}.{module};"));
         }
     }
     with_identity(broker, "BRIEF", &authority.issue(&subject("broker", &LOOPBACK)))
-        .property("listener.name.login.sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER")
+        .property(
+            "listener.name.login.sasl.enabled.mechanisms",
+            "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+        )
         .property("listener.name.brief.sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-512,OAUTHBEARER")
         .property("listener.name.brief.connections.max.reauth.ms", SESSION.as_millis())
 }
@@ -114,7 +124,15 @@ async fn add_scram_user(kafka: &Kafka) -> Result<()> {
     // The tool's own syntax cannot carry the usual password, and it alters one mechanism at a time.
     for mechanism in ["SCRAM-SHA-256", "SCRAM-SHA-512"] {
         let credential = format!("{mechanism}=[password={mechanism}]");
-        let arguments = ["--alter", "--entity-type", "users", "--entity-name", SCRAM_USER, "--add-config", &credential];
+        let arguments = [
+            "--alter",
+            "--entity-type",
+            "users",
+            "--entity-name",
+            SCRAM_USER,
+            "--add-config",
+            &credential,
+        ];
         kafka.tool("kafka.admin.ConfigCommand", &arguments).await?;
     }
     Ok(())
@@ -161,6 +179,9 @@ pub(crate) async fn is_given_up(config: Config, kind: ErrorKind, words: &str) {
 pub(crate) fn assert_names(error: &Error, kind: ErrorKind, words: &str) {
     let text = format!("{error:?}");
     println!("{text}");
-    assert!(error.kind() == kind && text.contains(words), "expected {kind:?} and `{words}` in: {text}");
+    assert!(
+        error.kind() == kind && text.contains(words),
+        "expected {kind:?} and `{words}` in: {text}"
+    );
     assert!(!text.contains("hunter2") && !text.contains(PASSWORD), "a secret is shown in: {text}");
 }

@@ -54,7 +54,9 @@ pub(crate) async fn every_format_of_key_and_store_is_read(rig: &Rig) -> Result<(
 
 pub(crate) async fn a_wrong_password_or_a_damaged_store_is_named(rig: &Rig) -> Result<()> {
     write_files(rig).await?;
-    let is_unusable = async |tls, words| is_refused(rig.config("MUTUAL").tls(tls), ErrorKind::Config, words).await;
+    let is_unusable = async |tls, words| {
+        is_refused(rig.config("MUTUAL").tls(tls), ErrorKind::Config, words).await
+    };
     for (tls, words) in [
         (with_key(rig, "aes.key"), "aes.key`: its key is encrypted"),
         (with_key(rig, "aes.key").key_password("hunter2"), "aes.key`: the key password is wrong"),
@@ -97,7 +99,8 @@ pub(crate) async fn write_files(rig: &Rig) -> Result<()> {
         rig.file("user.key", user.key);
         for line in COMMANDS.lines() {
             let words: Vec<_> = line.split_whitespace().collect();
-            let output = Command::new(words[0]).args(&words[1..]).current_dir(rig.path("")).output().await?;
+            let output =
+                Command::new(words[0]).args(&words[1..]).current_dir(rig.path("")).output().await?;
             ensure!(output.status.success(), "`{line}` failed: {output:?}");
         }
         Ok(())

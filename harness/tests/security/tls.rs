@@ -28,14 +28,23 @@ pub(crate) async fn every_authority_of_a_bundle_is_trusted(rig: &Rig) -> Result<
 pub(crate) async fn both_versions_are_spoken_unless_one_is_required(rig: &Rig) -> Result<()> {
     connects(rig.config("OLD").tls(rig.tls())).await?;
     connects(rig.config("TLS").tls(rig.tls().require_tls13(true))).await?;
-    is_refused(rig.config("OLD").tls(rig.tls().require_tls13(true)), ErrorKind::Tls, "no TLS version").await;
+    is_refused(
+        rig.config("OLD").tls(rig.tls().require_tls13(true)),
+        ErrorKind::Tls,
+        "no TLS version",
+    )
+    .await;
     Ok(())
 }
 
 pub(crate) async fn a_bad_certificate_is_refused_with_the_reason(rig: &Rig) -> Result<()> {
     for (listener, tls, words) in [
         ("TLS", Tls::new(), "not from a trusted authority"),
-        ("TLS", Tls::new().trust_pem(Authority::new("trusted").root()), "not from a trusted authority"),
+        (
+            "TLS",
+            Tls::new().trust_pem(Authority::new("trusted").root()),
+            "not from a trusted authority",
+        ),
         ("EXPIRED", rig.tls(), "has expired"),
         ("MISNAMED", rig.tls(), "is for another name"),
         ("CA", rig.tls(), "is a CA certificate"),
@@ -48,7 +57,8 @@ pub(crate) async fn a_bad_certificate_is_refused_with_the_reason(rig: &Rig) -> R
 
 pub(crate) async fn names_are_normalised_and_can_be_overridden(rig: &Rig) -> Result<()> {
     let address = rig.kafka.listener("TLS")?;
-    let tunnel = rig.config("TLS").tls(rig.tls()).dialer(move |_, _| TcpStream::connect(address.clone()));
+    let tunnel =
+        rig.config("TLS").tls(rig.tls()).dialer(move |_, _| TcpStream::connect(address.clone()));
     for host in ["localhost.", "LocalHost", "[::1]"] {
         connects(tunnel.clone().bootstrap(host)).await?;
     }
@@ -59,7 +69,12 @@ pub(crate) async fn names_are_normalised_and_can_be_overridden(rig: &Rig) -> Res
 pub(crate) async fn skipping_the_name_check_skips_nothing_else(rig: &Rig) -> Result<()> {
     let lax = rig.tls().verify_names(false);
     is_refused(rig.config("EXPIRED").tls(lax.clone()), ErrorKind::Tls, "has expired").await;
-    is_refused(rig.config("TLS").tls(Tls::new().verify_names(false)), ErrorKind::Tls, "trusted authority").await;
+    is_refused(
+        rig.config("TLS").tls(Tls::new().verify_names(false)),
+        ErrorKind::Tls,
+        "trusted authority",
+    )
+    .await;
     connects(rig.config("OLD").tls(lax.clone())).await?;
     connects(rig.config("MISNAMED").tls(lax)).await
 }
@@ -72,7 +87,9 @@ pub(crate) async fn tls_on_one_side_only_is_recognised(rig: &Rig) -> Result<()> 
 
 pub(crate) async fn a_client_certificate_is_sent_with_its_intermediate(rig: &Rig) -> Result<()> {
     let owner = rig.authority.issue(&subject("owner", &[]));
-    let client = Client::connect(rig.config("MUTUAL").tls(rig.tls().identity_pem(owner.chain, owner.key))).await?;
+    let client =
+        Client::connect(rig.config("MUTUAL").tls(rig.tls().identity_pem(owner.chain, owner.key)))
+            .await?;
     let topic = rig.kafka.admin().create_topic(Topic::unique("guarded")).await?;
     client.producer().build().await?.send(Record::to(&topic).value("mine")).await?.await?;
     Ok(())
@@ -83,9 +100,24 @@ pub(crate) async fn a_missing_or_foreign_client_certificate_is_named(rig: &Rig) 
     let own = rig.authority.issue(&subject("owner", &[]));
     let mutual = |tls| rig.config("MUTUAL").tls(tls);
     is_refused(mutual(rig.tls()), ErrorKind::Tls, "client certificate").await;
-    is_refused(mutual(rig.tls().identity_pem(&foreign.chain, &foreign.key)), ErrorKind::Tls, "client certificate").await;
-    is_refused(mutual(rig.tls().identity_pem(&own.chain, &foreign.key)), ErrorKind::Config, "does not belong").await;
-    is_refused(mutual(rig.tls().identity_pem(&own.chain, &own.chain)), ErrorKind::Config, "0 private keys").await;
+    is_refused(
+        mutual(rig.tls().identity_pem(&foreign.chain, &foreign.key)),
+        ErrorKind::Tls,
+        "client certificate",
+    )
+    .await;
+    is_refused(
+        mutual(rig.tls().identity_pem(&own.chain, &foreign.key)),
+        ErrorKind::Config,
+        "does not belong",
+    )
+    .await;
+    is_refused(
+        mutual(rig.tls().identity_pem(&own.chain, &own.chain)),
+        ErrorKind::Config,
+        "0 private keys",
+    )
+    .await;
     Ok(())
 }
 
@@ -96,9 +128,12 @@ pub(crate) async fn a_rotated_certificate_serves_new_connections(rig: &Rig) -> R
     insider.producer().build().await?.send(Record::to(&topic).value("mine")).await?.await?;
 
     let [guest, owner] = ["guest", "owner"].map(|name| rig.authority.issue(&subject(name, &[])));
-    let tls = rig.tls().identity_files(rig.file("rotated.pem", guest.chain), rig.file("rotated.key", guest.key));
+    let tls = rig
+        .tls()
+        .identity_files(rig.file("rotated.pem", guest.chain), rig.file("rotated.key", guest.key));
     let client = Client::connect(rig.config("MUTUAL").tls(tls)).await?;
-    let read = async || client.reader(&*topic, Start::Earliest).build().await?.merged().recv().await;
+    let read =
+        async || client.reader(&*topic, Start::Earliest).build().await?.merged().recv().await;
 
     rig.file("rotated.key", owner.key);
     assert_names(&read().await.unwrap_err(), ErrorKind::Authorization, &topic);

@@ -45,7 +45,13 @@ pub(crate) struct Connector {
 
 impl Connector {
     pub(crate) fn new(config: Config, executor: Arc<Executor>, stats: Arc<Registry>) -> Self {
-        Self { config: Arc::new(config), executor, stats, tls: Arc::default(), sasl: Arc::default() }
+        Self {
+            config: Arc::new(config),
+            executor,
+            stats,
+            tls: Arc::default(),
+            sasl: Arc::default(),
+        }
     }
 
     /// Makes one attempt, within the connect timeout, on the client's runtime.
@@ -73,7 +79,9 @@ impl Connector {
                     Arc::clone(&self.config),
                     commands,
                 )));
-                Pipeline::new(stream, queue, peer, Arc::clone(&self.config), meter, session).run(&self).await;
+                Pipeline::new(stream, queue, peer, Arc::clone(&self.config), meter, session)
+                    .run(&self)
+                    .await;
             }
             Err(error) => {
                 meter.failed(&error);

@@ -23,7 +23,9 @@ pub(super) async fn dial(connector: &Connector, peer: &Peer) -> Result<Stream> {
 
 pub(super) async fn tcp(connector: &Connector, peer: &Peer) -> Result<Stream> {
     let addresses = resolve(connector, peer).await?;
-    connect_to_any(&addresses, connector.config.connect_timeout).await.map_err(|cause| unreached(peer, cause))
+    connect_to_any(&addresses, connector.config.connect_timeout)
+        .await
+        .map_err(|cause| unreached(peer, cause))
 }
 
 fn unreached(peer: &Peer, cause: io::Error) -> Error {

@@ -18,7 +18,11 @@ pub(super) struct Dialogue<'a> {
 }
 
 impl Dialogue<'_> {
-    pub(super) async fn exchange<R: Request>(&mut self, request: &R, version: i16) -> Result<R::Response> {
+    pub(super) async fn exchange<R: Request>(
+        &mut self,
+        request: &R,
+        version: i16,
+    ) -> Result<R::Response> {
         let config = &self.connector.config;
         let broken = |cause| frame::broken(cause, self.peer);
         let request = frame::encode(request, version, config)?.into_chunks(CORRELATION_ID).concat();

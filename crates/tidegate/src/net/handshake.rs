@@ -23,7 +23,8 @@ pub(super) async fn establish(connector: &Connector, peer: &Peer) -> Result<Esta
     let mut handshake = Handshake { connector, peer, awaited: "" };
     timeout(time, handshake.run()).await.unwrap_or_else(|_| {
         let awaited = handshake.awaited;
-        let message = format!("no connection to {peer} was set up within {time:?}, for want of {awaited}");
+        let message =
+            format!("no connection to {peer} was set up within {time:?}, for want of {awaited}");
         Err(peer.error(ErrorKind::Timeout, message))
     })
 }
@@ -72,7 +73,11 @@ impl Handshake<'_> {
 
     /// In TLS 1.3 a broker judges the client's certificate only after the client has finished its handshake.
     fn unanswered(&self, error: Error) -> Error {
-        let need = if self.connector.config.uses_tls() { "a client certificate that it trusts" } else { "TLS" };
+        let need = if self.connector.config.uses_tls() {
+            "a client certificate that it trusts"
+        } else {
+            "TLS"
+        };
         error.context(format!(
             "no answer to the first request (the broker may be restarting, or the port may need {need})"
         ))
@@ -90,11 +95,19 @@ async fn negotiate(mut dialogue: Dialogue<'_>, mut version: i16) -> Result<Versi
         let response = dialogue.exchange(&request, version).await?;
         if ErrorCode::new(response.error_code) != ErrorCode::UNSUPPORTED_VERSION || version == 0 {
             let peer = dialogue.peer;
-            Error::check(response.error_code, None, format_args!("{peer} would not list its versions"))?;
+            Error::check(
+                response.error_code,
+                None,
+                format_args!("{peer} would not list its versions"),
+            )?;
             return Ok(Versions::new(response));
         }
         // A refusal lists at most the versions of ApiVersions itself.
-        let offered = response.api_keys.iter().find(|api| api.api_key == ApiVersionsRequest::API.key);
-        version = offered.map(|api| api.max_version).filter(|lower| (0..version).contains(lower)).unwrap_or(0);
+        let offered =
+            response.api_keys.iter().find(|api| api.api_key == ApiVersionsRequest::API.key);
+        version = offered
+            .map(|api| api.max_version)
+            .filter(|lower| (0..version).contains(lower))
+            .unwrap_or(0);
     }
 }

@@ -129,7 +129,8 @@ impl Pipeline {
     async fn serve(&mut self, connector: &Connector) -> Result<()> {
         while let Pause::Login = std::future::poll_fn(|cx| self.poll(cx)).await? {
             if let Some(session) = self.session.take() {
-                self.session = Box::pin(session.renew(&mut self.stream, &self.peer, connector)).await?;
+                self.session =
+                    Box::pin(session.renew(&mut self.stream, &self.peer, connector)).await?;
             }
             self.head_since = Instant::now();
         }
@@ -162,7 +163,9 @@ impl Pipeline {
             let Some(deadline) = self.deadline() else { return Poll::Pending };
             ready!(self.alarm.poll_until(deadline, cx));
             if self.throttled_until.take().is_none() {
-                return Poll::Ready(self.head().map_or(Ok(Pause::Unwanted), |head| Err(self.timed_out(head))));
+                return Poll::Ready(
+                    self.head().map_or(Ok(Pause::Unwanted), |head| Err(self.timed_out(head))),
+                );
             }
             self.head_since = deadline;
         }

@@ -21,24 +21,32 @@ pub(super) fn read(sheet: &mut Sheet, config: &mut Config) {
     sheet.set(&mut config.client_id, &["client.id"], value::text);
     config.rack = sheet.get(&["client.rack"], value::text);
     sheet.set(&mut config.connect_timeout, &["socket.connection.setup.timeout.ms"], value::period);
-    sheet.set(&mut config.request_timeout, &["request.timeout.ms", "socket.timeout.ms"], value::period);
+    sheet.set(
+        &mut config.request_timeout,
+        &["request.timeout.ms", "socket.timeout.ms"],
+        value::period,
+    );
     sheet.set(&mut config.operation_timeout, &["default.api.timeout.ms"], value::period);
     sheet.set(&mut config.idle_timeout, &["connections.max.idle.ms"], value::limit);
     let max_age = &["metadata.max.age.ms", "topic.metadata.refresh.interval.ms"];
-    sheet.set(&mut config.metadata_max_age, max_age, |age| if age.trim() == "-1" { value::limit(age) } else { value::period(age) });
+    sheet.set(&mut config.metadata_max_age, max_age, |age| {
+        if age.trim() == "-1" { value::limit(age) } else { value::period(age) }
+    });
     sheet.set(&mut config.max_reply_bytes, &["receive.message.max.bytes"], value::at_least(1024));
 
     // As in both clients, the greatest holds if the two cross.
     let backoff = &mut config.backoff;
     sheet.set(&mut backoff.min, &["retry.backoff.ms"], value::pause);
-    backoff.max = sheet.get(&["retry.backoff.max.ms"], value::pause).unwrap_or(backoff.max.max(backoff.min));
+    backoff.max =
+        sheet.get(&["retry.backoff.max.ms"], value::pause).unwrap_or(backoff.max.max(backoff.min));
     backoff.min = backoff.min.min(backoff.max);
 
     read_security(sheet, config);
 }
 
 fn addresses(list: &str) -> Result<String, Flaw> {
-    Address::parse_list(list).map_err(|_| "must be host:port, or several with commas between them")?;
+    Address::parse_list(list)
+        .map_err(|_| "must be host:port, or several with commas between them")?;
     value::text(list)
 }
 

@@ -9,8 +9,10 @@ use crate::position::{Isolation, Reset, Start};
 const STRATEGY: Names = &["partition.assignment.strategy"];
 const REMOTE_ASSIGNOR: Names = &["group.remote.assignor"];
 
-const ISOLATIONS: [(&str, Isolation); 2] =
-    [("read_committed", Isolation::ReadCommitted), ("read_uncommitted", Isolation::ReadUncommitted)];
+const ISOLATIONS: [(&str, Isolation); 2] = [
+    ("read_committed", Isolation::ReadCommitted),
+    ("read_uncommitted", Isolation::ReadUncommitted),
+];
 
 const RESETS: [(&str, Reset); 8] = [
     ("earliest", Reset::Earliest),
@@ -62,7 +64,8 @@ pub(super) fn read_group(sheet: &mut Sheet) -> Group {
 }
 
 fn read_assignment(sheet: &mut Sheet) -> Option<Assignment> {
-    let is_classic = sheet.get(&["group.protocol"], value::choice(&[("classic", true), ("consumer", false)]));
+    let is_classic =
+        sheet.get(&["group.protocol"], value::choice(&[("classic", true), ("consumer", false)]));
     let remote = sheet.get(REMOTE_ASSIGNOR, value::text);
     let assignors = sheet.get(STRATEGY, assignors).or(sheet.origin.map(|origin| match origin {
         Origin::Librdkafka => vec![Assignor::Range, Assignor::RoundRobin],
@@ -79,6 +82,7 @@ fn read_assignment(sheet: &mut Sheet) -> Option<Assignment> {
 }
 
 fn assignors(list: &str) -> Result<Vec<Assignor>, Flaw> {
-    let names = value::list(list).map(|name| name.trim_start_matches("org.apache.kafka.clients.consumer."));
+    let names =
+        value::list(list).map(|name| name.trim_start_matches("org.apache.kafka.clients.consumer."));
     names.map(value::choice(&ASSIGNORS)).collect()
 }

@@ -105,16 +105,21 @@ pub(super) fn judge(key: &str) -> Option<Result<&'static str, &'static str>> {
 
 /// Describes an unknown key. One that looks like no key at all may be a piece of a secret, and is not repeated.
 pub(super) fn unknown(key: &str, applied: &BTreeSet<&'static str>) -> String {
-    const NO_KEY: &str = "this is not a known property; if it belongs to the line above, end that with a backslash";
+    const NO_KEY: &str =
+        "this is not a known property; if it belongs to the line above, end that with a backslash";
     const LONGEST: usize = 100;
 
     if key.len() > LONGEST {
         return NO_KEY.to_owned();
     }
-    let foreign = MEANINGLESS.iter().flat_map(|(_, names)| names.split(' ')).filter(|name| !name.ends_with('.'));
+    let foreign = MEANINGLESS
+        .iter()
+        .flat_map(|(_, names)| names.split(' '))
+        .filter(|name| !name.ends_with('.'));
     let dotted = key.replace(['_', '-'], ".");
     let (nearest, distance) = nearest(&dotted, applied.iter().copied().chain(foreign));
-    let is_wordy = dotted.contains('.') && dotted.chars().all(|c| c == '.' || c.is_ascii_lowercase());
+    let is_wordy =
+        dotted.contains('.') && dotted.chars().all(|c| c == '.' || c.is_ascii_lowercase());
     if is_wordy || distance <= nearest.len() / 3 {
         format!("`{}` is not a known property; the nearest is `{nearest}`", key.escape_debug())
     } else {
@@ -124,7 +129,8 @@ pub(super) fn unknown(key: &str, applied: &BTreeSet<&'static str>) -> String {
 
 /// The name most like `key`, and how many edits away it is. A name under a prefix such as `producer.` is none away.
 pub(super) fn nearest<'a>(key: &str, names: impl Iterator<Item = &'a str>) -> (&'a str, usize) {
-    let unprefixed = ["producer.", "consumer.", "kafka."].iter().find_map(|prefix| key.strip_prefix(prefix));
+    let unprefixed =
+        ["producer.", "consumer.", "kafka."].iter().find_map(|prefix| key.strip_prefix(prefix));
     let distances = names.map(|name| (name, strsim::osa_distance(unprefixed.unwrap_or(key), name)));
     distances.min_by_key(|&(_, distance)| distance).unwrap_or(("", usize::MAX))
 }

@@ -31,7 +31,11 @@ impl Jaas {
             jaas.options.insert(name.to_owned(), input.value()?);
         }
         input.skip_blanks();
-        if input.0.is_empty() { Ok(jaas) } else { Err("must have one login module, and end at its `;`".into()) }
+        if input.0.is_empty() {
+            Ok(jaas)
+        } else {
+            Err("must have one login module, and end at its `;`".into())
+        }
     }
 
     pub(super) fn take(&mut self, names: &[&'static str]) -> Option<Secret> {
@@ -90,7 +94,10 @@ impl<'a> Input<'a> {
 
     fn until(&mut self, also_ends: impl Fn(char) -> bool) -> &'a str {
         self.skip_blanks();
-        let end = self.0.find(|c: char| c.is_whitespace() || c == ';' || also_ends(c)).unwrap_or(self.0.len());
+        let end = self
+            .0
+            .find(|c: char| c.is_whitespace() || c == ';' || also_ends(c))
+            .unwrap_or(self.0.len());
         let word;
         (word, self.0) = self.0.split_at(end);
         word
@@ -103,7 +110,9 @@ impl<'a> Input<'a> {
 
     fn skip_blanks(&mut self) {
         self.0 = self.0.trim_start();
-        while let Some((_, rest)) = self.0.strip_prefix("/*").and_then(|comment| comment.split_once("*/")) {
+        while let Some((_, rest)) =
+            self.0.strip_prefix("/*").and_then(|comment| comment.split_once("*/"))
+        {
             self.0 = rest.trim_start();
         }
     }

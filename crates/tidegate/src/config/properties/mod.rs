@@ -99,7 +99,10 @@ impl Properties {
     }
 
     /// Adds each property as [`set`](Self::set) does.
-    pub fn pairs(self, pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
+    pub fn pairs(
+        self,
+        pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
         pairs.into_iter().fold(self, |properties, (key, value)| properties.set(key, value))
     }
 
@@ -124,12 +127,15 @@ impl Properties {
                 Input::File(path) => {
                     let name = path.display().to_string();
                     let text = syntax::read(path).map_err(|cause| {
-                        Error::config(format!("cannot read the properties in `{name}`")).caused_by(cause)
+                        Error::config(format!("cannot read the properties in `{name}`"))
+                            .caused_by(cause)
                     })?;
                     sheet.add_text(text.expose(), Some(&name));
                 }
                 Input::Text(text) => sheet.add_text(text.expose(), None),
-                Input::Pair(key, value) => sheet.add(key.expose(), Ok(value.clone()), Place::default()),
+                Input::Pair(key, value) => {
+                    sheet.add(key.expose(), Ok(value.clone()), Place::default())
+                }
             }
         }
         Ok(sheet)

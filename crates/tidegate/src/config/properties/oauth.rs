@@ -8,8 +8,10 @@ use super::value::{self, Flaw};
 use crate::config::security::{Material, Mechanism, Sasl, Secret, Tls, TokenSource};
 
 const ENDPOINT: Names = &["sasl.oauthbearer.token.endpoint.url"];
-const CLIENT_ID: Names = &["sasl.oauthbearer.client.id", "sasl.oauthbearer.client.credentials.client.id"];
-const CLIENT_SECRET: Names = &["sasl.oauthbearer.client.secret", "sasl.oauthbearer.client.credentials.client.secret"];
+const CLIENT_ID: Names =
+    &["sasl.oauthbearer.client.id", "sasl.oauthbearer.client.credentials.client.id"];
+const CLIENT_SECRET: Names =
+    &["sasl.oauthbearer.client.secret", "sasl.oauthbearer.client.credentials.client.secret"];
 const SCOPE: Names = &["sasl.oauthbearer.scope"];
 const METHOD: Names = &["sasl.oauthbearer.method"];
 
@@ -27,14 +29,19 @@ pub(super) struct Keys {
 
 impl Keys {
     pub(super) fn read(sheet: &mut Sheet) -> Self {
-        sheet.get(&["enable.sasl.oauthbearer.unsecure.jwt"], value::only(false, "give Config::sasl a token provider"));
+        sheet.get(
+            &["enable.sasl.oauthbearer.unsecure.jwt"],
+            value::only(false, "give Config::sasl a token provider"),
+        );
         Self {
-            wants_oidc: sheet.get(METHOD, value::choice(&[("oidc", true), ("default", false)])) == Some(true),
+            wants_oidc: sheet.get(METHOD, value::choice(&[("oidc", true), ("default", false)]))
+                == Some(true),
             endpoint: sheet.get(ENDPOINT, url),
             client_id: sheet.get(CLIENT_ID, value::secret),
             client_secret: sheet.get(CLIENT_SECRET, value::secret),
             scope: sheet.get(SCOPE, value::secret),
-            url_encode_login: sheet.get(&["sasl.oauthbearer.header.urlencode"], value::flag) == Some(true),
+            url_encode_login: sheet.get(&["sasl.oauthbearer.header.urlencode"], value::flag)
+                == Some(true),
             tls: tls::read_roots(sheet, &["https.ca.location"], &["https.ca.pem"]),
             extensions: sheet.get(&["sasl.oauthbearer.extensions"], extensions).unwrap_or_default(),
         }
@@ -69,14 +76,20 @@ impl Keys {
         jaas.take_prefixed("aws");
 
         let mut ssl = |name: &str| {
-            let mut options = ["ssl.", "oauth.ssl."].into_iter().flat_map(|prefix| jaas.take_prefixed(&format!("{prefix}{name}")));
+            let mut options = ["ssl.", "oauth.ssl."]
+                .into_iter()
+                .flat_map(|prefix| jaas.take_prefixed(&format!("{prefix}{name}")));
             options.next_back().map(|(_, value)| value)
         };
-        let (store, password, _type) = (ssl("truststore.location"), ssl("truststore.password"), ssl("truststore.type"));
+        let (store, password, _type) =
+            (ssl("truststore.location"), ssl("truststore.password"), ssl("truststore.type"));
         self.tls.roots.extend(store.map(|path| Material::file(path.expose(), password)));
-        self.tls.roots.extend(ssl("truststore.certificates").map(|pem| Material::memory(pem.expose())));
+        self.tls
+            .roots
+            .extend(ssl("truststore.certificates").map(|pem| Material::memory(pem.expose())));
         if let Some(algorithm) = ssl("endpoint.identification.algorithm") {
-            self.tls.any_name = !tls::checks_names(algorithm.expose()).map_err(|_| "has an unknown way to check names")?;
+            self.tls.any_name = !tls::checks_names(algorithm.expose())
+                .map_err(|_| "has an unknown way to check names")?;
         }
         Ok(())
     }
@@ -98,17 +111,28 @@ impl Keys {
 
     #[cfg(not(feature = "oidc"))]
     fn oidc(self, sheet: &mut Sheet) -> Option<TokenSource> {
-        sheet.reject(super::sasl::MECHANISM, "is set up for OIDC, which needs Tidegate's `oidc` feature");
+        sheet.reject(
+            super::sasl::MECHANISM,
+            "is set up for OIDC, which needs Tidegate's `oidc` feature",
+        );
         None
     }
 }
 
 fn url(url: &str) -> Result<Secret, Flaw> {
-    let is_http = ["https://", "http://"].iter().any(|scheme| url.trim().to_ascii_lowercase().starts_with(scheme));
+    let is_http = ["https://", "http://"]
+        .iter()
+        .any(|scheme| url.trim().to_ascii_lowercase().starts_with(scheme));
     if is_http { Ok(Secret::new(url.trim())) } else { Err("must be an https or http URL".into()) }
 }
 
 fn extensions(list: &str) -> Result<Vec<(String, Secret)>, Flaw> {
-    let pair = |pair: &str| pair.split_once('=').map(|(name, value)| (name.trim().to_owned(), Secret::new(value.trim())));
-    value::list(list).map(pair).collect::<Option<_>>().ok_or_else(|| "must be name=value, or several with commas between them".into())
+    let pair = |pair: &str| {
+        pair.split_once('=')
+            .map(|(name, value)| (name.trim().to_owned(), Secret::new(value.trim())))
+    };
+    value::list(list)
+        .map(pair)
+        .collect::<Option<_>>()
+        .ok_or_else(|| "must be name=value, or several with commas between them".into())
 }

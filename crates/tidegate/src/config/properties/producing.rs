@@ -10,7 +10,8 @@ use crate::config::defaults::{Acks, KeyHash, Producer};
 const IDEMPOTENCE: Names = &["enable.idempotence"];
 const LINGER: Names = &["linger.ms", "queue.buffering.max.ms"];
 
-const ACKS: [(&str, Acks); 4] = [("all", Acks::All), ("-1", Acks::All), ("1", Acks::Leader), ("0", Acks::None)];
+const ACKS: [(&str, Acks); 4] =
+    [("all", Acks::All), ("-1", Acks::All), ("1", Acks::Leader), ("0", Acks::None)];
 
 const CODECS: [(&str, Codec); 5] = [
     ("none", Codec::None),
@@ -41,8 +42,10 @@ pub(super) fn read(sheet: &mut Sheet) -> Producer {
         // Zero turns batching off.
         batch_bytes: sheet.get(&["batch.size"], value::at_least(0)).map(|bytes| bytes.max(1)),
         buffer_bytes: read_buffer(sheet),
-        max_request_bytes: sheet.get(&["max.request.size", "message.max.bytes"], value::at_least(1024)),
-        max_in_flight: sheet.get(&["max.in.flight.requests.per.connection", "max.in.flight"], value::at_least(1)),
+        max_request_bytes: sheet
+            .get(&["max.request.size", "message.max.bytes"], value::at_least(1024)),
+        max_in_flight: sheet
+            .get(&["max.in.flight.requests.per.connection", "max.in.flight"], value::at_least(1)),
         delivery_timeout: sheet.get(&["delivery.timeout.ms", "message.timeout.ms"], value::limit),
         missing_topic_timeout: sheet.get(&["topic.metadata.propagation.max.ms"], value::delay),
         create_topics: sheet.get(&["allow.auto.create.topics"], value::flag),
@@ -52,7 +55,11 @@ pub(super) fn read(sheet: &mut Sheet) -> Producer {
     if producer.idempotent == Some(true) && producer.acks.is_some_and(|acks| acks != Acks::All) {
         sheet.reject(IDEMPOTENCE, "needs acks=all");
     }
-    if producer.linger.zip(producer.delivery_timeout).is_some_and(|(linger, timeout)| linger >= timeout) {
+    if producer
+        .linger
+        .zip(producer.delivery_timeout)
+        .is_some_and(|(linger, timeout)| linger >= timeout)
+    {
         sheet.reject(LINGER, "must be less than the delivery timeout");
     }
     producer
@@ -91,8 +98,11 @@ fn read_key_hash(sheet: &mut Sheet) -> Option<KeyHash> {
     const OWN: &str = "give the producer's builder a Partitioner instead";
     sheet.get(&["partitioner.ignore.keys"], value::only(false, OWN));
     let java = sheet.get(&["partitioner.class"], |class| -> Result<_, Flaw> {
-        let is_default = class.trim() == "org.apache.kafka.clients.producer.internals.DefaultPartitioner";
-        is_default.then_some(KeyHash::Murmur2).ok_or_else(|| format!("names a class, which cannot run here; {OWN}"))
+        let is_default =
+            class.trim() == "org.apache.kafka.clients.producer.internals.DefaultPartitioner";
+        is_default
+            .then_some(KeyHash::Murmur2)
+            .ok_or_else(|| format!("names a class, which cannot run here; {OWN}"))
     });
     let inherited = (sheet.origin == Some(Origin::Librdkafka)).then_some(KeyHash::Crc32);
     sheet.get(&["partitioner"], value::choice(&KEY_HASHES)).or(java).or(inherited)

@@ -64,7 +64,8 @@ fn with_password(
     hash: Option<ScramHash>,
     (user, password): (Option<Secret>, Option<Secret>),
 ) -> Option<Sasl> {
-    let (user, password) = (user.or(jaas.take(&["username"])), password.or(jaas.take(&["password"])));
+    let (user, password) =
+        (user.or(jaas.take(&["username"])), password.or(jaas.take(&["password"])));
     let delegated = hash.and_then(|_| jaas.take(&["tokenauth"]));
     // Many files carry this from Kerberos.
     jaas.take(&["serviceName"]);

@@ -65,19 +65,32 @@ impl Sheet {
     }
 
     /// The last value under any of these names. An empty one counts as absent.
-    pub(super) fn get<T>(&mut self, names: Names, read: impl Fn(&str) -> Result<T, Flaw>) -> Option<T> {
-        let value = self.get_even_empty(names, |value| (!value.trim().is_empty()).then(|| read(value)).transpose())?;
+    pub(super) fn get<T>(
+        &mut self,
+        names: Names,
+        read: impl Fn(&str) -> Result<T, Flaw>,
+    ) -> Option<T> {
+        let value = self.get_even_empty(names, |value| {
+            (!value.trim().is_empty()).then(|| read(value)).transpose()
+        })?;
         if value.is_none() {
             self.note(names, "it is empty");
         }
         value
     }
 
-    pub(super) fn get_even_empty<T>(&mut self, names: Names, read: impl Fn(&str) -> Result<T, Flaw>) -> Option<T> {
+    pub(super) fn get_even_empty<T>(
+        &mut self,
+        names: Names,
+        read: impl Fn(&str) -> Result<T, Flaw>,
+    ) -> Option<T> {
         self.asked.extend(names);
-        let mut unread = self.entries.iter_mut().filter(|entry| entry.is(names) && entry.fate == Fate::Unread);
+        let mut unread =
+            self.entries.iter_mut().filter(|entry| entry.is(names) && entry.fate == Fate::Unread);
         let last = unread.next_back()?;
-        unread.for_each(|earlier| earlier.fate = Fate::Noted(format!("a later `{}` replaces it", last.key)));
+        unread.for_each(|earlier| {
+            earlier.fate = Fate::Noted(format!("a later `{}` replaces it", last.key))
+        });
         let (value, fate) = match read(last.value.expose()) {
             Ok(value) => (Some(value), Fate::Applied),
             Err(flaw) => (None, Fate::Rejected(flaw)),
@@ -87,7 +100,12 @@ impl Sheet {
     }
 
     /// Replaces `setting` if the key is given.
-    pub(super) fn set<T>(&mut self, setting: &mut T, names: Names, read: impl Fn(&str) -> Result<T, Flaw>) {
+    pub(super) fn set<T>(
+        &mut self,
+        setting: &mut T,
+        names: Names,
+        read: impl Fn(&str) -> Result<T, Flaw>,
+    ) {
         if let Some(value) = self.get(names, read) {
             *setting = value;
         }
@@ -106,7 +124,9 @@ impl Sheet {
     /// Says that a key is needed. If it was given and rejected, enough has been said.
     pub(super) fn require<T>(&mut self, value: Option<T>, names: Names, by: &str) -> Option<T> {
         if value.is_none() && !self.is_rejected(names) {
-            self.lacks.extend(names.first().map(|name| format!("`{name}` is missing, and {by} needs it")));
+            self.lacks.extend(
+                names.first().map(|name| format!("`{name}` is missing, and {by} needs it")),
+            );
         }
         value
     }
@@ -117,7 +137,10 @@ impl Sheet {
 
     /// Notes every unread key that begins with `prefix`, and says whether there was one.
     pub(super) fn set_aside(&mut self, prefix: &str, reason: &str) -> bool {
-        let entries = self.entries.iter_mut().filter(|entry| entry.key.starts_with(prefix) && entry.fate == Fate::Unread);
+        let entries = self
+            .entries
+            .iter_mut()
+            .filter(|entry| entry.key.starts_with(prefix) && entry.fate == Fate::Unread);
         entries.map(|entry| entry.fate = Fate::Noted(reason.to_owned())).count() > 0
     }
 
@@ -144,14 +167,19 @@ impl Sheet {
                 _ if problems.len() > MAX_PROBLEMS => {}
                 _ if problems.len() == MAX_PROBLEMS => problems.push("and more".to_owned()),
                 Fate::Rejected(flaw) => problems.push(format!("{place}`{key}` {flaw}")),
-                Fate::Unread => problems.push(format!("{place}{}", foreign::unknown(&key, &self.asked))),
+                Fate::Unread => {
+                    problems.push(format!("{place}{}", foreign::unknown(&key, &self.asked)))
+                }
             }
         }
         problems.extend(self.lacks);
         match &problems[..] {
             [] => Ok(notes),
             [problem] => Err(Error::config(problem)),
-            _ => Err(Error::config(format!("the properties have problems:\n  {}", problems.join("\n  ")))),
+            _ => Err(Error::config(format!(
+                "the properties have problems:\n  {}",
+                problems.join("\n  ")
+            ))),
         }
     }
 }
@@ -164,7 +192,9 @@ impl Entry {
 
 /// kcat takes the keys that librdkafka keeps for each topic with a prefix.
 fn unprefixed(key: &str) -> &str {
-    key.strip_prefix("topic.").filter(|rest| !rest.starts_with("metadata.") && *rest != "blacklist").unwrap_or(key)
+    key.strip_prefix("topic.")
+        .filter(|rest| !rest.starts_with("metadata.") && *rest != "blacklist")
+        .unwrap_or(key)
 }
 
 impl fmt::Display for Place {

@@ -35,9 +35,10 @@ pub(super) fn read(path: &Path) -> io::Result<Secret> {
         String::from_utf16(&units).map_err(io::Error::other)
     };
     Ok(Secret::new(match bytes[..] {
-        [0xff, 0xfe, ..] | [1.., 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1.., ..] => utf16(u16::from_be_bytes)?,
-        _ => str::from_utf8(&bytes).map_or_else(|_| bytes.iter().copied().map(char::from).collect(), str::to_owned),
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes)?,
+        _ => str::from_utf8(&bytes)
+            .map_or_else(|_| bytes.iter().copied().map(char::from).collect(), str::to_owned),
     }))
 }
 
@@ -45,7 +46,8 @@ pub(super) fn parse(text: &str, origin: Option<Origin>) -> Vec<Line> {
     let escapes = origin != Some(Origin::Librdkafka);
     let text = Zeroizing::new(text.replace("\r\n", "\n"));
     // Files that were joined have a mark at the start of each part.
-    let trimmed = text.split(['\n', '\r']).map(|line| line.trim_start_matches(BYTE_ORDER_MARK).trim_start());
+    let trimmed =
+        text.split(['\n', '\r']).map(|line| line.trim_start_matches(BYTE_ORDER_MARK).trim_start());
     let mut physical = (1..).zip(trimmed);
     let mut lines = Vec::new();
     while let Some((number, first)) = physical.next() {
@@ -58,7 +60,8 @@ pub(super) fn parse(text: &str, origin: Option<Origin>) -> Vec<Line> {
             line.extend(physical.next().map(|(_, next)| next));
         }
         let (key, value) = split(&line);
-        let value = if escapes { unescape(value, origin) } else { Ok(Secret::new(value.trim_end())) };
+        let value =
+            if escapes { unescape(value, origin) } else { Ok(Secret::new(value.trim_end())) };
         lines.push(Line { number, key: key.to_owned(), value });
     }
     lines
@@ -86,7 +89,8 @@ fn unescape(value: &str, origin: Option<Origin>) -> Result<Secret, Flaw> {
             _ => units.extend_from_slice(c.encode_utf16(&mut [0; 2])),
         }
     }
-    let value = Zeroizing::new(String::from_utf16(&units).map_err(|_| "has half of a surrogate pair")?);
+    let value =
+        Zeroizing::new(String::from_utf16(&units).map_err(|_| "has half of a surrogate pair")?);
     Ok(Secret::new(value.trim_end()))
 }
 
@@ -95,7 +99,8 @@ fn escaped(chars: &mut Chars<'_>, origin: Option<Origin>) -> Result<Option<u16>,
     let rest = chars.as_str();
     let byte = match rest.bytes().next() {
         Some(b'u') => {
-            let digits = rest.get(1..5).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
+            let digits =
+                rest.get(1..5).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
             let unit = digits.and_then(|digits| u16::from_str_radix(digits, 16).ok());
             chars.nth(4);
             return unit.map(Some).ok_or_else(stray_backslash);

@@ -11,14 +11,19 @@ const KEY_TEXT: Names = &["ssl.key.pem", "ssl.keystore.key"];
 const KEYSTORE: Names = &["ssl.keystore.location"];
 
 pub(super) fn read(sheet: &mut Sheet) -> Tls {
-    let mut tls = read_roots(sheet, &["ssl.ca.location"], &["ssl.ca.pem", "ssl.truststore.certificates"]);
+    let mut tls =
+        read_roots(sheet, &["ssl.ca.location"], &["ssl.ca.pem", "ssl.truststore.certificates"]);
     tls.roots.extend(read_store(sheet, &["ssl.truststore.location"], &["ssl.truststore.password"]));
     tls.identity = read_identity(sheet);
     tls.key_password = sheet.get(&["ssl.key.password"], value::secret);
 
-    let verify_names = sheet.get_even_empty(&["ssl.endpoint.identification.algorithm"], checks_names);
+    let verify_names =
+        sheet.get_even_empty(&["ssl.endpoint.identification.algorithm"], checks_names);
     let only_tls13 = sheet.get(&["ssl.enabled.protocols"], is_only_tls13);
-    sheet.get(&["enable.ssl.certificate.verification"], value::only(true, "trust the broker's CA with ssl.ca.location"));
+    sheet.get(
+        &["enable.ssl.certificate.verification"],
+        value::only(true, "trust the broker's CA with ssl.ca.location"),
+    );
     tls.verify_names(verify_names.unwrap_or(true)).require_tls13(only_tls13.unwrap_or(false))
 }
 
@@ -38,8 +43,20 @@ fn read_identity(sheet: &mut Sheet) -> Vec<Material> {
         (None, None) => Vec::from_iter(store),
         (chain, key) => {
             sheet.reject(KEYSTORE, "names a client certificate, and so do other keys; keep one");
-            let chain = sheet.require(chain, &["ssl.certificate.location", "ssl.certificate.pem", "ssl.keystore.certificate.chain"], "a private key");
-            let key = sheet.require(key, &["ssl.key.location", "ssl.key.pem", "ssl.keystore.key"], "a client certificate");
+            let chain = sheet.require(
+                chain,
+                &[
+                    "ssl.certificate.location",
+                    "ssl.certificate.pem",
+                    "ssl.keystore.certificate.chain",
+                ],
+                "a private key",
+            );
+            let key = sheet.require(
+                key,
+                &["ssl.key.location", "ssl.key.pem", "ssl.keystore.key"],
+                "a client certificate",
+            );
             chain.into_iter().chain(key).collect()
         }
     }
@@ -65,15 +82,22 @@ fn pem(text: &str) -> Result<Material, Flaw> {
     if text.contains("-----END ") {
         return Ok(Material::memory(text));
     }
-    Err("must be whole PEM text; in a file, end each of its lines but the last with a backslash".into())
+    Err("must be whole PEM text; in a file, end each of its lines but the last with a backslash"
+        .into())
 }
 
 /// Java turns the check off with an empty value, and librdkafka with `none`.
 pub(super) fn checks_names(algorithm: &str) -> Result<bool, Flaw> {
-    Ok(!algorithm.trim().is_empty() && value::choice(&[("https", true), ("none", false)])(algorithm)?)
+    Ok(!algorithm.trim().is_empty()
+        && value::choice(&[("https", true), ("none", false)])(algorithm)?)
 }
 
 fn is_only_tls13(protocols: &str) -> Result<bool, Flaw> {
-    let has = |version| value::list(protocols).any(|protocol| protocol.eq_ignore_ascii_case(version));
-    if has("TLSv1.2") || has("TLSv1.3") { Ok(!has("TLSv1.2")) } else { Err("must include TLSv1.2 or TLSv1.3".into()) }
+    let has =
+        |version| value::list(protocols).any(|protocol| protocol.eq_ignore_ascii_case(version));
+    if has("TLSv1.2") || has("TLSv1.3") {
+        Ok(!has("TLSv1.2"))
+    } else {
+        Err("must include TLSv1.2 or TLSv1.3".into())
+    }
 }

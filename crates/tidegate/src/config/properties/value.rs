@@ -27,13 +27,18 @@ pub(super) fn choice<T: Clone>(options: &[(&str, T)]) -> impl Fn(&str) -> Result
 }
 
 pub(super) fn flag(value: &str) -> Result<bool, Flaw> {
-    let options = [("true", true), ("false", false), ("t", true), ("f", false), ("1", true), ("0", false)];
+    let options =
+        [("true", true), ("false", false), ("t", true), ("f", false), ("1", true), ("0", false)];
     choice(&options)(value).map_err(|_| "must be true or false".into())
 }
 
 /// A flag that is supported only when it is `supported`.
 pub(super) fn only(supported: bool, instead: &str) -> impl Fn(&str) -> Result<(), Flaw> {
-    move |value| (flag(value)? == supported).then_some(()).ok_or_else(|| format!("must be {supported}; {instead}"))
+    move |value| {
+        (flag(value)? == supported)
+            .then_some(())
+            .ok_or_else(|| format!("must be {supported}; {instead}"))
+    }
 }
 
 pub(super) fn list(value: &str) -> impl Iterator<Item = &str> {
@@ -58,7 +63,8 @@ pub(super) fn kibibytes(least: usize) -> impl Fn(&str) -> Result<usize, Flaw> {
 
 /// Milliseconds, with any fraction.
 pub(super) fn delay(value: &str) -> Result<Duration, Flaw> {
-    let millis = value.trim().parse::<f64>().ok().filter(|millis| millis.is_finite() && *millis >= 0.0);
+    let millis =
+        value.trim().parse::<f64>().ok().filter(|millis| millis.is_finite() && *millis >= 0.0);
     let millis = millis.ok_or("must be a number of milliseconds, 0 or more")?;
     Ok(Duration::try_from_secs_f64(millis / 1000.0).unwrap_or(Duration::MAX))
 }

@@ -17,7 +17,12 @@ pub(crate) enum ScramHash {
 
 impl ScramHash {
     /// Takes milliseconds, so it belongs on the blocking pool. Like Kafka, it does not normalise the password.
-    pub(crate) fn salted_password(self, password: &str, salt: &[u8], iterations: NonZeroU32) -> Secret<Vec<u8>> {
+    pub(crate) fn salted_password(
+        self,
+        password: &str,
+        salt: &[u8],
+        iterations: NonZeroU32,
+    ) -> Secret<Vec<u8>> {
         let algorithm = match self {
             Self::Sha256 => pbkdf2::PBKDF2_HMAC_SHA256,
             Self::Sha512 => pbkdf2::PBKDF2_HMAC_SHA512,

@@ -64,7 +64,9 @@ impl Sasl {
     where
         F: Future<Output = Result<Token, Box<dyn StdError + Send + Sync>>> + Send + 'static,
     {
-        Self::with(Mechanism::OAuthBearer(TokenSource::Provider(Arc::new(move || provider().boxed()))))
+        Self::with(Mechanism::OAuthBearer(TokenSource::Provider(Arc::new(move || {
+            provider().boxed()
+        }))))
     }
 
     /// `OAUTHBEARER`, with tokens from an OpenID Connect provider. It needs the `oidc` feature.
@@ -102,14 +104,19 @@ impl Sasl {
             Mechanism::OAuthBearer(TokenSource::Missing) => Err(TokenSource::missing()),
             Mechanism::OAuthBearer(_) => Ok(()),
         }?;
-        self.extensions.iter().try_for_each(|(name, value)| self.check_extension(name, value.expose()))
+        self.extensions
+            .iter()
+            .try_for_each(|(name, value)| self.check_extension(name, value.expose()))
     }
 
     /// Neither mechanism can escape its separator, so a value that held one would forge another field.
     fn check_extension(&self, name: &str, value: &str) -> Result<()> {
         let scram = matches!(self.mechanism, Mechanism::Scram(..));
         let allowed = |c: char| (c == ' ' || c.is_ascii_graphic()) && !(scram && c == ',');
-        let problem = if name.is_empty() || name == "auth" || !name.chars().all(|c| c.is_ascii_alphabetic()) {
+        let problem = if name.is_empty()
+            || name == "auth"
+            || !name.chars().all(|c| c.is_ascii_alphabetic())
+        {
             "needs a name of letters only, other than `auth`"
         } else if value.is_empty() || !value.chars().all(allowed) {
             "needs a value of printable ASCII, without commas for SCRAM"

@@ -6,7 +6,11 @@ use crate::error::{ErrorKind, Result};
 
 const SEPARATOR: char = '\x01';
 
-pub(super) async fn log_in(conversation: &mut Conversation<'_>, sasl: &Sasl, source: &TokenSource) -> Result<()> {
+pub(super) async fn log_in(
+    conversation: &mut Conversation<'_>,
+    sasl: &Sasl,
+    source: &TokenSource,
+) -> Result<()> {
     let connector = conversation.dialogue.connector;
     let tokens = &connector.sasl.tokens;
     let (token, is_new) = tokens.get(source, connector).await?;
@@ -33,6 +37,8 @@ async fn present(conversation: &mut Conversation<'_>, sasl: &Sasl, token: &str) 
     // The broker gives its verdict only once the objection is acknowledged.
     match conversation.say(SEPARATOR.to_string()).await {
         Err(verdict) if verdict.code().is_some() => Err(verdict),
-        _ => Err(failure(format!("the token was refused ({})", String::from_utf8_lossy(&objection)))),
+        _ => {
+            Err(failure(format!("the token was refused ({})", String::from_utf8_lossy(&objection))))
+        }
     }
 }

@@ -66,10 +66,13 @@ impl<'a> Conversation<'a> {
             Mechanism::OAuthBearer(source) => bearer::log_in(&mut self, sasl, source).await,
         };
         outcome.map_err(|error| {
-            error.context(format!("cannot log in to {peer} with {}", sasl.name())).at_broker(peer.id)
+            error
+                .context(format!("cannot log in to {peer} with {}", sasl.name()))
+                .at_broker(peer.id)
         })?;
         let (since, lifetime) = self.granted;
-        Ok((!lifetime.is_zero()).then(|| Session::new(since, lifetime, self.version, self.is_renewal)))
+        Ok((!lifetime.is_zero())
+            .then(|| Session::new(since, lifetime, self.version, self.is_renewal)))
     }
 
     async fn plain(&mut self, sasl: &Sasl, Login { user, password }: &Login) -> Result<()> {
@@ -81,7 +84,9 @@ impl<'a> Conversation<'a> {
         let request = SaslHandshakeRequest { mechanism: sasl.name().to_owned() };
         let reply = self.dialogue.exchange(&request, HANDSHAKE_VERSION).await?;
         let problem = match ErrorCode::new(reply.error_code) {
-            ErrorCode::UNSUPPORTED_SASL_MECHANISM => format!("the port offers only {}", reply.mechanisms.join(", ")),
+            ErrorCode::UNSUPPORTED_SASL_MECHANISM => {
+                format!("the port offers only {}", reply.mechanisms.join(", "))
+            }
             ErrorCode::ILLEGAL_SASL_STATE => "the port expects no login".to_owned(),
             _ => "the mechanism was refused".to_owned(),
         };
@@ -92,7 +97,11 @@ impl<'a> Conversation<'a> {
         let sent_at = Instant::now();
         let request = SaslAuthenticateRequest { auth_bytes: message.into() };
         let reply = self.dialogue.exchange(&request, self.version).await?;
-        Error::check(reply.error_code, reply.error_message.as_deref(), "the credentials were refused")?;
+        Error::check(
+            reply.error_code,
+            reply.error_message.as_deref(),
+            "the credentials were refused",
+        )?;
         self.granted = (sent_at, from_millis(reply.session_lifetime_ms));
         Ok(reply.auth_bytes)
     }
@@ -104,5 +113,8 @@ fn failure(message: impl Into<String>) -> Error {
 
 /// Each extension as `name=value`, after a separator.
 fn extensions(sasl: &Sasl, separator: char) -> String {
-    sasl.extensions.iter().map(|(name, value)| format!("{separator}{name}={}", value.expose())).collect()
+    sasl.extensions
+        .iter()
+        .map(|(name, value)| format!("{separator}{name}={}", value.expose()))
+        .collect()
 }

@@ -35,12 +35,15 @@ pub(super) async fn fetch(oidc: &Oidc, tls: &tls::Cache, connector: &Connector) 
             stream = tls.secure(stream, &oidc.tls, peer, &connector.executor).await?;
         }
         let reply = post(stream, oidc, &endpoint).await;
-        let (status, body) = reply.map_err(|cause| failure("HTTP failed").retriable(true).caused_by(cause))?;
+        let (status, body) =
+            reply.map_err(|cause| failure("HTTP failed").retriable(true).caused_by(cause))?;
         read_reply(status, &body)
     };
     // Whatever went wrong, it was the login's doing and not a broker's.
     fetching.await.map_err(|cause: Error| {
-        failure(format!("cannot get a token from {peer}")).retriable(cause.is_retriable()).caused_by(cause)
+        failure(format!("cannot get a token from {peer}"))
+            .retriable(cause.is_retriable())
+            .caused_by(cause)
     })
 }
 
@@ -61,12 +64,18 @@ impl Endpoint {
         };
         let authority = url.authority().filter(|authority| !authority.as_str().contains('@'))?;
         // A port that is out of range reads as none, and must not become the usual one.
-        let port = if authority.as_str() == authority.host() { usual_port } else { authority.port_u16()? };
+        let port = if authority.as_str() == authority.host() {
+            usual_port
+        } else {
+            authority.port_u16()?
+        };
         Some(Self {
             peer: Peer { id: None, address: Address::advertised(authority.host(), port.into())? },
             is_secure,
             authority: authority.to_string(),
-            path: url.query().map_or_else(|| url.path().to_owned(), |query| format!("{}?{query}", url.path())),
+            path: url
+                .query()
+                .map_or_else(|| url.path().to_owned(), |query| format!("{}?{query}", url.path())),
         })
     }
 }
@@ -83,7 +92,8 @@ async fn post(
         .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
         .header(AUTHORIZATION, basic_login(oidc))
         .body(form(oidc))?;
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let exchange = pin!(async {
         let (head, body) = sender.send_request(request).await?.into_parts();
         Ok((head.status, Limited::new(body, MAX_REPLY).collect().await?.to_bytes()))
@@ -97,7 +107,11 @@ async fn post(
 
 fn basic_login(oidc: &Oidc) -> String {
     let [id, secret] = [&oidc.client_id, oidc.client_secret.expose()].map(|part| {
-        if oidc.url_encode_login { form_urlencoded::byte_serialize(part.as_bytes()).collect() } else { part.clone() }
+        if oidc.url_encode_login {
+            form_urlencoded::byte_serialize(part.as_bytes()).collect()
+        } else {
+            part.clone()
+        }
     });
     format!("Basic {}", BASE64_STANDARD.encode(format!("{id}:{secret}")))
 }
@@ -112,20 +126,27 @@ fn form(oidc: &Oidc) -> String {
 fn read_reply(status: StatusCode, body: &[u8]) -> Result<Token> {
     let reply: Value = serde_json::from_slice(body).unwrap_or_default();
     if !status.is_success() {
-        let reasons = ["error", "error_description"].into_iter().filter_map(|field| reply[field].as_str());
-        let reasons: String = reasons.map(|reason| format!(", {}", reason.escape_debug())).collect();
+        let reasons =
+            ["error", "error_description"].into_iter().filter_map(|field| reply[field].as_str());
+        let reasons: String =
+            reasons.map(|reason| format!(", {}", reason.escape_debug())).collect();
         let passing = status.is_server_error()
             || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
         return Err(failure(format!("it answered {status}{reasons}")).retriable(passing));
     }
-    let token = reply["access_token"].as_str().ok_or_else(|| failure("its reply has no access_token"))?;
+    let token =
+        reply["access_token"].as_str().ok_or_else(|| failure("its reply has no access_token"))?;
     let now = SystemTime::now();
-    let expires = seconds(&reply["expires_in"]).and_then(|life| now.checked_add(life)).or_else(|| claimed_expiry(token));
+    let expires = seconds(&reply["expires_in"])
+        .and_then(|life| now.checked_add(life))
+        .or_else(|| claimed_expiry(token));
     Ok(Token::new(token, expires.unwrap_or(now + ASSUMED_LIFE)))
 }
 
 fn claimed_expiry(jwt: &str) -> Option<SystemTime> {
-    let claims: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?).ok()?).ok()?;
+    let claims: Value =
+        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?).ok()?)
+            .ok()?;
     SystemTime::UNIX_EPOCH.checked_add(seconds(&claims["exp"])?)
 }
 

@@ -31,7 +31,8 @@ pub(super) async fn log_in(
     conversation.begin(sasl).await?;
     let reply = conversation.say(format!("{HEADER}{first}")).await?;
     let challenge = Challenge::parse(&reply, &nonce)?;
-    let salted = connector.sasl.salted.get(hash, login, &challenge.recipe, &connector.executor).await?;
+    let salted =
+        connector.sasl.salted.get(hash, login, &challenge.recipe, &connector.executor).await?;
     let proof = Proof::new(hash, &salted, &first, &challenge);
     proof.verify(&conversation.say(proof.message.clone()).await?)
 }
@@ -61,7 +62,9 @@ impl<'a> Challenge<'a> {
             return Err(failure("the broker's nonce does not extend the client's"));
         }
         if !ITERATIONS.contains(&iterations) {
-            return Err(failure(format!("the broker asks for {iterations} iterations, outside {ITERATIONS:?}")));
+            return Err(failure(format!(
+                "the broker asks for {iterations} iterations, outside {ITERATIONS:?}"
+            )));
         }
         Ok(challenge)
     }
@@ -71,7 +74,10 @@ impl<'a> Challenge<'a> {
         let mut fields = text.split(',');
         let mut field = |name| fields.next()?.strip_prefix(name);
         let (nonce, salt, iterations) = (field("r=")?, field("s=")?, field("i=")?);
-        let recipe = Recipe { salt: BASE64_STANDARD.decode(salt).ok()?, iterations: iterations.parse().ok()? };
+        let recipe = Recipe {
+            salt: BASE64_STANDARD.decode(salt).ok()?,
+            iterations: iterations.parse().ok()?,
+        };
         Some(Self { text, nonce, recipe })
     }
 }
@@ -84,7 +90,12 @@ struct Proof {
 }
 
 impl Proof {
-    fn new(hash: ScramHash, salted: &Secret<Vec<u8>>, first: &str, challenge: &Challenge<'_>) -> Self {
+    fn new(
+        hash: ScramHash,
+        salted: &Secret<Vec<u8>>,
+        first: &str,
+        challenge: &Challenge<'_>,
+    ) -> Self {
         let key = |bytes: &[u8]| hmac::Key::new(hash.hmac(), bytes);
         let unproven = format!("c={},r={}", BASE64_STANDARD.encode(HEADER), challenge.nonce);
         let transcript = format!("{first},{},{unproven}", challenge.text);
@@ -93,7 +104,8 @@ impl Proof {
         let client_key = hmac::sign(&salted, b"Client Key");
         let stored_key = digest::digest(hash.hmac().digest_algorithm(), client_key.as_ref());
         let signature = hmac::sign(&key(stored_key.as_ref()), transcript.as_bytes());
-        let proof: Vec<_> = client_key.as_ref().iter().zip(signature.as_ref()).map(|(a, b)| a ^ b).collect();
+        let proof: Vec<_> =
+            client_key.as_ref().iter().zip(signature.as_ref()).map(|(a, b)| a ^ b).collect();
         Self {
             message: format!("{unproven},p={}", BASE64_STANDARD.encode(proof)),
             transcript,
@@ -102,16 +114,21 @@ impl Proof {
     }
 
     fn verify(&self, reply: &[u8]) -> Result<()> {
-        let verdict = str::from_utf8(reply).ok().and_then(|text| text.split(',').next()?.split_once('='));
+        let verdict =
+            str::from_utf8(reply).ok().and_then(|text| text.split(',').next()?.split_once('='));
         let signature = match verdict {
             Some(("v", signature)) => BASE64_STANDARD.decode(signature).map_err(|_| malformed())?,
             Some(("e", reason)) => {
-                return Err(failure(format!("the credentials were refused ({})", reason.escape_debug())));
+                return Err(failure(format!(
+                    "the credentials were refused ({})",
+                    reason.escape_debug()
+                )));
             }
             _ => return Err(malformed()),
         };
-        hmac::verify(&self.server_key, self.transcript.as_bytes(), &signature)
-            .map_err(|_| failure("the broker's signature is wrong, so it does not know the password"))
+        hmac::verify(&self.server_key, self.transcript.as_bytes(), &signature).map_err(|_| {
+            failure("the broker's signature is wrong, so it does not know the password")
+        })
     }
 }
 
@@ -124,7 +141,13 @@ fn malformed() -> Error {
 pub(super) struct Salted(Mutex<Option<(Recipe, Secret<Vec<u8>>)>>);
 
 impl Salted {
-    async fn get(&self, hash: ScramHash, login: &Login, recipe: &Recipe, executor: &Executor) -> Result<Secret<Vec<u8>>> {
+    async fn get(
+        &self,
+        hash: ScramHash,
+        login: &Login,
+        recipe: &Recipe,
+        executor: &Executor,
+    ) -> Result<Secret<Vec<u8>>> {
         let mut slot = self.0.lock().await;
         if let Some((_, salted)) = slot.as_ref().filter(|(known, _)| known == recipe) {
             return Ok(salted.clone());
@@ -170,7 +193,9 @@ mod tests {
         let proof = Proof::new(ScramHash::Sha256, &Secret::new([7; 32]), "n=u,r=a", &challenge);
         assert!(proof.message.starts_with("c=biws,r=ab,p="), "{}", proof.message);
 
-        let signed = |text: &str| format!("v={}", BASE64_STANDARD.encode(hmac::sign(&proof.server_key, text.as_bytes())));
+        let signed = |text: &str| {
+            format!("v={}", BASE64_STANDARD.encode(hmac::sign(&proof.server_key, text.as_bytes())))
+        };
         assert!(proof.verify(signed(&proof.transcript).as_bytes()).is_ok());
         for forged in [&signed("another login"), "v=", "", "e=invalid-proof"] {
             assert!(proof.verify(forged.as_bytes()).is_err(), "{forged}");

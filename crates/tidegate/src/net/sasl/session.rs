@@ -48,9 +48,13 @@ impl Session {
             sleep_until(self.not_before).await;
         }
         let time = connector.config.connect_timeout;
-        let conversation = Conversation::new(Dialogue { stream, peer, connector }, self.version, true);
+        let conversation =
+            Conversation::new(Dialogue { stream, peer, connector }, self.version, true);
         let outcome = timeout(time, conversation.run()).await.unwrap_or_else(|_| {
-            Err(peer.error(ErrorKind::Timeout, format!("no login to {peer} was complete within {time:?}")))
+            Err(peer.error(
+                ErrorKind::Timeout,
+                format!("no login to {peer} was complete within {time:?}"),
+            ))
         });
         outcome.map_err(|error| error.context("cannot renew the session").retriable(true))
     }

@@ -31,7 +31,9 @@ async fn pipelined_requests_survive_many_renewals_in_order() {
     let (broker, connection) = plain(LIFETIME).await;
     for _ in 0..100 {
         // These take nine seconds in all, which is less than the time that a renewal leaves to spare.
-        try_join_all([0, 1, 2, 3, 3].map(|seconds| ask(&connection, seconds, Call::new()))).await.unwrap();
+        try_join_all([0, 1, 2, 3, 3].map(|seconds| ask(&connection, seconds, Call::new())))
+            .await
+            .unwrap();
     }
     assert_eq!(*broker.served.lock(), [0, 1, 2, 3, 3].repeat(100));
     assert!((10..=12).contains(&broker.logins.lock().len()), "{:?}", broker.logins.lock());
@@ -106,9 +108,14 @@ async fn connections_share_a_token_and_replace_it_before_it_expires() {
     assert_eq!(calls.load(Ordering::Relaxed), 1);
 
     sleep(91 * SECOND).await;
-    try_join_all(connections.iter().map(|connection| ask(connection, 0, Call::new()))).await.unwrap();
+    try_join_all(connections.iter().map(|connection| ask(connection, 0, Call::new())))
+        .await
+        .unwrap();
     assert_eq!(calls.load(Ordering::Relaxed), 2);
-    assert_eq!(broker.logins.lock()[300..], ["n,,\x01auth=Bearer token-2\x01pool=p-1\x01\x01"; 300]);
+    assert_eq!(
+        broker.logins.lock()[300..],
+        ["n,,\x01auth=Bearer token-2\x01pool=p-1\x01\x01"; 300]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -195,7 +202,8 @@ impl Broker {
         loop {
             let mut request = vec![0; stream.read_u32().await? as usize];
             stream.read_exact(&mut request).await?;
-            let (key, version, body) = (request[1], request[3], &request[10 + usize::from(request[9])..]);
+            let (key, version, body) =
+                (request[1], request[3], &request[10 + usize::from(request[9])..]);
             let (now, mut reply) = (Instant::now(), request[4..8].to_vec());
             match key {
                 18 if version > 0 => reply.extend([0, 35, 0, 0, 0, 0]),

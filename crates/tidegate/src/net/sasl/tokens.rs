@@ -42,7 +42,11 @@ struct Held {
 
 impl Tokens {
     /// A token, and whether it was fetched after this call began.
-    pub(super) async fn get(&self, source: &TokenSource, connector: &Connector) -> Result<(Secret, bool)> {
+    pub(super) async fn get(
+        &self,
+        source: &TokenSource,
+        connector: &Connector,
+    ) -> Result<(Secret, bool)> {
         let asked = Instant::now();
         let mut state = self.state.lock().await;
         let now = Instant::now();
@@ -52,9 +56,14 @@ impl Tokens {
         let mut is_new = false;
         if state.failed.is_none() && state.held.as_ref().is_none_or(|held| held.stale <= now) {
             // With a token in hand, a source that hangs must leave time to log in.
-            let patience = if state.held.is_some() { connector.config.connect_timeout / 2 } else { Duration::MAX };
+            let patience = if state.held.is_some() {
+                connector.config.connect_timeout / 2
+            } else {
+                Duration::MAX
+            };
             let fetched = timeout(patience, self.fetch(source, connector)).await;
-            match fetched.unwrap_or_else(|_| Err(failure("no token came in time").retriable(true))) {
+            match fetched.unwrap_or_else(|_| Err(failure("no token came in time").retriable(true)))
+            {
                 Ok(held) => (state.held, is_new) = (Some(held), true),
                 Err(error) => {
                     tracing::warn!(%error, "cannot get a token");
@@ -76,11 +85,13 @@ impl Tokens {
     #[cfg_attr(not(feature = "oidc"), expect(unused_variables))]
     async fn fetch(&self, source: &TokenSource, connector: &Connector) -> Result<Held> {
         Held::new(match source {
-            TokenSource::Provider(provide) => provide()
-                .await
-                .map_err(|cause| failure("the token provider failed").retriable(true).caused_by(cause))?,
+            TokenSource::Provider(provide) => provide().await.map_err(|cause| {
+                failure("the token provider failed").retriable(true).caused_by(cause)
+            })?,
             #[cfg(feature = "oidc")]
-            TokenSource::Oidc(oidc) => super::oidc::fetch(oidc, &self.endpoint_tls, connector).await?,
+            TokenSource::Oidc(oidc) => {
+                super::oidc::fetch(oidc, &self.endpoint_tls, connector).await?
+            }
             TokenSource::Missing => return Err(TokenSource::missing()),
         })
     }
@@ -88,13 +99,22 @@ impl Tokens {
 
 impl Held {
     fn new(Token { value, expires }: Token) -> Result<Self> {
-        if value.expose().is_empty() || !value.expose().bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(failure("the token is empty, or holds a space, a line break or something other than ASCII"));
+        if value.expose().is_empty() || !value.expose().bytes().all(|byte| byte.is_ascii_graphic())
+        {
+            return Err(failure(
+                "the token is empty, or holds a space, a line break or something other than ASCII",
+            ));
         }
         let life = expires.duration_since(SystemTime::now()).map_err(|late| {
-            failure(format!("the new token expired {:.0?} ago; check the clock", late.duration())).retriable(true)
+            failure(format!("the new token expired {:.0?} ago; check the clock", late.duration()))
+                .retriable(true)
         })?;
         let fetched = Instant::now();
-        Ok(Self { value, fetched, stale: after(fetched, life.mul_f64(FRESH_SHARE)), expires: after(fetched, life) })
+        Ok(Self {
+            value,
+            fetched,
+            stale: after(fetched, life.mul_f64(FRESH_SHARE)),
+            expires: after(fetched, life),
+        })
     }
 }

@@ -14,21 +14,35 @@ mod formats {
     use super::CONVERT_KEY;
     use crate::net::tls::keyring::{Flaw, Keyring, Want};
 
-    pub(in crate::net::tls) fn pkcs8(der: &[u8], password: &str) -> Result<PrivateKeyDer<'static>, Flaw> {
+    pub(in crate::net::tls) fn pkcs8(
+        der: &[u8],
+        password: &str,
+    ) -> Result<PrivateKeyDer<'static>, Flaw> {
         let encrypted = EncryptedPrivateKeyInfoRef::try_from(der)
             .ok()
             .filter(|encrypted| encrypted.encryption_algorithm.pbes2().is_some())
-            .ok_or_else(|| format!("its key is encrypted in a way that is not supported; {CONVERT_KEY}"))?;
-        let key = encrypted.decrypt(password).ok().filter(|key| PrivateKeyInfoRef::try_from(key.as_bytes()).is_ok());
+            .ok_or_else(|| {
+                format!("its key is encrypted in a way that is not supported; {CONVERT_KEY}")
+            })?;
+        let key = encrypted
+            .decrypt(password)
+            .ok()
+            .filter(|key| PrivateKeyInfoRef::try_from(key.as_bytes()).is_ok());
         Ok(PrivateKeyDer::Pkcs8(key.ok_or("the key password is wrong")?.as_bytes().to_vec().into()))
     }
 
-    pub(in crate::net::tls) fn pkcs12(der: &[u8], password: &str, want: Want<'_>) -> Result<Keyring, Flaw> {
+    pub(in crate::net::tls) fn pkcs12(
+        der: &[u8],
+        password: &str,
+        want: Want<'_>,
+    ) -> Result<Keyring, Flaw> {
         // Only Java marks certificates as trusted, so for roots every one counts.
         let roots = matches!(want, Want::Roots);
         let policy = if roots { Pkcs12ImportPolicy::Raw } else { Pkcs12ImportPolicy::Strict };
         let store = KeyStore::from_pkcs12(der, password, policy).map_err(|error| match error {
-            StoreError::MacError(_) => "the store's password is wrong or missing, or it is damaged".to_owned(),
+            StoreError::MacError(_) => {
+                "the store's password is wrong or missing, or it is damaged".to_owned()
+            }
             other => format!("it cannot be read as PKCS#12: {other}"),
         })?;
 
@@ -36,7 +50,9 @@ mod formats {
         let mut keyring = Keyring::default();
         for (_, entry) in store.entries() {
             match entry {
-                KeyStoreEntry::Certificate(certificate) if roots => keyring.certificates.push(owned(certificate)),
+                KeyStoreEntry::Certificate(certificate) if roots => {
+                    keyring.certificates.push(owned(certificate))
+                }
                 KeyStoreEntry::PrivateKeyChain(chain) if !roots => {
                     keyring.keys.push(PrivateKeyDer::Pkcs8(chain.key().as_der().to_vec().into()));
                     keyring.certificates.extend(chain.certs().iter().map(owned));

@@ -2,7 +2,9 @@
 
 use std::io;
 
-use rustls::{AlertDescription as Alert, CertificateError as Certificate, Error as Failure, InvalidMessage};
+use rustls::{
+    AlertDescription as Alert, CertificateError as Certificate, Error as Failure, InvalidMessage,
+};
 
 use crate::error::{Error, ErrorKind};
 use crate::net::Peer;
@@ -13,8 +15,12 @@ pub(super) fn failed_handshake(cause: io::Error, peer: &Peer) -> Error {
         return error;
     }
     let hint = match failure(&cause) {
-        Some(Failure::InvalidMessage(InvalidMessage::InvalidContentType)) => "the port does not speak TLS",
-        _ => "it may be restarting, or the port may not speak TLS, or may need a client certificate",
+        Some(Failure::InvalidMessage(InvalidMessage::InvalidContentType)) => {
+            "the port does not speak TLS"
+        }
+        _ => {
+            "it may be restarting, or the port may not speak TLS, or may need a client certificate"
+        }
     };
     peer.error(ErrorKind::Tls, format!("the TLS handshake with {peer} broke off ({hint})"))
         .retriable(true)
@@ -25,7 +31,9 @@ pub(super) fn failed_handshake(cause: io::Error, peer: &Peer) -> Error {
 pub(in crate::net) fn refusal(cause: &io::Error, peer: &Peer) -> Option<Error> {
     let failure = failure(cause)?;
     let message = match failure {
-        Failure::InvalidCertificate(flaw) => format!("the certificate of {peer} {}", describe(flaw)),
+        Failure::InvalidCertificate(flaw) => {
+            format!("the certificate of {peer} {}", describe(flaw))
+        }
         Failure::AlertReceived(
             Alert::CertificateRequired
             | Alert::BadCertificate
@@ -36,8 +44,12 @@ pub(in crate::net) fn refusal(cause: &io::Error, peer: &Peer) -> Option<Error> {
             | Alert::UnknownCA,
         ) => format!("{peer} needs a valid client certificate from an authority that it trusts"),
         Failure::PeerIncompatible(_)
-        | Failure::AlertReceived(Alert::ProtocolVersion | Alert::InsufficientSecurity | Alert::HandshakeFailure) => {
-            format!("{peer} shares no TLS version or cipher with this client, or needs a client certificate")
+        | Failure::AlertReceived(
+            Alert::ProtocolVersion | Alert::InsufficientSecurity | Alert::HandshakeFailure,
+        ) => {
+            format!(
+                "{peer} shares no TLS version or cipher with this client, or needs a client certificate"
+            )
         }
         _ => return None,
     };
@@ -54,14 +66,18 @@ fn describe(flaw: &Certificate) -> &'static str {
             "is not from a trusted authority; trust its CA, and see that any intermediates are sent"
         }
         Certificate::Expired | Certificate::ExpiredContext { .. } => "has expired",
-        Certificate::NotValidYet | Certificate::NotValidYetContext { .. } => "is not valid yet; check the clocks",
+        Certificate::NotValidYet | Certificate::NotValidYetContext { .. } => {
+            "is not valid yet; check the clocks"
+        }
         Certificate::NotValidForName | Certificate::NotValidForNameContext { .. } => {
             "is for another name; the host must be a subject alternative name, since the common name does not count"
         }
         // rustls passes these on as they come from its verifier, whose types it does not export.
         Certificate::Other(other) => match &*format!("{:?}", other.0) {
             "CaUsedAsEndEntity" => "is a CA certificate; issue the broker one that has CA:FALSE",
-            "UnsupportedCertVersion" => "is X.509 version 1; issue it again with a subject alternative name",
+            "UnsupportedCertVersion" => {
+                "is X.509 version 1; issue it again with a subject alternative name"
+            }
             _ => "is not acceptable",
         },
         _ => "is not acceptable",

@@ -19,7 +19,10 @@ pub(super) struct Files {
 
 impl Files {
     pub(super) fn any_in(tls: &Tls) -> bool {
-        tls.roots.iter().chain(&tls.identity).any(|material| matches!(material.source, Source::File(_)))
+        tls.roots
+            .iter()
+            .chain(&tls.identity)
+            .any(|material| matches!(material.source, Source::File(_)))
     }
 
     pub(super) fn read(tls: &Tls) -> Result<Self> {
@@ -34,12 +37,15 @@ fn read(Material { source, .. }: &Material) -> Result<Secret<Vec<u8>>> {
         Source::File(path) if path.is_dir() => read_directory(path),
         Source::File(path) => read_file(path),
     };
-    bytes.map(Secret::new).map_err(|cause| Error::config(format!("cannot read {source}")).caused_by(cause))
+    bytes
+        .map(Secret::new)
+        .map_err(|cause| Error::config(format!("cannot read {source}")).caused_by(cause))
 }
 
 /// Joins the PEM files. Such directories also hold stores, subdirectories and dead links, which are passed over.
 fn read_directory(directory: &Path) -> io::Result<Vec<u8>> {
-    let mut paths = fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut paths =
+        fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     paths.sort();
     let files = paths.iter().filter(|path| path.is_file()).filter_map(|path| read_file(path).ok());
     Ok(files.filter(|bytes| super::pem::is_pem(bytes)).collect::<Vec<_>>().join(&b'\n'))

@@ -55,7 +55,8 @@ fn decrypt(wrapped: &[u8], password: &str) -> Result<PrivateKeyDer<'static>, Fla
 }
 
 fn sha1(password: &str, parts: &[&[u8]]) -> Digest {
-    let password = Zeroizing::new(password.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>());
+    let password =
+        Zeroizing::new(password.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>());
     let mut hash = digest::Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
     hash.update(&password);
     parts.iter().for_each(|part| hash.update(part));
@@ -82,7 +83,10 @@ impl<'a> Input<'a> {
             TRUSTED_CERTIFICATE => (None, 1),
             _ => return None,
         };
-        Some(Entry { key, chain: (0..certificates).map(|_| self.certificate()).collect::<Option<_>>()? })
+        Some(Entry {
+            key,
+            chain: (0..certificates).map(|_| self.certificate()).collect::<Option<_>>()?,
+        })
     }
 
     fn certificate(&mut self) -> Option<CertificateDer<'static>> {
@@ -99,7 +103,7 @@ impl<'a> Input<'a> {
 
     fn der_value(&mut self) -> Option<&'a [u8]> {
         match *self.take(2)? {
-            [_tag, length @ 0..0x80] => self.take(length.into()),
+            [_tag, length @ 0..=0x7f] => self.take(length.into()),
             [_tag, width @ 0x81..=0x84] => self.sized(usize::from(width - 0x80)),
             _ => None,
         }

@@ -22,7 +22,11 @@ pub(super) struct Keyring {
 }
 
 impl Keyring {
-    pub(super) fn parse(material: &Material, bytes: &Secret<Vec<u8>>, want: Want<'_>) -> Result<Self> {
+    pub(super) fn parse(
+        material: &Material,
+        bytes: &Secret<Vec<u8>>,
+        want: Want<'_>,
+    ) -> Result<Self> {
         let password = material.password.as_ref().map_or("", |password| password.expose());
         let bytes = bytes.expose().as_slice();
         let keyring = match bytes {

@@ -43,7 +43,13 @@ struct Loaded {
 }
 
 impl Cache {
-    pub(super) async fn secure(&self, stream: Stream, tls: &Tls, peer: &Peer, executor: &Executor) -> Result<Stream> {
+    pub(super) async fn secure(
+        &self,
+        stream: Stream,
+        tls: &Tls,
+        peer: &Peer,
+        executor: &Executor,
+    ) -> Result<Stream> {
         let name = server_name(tls.server_name.as_deref().unwrap_or(&peer.address.host))?;
         let connector = TlsConnector::from(self.current(tls, executor).await?);
         match connector.connect(name, BufReader::with_capacity(READ_BUFFER, stream)).await {
@@ -56,7 +62,9 @@ impl Cache {
     async fn current(&self, tls: &Tls, executor: &Executor) -> Result<Arc<ClientConfig>> {
         let asked_at = Instant::now();
         let mut slot = self.0.lock().await;
-        if let Some(loaded) = slot.as_ref().filter(|last| last.read_at > asked_at || !Files::any_in(tls)) {
+        if let Some(loaded) =
+            slot.as_ref().filter(|last| last.read_at > asked_at || !Files::any_in(tls))
+        {
             return Ok(Arc::clone(&loaded.config));
         }
         let (tls, last) = (tls.clone(), slot.clone());
@@ -85,9 +93,12 @@ fn reload(tls: &Tls, last: Option<Loaded>) -> Result<Loaded> {
 
 /// A certificate has neither the dot that ends an absolute name nor the zone of an IPv6 address.
 fn server_name(host: &str) -> Result<ServerName<'static>> {
-    let bare = host.split('%').next().unwrap_or(host).trim_matches(['[', ']']).trim_end_matches('.');
+    let bare =
+        host.split('%').next().unwrap_or(host).trim_matches(['[', ']']).trim_end_matches('.');
     ServerName::try_from(bare.to_owned()).map_err(|_| {
-        Error::config(format!("`{host}` is not a name that a certificate can have; set Tls::server_name"))
+        Error::config(format!(
+            "`{host}` is not a name that a certificate can have; set Tls::server_name"
+        ))
     })
 }
 

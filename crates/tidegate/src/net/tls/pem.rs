@@ -21,17 +21,26 @@ pub(super) fn parse(bytes: &[u8], want: Want<'_>) -> Result<Keyring, Flaw> {
             .ok_or("a PEM section has no end")?;
         match (label, want) {
             ("CERTIFICATE", _) => keyring.certificates.push(decode(body)?.into()),
-            (_, Want::Identity { key_password }) => keyring.keys.extend(key(label, body, key_password)?),
+            (_, Want::Identity { key_password }) => {
+                keyring.keys.extend(key(label, body, key_password)?)
+            }
             (_, Want::Roots) => {}
         }
     }
     Ok(keyring)
 }
 
-fn key(label: &str, body: &str, password: Option<&str>) -> Result<Option<PrivateKeyDer<'static>>, Flaw> {
+fn key(
+    label: &str,
+    body: &str,
+    password: Option<&str>,
+) -> Result<Option<PrivateKeyDer<'static>>, Flaw> {
     Ok(Some(match label {
         _ if body.contains("Proc-Type:") => {
-            return Err(format!("its key is encrypted in OpenSSL's old way; {}", encrypted::CONVERT_KEY));
+            return Err(format!(
+                "its key is encrypted in OpenSSL's old way; {}",
+                encrypted::CONVERT_KEY
+            ));
         }
         "PRIVATE KEY" => PrivateKeyDer::Pkcs8(decode(body)?.into()),
         "RSA PRIVATE KEY" => PrivateKeyDer::Pkcs1(decode(body)?.into()),

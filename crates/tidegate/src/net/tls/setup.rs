@@ -14,21 +14,30 @@ use crate::error::{Error, Result};
 
 pub(super) fn client_config(tls: &Tls, files: &Files) -> Result<ClientConfig> {
     // Named here, because the process's default provider is the application's to choose.
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, and builds with just a C compiler"
+    )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let algorithms = provider.signature_verification_algorithms;
-    let versions = if tls.only_tls13 { &[&rustls::version::TLS13][..] } else { rustls::ALL_VERSIONS };
+    let versions =
+        if tls.only_tls13 { &[&rustls::version::TLS13][..] } else { rustls::ALL_VERSIONS };
     let builder = ClientConfig::builder_with_provider(provider)
         .with_protocol_versions(versions)
         .map_err(|cause| Error::config("cannot set TLS up").caused_by(cause))?;
 
     let roots = roots(tls, files)?;
     let builder = if tls.any_name {
-        builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyName { roots, algorithms }))
+        builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(AnyName { roots, algorithms }))
     } else {
         builder.with_root_certificates(roots)
     };
     let mut config = match identity(tls, files)? {
-        Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(|cause| unusable(tls, cause))?,
+        Some((chain, key)) => {
+            builder.with_client_auth_cert(chain, key).map_err(|cause| unusable(tls, cause))?
+        }
         None => builder.with_no_client_auth(),
     };
     // Sessions are kept by name without the port, so brokers that share a host would be offered each other's.
@@ -41,14 +50,19 @@ fn roots(tls: &Tls, files: &Files) -> Result<RootCertStore> {
     for (material, bytes) in tls.roots.iter().zip(&files.roots) {
         let certificates = Keyring::parse(material, bytes, Want::Roots)?.certificates;
         if roots.add_parsable_certificates(certificates).0 == 0 {
-            return Err(Error::config(format!("{} holds no certificate to trust", material.source)));
+            return Err(Error::config(format!(
+                "{} holds no certificate to trust",
+                material.source
+            )));
         }
     }
     if tls.roots.is_empty() || tls.also_system_roots {
         let system = rustls_native_certs::load_native_certs();
         roots.add_parsable_certificates(system.certs);
         if roots.is_empty() {
-            let error = Error::config("the system has no trusted roots; install some, or name a CA certificate");
+            let error = Error::config(
+                "the system has no trusted roots; install some, or name a CA certificate",
+            );
             return Err(system.errors.into_iter().fold(error, Error::caused_by));
         }
     }
@@ -59,10 +73,18 @@ type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
 /// The chain comes from the first material and the key from the last, which may be the same.
 fn identity(tls: &Tls, files: &Files) -> Result<Option<Identity>> {
-    let want = Want::Identity { key_password: tls.key_password.as_ref().map(|password| password.expose().as_str()) };
-    let parsed = tls.identity.iter().zip(&files.identity).map(|(material, bytes)| Keyring::parse(material, bytes, want));
+    let want = Want::Identity {
+        key_password: tls.key_password.as_ref().map(|password| password.expose().as_str()),
+    };
+    let parsed = tls
+        .identity
+        .iter()
+        .zip(&files.identity)
+        .map(|(material, bytes)| Keyring::parse(material, bytes, want));
     let mut keyrings = parsed.collect::<Result<Vec<_>>>()?;
-    let Some(keys) = keyrings.last_mut().map(|last| std::mem::take(&mut last.keys)) else { return Ok(None) };
+    let Some(keys) = keyrings.last_mut().map(|last| std::mem::take(&mut last.keys)) else {
+        return Ok(None);
+    };
     let chain = keyrings.swap_remove(0).certificates;
 
     let problem = match <[_; 1]>::try_from(keys) {
@@ -85,7 +107,11 @@ fn unusable(tls: &Tls, cause: rustls::Error) -> Error {
 }
 
 fn flawed_identity(tls: &Tls, problem: &str) -> Error {
-    let mut sources: Vec<_> = tls.identity.iter().map(|material| material.source.to_string()).collect();
+    let mut sources: Vec<_> =
+        tls.identity.iter().map(|material| material.source.to_string()).collect();
     sources.dedup();
-    Error::config(format!("cannot use the client certificate in {}: {problem}", sources.join(" and ")))
+    Error::config(format!(
+        "cannot use the client certificate in {}: {problem}",
+        sources.join(" and ")
+    ))
 }
