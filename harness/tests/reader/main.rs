@@ -1,0 +1,6 @@
+//! The reader, on Apache Kafka.
+
+mod brokers;
+mod logs;
+mod positions;
+mod support;
