@@ -1,0 +1,106 @@
+//! What does not drain must not hold up what does.
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::*;
+
+fn megabyte_buffer(builder: ProducerBuilder) -> ProducerBuilder {
+    builder.buffer_bytes(1 << 20).batch_bytes(32 << 10)
+}
+
+/// Offers a partition a record every millisecond, and fails if one would have to wait.
+async fn assert_flows(rig: &Rig, partition: i32) {
+    for number in 0..200 {
+        rig.producer.try_send(&padded(partition, number)).unwrap();
+        sleep(ms(1)).await;
+    }
+    sleep(ms(10)).await;
+    assert_eq!(rig.stored(partition), upto(200));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hung_broker_with_many_partitions_leaves_room_for_the_others() {
+    let rig = Rig::warm(cluster(3, 300), megabyte_buffer).await;
+    rig.cluster.pause_broker(1);
+    (0..300).step_by(3).for_each(|partition| _ = rig.fill(partition));
+    assert!(rig.stats().buffer_used() > 512 << 10);
+    assert_flows(&rig, 1).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_last_healthy_broker_keeps_the_reserve_however_many_hang() {
+    let rig = Rig::warm(cluster(20, 80), megabyte_buffer).await;
+    (2..=20).for_each(|broker| rig.cluster.pause_broker(broker));
+    let hung = || (0..80).filter(|partition| partition % 20 != 0);
+    for partition in hung() {
+        rig.send(partition, 0..1).await;
+    }
+    sleep(secs(2)).await;
+    hung().for_each(|partition| _ = rig.fill(partition));
+    assert_flows(&rig, 0).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn refused_partitions_do_not_use_up_their_brokers_share() {
+    let rig = Rig::warm(cluster(1, 9), megabyte_buffer).await;
+    for partition in 1..9 {
+        rig.cluster.inject(refuse(ErrorCode::NOT_ENOUGH_REPLICAS).partition("t", partition));
+        rig.send(partition, 0..1).await;
+    }
+    sleep(secs(1)).await;
+    (1..9).for_each(|partition| _ = rig.fill(partition));
+    assert_flows(&rig, 0).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_missing_topic_holds_up_no_other() {
+    let rig = Rig::warm(cluster(1, 1).auto_create(None), megabyte_buffer).await;
+    while rig.producer.try_send(&Record::to("missing").value(&KILOBYTE)).is_ok() {}
+    assert_flows(&rig, 0).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sender_that_waits_on_a_hung_broker_holds_up_no_other() {
+    let rig = Rig::warm(cluster(2, 2), megabyte_buffer).await;
+    rig.cluster.pause_broker(1);
+    let stuck = tokio::spawn(rig.producer.send_all((0..).map(|number| padded(0, number))));
+    sleep(secs(1)).await;
+    assert_eq!(rig.stats().waiting_senders(), 1);
+    assert_flows(&rig, 1).await;
+    stuck.abort();
+}
+
+#[tokio::test(start_paused = true)]
+async fn keyless_records_avoid_a_broker_that_hangs() {
+    let rig = Rig::warm(cluster(3, 6), defaults).await;
+    rig.cluster.pause_broker(2);
+    for number in 0..3000 {
+        rig.producer.try_send(&Record::to("t").value(number.to_string())).unwrap();
+        sleep(ms(1)).await;
+    }
+    sleep(ms(10)).await;
+    let stored: usize = (0..6).map(|partition| rig.stored(partition).len()).sum();
+    assert!(stored >= 2970, "{stored}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_keyless_sender_at_full_speed_is_not_caught_by_a_broker_that_hangs() {
+    let rig = Rig::warm(cluster(3, 3).latency(ms(10)), small_buffer).await;
+    rig.cluster.pause_broker(2);
+    let records = (0..3000).map(|_| Record::to("t").value(&KILOBYTE));
+    timeout(secs(5), rig.producer.send_all(records)).await.unwrap().unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn keyless_records_prefer_fast_brokers() {
+    let rig = Rig::warm(cluster(3, 3).latency(ms(2)), defaults).await;
+    rig.cluster.set_latency(3, ms(400));
+    let start = Instant::now();
+    while start.elapsed() < secs(3) {
+        rig.producer.send(Record::to("t").value("0")).await.unwrap();
+        sleep(ms(1)).await;
+    }
+    rig.producer.flush().await.unwrap();
+    let [first, second, slow] = [0, 1, 2].map(|partition| rig.stored(partition).len());
+    assert!(slow * 5 < first.min(second), "{first}, {second}, {slow}");
+}
