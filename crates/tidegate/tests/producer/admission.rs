@@ -10,7 +10,8 @@ use super::*;
 #[tokio::test(start_paused = true)]
 async fn a_record_is_stored_as_it_was_given() {
     let rig = Rig::cold(cluster(1, 1), defaults).await;
-    let full = Record::to("t").key("").value(b"v").timestamp(7).header("h", "1").header("h", Field::NULL);
+    let full =
+        Record::to("t").key("").value(b"v").timestamp(7).header("h", "1").header("h", Field::NULL);
     rig.producer.send(full).await.unwrap();
     let receipt = rig.producer.send(Record::to("t")).await.unwrap().await.unwrap();
     assert_eq!((receipt.topic(), receipt.partition(), receipt.offset()), ("t", 0, Some(1)));
@@ -28,7 +29,8 @@ async fn waiters_are_served_in_order_and_try_send_overtakes_none() {
     let rig = Rig::warm(cluster(1, 1), small_buffer).await;
     rig.cluster.pause_broker(1);
     rig.fill(0);
-    let mut waiters: Vec<_> = (0..20).map(|number| Box::pin(rig.producer.send(padded(0, number)))).collect();
+    let mut waiters: Vec<_> =
+        (0..20).map(|number| Box::pin(rig.producer.send(padded(0, number)))).collect();
     for waiter in &mut waiters {
         assert!(waiter.now_or_never().is_none());
     }
@@ -53,7 +55,8 @@ async fn a_cancelled_send_queues_nothing_and_passes_its_turn_on() {
     assert!((&mut first).now_or_never().is_none());
     assert!(timeout(ms(1), rig.producer.send(padded(0, 2))).await.is_err());
     let producer = rig.producer.clone();
-    let third = tokio::spawn(async move { producer.send(padded(0, 3)).await.unwrap().await.unwrap() });
+    let third =
+        tokio::spawn(async move { producer.send(padded(0, 3)).await.unwrap().await.unwrap() });
 
     rig.cluster.resume_broker(1);
     sleep(secs(1)).await;
@@ -70,7 +73,12 @@ async fn a_record_that_can_never_be_sent_fails_at_once() {
     let huge = refusal(Record::to("t").value(vec![0; SMALL_BUFFER]));
     assert_eq!(huge.kind(), ErrorKind::TooLarge);
     assert!(huge.to_string().contains("buffer_bytes"), "{huge}");
-    for invalid in [Record::to(""), Record::to("a b"), Record::to("x".repeat(250)), Record::to("t").partition(-1)] {
+    for invalid in [
+        Record::to(""),
+        Record::to("a b"),
+        Record::to("x".repeat(250)),
+        Record::to("t").partition(-1),
+    ] {
         assert_eq!(refusal(invalid).kind(), ErrorKind::InvalidInput);
     }
 }
@@ -80,7 +88,9 @@ async fn a_record_of_nearly_the_whole_buffer_ends_the_linger_of_others_and_gets_
     let rig = Rig::warm(cluster(2, 2), |p| small_buffer(p).linger(secs(60))).await;
     rig.send(1, 0..500).await;
     let large = Record::to("t").partition(0).value(vec![b'x'; SMALL_BUFFER - 1000]);
-    timeout(secs(1), async { rig.producer.send(large).await.unwrap().await.unwrap() }).await.unwrap();
+    timeout(secs(1), async { rig.producer.send(large).await.unwrap().await.unwrap() })
+        .await
+        .unwrap();
     assert!(rig.stats().buffer_peak() <= SMALL_BUFFER);
 }
 
@@ -118,7 +128,8 @@ async fn sends_that_never_wait_let_other_tasks_run() {
 #[tokio::test(start_paused = true)]
 async fn concurrent_send_futures_keep_the_order_in_which_they_were_first_polled() {
     let rig = Rig::warm(cluster(1, 1), defaults).await;
-    let sends: FuturesOrdered<_> = (0..1000).map(|number| rig.producer.send(numbered(0, number))).collect();
+    let sends: FuturesOrdered<_> =
+        (0..1000).map(|number| rig.producer.send(numbered(0, number))).collect();
     assert_eq!(sends.count().await, 1000);
     rig.producer.flush().await.unwrap();
     assert_eq!(rig.stored(0), upto(1000));

@@ -12,7 +12,10 @@ fn requests(rig: &Rig) -> Vec<Request> {
 }
 
 fn batch_sizes(rig: &Rig) -> Vec<usize> {
-    requests(rig).iter().flat_map(|request| request.partitions().iter().map(|batch| batch.records())).collect()
+    requests(rig)
+        .iter()
+        .flat_map(|request| request.partitions().iter().map(|batch| batch.records()))
+        .collect()
 }
 
 fn peak_in_flight(rig: &Rig) -> usize {
@@ -28,7 +31,10 @@ async fn on_a_quiet_link_a_record_leaves_at_once_and_the_next_waits_five_millise
         sleep(ms(1)).await;
     }
     sleep(ms(20)).await;
-    assert_eq!(requests(&rig).iter().map(|request| request.at() - start).collect::<Vec<_>>(), [ms(0), ms(5)]);
+    assert_eq!(
+        requests(&rig).iter().map(|request| request.at() - start).collect::<Vec<_>>(),
+        [ms(0), ms(5)]
+    );
     assert_eq!(batch_sizes(&rig), [1, 2]);
 }
 
@@ -71,7 +77,8 @@ async fn a_batch_keeps_growing_while_the_window_is_full() {
 #[tokio::test(start_paused = true)]
 async fn one_partition_has_five_batches_on_the_wire_and_never_more() {
     for (limit, expected) in [(1, 1), (5, 5), (20, 5)] {
-        let rig = Rig::warm(cluster(1, 1).latency(ms(70)), |p| unbatched(p).max_in_flight(limit)).await;
+        let rig =
+            Rig::warm(cluster(1, 1).latency(ms(70)), |p| unbatched(p).max_in_flight(limit)).await;
         let start = Instant::now();
         offsets(rig.send(0, 0..50).await).await;
         assert_eq!(peak_in_flight(&rig), expected);
@@ -81,8 +88,13 @@ async fn one_partition_has_five_batches_on_the_wire_and_never_more() {
 
 #[tokio::test(start_paused = true)]
 async fn many_partitions_fill_a_limit_above_five_in_requests_of_capped_size() {
-    let rig = Rig::warm(cluster(1, 64).latency(ms(70)), |p| p.max_in_flight(20).max_request_bytes(8192)).await;
-    rig.producer.send_all((0..2000).map(|number| padded(number as i32 % 64, number))).await.unwrap();
+    let rig =
+        Rig::warm(cluster(1, 64).latency(ms(70)), |p| p.max_in_flight(20).max_request_bytes(8192))
+            .await;
+    rig.producer
+        .send_all((0..2000).map(|number| padded(number as i32 % 64, number)))
+        .await
+        .unwrap();
     rig.producer.flush().await.unwrap();
     assert_eq!(peak_in_flight(&rig), 20);
     assert!(requests(&rig).iter().all(|request| request.bytes() + 4 <= 8192));
@@ -92,7 +104,9 @@ async fn many_partitions_fill_a_limit_above_five_in_requests_of_capped_size() {
 async fn by_default_no_request_exceeds_what_event_hubs_takes() {
     let rig = Rig::warm(cluster(1, 8), defaults).await;
     let sizes = (0..8).map(|_| 300_000).chain((1_046_200..1_046_528).step_by(41));
-    let records = sizes.zip((0..8).cycle()).map(|(size, partition)| Record::to("t").partition(partition).value(vec![0; size]));
+    let records = sizes
+        .zip((0..8).cycle())
+        .map(|(size, partition)| Record::to("t").partition(partition).value(vec![0; size]));
     assert!(rig.producer.send_all(records).await.unwrap_err().admitted().unwrap() > 8);
     rig.producer.flush().await.unwrap();
     let largest = requests(&rig).iter().map(|request| request.bytes() + 4).max().unwrap();
@@ -123,7 +137,10 @@ async fn a_throttle_is_obeyed_counted_and_reported_and_its_batch_is_not_repeated
         sleep(secs(1)).await;
     }
     rig.producer.flush().await.unwrap();
-    assert_eq!((start.elapsed(), batch_sizes(&rig), rig.stored(0)), (secs(45), vec![1, 9], upto(10)));
+    assert_eq!(
+        (start.elapsed(), batch_sizes(&rig), rig.stored(0)),
+        (secs(45), vec![1, 9], upto(10))
+    );
     assert_eq!((rig.stats().throttles(), rig.stats().retries()), (1, 0));
     assert!(matches!(events.recv().await, Some(Event::Throttled { broker: 1, .. })));
 }
@@ -140,8 +157,12 @@ async fn without_acks_a_record_is_done_when_it_is_sent_and_has_no_offset() {
 
 #[tokio::test(start_paused = true)]
 async fn without_idempotence_there_is_no_producer_id_and_no_limit_of_five() {
-    for settings in [|p: ProducerBuilder| p.acks(Acks::Leader), |p: ProducerBuilder| p.idempotent(false)] {
-        let rig = Rig::cold(cluster(1, 1).latency(ms(70)), |p| settings(unbatched(p)).max_in_flight(8)).await;
+    for settings in
+        [|p: ProducerBuilder| p.acks(Acks::Leader), |p: ProducerBuilder| p.idempotent(false)]
+    {
+        let rig =
+            Rig::cold(cluster(1, 1).latency(ms(70)), |p| settings(unbatched(p)).max_in_flight(8))
+                .await;
         assert_eq!(offsets(rig.send(0, 0..20).await).await, (0..20).collect::<Vec<_>>());
         assert_eq!((rig.cluster.count(Api::InitProducerId), peak_in_flight(&rig)), (0, 8));
         assert!(requests(&rig).iter().all(|request| request.partitions()[0].sequence().is_none()));
@@ -151,7 +172,8 @@ async fn without_idempotence_there_is_no_producer_id_and_no_limit_of_five() {
 #[tokio::test(start_paused = true)]
 async fn topics_go_by_id_only_when_metadata_gives_ids() {
     for (metadata_version, produce_version) in [(12, 13), (9, 12)] {
-        let rig = Rig::warm(cluster(1, 1).max_version(Api::Metadata, metadata_version), defaults).await;
+        let rig =
+            Rig::warm(cluster(1, 1).max_version(Api::Metadata, metadata_version), defaults).await;
         offsets(rig.send(0, 0..1).await).await;
         assert_eq!(requests(&rig)[0].version(), produce_version);
     }
@@ -174,8 +196,14 @@ async fn a_higher_level_makes_smaller_batches() {
     for (codec, levels) in [(Compression::Gzip, [1, 9]), (Compression::Zstd, [-50, 9])] {
         let mut sizes = Vec::new();
         for level in levels {
-            let rig = Rig::cold(cluster(1, 1), |p| p.compression(codec).compression_level(level).linger(secs(1))).await;
-            rig.producer.send_all((0..500).map(|number| padded(0, number * 7919).timestamp(0))).await.unwrap();
+            let rig = Rig::cold(cluster(1, 1), |p| {
+                p.compression(codec).compression_level(level).linger(secs(1))
+            })
+            .await;
+            rig.producer
+                .send_all((0..500).map(|number| padded(0, number * 7919).timestamp(0)))
+                .await
+                .unwrap();
             rig.producer.flush().await.unwrap();
             sizes.push(rig.stats().bytes());
         }
@@ -186,13 +214,21 @@ async fn a_higher_level_makes_smaller_batches() {
 /// With the blocking pool's only thread taken, a batch that needs the pool cannot leave, and all else goes on.
 #[test]
 fn heavy_compression_runs_off_the_runtime_thread() {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(1).build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(1)
+        .build()
+        .unwrap();
     runtime.block_on(async {
         let rig = Rig::warm(cluster(2, 2), |p| p.compression(Compression::Gzip)).await;
         let (release, taken) = std::sync::mpsc::channel::<()>();
         tokio::task::spawn_blocking(move || taken.recv());
 
-        let heavy = rig.producer.send(Record::to("t").partition(0).value(vec![b'x'; 100_000])).await.unwrap();
+        let heavy = rig
+            .producer
+            .send(Record::to("t").partition(0).value(vec![b'x'; 100_000]))
+            .await
+            .unwrap();
         for number in 0..5 {
             offsets(rig.send(1, number..number + 1).await).await;
         }

@@ -11,7 +11,9 @@ fn handles_and_futures_can_move_between_threads() {
     fn shareable<T: Send + Sync + 'static>() {}
     fn sendable<T: Send>(_: T) {}
     shareable::<(Producer, ProducerBuilder, Delivery, DeliveryError, Failures, Record<'static>)>();
-    let _ = |producer: Producer, all: SendAll<'_>| sendable((producer.send(Record::to("t")), producer.flush(), all));
+    let _ = |producer: Producer, all: SendAll<'_>| {
+        sendable((producer.send(Record::to("t")), producer.flush(), all))
+    };
 }
 
 #[tokio::test(start_paused = true)]
@@ -19,7 +21,8 @@ async fn flush_does_not_wait_for_records_admitted_after_it_began() {
     let rig = Rig::warm(cluster(2, 2).latency(ms(10)), defaults).await;
     rig.cluster.pause_broker(2);
     rig.send(0, 0..1).await;
-    let (flushed, _later) = tokio::join!(biased; timeout(secs(1), rig.producer.flush()), rig.send(1, 0..1));
+    let (flushed, _later) =
+        tokio::join!(biased; timeout(secs(1), rig.producer.flush()), rig.send(1, 0..1));
     flushed.unwrap().unwrap();
 }
 
@@ -68,7 +71,10 @@ async fn close_keeps_its_deadline_releases_waiters_and_says_what_is_undone() {
     assert_eq!((start.elapsed(), error.kind()), (secs(2), ErrorKind::Incomplete));
     let refused = waiter.await.unwrap().unwrap_err();
     assert_eq!(refused.kind(), ErrorKind::Closed);
-    assert!(error.to_string().contains(&format!("{} records", refused.admitted().unwrap() + 2)), "{error}");
+    assert!(
+        error.to_string().contains(&format!("{} records", refused.admitted().unwrap() + 2)),
+        "{error}"
+    );
     assert_eq!(failure(sent).await.outcome(), Outcome::Unknown);
     assert_eq!(failure(unsent).await.outcome(), Outcome::NotWritten);
 }
@@ -80,7 +86,10 @@ async fn close_reports_the_failures_of_a_producer_that_was_dropped() {
     rig.send(0, 0..1).await;
     drop(rig.producer);
     sleep(secs(1)).await;
-    assert_eq!(rig.client.close().await.unwrap_err().code(), Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED));
+    assert_eq!(
+        rig.client.close().await.unwrap_err().code(),
+        Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED)
+    );
 }
 
 #[test]
@@ -90,7 +99,10 @@ fn a_delivery_resolves_when_the_runtime_goes_away() {
     let delivery = rig.producer.try_send(&numbered(0, 7)).unwrap();
     drop(runtime);
     let failed = delivery.now_or_never().unwrap().unwrap_err();
-    assert_eq!((failed.outcome(), failed.record().get_value()), (Outcome::NotWritten, Some(&b"7"[..])));
+    assert_eq!(
+        (failed.outcome(), failed.record().get_value()),
+        (Outcome::NotWritten, Some(&b"7"[..]))
+    );
 }
 
 #[tokio::test(start_paused = true)]

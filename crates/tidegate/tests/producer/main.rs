@@ -15,7 +15,9 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tidegate::stats::ProducerStats;
-use tidegate::{Client, Config, Delivery, DeliveryError, ErrorCode, Producer, ProducerBuilder, Record};
+use tidegate::{
+    Client, Config, Delivery, DeliveryError, ErrorCode, Producer, ProducerBuilder, Record,
+};
 use tidegate_testkit::{Api, Builder, Cluster, Fault};
 
 /// A cluster with a topic `t`, whose partition `p` is led by broker `p % brokers + 1`.
@@ -30,15 +32,23 @@ struct Rig {
 }
 
 impl Rig {
-    async fn cold(cluster: Builder, settings: impl FnOnce(ProducerBuilder) -> ProducerBuilder) -> Self {
+    async fn cold(
+        cluster: Builder,
+        settings: impl FnOnce(ProducerBuilder) -> ProducerBuilder,
+    ) -> Self {
         let cluster = cluster.start().await.unwrap();
-        let client = Client::connect(Config::new(cluster.bootstrap()).dialer(cluster.dialer())).await.unwrap();
+        let client = Client::connect(Config::new(cluster.bootstrap()).dialer(cluster.dialer()))
+            .await
+            .unwrap();
         let producer = settings(client.producer()).build().await.unwrap();
         Self { cluster, client, producer }
     }
 
     /// Each partition of `t` has acknowledged one record, which [`stored`](Self::stored) leaves out.
-    async fn warm(cluster: Builder, settings: impl FnOnce(ProducerBuilder) -> ProducerBuilder) -> Self {
+    async fn warm(
+        cluster: Builder,
+        settings: impl FnOnce(ProducerBuilder) -> ProducerBuilder,
+    ) -> Self {
         let rig = Self::cold(cluster, settings).await;
         for partition in 0..rig.cluster.partitions("t").unwrap() {
             rig.producer.send(Record::to("t").partition(partition).value("warm")).await.unwrap();
@@ -65,7 +75,11 @@ impl Rig {
 
     /// The numbered records in a partition of `t`, in the order of the log.
     fn stored(&self, partition: i32) -> Vec<u32> {
-        self.cluster.records("t", partition).iter().filter_map(|record| record.text().trim().parse().ok()).collect()
+        self.cluster
+            .records("t", partition)
+            .iter()
+            .filter_map(|record| record.text().trim().parse().ok())
+            .collect()
     }
 
     fn stats(&self) -> ProducerStats {
@@ -85,7 +99,11 @@ fn padded(partition: i32, number: u32) -> Record<'static> {
 }
 
 async fn offsets(deliveries: Vec<Delivery>) -> Vec<i64> {
-    join_all(deliveries).await.into_iter().map(|receipt| receipt.unwrap().offset().unwrap()).collect()
+    join_all(deliveries)
+        .await
+        .into_iter()
+        .map(|receipt| receipt.unwrap().offset().unwrap())
+        .collect()
 }
 
 async fn failure(mut deliveries: Vec<Delivery>) -> DeliveryError {

@@ -18,7 +18,9 @@ async fn forbidden(settings: impl FnOnce(ProducerBuilder) -> ProducerBuilder) ->
 
 #[tokio::test(start_paused = true)]
 async fn with_every_broker_down_flush_ends_on_time_and_names_the_address_and_the_cause() {
-    for rig in [Rig::warm(cluster(1, 1), impatient).await, Rig::cold(cluster(1, 1), impatient).await] {
+    for rig in
+        [Rig::warm(cluster(1, 1), impatient).await, Rig::cold(cluster(1, 1), impatient).await]
+    {
         rig.cluster.unplug_broker(1);
         sleep(ms(10)).await;
         rig.send(0, 0..3).await;
@@ -63,9 +65,15 @@ async fn only_an_error_raised_before_the_append_means_not_written() {
 
 #[tokio::test(start_paused = true)]
 async fn one_ambiguous_attempt_keeps_the_outcome_unknown_and_the_batch_whole() {
-    for later in [ErrorCode::TOPIC_AUTHORIZATION_FAILED, ErrorCode::MESSAGE_TOO_LARGE, ErrorCode::UNKNOWN_PRODUCER_ID] {
+    for later in [
+        ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+        ErrorCode::MESSAGE_TOO_LARGE,
+        ErrorCode::UNKNOWN_PRODUCER_ID,
+    ] {
         let rig = Rig::warm(cluster(1, 1), defaults).await;
-        rig.cluster.inject(Fault::error_after(ErrorCode::NOT_LEADER_OR_FOLLOWER.get()).api(Api::Produce).times(1));
+        rig.cluster.inject(
+            Fault::error_after(ErrorCode::NOT_LEADER_OR_FOLLOWER.get()).api(Api::Produce).times(1),
+        );
         rig.cluster.inject(refuse(later).skip(1).times(1));
         assert_eq!(failure(rig.send(0, 0..4).await).await.outcome(), Outcome::Unknown);
         offsets(rig.send(0, 4..6).await).await;
@@ -76,9 +84,15 @@ async fn one_ambiguous_attempt_keeps_the_outcome_unknown_and_the_batch_whole() {
 #[tokio::test(start_paused = true)]
 async fn a_failure_gives_the_record_back_whole() {
     let rig = forbidden(|p| p.compression(tidegate::Compression::Zstd)).await;
-    let plain = Record::to("t").key("").value(&KILOBYTE).header("a", "1").header("a", Field::NULL).timestamp(5);
+    let plain = Record::to("t")
+        .key("")
+        .value(&KILOBYTE)
+        .header("a", "1")
+        .header("a", Field::NULL)
+        .timestamp(5);
     let records = [plain.clone(), plain.clone().partition(0), Record::to("t").timestamp(-1)];
-    let deliveries: Vec<_> = records.iter().map(|record| rig.producer.try_send(record).unwrap()).collect();
+    let deliveries: Vec<_> =
+        records.iter().map(|record| rig.producer.try_send(record).unwrap()).collect();
     for (delivery, record) in deliveries.into_iter().zip(records) {
         assert_eq!(delivery.await.unwrap_err().record().into_owned(), record);
     }
@@ -90,7 +104,10 @@ async fn a_failure_that_nobody_awaited_fails_the_next_flush_only() {
     let held = rig.send(0, 0..3).await.pop();
     sleep(secs(1)).await;
     let error = rig.producer.flush().await.unwrap_err();
-    assert!(error.kind() == ErrorKind::Authorization && error.to_string().starts_with("3 records"), "{error}");
+    assert!(
+        error.kind() == ErrorKind::Authorization && error.to_string().starts_with("3 records"),
+        "{error}"
+    );
     drop(held);
     rig.producer.flush().await.unwrap();
     rig.client.close().await.unwrap();
@@ -108,7 +125,8 @@ async fn flushes_that_overlap_all_learn_of_a_failure() {
 async fn each_failure_is_told_once_to_its_delivery_or_else_to_failures() {
     let rig = forbidden(defaults).await;
     let mut failures = rig.producer.failures();
-    let [early, late, dropped, dropped_late, cancelled] = <[_; 5]>::try_from(rig.send(0, 0..5).await).unwrap();
+    let [early, late, dropped, dropped_late, cancelled] =
+        <[_; 5]>::try_from(rig.send(0, 0..5).await).unwrap();
     drop(dropped);
     assert!(futures_util::FutureExt::now_or_never(cancelled).is_none());
     early.await.unwrap_err();
@@ -116,7 +134,8 @@ async fn each_failure_is_told_once_to_its_delivery_or_else_to_failures() {
     drop(dropped_late);
 
     rig.producer.flush().await.unwrap();
-    let told = std::iter::from_fn(|| failures.try_recv()).map(|failed| failed.record().get_value().unwrap().to_vec());
+    let told = std::iter::from_fn(|| failures.try_recv())
+        .map(|failed| failed.record().get_value().unwrap().to_vec());
     assert_eq!(told.collect::<Vec<_>>(), [b"2", b"4", b"3"]);
     drop(failures);
     rig.client.close().await.unwrap();
@@ -159,12 +178,21 @@ async fn a_listener_is_woken_by_a_failure_of_a_record_that_was_rerouted() {
 #[tokio::test(start_paused = true)]
 async fn a_refused_producer_id_fails_the_records_at_once_and_is_asked_for_again_later() {
     let rig = Rig::cold(cluster(1, 1), defaults).await;
-    let denial = rig.cluster.inject(Fault::error(ErrorCode::CLUSTER_AUTHORIZATION_FAILED.get()).api(Api::InitProducerId));
+    let denial = rig.cluster.inject(
+        Fault::error(ErrorCode::CLUSTER_AUTHORIZATION_FAILED.get()).api(Api::InitProducerId),
+    );
     let start = Instant::now();
     let failed = failure(rig.send(0, 0..1).await).await;
-    assert!(start.elapsed() < secs(1) && failed.error().kind() == ErrorKind::Authorization, "{failed}");
+    assert!(
+        start.elapsed() < secs(1) && failed.error().kind() == ErrorKind::Authorization,
+        "{failed}"
+    );
     denial.release();
-    rig.cluster.inject(Fault::error(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS.get()).api(Api::InitProducerId).times(3));
+    rig.cluster.inject(
+        Fault::error(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS.get())
+            .api(Api::InitProducerId)
+            .times(3),
+    );
     assert_eq!(offsets(rig.send(0, 1..2).await).await, [0]);
 }
 

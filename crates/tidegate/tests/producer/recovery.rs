@@ -9,7 +9,9 @@ use super::*;
 fn numbers(rig: &Rig) -> Vec<(i16, i32)> {
     let requests = rig.cluster.requests_of(Api::Produce);
     let batches = requests.iter().flat_map(|request| request.partitions());
-    batches.map(|batch| batch.sequence().map(|(_, epoch, sequence)| (epoch, sequence)).unwrap()).collect()
+    batches
+        .map(|batch| batch.sequence().map(|(_, epoch, sequence)| (epoch, sequence)).unwrap())
+        .collect()
 }
 
 fn stored_but(code: ErrorCode) -> Fault {
@@ -28,7 +30,8 @@ async fn a_fault_anywhere_in_a_full_pipeline_is_mended_under_the_same_epoch() {
         || stored_but(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND),
     ];
     for (fault, skip) in faults.into_iter().flat_map(|fault| [0, 2, 4].map(|skip| (fault, skip))) {
-        let rig = Rig::warm(cluster(1, 1).latency(ms(20)), |p| unbatched(p).max_in_flight(20)).await;
+        let rig =
+            Rig::warm(cluster(1, 1).latency(ms(20)), |p| unbatched(p).max_in_flight(20)).await;
         rig.cluster.inject(fault().skip(skip).times(1));
         assert_eq!(offsets(rig.send(0, 0..20).await).await, (1..=20).collect::<Vec<_>>());
         assert_eq!(rig.stored(0), upto(20));
@@ -142,7 +145,12 @@ async fn the_old_leader_is_drained_before_the_new_one_is_written_to() {
     sleep(secs(1)).await;
     let later = rig.send(0, 2..4).await;
     sleep(secs(1)).await;
-    assert!(!rig.cluster.requests_of(Api::Produce).iter().any(|sent| sent.broker() == 2 && sent.names("t", 0)));
+    assert!(
+        !rig.cluster
+            .requests_of(Api::Produce)
+            .iter()
+            .any(|sent| sent.broker() == 2 && sent.names("t", 0))
+    );
     held.release();
     offsets(later).await;
     assert_eq!(rig.stored(0), upto(4));
@@ -151,12 +159,16 @@ async fn the_old_leader_is_drained_before_the_new_one_is_written_to() {
 #[tokio::test(start_paused = true)]
 async fn sequences_outlive_a_topic_that_is_briefly_missing_from_metadata() {
     let rig = Rig::warm(cluster(1, 1), defaults).await;
-    let missing = rig.cluster.inject(Fault::error(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.get()).topic("t"));
+    let missing =
+        rig.cluster.inject(Fault::error(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.get()).topic("t"));
     let deliveries = rig.send(0, 0..1).await;
     sleep(secs(30)).await;
     missing.release();
     offsets(deliveries).await;
-    assert!(rig.cluster.count(Api::Metadata) > 0 && numbers(&rig).iter().all(|&number| number == (0, 1)));
+    assert!(
+        rig.cluster.count(Api::Metadata) > 0
+            && numbers(&rig).iter().all(|&number| number == (0, 1))
+    );
     assert_eq!(rig.stored(0), [0]);
 }
 
@@ -166,18 +178,26 @@ async fn a_topic_that_is_created_anew_is_written_to_under_its_new_id() {
     rig.cluster.delete_topic("t");
     rig.cluster.create_topic("t", 2);
     assert_eq!(offsets(rig.send(1, 0..2).await).await, [0, 1]);
-    assert!(rig.producer.send(Record::to("t").key("k")).await.unwrap().await.unwrap().partition() < 2);
+    assert!(
+        rig.producer.send(Record::to("t").key("k")).await.unwrap().await.unwrap().partition() < 2
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_that_is_too_large_is_halved_until_it_fits_and_only_a_lone_record_fails() {
     let rig = Rig::warm(cluster(1, 1).topic_default("max.message.bytes", 10_000), defaults).await;
-    let record = |number| if number == 40 { numbered(0, 40).value(vec![b'x'; 20_000]) } else { padded(0, number) };
-    let deliveries: Vec<_> = (0..100).map(|number| rig.producer.try_send(&record(number)).unwrap()).collect();
+    let record = |number| {
+        if number == 40 { numbered(0, 40).value(vec![b'x'; 20_000]) } else { padded(0, number) }
+    };
+    let deliveries: Vec<_> =
+        (0..100).map(|number| rig.producer.try_send(&record(number)).unwrap()).collect();
     let mut outcomes = join_all(deliveries).await;
 
     let failed = outcomes.remove(40).unwrap_err();
-    assert_eq!((failed.outcome(), failed.error().kind()), (Outcome::NotWritten, ErrorKind::TooLarge));
+    assert_eq!(
+        (failed.outcome(), failed.error().kind()),
+        (Outcome::NotWritten, ErrorKind::TooLarge)
+    );
     assert!(outcomes.into_iter().map(|receipt| receipt.unwrap().offset().unwrap()).eq(1..100));
     assert!(rig.stored(0).into_iter().eq((0..100).filter(|&number| number != 40)));
 
@@ -191,11 +211,15 @@ async fn a_batch_that_is_too_large_is_halved_until_it_fits_and_only_a_lone_recor
 async fn only_the_records_that_the_broker_names_fail() {
     let rig = Rig::cold(cluster(1, 1).topic_default("cleanup.policy", "compact"), defaults).await;
     let record = |number: u32| numbered(0, number).key((number % 3 != 1).then_some("key"));
-    let deliveries: Vec<_> = (0..6).map(|number| rig.producer.try_send(&record(number)).unwrap()).collect();
+    let deliveries: Vec<_> =
+        (0..6).map(|number| rig.producer.try_send(&record(number)).unwrap()).collect();
     for (number, outcome) in (0..).zip(join_all(deliveries).await) {
         assert_eq!(outcome.is_err(), number % 3 == 1);
         if let Err(failed) = outcome {
-            assert_eq!((failed.outcome(), failed.error().code()), (Outcome::NotWritten, Some(ErrorCode::INVALID_RECORD)));
+            assert_eq!(
+                (failed.outcome(), failed.error().code()),
+                (Outcome::NotWritten, Some(ErrorCode::INVALID_RECORD))
+            );
             assert_eq!(failed.record().get_value(), record(number).get_value());
         }
     }
@@ -218,6 +242,9 @@ async fn a_batch_that_expires_halfway_into_the_socket_is_not_overwritten() {
     rig.cluster.resume_broker(1);
     sleep(secs(1)).await;
     let stored = rig.cluster.records("t", 0);
-    assert!(stored.len() == 5 && stored[1..].iter().all(|record| record.value() == large(0, b'a').get_value()));
+    assert!(
+        stored.len() == 5
+            && stored[1..].iter().all(|record| record.value() == large(0, b'a').get_value())
+    );
     assert_eq!(rig.stats().buffer_used(), 0);
 }

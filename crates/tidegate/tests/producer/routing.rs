@@ -13,7 +13,8 @@ fn keyed(number: u32) -> Record<'static> {
 async fn cold_metadata_refuses_nothing_and_keys_keep_their_order() {
     let rig = Rig::cold(cluster(3, 6), small_buffer).await;
     let cold = rig.cluster.inject(Fault::hold().api(Api::Metadata));
-    let early: Vec<_> = (0..20).map(|number| rig.producer.try_send(&keyed(number)).unwrap()).collect();
+    let early: Vec<_> =
+        (0..20).map(|number| rig.producer.try_send(&keyed(number)).unwrap()).collect();
     let mut senders = Vec::new();
     for number in 20..400 {
         if number == 300 {
@@ -49,10 +50,15 @@ async fn a_missing_topic_is_created_unless_that_is_turned_off() {
 #[tokio::test(start_paused = true)]
 async fn a_forbidden_topic_fails_each_record_promptly() {
     let rig = Rig::cold(cluster(1, 1), defaults).await;
-    rig.cluster.inject(Fault::error(ErrorCode::TOPIC_AUTHORIZATION_FAILED.get()).api(Api::Metadata).topic("t"));
+    rig.cluster.inject(
+        Fault::error(ErrorCode::TOPIC_AUTHORIZATION_FAILED.get()).api(Api::Metadata).topic("t"),
+    );
     for number in 0..2 {
         let start = Instant::now();
-        assert_eq!(failure(rig.send(0, number..number + 1).await).await.error().kind(), ErrorKind::Authorization);
+        assert_eq!(
+            failure(rig.send(0, number..number + 1).await).await.error().kind(),
+            ErrorKind::Authorization
+        );
         assert!(start.elapsed() < secs(2), "{:?}", start.elapsed());
     }
 }
@@ -66,7 +72,10 @@ async fn a_new_partition_can_be_named_at_once_and_one_that_never_comes_fails() {
     assert!(start.elapsed() < secs(1));
 
     let failed = failure(rig.send(i32::MAX, 0..1).await).await;
-    assert!(failed.error().kind() == ErrorKind::UnknownTopic && failed.to_string().contains("0 to 2"), "{failed}");
+    assert!(
+        failed.error().kind() == ErrorKind::UnknownTopic && failed.to_string().contains("0 to 2"),
+        "{failed}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -80,7 +89,9 @@ async fn keyless_records_stick_for_a_batch_and_spread_over_new_partitions_too() 
     }
     assert!((0..4).all(|partition| rig.cluster.end_offset("t", partition) > 200));
     let requests = rig.cluster.requests_of(Api::Produce);
-    assert!(requests.iter().flat_map(|request| request.partitions()).all(|batch| batch.records() == 10));
+    assert!(
+        requests.iter().flat_map(|request| request.partitions()).all(|batch| batch.records() == 10)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -98,7 +109,9 @@ async fn keyed_records_wait_for_a_leader_and_keyless_ones_go_elsewhere() {
 
 #[tokio::test(start_paused = true)]
 async fn a_users_partitioner_is_obeyed_and_its_mistakes_fail_only_their_record() {
-    let by_value = |record: &Record<'_>, _: i32| Some(std::str::from_utf8(record.get_value()?).ok()?.parse().unwrap());
+    let by_value = |record: &Record<'_>, _: i32| {
+        Some(std::str::from_utf8(record.get_value()?).ok()?.parse().unwrap())
+    };
     let rig = Rig::cold(cluster(1, 3), |p| p.partitioner(by_value)).await;
     let send = |value: &str| rig.producer.try_send(&Record::to("t").value(value));
 

@@ -18,7 +18,12 @@ async fn assert_waits_on(rig: &Rig, reason: OutputWait) {
     let before = output(rig).waited(reason);
     sleep(secs(2)).await;
     let output = output(rig);
-    assert_eq!((output.waiting_on(), output.waited(reason) - before), (Some(reason), secs(2)), "{}", rig.stats());
+    assert_eq!(
+        (output.waiting_on(), output.waited(reason) - before),
+        (Some(reason), secs(2)),
+        "{}",
+        rig.stats()
+    );
     assert_eq!(output.waits().map(|(_, time)| time).sum::<Duration>(), secs(4));
     assert!(rig.client.stats().to_string().contains(&reason.to_string()));
 }
@@ -32,10 +37,12 @@ async fn each_waiting_reason_is_reported_when_it_is_provoked() {
     };
     assert_waits_on(&cold(Fault::hold().api(Api::Metadata)).await, OutputWait::Metadata).await;
     assert_waits_on(&cold(Fault::hold().api(Api::ApiVersions)).await, OutputWait::Connection).await;
-    let loading = Fault::error(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS.get()).api(Api::InitProducerId);
+    let loading =
+        Fault::error(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS.get()).api(Api::InitProducerId);
     assert_waits_on(&cold(loading).await, OutputWait::ProducerId).await;
     assert_waits_on(&cold(refuse(ErrorCode::NOT_ENOUGH_REPLICAS)).await, OutputWait::Retry).await;
-    assert_waits_on(&Rig::cold(cluster(1, 1), |p| p.linger(secs(60))).await, OutputWait::Batching).await;
+    assert_waits_on(&Rig::cold(cluster(1, 1), |p| p.linger(secs(60))).await, OutputWait::Batching)
+        .await;
 
     for (limit, reason) in [(1, OutputWait::InFlightLimit), (5, OutputWait::Broker)] {
         let rig = Rig::warm(cluster(1, 1), |p| p.max_in_flight(limit)).await;
@@ -69,5 +76,8 @@ async fn every_admitted_record_is_counted_under_one_outcome() {
         failure(rig.send(0, 0..records).await).await;
     }
     let stats = rig.stats();
-    assert_eq!((stats.admitted(), stats.written(), stats.not_written(), stats.unknown()), (7, 4, 2, 1));
+    assert_eq!(
+        (stats.admitted(), stats.written(), stats.not_written(), stats.unknown()),
+        (7, 4, 2, 1)
+    );
 }

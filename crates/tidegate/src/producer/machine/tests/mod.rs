@@ -41,7 +41,11 @@ fn check(world: &World, seed: u64) {
     let mut places = BTreeMap::new();
     for (log, partition) in world.logs.iter().zip(0..) {
         for (&number, offset) in log.records.iter().zip(0..) {
-            assert_eq!(places.insert(number, (partition, offset)), None, "seed {seed}: {number} is stored twice");
+            assert_eq!(
+                places.insert(number, (partition, offset)),
+                None,
+                "seed {seed}: {number} is stored twice"
+            );
         }
     }
     let mut last_offsets = BTreeMap::new();
@@ -49,13 +53,20 @@ fn check(world: &World, seed: u64) {
         let place = places.get(&number).copied();
         match outcome {
             Ok(receipt) => {
-                assert_eq!(place, receipt.offset().map(|at| (receipt.partition(), at)), "seed {seed}: {number}");
+                assert_eq!(
+                    place,
+                    receipt.offset().map(|at| (receipt.partition(), at)),
+                    "seed {seed}: {number}"
+                );
                 let last = last_offsets.insert(receipt.partition(), receipt.offset());
                 assert!(last < Some(receipt.offset()), "seed {seed}: {number} is out of order");
             }
             Err(failed) => {
                 assert_eq!(model::number_of(failed.record().get_value()), number, "seed {seed}");
-                assert!(failed.outcome() == Outcome::Unknown || place.is_none(), "seed {seed}: {number} is stored");
+                assert!(
+                    failed.outcome() == Outcome::Unknown || place.is_none(),
+                    "seed {seed}: {number} is stored"
+                );
             }
         }
     }

@@ -40,11 +40,15 @@ pub(super) fn refusal(code: ErrorCode) -> Verdict {
 impl Log {
     pub(super) fn append(&mut self, batch: &Bytes) -> Verdict {
         let unpacked = Unpacker::default().unpack(batch.clone(), 1 << 20, &mut Vec::new()).unwrap();
-        let numbers: Vec<_> = unpacked.records().map(|record| number_of(record.unwrap().value)).collect();
+        let numbers: Vec<_> =
+            unpacked.records().map(|record| number_of(record.unwrap().value)).collect();
         let header = unpacked.header();
         let (id, epoch, first) = (header.producer_id, header.producer_epoch, header.base_sequence);
         assert!(id >= 0 && first >= 0 && (0..i16::MAX).contains(&epoch), "{header:?}");
-        assert_eq!(*self.offered.entry((id, epoch, first)).or_insert_with(|| numbers.clone()), numbers);
+        assert_eq!(
+            *self.offered.entry((id, epoch, first)).or_insert_with(|| numbers.clone()),
+            numbers
+        );
 
         if batch.len() > MAX_BATCH_BYTES {
             return refusal(ErrorCode::MESSAGE_TOO_LARGE);
@@ -61,7 +65,13 @@ impl Log {
         }
     }
 
-    fn store(&mut self, id: i64, epoch: i16, first: i32, numbers: Vec<u32>) -> Result<i64, ErrorCode> {
+    fn store(
+        &mut self,
+        id: i64,
+        epoch: i16,
+        first: i32,
+        numbers: Vec<u32>,
+    ) -> Result<i64, ErrorCode> {
         let next = ((i64::from(first) + numbers.len() as i64) % (1 << 31)) as i32;
         // Without state, any epoch and sequence will do.
         if let Some(known) = self.producers.get(&id) {

@@ -108,7 +108,8 @@ impl World {
         self.tell_metadata();
         loop {
             self.drive();
-            let busy = self.connections.iter().position(|c| !c.unread.is_empty() || !c.replies.is_empty());
+            let busy =
+                self.connections.iter().position(|c| !c.unread.is_empty() || !c.replies.is_empty());
             match (busy, self.machine.deadline()) {
                 _ if !self.chores.is_empty() => self.do_chore(),
                 (Some(broker), _) => {
@@ -141,7 +142,10 @@ impl World {
         self.pending.retain_mut(|(number, admitted, delivery)| {
             match delivery.poll_unpin(&mut Context::from_waker(Waker::noop())) {
                 Poll::Ready(outcome) => drop(self.outcomes.insert(*number, outcome)),
-                Poll::Pending => assert!(is_sealing || self.now < *admitted + DELIVERY_TIMEOUT, "{number} is overdue"),
+                Poll::Pending => assert!(
+                    is_sealing || self.now < *admitted + DELIVERY_TIMEOUT,
+                    "{number} is overdue"
+                ),
             }
             !self.outcomes.contains_key(number)
         });
@@ -152,8 +156,11 @@ impl World {
         let mut value = self.sent.to_le_bytes().to_vec();
         let longest = if self.is_unlucky() { MAX_BATCH_BYTES + 100 } else { 100 };
         value.resize(self.random.usize(4..longest), 0);
-        let record = Record::to("t").value(value).key(self.random.bool().then(|| [self.random.u8(..)]));
-        if let Ok((slot, index)) = self.machine.admit(&record, &draft(&record, i64::default), None, || self.now) {
+        let record =
+            Record::to("t").value(value).key(self.random.bool().then(|| [self.random.u8(..)]));
+        if let Ok((slot, index)) =
+            self.machine.admit(&record, &draft(&record, i64::default), None, || self.now)
+        {
             self.pending.push((self.sent, self.now, Delivery::new(slot, index)));
         }
     }
@@ -177,12 +184,16 @@ impl World {
 
     /// Gives out epochs that soon run out, and starts the first sequences just short of wrapping.
     fn identify(&mut self, outcome: Result<(), Error>) {
-        let identity = Identity { id: self.identities as i64, epoch: i16::MAX - self.random.i16(1..30) };
+        let identity =
+            Identity { id: self.identities as i64, epoch: i16::MAX - self.random.i16(1..30) };
         self.identities += u64::from(outcome.is_ok());
         self.machine.identified(outcome.map(|()| identity), self.now);
         for queue in self.machine.queues.iter_mut().filter(|_| identity.id == 0) {
             queue.sequence = self.machine.identities.start_sequence();
-            queue.sequence.iter_mut().for_each(|sequence| sequence.next = i32::MAX - self.random.i32(0..20));
+            queue
+                .sequence
+                .iter_mut()
+                .for_each(|sequence| sequence.next = i32::MAX - self.random.i32(0..20));
         }
     }
 
@@ -197,7 +208,8 @@ impl World {
 
     fn serve(&mut self, broker: usize) {
         let Some((flight, shipments)) = self.connections[broker].unread.pop_front() else { return };
-        let verdicts = shipments.iter().map(|shipment| self.append(flight.broker, shipment)).collect();
+        let verdicts =
+            shipments.iter().map(|shipment| self.append(flight.broker, shipment)).collect();
         self.connections[broker].replies.push_back((flight, verdicts));
     }
 
@@ -208,12 +220,17 @@ impl World {
             return refusal(Code::NOT_LEADER_OR_FOLLOWER);
         }
         if self.is_unlucky() {
-            let before = [Code::NOT_ENOUGH_REPLICAS, Code::REQUEST_TIMED_OUT, Code::TOPIC_AUTHORIZATION_FAILED];
+            let before = [
+                Code::NOT_ENOUGH_REPLICAS,
+                Code::REQUEST_TIMED_OUT,
+                Code::TOPIC_AUTHORIZATION_FAILED,
+            ];
             return refusal(self.random.choice(before).unwrap());
         }
         let verdict = self.logs[partition].append(&shipment.records);
         if self.is_unlucky() {
-            let after = [Code::NOT_LEADER_OR_FOLLOWER, Code::REQUEST_TIMED_OUT, Code::UNKNOWN_SERVER_ERROR];
+            let after =
+                [Code::NOT_LEADER_OR_FOLLOWER, Code::REQUEST_TIMED_OUT, Code::UNKNOWN_SERVER_ERROR];
             return refusal(self.random.choice(after).unwrap());
         }
         verdict
@@ -227,11 +244,15 @@ impl World {
 
     fn cut(&mut self, broker: usize) {
         let Connection { unread, replies } = std::mem::take(&mut self.connections[broker]);
-        let mut lost: Vec<_> = replies.into_iter().map(|(flight, _)| (flight, network_error())).collect();
+        let mut lost: Vec<_> =
+            replies.into_iter().map(|(flight, _)| (flight, network_error())).collect();
         let written = self.random.usize(..=unread.len());
         for (at, (flight, shipments)) in unread.into_iter().enumerate() {
             self.strays.extend((at < written).then_some((flight.broker, shipments)));
-            lost.push((flight, if at < written { network_error() } else { network_error().unsent() }));
+            lost.push((
+                flight,
+                if at < written { network_error() } else { network_error().unsent() },
+            ));
         }
         self.random.shuffle(&mut lost);
         for (flight, error) in lost {
@@ -243,7 +264,8 @@ impl World {
 
     fn deliver_stray(&mut self) {
         if !self.strays.is_empty() {
-            let (broker, shipments) = self.strays.swap_remove(self.random.usize(..self.strays.len()));
+            let (broker, shipments) =
+                self.strays.swap_remove(self.random.usize(..self.strays.len()));
             shipments.iter().for_each(|shipment| _ = self.append(broker, shipment));
         }
     }
