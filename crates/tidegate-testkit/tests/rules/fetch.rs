@@ -83,6 +83,7 @@ async fn a_session_remembers_rotates_and_forgets_partitions() {
 async fn truncation_shows_in_leader_epochs() {
     let (cluster, mut wire) = start(builder()).await;
     cluster.append(TOPIC, 0, ["a", "b", "c"].map(Record::new));
+    cluster.move_leader(TOPIC, 0, 1);
     cluster.truncate(TOPIC, 0, 1);
     cluster.append(TOPIC, 0, ["x", "y", "z"].map(Record::new));
     assert_eq!(texts(&cluster, 0), ["a", "x", "y", "z"]);
@@ -94,8 +95,8 @@ async fn truncation_shows_in_leader_epochs() {
         request
     };
     assert_eq!(wire.read(&at_epoch(0)).await[0].error_code, FencedLeaderEpoch.code());
-    assert_eq!(wire.read(&at_epoch(2)).await[0].error_code, UnknownLeaderEpoch.code());
-    assert_eq!(wire.read(&at_epoch(1)).await[0].diverging_epoch.end_offset, 1);
+    assert_eq!(wire.read(&at_epoch(3)).await[0].error_code, UnknownLeaderEpoch.code());
+    assert_eq!(wire.read(&at_epoch(2)).await[0].diverging_epoch.end_offset, 1);
 
     let partitions = vec![message!(epochs::OffsetForLeaderPartition { leader_epoch: 0 })];
     let topics = vec![epochs::OffsetForLeaderTopic { topic: TOPIC.into(), partitions }];
