@@ -1,1 +1,20 @@
-//! Group membership.
+//! Membership of a consumer group, and its committed offsets. Nothing here reads records.
+//!
+//! A [`Group`] tells its owner which partitions to take up and which to give back. It goes on
+//! claiming a revoked partition until the owner releases it, and so the owner decides when a
+//! hand-over is complete.
+
+mod assignor;
+mod driver;
+mod exchange;
+mod machine;
+mod settings;
+mod topics;
+
+pub use assignor::Assignor;
+pub(crate) use driver::Group;
+pub(crate) use machine::{Commit, News};
+pub use settings::Protocol;
+pub(crate) use settings::Settings;
+pub(crate) use topics::Subscription;
+pub use topics::Topics;

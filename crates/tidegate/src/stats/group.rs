@@ -1,12 +1,124 @@
 use std::fmt;
+use std::time::Duration;
 
-/// Statistics.
-#[derive(Clone, Debug)]
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Source, Stats};
+
+/// One consumer's membership of its group. Its partitions are in [`Stats::inputs`].
+#[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
-pub struct GroupStats {}
+pub struct GroupStats {
+    pub(crate) group: String,
+    pub(crate) classic: bool,
+    pub(crate) member_id: String,
+    pub(crate) epoch: Option<i32>,
+    pub(crate) partitions: usize,
+    pub(crate) rebalances: u64,
+    pub(crate) losses: u64,
+    pub(crate) hand_overs: u64,
+    pub(crate) hand_over_time: Duration,
+    pub(crate) longest_hand_over: Duration,
+    pub(crate) commits: u64,
+    pub(crate) failed_commits: u64,
+    pub(crate) last_error: Option<String>,
+}
+
+impl GroupStats {
+    pub(crate) fn new(group: &str) -> Self {
+        Self { group: group.to_owned(), ..Self::default() }
+    }
+
+    pub(crate) fn handed_over(&mut self, time: Duration) {
+        self.hand_overs += 1;
+        self.hand_over_time += time;
+        self.longest_hand_over = self.longest_hand_over.max(time);
+    }
+
+    /// The group's id.
+    pub fn group(&self) -> &str {
+        &self.group
+    }
+
+    /// Whether the member uses the classic protocol rather than that of KIP-848.
+    pub fn is_classic(&self) -> bool {
+        self.classic
+    }
+
+    /// The id under which Kafka's tools list this member. It may be empty before it has joined.
+    pub fn member_id(&self) -> &str {
+        &self.member_id
+    }
+
+    /// The member's epoch or generation, or `None` while it is outside the group.
+    pub fn epoch(&self) -> Option<i32> {
+        self.epoch
+    }
+
+    /// How many partitions it owns, counting those that it is handing over.
+    pub fn partitions(&self) -> usize {
+        self.partitions
+    }
+
+    /// How many epochs or generations it has entered, the first included.
+    pub fn rebalances(&self) -> u64 {
+        self.rebalances
+    }
+
+    /// How often its partitions were taken from it without a last commit.
+    pub fn losses(&self) -> u64 {
+        self.losses
+    }
+
+    /// How often it has handed over partitions in good order.
+    pub fn hand_overs(&self) -> u64 {
+        self.hand_overs
+    }
+
+    /// The total time from being told to give up partitions to releasing the last of them.
+    pub fn hand_over_time(&self) -> Duration {
+        self.hand_over_time
+    }
+
+    /// The longest of those times.
+    pub fn longest_hand_over(&self) -> Duration {
+        self.longest_hand_over
+    }
+
+    /// Commit requests that have ended, well or not.
+    pub fn commits(&self) -> u64 {
+        self.commits
+    }
+
+    /// Commit requests that failed for at least one partition. Most are then sent again.
+    pub fn failed_commits(&self) -> u64 {
+        self.failed_commits
+    }
+
+    /// The latest failure of a request to the coordinator, even if it has passed.
+    pub fn last_error(&self) -> Option<&str> {
+        self.last_error.as_deref()
+    }
+}
+
+impl Source for Mutex<GroupStats> {
+    fn report(&self, stats: &mut Stats, _: Instant) {
+        stats.groups.push(self.lock().clone());
+    }
+}
 
 impl fmt::Display for GroupStats {
-    fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Ok(())
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { group, partitions, rebalances, losses, commits, failed_commits, .. } = self;
+        write!(f, "group `{group}` ({}): ", if self.classic { "classic" } else { "KIP-848" })?;
+        match self.epoch {
+            Some(epoch) => write!(f, "epoch {epoch}, partitions {partitions}")?,
+            None => f.write_str("joining")?,
+        }
+        write!(f, ", rebalances {rebalances}, losses {losses}, hand-overs {}", self.hand_overs)?;
+        write!(f, " (longest {:.1?}), ", self.longest_hand_over)?;
+        writeln!(f, "commits {commits} ({failed_commits} failed)")?;
+        self.last_error.iter().try_for_each(|error| writeln!(f, "  last error: {error}"))
     }
 }

@@ -1,0 +1,96 @@
+//! What has been committed, and waiting for it.
+
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+use super::Ledger;
+use crate::consumer::Ending;
+use crate::error::{Error, ErrorKind, Result};
+use crate::group::Commit;
+use crate::position::Position;
+
+/// The part of a ledger that can be awaited.
+#[derive(Debug, Default)]
+pub(in crate::consumer) struct Status {
+    pub(in crate::consumer) ending: Option<Ending>,
+    pub(super) closed: bool,
+    pub(super) position: Option<Position>,
+    revision: u64,
+    /// Why the latest attempt to commit failed.
+    error: Option<Error>,
+}
+
+impl Status {
+    fn is_refused(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| !error.is_retriable())
+    }
+}
+
+impl Ledger {
+    pub(in crate::consumer) fn watch(&self) -> watch::Receiver<Status> {
+        self.status.subscribe()
+    }
+
+    pub(in crate::consumer) fn committed(&self) -> Option<Position> {
+        self.status.borrow().position
+    }
+
+    /// Asks for the finished prefix to be committed now, and returns its revision.
+    pub(in crate::consumer) fn request_commit(&self) -> u64 {
+        let mut state = self.state.lock();
+        self.collect_oldest_deliveries(&mut state);
+        let revision = state.window.revision();
+        if self.status.borrow().revision < revision
+            && !std::mem::replace(&mut state.commit_now, true)
+        {
+            self.status.send_modify(|status| _ = status.error.take_if(|it| !it.is_retriable()));
+            self.bell.wake_by_ref();
+        }
+        revision
+    }
+
+    pub(in crate::consumer) async fn await_commit(
+        &self,
+        revision: u64,
+        deadline: Instant,
+    ) -> Result<()> {
+        let decided =
+            |status: &Status| status.revision >= revision || status.closed || status.is_refused();
+        let _ = timeout_at(deadline, self.watch().wait_for(decided)).await;
+        self.check_commit(revision)
+    }
+
+    /// Succeeds if `revision` is committed, and otherwise says why it is not.
+    pub(in crate::consumer) fn check_commit(&self, revision: u64) -> Result<()> {
+        let (status, partition) = (self.status.borrow(), &self.partition);
+        let (kind, why) = match &status.error {
+            _ if status.revision >= revision => return Ok(()),
+            Some(error) if status.is_refused() => return Err(error.clone()),
+            _ if status.closed => (ErrorKind::Revoked, "before the partition was given up"),
+            _ => (ErrorKind::Timeout, "in time"),
+        };
+        let error =
+            Error::new(kind, format!("finished work on {partition} was not committed {why}"));
+        Err(status
+            .error
+            .clone()
+            .into_iter()
+            .fold(error.at_partition(partition.clone()), Error::caused_by))
+    }
+
+    /// A commit that is refused for good fails the stream, which would otherwise read on for ever
+    /// with nothing to show for it.
+    pub(in crate::consumer) fn record_commit(&self, outcome: Result<Commit>) {
+        match outcome {
+            Ok(Commit { position, revision }) => self.status.send_modify(|status| {
+                (status.position, status.revision, status.error) = (Some(position), revision, None);
+            }),
+            Err(error) => {
+                if !error.is_retriable() {
+                    self.fail(&mut self.state.lock(), error.clone());
+                }
+                self.status.send_modify(|status| status.error = Some(error));
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures_core::Stream;
+
+use super::lane::{Lane, Received};
+use super::{Ack, Consumer};
+use crate::error::{Error, ErrorKind, Result};
+use crate::fetch::{Merge, Source};
+use crate::message::{Batch, Limit, Message};
+use crate::position::{Position, Start};
+use crate::topic::TopicPartition;
+
+/// The records of all of a consumer's partitions, as they come and go. It is also a [`Stream`].
+///
+/// Each partition keeps its order, and those that have data take turns. A partition that is revoked
+/// is handed over as soon as its Acks have settled, whether or not this is being polled.
+#[derive(Debug)]
+pub struct Merged {
+    merge: Merge<Lane>,
+    consumer: Consumer,
+}
+
+impl Merged {
+    pub(super) fn new(consumer: Consumer) -> Self {
+        Self { merge: Merge::new(&consumer.fetcher), consumer }
+    }
+
+    /// Waits for the next record of any partition whose window has room. Returns `None` only once
+    /// the client has stopped, or at the consumer's [end](super::ConsumerBuilder::until).
+    ///
+    /// # Errors
+    ///
+    /// As for [`Partition::recv`](super::Partition::recv). A partition's error names it, and comes
+    /// up at each of its turns until a [`seek`](Self::seek). The others go on.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses no record and drops no Ack.
+    #[inline]
+    pub async fn recv(&mut self) -> Result<Option<(Message, Ack)>> {
+        poll_fn(|cx| self.poll(cx, Lane::poll_next)).await
+    }
+
+    /// Waits for the next records of any one partition, up to `limit`, with one Ack for them all.
+    ///
+    /// # Errors
+    ///
+    /// As for [`recv`](Self::recv).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses no record. What had been gathered goes to later receives of either kind.
+    pub async fn recv_batch(&mut self, limit: Limit) -> Result<Option<(Batch, Ack)>> {
+        poll_fn(|cx| self.poll(cx, |lane, cx| lane.poll_batch(cx, limit))).await
+    }
+
+    /// Like [`Partition::seek`](super::Partition::seek), for one of the partitions.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`ErrorKind::Revoked`] if the partition is not being read.
+    pub fn seek(&mut self, partition: &TopicPartition, to: impl Into<Start>) -> Result<()> {
+        let lane = self.merge.get_mut(partition).filter(|lane| !lane.source.has_ended());
+        let lane = lane.ok_or_else(|| {
+            let message = format!("cannot seek in {partition}: this consumer is not reading it");
+            Error::new(ErrorKind::Revoked, message).at_partition(partition.clone())
+        })?;
+        lane.seek(to.into());
+        Ok(())
+    }
+
+    /// The position of a partition's next record, if it is being read and that is known.
+    pub fn position(&self, partition: &TopicPartition) -> Option<Position> {
+        Some(&self.merge.get(partition)?.source).filter(|source| !source.has_ended())?.position()
+    }
+
+    /// The sum of the lags of the partitions that are being read, once all are known.
+    pub fn lag(&self) -> Option<u64> {
+        let sources = self.merge.iter().map(|lane| &lane.source);
+        let mut lags = sources.filter(|source| !source.has_ended()).map(Source::lag);
+        lags.try_fold(0, |sum: u64, lag| Some(sum.saturating_add(lag?)))
+    }
+
+    /// Like [`Partition::commit`](super::Partition::commit), for all the partitions.
+    ///
+    /// # Errors
+    ///
+    /// Gives the first partition's error that it meets. The others are committed all the same.
+    ///
+    /// # Cancel safety
+    ///
+    /// Once polled, the commit goes on in the background.
+    pub async fn commit(&self) -> Result<()> {
+        let deadline = self.consumer.presence.hub().context.cluster().operation_deadline();
+        let requests: Vec<_> =
+            self.merge.iter().map(|lane| (&lane.ledger, lane.ledger.request_commit())).collect();
+        for (ledger, revision) in requests {
+            ledger.await_commit(revision, deadline).await?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn poll<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        poll: impl Fn(&mut Lane, &mut Context<'_>) -> Received<T>,
+    ) -> Received<T> {
+        let hub = self.consumer.presence.hub();
+        // A lane at its end stays in the merge, where a seek can find it.
+        let poll = |lane: &mut Lane, cx: &mut Context<'_>| match poll(lane, cx) {
+            Poll::Ready(Ok(None)) if lane.at_end => Poll::Pending,
+            received => received,
+        };
+        let mut idle = false;
+        loop {
+            if idle || hub.has_offers() {
+                match hub.poll_offer(cx)? {
+                    Poll::Ready(Some(lane)) => {
+                        self.merge.insert(lane.opened());
+                        idle = false;
+                        continue;
+                    }
+                    nothing if idle => return nothing.map(|_| Ok(None)),
+                    _ => {}
+                }
+            }
+            match self.merge.poll_next(cx, &poll) {
+                Poll::Pending | Poll::Ready(Ok(None)) => idle = true,
+                received => return received,
+            }
+        }
+    }
+}
+
+impl Stream for Merged {
+    type Item = Result<(Message, Ack)>;
+
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.poll(cx, Lane::poll_next).map(Result::transpose)
+    }
+}

@@ -1,0 +1,93 @@
+//! How the leader of a classic group shares out partitions.
+
+mod sticky;
+#[cfg(test)]
+mod tests;
+pub(super) mod wire;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::topics::named;
+use crate::topic::TopicPartition;
+
+/// A way to share out partitions under the [classic protocol](super::Protocol::Classic).
+///
+/// Each works with the assignor of the same name in the Java client and in librdkafka.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Assignor {
+    /// Balances all partitions and moves as few as it can. The others flow during a rebalance.
+    CooperativeSticky,
+    /// Gives each member a run of each topic's partitions, so that topics of equal size are
+    /// divided alike. Every rebalance stops every partition.
+    Range,
+    /// Deals all partitions out in turn. Every rebalance stops every partition.
+    RoundRobin,
+}
+
+/// What a member said when it joined. It may come from any client, so none of it is trusted.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Subscriber {
+    pub(super) topics: BTreeSet<Arc<str>>,
+    pub(super) owned: BTreeSet<TopicPartition>,
+    /// The generation in which it owned them.
+    pub(super) generation: i32,
+}
+
+/// The number of partitions in each topic.
+pub(super) type Counts = BTreeMap<Arc<str>, i32>;
+
+/// The partitions of each member, in the order of the members.
+type Shares = Vec<Vec<TopicPartition>>;
+
+impl Assignor {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::CooperativeSticky => "cooperative-sticky",
+            Self::Range => "range",
+            Self::RoundRobin => "roundrobin",
+        }
+    }
+
+    pub(super) fn assign(self, members: &[Subscriber], counts: &Counts) -> Shares {
+        match self {
+            Self::CooperativeSticky => sticky::assign(members, counts),
+            Self::Range => range(members, counts),
+            Self::RoundRobin => round_robin(members, counts),
+        }
+    }
+}
+
+fn range(members: &[Subscriber], counts: &Counts) -> Shares {
+    let mut shares = vec![Vec::new(); members.len()];
+    for (topic, &count) in counts {
+        let takers = takers(members, topic);
+        let mut rest = Vec::from_iter(named(topic, 0..count)).into_iter();
+        for (served, &member) in takers.iter().enumerate() {
+            let run = rest.len().div_ceil(takers.len() - served);
+            shares[member].extend(rest.by_ref().take(run));
+        }
+    }
+    shares
+}
+
+fn round_robin(members: &[Subscriber], counts: &Counts) -> Shares {
+    let mut shares = vec![Vec::new(); members.len()];
+    let mut turn = 0;
+    for (topic, &count) in counts {
+        let takers = takers(members, topic);
+        let skipped = takers.partition_point(|&member| member < turn);
+        for (partition, &member) in named(topic, 0..count).zip(takers.iter().cycle().skip(skipped))
+        {
+            shares[member].push(partition);
+            turn = member + 1;
+        }
+    }
+    shares
+}
+
+/// The members that subscribe to a topic.
+fn takers(members: &[Subscriber], topic: &str) -> Vec<usize> {
+    (0..members.len()).filter(|&member| members[member].topics.contains(topic)).collect()
+}

@@ -1,0 +1,84 @@
+//! The extra duties of the member that leads a classic group.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tidegate_wire::protocol::messages::join_group::JoinGroupResponse;
+use tidegate_wire::protocol::messages::sync_group::SyncGroupRequestAssignment;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::group::Assignor;
+use crate::group::assignor::{Counts, Subscriber, wire};
+use crate::group::topics::Catalog;
+
+#[derive(Debug)]
+pub(super) struct Leader {
+    /// `None` for a static leader that has returned to an assignment that still stands.
+    assignor: Option<Assignor>,
+    ids: Vec<String>,
+    members: Vec<Subscriber>,
+    topics: BTreeSet<Arc<str>>,
+    /// What the assignment was made from, once it is.
+    counts: Counts,
+}
+
+impl Leader {
+    /// `None` if another member leads.
+    pub(super) fn elected(
+        mut reply: JoinGroupResponse,
+        offered: &[Assignor],
+    ) -> Result<Option<Self>> {
+        if reply.leader != reply.member_id {
+            return Ok(None);
+        }
+        let chosen = reply.protocol_name.unwrap_or_default();
+        let assignor = offered.iter().copied().find(|it| it.name() == chosen).ok_or_else(|| {
+            let message =
+                format!("the coordinator chose `{chosen}`, an assignor that was not offered");
+            Error::new(ErrorKind::Protocol, message)
+        })?;
+
+        // Instance ids outlast member ids, so static members get the same partitions each time.
+        reply.members.sort_by_cached_key(|member| {
+            let instance = member.group_instance_id.clone();
+            (instance.is_none(), instance, member.member_id.clone())
+        });
+        let (ids, members): (_, Vec<_>) = reply
+            .members
+            .into_iter()
+            .map(|it| (it.member_id, Subscriber::decode(&it.metadata)))
+            .unzip();
+        Ok(Some(Self {
+            assignor: (!reply.skip_assignment).then_some(assignor),
+            topics: members.iter().flat_map(|member| member.topics.iter().cloned()).collect(),
+            ids,
+            members,
+            counts: Counts::new(),
+        }))
+    }
+
+    /// Every topic that any member subscribes to.
+    pub(super) fn topics(&self) -> &BTreeSet<Arc<str>> {
+        &self.topics
+    }
+
+    pub(super) fn assign(&mut self, catalog: &Catalog) -> Result<Vec<SyncGroupRequestAssignment>> {
+        self.counts = self.topics.iter().map(|it| (Arc::clone(it), catalog.count(it))).collect();
+        let (ids, members) = (std::mem::take(&mut self.ids), std::mem::take(&mut self.members));
+        let shares = self.assignor.map(|it| it.assign(&members, &self.counts)).unwrap_or_default();
+        ids.into_iter()
+            .zip(shares)
+            .map(|(member_id, share)| {
+                Ok(SyncGroupRequestAssignment {
+                    member_id,
+                    assignment: wire::encode_assignment(&share)?,
+                })
+            })
+            .collect()
+    }
+
+    /// Only the leader can notice that a topic has grown, and only by rejoining can it say so.
+    pub(super) fn is_outdated(&self, catalog: &Catalog) -> bool {
+        self.counts.iter().any(|(topic, &count)| catalog.count(topic) != count)
+    }
+}

@@ -1,0 +1,151 @@
+//! Which topics a member subscribes to, and what it knows of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use regex_lite::Regex;
+use tidegate_wire::protocol::Uuid;
+
+use crate::cluster::{Cluster, Interest, Metadata};
+use crate::error::{Error, ErrorCode, Result};
+use crate::topic::TopicPartition;
+
+/// The topics that a consumer subscribes to: a name, a list of names, or a pattern.
+#[derive(Clone, Debug)]
+pub struct Topics(Choice);
+
+#[derive(Clone, Debug)]
+enum Choice {
+    Names(BTreeSet<Arc<str>>),
+    Pattern(String),
+}
+
+impl Topics {
+    /// Every topic, present or future, whose whole name matches a regular expression. Kafka's
+    /// internal topics never match.
+    ///
+    /// A new topic is noticed within [`Config::metadata_max_age`](crate::Config::metadata_max_age).
+    pub fn matching(pattern: impl Into<String>) -> Self {
+        Self(Choice::Pattern(pattern.into()))
+    }
+}
+
+impl<S: AsRef<str>> FromIterator<S> for Topics {
+    fn from_iter<I: IntoIterator<Item = S>>(names: I) -> Self {
+        Self(Choice::Names(names.into_iter().map(|name| name.as_ref().into()).collect()))
+    }
+}
+
+macro_rules! from_names {
+    ($(impl<$({$($generics:tt)*})?> $source:ty => |$value:ident| $names:expr;)*) => {$(
+        impl<$($($generics)*)?> From<$source> for Topics {
+            fn from($value: $source) -> Self {
+                Self::from_iter($names)
+            }
+        }
+    )*};
+}
+
+from_names! {
+    impl<> &str => |name| [name];
+    impl<> &String => |name| [name];
+    impl<> String => |name| [name];
+    impl<{S: AsRef<str>, const N: usize}> [S; N] => |names| names;
+    impl<{S: AsRef<str>}> &[S] => |names| names;
+    impl<{S: AsRef<str>}> Vec<S> => |names| names;
+}
+
+/// Keeps the chosen topics in the client's metadata.
+#[derive(Debug)]
+pub(crate) struct Subscription {
+    names: BTreeSet<Arc<str>>,
+    pattern: Option<Regex>,
+    _interests: Vec<Interest>,
+}
+
+impl Subscription {
+    /// Resolves once the metadata covers the topics. One that is named must exist.
+    pub(crate) async fn open(cluster: &Cluster, topics: Topics) -> Result<Self> {
+        match topics.0 {
+            Choice::Names(names) if names.is_empty() => {
+                Err(Error::config("a consumer needs at least one topic"))
+            }
+            Choice::Names(names) => {
+                let _interests = names.iter().map(|name| cluster.track(name, false)).collect();
+                cluster.resolve(&Vec::from_iter(names.iter().cloned())).await?;
+                Ok(Self { names, pattern: None, _interests })
+            }
+            Choice::Pattern(pattern) => {
+                // Checked alone first, because the anchors' brackets could balance a stray one.
+                let whole =
+                    Regex::new(&pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")));
+                let whole = whole.map_err(|error| {
+                    Error::config(format!("`{pattern}` is not a regular expression"))
+                        .caused_by(error)
+                })?;
+                let _interests = vec![cluster.track_all()];
+                cluster.fresh().await?;
+                Ok(Self { names: BTreeSet::new(), pattern: Some(whole), _interests })
+            }
+        }
+    }
+
+    pub(crate) fn catalog(&self, metadata: &Metadata) -> Catalog {
+        let mut catalog = Catalog { subscribed: self.names.clone(), ..Catalog::default() };
+        for (name, topic) in &metadata.topics {
+            let exists = topic.error != Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+            if exists
+                && !topic.internal
+                && self.pattern.as_ref().is_some_and(|it| it.is_match(name))
+            {
+                catalog.subscribed.insert(Arc::clone(name));
+            }
+            let count = i32::try_from(topic.partitions.len()).unwrap_or(i32::MAX);
+            catalog.topics.insert(Arc::clone(name), (topic.id, count));
+        }
+        catalog
+    }
+}
+
+/// As much of the metadata as a member needs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Catalog {
+    pub(super) subscribed: BTreeSet<Arc<str>>,
+    /// The id and the number of partitions of every known topic, subscribed to or not.
+    pub(super) topics: BTreeMap<Arc<str>, (Uuid, i32)>,
+}
+
+impl Catalog {
+    pub(super) fn id(&self, topic: &str) -> Uuid {
+        self.topics.get(topic).map_or(Uuid::ZERO, |&(id, _)| id)
+    }
+
+    pub(super) fn count(&self, topic: &str) -> i32 {
+        self.topics.get(topic).map_or(0, |&(_, count)| count)
+    }
+
+    /// Every partition of the subscribed topics.
+    pub(crate) fn partitions(&self) -> impl Iterator<Item = TopicPartition> {
+        self.subscribed.iter().flat_map(|topic| named(topic, 0..self.count(topic)))
+    }
+}
+
+/// The partitions of one topic with these numbers.
+pub(super) fn named<I: IntoIterator<Item = i32>>(
+    topic: &Arc<str>,
+    numbers: I,
+) -> impl Iterator<Item = TopicPartition> + use<I> {
+    let topic = Arc::clone(topic);
+    numbers.into_iter().map(move |number| TopicPartition::new(Arc::clone(&topic), number))
+}
+
+/// Partition numbers under their topics, as requests list them.
+pub(super) fn by_topic<'a>(
+    partitions: impl IntoIterator<Item = &'a TopicPartition>,
+) -> impl Iterator<Item = (String, Vec<i32>)> {
+    let mut topics = BTreeMap::<&str, Vec<i32>>::new();
+    for partition in partitions {
+        topics.entry(partition.topic()).or_default().push(partition.partition());
+    }
+    topics.into_iter().map(|(topic, numbers)| (topic.to_owned(), numbers))
+}
