@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
+use tidegate_wire::protocol::Uuid;
 use tidegate_wire::protocol::messages::fetch::{FetchRequest, FetchResponse};
 use tidegate_wire::protocol::messages::list_offsets::ListOffsetsRequest;
 use tidegate_wire::protocol::messages::offset_for_leader_epoch::OffsetForLeaderEpochRequest;
@@ -75,20 +76,15 @@ fn follow_leaders(cluster: &Cluster, reply: &FetchResponse) {
     for node in &reply.node_endpoints {
         cluster.learn(node.node_id, &node.host, node.port);
     }
-    for topic in &reply.responses {
-        let mut moved =
-            topic.partitions.iter().filter(|data| data.current_leader.leader_id >= 0).peekable();
-        if moved.peek().is_none() {
-            continue;
-        }
-        let metadata = cluster.metadata();
-        // Only an id shows that the epochs are those of the topic as it is now known.
-        let Some(known) = metadata.topics.values().find(|known| known.id == topic.topic_id) else {
-            continue;
-        };
-        for data in moved.filter(|_| topic.topic.is_empty()) {
-            let leader = &data.current_leader;
-            cluster.moved(&known.name, data.partition_index, leader.leader_id, leader.leader_epoch);
+    // Only an id shows that the epochs are those of the topic as it is now known.
+    for topic in reply.responses.iter().filter(|topic| topic.topic_id != Uuid::ZERO) {
+        for data in topic.partitions.iter().filter(|data| data.current_leader.leader_id >= 0) {
+            let (metadata, leader) = (cluster.metadata(), &data.current_leader);
+            let known = metadata.topics.values().find(|known| known.id == topic.topic_id);
+            let Some(name) = known.map(|known| Arc::clone(&known.name)) else { break };
+            // Updating a snapshot that is still held would copy it.
+            drop(metadata);
+            cluster.moved(&name, data.partition_index, leader.leader_id, leader.leader_epoch);
         }
     }
 }

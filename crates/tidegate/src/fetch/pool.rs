@@ -6,15 +6,17 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-/// Keeps a returned buffer only while everything lent and kept fits in the limit.
+/// What is lent and kept together stays within the limit, and near the most that was lent at once.
 #[derive(Clone, Debug)]
 pub(super) struct Pool(Arc<Mutex<Shelves>>);
 
 #[derive(Debug, Default)]
 struct Shelves {
+    /// No shelf is empty.
     by_capacity: BTreeMap<usize, Vec<Vec<u8>>>,
     kept: usize,
     lent: usize,
+    most_lent: usize,
     limit: usize,
     used_lately: bool,
 }
@@ -32,18 +34,18 @@ impl Pool {
         Self(Arc::new(Mutex::new(Shelves { limit, ..Shelves::default() })))
     }
 
-    /// A buffer with a capacity of at least `len`, and at most an eighth more.
+    /// A buffer with a capacity of at least `len`, and little more.
     pub(super) fn take(&self, len: usize) -> Buffer {
-        let capacity = size_class(len);
-        let kept = self.0.lock().take(capacity);
-        let bytes = kept.unwrap_or_else(|| Vec::with_capacity(capacity));
-        Buffer { bytes, lent: capacity, pool: self.clone() }
+        let (lent, kept) = self.0.lock().take(size_class(len));
+        let bytes = kept.unwrap_or_else(|| Vec::with_capacity(lent));
+        Buffer { bytes, lent, pool: self.clone() }
     }
 
     /// Frees what is kept, unless a buffer was taken since the last call.
     pub(super) fn trim(&self) {
         let mut shelves = self.0.lock();
         if !std::mem::take(&mut shelves.used_lately) {
+            shelves.most_lent = shelves.lent;
             shelves.shrink_to(0);
         }
     }
@@ -57,28 +59,39 @@ impl Pool {
 }
 
 impl Shelves {
-    fn take(&mut self, capacity: usize) -> Option<Vec<u8>> {
+    /// Lends a buffer of about this capacity. Gives its exact one, and the buffer if one was kept.
+    fn take(&mut self, wanted: usize) -> (usize, Option<Vec<u8>>) {
+        let near = self.by_capacity.range(wanted..=wanted + wanted / 8).next();
+        let capacity = near.map_or(wanted, |(&capacity, _)| capacity);
+        let kept = self.pop(capacity);
         self.used_lately = true;
         self.lent += capacity;
-        let kept = self.pop(capacity);
-        self.shrink_to(self.limit.saturating_sub(self.lent));
-        kept
+        self.most_lent = self.most_lent.max(self.lent);
+        self.shrink_to(self.room());
+        (capacity, kept)
+    }
+
+    /// The most that may be kept now.
+    fn room(&self) -> usize {
+        self.limit.min(self.most_lent + self.most_lent / 4).saturating_sub(self.lent)
     }
 
     fn shrink_to(&mut self, bytes: usize) {
         while self.kept > bytes
-            && let Some((&largest, _)) = self.by_capacity.last_key_value()
+            && let Some((&smallest, _)) = self.by_capacity.first_key_value()
         {
-            if self.pop(largest).is_none() {
-                self.by_capacity.remove(&largest);
-            }
+            self.pop(smallest);
         }
     }
 
     fn pop(&mut self, capacity: usize) -> Option<Vec<u8>> {
-        let bytes = self.by_capacity.get_mut(&capacity)?.pop()?;
+        let shelf = self.by_capacity.get_mut(&capacity)?;
+        let bytes = shelf.pop();
+        if shelf.is_empty() {
+            self.by_capacity.remove(&capacity);
+        }
         self.kept -= capacity;
-        Some(bytes)
+        bytes
     }
 }
 
@@ -105,7 +118,7 @@ impl Drop for Buffer {
         let capacity = self.bytes.capacity();
         let mut shelves = self.pool.0.lock();
         shelves.lent -= self.lent;
-        if capacity == self.lent && shelves.lent + shelves.kept + capacity <= shelves.limit {
+        if capacity == self.lent && shelves.kept + capacity <= shelves.room() {
             shelves.kept += capacity;
             shelves.by_capacity.entry(capacity).or_default().push(std::mem::take(&mut self.bytes));
         }

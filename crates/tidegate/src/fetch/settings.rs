@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::position::{Isolation, Reset};
 
@@ -42,6 +43,19 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The defaults, under whatever the client's properties said.
+    pub(crate) fn new(config: &Config) -> Self {
+        let (given, usual) = (&config.defaults.fetch, Self::default());
+        Self {
+            budget: given.budget.unwrap_or(usual.budget),
+            isolation: given.isolation.unwrap_or(usual.isolation),
+            reset: given.reset.unwrap_or(usual.reset),
+            verify_checksums: given.verify_checksums.unwrap_or(usual.verify_checksums),
+            max_wait: given.max_wait.unwrap_or(usual.max_wait),
+            ..usual
+        }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let Self { budget, low_watermark: low, high_watermark: high, .. } = *self;
         let millisecond = Duration::from_millis(1);

@@ -24,7 +24,7 @@ impl Client {
             from,
             starts: BTreeMap::new(),
             until: None,
-            settings: fetch::Settings::default(),
+            settings: fetch::Settings::new(self.context.config()),
         }
     }
 }
@@ -38,7 +38,7 @@ pub struct ReaderBuilder {
     from: Start,
     starts: BTreeMap<TopicPartition, Start>,
     until: Option<End>,
-    pub(crate) settings: fetch::Settings,
+    settings: fetch::Settings,
 }
 
 impl ReaderBuilder {

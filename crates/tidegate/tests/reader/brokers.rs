@@ -50,6 +50,20 @@ async fn the_replica_in_the_clients_rack_is_fetched_from() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_follower_that_only_the_client_cannot_use_is_done_without_for_a_while() {
+    let (cluster, client) = racked().await;
+    append(&cluster, 0, 3);
+    let unreachable = cluster.inject(Fault::cut().broker(3));
+    let [mut partition] = partitions(client.reader("t", Start::Earliest)).await;
+    assert_next(&mut partition, 0..3).await;
+    assert_eq!(last_fetched_from(&cluster), 1);
+
+    unreachable.release();
+    tokio::time::sleep(60 * SECOND).await;
+    assert_eq!(last_fetched_from(&cluster), 3);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_followers_out_of_range_is_put_to_the_leader_at_the_present_position() {
     let (cluster, client) = racked().await;
     append(&cluster, 0, 3);

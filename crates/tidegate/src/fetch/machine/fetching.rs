@@ -76,7 +76,7 @@ impl Machine {
         // A broker parks no fetch that has data, and the side lane's partitions are to come back.
         let behind = ids.iter().filter_map(|id| self.slots.get(id)).any(Slot::is_behind);
         let brief = lane == Lane::Side || side_busy || behind;
-        let mut request = self.empty_request(brief);
+        let mut request = self.empty_request(brief, now);
         let by_id = self.all_topics_have_ids();
         if lane == Lane::Main && self.continue_session(id, &ids, by_id, &mut request) {
             ids = self.lines.all(Place::Sent(id, lane));
@@ -85,14 +85,18 @@ impl Machine {
         Some(Request::Fetch { lane, request, by_id })
     }
 
-    fn empty_request(&self, brief: bool) -> FetchRequest {
+    fn empty_request(&self, brief: bool, now: Instant) -> FetchRequest {
         let wait = self.settings.max_wait.min(if brief { BRIEF_WAIT } else { Duration::MAX });
         FetchRequest {
             max_wait_ms: to_millis(wait),
             min_bytes: 1,
             max_bytes: to_i32(self.memory.reply_size),
             isolation_level: self.isolation_level(),
-            rack_id: self.rack.clone(),
+            rack_id: if now < self.shun_followers_until {
+                String::new()
+            } else {
+                self.rack.clone()
+            },
             ..FetchRequest::default()
         }
     }

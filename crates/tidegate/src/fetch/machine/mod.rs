@@ -49,6 +49,9 @@ use crate::stats::Event;
 use crate::time::{Backoff, after};
 use crate::topic::BrokerId;
 
+/// How long leaders are fetched from, whatever their rack, after a follower has failed repeatedly.
+const SHUN_FOLLOWERS_FOR: Duration = Duration::from_secs(30);
+
 /// Names one stay of a partition in the machine. It is never used again.
 pub(super) type SlotId = u64;
 
@@ -56,6 +59,8 @@ pub(super) type SlotId = u64;
 pub(super) struct Machine {
     settings: Settings,
     rack: String,
+    /// Until then the rack is not mentioned, so that leaders serve the records themselves.
+    shun_followers_until: Instant,
     backoff: Backoff,
     /// How long a topic may be missing before its readers are told.
     patience: Duration,
@@ -117,6 +122,7 @@ impl Machine {
     pub(super) fn new(settings: Settings, config: &Config, now: Instant) -> Self {
         Self {
             rack: config.rack.clone().unwrap_or_default(),
+            shun_followers_until: now,
             backoff: config.backoff,
             patience: config.operation_timeout,
             request_timeout: config.request_timeout,
@@ -236,7 +242,10 @@ impl Machine {
         if only_lag {
             self.withdraw(id, now);
         } else if error.is_retriable() {
-            slot.route.replica = None;
+            // A leader goes on naming a follower that is in sync, even if this client cannot reach it.
+            if slot.route.replica.take().is_some() && slot.failures > 0 {
+                self.shun_followers_until = after(now, SHUN_FOLLOWERS_FOR);
+            }
             slot.failures = slot.failures.saturating_add(1);
             // Without jitter, so that partitions which failed together share their next request.
             let factor = 2u32.saturating_pow(slot.failures - 1);
