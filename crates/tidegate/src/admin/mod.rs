@@ -12,6 +12,7 @@ mod offsets;
 mod operation;
 mod outcomes;
 mod quotas;
+mod scram;
 mod topics;
 
 use std::fmt;
@@ -27,6 +28,7 @@ pub use groups::{
 pub use operation::Operation;
 pub use outcomes::Outcomes;
 pub use quotas::{Quota, QuotaChange, QuotaEntity};
+pub use scram::{NewScramCredential, ScramCredential, ScramMechanism};
 pub use topics::{NewPartitions, NewTopic, PartitionDescription, TopicDescription, TopicId};
 
 use crate::client::{Client, Context};

@@ -87,6 +87,11 @@ impl<'a> Exchange<'a> {
         };
         let reply = self.send(request, |reply| reply.throttle_time_ms).await?;
         self.check(reply.error_code, None)?;
+        if reply.brokers.is_empty() {
+            // Its empty lists would pass for a cluster without topics or groups.
+            let peer = self.connection.peer();
+            return Err(peer.error(ErrorKind::Network, format!("{peer} is still starting")));
+        }
         for broker in &reply.brokers {
             self.dispatcher.cluster().learn(broker.node_id, &broker.host, broker.port);
         }

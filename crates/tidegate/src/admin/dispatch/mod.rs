@@ -17,6 +17,7 @@ pub(super) use route::Route;
 use slot::Slot;
 
 use super::{Admin, Outcomes};
+use crate::client::Context;
 use crate::cluster::{Cluster, Target};
 use crate::error::Result;
 use crate::time::after;
@@ -83,8 +84,12 @@ impl Dispatcher {
         Self { deadline: after(Instant::now(), admin.timeout), admin }
     }
 
+    pub(super) fn context(&self) -> &Context {
+        &self.admin.context
+    }
+
     pub(super) fn cluster(&self) -> &Cluster {
-        self.admin.context.cluster()
+        self.context().cluster()
     }
 
     pub(super) fn deadline(&self) -> Instant {
@@ -153,7 +158,7 @@ impl Dispatcher {
         let broker = match self.connect(target).await {
             Ok(broker) => broker,
             Err(error) => {
-                slots.iter_mut().for_each(|slot| slot.fail_unsent(error.clone()));
+                slots.iter_mut().for_each(|slot| slot.fail(error.clone()));
                 return Duration::ZERO;
             }
         };

@@ -53,7 +53,7 @@ impl Dispatcher {
             match found {
                 Ok(broker) => routed.entry(broker).or_default().push(slot),
                 Err(error) => {
-                    slot.fail_unsent(error);
+                    slot.fail(error);
                     unrouted.push(slot);
                 }
             }

@@ -79,11 +79,12 @@ impl<I: Item> Slot<I> {
         if from_leader && error.kind() == ErrorKind::UnknownTopic {
             self.setback = Some(error);
         } else {
-            self.fail_unsent(error);
+            self.fail(error);
         }
     }
 
-    pub(super) fn fail_unsent(&mut self, error: Error) {
+    /// Something missing is final here, although a producer or reader would wait for it.
+    pub(super) fn fail(&mut self, error: Error) {
         if error.is_retriable() && error.kind() != ErrorKind::UnknownTopic {
             self.setback = Some(error);
         } else {

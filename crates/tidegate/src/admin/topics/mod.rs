@@ -74,6 +74,6 @@ impl Admin {
         &self,
         topics: impl IntoIterator<Item: AsRef<str>>,
     ) -> Operation<Outcomes<String, ()>> {
-        self.change_topics(named(topics, delete::DeleteTopic))
+        self.change_topics(named(topics, delete::DeleteTopic::new))
     }
 }

@@ -1,0 +1,40 @@
+//! Administration on Apache Kafka, with Kafka's own client as the witness.
+
+mod access;
+mod groups;
+mod offsets;
+mod old_versions;
+mod topics;
+
+use std::fmt::Debug;
+use std::time::{Duration, Instant};
+
+use harness::{Kafka, Result};
+use tidegate::admin::Admin;
+use tidegate::{Client, TopicPartition};
+
+async fn shared() -> Result<(Kafka, Admin)> {
+    let kafka = Kafka::shared()?;
+    let admin = Client::connect(kafka.bootstrap()).await?.admin();
+    Ok((kafka, admin))
+}
+
+fn partition(topic: &str, partition: i32) -> TopicPartition {
+    TopicPartition::new(topic, partition)
+}
+
+/// Looks until the value is the expected one, for what reaches brokers a moment after it is confirmed.
+async fn eventually<T: PartialEq + Debug>(
+    expected: T,
+    look: impl AsyncFn() -> Result<T>,
+) -> Result<()> {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    loop {
+        let seen = look().await?;
+        if seen == expected || Instant::now() > deadline {
+            assert_eq!(seen, expected);
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}

@@ -1,0 +1,88 @@
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use harness::{Codec, Kafka, PeerKind, Record, Result, Topic, Verdict, unique};
+use tidegate::admin::{Admin, CommittedOffset};
+use tidegate::{ErrorCode, ErrorKind, Isolation, Position, Start};
+
+use crate::{eventually, partition, shared};
+
+#[tokio::test]
+#[ignore = "needs Kafka"]
+async fn every_start_is_resolved_and_lag_stops_at_an_open_transaction() -> Result<()> {
+    let (kafka, admin) = shared().await?;
+    let topic = kafka.admin().create_topic(Topic::unique("starts").assignment([[1], [2]])).await?;
+    let (java, p) = (kafka.peer(PeerKind::Java).await?, partition(&topic, 1));
+    let now = i64::try_from(SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis())?;
+    let record = |second: i64| Record::to(&topic).partition(1).timestamp(now + 1000 * second);
+    java.produce(&Vec::from_iter((0..10).map(record)), Codec::None).await?;
+    let id = unique("open");
+    java.transact(&id, &[record(10), record(11)], Codec::None, Verdict::Open).await?;
+
+    let cuts = [(p.clone(), Position::new(2)), (partition(&topic, 0), Position::new(1))];
+    let deleted = Vec::from_iter(admin.delete_records(cuts).await);
+    assert_eq!(deleted[0].1.clone()?, Position::new(2));
+    assert_eq!(deleted[1].1.as_ref().unwrap_err().kind(), ErrorKind::OutOfRange);
+    assert_eq!(kafka.admin().start_offsets(&topic).await?, [0, 2]);
+
+    let uncommitted = admin.clone().isolation(Isolation::ReadUncommitted);
+    let find = async |admin: &Admin, start| {
+        admin.list_offsets([(p.clone(), start)]).await.single().map(Position::offset)
+    };
+    for (start, stable, any) in [
+        (Start::Earliest, 2, 2),
+        (Start::Latest, 10, 12),
+        (Start::BeforeEnd(3), 7, 9),
+        (Start::BeforeEnd(u64::MAX), 2, 2),
+        (Start::Time(now + 4500), 5, 5),
+        (Start::Time(now + 10_500), 10, 11),
+        (Start::Time(i64::MAX), 10, 12),
+        (Start::Time(-1), 2, 2),
+        (Start::At(Position::new(11)), 11, 11),
+    ] {
+        let found = (find(&admin, start).await?, find(&uncommitted, start).await?);
+        assert_eq!(found, (stable, any), "{start:?}");
+    }
+    for offset in [1, 13] {
+        let error = find(&admin, Position::new(offset).into()).await.unwrap_err();
+        assert!(error.to_string().contains("runs from 2 to 12"), "{error}");
+    }
+
+    let group = unique("behind");
+    kafka.admin().commit(&group, &topic, 1, 4).await?;
+    let lag = async |admin: &Admin| Ok(admin.lag([&group]).await.single()?.total()?);
+    assert_eq!((lag(&admin).await?, lag(&uncommitted).await?), (6, 8));
+    java.transact(&id, &[], Codec::None, Verdict::Commit).await?;
+    eventually(9, async || lag(&admin).await).await
+}
+
+pub(crate) async fn set_a_groups_offsets(kafka: &Kafka, admin: &Admin) -> Result<(String, String)> {
+    let topic = Topic::unique("commits").partitions(2).replication(1);
+    let (topic, group) = (kafka.admin().create_topic(topic).await?, unique("commits"));
+    assert!(admin.committed_offsets(&group).await?.is_empty());
+
+    let noted = CommittedOffset::from(Position::new(7).with_leader_epoch(0)).with_metadata("note");
+    let offsets = [noted, Position::new(0).into(), Position::new(1).into()];
+    let offsets = Vec::from_iter((0..).map(|index| partition(&topic, index)).zip(offsets));
+    let results = admin.commit_offsets(&group, offsets.clone()).await;
+    let kinds = Vec::from_iter(results.into_iter().map(|(_, r)| r.err().map(|e| e.kind())));
+    assert_eq!(kinds, [None, None, Some(ErrorKind::UnknownTopic)]);
+
+    assert_eq!(kafka.admin().committed(&group, &topic).await?, [(0, 7), (1, 0)].into());
+    assert_eq!(Vec::from_iter(admin.committed_offsets(&group).await?), offsets[..2]);
+    // A commit past the end is not a negative lag.
+    assert_eq!(admin.lag([&group]).await.single()?.total()?, 0);
+    Ok((topic, group))
+}
+
+#[tokio::test]
+#[ignore = "needs Kafka"]
+async fn offsets_are_set_read_and_deleted() -> Result<()> {
+    let (kafka, admin) = shared().await?;
+    let (topic, group) = set_a_groups_offsets(&kafka, &admin).await?;
+    admin.delete_offsets(&group, [partition(&topic, 0)]).await.all()?;
+    assert_eq!(kafka.admin().committed(&group, &topic).await?, [(1, 0)].into());
+
+    let missing = admin.delete_offsets(&unique("missing"), [partition(&topic, 0)]).await.single();
+    assert_eq!(missing.unwrap_err().code(), Some(ErrorCode::GROUP_ID_NOT_FOUND));
+    Ok(())
+}
