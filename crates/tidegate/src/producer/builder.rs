@@ -13,7 +13,10 @@ use crate::error::Result;
 impl Client {
     /// Starts to describe a producer. The defaults suit nearly every use.
     pub fn producer(&self) -> ProducerBuilder {
-        ProducerBuilder { context: self.context.clone(), settings: Settings::default() }
+        ProducerBuilder {
+            context: self.context.clone(),
+            settings: Settings::new(self.context.config()),
+        }
     }
 }
 
@@ -43,6 +46,10 @@ impl ProducerBuilder {
 
     /// How batches are compressed. Default: not at all.
     pub fn compression(mut self, compression: Compression) -> Self {
+        // A level belongs to the codec that it was given for, perhaps by the client's properties.
+        if ![compression, Compression::None].contains(&self.settings.compression) {
+            self.settings.compression_level = None;
+        }
         self.settings.compression = compression;
         self
     }

@@ -11,13 +11,14 @@ use futures_util::{FutureExt, StreamExt};
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
-use super::machine::{Action, Flight, Job, Shipment, TopicView, Verdict};
+use super::machine::{Action, Flight, Job, Shipment, Verdict};
 use super::request::{Produce, identify};
 use super::sealer::{Errand, Sealer};
 use super::settings::Limits;
 use super::shared::{Driving, Shared};
+use super::tracker::Tracker;
 use crate::client::{Context, Enlistment};
-use crate::cluster::{Interest, Link, Metadata, Topic};
+use crate::cluster::Link;
 use crate::error::{Error, ErrorKind};
 use crate::net::{Connection, Peer};
 use crate::runtime::shut_down;
@@ -30,25 +31,18 @@ pub(super) struct Driver {
     limits: Limits,
     sealer: Arc<Sealer>,
     links: FxHashMap<BrokerId, Link>,
-    topics: FxHashMap<Arc<str>, Tracked>,
-    /// What the machine has been told of.
-    metadata: Arc<Metadata>,
+    tracker: Tracker,
     /// Each gives its own result to the machine.
     errands: FuturesUnordered<BoxFuture<'static, ()>>,
-}
-
-struct Tracked {
-    _interest: Interest,
-    /// What the machine was last told.
-    seen: Option<Arc<Topic>>,
 }
 
 impl Driver {
     pub(super) fn new(context: Context, shared: Arc<Shared>, limits: Limits) -> Self {
         let sealer = Sealer::new(limits.compression);
-        let (links, topics, errands) = Default::default();
-        let metadata = context.cluster().metadata();
-        Self { context, shared, limits, sealer, links, topics, metadata, errands }
+        let (links, errands) = Default::default();
+        let tracker =
+            Tracker::new(context.cluster().clone(), Arc::clone(&shared), limits.create_topics);
+        Self { context, shared, limits, sealer, links, tracker, errands }
     }
 
     /// Runs until the producer is closed and all its records have ended.
@@ -76,7 +70,7 @@ impl Driver {
                     self.shared.update(|machine, now| machine.abort(reason, now));
                 }
             }
-            self.read_metadata();
+            self.tracker.catch_up();
         }
         let mut failures = self.shared.mailbox.failures.lock();
         let period = failures.period();
@@ -105,28 +99,12 @@ impl Driver {
 
     fn act(&mut self, action: Action) {
         match action {
-            Action::Track(topic) => {
-                let interest = self.context.cluster().track(&topic, self.limits.create_topics);
-                let mut tracked = Tracked { _interest: interest, seen: None };
-                tracked.pass_on(&self.shared, &topic, &self.context.cluster().metadata());
-                self.topics.insert(topic, tracked);
-            }
+            Action::Track(topic) => self.tracker.track(topic),
             Action::Refresh => self.context.cluster().refresh(),
             Action::Identify(failures) => self.identify(self.limits.backoff.delay(failures)),
             Action::Connect(broker) => self.connect(broker),
             Action::Seal(job) => self.seal(job),
             Action::Send(flight, shipments) => self.send(flight, shipments),
-        }
-    }
-
-    fn read_metadata(&mut self) {
-        let metadata = self.context.cluster().metadata();
-        if !Arc::ptr_eq(&metadata, &self.metadata) {
-            self.shared.update(|machine, _| machine.set_metadata_error(metadata.failure.clone()));
-            self.topics
-                .iter_mut()
-                .for_each(|(name, tracked)| tracked.pass_on(&self.shared, name, &metadata));
-            self.metadata = metadata;
         }
     }
 
@@ -142,7 +120,7 @@ impl Driver {
     }
 
     fn connect(&mut self, broker: BrokerId) {
-        if let Some(address) = self.metadata.brokers.get(&broker).cloned() {
+        if let Some(address) = self.context.cluster().metadata().brokers.get(&broker).cloned() {
             let name = Peer { id: Some(broker), address }.to_string();
             self.shared.update(|machine, _| machine.name_broker(broker, name));
         }
@@ -207,20 +185,5 @@ impl Drop for Driver {
     fn drop(&mut self) {
         self.shared.update(|machine, now| machine.abort(shut_down(), now));
         self.shared.mailbox.failures.lock().finish();
-    }
-}
-
-impl Tracked {
-    fn pass_on(&mut self, shared: &Shared, name: &str, metadata: &Metadata) {
-        let Some(topic) = metadata.topic(name) else { return };
-        // An error is passed on after every refresh, so that it also reaches records that came since the last.
-        if topic.error.is_none() && self.seen.as_ref().is_some_and(|seen| Arc::ptr_eq(seen, topic))
-        {
-            return;
-        }
-        self.seen = Some(Arc::clone(topic));
-        let leaders = topic.partitions.iter().map(|partition| partition.leader).collect();
-        let view = topic.refusal().map_or(Ok(TopicView { uuid: topic.id, leaders }), Err);
-        shared.update(|machine, now| machine.topic_changed(name, view, now));
     }
 }

@@ -1,6 +1,6 @@
 //! Failures that nobody awaited.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -18,12 +18,15 @@ use crate::error::{Error, Result};
 /// failures may hold as many bytes as the producer's buffer; further ones are [counted](Self::overflowed) and do
 /// fail the next flush. With several of these, each failure goes to one of them.
 #[derive(Debug)]
-pub struct Failures(Arc<Mailbox>);
+pub struct Failures {
+    mailbox: Arc<Mailbox>,
+    id: u64,
+}
 
 impl Failures {
     pub(super) fn new(mailbox: Arc<Mailbox>) -> Self {
-        mailbox.failures.lock().listeners += 1;
-        Self(mailbox)
+        let id = mailbox.failures.lock().listen();
+        Self { mailbox, id }
     }
 
     /// Waits for the next failure. `None` means that the producer has finished: it was closed, or every handle to it
@@ -33,17 +36,17 @@ impl Failures {
     ///
     /// Cancelling loses nothing.
     pub async fn recv(&mut self) -> Option<DeliveryError> {
-        poll_fn(|cx| self.0.failures.lock().poll_next(cx)).await
+        poll_fn(|cx| self.mailbox.failures.lock().poll_next(self.id, cx)).await
     }
 
     /// The next failure, if there is one now.
     pub fn try_recv(&mut self) -> Option<DeliveryError> {
-        self.0.failures.lock().pop()
+        self.mailbox.failures.lock().pop()
     }
 
     /// How many failures were left out so far, because too many were unread.
     pub fn overflowed(&self) -> u64 {
-        self.0.failures.lock().overflowed
+        self.mailbox.failures.lock().overflowed
     }
 }
 
@@ -51,13 +54,13 @@ impl Stream for Failures {
     type Item = DeliveryError;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<DeliveryError>> {
-        self.0.failures.lock().poll_next(cx)
+        self.mailbox.failures.lock().poll_next(self.id, cx)
     }
 }
 
 impl Drop for Failures {
     fn drop(&mut self) {
-        self.0.failures.lock().listeners -= 1;
+        self.mailbox.failures.lock().listeners.remove(&self.id);
     }
 }
 
@@ -72,8 +75,9 @@ pub(super) struct FailureLog {
     entries: VecDeque<Entry>,
     bytes: usize,
     overflowed: u64,
-    listeners: usize,
-    wakers: Vec<Waker>,
+    /// Each live [`Failures`], with its waker if it is waiting.
+    listeners: BTreeMap<u64, Option<Waker>>,
+    next_listener: u64,
     finished: bool,
     period: Period,
     /// This period's failures that have reached nobody, whether they are held, listed or left out.
@@ -109,7 +113,7 @@ impl FailureLog {
                 self.list(failure, index, self.period);
             }
         }
-        wakers.append(&mut self.wakers);
+        wakers.extend(self.take_wakers());
         self.period
     }
 
@@ -130,7 +134,7 @@ impl FailureLog {
             Claim::Awaited => self.unseen -= u64::from(period == self.period),
             Claim::Abandoned => {
                 self.list(&failed.failure, failed.index, period);
-                self.wakers.drain(..).for_each(Waker::wake);
+                self.take_wakers().for_each(Waker::wake);
             }
         }
     }
@@ -144,7 +148,7 @@ impl FailureLog {
 
     fn list(&mut self, failure: &Arc<Failure>, index: u32, period: Period) {
         // With nobody listening, only enough is kept to explain a failed flush.
-        let limit = if self.listeners == 0 { self.limit / 8 } else { self.limit };
+        let limit = if self.listeners.is_empty() { self.limit / 8 } else { self.limit };
         match self.entries.back_mut() {
             Some(last) if Arc::ptr_eq(&last.failure, failure) && last.period == period => {
                 last.indexes.push_back(index)
@@ -162,14 +166,22 @@ impl FailureLog {
         self.listed += u64::from(period == self.period);
     }
 
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<DeliveryError>> {
+    fn listen(&mut self) -> u64 {
+        self.next_listener += 1;
+        self.listeners.insert(self.next_listener, None);
+        self.next_listener
+    }
+
+    fn take_wakers(&mut self) -> impl Iterator<Item = Waker> {
+        self.listeners.values_mut().filter_map(Option::take)
+    }
+
+    fn poll_next(&mut self, listener: u64, cx: &mut Context<'_>) -> Poll<Option<DeliveryError>> {
         let next = self.pop();
         if next.is_some() || self.finished {
             return Poll::Ready(next);
         }
-        if !self.wakers.iter().any(|waker| waker.will_wake(cx.waker())) {
-            self.wakers.push(cx.waker().clone());
-        }
+        self.listeners.insert(listener, Some(cx.waker().clone()));
         Poll::Pending
     }
 
@@ -196,7 +208,7 @@ impl FailureLog {
 
     /// The result of a flush that began in `began`. Flushes that overlap all learn of a failure.
     pub(super) fn report(&mut self, began: Period) -> Result<()> {
-        let entrusted = if self.listeners == 0 { 0 } else { self.listed };
+        let entrusted = if self.listeners.is_empty() { 0 } else { self.listed };
         self.end_period(self.unseen - entrusted);
         self.last_report.clone().filter(|_| self.period != began).map_or(Ok(()), Err)
     }
@@ -211,7 +223,7 @@ impl FailureLog {
     /// Ends every [`Failures`] once it has been read.
     pub(super) fn finish(&mut self) {
         self.finished = true;
-        self.wakers.drain(..).for_each(Waker::wake);
+        self.take_wakers().for_each(Waker::wake);
     }
 
     fn end_period(&mut self, failed: u64) {

@@ -17,6 +17,7 @@ mod send;
 mod settings;
 mod shared;
 mod slot;
+mod tracker;
 
 use std::fmt;
 use std::future::poll_fn;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tidegate_wire::batch::{self, Codec};
 
 use super::partitioner::{KeyHash, Partitioner};
-use crate::config::Config;
+use crate::config::{Config, defaults};
 use crate::error::{Error, Result};
 use crate::time::Backoff;
 
@@ -58,24 +58,40 @@ pub(crate) struct Settings {
     pub(crate) partitioner: Arc<dyn Partitioner>,
 }
 
-impl Default for Settings {
-    fn default() -> Self {
+impl Settings {
+    /// The defaults, where the client's properties do not say otherwise.
+    pub(crate) fn new(config: &Config) -> Self {
+        let given = &config.defaults.producer;
         Self {
-            acks: Acks::All,
-            idempotent: None,
-            compression: Compression::None,
-            compression_level: None,
-            linger: None,
+            acks: match given.acks {
+                None | Some(defaults::Acks::All) => Acks::All,
+                Some(defaults::Acks::Leader) => Acks::Leader,
+                Some(defaults::Acks::None) => Acks::None,
+            },
+            idempotent: given.idempotent,
+            compression: match given.compression.unwrap_or_default() {
+                Codec::None => Compression::None,
+                Codec::Gzip => Compression::Gzip,
+                Codec::Snappy => Compression::Snappy,
+                Codec::Lz4 => Compression::Lz4,
+                Codec::Zstd => Compression::Zstd,
+            },
+            compression_level: given.compression_level,
+            linger: given.linger,
             // Just under the 1,048,588 bytes that a broker accepts by default, and the request limit below.
-            batch_bytes: 1_000_000,
-            buffer_bytes: 32 << 20,
+            batch_bytes: given.batch_bytes.unwrap_or(1_000_000),
+            buffer_bytes: given.buffer_bytes.unwrap_or(32 << 20),
             // The most that Azure Event Hubs takes without closing the connection.
-            max_request_bytes: 1_046_528,
-            max_in_flight: 5,
-            delivery_timeout: Duration::from_secs(120),
-            missing_topic_timeout: Duration::from_secs(15),
-            create_topics: true,
-            partitioner: Arc::new(KeyHash::Murmur2),
+            max_request_bytes: given.max_request_bytes.unwrap_or(1_046_528),
+            max_in_flight: given.max_in_flight.unwrap_or(5),
+            delivery_timeout: given.delivery_timeout.unwrap_or(Duration::from_secs(120)),
+            missing_topic_timeout: given.missing_topic_timeout.unwrap_or(Duration::from_secs(15)),
+            create_topics: given.create_topics.unwrap_or(true),
+            partitioner: Arc::new(match given.key_hash {
+                None | Some(defaults::KeyHash::Murmur2) => KeyHash::Murmur2,
+                Some(defaults::KeyHash::Crc32) => KeyHash::Crc32,
+                Some(defaults::KeyHash::Fnv1a) => KeyHash::Fnv1a,
+            }),
         }
     }
 }

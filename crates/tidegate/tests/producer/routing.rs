@@ -123,3 +123,25 @@ async fn a_users_partitioner_is_obeyed_and_its_mistakes_fail_only_their_record()
     assert_eq!(send("-1").unwrap_err().kind(), ErrorKind::Handler);
     assert_eq!(send("1").unwrap().await.unwrap().partition(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_deleted_topic_is_left_alone_until_there_is_another_record_for_it() {
+    let rig = Rig::warm(cluster(1, 1), defaults).await;
+    rig.cluster.delete_topic("t");
+    sleep(secs(70)).await;
+    rig.cluster.clear_requests();
+    sleep(secs(100)).await;
+    assert!(rig.cluster.partitions("t").is_none() && rig.cluster.count(Api::Metadata) <= 2);
+    assert_eq!(offsets(rig.send(0, 0..1).await).await, [0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_acks_a_broker_that_hangs_up_prompts_a_search_for_the_leader() {
+    let rig = Rig::warm(cluster(2, 1), |p| p.acks(tidegate::Acks::None)).await;
+    rig.cluster.move_leader("t", 0, 2);
+    for number in 0..10 {
+        rig.send(0, number..number + 1).await;
+        sleep(ms(200)).await;
+    }
+    assert!(rig.stored(0).ends_with(&[5, 6, 7, 8, 9]), "{:?}", rig.stored(0));
+}

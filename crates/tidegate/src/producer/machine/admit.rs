@@ -180,6 +180,7 @@ impl Machine {
         if growth.extends {
             self.extend_open_batch(id, growth);
         } else {
+            self.track(self.queues[id].topic);
             let batch = self.new_batch(id, growth.capacity, birth);
             self.queues[id].close_open_batch();
             self.queues[id].batches.push_back(batch);

@@ -40,6 +40,8 @@ impl IndexMut<TopicId> for Vec<Topic> {
 pub(super) struct Topic {
     pub(super) name: Arc<str>,
     pub(super) uuid: Uuid,
+    /// Whether the driver follows its metadata.
+    tracked: bool,
     pub(super) unrouted: QueueId,
     /// Empty until metadata first names some, and never again.
     pub(super) partitions: Vec<QueueId>,
@@ -86,6 +88,7 @@ impl Machine {
         self.topics.push(Topic {
             name: Arc::clone(&name),
             uuid: Uuid::ZERO,
+            tracked: false,
             unrouted,
             partitions: Vec::new(),
             beyond: FxHashMap::default(),
@@ -93,10 +96,26 @@ impl Machine {
             batch_bytes: self.limits.batch_bytes.min(request_bytes),
             max_record_bytes: request_bytes.min(self.limits.buffer_bytes - BATCH_OVERHEAD),
         });
-        self.topic_ids.insert(Arc::clone(&name), id);
-        self.actions.push_back(Action::Track(name));
-        self.request_identity();
+        self.topic_ids.insert(name, id);
         Ok(id)
+    }
+
+    /// Asks for what a topic's records will need.
+    pub(super) fn track(&mut self, id: TopicId) {
+        if !std::mem::replace(&mut self.topics[id].tracked, true) {
+            self.actions.push_back(Action::Track(Arc::clone(&self.topics[id].name)));
+            self.request_identity();
+        }
+    }
+
+    /// Gives up a topic's metadata until its next record, unless it has records now. Says whether it did.
+    pub(in crate::producer) fn untrack_if_idle(&mut self, name: &str) -> bool {
+        let Some(&id) = self.topic_ids.get(name) else { return true };
+        let topic = &mut self.topics[id];
+        let mut queues =
+            topic.partitions.iter().chain(topic.beyond.values()).chain([&topic.unrouted]);
+        topic.tracked = queues.any(|&queue| !self.queues[queue].batches.is_empty());
+        !topic.tracked
     }
 
     fn add_queue(&mut self, topic: TopicId, partition: Option<i32>) -> QueueId {

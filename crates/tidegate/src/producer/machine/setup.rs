@@ -6,6 +6,7 @@ use super::node::Link;
 use super::sequence::{Identities, Identity};
 use super::{Action, Machine};
 use crate::error::Result;
+use crate::producer::Acks;
 use crate::topic::BrokerId;
 
 impl Machine {
@@ -39,6 +40,8 @@ impl Machine {
         if node.link == Link::Up {
             node.link = Link::Down;
             self.review_node(broker, now);
+            // Without replies, hanging up is the only way in which a broker can say that it no longer leads.
+            self.actions.extend((self.limits.acks == Acks::None).then_some(Action::Refresh));
         }
     }
 

@@ -62,7 +62,7 @@ impl World {
             linger: (random.u8(..4) == 0).then_some(Duration::from_millis(20)),
             compression: if random.u8(..8) == 0 { Compression::Snappy } else { Compression::None },
             delivery_timeout: DELIVERY_TIMEOUT,
-            ..Settings::default()
+            ..Settings::new(&Config::new(""))
         };
         let backoff = Backoff { min: Duration::from_millis(2), max: Duration::from_millis(50) };
         let limits = settings.check(&Config { backoff, ..Config::new("") }).unwrap();
