@@ -71,6 +71,8 @@ pub(crate) async fn renewals_under_pipelined_load_lose_nothing(rig: &Rig) -> Res
         let stats = client.stats();
         let produce = stats.traffic().request("Produce").unwrap();
         assert_eq!(produce.in_flight().peak(), 5, "{stats}");
+        // Without renewals each session would end with a window of requests cut off. A starved broker may cost one.
+        assert!(produce.unanswered() <= 5, "{stats}");
     }
     Ok(())
 }
@@ -121,6 +123,5 @@ async fn relay(rig: &Rig, config: Config) -> Result<Client> {
     };
     let (written, read) = tokio::try_join!(writing, reading)?;
     assert_eq!(written, read);
-    println!("{written} records\n{}", client.stats());
     Ok(client)
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod files;
+mod hello;
 mod logins;
 mod oidc;
 mod pki;

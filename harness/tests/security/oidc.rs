@@ -11,15 +11,13 @@ use tidegate::{Client, ErrorKind, Record};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::pki::{LOOPBACK, subject};
 use crate::rig::{Rig, connects, is_refused, jwt};
 
 pub(crate) async fn a_token_is_fetched_over_tls_and_shared(rig: &Rig) -> Result<()> {
-    let server = Server::start(Some(acceptor(rig)?), [granted()]).await?;
+    let identity = rig.authority.issue(&subject("tokens", &LOOPBACK));
+    let server = Server::start(Some(identity.acceptor()?), [granted()]).await?;
     let oidc = Oidc::new(&server.url, "billing", "hunter2+").scope("kafka read");
     let untrusting = rig.config("LOGIN").sasl(Sasl::oidc(oidc.clone()));
     is_refused(untrusting, ErrorKind::Authentication, "not from a trusted authority").await;
@@ -57,10 +55,10 @@ pub(crate) async fn a_refusal_is_final_and_an_outage_is_not(rig: &Rig) -> Result
         let server = Server::start(None, [(status, body.to_owned())]).await?;
         is_refused(config(&server.url), ErrorKind::Authentication, words).await;
     }
-    is_refused(config("https://billing:hunter2@127.0.0.1/"), ErrorKind::Config, "no login in it")
-        .await;
 
     let server = Server::start(None, [(503, String::new()), granted()]).await?;
+    let with_login = server.url.replace("://", "://billing:hunter2@");
+    is_refused(config(&with_login), ErrorKind::Config, "no login in it").await;
     connects(config(&server.url)).await?;
     assert_eq!(server.requests.lock().len(), 2);
     Ok(())
@@ -69,18 +67,6 @@ pub(crate) async fn a_refusal_is_final_and_an_outage_is_not(rig: &Rig) -> Result
 pub(crate) fn granted() -> (u16, String) {
     let token = jwt("billing", SystemTime::now() + Duration::from_secs(3600));
     (200, format!(r#"{{"access_token":"{token}","token_type":"Bearer","expires_in":"3600"}}"#))
-}
-
-fn acceptor(rig: &Rig) -> Result<TlsAcceptor> {
-    let identity = rig.authority.issue(&subject("tokens", &LOOPBACK));
-    let chain =
-        CertificateDer::pem_slice_iter(identity.chain.as_bytes()).collect::<Result<_, _>>()?;
-    let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?;
-    #[allow(deprecated, reason = "the client has only this provider")]
-    let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
-    let server =
-        ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    Ok(Arc::new(server.with_no_client_auth().with_single_cert(chain, key)?).into())
 }
 
 pub(crate) struct Server {

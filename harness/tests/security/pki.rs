@@ -1,7 +1,14 @@
 //! Certificates, made afresh for each run.
 
+use std::sync::Arc;
+
+use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{ServerConfig, crypto};
 
 pub(crate) const LOOPBACK: [&str; 3] = ["127.0.0.1", "localhost", "::1"];
 
@@ -31,9 +38,25 @@ impl Authority {
     }
 
     pub(crate) fn issue(&self, subject: &CertificateParams) -> Identity {
-        let key = key();
-        let certificate = subject.signed_by(&key, &self.intermediate).unwrap();
+        self.certify(subject, &key())
+    }
+
+    pub(crate) fn certify(&self, subject: &CertificateParams, key: &KeyPair) -> Identity {
+        let certificate = subject.signed_by(key, &self.intermediate).unwrap();
         Identity { chain: certificate.pem() + &self.intermediate.pem(), key: key.serialize_pem() }
+    }
+}
+
+impl Identity {
+    pub(crate) fn acceptor(&self) -> Result<TlsAcceptor> {
+        let chain =
+            CertificateDer::pem_slice_iter(self.chain.as_bytes()).collect::<Result<_, _>>()?;
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes())?;
+        #[allow(deprecated, reason = "the client has only this provider")]
+        let provider = Arc::new(crypto::ring::default_provider());
+        let server =
+            ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+        Ok(Arc::new(server.with_no_client_auth().with_single_cert(chain, key)?).into())
     }
 }
 

@@ -133,7 +133,7 @@ async fn add_scram_user(kafka: &Kafka) -> Result<()> {
             "--add-config",
             &credential,
         ];
-        kafka.tool("kafka.admin.ConfigCommand", &arguments).await?;
+        kafka.tool("org.apache.kafka.tools.ConfigCommand", &arguments).await?;
     }
     Ok(())
 }
@@ -178,7 +178,6 @@ pub(crate) async fn is_given_up(config: Config, kind: ErrorKind, words: &str) {
 
 pub(crate) fn assert_names(error: &Error, kind: ErrorKind, words: &str) {
     let text = format!("{error:?}");
-    println!("{text}");
     assert!(
         error.kind() == kind && text.contains(words),
         "expected {kind:?} and `{words}` in: {text}"

@@ -17,6 +17,9 @@ openssl ec -in user.key -out sec1.key
 openssl ec -in user.key -aes256 -passout pass:for-key -out legacy.key
 openssl pkcs8 -topk8 -in user.key -v2 aes-256-cbc -passout pass:for-key -out aes.key
 openssl pkcs8 -topk8 -in user.key -v2 des3 -passout pass:for-key -out des.key
+openssl rsa -in rsa.key -traditional -out pkcs1.key
+openssl pkcs12 -export -in rsa.pem -inkey rsa.key -passout pass:for-store -out old.p12 \
+ -certpbe PBE-SHA1-3DES -keypbe PBE-SHA1-3DES -macalg sha1
 openssl x509 -in ca.pem -outform der -out ca.der
 openssl pkcs12 -export -nokeys -in ca.pem -passout pass:for-store -out openssl-trust.p12
 openssl pkcs12 -export -in user.pem -inkey user.key -name user -passout pass:for-store -out openssl.p12
@@ -43,6 +46,8 @@ pub(crate) async fn every_format_of_key_and_store_is_read(rig: &Rig) -> Result<(
         with_key(rig, "aes.key").key_password("for-key"),
         with_key(rig, "des.key").key_password("for-key"),
         rig.tls().identity_files(rig.path("both.pem"), rig.path("both.pem")),
+        rig.tls().identity_files(rig.path("rsa.pem"), rig.path("pkcs1.key")),
+        with_store(rig, "old.p12", "for-store"),
         with_store(rig, "openssl.p12", "for-store"),
         with_store(rig, "java.p12", "for-store"),
         with_store(rig, "java.jks", "for-store").key_password("for-key"),
@@ -97,13 +102,21 @@ pub(crate) async fn write_files(rig: &Rig) -> Result<()> {
         rig.file("both.pem", user.key.clone() + &user.chain);
         rig.file("user.pem", user.chain);
         rig.file("user.key", user.key);
+        run(rig, "openssl genpkey -algorithm rsa -out rsa.key").await?;
+        let rsa = rcgen::KeyPair::from_pem(&fs::read_to_string(rig.path("rsa.key"))?)?;
+        rig.file("rsa.pem", rig.authority.certify(&subject("user", &[]), &rsa).chain);
         for line in COMMANDS.lines() {
-            let words: Vec<_> = line.split_whitespace().collect();
-            let output =
-                Command::new(words[0]).args(&words[1..]).current_dir(rig.path("")).output().await?;
-            ensure!(output.status.success(), "`{line}` failed: {output:?}");
+            run(rig, line).await?;
         }
         Ok(())
     };
     WRITTEN.get_or_try_init(write).await.copied()
+}
+
+async fn run(rig: &Rig, line: &str) -> Result<()> {
+    let words: Vec<_> = line.split_whitespace().collect();
+    let output =
+        Command::new(words[0]).args(&words[1..]).current_dir(rig.path("")).output().await?;
+    ensure!(output.status.success(), "`{line}` failed: {output:?}");
+    Ok(())
 }

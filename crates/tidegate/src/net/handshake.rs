@@ -60,11 +60,18 @@ impl Handshake<'_> {
     }
 
     async fn open(&mut self) -> Result<Stream> {
-        self.awaited = "an answer from the name server or the host";
-        let stream = dial::dial(self.connector, self.peer).await?;
-        let Some(tls) = &self.connector.config.tls else { return Ok(stream) };
+        let Connector { config, executor, tls: cache, .. } = self.connector;
+        let Some(tls) = &config.tls else { return self.dial().await };
+        self.awaited = "the keys and certificates";
+        let prepared = cache.prepare(tls, self.peer, executor).await?;
+        let stream = self.dial().await?;
         self.awaited = "an answer to the TLS handshake";
-        self.connector.tls.secure(stream, tls, self.peer, &self.connector.executor).await
+        prepared.secure(stream, self.peer).await
+    }
+
+    async fn dial(&mut self) -> Result<Stream> {
+        self.awaited = "an answer from the name server or the host";
+        dial::dial(self.connector, self.peer).await
     }
 
     fn dialogue<'a>(&'a self, stream: &'a mut Stream) -> Dialogue<'a> {

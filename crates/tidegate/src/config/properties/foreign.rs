@@ -104,7 +104,7 @@ pub(super) fn judge(key: &str) -> Option<Result<&'static str, &'static str>> {
 }
 
 /// Describes an unknown key. One that looks like no key at all may be a piece of a secret, and is not repeated.
-pub(super) fn unknown(key: &str, applied: &BTreeSet<&'static str>) -> String {
+pub(super) fn unknown(key: &str, value: &str, applied: &BTreeSet<&'static str>) -> String {
     const NO_KEY: &str =
         "this is not a known property; if it belongs to the line above, end that with a backslash";
     const LONGEST: usize = 100;
@@ -120,7 +120,7 @@ pub(super) fn unknown(key: &str, applied: &BTreeSet<&'static str>) -> String {
     let (nearest, distance) = nearest(&dotted, applied.iter().copied().chain(foreign));
     let is_wordy =
         dotted.contains('.') && dotted.chars().all(|c| c == '.' || c.is_ascii_lowercase());
-    if is_wordy || distance <= nearest.len() / 3 {
+    if (is_wordy && !value.is_empty()) || distance <= nearest.len() / 3 {
         format!("`{}` is not a known property; the nearest is `{nearest}`", key.escape_debug())
     } else {
         NO_KEY.to_owned()

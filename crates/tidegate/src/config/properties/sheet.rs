@@ -151,7 +151,7 @@ impl Sheet {
     /// The notes, or else every problem.
     pub(super) fn finish(self) -> Result<Vec<Note>> {
         let (mut notes, mut problems) = (Vec::new(), Vec::new());
-        for Entry { key, place, fate, .. } in self.entries {
+        for Entry { key, value, place, fate } in self.entries {
             let fate = match fate {
                 Fate::Noted(_) | Fate::Applied => fate,
                 _ if self.asked.contains(unprefixed(&key)) => fate,
@@ -167,9 +167,10 @@ impl Sheet {
                 _ if problems.len() > MAX_PROBLEMS => {}
                 _ if problems.len() == MAX_PROBLEMS => problems.push("and more".to_owned()),
                 Fate::Rejected(flaw) => problems.push(format!("{place}`{key}` {flaw}")),
-                Fate::Unread => {
-                    problems.push(format!("{place}{}", foreign::unknown(&key, &self.asked)))
-                }
+                Fate::Unread => problems.push(format!(
+                    "{place}{}",
+                    foreign::unknown(&key, value.expose(), &self.asked)
+                )),
             }
         }
         problems.extend(self.lacks);

@@ -34,7 +34,7 @@ pub(crate) struct Material {
     pub(crate) password: Option<Secret>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) enum Source {
     File(PathBuf),
     Memory(Secret<Vec<u8>>),
@@ -140,5 +140,11 @@ impl fmt::Display for Source {
             Self::File(path) => write!(f, "`{}`", path.display()),
             Self::Memory(_) => f.write_str("the PEM text"),
         }
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }

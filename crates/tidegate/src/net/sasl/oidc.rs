@@ -32,7 +32,8 @@ pub(super) async fn fetch(oidc: &Oidc, tls: &tls::Cache, connector: &Connector) 
     let fetching = async {
         let mut stream = dial::tcp(connector, peer).await?;
         if endpoint.is_secure {
-            stream = tls.secure(stream, &oidc.tls, peer, &connector.executor).await?;
+            let prepared = tls.prepare(&oidc.tls, peer, &connector.executor).await?;
+            stream = prepared.secure(stream, peer).await?;
         }
         let reply = post(stream, oidc, &endpoint).await;
         let (status, body) =

@@ -42,20 +42,31 @@ struct Loaded {
     read_at: Instant,
 }
 
-impl Cache {
-    pub(super) async fn secure(
-        &self,
-        stream: Stream,
-        tls: &Tls,
-        peer: &Peer,
-        executor: &Executor,
-    ) -> Result<Stream> {
-        let name = server_name(tls.server_name.as_deref().unwrap_or(&peer.address.host))?;
-        let connector = TlsConnector::from(self.current(tls, executor).await?);
-        match connector.connect(name, BufReader::with_capacity(READ_BUFFER, stream)).await {
+/// All that one handshake needs. It is made before dialling, so that a bad file is reported even with no broker up.
+pub(super) struct Prepared {
+    connector: TlsConnector,
+    name: ServerName<'static>,
+}
+
+impl Prepared {
+    pub(super) async fn secure(self, stream: Stream, peer: &Peer) -> Result<Stream> {
+        match self.connector.connect(self.name, BufReader::with_capacity(READ_BUFFER, stream)).await
+        {
             Ok(stream) => Ok(Box::new(stream)),
             Err(cause) => Err(explain::failed_handshake(cause, peer)),
         }
+    }
+}
+
+impl Cache {
+    pub(super) async fn prepare(
+        &self,
+        tls: &Tls,
+        peer: &Peer,
+        executor: &Executor,
+    ) -> Result<Prepared> {
+        let name = server_name(tls.server_name.as_deref().unwrap_or(&peer.address.host))?;
+        Ok(Prepared { connector: self.current(tls, executor).await?.into(), name })
     }
 
     /// Connections that arrive together share one reading of the files.
