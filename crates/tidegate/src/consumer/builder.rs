@@ -26,12 +26,17 @@ impl Client {
         topics: impl Into<Topics>,
         first_run: Start,
     ) -> ConsumerBuilder {
+        let config = self.context.config();
         let settings = Settings {
-            group: group::Settings::new(group, self.context.config().rack.clone()),
-            fetch: fetch::Settings::default(),
+            group: group::Settings::new(group, config),
+            fetch: fetch::Settings::new(config),
             // At a million records a second, this covers 16 ms of an output's latency.
             ack_window: 16_384,
-            commit_interval: Duration::from_secs(1),
+            commit_interval: config
+                .defaults
+                .group
+                .commit_interval
+                .unwrap_or(Duration::from_secs(1)),
             revoke_timeout: None,
             leave_when_stalled: false,
         };
@@ -201,7 +206,8 @@ impl ConsumerBuilder {
     ///
     /// Cancelling leaves nothing running, and the group does not hear of this member.
     pub async fn build(self) -> Result<Consumer> {
-        let Self { context, topics, first_run, until, settings } = self;
+        let Self { context, topics, first_run, until, mut settings } = self;
+        settings.group.inherit_assignment(context.config());
         settings.check()?;
         let fetcher =
             Fetcher::spawn(&context, settings.fetch.clone(), Some(&settings.group.group))?;

@@ -33,7 +33,7 @@ pub(super) struct Hub {
     desk: Mutex<Desk>,
     /// Spares a busy merge the lock.
     has_offers: AtomicBool,
-    abandoned: AtomicBool,
+    stopping: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -51,8 +51,8 @@ struct Desk {
 impl Hub {
     pub(super) fn new(context: Context) -> (Arc<Self>, mpsc::UnboundedReceiver<Note>) {
         let (notes, inbox) = mpsc::unbounded_channel();
-        let (progressed, desk, has_offers, abandoned) = Default::default();
-        (Arc::new(Self { context, notes, progressed, desk, has_offers, abandoned }), inbox)
+        let (progressed, desk, has_offers, stopping) = Default::default();
+        (Arc::new(Self { context, notes, progressed, desk, has_offers, stopping }), inbox)
     }
 
     /// The next partition on offer, or the consumer's end.
@@ -96,6 +96,7 @@ impl Hub {
 
     /// The first outcome stands.
     pub(super) fn finish(&self, outcome: Result<()>) {
+        self.stopping.store(true, Ordering::Relaxed);
         self.tell_taker(|desk| {
             desk.outcome.get_or_insert(outcome);
             take(&mut desk.offers)
@@ -116,7 +117,7 @@ impl Hub {
 
     /// True from the moment that it is so, which may be before the steward has acted on it.
     pub(super) fn is_stopping(&self) -> bool {
-        self.context.is_stopped() || self.abandoned.load(Ordering::Relaxed)
+        self.context.is_stopped() || self.stopping.load(Ordering::Relaxed)
     }
 
     /// However many partitions make progress, the steward is woken once for each round of commits.
@@ -166,7 +167,7 @@ impl Presence {
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        self.0.abandoned.store(true, Ordering::Relaxed);
+        self.0.stopping.store(true, Ordering::Relaxed);
         let _ = self.0.notes.send(Note::Abandoned);
     }
 }

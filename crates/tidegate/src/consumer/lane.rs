@@ -45,6 +45,12 @@ impl Lane {
         self.source.seek(to);
     }
 
+    pub(super) fn rewind(&mut self) {
+        if let Some(finished) = self.ledger.to_commit() {
+            self.seek(Start::At(finished.position));
+        }
+    }
+
     #[inline]
     pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Received<Message> {
         self.poll(cx, Source::poll_next, |message| (message.offset(), message.next_position()))

@@ -62,13 +62,23 @@ impl Merged {
     ///
     /// Fails with [`ErrorKind::Revoked`] if the partition is not being read.
     pub fn seek(&mut self, partition: &TopicPartition, to: impl Into<Start>) -> Result<()> {
-        let lane = self.merge.get_mut(partition).filter(|lane| !lane.source.has_ended());
-        let lane = lane.ok_or_else(|| {
+        self.lane(partition).map(|lane| lane.seek(to.into()))
+    }
+
+    /// Like [`Partition::rewind`](super::Partition::rewind), for one of the partitions.
+    ///
+    /// # Errors
+    ///
+    /// As for [`seek`](Self::seek).
+    pub fn rewind(&mut self, partition: &TopicPartition) -> Result<()> {
+        self.lane(partition).map(Lane::rewind)
+    }
+
+    fn lane(&mut self, partition: &TopicPartition) -> Result<&mut Lane> {
+        self.merge.get_mut(partition).filter(|lane| !lane.source.has_ended()).ok_or_else(|| {
             let message = format!("cannot seek in {partition}: this consumer is not reading it");
             Error::new(ErrorKind::Revoked, message).at_partition(partition.clone())
-        })?;
-        lane.seek(to.into());
-        Ok(())
+        })
     }
 
     /// The position of a partition's next record, if it is being read and that is known.

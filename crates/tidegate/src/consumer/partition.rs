@@ -96,7 +96,7 @@ impl Partition {
     /// Fails if an Ack was dropped or its output failed
     /// ([`Unacknowledged`](crate::ErrorKind::Unacknowledged), with the offset), if a commit was
     /// refused for good, or for the reasons that a [reader](crate::reader::Partition::recv) does.
-    /// The error repeats until a [`seek`](Self::seek). It also gives the error of a
+    /// The error repeats until a [`rewind`](Self::rewind) or a [`seek`](Self::seek). It also gives the error of a
     /// [consumer that has failed](super::Consumer::next).
     ///
     /// # Cancel safety
@@ -127,6 +127,12 @@ impl Partition {
     /// direction, even past records that were not finished. Once the lease has ended it does nothing.
     pub fn seek(&mut self, to: impl Into<Start>) {
         self.lane.seek(to.into());
+    }
+
+    /// Seeks to the oldest unfinished record. After a failure this reads everything again that has
+    /// to be, whereas seeking to the failed record would skip earlier ones that are still in progress.
+    pub fn rewind(&mut self) {
+        self.lane.rewind();
     }
 
     /// The position of the next record, unless it is still being looked up.

@@ -2,6 +2,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Assignor;
+use crate::config::Config;
+use crate::config::defaults::{self, Assignment};
 use crate::error::{Error, Result};
 
 /// The longest string that every version of the protocol can carry.
@@ -36,19 +38,41 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn new(group: &str, rack: Option<String>) -> Self {
+    pub(crate) fn new(group: &str, config: &Config) -> Self {
+        let given = &config.defaults.group;
         Self {
             group: group.into(),
             protocol: None,
             assignors: Vec::new(),
             server_assignor: None,
-            instance_id: None,
-            rack,
+            instance_id: given.instance_id.clone(),
+            rack: config.rack.clone(),
             // Equal to the broker's default for KIP-848, which it does not tell its members.
-            session_timeout: Duration::from_secs(45),
-            heartbeat_interval: Duration::from_secs(3),
-            rebalance_timeout: Duration::from_secs(60),
+            session_timeout: given.session_timeout.unwrap_or(Duration::from_secs(45)),
+            heartbeat_interval: given.heartbeat_interval.unwrap_or(Duration::from_secs(3)),
+            rebalance_timeout: given.rebalance_timeout.unwrap_or(Duration::from_secs(60)),
             report_settled: false,
+        }
+    }
+
+    /// Takes the protocol and assignors from the client's properties, unless code has chosen otherwise.
+    pub(crate) fn inherit_assignment(&mut self, config: &Config) {
+        if !self.assignors.is_empty() || self.server_assignor.is_some() {
+            return;
+        }
+        match (&config.defaults.group.assignment, self.protocol) {
+            (Some(Assignment::Classic(assignors)), None | Some(Protocol::Classic)) => {
+                let assignors = assignors.iter().map(|assignor| match assignor {
+                    defaults::Assignor::CooperativeSticky => Assignor::CooperativeSticky,
+                    defaults::Assignor::Range => Assignor::Range,
+                    defaults::Assignor::RoundRobin => Assignor::RoundRobin,
+                });
+                (self.protocol, self.assignors) = (Some(Protocol::Classic), assignors.collect());
+            }
+            (Some(Assignment::Consumer(name)), None | Some(Protocol::Consumer)) => {
+                (self.protocol, self.server_assignor) = (Some(Protocol::Consumer), name.clone());
+            }
+            _ => {}
         }
     }
 

@@ -16,7 +16,7 @@ impl Ledger {
         let mut state = self.state.lock();
         let Some(offset) = self.release(&mut state, seq, Release::Failed) else { return };
         if state.ending.is_none() && !self.hub.is_stopping() {
-            let why = "its Ack was dropped; call `done` on it, or seek to read it again or skip it";
+            let why = "its Ack was dropped; call `done` on every Ack, or `rewind` to read it again";
             self.fail(&mut state, self.unfinished(offset, why));
         }
     }

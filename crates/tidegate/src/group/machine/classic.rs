@@ -269,9 +269,10 @@ impl Classic {
         seat.heartbeat.succeeded(after(now, interval));
     }
 
-    /// Whether the error only means that the reply to a join is on its way.
+    /// Whether the error only means that the reply to a join is on its way, or was lost.
     pub(super) fn awaits_generation(&self, error: &Error) -> bool {
-        self.phase == Phase::Joining && error.code() == Some(ErrorCode::ILLEGAL_GENERATION)
+        matches!(self.phase, Phase::Joining | Phase::Outside)
+            && error.code() == Some(ErrorCode::ILLEGAL_GENERATION)
     }
 
     pub(super) fn fenced(&mut self, seat: &mut Seat, error: &Error) {

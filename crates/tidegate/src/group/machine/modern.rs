@@ -29,7 +29,8 @@ pub(super) struct Modern {
     ids: BTreeMap<Arc<str>, Uuid>,
     /// Something changed that the coordinator has not been told, or it may have missed a request.
     behind: bool,
-    sent_at: Option<Instant>,
+    /// When the heartbeat in flight was sent, and whether it had every field.
+    sent: Option<(Instant, bool)>,
     /// Since when another member has been holding this instance id.
     blocked_since: Option<Instant>,
     has_joined: bool,
@@ -48,9 +49,10 @@ impl Modern {
         if !seat.heartbeat.begin(now) {
             return None;
         }
-        self.sent_at = Some(now);
+        let full = std::mem::take(&mut self.behind) || seat.identity.epoch == 0;
+        self.sent = Some((now, full));
         let mut request = Self::bare(seat, seat.identity.epoch);
-        if std::mem::take(&mut self.behind) || seat.identity.epoch == 0 {
+        if full {
             self.fill(&mut request, seat);
         }
         Some(Ask::Beat(request))
@@ -113,7 +115,7 @@ impl Modern {
         seat.heartbeat.succeeded(after(now, interval.min(seat.settings.longest_silence())));
         (self.has_joined, self.blocked_since) = (true, None);
         // A loss since the request was sent makes its reply out of date.
-        let Some(sent_at) = self.sent_at.take() else { return };
+        let Some((sent_at, full)) = self.sent.take() else { return };
         if let Some(id) = reply.member_id.filter(|id| !id.is_empty()) {
             seat.identity.member_id = id;
         }
@@ -121,7 +123,7 @@ impl Modern {
         seat.renew(sent_at);
 
         let assigned = reply.assignment.map(|assignment| self.target = assignment.topic_partitions);
-        if assigned.is_some() || self.unresolved {
+        if assigned.is_some() || self.unresolved || full {
             // Partitions are only ever gained here, between heartbeats. The coordinator may hand
             // on at once any partition that a request in flight does not list.
             let (term, target) = (seat.term, self.resolve(seat));

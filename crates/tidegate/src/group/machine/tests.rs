@@ -1,1 +1,219 @@
+//! What goes into each request, which a cluster that accepts it does not show.
 
+use std::time::Duration;
+
+use tidegate_wire::protocol::messages::consumer_group_heartbeat::{Assignment, TopicPartitions};
+use tidegate_wire::protocol::messages::offset_commit::{
+    OffsetCommitResponsePartition, OffsetCommitResponseTopic,
+};
+
+use super::*;
+use crate::error::ErrorCode;
+
+const ID: Uuid = Uuid([1; 16]);
+const INTERVAL: Duration = Duration::from_secs(5);
+
+/// A member under KIP-848, and its clock.
+struct Talk {
+    member: Member,
+    now: Instant,
+}
+
+fn partition(number: i32) -> TopicPartition {
+    TopicPartition::new("t", number)
+}
+
+fn owned(request: &ConsumerGroupHeartbeatRequest) -> Option<Vec<i32>> {
+    Some(request.topic_partitions.as_ref()?.iter().flat_map(|it| it.partitions.clone()).collect())
+}
+
+impl Talk {
+    fn new(instance_id: Option<&str>) -> Self {
+        let mut settings = Settings::new("g", &crate::Config::new("broker").rack("rack"));
+        settings.instance_id = instance_id.map(Into::into);
+        let catalog =
+            Catalog { subscribed: ["t".into()].into(), topics: [("t".into(), (ID, 2))].into() };
+        let backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(1) };
+        Self { member: Member::new(settings, backoff, catalog), now: Instant::now() }
+    }
+
+    /// Owns both partitions in epoch 1, and has said so. Their look-up is in flight.
+    fn joined() -> Self {
+        let mut talk = Self::new(None);
+        talk.beat();
+        talk.accept(1, Some(&[0, 1]));
+        talk.beat();
+        talk.accept(1, None);
+        assert!(matches!(talk.ask(), Some(Ask::Lookup(request)) if request.require_stable));
+        talk.news();
+        talk
+    }
+
+    fn ask(&mut self) -> Option<Ask> {
+        self.member.ask(self.now)
+    }
+
+    fn wait(&mut self, time: Duration) -> &mut Self {
+        self.now += time;
+        self
+    }
+
+    #[track_caller]
+    fn beat(&mut self) -> ConsumerGroupHeartbeatRequest {
+        match self.ask() {
+            Some(Ask::Beat(request) | Ask::StepDown(request)) => request,
+            other => panic!("expected a heartbeat, not {other:?}"),
+        }
+    }
+
+    fn accept(&mut self, member_epoch: i32, assigned: Option<&[i32]>) {
+        let assignment = assigned.map(|it| Assignment {
+            topic_partitions: vec![TopicPartitions { topic_id: ID, partitions: it.to_vec() }],
+        });
+        let heartbeat_interval_ms = crate::time::to_millis(INTERVAL);
+        let reply = ConsumerGroupHeartbeatResponse {
+            member_epoch,
+            heartbeat_interval_ms,
+            assignment,
+            ..Default::default()
+        };
+        self.member.answered(Answer::Beat(Ok(reply)), self.now);
+    }
+
+    fn refuse(&mut self, code: ErrorCode) {
+        let reply = ConsumerGroupHeartbeatResponse { error_code: code.get(), ..Default::default() };
+        self.member.answered(Answer::Beat(Ok(reply)), self.now);
+    }
+
+    fn news(&mut self) -> String {
+        format!("{:?}", Vec::from_iter(std::iter::from_fn(|| self.member.news())))
+    }
+}
+
+#[test]
+fn a_member_joins_under_its_own_id_with_an_empty_list_and_then_sends_only_changes() {
+    let mut talk = Talk::new(None);
+    let join = talk.beat();
+    assert_eq!(
+        (join.member_epoch, join.rebalance_timeout_ms, owned(&join)),
+        (0, 60_000, Some(vec![]))
+    );
+    assert_eq!((join.member_id.len(), join.rack_id.as_deref()), (22, Some("rack")));
+    assert_eq!(join.subscribed_topic_names, Some(vec!["t".to_owned()]));
+
+    talk.accept(1, Some(&[]));
+    assert_eq!(
+        (talk.ask().is_none(), talk.member.deadline(talk.now)),
+        (true, Some(talk.now + INTERVAL))
+    );
+    let next = talk.wait(INTERVAL).beat();
+    assert_eq!((&next.member_id, next.member_epoch, owned(&next)), (&join.member_id, 1, None));
+}
+
+#[test]
+fn only_a_static_member_that_will_return_leaves_with_minus_two() {
+    for (instance, for_good, epoch) in
+        [(None, false, -1), (Some("i"), false, -2), (Some("i"), true, -1)]
+    {
+        let mut talk = Talk::new(instance);
+        talk.beat();
+        talk.member.leave(for_good);
+        assert!(talk.ask().is_none(), "the farewell could overtake the join");
+        talk.accept(1, None);
+        assert_eq!(talk.beat().member_epoch, epoch);
+    }
+}
+
+#[test]
+fn a_revocation_is_acknowledged_at_once_but_only_when_it_has_finished() {
+    let mut talk = Talk::joined();
+    talk.wait(INTERVAL).beat();
+    talk.accept(1, Some(&[0]));
+    assert_eq!(talk.news(), "[Revoked([t[1]])]");
+    assert_eq!(owned(&talk.beat()), Some(vec![0, 1]));
+
+    talk.member.release(&partition(1), talk.now);
+    talk.accept(1, None);
+    assert_eq!(owned(&talk.beat()), Some(vec![0]));
+}
+
+#[test]
+fn a_partition_that_comes_back_during_its_hand_over_is_gained_afresh_after_it() {
+    let mut talk = Talk::joined();
+    talk.wait(INTERVAL).beat();
+    talk.accept(1, Some(&[0]));
+    talk.beat();
+    talk.accept(2, Some(&[0, 1]));
+    assert_eq!(talk.news(), "[Revoked([t[1]])]");
+
+    talk.member.release(&partition(1), talk.now);
+    talk.beat();
+    talk.accept(2, None);
+    assert_eq!(talk.news(), "[Gained([t[1]])]");
+}
+
+#[test]
+fn after_a_failure_every_field_is_sent_again_and_after_fencing_nothing_is_owned() {
+    let mut talk = Talk::joined();
+    let id = talk.wait(INTERVAL).beat().member_id;
+    talk.refuse(ErrorCode::NOT_COORDINATOR);
+    assert!(talk.member.doubt().is_some() && talk.ask().is_none());
+    let again = talk.wait(INTERVAL).beat();
+    assert_eq!((again.member_epoch, owned(&again)), (1, Some(vec![0, 1])));
+    assert!(again.subscribed_topic_names.is_some() && again.rebalance_timeout_ms > 0);
+
+    talk.refuse(ErrorCode::FENCED_MEMBER_EPOCH);
+    assert_eq!(talk.news(), "[Lost]");
+    let rejoin = talk.wait(INTERVAL).beat();
+    assert_eq!((owned(&rejoin), rejoin.member_epoch, rejoin.member_id), (Some(vec![]), 0, id));
+}
+
+#[test]
+fn an_answer_that_waited_out_the_session_does_not_revive_it() {
+    let mut talk = Talk::joined();
+    talk.wait(INTERVAL).beat();
+    talk.wait(Duration::from_secs(60)).accept(1, Some(&[0, 1]));
+    assert_eq!(talk.news(), "[Lost]");
+    assert_eq!(owned(&talk.beat()), Some(vec![]));
+}
+
+#[test]
+fn a_stale_commit_is_sent_again_in_the_new_epoch_for_what_is_still_owned() {
+    let mut talk = Talk::joined();
+    for number in 0..2 {
+        talk.member.commit(partition(number), Commit { position: Position::new(5), revision: 1 });
+    }
+    assert!(matches!(talk.ask(), Some(Ask::Commit(it)) if it.generation_id_or_member_epoch == 1));
+    let error_code = ErrorCode::STALE_MEMBER_EPOCH.get();
+    let partitions =
+        (0..2).map(|partition_index| OffsetCommitResponsePartition { partition_index, error_code });
+    let topic = OffsetCommitResponseTopic {
+        name: "t".into(),
+        partitions: partitions.collect(),
+        ..Default::default()
+    };
+    let reply = OffsetCommitResponse { topics: vec![topic], ..Default::default() };
+    talk.member.answered(Answer::Commit(Ok(reply)), talk.now);
+
+    talk.beat();
+    talk.accept(2, Some(&[0]));
+    talk.member.release(&partition(1), talk.now);
+    talk.beat();
+    let Some(Ask::Commit(retry)) = talk.ask() else { panic!("no retry") };
+    let numbers = Vec::from_iter(retry.topics[0].partitions.iter().map(|it| it.partition_index));
+    assert_eq!((retry.generation_id_or_member_epoch, numbers), (2, vec![0]));
+}
+
+#[test]
+fn partitions_that_a_reply_leaves_out_are_asked_for_again() {
+    let mut talk = Talk::joined();
+    talk.member.commit(partition(0), Commit { position: Position::new(5), revision: 1 });
+    talk.ask();
+    talk.member.answered(Answer::Lookup(Ok(Default::default())), talk.now);
+    assert_eq!(talk.news(), "[]");
+    talk.member.answered(Answer::Commit(Ok(Default::default())), talk.now);
+    assert!(talk.news().contains("Err"));
+
+    talk.wait(Duration::from_secs(1));
+    assert!(matches!((talk.ask(), talk.ask()), (Some(Ask::Commit(_)), Some(Ask::Lookup(_)))));
+}

@@ -1,0 +1,31 @@
+//! Consumer groups on the test cluster, on a paused clock.
+
+/// Makes a test of each function for each protocol, and gives it a [`support::Rig`].
+macro_rules! under_both_protocols {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            use tidegate::consumer::Protocol;
+
+            #[tokio::test(start_paused = true)]
+            async fn kip_848() -> anyhow::Result<()> {
+                crate::support::run(Protocol::Consumer, super::$test).await
+            }
+
+            #[tokio::test(start_paused = true)]
+            async fn classic() -> anyhow::Result<()> {
+                crate::support::run(Protocol::Classic, super::$test).await
+            }
+        }
+    )+};
+}
+
+mod acks;
+mod commits;
+mod cost;
+mod hand_over;
+mod keyed;
+mod membership;
+mod settings;
+mod shutdown;
+mod stats;
+mod support;
