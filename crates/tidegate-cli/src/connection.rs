@@ -1,12 +1,14 @@
 //! The flags that every command with a cluster shares.
 
-use std::env;
+use std::path::PathBuf;
 use std::time::Duration;
+use std::{env, fmt};
 
 use anyhow::Result;
 use clap::Args;
+use tidegate::properties::{Loaded, Properties};
 use tidegate::stats::{Event, Events};
-use tidegate::{Client, Config};
+use tidegate::{Client, Config, Start};
 
 use crate::output::{self, ClosedPipe};
 use crate::{exit, parse};
@@ -20,6 +22,14 @@ pub(crate) struct Connection {
     /// Brokers, as host:port with commas between [env: TIDEGATE_BROKERS]
     #[arg(short, long, global = true)]
     brokers: Option<String>,
+
+    /// Read settings from a librdkafka or Java properties file
+    #[arg(short = 'F', long = "properties", value_name = "FILE", global = true)]
+    property_files: Vec<PathBuf>,
+
+    /// Set one such property
+    #[arg(short = 'X', long = "property", value_name = "KEY=VALUE", global = true)]
+    properties: Vec<Property>,
 
     /// Print the client's statistics to stderr every 5s, and at the end
     #[arg(long, global = true, value_name = "EVERY", value_parser = parse::interval)]
@@ -62,11 +72,85 @@ impl Connection {
     }
 
     pub(crate) fn config(&self) -> Result<Config> {
-        let inherited = || env::var(BROKERS_VARIABLE).ok().filter(|list| !list.is_empty());
-        let brokers = self.brokers.clone().or_else(inherited).ok_or_else(|| {
-            exit::usage(format!("no brokers; pass -b HOST:PORT, or set {BROKERS_VARIABLE}"))
+        Ok(self.settings()?.config)
+    }
+
+    /// What the flags say, with the environment's brokers if they name none.
+    pub(crate) fn settings(&self) -> Result<Settings> {
+        let settings = self.flags()?;
+        if settings.has_brokers {
+            return Ok(settings);
+        }
+        let brokers = env::var(BROKERS_VARIABLE).ok().filter(|list| !list.is_empty());
+        let brokers = brokers.ok_or_else(|| {
+            exit::usage(format!(
+                "no brokers; pass -b HOST:PORT or -F FILE, or set {BROKERS_VARIABLE}"
+            ))
         })?;
-        Ok(Config::new(brokers))
+        Ok(Settings { config: settings.config.bootstrap(brokers), has_brokers: true, ..settings })
+    }
+
+    /// The way to a second cluster, which prints no statistics. Without files it has these settings.
+    pub(crate) fn other(&self, brokers: Option<String>, files: &[PathBuf]) -> Self {
+        let mut other = Self { brokers, stats: None, ..self.clone() };
+        if !files.is_empty() {
+            (other.property_files, other.properties) = (files.into(), Vec::new());
+        }
+        other
+    }
+
+    /// What the flags alone say.
+    pub(crate) fn flags(&self) -> Result<Settings> {
+        // Somebody is waiting to hear of a misspelt topic.
+        let defaults = Properties::new().set("topic.metadata.propagation.max.ms", "5000");
+        let mut properties = self.property_files.iter().fold(defaults, Properties::file);
+        for Property(pair) in &self.properties {
+            let pair = pair.split_once('=');
+            let (key, value) = pair.ok_or_else(|| exit::usage("-X takes KEY=VALUE"))?;
+            properties = properties.set(key, value);
+        }
+        let loaded = properties.load()?;
+        if !self.quiet {
+            print_notes(&loaded);
+        }
+        let config = self.brokers.iter().fold(loaded.config(), Config::bootstrap);
+        let has_brokers = self.brokers.is_some() || config.bootstrap_addresses().is_ok();
+        Ok(Settings { config, has_brokers, first_run: loaded.start() })
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Settings {
+    pub(crate) config: Config,
+    pub(crate) has_brokers: bool,
+    /// From `auto.offset.reset`.
+    pub(crate) first_run: Option<Start>,
+}
+
+/// The value of a `-X`. It may hold a password, so it is not parsed where an error would quote it.
+#[derive(Clone)]
+struct Property(String);
+
+impl From<String> for Property {
+    fn from(pair: String) -> Self {
+        Self(pair)
+    }
+}
+
+impl fmt::Debug for Property {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Property").finish_non_exhaustive()
+    }
+}
+
+/// A file that an application uses must not make this tool join its group or fence its producer.
+fn print_notes(loaded: &Loaded) {
+    loaded.notes().iter().for_each(|note| output::note(format_args!("note: {note}")));
+    if loaded.group_id().is_some() {
+        output::note("note: `group.id` is not used; only -G joins a group");
+    }
+    if loaded.transactional_id().is_some() {
+        output::note("note: `transactional.id` is not used; only --exactly-once sets one");
     }
 }
 

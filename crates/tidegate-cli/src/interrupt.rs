@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use crate::output;
 
 /// How long work in hand has to finish and be committed. It fits in the 30 s that Kubernetes allows.
-pub(crate) const GRACE: Duration = Duration::from_secs(10);
+const GRACE: Duration = Duration::from_secs(10);
 
 /// Tells whether the process has been asked to end.
 #[derive(Clone, Debug)]
@@ -40,6 +40,19 @@ impl Interrupt {
     pub(crate) async fn wait(&self) {
         // The sender lives as long as the runtime.
         _ = self.0.clone().wait_for(|happened| *happened).await;
+    }
+
+    /// Does `work`, which ends by itself once its input has stopped. If a blocked output keeps it
+    /// from that, it is dropped while there is still time to commit what it did finish.
+    pub(crate) async fn allow(&self, work: impl Future<Output = Result<()>>) -> Result<()> {
+        let stuck = async {
+            self.wait().await;
+            tokio::time::sleep(GRACE / 2).await;
+        };
+        tokio::select! {
+            outcome = work => outcome,
+            () = stuck => Ok(()),
+        }
     }
 }
 

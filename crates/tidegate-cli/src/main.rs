@@ -3,11 +3,15 @@
 mod admin;
 mod connection;
 mod consume;
+mod demo;
 mod exit;
 mod interrupt;
 mod json;
+mod mirror;
 mod output;
+mod pace;
 mod parse;
+mod perf;
 mod produce;
 mod progress;
 
@@ -37,8 +41,11 @@ struct Cli {
 enum Command {
     Produce(produce::Produce),
     Consume(consume::Consume),
+    Mirror(mirror::Mirror),
     #[command(flatten)]
     Admin(admin::Command),
+    Perf(perf::Perf),
+    Demo(demo::Demo),
     /// Print a shell's completion script
     #[command(after_help = "Examples:\n  source <(tidegate completions bash)")]
     Completions {
@@ -66,7 +73,10 @@ impl Command {
         match self {
             Self::Produce(command) => command.run().await,
             Self::Consume(command) => command.run().await,
+            Self::Mirror(command) => command.run().await,
             Self::Admin(command) => command.run().await,
+            Self::Perf(command) => command.run().await,
+            Self::Demo(command) => command.run().await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "tidegate", &mut script);

@@ -26,6 +26,11 @@ pub(crate) fn write(bytes: &[u8]) -> Result<()> {
     })
 }
 
+/// Like [`write`], and adds a newline.
+pub(crate) fn line(text: impl Display) -> Result<()> {
+    write(format!("{text}\n").as_bytes())
+}
+
 /// Writes to standard error, above any progress bar. A message may quote a file or a broker, so
 /// its control characters are escaped, all but the newline.
 pub(crate) fn note(message: impl Display) {

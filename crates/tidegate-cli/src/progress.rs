@@ -51,6 +51,13 @@ impl Progress {
             self.bar.inc(amount as u64);
         }
     }
+
+    /// Corrects the total, for work whose size is learnt as it goes.
+    pub(crate) fn expect(&self, remaining: impl FnOnce() -> Option<u64>) {
+        if let Some(remaining) = self.drawing.as_ref().and_then(|_| remaining()) {
+            self.bar.set_length(self.bar.position().saturating_add(remaining));
+        }
+    }
 }
 
 impl Drop for Progress {

@@ -3,20 +3,23 @@
 mod format;
 mod printer;
 mod range;
+mod source;
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
-use tidegate::reader::{ByTime, Merged, Selection};
-use tidegate::{Client, End, Limit, Start, TopicPartition};
+use tidegate::consumer::ConsumerBuilder;
+use tidegate::reader::{ReaderBuilder, Selection};
+use tidegate::{Client, End, Start, TopicPartition};
 
 use self::format::Layout;
-use self::printer::{Printer, WRITE_BYTES};
+use self::printer::Printer;
 use self::range::Range;
-use crate::connection::Connection;
-use crate::interrupt::{GRACE, Interrupt};
+use self::source::Source;
+use crate::connection::{Connection, Settings};
+use crate::interrupt::Interrupt;
 use crate::progress::Progress;
 
 /// How long `--by-time` without an end waits for a partition that has nothing new.
@@ -30,7 +33,8 @@ const EXAMPLES: &str = r"Format tokens:
 Examples:
   tidegate consume -b localhost:9092 -t orders -e
   tidegate consume -t orders -o -10 -f '%p:%o %k %s\n'
-  tidegate consume -t orders -t refunds --since 15m --by-time -e -J";
+  tidegate consume -t orders -t refunds --since 15m --by-time -e -J
+  tidegate consume -t orders -G archive -J >> orders.jsonl";
 
 /// Print the records of topics
 #[derive(Debug, Args)]
@@ -44,6 +48,10 @@ pub(crate) struct Consume {
     #[arg(short, long = "partition", value_name = "N")]
     #[arg(value_parser = value_parser!(i32).range(0..), allow_negative_numbers = true)]
     partitions: Vec<i32>,
+
+    /// Share the topics in this group, resume where it left off, and commit what has been printed
+    #[arg(short = 'G', long, conflicts_with_all = ["partitions", "by_time"])]
+    group: Option<String>,
 
     /// Merge the partitions in the order of their timestamps
     #[arg(long)]
@@ -62,7 +70,11 @@ pub(crate) struct Consume {
 impl Consume {
     pub(crate) async fn run(self) -> Result<()> {
         let (start, end) = self.range.bounds()?;
-        self.connection.run(async |client| self.consume(client, start, end).await).await
+        let Settings { config, first_run, .. } = self.connection.settings()?;
+        let start = start.or(first_run.filter(|_| self.group.is_some())).unwrap_or(Start::Earliest);
+        self.connection
+            .run_with(config, async |client| self.consume(client, start, end).await)
+            .await
     }
 
     async fn consume(&self, client: &Client, start: Start, end: Option<End>) -> Result<()> {
@@ -75,25 +87,22 @@ impl Consume {
             // What came before an error is printed too.
             printer.flush().await.and(copied)
         };
-        let stuck = async {
-            interrupt.wait().await;
-            tokio::time::sleep(GRACE / 2).await;
-        };
-        tokio::select! {
-            printed = printing => printed?,
-            () = stuck => {}
-        }
-        let cut_short = interrupt.happened() && (end.is_some() || self.range.count.is_some());
+        interrupt.allow(printing).await?;
+        // A group's next run goes on from here, but without a group the rest would be missed.
+        let had_an_end = end.is_some() || self.range.count.is_some();
+        let cut_short = interrupt.happened() && had_an_end && self.group.is_none();
         ensure!(!cut_short, "interrupted before the end");
         Ok(())
     }
 
     async fn open(&self, client: &Client, start: Start, end: Option<End>) -> Result<Source> {
-        let mut reader = client.reader(self.selection(), start);
-        if let Some(end) = end {
-            reader = reader.until(end);
+        if let Some(group) = &self.group {
+            let consumer = client.consumer(group, self.topics.as_slice(), start);
+            let consumer = end.into_iter().fold(consumer, ConsumerBuilder::until).build().await?;
+            return Ok(Source::Group(consumer.merged()));
         }
-        let reader = reader.build().await?;
+        let reader = client.reader(self.selection(), start);
+        let reader = end.into_iter().fold(reader, ReaderBuilder::until).build().await?;
         Ok(match (self.by_time, end) {
             (false, _) => Source::Merged(reader.merged()),
             (true, Some(_)) => Source::ByTime(reader.merged_by_time()),
@@ -125,38 +134,5 @@ impl Consume {
             progress.advance(printed);
         }
         Ok(())
-    }
-}
-
-#[derive(Debug)]
-enum Source {
-    Merged(Merged),
-    ByTime(ByTime),
-}
-
-impl Source {
-    /// Prints at least one record and at most `wanted`, and says how many. `None` is the end.
-    async fn print_next(&mut self, wanted: u64, printer: &mut Printer) -> Result<Option<usize>> {
-        let records = usize::try_from(wanted).unwrap_or(usize::MAX).min(10_000);
-        let limit = Limit::default().records(records).bytes(WRITE_BYTES / 2);
-        Ok(match self {
-            Self::Merged(merged) => {
-                printer.wait_for(merged.recv_batch(limit)).await??.map(|batch| {
-                    batch.iter().for_each(|message| printer.print(message));
-                    batch.len()
-                })
-            }
-            Self::ByTime(by_time) => printer.wait_for(by_time.recv()).await??.map(|message| {
-                printer.print(message.view());
-                1
-            }),
-        })
-    }
-
-    fn lag(&self) -> Option<u64> {
-        match self {
-            Self::Merged(merged) => merged.lag(),
-            Self::ByTime(by_time) => by_time.lag(),
-        }
     }
 }

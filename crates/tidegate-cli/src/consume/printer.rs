@@ -6,6 +6,7 @@ use std::pin::pin;
 use anyhow::Result;
 use futures_util::FutureExt;
 use tidegate::MessageRef;
+use tidegate::consumer::Ack;
 
 use super::format::Format;
 use crate::output;
@@ -17,16 +18,23 @@ pub(super) const WRITE_BYTES: usize = 512 << 10;
 pub(super) struct Printer {
     format: Format,
     buffer: Vec<u8>,
+    /// Those of the records in the buffer.
+    acks: Vec<Ack>,
 }
 
 impl Printer {
     pub(super) fn new(format: Format) -> Self {
-        Self { format, buffer: Vec::new() }
+        Self { format, buffer: Vec::new(), acks: Vec::new() }
     }
 
     #[inline]
     pub(super) fn print(&mut self, message: MessageRef<'_>) {
         self.format.write(message, &mut self.buffer);
+    }
+
+    /// Finishes `ack` when the next flush has succeeded.
+    pub(super) fn finish_when_flushed(&mut self, ack: Ack) {
+        self.acks.push(ack);
     }
 
     /// Waits for `input`, after flushing if there is enough to write or `input` is not ready.
@@ -43,12 +51,15 @@ impl Printer {
 
     /// Writes on another thread, so that a slow reader holds up no heartbeat and no signal.
     pub(super) async fn flush(&mut self) -> Result<()> {
+        // Should the write fail or be cancelled, no later flush may finish these.
+        let acks = mem::take(&mut self.acks);
         if !self.buffer.is_empty() {
             let buffer = mem::take(&mut self.buffer);
             let write = move || output::write(&buffer).map(|()| buffer);
             self.buffer = tokio::task::spawn_blocking(write).await??;
             self.buffer.clear();
         }
+        acks.into_iter().for_each(Ack::done);
         Ok(())
     }
 }

@@ -33,7 +33,7 @@ pub(super) struct Range {
 }
 
 impl Range {
-    pub(super) fn bounds(&self) -> Result<(Start, Option<End>)> {
+    pub(super) fn bounds(&self) -> Result<(Option<Start>, Option<End>)> {
         let mut starts = Vec::from_iter(self.since.map(Start::Time));
         let mut ends = Vec::from_iter(self.until);
         for bound in &self.offsets {
@@ -48,7 +48,7 @@ impl Range {
             ([Start::Time(start)], [end]) if end < start => "the end is before the start",
             _ => {
                 let end = ends.pop().map(End::Time).or(self.exit.then_some(End::Latest));
-                return Ok((starts.pop().unwrap_or(Start::Earliest), end));
+                return Ok((starts.pop(), end));
             }
         };
         Err(exit::usage(problem))

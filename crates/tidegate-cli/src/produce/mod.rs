@@ -79,7 +79,7 @@ impl Produce {
         let complete = fed.is_ok();
         match fed.err().or(cause) {
             None => Ok(()),
-            Some(error) => Err(anyhow!("{error:#}\n{}", tally(client, complete))),
+            Some(error) => Err(anyhow!("{error:#}\n{}", tally(client, &error, complete))),
         }
     }
 
@@ -121,10 +121,12 @@ impl Produce {
 }
 
 /// What became of the records, for after a failure.
-fn tally(client: &Client, complete: bool) -> String {
+fn tally(client: &Client, error: &Error, complete: bool) -> String {
     let mut tally = format!("{} sent", counted(figure(client, ProducerStats::written), "record"));
     let unknown = figure(client, ProducerStats::unknown);
-    let failed = figure(client, ProducerStats::not_written) + unknown;
+    // A record that the producer would not admit is in none of its figures.
+    let refused = error.downcast_ref().and_then(tidegate::Error::admitted).is_some();
+    let failed = figure(client, ProducerStats::not_written) + unknown + u64::from(refused);
     if failed > 0 {
         tally += &format!(", {failed} failed");
     }

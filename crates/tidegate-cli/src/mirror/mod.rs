@@ -1,0 +1,142 @@
+//! `tidegate mirror`.
+
+mod destination;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use tidegate::admin::{Broker, ClusterDescription};
+use tidegate::consumer::{ConsumerBuilder, Merged};
+use tidegate::{Client, Config, End, Limit, Start};
+
+use self::destination::{Destination, place};
+use crate::connection::{Connection, Settings};
+use crate::exit;
+use crate::interrupt::Interrupt;
+use crate::parse::Codec;
+use crate::progress::Progress;
+
+const EXAMPLES: &str = "\
+Examples:
+  tidegate mirror -b localhost:9092 -t orders --to orders-copy -G copier -e
+  tidegate mirror -F old.properties --to-properties new.properties \\
+      -t orders --to orders -G migration";
+
+/// Copy a topic, with its keys, headers, timestamps and nulls
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Mirror {
+    /// The topic to read
+    #[arg(short, long, value_name = "FROM")]
+    topic: String,
+
+    /// The topic to write
+    #[arg(long, value_name = "TOPIC")]
+    to: String,
+
+    /// The group that remembers how far the copy has got
+    #[arg(short = 'G', long)]
+    group: String,
+
+    /// Write to another cluster
+    #[arg(long, value_name = "BROKERS")]
+    to_brokers: Option<String>,
+
+    /// The other cluster's settings, in place of -F and -X
+    #[arg(long, value_name = "FILE")]
+    to_properties: Vec<PathBuf>,
+
+    /// Stop at the end that each partition has now
+    #[arg(short, long)]
+    exit: bool,
+
+    /// Compress batches
+    #[arg(short = 'z', long, value_name = "CODEC", ignore_case = true)]
+    compression: Option<Codec>,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Mirror {
+    pub(crate) async fn run(self) -> Result<()> {
+        let Settings { config, first_run, .. } = self.connection.settings()?;
+        let start = first_run.unwrap_or(Start::Earliest);
+        let other = self.other_cluster(&config)?;
+        let work = async |from: &Client| match other {
+            None => self.mirror(from, from, start).await,
+            // Its client closes first, so the last commit covers the last records written.
+            Some((other, config)) => {
+                other.run_with(config, async |to| self.mirror(from, to, start).await).await
+            }
+        };
+        self.connection.run_with(config, work).await
+    }
+
+    fn other_cluster(&self, source: &Config) -> Result<Option<(Connection, Config)>> {
+        if self.to_properties.is_empty() {
+            if self.to_brokers.is_none() {
+                return if self.topic == self.to { Err(self.endless()) } else { Ok(None) };
+            }
+            if source.sasl_mechanism().is_some() {
+                let advice = "a login is never passed on to another cluster; give --to-properties";
+                return Err(exit::usage(advice));
+            }
+        }
+        let other = self.connection.other(self.to_brokers.clone(), &self.to_properties);
+        let Settings { config, has_brokers: true, .. } = other.flags()? else {
+            return Err(exit::usage("--to-properties names no brokers; add --to-brokers"));
+        };
+        Ok(Some((other, config)))
+    }
+
+    fn endless(&self) -> anyhow::Error {
+        exit::usage(format!("`{}` cannot be copied into itself", self.topic))
+    }
+
+    async fn mirror(&self, from: &Client, to: &Client, start: Start) -> Result<()> {
+        if self.topic == self.to && are_one_cluster(from, to).await? {
+            return Err(self.endless());
+        }
+        let destination = Destination::find((from, &self.topic), (to, &self.to)).await?;
+        let consumer = from.consumer(&self.group, [&self.topic], start);
+        let end = self.exit.then_some(End::Latest);
+        let consumer = end.into_iter().fold(consumer, ConsumerBuilder::until).build().await?;
+        let progress = Progress::records((self.exit && !self.connection.quiet).then_some(0));
+        let mut input = consumer.merged();
+        Interrupt::listen(from)?.allow(self.copy(&mut input, to, &destination, &progress)).await
+    }
+
+    async fn copy(
+        &self,
+        input: &mut Merged,
+        to: &Client,
+        destination: &Destination<'_>,
+        progress: &Progress,
+    ) -> Result<()> {
+        let output = Codec::producer(self.compression, to).build().await?;
+        while let Some((batch, mut ack)) = input.recv_batch(Limit::default()).await? {
+            for message in &batch {
+                let sent = output.send(destination.copy(message)?).await;
+                ack.after(sent.with_context(|| place(message))?);
+            }
+            ack.done();
+            progress.advance(batch.len());
+            progress.expect(|| input.lag());
+        }
+        Ok(output.flush().await?)
+    }
+}
+
+/// Two lists of brokers may lead to the same place.
+async fn are_one_cluster(one: &Client, other: &Client) -> Result<bool> {
+    let (one, other) = (one.admin().describe_cluster(), other.admin().describe_cluster());
+    let (one, other) = tokio::try_join!(one, other)?;
+    let addresses = |cluster: &ClusterDescription| {
+        BTreeSet::from_iter(cluster.brokers().iter().map(Broker::address))
+    };
+    // An id alone proves nothing: clusters made from one container image share theirs.
+    Ok(one.id() == other.id() && !addresses(&one).is_disjoint(&addresses(&other)))
+}
