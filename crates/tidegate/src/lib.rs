@@ -26,6 +26,8 @@ mod producer;
 pub mod consumer;
 pub mod reader;
 
+mod transaction;
+
 pub use client::Client;
 pub use config::{Config, properties, security};
 pub use error::{Error, ErrorCode, ErrorKind, Result};
@@ -35,3 +37,4 @@ pub use position::*;
 pub use producer::*;
 pub use record::*;
 pub use topic::TopicPartition;
+pub use transaction::*;

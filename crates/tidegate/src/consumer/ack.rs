@@ -2,8 +2,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Lease;
-use super::ledger::Ledger;
+use super::ledger::{Ledger, TransactionId};
 use super::window::Seq;
+use crate::error::Result;
 use crate::producer::Delivery;
 
 /// The duty to say when a record, or a batch, has been dealt with.
@@ -21,13 +22,19 @@ use crate::producer::Delivery;
 pub struct Ack {
     ledger: Arc<Ledger>,
     seq: Seq,
-    done: bool,
+    fate: Fate,
+}
+
+enum Fate {
+    Dropped,
+    Done,
+    Pledged,
 }
 
 impl Ack {
     #[inline]
     pub(super) fn new(ledger: &Arc<Ledger>, seq: Seq) -> Self {
-        Self { ledger: Arc::clone(ledger), seq, done: false }
+        Self { ledger: Arc::clone(ledger), seq, fate: Fate::Dropped }
     }
 
     /// Makes this Ack finish only once that record has been written as well. It does not wait, and
@@ -42,19 +49,30 @@ impl Ack {
     /// Says that the work is done, apart from any deliveries given to [`after`](Self::after).
     #[inline]
     pub fn done(mut self) {
-        self.done = true;
+        self.fate = Fate::Done;
     }
 
     /// The assignment that the record was received under.
     pub fn lease(&self) -> Lease {
         Lease::new(&self.ledger)
     }
+
+    /// Leaves it to a transaction. Gives its ledger if that transaction has no other Ack of it.
+    #[inline]
+    pub(super) fn pledge(mut self, to: TransactionId) -> Result<Option<Arc<Ledger>>> {
+        self.fate = Fate::Pledged;
+        Ok(self.ledger.pledge(self.seq, to)?.then(|| Arc::clone(&self.ledger)))
+    }
 }
 
 impl Drop for Ack {
     #[inline]
     fn drop(&mut self) {
-        if self.done { self.ledger.done(self.seq) } else { self.ledger.dropped(self.seq) }
+        match self.fate {
+            Fate::Done => self.ledger.done(self.seq),
+            Fate::Dropped => self.ledger.dropped(self.seq),
+            Fate::Pledged => {}
+        }
     }
 }
 

@@ -222,7 +222,7 @@ impl ConsumerBuilder {
         let revoke_timeout = settings.revoke_timeout();
         let plan = Plan { fetcher: fetcher.clone(), first_run, original, ends, revoke_timeout };
         let group = Group::new(&context, settings.group.clone(), subscription);
-        let (hub, notes) = Hub::new(context.clone());
+        let (hub, notes) = Hub::new(context.clone(), group.badge(&settings.group));
         let presence = Presence::new(hub.clone());
         context.spawn(Steward::new(hub, group, plan, settings).run(notes, enlistment));
         Ok(Consumer { presence, fetcher })

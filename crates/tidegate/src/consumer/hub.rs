@@ -12,6 +12,7 @@ use tokio::sync::mpsc;
 use super::lane::Lane;
 use crate::client::Context;
 use crate::error::{Error, Result};
+use crate::group::Badge;
 use crate::topic::TopicPartition;
 
 /// A message for the steward. Each stands for a change of state, never for a record, so few queue.
@@ -28,6 +29,7 @@ pub(super) enum Note {
 #[derive(Debug)]
 pub(super) struct Hub {
     pub(super) context: Context,
+    pub(super) badge: Badge,
     notes: mpsc::UnboundedSender<Note>,
     progressed: Mutex<Vec<TopicPartition>>,
     desk: Mutex<Desk>,
@@ -49,10 +51,13 @@ struct Desk {
 }
 
 impl Hub {
-    pub(super) fn new(context: Context) -> (Arc<Self>, mpsc::UnboundedReceiver<Note>) {
+    pub(super) fn new(
+        context: Context,
+        badge: Badge,
+    ) -> (Arc<Self>, mpsc::UnboundedReceiver<Note>) {
         let (notes, inbox) = mpsc::unbounded_channel();
         let (progressed, desk, has_offers, stopping) = Default::default();
-        (Arc::new(Self { context, notes, progressed, desk, has_offers, stopping }), inbox)
+        (Arc::new(Self { context, badge, notes, progressed, desk, has_offers, stopping }), inbox)
     }
 
     /// The next partition on offer, or the consumer's end.

@@ -46,8 +46,8 @@ impl Lane {
     }
 
     pub(super) fn rewind(&mut self) {
-        if let Some(finished) = self.ledger.to_commit() {
-            self.seek(Start::At(finished.position));
+        if let Some(finished) = self.ledger.retrace() {
+            self.source.seek(Start::At(finished));
         }
     }
 
@@ -70,7 +70,7 @@ impl Lane {
     ) -> Received<T> {
         if !self.has_room || self.ledger.is_interrupted() {
             let gate = self.ledger.gate(cx.waker());
-            if let Some(barred) = self.obey(gate) {
+            if let Some(barred) = self.obey(gate, cx) {
                 return barred;
             }
         }
@@ -86,19 +86,24 @@ impl Lane {
             nothing => nothing.is_ready(),
         };
         let gate = self.ledger.idle(self.source.cursor(), at_end, cx.waker());
-        self.obey(gate).unwrap_or_else(|| {
+        self.obey(gate, cx).unwrap_or_else(|| {
             self.at_end = at_end;
             if at_end { Poll::Ready(Ok(None)) } else { Poll::Pending }
         })
     }
 
     /// What a receive must give instead of a record, unless the gate is open.
-    fn obey<T>(&mut self, gate: Gate) -> Option<Received<T>> {
+    fn obey<T>(&mut self, gate: Gate, cx: &Context<'_>) -> Option<Received<T>> {
         (self.has_room, self.at_end) = (matches!(gate, Gate::Open), false);
         let (held, barred) = match gate {
             Gate::Open => (None, None),
             Gate::Full(obstacle) => (Some(obstacle), Some(Poll::Pending)),
             Gate::Failed(error) => (None, Some(Poll::Ready(Err(error)))),
+            Gate::Rewound(to) => {
+                self.source.seek(Start::At(to));
+                cx.waker().wake_by_ref();
+                (None, Some(Poll::Pending))
+            }
             Gate::Ended => (None, Some(Poll::Ready(Ok(None)))),
         };
         if std::mem::replace(&mut self.held, held) != held {

@@ -23,6 +23,7 @@
 mod ack;
 mod builder;
 mod hub;
+mod inputs;
 mod keyed;
 mod lane;
 mod lease;
@@ -41,6 +42,7 @@ use std::task::{Context, Poll, ready};
 pub use ack::Ack;
 pub use builder::ConsumerBuilder;
 use hub::Presence;
+pub(crate) use inputs::{Inputs, Settlement};
 pub use lease::{Ending, Lease};
 pub use merged::Merged;
 pub use partition::{Assigned, Partition};

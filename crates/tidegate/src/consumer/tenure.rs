@@ -203,7 +203,7 @@ impl Tenure {
 
     /// The finished prefix, unless the group has it already.
     pub(super) fn uncommitted(&mut self) -> Option<Commit> {
-        let commit = self.ledger.to_commit().filter(|commit| commit.revision > self.submitted)?;
+        let commit = self.ledger.submit(self.submitted)?;
         self.submitted = commit.revision;
         Some(commit)
     }

@@ -22,6 +22,22 @@ pub(super) struct Window {
     revision: u64,
     /// Whether `finished` belongs to the run of records now being read, as it does not after a seek.
     anchored: bool,
+    pledge: Option<Pledge>,
+    /// How many entries are pledged, and have not joined the pledge because of an unfinished one.
+    stranded: usize,
+    /// Whether pledged Acks have been made void since the last verdict.
+    broken: bool,
+}
+
+/// The records between the finished prefix and the entries. A transaction's verdict decides on them
+/// all, so they need no entries and take no room in the window.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pledge {
+    /// The number and offset of its first Ack.
+    first: (Seq, i64),
+    pub(super) next: Position,
+    /// Whether it ends with Acks that were done outside the transaction.
+    pub(super) has_tail: bool,
 }
 
 #[derive(Debug)]
@@ -33,12 +49,14 @@ struct Entry {
     holds: u32,
     acked: bool,
     failed: bool,
+    pledged: bool,
 }
 
 /// How a hold on an entry ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Release {
     Acked,
+    Pledged,
     Delivered,
     Failed,
 }
@@ -54,7 +72,14 @@ impl Window {
         if !self.anchored {
             self.pass(Position::new(offset));
         }
-        self.entries.push_back(Entry { offset, next, holds: 1, acked: false, failed: false });
+        self.entries.push_back(Entry {
+            offset,
+            next,
+            holds: 1,
+            acked: false,
+            failed: false,
+            pledged: false,
+        });
         self.holds += 1;
         self.front + self.entries.len() as Seq - 1
     }
@@ -65,9 +90,9 @@ impl Window {
     /// the next owner does not start later still.
     pub(super) fn pass(&mut self, cursor: Position) {
         self.anchored = true;
-        match self.entries.back_mut() {
-            Some(last) => last.next = cursor,
-            None => self.finish_at(cursor),
+        match (self.entries.back_mut(), &mut self.pledge) {
+            (Some(Entry { next, .. }), _) | (None, Some(Pledge { next, .. })) => *next = cursor,
+            (None, None) => self.finish_at(cursor),
         }
     }
 
@@ -86,13 +111,23 @@ impl Window {
         entry.holds -= 1;
         entry.acked |= how == Release::Acked;
         entry.failed |= how == Release::Failed;
+        entry.pledged |= how == Release::Pledged;
         let offset = entry.offset;
+        self.stranded += usize::from(how == Release::Pledged);
         self.holds -= 1;
 
-        while let Some(&Entry { next, holds: 0, failed: false, .. }) = self.entries.front() {
+        while let Some(&Entry { offset, next, holds: 0, failed: false, pledged, .. }) =
+            self.entries.front()
+        {
+            if pledged || self.pledge.is_some() {
+                let first = self.pledge.map_or((self.front, offset), |pledge| pledge.first);
+                self.pledge = Some(Pledge { first, next, has_tail: !pledged });
+                self.stranded -= usize::from(pledged);
+            } else {
+                self.finish_at(next);
+            }
             self.entries.pop_front();
             self.front += 1;
-            self.finish_at(next);
         }
         Some(offset)
     }
@@ -100,7 +135,34 @@ impl Window {
     /// Makes every outstanding Ack count for nothing.
     pub(super) fn void(&mut self) {
         self.front += self.entries.len() as Seq;
-        (self.entries, self.holds, self.anchored) = Default::default();
+        self.broken |= self.has_pledges();
+        (self.entries, self.holds, self.anchored, self.pledge, self.stranded) = Default::default();
+    }
+
+    pub(super) fn has_pledges(&self) -> bool {
+        self.pledge.is_some() || self.stranded > 0
+    }
+
+    /// The pledge, if every Ack that was pledged since the last verdict is in it.
+    pub(super) fn whole_pledge(&self) -> Option<Pledge> {
+        self.pledge.filter(|_| self.stranded == 0 && !self.broken)
+    }
+
+    /// The offset of an unfinished Ack that keeps pledged ones out of the pledge.
+    pub(super) fn strander(&self) -> Option<i64> {
+        self.entries.front().filter(|_| self.stranded > 0).map(|entry| entry.offset)
+    }
+
+    /// Lets a pledge that was whole outlive [`void`](Self::void).
+    pub(super) fn restore(&mut self, pledge: Option<Pledge>) {
+        self.pledge = pledge;
+        self.broken &= pledge.is_none();
+    }
+
+    /// Finishes the records of the pledge, unless they were made void, and is ready for the next.
+    pub(super) fn redeem(&mut self) -> Option<Pledge> {
+        self.broken = false;
+        self.pledge.take().inspect(|pledge| self.finish_at(pledge.next))
     }
 
     #[inline]
@@ -124,7 +186,7 @@ impl Window {
     /// Whether nothing more can finish: each Ack has either finished or failed.
     #[inline]
     pub(super) fn is_settled(&self) -> bool {
-        self.holds == 0
+        self.holds == 0 && !self.has_pledges()
     }
 
     pub(super) fn finished(&self) -> Option<Position> {
@@ -142,7 +204,8 @@ impl Window {
 
     /// The number and offset of the oldest unfinished Ack.
     pub(super) fn oldest(&self) -> Option<(Seq, i64)> {
-        self.entries.front().map(|entry| (self.front, entry.offset))
+        let first = self.pledge.map(|pledge| pledge.first);
+        first.or_else(|| self.entries.front().map(|entry| (self.front, entry.offset)))
     }
 
     /// What the oldest unfinished Ack is waiting for.

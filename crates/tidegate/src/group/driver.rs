@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::exchange::Line;
 use super::machine::{Answer, Ask, Member};
-use super::{Commit, News, Settings, Subscription};
+use super::{Badge, Commit, News, Settings, Subscription};
 use crate::client::Context;
 use crate::cluster::{Cluster, Interest, Metadata};
 use crate::stats::GroupStats;
@@ -58,6 +58,10 @@ impl Group {
             alarm: Alarm::new(),
             stats,
         }
+    }
+
+    pub(crate) fn badge(&self, settings: &Settings) -> Badge {
+        Badge::new(settings, &self.stats)
     }
 
     /// Keeps the membership going until there is news. Cancelling it loses nothing.

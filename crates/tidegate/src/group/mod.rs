@@ -5,6 +5,7 @@
 //! hand-over is complete.
 
 mod assignor;
+mod badge;
 mod driver;
 mod exchange;
 mod machine;
@@ -12,6 +13,7 @@ mod settings;
 mod topics;
 
 pub use assignor::Assignor;
+pub(crate) use badge::{Badge, Credentials};
 pub(crate) use driver::Group;
 pub(crate) use machine::{Commit, News};
 pub use settings::Protocol;

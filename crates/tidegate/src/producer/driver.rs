@@ -72,6 +72,10 @@ impl Driver {
             }
             self.tracker.catch_up();
         }
+        // The failures of a transaction are told by its verdict.
+        if self.shared.state.lock().machine.is_transactional() {
+            return;
+        }
         let mut failures = self.shared.mailbox.failures.lock();
         let period = failures.period();
         enlistment.finish(if closing { failures.final_report() } else { failures.report(period) });
@@ -160,6 +164,7 @@ impl Driver {
         let request = Produce::send(
             connection,
             shipments,
+            flight.terms.as_ref(),
             self.limits.acks,
             self.context.config().request_timeout,
         );

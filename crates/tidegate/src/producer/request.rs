@@ -10,7 +10,7 @@ use tidegate_wire::protocol::messages::produce::{
 };
 
 use super::Acks;
-use super::machine::{Identity, Shipment, Verdict};
+use super::machine::{Identity, Shipment, Terms, Verdict};
 use crate::cluster::{Cluster, Target};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::net::{Call, Connection, Reply};
@@ -19,6 +19,9 @@ use crate::topic::TopicPartition;
 
 /// The last version of Produce that names topics. Later ones need every topic's id.
 const BY_NAME: i16 = 12;
+
+/// The last version of Produce that does not add its partitions to a transaction.
+const WITHOUT_ADDING: i16 = 11;
 
 /// One attempt to get a producer id.
 pub(super) async fn identify(cluster: &Cluster) -> Result<Identity> {
@@ -49,11 +52,12 @@ impl Produce {
     pub(super) fn send(
         connection: Connection,
         shipments: Vec<Shipment>,
+        terms: Option<&Terms>,
         acks: Acks,
         timeout: Duration,
     ) -> Self {
         let request = ProduceRequest {
-            transactional_id: None,
+            transactional_id: terms.map(|terms| terms.id.to_string()),
             acks: match acks {
                 Acks::All => -1,
                 Acks::Leader => 1,
@@ -67,7 +71,9 @@ impl Produce {
                 .collect(),
         };
         let mut call = Call::new();
-        if shipments.iter().any(|shipment| shipment.uuid == Uuid::ZERO) {
+        if terms.is_some_and(|terms| !terms.version_2) {
+            call = call.max_version(WITHOUT_ADDING);
+        } else if shipments.iter().any(|shipment| shipment.uuid == Uuid::ZERO) {
             call = call.max_version(BY_NAME);
         }
         if acks == Acks::None {

@@ -66,8 +66,11 @@ impl Ledger {
     }
 
     #[inline]
-    fn release(&self, state: &mut State, seq: Seq, how: Release) -> Option<i64> {
+    pub(super) fn release(&self, state: &mut State, seq: Seq, how: Release) -> Option<i64> {
         let offset = state.window.release(seq, how)?;
+        if matches!(how, Release::Acked | Release::Delivered) {
+            state.transacted = None;
+        }
         self.list(state);
         if let Some(obstacle) = state.blocked
             && (state.window.len() < self.capacity || state.window.obstacle() != obstacle)

@@ -15,7 +15,7 @@ pub(in crate::consumer) struct Status {
     pub(in crate::consumer) ending: Option<Ending>,
     pub(super) closed: bool,
     pub(super) position: Option<Position>,
-    revision: u64,
+    pub(super) revision: u64,
     /// Why the latest attempt to commit failed.
     error: Option<Error>,
 }
@@ -35,11 +35,23 @@ impl Ledger {
         self.status.borrow().position
     }
 
+    /// The finished prefix, for the group to commit, if it is later than `revision`.
+    ///
+    /// There is none while a transaction commits this partition, whose offset it could overwrite.
+    pub(in crate::consumer) fn submit(&self, revision: u64) -> Option<Commit> {
+        let mut state = self.state.lock();
+        let is_staged = state.claim.as_ref().is_some_and(|claim| claim.staged.is_some());
+        let known = revision.max(self.status.borrow().revision);
+        let commit = state.to_commit().filter(|commit| commit.revision > known && !is_staged)?;
+        state.submitted = commit.revision;
+        Some(commit)
+    }
+
     /// Asks for the finished prefix to be committed now, and returns its revision.
     pub(in crate::consumer) fn request_commit(&self) -> u64 {
         let mut state = self.state.lock();
         self.collect_oldest_deliveries(&mut state);
-        let revision = state.window.revision();
+        let revision = state.to_commit().map_or(0, |commit| commit.revision);
         if self.status.borrow().revision < revision
             && !std::mem::replace(&mut state.commit_now, true)
         {

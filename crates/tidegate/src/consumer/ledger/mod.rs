@@ -5,6 +5,7 @@
 
 mod acks;
 mod commits;
+mod pledges;
 mod stream;
 
 use std::collections::VecDeque;
@@ -17,6 +18,8 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 pub(super) use commits::Status;
+use pledges::Claim;
+pub(super) use pledges::TransactionId;
 pub(super) use stream::Gate;
 
 use super::Ending;
@@ -59,6 +62,16 @@ struct State {
     /// Whether the steward's next round of commits includes this partition.
     listed: bool,
     commit_now: bool,
+    /// The latest revision that the group was given to commit.
+    submitted: u64,
+    claim: Option<Claim>,
+    /// What a transaction committed, unless an Ack has been done outside one since. Passing markers
+    /// is not worth a commit then, since one that arrived late would undo later transactions.
+    transacted: Option<Commit>,
+    /// Where the stream has yet to go back to.
+    rewind: Option<Position>,
+    /// Why nobody knows where the finished prefix ends, if a commit's outcome was never learned.
+    doubt: Option<Error>,
     /// The oldest unfinished Ack, and when it was first seen to be so. Reading the clock for each
     /// record would cost more than all the rest.
     oldest: Option<(Seq, Instant)>,
@@ -106,14 +119,28 @@ impl Ledger {
         self.status.send_modify(|status| status.position = committed);
     }
 
-    /// Readies the ledger for a new stream, and says where the finished prefix ends.
+    /// Readies the ledger for a new stream, and says where that starts.
     pub(super) fn reopen(&self) -> Option<Position> {
         let mut state = self.state.lock();
-        let finished = state.window.finished();
-        self.restart(&mut state);
-        state.window.resume(finished);
         state.handle = Handle::None;
-        finished
+        self.go_back(&mut state)
+    }
+
+    /// Readies the ledger for its stream to read what is unfinished again, and says from where.
+    pub(super) fn retrace(&self) -> Option<Position> {
+        let mut state = self.state.lock();
+        let is_open = state.ending.is_none() && !self.hub.context.is_stopped();
+        is_open.then(|| self.go_back(&mut state))?
+    }
+
+    /// What is pledged stays so, since its transaction may be committing.
+    fn go_back(&self, state: &mut State) -> Option<Position> {
+        let (finished, pledge) = (state.window.finished(), state.window.whole_pledge());
+        self.restart(state);
+        state.window.resume(finished);
+        state.window.restore(pledge);
+        state.doubt.clone().into_iter().for_each(|doubt| self.fail(state, doubt));
+        pledge.map(|pledge| pledge.next).or(finished)
     }
 
     pub(super) fn review(&self) -> Review {
@@ -143,7 +170,7 @@ impl Ledger {
     }
 
     pub(super) fn to_commit(&self) -> Option<Commit> {
-        self.state.lock().window.commit()
+        self.state.lock().to_commit()
     }
 
     /// Stops delivery. Only a loss can replace an earlier ending.
@@ -188,7 +215,7 @@ impl Ledger {
     fn restart(&self, state: &mut State) {
         state.window.void();
         state.deliveries.clear();
-        state.failure = None;
+        (state.failure, state.rewind) = (None, None);
         state.unread.get_or_insert_with(|| Unread::new(&self.hub));
         self.interrupted.store(false, Ordering::Relaxed);
     }
@@ -224,6 +251,10 @@ impl Ledger {
 }
 
 impl State {
+    fn to_commit(&self) -> Option<Commit> {
+        self.transacted.or_else(|| self.window.commit())
+    }
+
     fn oldest(&mut self, now: Instant) -> Option<(i64, Instant)> {
         let (seq, offset) = self.window.oldest()?;
         self.oldest.take_if(|(known, _)| *known != seq);

@@ -16,6 +16,8 @@ pub(in crate::consumer) enum Gate {
     Open,
     Full(InputWait),
     Failed(Error),
+    /// A transaction was aborted, so the stream must go back to here. It is told once.
+    Rewound(Position),
     Ended,
 }
 
@@ -34,6 +36,10 @@ impl Ledger {
         if state.ending.is_some() || self.hub.context.is_stopped() {
             return self.hub.failure().map_or(Gate::Ended, Gate::Failed);
         }
+        if let Some(to) = state.rewind.take() {
+            self.interrupted.store(state.failure.is_some(), Ordering::Relaxed);
+            return Gate::Rewound(to);
+        }
         if let Some(failure) = &mut state.failure {
             failure.heard = true;
             return Gate::Failed(failure.error.clone());
@@ -44,11 +50,11 @@ impl Ledger {
     }
 
     /// Enters records that are about to be handed out, and says whether there is room for more.
-    /// `None` if the assignment has just ended: they must then be left to the next owner.
+    /// `None` if the assignment has just ended or been rewound: they must then be read again.
     #[inline]
     pub(in crate::consumer) fn issue(&self, offset: i64, next: Position) -> Option<(Seq, bool)> {
         let mut state = self.state.lock();
-        if state.ending.is_some() {
+        if state.ending.is_some() || state.rewind.is_some() {
             return None;
         }
         let seq = state.window.push(offset, next);
@@ -77,6 +83,7 @@ impl Ledger {
         let mut state = self.state.lock();
         if state.ending.is_none() && !self.hub.context.is_stopped() {
             self.restart(&mut state);
+            (state.transacted, state.doubt) = (None, None);
             if let Start::At(position) = to
                 && position.offset() >= 0
             {

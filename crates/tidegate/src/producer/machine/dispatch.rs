@@ -12,13 +12,14 @@ use super::budget::BATCH_OVERHEAD;
 use super::node::{Link, Turn};
 use super::queue::QueueId;
 use super::seal::{Job, Part};
-use super::{Action, Machine};
+use super::{Action, Machine, Terms};
 use crate::topic::{BrokerId, TopicPartition};
 
 /// A request on its way.
 #[derive(Debug)]
 pub(in crate::producer) struct Flight {
     pub(in crate::producer) broker: BrokerId,
+    pub(in crate::producer) terms: Option<Terms>,
     pub(super) sent_at: Instant,
     /// In the order of the request's shipments.
     pub(super) batches: Vec<BatchKey>,
@@ -103,7 +104,10 @@ impl Machine {
         batch.raw_size = batch.raw_size.max(payload.size());
         let part = Part {
             key: batch.key,
-            stamp: batch.number.map_or(Stamp::NONE, |number| number.stamp),
+            stamp: batch.number.map_or(Stamp::NONE, |number| Stamp {
+                transactional: self.scope.is_some(),
+                ..number.stamp
+            }),
             payload,
         };
         queue.sealing = true;
@@ -133,8 +137,11 @@ impl Machine {
             node.in_flight += 1;
             node.last_sent = Some(now);
             node.silent_since.get_or_insert(now);
-            self.actions
-                .push_back(Action::Send(Flight { broker, sent_at: now, batches }, shipments));
+            let terms = self.scope.as_mut().map(|scope| scope.ship());
+            self.actions.push_back(Action::Send(
+                Flight { broker, terms, sent_at: now, batches },
+                shipments,
+            ));
         }
         self.review_node(broker, now);
     }

@@ -19,6 +19,7 @@ mod recover;
 mod repack;
 mod review;
 mod route;
+mod scope;
 mod seal;
 mod sequence;
 mod settle;
@@ -47,9 +48,11 @@ use self::node::Node;
 use self::queue::{Queue, QueueId};
 pub(super) use self::route::TopicView;
 use self::route::{Topic, TopicId};
+use self::scope::Scope;
+pub(crate) use self::scope::{Report, Terms};
 pub(super) use self::seal::Job;
 use self::sequence::Identities;
-pub(super) use self::sequence::Identity;
+pub(crate) use self::sequence::Identity;
 pub(super) use self::verdict::Verdict;
 use super::settings::Limits;
 use super::slot::{Fate, Mailbox, Slot};
@@ -94,6 +97,8 @@ pub(super) struct Machine {
     budget: Budget,
     lines: Lines,
     identities: Identities,
+    /// The current transaction, if the producer is transactional.
+    scope: Option<Scope>,
     next_batch: u64,
     /// How many batches of each serial have not ended.
     unresolved: BTreeMap<u64, usize>,
@@ -127,6 +132,7 @@ impl Machine {
             budget: Budget::new(limits.buffer_bytes, limits.batch_bytes),
             lines: Lines::default(),
             identities: Identities::new(limits.idempotent),
+            scope: None,
             next_batch: 0,
             unresolved: BTreeMap::new(),
             rush_below: 0,

@@ -58,6 +58,10 @@ pub(super) struct Queue {
     /// Something failed or moved, so nothing more is sent until every attempt has been answered.
     pub(super) draining: bool,
     pub(super) sequence: Option<Sequence>,
+    /// The serial of the last transaction that it had records in.
+    pub(super) transaction: u64,
+    /// The coordinator has yet to add the partition to that transaction.
+    pub(super) unlisted: bool,
     /// A numbered batch has ended without being written for certain, so those behind it cannot count on its place.
     pub(super) gap: bool,
     /// Until when the leader is known to remember this producer. A broker that does not will take any sequence
@@ -92,6 +96,8 @@ impl Queue {
             orphaned: 0,
             draining: false,
             sequence: None,
+            transaction: 0,
+            unlisted: false,
             gap: false,
             remembered_until: None,
             setbacks: 0,
@@ -117,7 +123,7 @@ impl Queue {
     /// The batch that may go next. Those in flight are always at the front, unless the queue is draining.
     pub(super) fn next_to_send(&self, idempotent: bool, now: Instant) -> Option<&Batch> {
         let next = self.batches.get(self.in_flight)?;
-        let held = self.sealing || self.draining || self.retry_at.is_some();
+        let held = self.sealing || self.draining || self.unlisted || self.retry_at.is_some();
         let may_follow = || !self.gap && self.is_remembered(now) && self.is_within_window(next);
         (!held && (self.in_flight == 0 || !idempotent || may_follow())).then_some(next)
     }

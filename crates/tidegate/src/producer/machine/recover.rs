@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::batch::BatchKey;
 use super::dispatch::Flight;
 use super::queue::QueueId;
+use super::sequence::Sequence;
 use super::verdict::{Remedy, Verdict, proves_unwritten, suggests_move};
 use super::{Action, Machine};
 use crate::error::{Error, ErrorKind};
@@ -28,7 +29,7 @@ impl Machine {
         throttle: Duration,
         now: Instant,
     ) {
-        let Flight { broker, sent_at, batches } = flight;
+        let Flight { broker, sent_at, batches, .. } = flight;
         let node = self.nodes.entry(broker).or_default();
         node.in_flight -= 1;
         node.silent_since = (node.in_flight > 0).then_some(now);
@@ -46,6 +47,7 @@ impl Machine {
             self.review(key.queue, now);
         }
         self.review_node(broker, now);
+        self.note_answer();
     }
 
     fn judge(&mut self, key: BatchKey, broker: BrokerId, verdict: Verdict, now: Instant) {
@@ -92,7 +94,7 @@ impl Machine {
             Remedy::Retry => self.back_off(id, broker, error, now),
             // Behind another batch, this is only the echo of that one's failure.
             Remedy::Renumber if at > 0 => {}
-            Remedy::Renumber if is_numbered && !in_doubt => {
+            Remedy::Renumber if is_numbered && !in_doubt && self.scope.is_none() => {
                 // A known gap explains it. Otherwise the broker has lost track, and may do so again.
                 if !std::mem::replace(&mut queue.gap, true) {
                     self.back_off(id, broker, error, now);
@@ -143,7 +145,9 @@ impl Machine {
         let queue = &mut self.queues[id];
         queue.batches.iter_mut().for_each(|batch| batch.number = None);
         (queue.gap, queue.remembered_until) = (false, None);
-        if let Some(sequence) = queue.sequence.take() {
+        if self.scope.is_some() {
+            queue.sequence.iter_mut().for_each(Sequence::close_hole);
+        } else if let Some(sequence) = queue.sequence.take() {
             self.identities.retire(sequence);
             self.meter.counts.sequence_restarts += 1;
         }

@@ -13,6 +13,7 @@ use crate::topic::BrokerId;
 impl Machine {
     /// Derives a queue's account, timer, place in line and waiting reason from its state.
     pub(super) fn review(&mut self, id: QueueId, now: Instant) {
+        self.enrol(id);
         self.recover_if_drained(id);
         let queue = &mut self.queues[id];
         if queue.batches.is_empty() {

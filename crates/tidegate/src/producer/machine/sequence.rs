@@ -1,16 +1,17 @@
 //! Producer ids, epochs and sequence numbers: what lets a broker drop a batch that it already has.
 //!
 //! A broker compares only the numbers, never the data. So no number is ever given to two batches: when a numbered
-//! batch ends unwritten or in doubt, its partition starts again from zero under a new epoch.
+//! batch ends unwritten or in doubt, its partition starts again from zero under a new epoch. A transaction
+//! cannot change its epoch, so there the numbers of a batch that is proven unwritten are used again.
 
 use tidegate_wire::batch::Stamp;
 
 use super::batch::Number;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::producer) struct Identity {
-    pub(in crate::producer) id: i64,
-    pub(in crate::producer) epoch: i16,
+pub(crate) struct Identity {
+    pub(crate) id: i64,
+    pub(crate) epoch: i16,
 }
 
 /// The identity under which a partition starts its sequence.
@@ -34,7 +35,7 @@ impl Identities {
 
     pub(super) fn start_sequence(&self) -> Option<Sequence> {
         match *self {
-            Self::Current(identity) => Some(Sequence { identity, next: 0, batches: 0 }),
+            Self::Current(identity) => Some(Sequence { identity, next: 0, batches: 0, hole: None }),
             _ => None,
         }
     }
@@ -56,14 +57,27 @@ impl Identities {
 /// One partition's numbering under one identity.
 #[derive(Debug)]
 pub(super) struct Sequence {
-    identity: Identity,
+    pub(super) identity: Identity,
     pub(super) next: i32,
     batches: u64,
+    /// The earliest number whose batch was withdrawn.
+    hole: Option<Number>,
 }
 
 impl Sequence {
     pub(super) fn next_ordinal(&self) -> u64 {
         self.batches
+    }
+
+    pub(super) fn withdraw(&mut self, number: Number) {
+        self.hole = self.hole.filter(|hole| hole.ordinal < number.ordinal).or(Some(number));
+    }
+
+    /// Goes back to the earliest number that was withdrawn.
+    pub(super) fn close_hole(&mut self) {
+        if let Some(hole) = self.hole.take() {
+            (self.next, self.batches) = (hole.stamp.base_sequence, hole.ordinal);
+        }
     }
 
     /// Numbers a batch of `count` records. After `i32::MAX` comes zero, even within a batch.

@@ -46,7 +46,10 @@ impl Machine {
         let queue = &mut self.queues[id];
         let bytes = queue.batches.get_mut(at)?.payload.take()?.freeze();
         let mut batch = queue.batches.remove(at)?;
-        queue.gap |= batch.number.is_some();
+        if let Some((sequence, number)) = queue.sequence.as_mut().zip(batch.number) {
+            sequence.withdraw(number);
+            queue.gap = true;
+        }
         queue.draining = true;
         if batch.in_flight {
             batch.in_doubt = true;
@@ -71,6 +74,7 @@ impl Machine {
         };
         let errors: Vec<_> = causes.into_iter().map(explain).collect();
         tracing::debug!(records = bytes.header().count, error = %errors[0], "a batch failed");
+        self.note_failure(&errors[0]);
         self.meter.failed(outcome, bytes.header().count);
         let pins = std::mem::take(&mut batch.pins);
         let failure =
@@ -121,10 +125,17 @@ impl Machine {
     }
 
     pub(super) fn time_allowed(&self, queue: &Queue) -> Duration {
-        if queue.missing { self.limits.missing_topic_timeout } else { self.limits.delivery_timeout }
+        match queue.missing {
+            _ if self.doom().is_some() => Duration::ZERO,
+            true => self.limits.missing_topic_timeout,
+            false => self.limits.delivery_timeout,
+        }
     }
 
     pub(super) fn expire_oldest(&mut self, id: QueueId) {
+        if let Some(reason) = self.doom() {
+            return self.fail(id, 0, reason.clone());
+        }
         let queue = &self.queues[id];
         let (allowed, obstacle) = (self.time_allowed(queue), self.obstacle(id));
         let error = match queue.missing {
@@ -139,7 +150,7 @@ impl Machine {
     }
 
     /// The best account of why a queue's batches have not been written yet.
-    fn obstacle(&self, id: QueueId) -> Error {
+    pub(super) fn obstacle(&self, id: QueueId) -> Error {
         let queue = &self.queues[id];
         let Some((broker, node)) =
             queue.leader.and_then(|leader| self.nodes.get_key_value(&leader))
@@ -160,6 +171,9 @@ impl Machine {
             Link::Down | Link::Dialling => format!("the connection to {name} was not ready"),
             Link::Up if !self.identities.are_ready() => {
                 "no broker had answered the request for a producer id".to_owned()
+            }
+            Link::Up if queue.unlisted => {
+                "the coordinator had not added the partition to the transaction".to_owned()
             }
             Link::Up => format!("{name} was too slow to answer"),
         };

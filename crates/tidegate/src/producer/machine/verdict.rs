@@ -49,20 +49,25 @@ impl Remedy {
 /// Only errors that a broker raises before it appends are proof. A leader that is deposed while it waits for its
 /// followers, for one, answers NOT_LEADER_OR_FOLLOWER about a batch that they may well have.
 pub(super) fn proves_unwritten(error: &Error) -> bool {
-    const BEFORE_APPENDING: [ErrorCode; 19] = [
+    const BEFORE_APPENDING: [ErrorCode; 24] = [
         ErrorCode::CLUSTER_AUTHORIZATION_FAILED,
+        ErrorCode::CONCURRENT_TRANSACTIONS,
         ErrorCode::CORRUPT_MESSAGE,
         ErrorCode::INVALID_PRODUCER_EPOCH,
+        ErrorCode::INVALID_PRODUCER_ID_MAPPING,
         ErrorCode::INVALID_RECORD,
         ErrorCode::INVALID_REQUIRED_ACKS,
         ErrorCode::INVALID_TIMESTAMP,
         ErrorCode::INVALID_TOPIC_EXCEPTION,
+        ErrorCode::INVALID_TXN_STATE,
         ErrorCode::MESSAGE_TOO_LARGE,
         ErrorCode::NOT_ENOUGH_REPLICAS,
         ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
         ErrorCode::POLICY_VIOLATION,
         ErrorCode::RECORD_LIST_TOO_LARGE,
         ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+        ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+        ErrorCode::TRANSACTION_ABORTABLE,
         ErrorCode::UNKNOWN_PRODUCER_ID,
         ErrorCode::UNKNOWN_TOPIC_ID,
         ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,

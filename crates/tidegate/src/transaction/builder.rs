@@ -1,0 +1,90 @@
+//! Making a transactional producer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::TransactionalProducer;
+use super::driver::Driver;
+use super::exchange::Exchange;
+use super::machine::Machine;
+use super::shared::Shared;
+use crate::client::{Client, Context, Role};
+use crate::error::{Error, Result};
+use crate::producer::{self, Outlet, Settings};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+impl Client {
+    /// Starts to describe a transactional producer.
+    ///
+    /// Give each instance of a program an `id` of its own, and the same one after a restart: that is
+    /// how the cluster ends what the last run left open.
+    pub fn transactional(&self, id: &str) -> TransactionalBuilder {
+        let config = self.context.config();
+        TransactionalBuilder {
+            context: self.context.clone(),
+            id: id.into(),
+            timeout: config.defaults.transaction_timeout.unwrap_or(DEFAULT_TIMEOUT),
+            settings: Settings::new(config),
+        }
+    }
+}
+
+/// Describes a [`TransactionalProducer`]. It is always idempotent, with [`Acks::All`](crate::Acks::All).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct TransactionalBuilder {
+    context: Context,
+    id: Arc<str>,
+    timeout: Duration,
+    settings: Settings,
+}
+
+impl TransactionalBuilder {
+    /// How long after its first record the coordinator aborts a transaction, and so how long a
+    /// producer that has died can hold up readers. Default: 60 seconds.
+    ///
+    /// A live producer aborts by itself at nine tenths of this.
+    pub fn transaction_timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    producer::setters!();
+
+    /// Takes over the transactional id. That fences any earlier producer with it, and aborts the
+    /// transaction which that one left open.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a setting is invalid, if the coordinator refuses, or if it has not answered within
+    /// the [operation timeout](crate::Config::operation_timeout).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling leaves nothing running, but the earlier producer may have been fenced.
+    pub async fn build(self) -> Result<TransactionalProducer> {
+        let Self { context, id, timeout, settings } = self;
+        if !(1..=i16::MAX as usize).contains(&id.len()) {
+            return Err(Error::config("a transactional id must have 1 to 32,767 bytes"));
+        }
+        if timeout < Duration::from_millis(1) {
+            return Err(Error::config("transaction_timeout must be at least 1 ms"));
+        }
+        let machine = Machine::new(timeout, context.config().backoff);
+        let shared = Shared::new(machine, Outlet::start(&context, settings)?);
+        let enlistment = context.enlist(Role::Output)?;
+        let exchange =
+            Exchange { cluster: context.cluster().clone(), id: Arc::clone(&id), timeout };
+        let driver = Driver { context: context.clone(), shared: Arc::clone(&shared), exchange };
+        let (_alive, handle) = oneshot::channel();
+        context.spawn(driver.run(enlistment, handle));
+
+        let patience = context.config().operation_timeout;
+        let producer = TransactionalProducer { id, shared, patience, _alive };
+        producer.until_ready("take over", |machine| machine.readiness()).await?;
+        Ok(producer)
+    }
+}

@@ -1,0 +1,121 @@
+//! Writing records and committing offsets as one.
+//!
+//! Records go through an ordinary producer, and Acks stay in their consumers' ledgers. The
+//! [`machine`] decides what to ask of the coordinator and what its answers mean for both, and a
+//! [`driver`] task carries that out, so that no handle has to be polled.
+
+mod builder;
+mod driver;
+mod exchange;
+mod machine;
+mod open;
+mod shared;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+pub use self::builder::TransactionalBuilder;
+use self::machine::Machine;
+pub use self::open::Transaction;
+use self::shared::Shared;
+use crate::error::Result;
+
+/// Writes records, and commits the offsets of their inputs, all or nothing. Made by
+/// [`Client::transactional`](crate::Client::transactional).
+///
+/// ```no_run
+/// # async fn run(client: tidegate::Client) -> tidegate::Result<()> {
+/// use tidegate::{ErrorKind, Limit, Record, Start};
+///
+/// let mut output = client.transactional("copy-1").build().await?;
+/// let mut input = client.consumer("copy", "in", Start::Earliest).build().await?.merged();
+///
+/// while let Some((batch, ack)) = input.recv_batch(Limit::default()).await? {
+///     let mut transaction = output.begin().await?;
+///     transaction.include(ack);
+///     for message in &batch {
+///         transaction.send(Record::to("out").value(message.value())).await?;
+///     }
+///     match transaction.commit().await {
+///         Err(error) if error.kind() == ErrorKind::Aborted => eprintln!("reading again: {error}"),
+///         verdict => verdict?,
+///     }
+/// }
+/// # client.close().await }
+/// ```
+///
+/// Dropping it does not block. A commit or abort that is under way goes on in the background for up
+/// to the [close timeout](crate::Config::close_timeout), and [`Client::close`](crate::Client::close)
+/// waits for it.
+pub struct TransactionalProducer {
+    id: Arc<str>,
+    shared: Arc<Shared>,
+    /// How long a call waits for the coordinator.
+    patience: Duration,
+    _alive: oneshot::Sender<()>,
+}
+
+impl TransactionalProducer {
+    /// Waits until the last transaction is over, and begins the next. That asks nothing of a broker.
+    ///
+    /// After several forced aborts in a row it also backs off.
+    ///
+    /// # Errors
+    ///
+    /// Fails for good once the producer is [fenced](crate::ErrorKind::Fenced), refused by the
+    /// coordinator or closed. If the last transaction is not over within the
+    /// [operation timeout](crate::Config::operation_timeout), it fails with
+    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown) for a commit and
+    /// [`Timeout`](crate::ErrorKind::Timeout) otherwise, and may be called again.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, no transaction has begun.
+    pub async fn begin(&mut self) -> Result<Transaction<'_>> {
+        self.until_ready("begin a transaction as", Machine::begin).await?;
+        Ok(Transaction::new(self))
+    }
+
+    /// Waits for the outcome of the latest transaction: what its [`commit`](Transaction::commit) would
+    /// return now. Use it after a commit that was cancelled, or whose outcome was unknown.
+    ///
+    /// # Errors
+    ///
+    /// As for [`commit`](Transaction::commit).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling only ends the wait.
+    pub async fn verdict(&mut self) -> Result<()> {
+        self.until_over().await;
+        self.shared.read(Machine::verdict)
+    }
+
+    async fn until_over(&self) {
+        self.shared.until(|machine| machine.is_decided().then_some(())).await;
+        let over = self.shared.until(|machine| machine.is_over().then_some(()));
+        let _ = timeout(self.patience, over).await;
+    }
+
+    async fn until_ready(
+        &self,
+        verb: &str,
+        probe: impl FnMut(&mut Machine) -> Option<Result<()>>,
+    ) -> Result<()> {
+        self.shared.until(|machine| machine.is_decided().then_some(())).await;
+        let readiness = timeout(self.patience, self.shared.until(probe)).await;
+        readiness
+            .unwrap_or_else(|_| Err(self.shared.read(Machine::unreadiness)))
+            .map_err(|error| error.context(format!("cannot {verb} transactional id `{}`", self.id)))
+    }
+}
+
+impl fmt::Debug for TransactionalProducer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TransactionalProducer").field("id", &self.id).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,129 @@
+//! A transaction in the user's hands.
+
+use std::fmt;
+use std::mem::take;
+use std::sync::Arc;
+
+use super::TransactionalProducer;
+use crate::consumer::{Ack, Inputs, Settlement};
+use crate::error::{Error, ErrorKind, Result};
+use crate::producer::Delivery;
+use crate::record::Record;
+
+/// Records and input offsets that take effect together or not at all.
+///
+/// **Dropping it aborts it**, in the background. Its inputs go back at once.
+#[must_use = "a transaction is aborted unless it is committed"]
+pub struct Transaction<'a> {
+    producer: &'a mut TransactionalProducer,
+    inputs: Inputs,
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn new(producer: &'a mut TransactionalProducer) -> Self {
+        Self { producer, inputs: Inputs::default() }
+    }
+
+    /// Makes the commit of this Ack's offset part of the transaction. Do it before anything that
+    /// can fail, since an Ack that is dropped fails its stream.
+    ///
+    /// The Ack settles with the verdict, so a hand-over of its partition waits for that. After an
+    /// abort the partition is read again from its first unfinished record, and its other Acks are
+    /// void. Included Acks take no memory, and no room in their partition's window.
+    ///
+    /// The transaction is aborted if the Ack is void, if its assignment is lost before the commit,
+    /// or if an earlier Ack of the partition is then neither finished nor in this transaction.
+    #[inline]
+    pub fn include(&mut self, ack: Ack) {
+        if let Err(error) = self.inputs.include(ack) {
+            self.spoil(error);
+        }
+    }
+
+    /// Waits until there is room for the record, and puts it in the buffer, as
+    /// [`Producer::send`](crate::Producer::send) does.
+    ///
+    /// If any record fails, whether or not its [`Delivery`] is awaited, the transaction is aborted.
+    /// Later records are then taken and fail unsent, so [`commit`](Self::commit) is the one place
+    /// to handle an abort.
+    ///
+    /// # Errors
+    ///
+    /// Fails at once if the record can never be sent or the client is closed. That too aborts the
+    /// transaction.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the record is no part of the transaction, which goes on without it.
+    #[inline]
+    pub async fn send(&self, record: Record<'_>) -> Result<Delivery> {
+        let admitted = self.producer.shared.outlet.producer.send(record).await;
+        admitted.inspect_err(|error| self.spoil(error.clone()))
+    }
+
+    /// Waits until every record is written, and commits them with the offsets of the included Acks.
+    ///
+    /// # Errors
+    ///
+    /// - [`ErrorKind::Aborted`]: nothing took effect and the inputs have gone back, so the work can
+    ///   be done again. The last cause says why.
+    /// - [`ErrorKind::OutcomeUnknown`]: the coordinator has not confirmed it within the
+    ///   [operation timeout](crate::Config::operation_timeout), or can no longer be asked. While it
+    ///   can, the commit is retried in the background: see [`TransactionalProducer::verdict`].
+    /// - Any other, such as [`ErrorKind::Fenced`]: nothing took effect, and the producer cannot go on.
+    ///
+    /// # Cancel safety
+    ///
+    /// Once polled, the commit goes on in the background, and the next
+    /// [`begin`](TransactionalProducer::begin) waits for its verdict. Dropped before that, it aborts.
+    pub async fn commit(mut self) -> Result<()> {
+        let inputs = Arc::new(take(&mut self.inputs));
+        self.producer.shared.tell(|state, now| {
+            state.machine.commit(!inputs.is_empty(), now);
+            state.inputs = inputs;
+        });
+        self.producer.verdict().await
+    }
+
+    /// Aborts the transaction, and waits until the coordinator has confirmed that.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the producer cannot go on, or if there is no confirmation within the
+    /// [operation timeout](crate::Config::operation_timeout). Nothing takes effect in any case.
+    ///
+    /// # Cancel safety
+    ///
+    /// The abort goes on in the background.
+    pub async fn abort(self) -> Result<()> {
+        self.abandon();
+        self.producer.until_over().await;
+        self.producer.shared.read(|machine| match machine.verdict() {
+            _ if !machine.is_over() => Err(machine.obstacle().context("the abort is unconfirmed")),
+            Err(error) if error.kind() != ErrorKind::Aborted => Err(error),
+            _ => Ok(()),
+        })
+    }
+
+    #[cold]
+    fn spoil(&self, cause: Error) {
+        self.producer.shared.tell(|state, now| state.machine.spoil(cause, now));
+    }
+
+    fn abandon(&self) {
+        self.producer.shared.tell(|state, _| state.machine.abandon());
+        self.inputs.settle(&Settlement::Aborted);
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        self.abandon();
+    }
+}
+
+impl fmt::Debug for Transaction<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transaction").field("id", &self.producer.id).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,95 @@
+//! Futures that are dropped.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+
+use super::*;
+
+/// Drops `future` at its `waits`th wait, after the background has had `late` to move on.
+async fn cut_short<T>(waits: u32, late: Duration, future: impl Future<Output = T>) -> Option<T> {
+    let (mut future, mut left) = (pin!(future), waits);
+    let output = poll_fn(|cx| match future.as_mut().poll(cx) {
+        Poll::Pending if left > 1 => {
+            left -= 1;
+            Poll::Pending
+        }
+        Poll::Pending => Poll::Ready(None),
+        ready => ready.map(Some),
+    })
+    .await;
+    sleep(late).await;
+    output
+}
+
+under_both_versions! {
+    async fn a_pipeline_that_is_dropped_at_any_wait_loses_and_repeats_nothing(rig: Rig) {
+        (1..=3).for_each(|broker| rig.cluster.set_latency(broker, ms(4)));
+        let mut input = rig.input(0).await;
+        let mut output = rig.client.transactional(ID).buffer_bytes(1024).build().await.unwrap();
+        let mut total = 0;
+        for (waits, late) in (1..60).flat_map(|waits| [(waits, ms(0)), (waits, ms(9))]) {
+            for _ in 0..9 {
+                rig.cluster.append("in", 0, [testkit::Record::new(format!("{total:200}"))]);
+                total += 1;
+            }
+            let run = timeout(secs(1), resumable(&mut input, &mut output));
+            cut_short(waits, late, run).await;
+            timeout(secs(5), resumable(&mut input, &mut output)).await.unwrap_err();
+            assert_eq!((rig.visible(0), rig.offset()), ((0..total).collect(), Some(total.into())));
+        }
+    }
+
+    async fn a_commit_goes_on_once_polled_and_aborts_if_it_never_was(rig: Rig) {
+        let mut output = rig.output().await;
+        drop(holding(&mut output, 1).await.commit());
+        assert_eq!(kind(output.verdict().await), ErrorKind::Aborted);
+
+        rig.cluster.inject(Fault::delay(secs(5)).api(Api::EndTxn));
+        assert!(cut_short(1, ms(0), holding(&mut output, 2).await.commit()).await.is_none());
+        let transaction = output.begin().await.unwrap();
+        assert_eq!(rig.visible(0), [2]);
+
+        transaction.send(numbered(0, 3)).await.unwrap();
+        assert!(cut_short(1, ms(0), transaction.commit()).await.is_none());
+        drop(output);
+        rig.client.close().await.unwrap();
+        assert_eq!(rig.visible(0), [2, 3]);
+    }
+
+    async fn an_abort_or_a_build_that_is_dropped_leaves_nothing_open(rig: Rig) {
+        (1..=3).for_each(|broker| rig.cluster.set_latency(broker, ms(4)));
+        for waits in 1..6 {
+            cut_short(waits, ms(0), rig.output()).await;
+            sleep(secs(1)).await;
+            let mut output = rig.output().await;
+            cut_short(waits, ms(0), holding(&mut output, 1).await.abort()).await;
+            drop(output);
+            sleep(secs(1)).await;
+            assert!(!rig.cluster.in_transaction(ID) && rig.client.stats().producers().is_empty());
+        }
+        assert_eq!(rig.visible(0), []);
+    }
+}
+
+/// The pipeline, for a caller that may drop it: it holds no Ack outside a transaction while it waits.
+async fn resumable(input: &mut Merged, output: &mut TransactionalProducer) {
+    loop {
+        let mut transaction = output.begin().await.unwrap();
+        let (batch, ack) = input.recv_batch(Limit::default().records(3)).await.unwrap().unwrap();
+        transaction.include(ack);
+        for message in &batch {
+            transaction.send(Record::to("out").partition(0).value(message.value())).await.unwrap();
+        }
+        transaction.commit().await.unwrap();
+    }
+}
+
+#[test]
+fn handles_and_futures_can_move_between_threads() {
+    fn is_send(_: impl Send) {}
+    let _ = |mut input: Merged, mut output: TransactionalProducer, client: Client| {
+        is_send(client.transactional(ID).build());
+        is_send(async move { pipeline(&mut input, &mut output).await });
+    };
+}
