@@ -1,0 +1,102 @@
+//! Transactions with inputs.
+
+use harness::{Codec, Fault};
+use tidegate::consumer::{ConsumerBuilder, Ending, Merged, Protocol};
+use tidegate::{End, Limit, Start};
+
+use super::*;
+
+/// A topic of two partitions, each with `each` numbers in order.
+async fn source(rig: &Rig<'_>, each: u32) -> Result<String> {
+    let topic = rig.kafka.admin().create_topic(Topic::unique("source").partitions(2)).await?;
+    let record = |number: u32| {
+        harness::Record::to(&topic).partition((number / each) as i32).value(number.to_string())
+    };
+    rig.java.produce(&Vec::from_iter((0..2 * each).map(record)), Codec::None).await?;
+    Ok(topic)
+}
+
+impl Case {
+    fn consumer(&self, source: &str) -> ConsumerBuilder {
+        self.client.consumer(source, source, Start::Earliest)
+    }
+
+    /// A transaction that has copied the next batch, each record to the partition that it came from.
+    async fn copying<'a>(
+        &self,
+        input: &mut Merged,
+        output: &'a mut TransactionalProducer,
+    ) -> Result<Option<Transaction<'a>>> {
+        let Some((batch, ack)) = input.recv_batch(Limit::default().records(20)).await? else {
+            return Ok(None);
+        };
+        let mut transaction = output.begin().await?;
+        transaction.include(ack);
+        for message in &batch {
+            let copy = Record::to(&self.topic).partition(message.partition());
+            transaction.send(copy.value(message.value())).await?;
+        }
+        Ok(Some(transaction))
+    }
+}
+
+pub(super) async fn aborts_and_lost_replies_repeat_nothing(rig: &Rig<'_>) -> Result<()> {
+    let (case, source) =
+        (rig.case(Topic::unique("copy").partitions(2)).await?, source(rig, 200).await?);
+    let mut input = case.consumer(&source).until(End::Latest).build().await?.merged();
+    let mut output = case.output().await?;
+    let faults = [Api::PRODUCE, Api::TXN_OFFSET_COMMIT, Api::END_TXN].map(|api| {
+        case.proxy.inject(Fault::cut_request().api(api).skip(9).times(1));
+        case.proxy.inject(Fault::cut_reply().api(api).skip(3).times(2))
+    });
+    let mut round = 0;
+    while let Some(transaction) = case.copying(&mut input, &mut output).await? {
+        round += 1;
+        if round % 4 == 0 {
+            transaction.send(case.numbered(9999)).await?.await?;
+        } else {
+            transaction.commit().await?;
+        }
+    }
+    assert_eq!(faults.map(|fault| fault.hits()), [2; 3]);
+    assert_eq!(rig.visible(&case.topic).await?, Vec::from_iter(0..400));
+    assert_eq!(rig.kafka.admin().committed(&source, &source).await?, [(0, 200), (1, 200)].into());
+    Ok(())
+}
+
+pub(super) async fn a_hand_over_waits_for_the_verdict(rig: &Rig<'_>) -> Result<()> {
+    for protocol in [Protocol::Consumer, Protocol::Classic] {
+        let (case, source) =
+            (rig.case(Topic::unique("heir").partitions(2)).await?, source(rig, 1).await?);
+        let consumer = || {
+            let builder = case.consumer(&source).protocol(protocol);
+            match protocol {
+                Protocol::Classic => builder.heartbeat_interval(Duration::from_millis(200)),
+                _ => builder,
+            }
+        };
+        let (mut input, mut output) = (consumer().build().await?.merged(), case.output().await?);
+        let (mut transaction, mut leases) = (output.begin().await?, Vec::new());
+        while leases.len() < 2 {
+            let (message, ack) = input.recv().await?.expect("the client is running");
+            leases.push(ack.lease());
+            transaction.include(ack);
+            transaction
+                .send(case.numbered(message.partition() as u32).partition(message.partition()))
+                .await?;
+        }
+
+        let mut heir = consumer().build().await?;
+        let ending = tokio::select! {
+            ending = leases[0].ended() => ending,
+            ending = leases[1].ended() => ending,
+        };
+        assert_eq!(ending, Ending::Revoked);
+        transaction.commit().await?;
+        let gained = heir.next().await?.expect("the client is running");
+        assert_eq!(gained.committed().map(|position| position.offset()), Some(1));
+        assert_eq!(rig.visible(&case.topic).await?, [0, 1]);
+        case.client.close().await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! Commits, aborts and fencing.
+
+use harness::{Codec, Fault, Verdict};
+
+use super::*;
+
+pub(super) async fn only_committed_records_are_visible(rig: &Rig<'_>) -> Result<()> {
+    let case = rig.case(Topic::unique("visible").partitions(3)).await?;
+    let mut output = case.output().await?;
+    output.begin().await?.commit().await?;
+    for number in 0..12 {
+        let transaction = output.begin().await?;
+        for partition in 0..3 {
+            transaction.send(case.numbered(number).partition(partition)).await?.await?;
+        }
+        match number % 3 {
+            0 => transaction.commit().await?,
+            1 => transaction.abort().await?,
+            _ => drop(transaction),
+        }
+    }
+    drop(output);
+    case.client.close().await?;
+    assert_eq!(rig.visible(&case.topic).await?, [0, 3, 6, 9].repeat(3));
+    let adds_partitions = case.proxy.counts().of(Api::ADD_PARTITIONS_TO_TXN).total > 0;
+    assert_eq!(adds_partitions, rig.version == 1);
+    Ok(())
+}
+
+pub(super) async fn a_failed_record_aborts_and_a_large_batch_does_not(rig: &Rig<'_>) -> Result<()> {
+    let case = rig.case(Topic::unique("small").config("max.message.bytes", 2000)).await?;
+    let mut output = case.output().await?;
+    let transaction = case.holding(&mut output, 1000).await?;
+    transaction.send(case.numbered(0).value(vec![0; 3000])).await?;
+    assert_eq!(kind(transaction.commit().await), Some(ErrorKind::Aborted));
+
+    let transaction = output.begin().await?;
+    for number in 0..200 {
+        transaction.send(case.numbered(number)).await?;
+    }
+    transaction.commit().await?;
+    assert_eq!(rig.visible(&case.topic).await?, Vec::from_iter(0..200));
+    Ok(())
+}
+
+pub(super) async fn a_successor_fences(rig: &Rig<'_>) -> Result<()> {
+    let case = rig.case(Topic::unique("fenced")).await?;
+    let theirs = |number: &str| [harness::Record::to(&case.topic).value(number)];
+    let mut old = case.output().await?;
+    let transaction = case.holding(&mut old, 1).await?;
+    rig.java.transact(&case.id, &theirs("2"), Codec::None, Verdict::Open).await?;
+    assert_eq!(kind(transaction.commit().await), Some(ErrorKind::Fenced));
+    assert_eq!(kind(old.begin().await), Some(ErrorKind::Fenced));
+    rig.java.transact(&case.id, &[], Codec::None, Verdict::Commit).await?;
+
+    rig.java.transact(&case.id, &theirs("3"), Codec::None, Verdict::Open).await?;
+    let (mut idle, mut new) = (case.output().await?, case.output().await?);
+    let transaction = case.holding(&mut new, 4).await?;
+    assert_eq!(kind(case.write(&mut idle, 5).await), Some(ErrorKind::Fenced));
+    transaction.commit().await?;
+    assert_eq!(rig.visible(&case.topic).await?, [2, 4]);
+    Ok(())
+}
+
+pub(super) async fn a_late_end_cannot_end_the_next_transaction(rig: &Rig<'_>) -> Result<()> {
+    let case = rig.case(Topic::unique("late")).await?;
+    let config = Config::new(rig.kafka.bootstrap()).dialer(case.proxy.dialer());
+    let impatient = Client::connect(config.request_timeout(Duration::from_secs(3))).await?;
+    let mut output = impatient.transactional(&case.id).build().await?;
+    let late = case.proxy.inject(Fault::hold_request().api(Api::END_TXN).times(1));
+    case.write(&mut output, 1).await?;
+
+    let transaction = case.holding(&mut output, 2).await?;
+    let heard = case.proxy.counts().reply_bytes;
+    late.release();
+    while case.proxy.counts().reply_bytes == heard {
+        tokio::task::yield_now().await;
+    }
+    transaction.send(case.numbered(3)).await?.await?;
+    transaction.abort().await?;
+    case.write(&mut output, 4).await?;
+    assert_eq!((late.hits(), rig.visible(&case.topic).await?), (1, vec![1, 4]));
+    Ok(())
+}
+
+pub(super) async fn a_timeout_at_the_coordinator_is_never_a_commit(rig: &Rig<'_>) -> Result<()> {
+    let case = rig.case(Topic::unique("expired")).await?;
+    let builder = case.client.transactional(&case.id);
+    let mut output = builder.transaction_timeout(Duration::from_secs(3)).build().await?;
+    let held = case.proxy.inject(Fault::hold_request().api(Api::END_TXN));
+    let (verdict, visible) = tokio::join!(case.write(&mut output, 1), async {
+        held.hit(1).await;
+        let visible = rig.visible(&case.topic).await;
+        held.release();
+        visible
+    });
+    let expected = if rig.version == 1 { ErrorKind::Fenced } else { ErrorKind::Aborted };
+    assert_eq!((kind(verdict), visible?), (Some(expected), vec![]));
+    assert_eq!(case.write(&mut output, 2).await.is_ok(), rig.version == 2);
+    Ok(())
+}
