@@ -18,6 +18,8 @@ struct Group {
     setup: Setup,
     tally: Arc<Tally>,
     peers: Vec<Peer>,
+    /// A peer cannot be observed before it has joined once.
+    has_joined: [bool; 3],
     ours: Option<Worker>,
 }
 
@@ -37,7 +39,7 @@ async fn tidegate_java_and_librdkafka_share_a_topic_whichever_leads(
     }
     let tally = Tally::new(PARTITIONS, 3 * ROUND);
     tally.allow(PARTITIONS * ROUND * 30);
-    let mut group = Group { setup, tally, peers, ours: None };
+    let mut group = Group { setup, tally, peers, has_joined: [false; 3], ours: None };
 
     // The first member of a classic group leads it.
     for leader in 0..3 {
@@ -57,9 +59,9 @@ async fn tidegate_java_and_librdkafka_share_a_topic_whichever_leads(
         for member in others.into_iter().chain([leader]) {
             group.leave(member).await?;
         }
+        group.until(|_, _| true).await?;
     }
 
-    group.until(|_, _| true).await?;
     assert_eq!(group.tally.repeats(), 0);
     assert_eq!(group.setup.committed(&kafka).await?, [3 * ROUND as i64; PARTITIONS]);
     Ok(())
@@ -67,6 +69,7 @@ async fn tidegate_java_and_librdkafka_share_a_topic_whichever_leads(
 
 impl Group {
     async fn join(&mut self, member: usize) -> Result<()> {
+        self.has_joined[member] = true;
         let Setup { group, topic, protocol, .. } = &self.setup;
         match self.peers.get(member) {
             Some(peer) => peer.join(group, &[topic], *protocol).await?,
@@ -89,8 +92,8 @@ impl Group {
         let mut ticks = tokio::time::interval(std::time::Duration::from_millis(20));
         loop {
             let mut shares = Vec::new();
-            for peer in &self.peers {
-                let seen = peer.observe().await?;
+            for (peer, has_joined) in self.peers.iter().zip(self.has_joined) {
+                let seen = if has_joined { peer.observe().await? } else { Default::default() };
                 shares.push(seen.assigned.len());
                 for (partition, offset) in
                     seen.records.iter().filter_map(|it| it.partition.zip(it.offset))

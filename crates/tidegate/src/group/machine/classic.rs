@@ -3,8 +3,6 @@
 //! Heartbeats go on while the coordinator holds a join, on another connection. Without them a
 //! member that keeps its partitions through a rebalance could not tell waiting from being cut off.
 
-use std::collections::BTreeSet;
-
 use tidegate_wire::protocol::messages::heartbeat::HeartbeatRequest;
 use tidegate_wire::protocol::messages::join_group::{
     JoinGroupRequest, JoinGroupRequestProtocol, JoinGroupResponse,
@@ -89,7 +87,7 @@ impl Classic {
             Phase::Stable if !self.rejoin => return Ok(None),
             Phase::Stable | Phase::Outside => {
                 if self.is_eager() {
-                    seat.reconcile(&BTreeSet::new(), now);
+                    seat.revoke_all(now);
                 }
                 if seat.is_revoking() || !self.pace.begin(now) {
                     return Ok(None);

@@ -92,6 +92,13 @@ impl Seat {
         }
     }
 
+    /// Cheap to repeat while the hand-over lasts.
+    pub(super) fn revoke_all(&mut self, now: Instant) {
+        if self.revoking.len() < self.owned.len() {
+            self.reconcile(&BTreeSet::new(), now);
+        }
+    }
+
     /// Gives up a revoked partition. Says whether that completed the hand-over.
     pub(super) fn release(&mut self, partition: &TopicPartition, now: Instant) -> bool {
         if !self.revoking.remove(partition) {
