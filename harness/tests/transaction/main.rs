@@ -7,7 +7,11 @@ mod verdicts;
 use std::time::Duration;
 
 use harness::{Api, Isolation, Kafka, Peer, PeerKind, Proxy, Result, Topic, unique};
+use tidegate::consumer::Protocol;
 use tidegate::{Client, Config, ErrorKind, Record, Transaction, TransactionalProducer};
+use tokio::time::timeout;
+
+const PATIENCE: Duration = Duration::from_secs(300);
 
 #[tokio::test]
 #[ignore = "needs Kafka"]
@@ -21,21 +25,19 @@ async fn transactions_hold_under_version_2() -> Result<()> {
     everything_holds(2).await
 }
 
+#[tokio::test]
+#[ignore = "needs Kafka"]
+async fn transactions_hold_on_brokers_that_do_not_verify_them() -> Result<()> {
+    let kafka = Kafka::builder().version("3.5.2").start().await?;
+    timeout(PATIENCE, Rig::new(&kafka, 1).await?.check(&[Protocol::Classic])).await?
+}
+
 /// The checks share a cluster, which the last of them harms.
 async fn everything_holds(version: u16) -> Result<()> {
     let kafka = Kafka::builder().brokers(3).feature("transaction.version", version).start().await?;
-    let rig = Rig { java: kafka.peer(PeerKind::Java).await?, kafka: &kafka, version };
-    let checks = async {
-        verdicts::only_committed_records_are_visible(&rig).await?;
-        verdicts::a_failed_record_aborts_and_a_large_batch_does_not(&rig).await?;
-        verdicts::a_successor_fences(&rig).await?;
-        verdicts::a_late_end_cannot_end_the_next_transaction(&rig).await?;
-        verdicts::a_timeout_at_the_coordinator_is_never_a_commit(&rig).await?;
-        pipelines::aborts_and_lost_replies_repeat_nothing(&rig).await?;
-        pipelines::a_hand_over_waits_for_the_verdict(&rig).await?;
-        brokers::a_commit_outlives_its_coordinator(&rig, &kafka).await
-    };
-    tokio::time::timeout(Duration::from_secs(300), Box::pin(checks)).await?
+    let rig = Rig::new(&kafka, version).await?;
+    timeout(PATIENCE, rig.check(&[Protocol::Consumer, Protocol::Classic])).await??;
+    timeout(PATIENCE, brokers::a_commit_outlives_its_coordinator(&rig, &kafka)).await?
 }
 
 struct Rig<'a> {
@@ -52,7 +54,21 @@ struct Case {
     id: String,
 }
 
-impl Rig<'_> {
+impl<'a> Rig<'a> {
+    async fn new(kafka: &'a Kafka, version: u16) -> Result<Self> {
+        Ok(Self { java: kafka.peer(PeerKind::Java).await?, kafka, version })
+    }
+
+    async fn check(&self, protocols: &[Protocol]) -> Result<()> {
+        verdicts::only_committed_records_are_visible(self).await?;
+        verdicts::a_failed_record_aborts_and_a_large_batch_does_not(self).await?;
+        verdicts::a_successor_fences(self).await?;
+        verdicts::a_late_end_cannot_end_the_next_transaction(self).await?;
+        verdicts::a_timeout_at_the_coordinator_is_never_a_commit(self).await?;
+        pipelines::aborts_and_lost_replies_repeat_nothing(self).await?;
+        pipelines::a_hand_over_waits_for_the_verdict(self, protocols).await
+    }
+
     async fn case(&self, topic: Topic) -> Result<Case> {
         let proxy = Proxy::new();
         let config = Config::new(self.kafka.bootstrap()).dialer(proxy.dialer());

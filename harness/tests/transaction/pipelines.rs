@@ -1,7 +1,7 @@
 //! Transactions with inputs.
 
 use harness::{Codec, Fault};
-use tidegate::consumer::{ConsumerBuilder, Ending, Merged, Protocol};
+use tidegate::consumer::{ConsumerBuilder, Ending, Merged};
 use tidegate::{End, Limit, Start};
 
 use super::*;
@@ -64,8 +64,11 @@ pub(super) async fn aborts_and_lost_replies_repeat_nothing(rig: &Rig<'_>) -> Res
     Ok(())
 }
 
-pub(super) async fn a_hand_over_waits_for_the_verdict(rig: &Rig<'_>) -> Result<()> {
-    for protocol in [Protocol::Consumer, Protocol::Classic] {
+pub(super) async fn a_hand_over_waits_for_the_verdict(
+    rig: &Rig<'_>,
+    protocols: &[Protocol],
+) -> Result<()> {
+    for &protocol in protocols {
         let (case, source) =
             (rig.case(Topic::unique("heir").partitions(2)).await?, source(rig, 1).await?);
         let consumer = || {

@@ -56,9 +56,8 @@ impl Exchange {
             Ask::List(terms, partitions) => {
                 self.list(&terms, &partitions).await.map(|()| Answer::Listed(partitions.len()))
             }
-            Ask::Stage => {
-                let staged = inputs.stage(self.cluster.operation_deadline()).await;
-                staged.map(|()| Answer::Staged).map_err(Error::unsent)
+            Ask::Stage(deadline) => {
+                inputs.stage(deadline).await.map(|()| Answer::Staged).map_err(Error::unsent)
             }
             Ask::Offer(terms) => self.offer(&terms, &inputs).await.map(|()| Answer::Offered),
             Ask::End { terms, commit } => self.end(&terms, commit).await,

@@ -96,7 +96,7 @@ impl TransactionalProducer {
     }
 
     async fn until_over(&self) {
-        self.shared.until(|machine| machine.is_decided().then_some(())).await;
+        self.until_decided().await;
         let over = self.shared.until(|machine| machine.is_over().then_some(()));
         let _ = timeout(self.patience, over).await;
     }
@@ -106,11 +106,17 @@ impl TransactionalProducer {
         verb: &str,
         probe: impl FnMut(&mut Machine) -> Option<Result<()>>,
     ) -> Result<()> {
-        self.shared.until(|machine| machine.is_decided().then_some(())).await;
+        self.until_decided().await;
         let readiness = timeout(self.patience, self.shared.until(probe)).await;
         readiness
             .unwrap_or_else(|_| Err(self.shared.read(Machine::unreadiness)))
             .map_err(|error| error.context(format!("cannot {verb} transactional id `{}`", self.id)))
+    }
+
+    /// The transaction timeout bounds this wait. Only a transaction that was leaked can still be open.
+    async fn until_decided(&self) {
+        self.shared.tell(|state, _| state.machine.abandon());
+        self.shared.until(|machine| machine.is_decided().then_some(())).await;
     }
 }
 

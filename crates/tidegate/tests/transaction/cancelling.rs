@@ -57,6 +57,14 @@ under_both_versions! {
         assert_eq!(rig.visible(0), [2, 3]);
     }
 
+    async fn a_transaction_that_is_leaked_is_aborted_by_the_next(rig: Rig) {
+        let mut output = rig.output().await;
+        std::mem::forget(output.begin().await.unwrap());
+        std::mem::forget(holding(&mut output, 1).await);
+        write(&mut output, 2).await.unwrap();
+        assert_eq!(rig.visible(0), [2]);
+    }
+
     async fn an_abort_or_a_build_that_is_dropped_leaves_nothing_open(rig: Rig) {
         (1..=3).for_each(|broker| rig.cluster.set_latency(broker, ms(4)));
         for waits in 1..6 {
@@ -68,7 +76,7 @@ under_both_versions! {
             sleep(secs(1)).await;
             assert!(!rig.cluster.in_transaction(ID) && rig.client.stats().producers().is_empty());
         }
-        assert_eq!(rig.visible(0), []);
+        assert!(rig.visible(0).is_empty());
     }
 }
 

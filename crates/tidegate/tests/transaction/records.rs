@@ -9,7 +9,7 @@ under_both_versions! {
         let mut output = rig.output().await;
         let transaction = holding(&mut output, 1).await;
         transaction.send(numbered(1, 2)).await.unwrap();
-        assert_eq!(rig.visible(0), []);
+        assert!(rig.visible(0).is_empty());
         transaction.commit().await.unwrap();
         holding(&mut output, 3).await.abort().await.unwrap();
         assert!(!rig.cluster.in_transaction(ID));
@@ -42,7 +42,7 @@ under_both_versions! {
         let huge = Record::to("out").value(vec![0; 2 << 20]);
         assert_eq!(kind(transaction.send(huge).await), ErrorKind::TooLarge);
         assert_eq!(kind(transaction.commit().await), ErrorKind::Aborted);
-        assert_eq!(rig.visible(0), []);
+        assert!(rig.visible(0).is_empty());
     }
 
     async fn a_sequence_error_aborts_and_only_then_raises_the_epoch(rig: Rig) {

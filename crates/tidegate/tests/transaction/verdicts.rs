@@ -20,7 +20,7 @@ under_both_versions! {
     async fn a_producer_that_was_fenced_while_idle_learns_it_from_its_next_commit(rig: Rig) {
         let (mut old, _new) = (rig.output().await, rig.output().await);
         assert_eq!(kind(write(&mut old, 1).await), ErrorKind::Fenced);
-        assert_eq!(rig.visible(0), []);
+        assert!(rig.visible(0).is_empty());
     }
 
     async fn a_busy_coordinator_is_retried_soon_and_often(rig: Rig) {

@@ -25,8 +25,8 @@ pub(super) enum Ask {
     /// Get a new epoch, as the holder of this one or as a new instance.
     Identify(Option<Identity>),
     List(Terms, Vec<TopicPartition>),
-    /// Fix the inputs' offsets.
-    Stage,
+    /// Fix the inputs' offsets, by this time.
+    Stage(Instant),
     /// Give those to their groups' coordinators.
     Offer(Terms),
     End {
@@ -129,7 +129,7 @@ impl Machine {
             (Phase::Open | Phase::Flushing, Some(terms)) if !self.facts.unlisted.is_empty() => {
                 Ask::List(terms, self.facts.unlisted.clone())
             }
-            (Phase::Staging, _) => Ask::Stage,
+            (Phase::Staging, _) => Ask::Stage(self.facts.expires.unwrap_or(now)),
             (Phase::Offering, Some(terms)) => {
                 self.facts.seen = true;
                 Ask::Offer(terms)
