@@ -19,11 +19,11 @@ const BROKERS_VARIABLE: &str = "TIDEGATE_BROKERS";
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Connection")]
 pub(crate) struct Connection {
-    /// Brokers, as host:port with commas between [env: TIDEGATE_BROKERS]
+    /// host:port,... to start from [env: TIDEGATE_BROKERS]
     #[arg(short, long, global = true)]
     brokers: Option<String>,
 
-    /// Read settings from a librdkafka or Java properties file
+    /// Read a librdkafka or Java properties file
     #[arg(short = 'F', long = "properties", value_name = "FILE", global = true)]
     property_files: Vec<PathBuf>,
 

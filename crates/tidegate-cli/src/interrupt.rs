@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use crate::output;
 
 /// How long work in hand has to finish and be committed. It fits in the 30 s that Kubernetes allows.
-const GRACE: Duration = Duration::from_secs(10);
+pub(crate) const GRACE: Duration = Duration::from_secs(10);
 
 /// Tells whether the process has been asked to end.
 #[derive(Clone, Debug)]

@@ -81,15 +81,22 @@ pub(crate) enum Codec {
 impl Codec {
     /// Begins a producer that uses `codec`, or whatever the properties say if there is none.
     pub(crate) fn producer(codec: Option<Self>, client: &Client) -> ProducerBuilder {
-        let compression = match codec {
-            None => return client.producer(),
-            Some(Self::None) => Compression::None,
-            Some(Self::Gzip) => Compression::Gzip,
-            Some(Self::Snappy) => Compression::Snappy,
-            Some(Self::Lz4) => Compression::Lz4,
-            Some(Self::Zstd) => Compression::Zstd,
-        };
-        client.producer().compression(compression)
+        codec
+            .map(Compression::from)
+            .into_iter()
+            .fold(client.producer(), ProducerBuilder::compression)
+    }
+}
+
+impl From<Codec> for Compression {
+    fn from(codec: Codec) -> Self {
+        match codec {
+            Codec::None => Self::None,
+            Codec::Gzip => Self::Gzip,
+            Codec::Snappy => Self::Snappy,
+            Codec::Lz4 => Self::Lz4,
+            Codec::Zstd => Self::Zstd,
+        }
     }
 }
 

@@ -19,7 +19,7 @@ use self::printer::Printer;
 use self::range::Range;
 use self::source::Source;
 use crate::connection::{Connection, Settings};
-use crate::interrupt::Interrupt;
+use crate::interrupt::{GRACE, Interrupt};
 use crate::progress::Progress;
 
 /// How long `--by-time` without an end waits for a partition that has nothing new.
@@ -82,12 +82,10 @@ impl Consume {
         let interrupt = Interrupt::listen(client)?;
         let mut printer = Printer::new(self.layout.format());
         let progress = Progress::records(self.total(&source, end));
-        let printing = async {
-            let copied = self.copy(&mut source, &mut printer, &progress).await;
-            // What came before an error is printed too.
-            printer.flush().await.and(copied)
-        };
-        interrupt.allow(printing).await?;
+        let printed = interrupt.allow(self.copy(&mut source, &mut printer, &progress)).await;
+        // From here on, dropping the Acks of what was not written only leaves it to the next run.
+        client.stop(GRACE);
+        printed?;
         // A group's next run goes on from here, but without a group the rest would be missed.
         let had_an_end = end.is_some() || self.range.count.is_some();
         let cut_short = interrupt.happened() && had_an_end && self.group.is_none();
@@ -133,6 +131,6 @@ impl Consume {
             wanted -= printed as u64;
             progress.advance(printed);
         }
-        Ok(())
+        to.flush().await
     }
 }

@@ -38,28 +38,31 @@ impl Printer {
     }
 
     /// Waits for `input`, after flushing if there is enough to write or `input` is not ready.
-    pub(super) async fn wait_for<T>(&mut self, input: impl Future<Output = T>) -> Result<T> {
+    /// What came before an error is flushed too.
+    pub(super) async fn wait_for<T>(
+        &mut self,
+        input: impl Future<Output = tidegate::Result<T>>,
+    ) -> Result<T> {
         let mut input = pin!(input);
-        if self.buffer.len() < WRITE_BYTES
-            && let Some(ready) = input.as_mut().now_or_never()
-        {
-            return Ok(ready);
+        let ready =
+            if self.buffer.len() < WRITE_BYTES { input.as_mut().now_or_never() } else { None };
+        if !matches!(ready, Some(Ok(_))) {
+            self.flush().await?;
         }
-        self.flush().await?;
-        Ok(input.await)
+        Ok(if let Some(ready) = ready { ready? } else { input.await? })
     }
 
     /// Writes on another thread, so that a slow reader holds up no heartbeat and no signal.
+    ///
+    /// If it fails or is cancelled the buffer is gone, so the printer must not be used again.
     pub(super) async fn flush(&mut self) -> Result<()> {
-        // Should the write fail or be cancelled, no later flush may finish these.
-        let acks = mem::take(&mut self.acks);
         if !self.buffer.is_empty() {
             let buffer = mem::take(&mut self.buffer);
             let write = move || output::write(&buffer).map(|()| buffer);
             self.buffer = tokio::task::spawn_blocking(write).await??;
             self.buffer.clear();
         }
-        acks.into_iter().for_each(Ack::done);
+        self.acks.drain(..).for_each(Ack::done);
         Ok(())
     }
 }

@@ -26,14 +26,14 @@ impl Source {
         let limit = Limit::default().records(records).bytes(WRITE_BYTES / 2);
         Ok(match self {
             Self::Merged(merged) => {
-                to.wait_for(merged.recv_batch(limit)).await??.map(|batch| print(&batch, to))
+                to.wait_for(merged.recv_batch(limit)).await?.map(|batch| print(&batch, to))
             }
-            Self::ByTime(by_time) => to.wait_for(by_time.recv()).await??.map(|message| {
+            Self::ByTime(by_time) => to.wait_for(by_time.recv()).await?.map(|message| {
                 to.print(message.view());
                 1
             }),
             Self::Group(group) => {
-                to.wait_for(group.recv_batch(limit)).await??.map(|(batch, ack)| {
+                to.wait_for(group.recv_batch(limit)).await?.map(|(batch, ack)| {
                     to.finish_when_flushed(ack);
                     print(&batch, to)
                 })

@@ -95,7 +95,7 @@ fn means(name: &str, field: &str) -> bool {
 struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[derive(Debug, Deserialize)]
-#[serde(expecting = r#"a header such as {{"name":"n","value":"v"}}"#)]
+#[serde(expecting = r#"a header such as {"name":"n","value":"v"}"#)]
 struct Header<'a> {
     #[serde(borrow)]
     name: Cow<'a, str>,

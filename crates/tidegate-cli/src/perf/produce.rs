@@ -22,6 +22,7 @@ const MAX_STRIDE: u64 = 1_000;
 /// Values are cut from this many random letters: more than a batch holds, so that none repeats in one.
 const POOL_BYTES: usize = 2 << 20;
 
+const USAGE: &str = "tidegate perf produce [OPTIONS] -t TOPIC --records N --record-size BYTES";
 const EXAMPLES: &str = "\
 Examples:
   tidegate perf produce -t load --records 1000000 --record-size 100
@@ -29,9 +30,9 @@ Examples:
 
 /// Send keyless records, and report throughput and latency
 #[derive(Debug, Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, override_usage = USAGE)]
 pub(super) struct Produce {
-    /// The size of each value, which is made of random letters
+    /// The bytes in each value, which are random letters
     #[arg(long, value_name = "BYTES", value_parser = value_parser!(u32).range(..=1 << 30))]
     record_size: u32,
 

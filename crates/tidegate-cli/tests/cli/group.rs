@@ -1,0 +1,70 @@
+use harness::{Topic, scenario};
+use rustix::process::Signal;
+use tidegate_testkit::Record;
+
+use crate::support::tidegate;
+use crate::{cluster, numbers, until};
+
+scenario! {
+    async fn each_run_goes_on_where_the_last_one_ended(cluster) {
+        let topic = cluster.create_topic(Topic::unique("resume").partitions(3)).await?;
+        let run = |command: &str| tidegate(cluster.bootstrap(), &format!("{command} -t {topic}"));
+        for (protocol, first) in [("consumer", 0), ("classic", 10)] {
+            let group = format!("consume -G {topic} -X group.protocol={protocol}");
+            run("produce -p 1").feed(numbers(first..first + 10)).await.text();
+            assert_eq!(run(&format!("{group} -c 4")).run().await.text(), numbers(first..first + 4));
+            assert_eq!(run(&format!("{group} -e")).run().await.text(), numbers(first + 4..first + 10));
+            assert_eq!(run(&format!("{group} -e")).run().await.text(), "");
+        }
+    }
+
+    async fn a_signal_commits_exactly_what_was_printed(cluster) {
+        let topic = cluster.create_topic(Topic::unique("signal").partitions(1)).await?;
+        let run = |command: &str| tidegate(cluster.bootstrap(), &format!("{command} -t {topic}"));
+        run("produce").feed(format!("{}\n", "x".repeat(999)).repeat(5000)).await.text();
+        let mut printed = String::new();
+        for signal in [Signal::INT, Signal::TERM] {
+            let mut consume = run(&format!(r"consume -G {topic} -f %o\t%s\n")).spawn();
+            printed += &consume.line().await;
+            consume.signal(signal);
+            printed += &consume.end().await.text();
+            let committed = cluster.committed(&topic, &topic).await?[&0];
+            let offsets = printed.lines().map(|line| line.split('\t').next().unwrap().parse());
+            assert!(offsets.eq((0..committed).map(Ok)), "{committed} were committed");
+        }
+    }
+}
+
+#[tokio::test]
+async fn what_a_closed_or_blocked_pipe_did_not_take_is_not_committed() {
+    let (cluster, brokers) = cluster(1).await;
+    for (start, group) in [(0, "closed"), (101, "blocked")] {
+        cluster.append("t", 0, [Record::new("taken")]);
+        let mut consume =
+            tidegate(&brokers, &format!("consume -t t -G {group} -o {start}")).spawn();
+        until(&cluster, |cluster| cluster.committed_offset(group, "t", 0) == Some(start + 1)).await;
+        assert_eq!(consume.line().await, "taken\n");
+
+        // One batch, and more than a pipe holds.
+        cluster.append("t", 0, vec![Record::new([b'x'; 2000]); 100]);
+        consume.line().await;
+        let unread = consume.stdout.take().filter(|_| group == "blocked");
+        if unread.is_some() {
+            consume.signal(Signal::TERM);
+        }
+        let ended = consume.end().await;
+        assert_eq!((ended.code, ended.stderr.as_str()), (Some(0), ""), "{group}");
+        assert_eq!(cluster.committed_offset(group, "t", 0), Some(start + 1), "{group}");
+        assert!(cluster.members(group).is_empty());
+    }
+}
+
+#[tokio::test]
+async fn the_properties_may_choose_where_a_first_run_starts() {
+    let (cluster, brokers) = cluster(1).await;
+    cluster.append("t", 0, [Record::new("old")]);
+    let run =
+        |flags| tidegate(&brokers, &format!("consume -t t -e -X auto.offset.reset=latest {flags}"));
+    assert_eq!(run("-G a").run().await.text(), "");
+    assert_eq!(run("-G b -o beginning").run().await.text(), "old\n");
+}

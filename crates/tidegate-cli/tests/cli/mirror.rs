@@ -1,0 +1,89 @@
+use std::collections::BTreeSet;
+
+use harness::{Cluster, Result, scenario};
+use rustix::process::Signal;
+use tidegate::ErrorCode;
+use tidegate_testkit::{Api, Fault, Record};
+
+use crate::json::RECORDS;
+use crate::support::tidegate;
+use crate::{cluster, numbers, timeless, until, values};
+
+const MANY: u32 = 100_000;
+
+scenario! {
+    async fn a_copy_keeps_every_field_and_the_partitions(cluster) {
+        let (from, to) = pair(&cluster).await?;
+        let run = |arguments: String| tidegate(cluster.bootstrap(), &arguments);
+        let input = RECORDS.map(|record| format!("{{{record}\n")).concat();
+        run(format!("produce -J -p 1 -t {from}")).feed(input).await.text();
+        for _ in 0..2 {
+            run(format!("mirror -t {from} --to {to} -G {from} -e")).run().await.text();
+        }
+        let dump = async |topic| run(format!("consume -J -e -t {topic}")).run().await.text();
+        assert_eq!(dump(&to).await, dump(&from).await.replace(&from, &to));
+    }
+
+    async fn a_mirror_that_is_killed_and_restarted_loses_nothing(cluster) {
+        let copy = kill_and_restart(&cluster, "").await?;
+        let mut seen = BTreeSet::new();
+        let firsts = copy.lines().filter(|line| seen.insert(*line));
+        assert!(firsts.eq(numbers(0..MANY).lines()));
+    }
+}
+
+async fn pair(cluster: &Cluster) -> Result<(String, String)> {
+    let topic = |name| cluster.create_topic(timeless(name, 2));
+    Ok((topic("from").await?, topic("to").await?))
+}
+
+/// Copies [`MANY`] numbers, with a kill once the first are written, and gives the copy.
+async fn kill_and_restart(cluster: &Cluster, flags: &str) -> Result<String> {
+    let (from, to) = pair(cluster).await?;
+    let run = |arguments: String| tidegate(cluster.bootstrap(), &arguments);
+    run(format!("produce -p 1 -t {from}")).feed(numbers(0..MANY)).await.text();
+    // A classic static member takes its own place at once, without waiting for its session to end.
+    let member = "-X group.protocol=classic -X group.instance.id=only -X batch.size=2000";
+    let mirror = format!("mirror -t {from} --to {to} -G {from} -e {member} {flags}");
+
+    let doomed = run(mirror.clone()).spawn();
+    while cluster.end_offsets(&to).await?[1] < i64::from(MANY / 4) {
+        tokio::task::yield_now().await;
+    }
+    doomed.signal(Signal::KILL);
+    assert_eq!(doomed.end().await.code, None, "it ended before the kill");
+    run(mirror).run().await.text();
+    assert_eq!(cluster.committed(&from, &from).await?[&1], i64::from(MANY));
+    Ok(run(format!("consume -e -t {to}")).run().await.text())
+}
+
+#[tokio::test]
+async fn nothing_is_committed_before_the_other_cluster_has_it() {
+    let [(source, from), (target, to)] = [cluster(2).await, cluster(1).await];
+    source.append("t", 1, [Record::new("a"), Record::new("b")]);
+    let mirror =
+        |flags| tidegate(&from, &format!("mirror -t t --to t -G g --to-brokers {to} {flags}"));
+
+    for flags in ["-e", ""] {
+        target.inject(Fault::error(ErrorCode::TOPIC_AUTHORIZATION_FAILED.get()).api(Api::Produce));
+        mirror(flags).run().await.fails(1, &["TOPIC_AUTHORIZATION_FAILED"]);
+        assert_eq!(source.committed_offset("g", "t", 1).unwrap_or(0), 0);
+        target.release_faults();
+    }
+
+    let running = mirror("").spawn();
+    until(&target, |target| target.end_offset("t", 0) == 2).await;
+    running.signal(Signal::TERM);
+    running.end().await.text();
+    assert_eq!(values(&target), ["a", "b"]);
+    assert_eq!(source.committed_offset("g", "t", 1), Some(2));
+}
+
+#[tokio::test]
+async fn a_topic_is_not_copied_into_itself_nor_a_login_to_another_cluster() {
+    let (_cluster, brokers) = cluster(1).await;
+    let mirror = format!("mirror -t t --to t -G g --to-brokers {brokers}");
+    tidegate(&brokers, &mirror).run().await.fails(2, &["into itself"]);
+    let login = "-X security.protocol=SASL_SSL -X sasl.mechanism=PLAIN -X sasl.username=u -X sasl.password=p";
+    tidegate(&brokers, &format!("{mirror} {login}")).run().await.fails(2, &["--to-properties"]);
+}

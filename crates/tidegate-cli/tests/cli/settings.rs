@@ -1,0 +1,57 @@
+use harness::Result;
+use tempfile::NamedTempFile;
+use tidegate_testkit::Api;
+
+use crate::support::{bare, tidegate};
+use crate::{cluster, values};
+
+fn file(text: &str) -> Result<(NamedTempFile, String)> {
+    let file = NamedTempFile::new()?;
+    std::fs::write(&file, text)?;
+    let path = file.path().display().to_string();
+    Ok((file, path))
+}
+
+#[tokio::test]
+async fn a_flag_beats_a_file_and_a_file_beats_the_environment() -> Result<()> {
+    let [(flag, b), (filed, f), (inherited, e)] =
+        [cluster(1).await, cluster(1).await, cluster(1).await];
+    let (_file, path) = file(&format!("\u{feff}bootstrap.servers = {f}\r\nclient.id: filed\r\n"))?;
+    tidegate(&e, "produce -t t").feed("environment").await.text();
+    tidegate(&e, &format!("produce -t t -F {path}")).feed("file").await.text();
+    tidegate(&e, &format!("produce -t t -b {b} -X client.id=set -F {path}"))
+        .feed("flag")
+        .await
+        .text();
+    assert_eq!([&flag, &filed, &inherited].map(values), [["flag"], ["file"], ["environment"]]);
+    assert_eq!(flag.requests_of(Api::Produce)[0].client_id(), "set");
+    assert_eq!(filed.requests_of(Api::Produce)[0].client_id(), "filed");
+    Ok(())
+}
+
+#[tokio::test]
+async fn every_bad_property_is_reported_without_its_value() -> Result<()> {
+    let (_file, path) = file("acks=all\nclient.di=hunter2\n")?;
+    let misspelt = bare(&format!("produce -t t -F {path} -X linger.ms=soon")).run().await;
+    misspelt.fails(2, &["line 2", "client.id", "linger.ms"]);
+    let unpaired = bare("consume -t t -X sasl.password:hunter2").run().await;
+    unpaired.fails(2, &["KEY=VALUE"]);
+    assert!(![misspelt, unpaired].iter().any(|ended| ended.stderr.contains("hunter2")));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_group_in_the_properties_is_noted_and_not_joined() {
+    let (cluster, brokers) = cluster(1).await;
+    let ended = tidegate(&brokers, "consume -t t -e -X group.id=live").run().await;
+    ended.fails(0, &["`group.id` is not used"]);
+    assert_eq!(cluster.count(Api::FindCoordinator), 0);
+}
+
+#[tokio::test]
+async fn statistics_go_to_stderr() {
+    let (_cluster, brokers) = cluster(1).await;
+    let ended = tidegate(&brokers, "produce -t t --stats").feed("a").await;
+    ended.fails(0, &["in flight"]);
+    assert_eq!(ended.text(), "");
+}
