@@ -1,4 +1,5 @@
 use harness::{Result, Topic};
+use tidegate::consumer::Protocol;
 use tidegate::security::Sasl;
 use tidegate::{Client, ErrorKind, Record, Start};
 
@@ -14,6 +15,19 @@ pub(crate) async fn a_missing_acl_is_named_for_producing_and_reading(rig: &Rig) 
     for error in [failure.error(), &reader.recv().await.unwrap_err()] {
         assert_names(error, ErrorKind::Authorization, &topic);
         assert_names(error, ErrorKind::Authorization, "TOPIC_AUTHORIZATION_FAILED");
+    }
+    Ok(())
+}
+
+pub(crate) async fn a_missing_acl_is_named_for_a_group_of_either_protocol(rig: &Rig) -> Result<()> {
+    let client = alice(rig).await?;
+    let topic = rig.kafka.admin().create_topic(Topic::unique("open")).await?;
+    for protocol in [Protocol::Consumer, Protocol::Classic] {
+        let group = harness::unique("guarded");
+        let builder = client.consumer(&group, [&*topic], Start::Earliest).protocol(protocol);
+        let error = builder.build().await?.next().await.unwrap_err();
+        assert_names(&error, ErrorKind::Authorization, &group);
+        assert_names(&error, ErrorKind::Authorization, "GROUP_AUTHORIZATION_FAILED");
     }
     Ok(())
 }

@@ -49,6 +49,7 @@ async fn a_secured_broker_is_reached_and_every_refusal_names_its_cause() -> Resu
         oidc::a_token_is_fetched_over_tls_and_shared,
         oidc::a_refusal_is_final_and_an_outage_is_not,
         access::a_missing_acl_is_named_for_producing_and_reading,
+        access::a_missing_acl_is_named_for_a_group_of_either_protocol,
         files::files_of_librdkafka_connect,
         files::files_of_the_java_client_connect,
     ];
