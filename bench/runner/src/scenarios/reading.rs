@@ -20,19 +20,19 @@ pub(super) const ALL: &[Scenario] = &[
         name: "reader/slow",
         about: "A backlog of 1 GB in 64 partitions, of zstd data that compresses over 100:1.",
         brokers: 1,
-        run: |stage| slow(stage, 64, 100_000),
+        run: |stage| slow(stage, 64, 200_000),
     },
     Scenario {
         name: "reader/slow-deep",
         about: "A backlog of 10 GB in 64 partitions, of zstd data that compresses over 100:1.",
         brokers: 1,
-        run: |stage| slow(stage, 64, 1_000_000),
+        run: |stage| slow(stage, 64, 2_000_000),
     },
     Scenario {
         name: "reader/slow-wide",
         about: "A backlog of 10 GB in 640 partitions, of zstd data that compresses over 100:1.",
         brokers: 1,
-        run: |stage| slow(stage, 640, 1_000_000),
+        run: |stage| slow(stage, 640, 2_000_000),
     },
     Scenario {
         name: "reader/stalled-partition",
@@ -70,7 +70,7 @@ pub(super) const ALL: &[Scenario] = &[
 ];
 
 fn slow(stage: &Stage, partitions: i32, records: u64) -> Result<()> {
-    let payload = Payload::Padded(10_000);
+    let payload = Payload::Padded(5000);
     let topic = stage.topic(partitions, payload, Codec::Zstd)?;
     let link = stage.link()?;
     topic.fill(Job { records, route: Route::InTurn, ..link.job(&topic) })?;

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Result, anyhow};
-use bench_shared::{Corpus, Job, Latencies, Pace, Report, Route, TICK, start};
+use bench_shared::{Corpus, Job, Latencies, Pace, Report, Route, TICK, Work, start};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode::QueueFull};
 use rdkafka::producer::{
     BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer,
@@ -111,6 +111,14 @@ pub(super) fn config(job: &Job) -> ClientConfig {
         .set("partitioner", "murmur2_random")
         .set("compression.type", job.codec.name())
         .set("queue.buffering.max.kbytes", (job.budget.unwrap_or(BUDGET) / 1024).to_string());
+    match (job.budget, job.work) {
+        (Some(_), _) => config.set("queue.buffering.max.messages", "0"),
+        // A short queue stays in the processor's cache, and costs less per record than the default.
+        (None, Work::Produce | Work::Pipeline) => {
+            config.set("queue.buffering.max.messages", "20000")
+        }
+        (None, _) => &mut config,
+    };
     let linger = job.linger_ms.map(|ms| ms as usize);
     for (name, value) in [
         ("max.in.flight", job.max_in_flight),
