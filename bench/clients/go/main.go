@@ -53,7 +53,7 @@ var clients = map[string]client{
 }
 
 var works = map[string]func(client, job) report{
-	"produce": produce, "consume": consume, "group": consume, "end_to_end": endToEnd,
+	"produce": produce, "paced": produce, "consume": consume, "group": consume, "end_to_end": endToEnd,
 }
 
 var runner = bufio.NewScanner(os.Stdin)
@@ -78,18 +78,20 @@ func tellRunner(line string) {
 
 func produce(c client, j job) report {
 	records, p := corpus(j), c.producer(j)
-	send := func(first, count int) {
+	send := func(first, count, rate int) {
+		started := time.Now()
 		for i := range count {
+			awaitTurn(started, i, rate)
 			record := records[(first+i)%len(records)]
 			p.send(record[:keySize], record[keySize:])
 		}
 	}
-	send(0, j.WarmUp)
+	send(0, j.WarmUp, 0)
 	p.flush()
 	tellRunner("ready")
 	var senders sync.WaitGroup
 	for i := range j.Senders {
-		senders.Go(func() { send(len(records)*i/j.Senders, j.Records/j.Senders) })
+		senders.Go(func() { send(len(records)*i/j.Senders, j.Records/j.Senders, j.Rate) })
 	}
 	senders.Wait()
 	p.flush()
@@ -118,9 +120,7 @@ func endToEnd(c client, j job) report {
 	started := time.Now()
 	go func() {
 		for i := range j.Records {
-			for time.Since(started) < time.Duration(i)*time.Second/time.Duration(j.Rate) {
-				time.Sleep(time.Millisecond)
-			}
+			awaitTurn(started, i, j.Rate)
 			record := records[i%len(records)]
 			value := slices.Clone(record[keySize:])
 			binary.BigEndian.PutUint64(value, uint64(time.Since(started)))
@@ -137,6 +137,13 @@ func endToEnd(c client, j job) report {
 	slices.Sort(settled)
 	micros := func(percent int) float64 { return settled[len(settled)*percent/100].Seconds() * 1e6 }
 	return report{Records: len(delays), P50: micros(50), P99: micros(99)}
+}
+
+// awaitTurn sleeps until a record falls due. A rate of zero has no limit.
+func awaitTurn(started time.Time, index, rate int) {
+	for rate > 0 && time.Since(started) < time.Duration(index)*time.Second/time.Duration(rate) {
+		time.Sleep(time.Millisecond)
+	}
 }
 
 func corpus(j job) [][]byte {

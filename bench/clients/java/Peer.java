@@ -35,6 +35,7 @@ public final class Peer {
     private final String topic;
     private final long records;
     private final long warmUp;
+    private final long rate;
 
     private record Entry(byte[] key, byte[] value) {}
 
@@ -44,12 +45,13 @@ public final class Peer {
         topic = job.get("topic").asText();
         records = job.get("records").asLong();
         warmUp = job.get("warm_up").asLong();
+        rate = job.get("rate").asLong();
     }
 
     public static void main(String[] arguments) throws IOException, InterruptedException {
         var peer = new Peer(JSON.readTree(arguments[arguments.length - 1]));
         Map<String, Number> report = switch (peer.work) {
-            case "produce" -> peer.produce();
+            case "produce", "paced" -> peer.produce();
             case "consume", "group" -> peer.consume();
             case "end_to_end" -> peer.endToEnd();
             default -> throw new IllegalArgumentException(peer.work + " is not written for this client");
@@ -65,7 +67,7 @@ public final class Peer {
 
     private Map<String, Number> produce() throws IOException, InterruptedException {
         var corpus = corpus();
-        var producer = producer(5, 256 << 10);
+        var producer = producer(5, work.equals("paced") ? 16 << 10 : 256 << 10);
         send(producer, corpus, 0, warmUp);
         producer.flush();
         tellRunner("ready");
@@ -82,7 +84,9 @@ public final class Peer {
     }
 
     private void send(KafkaProducer<byte[], byte[]> producer, List<Entry> corpus, int first, long count) {
+        long started = System.nanoTime();
         for (long i = first; i < first + count; i++) {
+            awaitTurn(started, i - first);
             var entry = corpus.get((int) (i % corpus.size()));
             producer.send(new ProducerRecord<>(topic, entry.key(), entry.value()));
         }
@@ -129,13 +133,10 @@ public final class Peer {
             KafkaConsumer<ByteBuffer, ByteBuffer> consumer,
             List<Entry> corpus,
             long count) {
-        long interval = 1_000_000_000 / job.get("rate").asLong();
         new Thread(() -> {
             long started = System.nanoTime();
             for (int sent = 0; sent < count; sent++) {
-                while (System.nanoTime() - started < sent * interval) {
-                    LockSupport.parkNanos(1_000_000);
-                }
+                awaitTurn(started, sent);
                 var entry = corpus.get(sent % corpus.size());
                 var stamped = ByteBuffer.wrap(entry.value().clone()).putLong(System.nanoTime());
                 producer.send(new ProducerRecord<>(topic, entry.key(), stamped.array()));
@@ -148,6 +149,13 @@ public final class Peer {
             }
         }
         return delays;
+    }
+
+    /** Sleeps until a record falls due. A rate of zero has no limit. */
+    private void awaitTurn(long started, long index) {
+        while (rate > 0 && System.nanoTime() - started < index * 1_000_000_000 / rate) {
+            LockSupport.parkNanos(1_000_000);
+        }
     }
 
     private KafkaProducer<byte[], byte[]> producer(int lingerMs, int batchBytes) {

@@ -92,6 +92,7 @@ impl Cell {
         };
         let clients: Vec<_> =
             stage.options.clients.iter().copied().filter(|client| client.does(&self.job)).collect();
+        clients.iter().try_for_each(|&client| stage.build(client))?;
         let samples = stage.interleave(&clients, |client| {
             let sample = self.run_once(stage, client, records, input.as_ref())?;
             stage.row(client, json!(sample));

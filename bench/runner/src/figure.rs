@@ -20,6 +20,8 @@ pub(crate) enum Target {
     AtLeast(f64),
     AtMost(f64),
     NoMoreThanPeer,
+    /// Under half of rdkafka's figure, and under that of every other peer.
+    FarBelowPeers,
 }
 
 impl Spread {
@@ -37,14 +39,23 @@ impl Spread {
 
 impl Target {
     /// Whether the target is met, unless there is none or it needs a peer that did not run.
-    pub(crate) fn judge(self, ours: Spread, peer: Option<Spread>) -> Option<bool> {
+    pub(crate) fn judge(
+        self,
+        ours: Spread,
+        rdkafka: Option<Spread>,
+        others: &[Spread],
+    ) -> Option<bool> {
         Some(match self {
             Self::None => return None,
             Self::AlwaysUnder(limit) => ours.greatest < limit,
             Self::Always(value) => ours.least == value && ours.greatest == value,
             Self::AtLeast(limit) => ours.median >= limit,
             Self::AtMost(limit) => ours.median <= limit,
-            Self::NoMoreThanPeer => ours.median <= peer?.median,
+            Self::NoMoreThanPeer => ours.median <= rdkafka?.median,
+            Self::FarBelowPeers => {
+                ours.median < rdkafka?.median / 2.0
+                    && others.iter().all(|peer| ours.median < peer.median)
+            }
         })
     }
 }
@@ -69,6 +80,7 @@ impl fmt::Display for Target {
             Self::AtLeast(limit) => write!(f, "at least {limit}"),
             Self::AtMost(limit) => write!(f, "at most {limit}"),
             Self::NoMoreThanPeer => write!(f, "at most rdkafka's"),
+            Self::FarBelowPeers => write!(f, "the least, and under half of rdkafka's"),
         }
     }
 }
@@ -97,16 +109,16 @@ mod tests {
     #[test]
     fn one_bad_run_breaks_a_limit_but_not_a_rate() {
         let runs = Spread::of([5.0, 5.0, 70.0]).unwrap();
-        assert_eq!(Target::AlwaysUnder(64.0).judge(runs, None), Some(false));
-        assert_eq!(Target::Always(5.0).judge(runs, None), Some(false));
-        assert_eq!(Target::AtMost(64.0).judge(runs, None), Some(true));
-        assert_eq!(Target::AtLeast(6.0).judge(runs, None), Some(false));
+        assert_eq!(Target::AlwaysUnder(64.0).judge(runs, None, &[]), Some(false));
+        assert_eq!(Target::Always(5.0).judge(runs, None, &[]), Some(false));
+        assert_eq!(Target::AtMost(64.0).judge(runs, None, &[]), Some(true));
+        assert_eq!(Target::AtLeast(6.0).judge(runs, None, &[]), Some(false));
     }
 
     #[test]
     fn a_comparison_has_no_verdict_without_the_peer() {
         let runs = Spread::of([5.0]).unwrap();
-        assert_eq!(Target::NoMoreThanPeer.judge(runs, None), None);
-        assert_eq!(Target::NoMoreThanPeer.judge(runs, Spread::of([4.0])), Some(false));
+        assert_eq!(Target::NoMoreThanPeer.judge(runs, None, &[]), None);
+        assert_eq!(Target::NoMoreThanPeer.judge(runs, Spread::of([4.0]), &[]), Some(false));
     }
 }

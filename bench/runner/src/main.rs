@@ -35,18 +35,10 @@ fn main() -> Result<()> {
         return Ok(());
     }
 
-    for client in Client::ALL {
-        // rdkafka writes the topics that the others read.
-        let in_cell = cells.iter().any(|cell| client.does(&cell.job));
-        if client == Client::Rdkafka
-            || options.clients.contains(&client) && (in_cell || client == Client::Tidegate)
-        {
-            eprintln!("Building {}", client.name());
-            client.build()?;
-        }
-    }
     let brokers = scenarios.iter().map(|scenario| scenario.brokers).max().unwrap_or(1);
     let stage = Stage::start(options, brokers)?;
+    // rdkafka writes the topics that the others read.
+    stage.build(Client::Rdkafka)?;
     cells::run(&stage, &cells)?;
     for scenario in scenarios {
         stage.begin(scenario.name);

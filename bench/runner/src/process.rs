@@ -26,6 +26,7 @@ pub(crate) struct Sample {
     pub(crate) cpu_seconds: f64,
     /// The most that was ever resident.
     pub(crate) peak_mib: f64,
+    /// The most that were seen, looking ten times a second.
     pub(crate) threads: f64,
     #[serde(flatten)]
     pub(crate) report: Report,
@@ -36,11 +37,16 @@ pub(crate) struct Process {
     child: Child,
     lines: Receiver<String>,
     stderr: File,
+    most_threads: f64,
 }
 
 impl Sample {
     pub(crate) fn rate(&self) -> f64 {
         self.report.records as f64 / self.seconds
+    }
+
+    pub(crate) fn percent_of_a_core(&self) -> f64 {
+        100.0 * self.cpu_seconds / self.seconds
     }
 
     pub(crate) fn cpu_ns_per_record(&self) -> f64 {
@@ -65,7 +71,7 @@ impl Process {
         thread::spawn(move || {
             stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
         });
-        Ok(Self { child, lines, stderr })
+        Ok(Self { child, lines, stderr, most_threads: 0.0 })
     }
 
     /// Starts a client on as many cores as the job has threads, and waits until it is ready.
@@ -82,16 +88,21 @@ impl Process {
     /// Lets a prepared client do its work.
     pub(crate) fn measure(mut self) -> Result<Sample> {
         let (started, cpu_before) = (Instant::now(), self.cpu()?);
-        writeln!(self.child.stdin.as_ref().context("stdin is not piped")?)?;
-        let line = self.line()?;
+        let line = self.prompt()?;
         Ok(Sample {
             seconds: started.elapsed().as_secs_f64(),
             cpu_seconds: (self.cpu()? - cpu_before).as_secs_f64(),
             peak_mib: self.peak_mib()?,
-            threads: self.status("Threads:")?,
+            threads: self.most_threads.max(self.status("Threads:")?),
             report: serde_json::from_str(&line)
                 .with_context(|| format!("`{line}` is not a report"))?,
         })
+    }
+
+    /// Sends an empty line, and returns the reply.
+    pub(crate) fn prompt(&mut self) -> Result<String> {
+        writeln!(self.child.stdin.as_ref().context("stdin is not piped")?)?;
+        self.line()
     }
 
     /// The next line of output.
@@ -103,6 +114,7 @@ impl Process {
                 Err(RecvTimeoutError::Disconnected) => bail!(self.last_words()?),
                 Err(RecvTimeoutError::Timeout) => {}
             }
+            self.most_threads = self.most_threads.max(self.status("Threads:").unwrap_or(0.0));
             ensure!(started.elapsed() < TIME_LIMIT, "ended after {TIME_LIMIT:?}");
             // A process that has just died has no memory to read; the next turn reports why it died.
             ensure!(

@@ -1,5 +1,5 @@
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -72,6 +72,12 @@ pub enum Work {
     Streams,
     /// Read `records` in the order of their timestamps.
     MergeByTime,
+    /// Send `records` at `rate`, and wait until all are acknowledged.
+    Paced,
+    /// Wait for `seconds` on a topic that stays empty, having connected to its brokers beforehand.
+    Idle,
+    /// Send `records` with a client for each of several clusters, whose addresses in `bootstrap` are separated by `;`.
+    ManyClusters,
 }
 
 /// How a record finds its partition.
@@ -103,6 +109,19 @@ impl Job {
         let json = std::env::args().next_back().unwrap_or_default();
         serde_json::from_str(&json)
             .context("the last argument is not a job; start clients with `cargo xtask bench`")
+    }
+
+    /// This job for each of the clusters in `bootstrap`.
+    pub fn per_cluster(&self) -> impl Iterator<Item = Self> {
+        self.bootstrap
+            .split(';')
+            .map(|bootstrap| Self { bootstrap: bootstrap.into(), ..self.clone() })
+    }
+
+    /// The timestamp that [`Route::InTurn`] starts from. Brokers refuse the future, so the series ends now.
+    pub fn first_timestamp(&self) -> i64 {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        now.as_millis() as i64 - self.records as i64
     }
 
     pub fn duration(&self) -> Duration {

@@ -38,6 +38,7 @@ pub fn main<P: Producer, C: Consumer>() -> Result<()> {
     block_on(job, async {
         match job.work {
             Work::Produce => produce::<P>(job).await,
+            Work::Paced => paced::<P>(job).await,
             Work::Consume | Work::Group => consume::<C>(job).await,
             Work::EndToEnd => end_to_end::<P, C>(job).await,
             other => bail!("{other:?} is not written for this client"),
@@ -54,7 +55,11 @@ pub fn block_on(job: &Job, work: impl Future<Output = Result<()>>) -> Result<()>
 
 /// Settings for a producer that takes the Java client's properties.
 pub fn producer_properties(job: &Job) -> Vec<(String, String)> {
-    let (linger, batch) = if job.work == Work::EndToEnd { (0, 16 << 10) } else { (5, BATCH_BYTES) };
+    let (linger, batch) = match job.work {
+        Work::EndToEnd => (0, 16 << 10),
+        Work::Paced => (5, 16 << 10),
+        _ => (5, BATCH_BYTES),
+    };
     owned(&[
         ("bootstrap.servers", &job.bootstrap),
         ("enable.idempotence", "true"),
@@ -90,10 +95,7 @@ fn owned(properties: &[(&str, &str)]) -> Vec<(String, String)> {
 }
 
 async fn produce<P: Producer>(job: &Job) -> Result<()> {
-    let corpus = Corpus::load(job)?;
-    let mut producer = P::connect(job).await?;
-    send_each(producer.clone(), corpus.take(job.warm_up)).await?;
-    producer.flush().await?;
+    let (mut producer, corpus) = warmed_up::<P>(job).await?;
     start()?;
     let share =
         |sender| send_each(producer.clone(), corpus.share(sender, job.senders, job.records));
@@ -101,6 +103,39 @@ async fn produce<P: Producer>(job: &Job) -> Result<()> {
     senders.join_all().await.into_iter().collect::<Result<()>>()?;
     producer.flush().await?;
     Report::sent(job.records).finish()
+}
+
+/// Does [`Work::Paced`].
+pub async fn paced<P: Producer>(job: &Job) -> Result<()> {
+    let (mut producer, corpus) = warmed_up::<P>(job).await?;
+    start()?;
+    let (pace, records) = (Pace::new(job.rate), corpus.take(job.records));
+    tokio::spawn(send_paced(producer.clone(), pace, records, Bytes::from_static)).await??;
+    producer.flush().await?;
+    Report::sent(job.records).finish()
+}
+
+async fn warmed_up<P: Producer>(job: &Job) -> Result<(P, Corpus)> {
+    let (mut producer, corpus) = (P::connect(job).await?, Corpus::load(job)?);
+    send_each(producer.clone(), corpus.take(job.warm_up)).await?;
+    producer.flush().await?;
+    Ok((producer, corpus))
+}
+
+async fn send_paced(
+    mut producer: impl Producer,
+    mut pace: Pace,
+    records: impl Iterator<Item = (&'static [u8], &'static [u8])>,
+    prepare: fn(&'static [u8]) -> Bytes,
+) -> Result<()> {
+    let mut records = records.peekable();
+    while records.peek().is_some() {
+        for (key, value) in records.by_ref().take(pace.due()) {
+            producer.send(key, prepare(value)).await?;
+        }
+        tokio::time::sleep(TICK).await;
+    }
+    Ok(())
 }
 
 async fn send_each(
@@ -128,20 +163,11 @@ async fn consume<C: Consumer>(job: &Job) -> Result<()> {
 
 /// Does [`Work::EndToEnd`].
 pub async fn end_to_end<P: Producer, C: Consumer>(job: &Job) -> Result<()> {
-    let mut records = Corpus::load(job)?.take(job.records).peekable();
-    let (mut producer, mut consumer) = (P::connect(job).await?, C::connect(job).await?);
+    let records = Corpus::load(job)?.take(job.records);
+    let (producer, mut consumer) = (P::connect(job).await?, C::connect(job).await?);
     start()?;
-    let mut pace = Pace::new(job.rate);
-    let sender = tokio::spawn(async move {
-        while records.peek().is_some() {
-            for (key, value) in records.by_ref().take(pace.due()) {
-                producer.send(key, Latencies::stamp(value).into()).await?;
-            }
-            tokio::time::sleep(TICK).await;
-        }
-        // Flushing would hurry the last records, and dropping the producer might discard them.
-        anyhow::Ok(producer)
-    });
+    let stamp = |value| Latencies::stamp(value).into();
+    let sender = tokio::spawn(send_paced(producer.clone(), Pace::new(job.rate), records, stamp));
     let (mut latencies, mut stamped) = (Latencies::default(), Ok(()));
     while latencies.count() < job.records && stamped.is_ok() {
         consumer
@@ -150,6 +176,6 @@ pub async fn end_to_end<P: Producer, C: Consumer>(job: &Job) -> Result<()> {
             })
             .await?;
     }
-    let _still_open = stamped.and(sender.await?)?;
+    stamped.and(sender.await?)?;
     latencies.report().finish()
 }

@@ -8,6 +8,9 @@ use crate::Report;
 /// How long paced work sleeps between bursts.
 pub const TICK: Duration = Duration::from_millis(1);
 
+/// How long a client has for connecting before it is measured at rest.
+pub const SETTLE: Duration = Duration::from_secs(3);
+
 static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// Hands out records at a fixed rate.

@@ -35,6 +35,7 @@ impl peer::Producer for Producer {
         });
         let builder = match job.work {
             Work::EndToEnd => builder.linger(Duration::ZERO),
+            Work::Paced => builder,
             _ => builder.batch_size(BATCH_BYTES),
         };
         Ok(Self { inner: Arc::new(builder.build().await?), topic: job.topic.clone() })

@@ -1,10 +1,11 @@
 //! Tidegate in the benchmark. Every setting is the default unless the job names it.
 
-mod end_to_end;
+mod adapter;
+mod group;
 mod produce;
 mod read;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use bench_shared::{Job, Work, peer};
 
 fn main() -> Result<()> {
@@ -20,10 +21,12 @@ fn main() -> Result<()> {
             Work::Sip => read::sip(job).await,
             Work::Streams => read::streams(job).await,
             Work::MergeByTime => read::by_time(job).await,
-            Work::EndToEnd => {
-                peer::end_to_end::<end_to_end::Sender, end_to_end::Receiver>(job).await
-            }
-            Work::Group | Work::Pipeline => bail!("{:?} is not written for this client", job.work),
+            Work::EndToEnd => peer::end_to_end::<adapter::Sender, adapter::Receiver>(job).await,
+            Work::Paced => peer::paced::<adapter::Sender>(job).await,
+            Work::ManyClusters => produce::many_clusters(job).await,
+            Work::Idle => read::idle(job).await,
+            Work::Group => group::consume(job).await,
+            Work::Pipeline => group::pipeline(job).await,
         }
     })
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bench_shared::{Codec, Corpus, Job, Latencies, Pace, Report, Route, TICK, start};
-use tidegate::{Client, Compression, ErrorKind, Producer, Record};
+use tidegate::{Client, Compression, Config, ErrorKind, Producer, Record};
+use tokio::runtime::Builder;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -23,6 +24,27 @@ pub(crate) async fn all(job: &Job) -> Result<()> {
     }
     senders.join_all().await.into_iter().collect::<Result<()>>()?;
     producer.flush().await?;
+    Report::sent(job.records).finish()
+}
+
+/// The application has this thread, and all of the clients share one more.
+pub(crate) async fn many_clusters(job: &Job) -> Result<()> {
+    let io =
+        Box::leak(Box::new(Builder::new_multi_thread().worker_threads(1).enable_all().build()?));
+    let mut producers = Vec::new();
+    for job in job.per_cluster() {
+        let client =
+            Client::connect(Config::new(&job.bootstrap).runtime(io.handle().clone())).await?;
+        producers.push(producer_of(&client, &job).await?);
+    }
+    let records = records(job, Corpus::load(job)?.take(job.records));
+    start()?;
+    for (record, producer) in records.zip(producers.iter().cycle()) {
+        producer.send(record).await?;
+    }
+    for producer in &producers {
+        producer.flush().await?;
+    }
     Report::sent(job.records).finish()
 }
 
@@ -122,8 +144,18 @@ fn records<I>(job: &Job, pairs: I) -> impl Iterator<Item = Record<'static>> + us
 where
     I: Iterator<Item = (&'static [u8], &'static [u8])>,
 {
-    let (topic, keyed): (&'static str, _) = (job.topic.clone().leak(), job.route != Route::Keyless);
-    pairs.map(move |(key, value)| Record::to(topic).key(keyed.then_some(key)).value(value))
+    let topic: &'static str = job.topic.clone().leak();
+    let (route, partitions, first) = (job.route, i64::from(job.partitions), job.first_timestamp());
+    pairs.zip(0..).map(move |((key, value), index)| {
+        let record = Record::to(topic).value(value);
+        match route {
+            Route::Keyed => record.key(key),
+            Route::Keyless => record,
+            Route::InTurn => {
+                record.key(key).partition((index % partitions) as i32).timestamp(first + index)
+            }
+        }
+    })
 }
 
 async fn send_each(

@@ -1,8 +1,9 @@
 use anyhow::{Context, Result, ensure};
-use bench_shared::{Job, Pace, Report, TICK, start};
+use bench_shared::{Job, Pace, Report, SETTLE, TICK, start};
 use tidegate::reader::{Partition, Reader, ReaderBuilder, Selection};
 use tidegate::{Client, End, Limit, Start, TopicPartition};
 use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
 pub(crate) const ENDED: &str = "the stream ended early";
 
@@ -36,9 +37,18 @@ pub(crate) async fn sip(job: &Job) -> Result<()> {
         for _ in 0..pace.due_without_catching_up() {
             report.count(input.recv().await?.context(ENDED)?.value());
         }
-        tokio::time::sleep(TICK).await;
+        sleep(TICK).await;
     }
     report.finish()
+}
+
+pub(crate) async fn idle(job: &Job) -> Result<()> {
+    let mut input = reader(job).await?.merged();
+    sleep(SETTLE).await;
+    start()?;
+    let news = timeout(job.duration(), input.recv()).await;
+    ensure!(news.is_err(), "an empty topic gave {news:?}");
+    Report::default().finish()
 }
 
 /// The partitions that are read hold equal shares of the records.

@@ -2,6 +2,7 @@
 
 mod producing;
 mod reading;
+mod scale;
 
 use anyhow::Result;
 use serde_json::json;
@@ -21,18 +22,27 @@ pub(crate) struct Scenario {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Scenario> {
-    producing::ALL.iter().chain(reading::ALL)
+    producing::ALL.iter().chain(reading::ALL).chain(scale::ALL)
 }
 
 /// Has Tidegate and rdkafka take turns at `run`, which returns a value for each figure, and prints the verdicts.
 fn compare<const N: usize>(
     stage: &Stage,
     figures: [(&str, Target); N],
+    run: impl FnMut(Client) -> Result<[f64; N]>,
+) -> Result<()> {
+    compare_among(stage, &[Client::Tidegate, Client::Rdkafka], figures, run)
+}
+
+fn compare_among<const N: usize>(
+    stage: &Stage,
+    clients: &[Client],
+    figures: [(&str, Target); N],
     mut run: impl FnMut(Client) -> Result<[f64; N]>,
 ) -> Result<()> {
-    let pair = [Client::Tidegate, Client::Rdkafka];
     let clients: Vec<_> =
-        pair.into_iter().filter(|client| stage.options.clients.contains(client)).collect();
+        clients.iter().copied().filter(|client| stage.options.clients.contains(client)).collect();
+    clients.iter().try_for_each(|&client| stage.build(client))?;
     let results = stage.interleave(&clients, |client| {
         let values = run(client)?;
         for ((figure, _), value) in figures.iter().zip(values) {
@@ -40,20 +50,22 @@ fn compare<const N: usize>(
         }
         Ok(values)
     });
-    let mut table = Table::new(["Figure", "Tidegate", "rdkafka", "Target", "Verdict"]);
+    let names = clients.iter().map(|client| client.name());
+    let mut table = Table::new(["Figure"].into_iter().chain(names).chain(["Target", "Verdict"]));
     for (index, (figure, target)) in figures.into_iter().enumerate() {
-        let runs_of = |wanted| Some(&results.iter().find(|(client, _)| *client == wanted)?.1);
-        let [ours, peer] =
-            pair.map(|client| Spread::of(runs_of(client)?.iter().map(|values| values[index])));
-        let met = ours.and_then(|ours| target.judge(ours, peer));
+        let spread = |wanted| {
+            let (_, runs) = results.iter().find(|(client, _)| *client == wanted)?;
+            Spread::of(runs.iter().map(|values| values[index]))
+        };
+        let peers: Vec<_> =
+            clients.iter().copied().filter(|client| !client.is_ours()).filter_map(spread).collect();
+        let met = spread(Client::Tidegate)
+            .and_then(|ours| target.judge(ours, spread(Client::Rdkafka), &peers));
         let verdict = met.map_or("", |met| if met { "met" } else { "MISSED" });
-        table.push([
-            figure.into(),
-            or_dash(ours),
-            or_dash(peer),
-            target.to_string(),
-            verdict.into(),
-        ]);
+        let values = clients.iter().map(|&client| or_dash(spread(client)));
+        table.push(
+            [figure.into()].into_iter().chain(values).chain([target.to_string(), verdict.into()]),
+        );
     }
     stage.print(table);
     Ok(())

@@ -97,11 +97,7 @@ fn deaf_brokers(stage: &Stage) -> Result<()> {
             seconds: 10,
             ..job
         })?;
-        Ok([
-            sample.peak_mib,
-            100.0 * sample.cpu_seconds / sample.seconds,
-            sample.report.records as f64 / 1e3,
-        ])
+        Ok([sample.peak_mib, sample.percent_of_a_core(), sample.report.records as f64 / 1e3])
     })
 }
 

@@ -1,6 +1,7 @@
 //! The cluster that clients run against, and the place where results go.
 
 mod link;
+mod test_cluster;
 mod topic;
 
 use std::cell::{Cell, RefCell};
@@ -12,6 +13,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
+pub(crate) use self::test_cluster::Layout;
 pub(crate) use self::topic::Topic;
 use crate::client::Client;
 use crate::options::Options;
@@ -23,6 +25,7 @@ pub(crate) struct Stage {
     /// Carries the proxies' traffic while this thread waits for a client.
     runtime: Runtime,
     corpora: TempDir,
+    built: RefCell<Vec<Client>>,
     section: RefCell<String>,
     tidegate_failed: Cell<bool>,
 }
@@ -43,16 +46,27 @@ impl Stage {
             running >= brokers.into(),
             "these scenarios need {brokers} brokers, and the cluster has {running}"
         );
-        let (section, tidegate_failed) = Default::default();
+        let (built, section, tidegate_failed) = Default::default();
         Ok(Self {
             options,
             kafka,
             _private: private,
             runtime,
             corpora: TempDir::new()?,
+            built,
             section,
             tidegate_failed,
         })
+    }
+
+    /// Builds a client, the first time that it is needed.
+    pub(crate) fn build(&self, client: Client) -> Result<()> {
+        if !self.built.borrow().contains(&client) {
+            eprintln!("Building {}", client.name());
+            client.build()?;
+            self.built.borrow_mut().push(client);
+        }
+        Ok(())
     }
 
     /// Gives each client its runs, taking turns, so that a noisy minute falls on all alike. A client that fails is

@@ -53,7 +53,7 @@ impl Stage {
         Ok(Topic { stage: self, job })
     }
 
-    fn corpus(&self, payload: Payload, codec: Codec) -> Result<PathBuf> {
+    pub(super) fn corpus(&self, payload: Payload, codec: Codec) -> Result<PathBuf> {
         // A codec would profit from a record that came round again within a batch, so it gets more than a batch for each
         // of twelve partitions. Otherwise a small corpus keeps the memory figures close to the clients' own.
         let bytes = if codec == Codec::None { 1 << 20 } else { 16 << 20 };

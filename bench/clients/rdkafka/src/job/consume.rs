@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
-use bench_shared::{Job, Pace, Report, TICK, start};
+use anyhow::{Result, ensure};
+use bench_shared::{Job, Pace, Report, SETTLE, TICK, start};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
@@ -50,6 +50,15 @@ pub(super) fn sip(job: &Job) -> Result<()> {
         thread::sleep(TICK);
     }
     report.finish()
+}
+
+pub(super) fn idle(job: &Job) -> Result<()> {
+    let consumer = assigned(job)?;
+    thread::sleep(SETTLE);
+    start()?;
+    let news = consumer.poll(job.duration());
+    ensure!(news.is_none(), "an empty topic gave {news:?}");
+    Report::default().finish()
 }
 
 pub(super) fn assigned(job: &Job) -> Result<BaseConsumer> {

@@ -10,6 +10,9 @@ use bench_shared::{Job, Work};
 pub(crate) fn run(job: &Job) -> Result<()> {
     match job.work {
         Work::Produce => produce::all(job),
+        Work::Paced => produce::paced(job),
+        Work::ManyClusters => produce::many_clusters(job),
+        Work::Idle => consume::idle(job),
         Work::Flood => produce::flood(job),
         Work::Offer => produce::offer(job),
         Work::Lone => produce::lone(job),

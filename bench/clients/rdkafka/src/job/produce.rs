@@ -2,7 +2,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{Sender, channel};
 use std::thread;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use bench_shared::{Corpus, Job, Latencies, Pace, Report, Route, TICK, Work, start};
@@ -43,6 +43,31 @@ pub(super) fn all(job: &Job) -> Result<()> {
             .try_for_each(|sender| sender.join().map_err(|_| anyhow!("a sender panicked"))?)
     })?;
     flush(producer)?;
+    Report::sent(job.records).finish()
+}
+
+pub(super) fn paced(job: &Job) -> Result<()> {
+    let corpus = Corpus::load(job)?;
+    let producer = warmed_up(job, config(job).set("delivery.report.only.error", "true"), corpus)?;
+    start()?;
+    let (mut pace, mut records) =
+        (Pace::new(job.rate), records(job, corpus.take(job.records)).peekable());
+    while records.peek().is_some() {
+        records.by_ref().take(pace.due()).try_for_each(|record| send(&producer, record))?;
+        thread::sleep(TICK);
+    }
+    flush(&producer)?;
+    Report::sent(job.records).finish()
+}
+
+pub(super) fn many_clusters(job: &Job) -> Result<()> {
+    let corpus = Corpus::load(job)?;
+    let producers = job.per_cluster().map(|job| warmed_up(&job, &config(&job), corpus));
+    let producers = producers.collect::<Result<Vec<_>>>()?;
+    start()?;
+    let mut turns = records(job, corpus.take(job.records)).zip(producers.iter().cycle());
+    turns.try_for_each(|(record, producer)| send(producer, record))?;
+    producers.iter().try_for_each(flush)?;
     Report::sent(job.records).finish()
 }
 
@@ -145,9 +170,7 @@ fn records(
     job: &Job,
     pairs: impl Iterator<Item = (&'static [u8], &'static [u8])>,
 ) -> impl Iterator<Item = Record<'_>> {
-    // Brokers refuse timestamps from the future, so a series starts far enough back to end now.
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
-    let first = now - job.records as i64;
+    let first = job.first_timestamp();
     pairs.zip(0..).map(move |((key, value), index)| {
         let record = Record::to(&job.topic).payload(value);
         match job.route {

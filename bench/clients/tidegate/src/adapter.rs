@@ -1,3 +1,5 @@
+//! Tidegate behind the traits for which paced work is written.
+
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};

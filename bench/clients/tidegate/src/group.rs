@@ -1,0 +1,41 @@
+use anyhow::{Context, Result};
+use bench_shared::{Job, Report, start};
+use tidegate::consumer::Merged;
+use tidegate::{Client, Record, Start};
+
+use crate::produce::producer_of;
+use crate::read::ENDED;
+
+pub(crate) async fn consume(job: &Job) -> Result<()> {
+    start()?;
+    let mut input = join(&Client::connect(&job.bootstrap).await?, job).await?;
+    let mut report = Report::default();
+    while report.records < job.records {
+        let (message, ack) = input.recv().await?.context(ENDED)?;
+        report.count(message.value());
+        ack.done();
+    }
+    input.commit().await?;
+    report.finish()
+}
+
+pub(crate) async fn pipeline(job: &Job) -> Result<()> {
+    start()?;
+    let client = Client::connect(&job.bootstrap).await?;
+    let (output, mut input) = (producer_of(&client, job).await?, join(&client, job).await?);
+    let mut report = Report::default();
+    while report.records < job.records {
+        let (message, mut ack) = input.recv().await?.context(ENDED)?;
+        report.count(message.value());
+        let record = Record::to(&job.output).key(message.key()).value(message.value());
+        ack.after(output.send(record.partition(message.partition())).await?);
+        ack.done();
+    }
+    output.flush().await?;
+    input.commit().await?;
+    report.finish()
+}
+
+async fn join(client: &Client, job: &Job) -> Result<Merged> {
+    Ok(client.consumer(&job.group, [&job.topic], Start::Earliest).build().await?.merged())
+}

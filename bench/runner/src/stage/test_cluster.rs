@@ -1,0 +1,73 @@
+use std::process::Command;
+use std::sync::OnceLock;
+
+use anyhow::{Result, ensure};
+use bench_shared::{Codec, Job};
+
+use super::Stage;
+use crate::client::Client;
+use crate::payload::Payload;
+use crate::process::{Process, Sample};
+
+const PACKAGE: &str = "test-cluster";
+
+/// The shape of some testkit clusters, each with one topic.
+#[derive(Clone, Copy)]
+pub(crate) struct Layout {
+    pub(crate) clusters: usize,
+    pub(crate) brokers: i32,
+    /// The name that brokers give out for loopback.
+    pub(crate) host: &'static str,
+    pub(crate) partitions: i32,
+}
+
+/// Testkit clusters in a process of their own, which ends when this is dropped.
+pub(crate) struct TestCluster {
+    process: Process,
+    /// A job with records of 100 B, for the caller to complete.
+    pub(crate) job: Job,
+}
+
+impl Stage {
+    pub(crate) fn test_cluster(&self, layout: Layout) -> Result<TestCluster> {
+        static BUILT: OnceLock<bool> = OnceLock::new();
+        let mut build = harness::cargo(&format!(
+            "build --release --quiet --manifest-path bench/Cargo.toml -p {PACKAGE}"
+        ));
+        ensure!(
+            *BUILT.get_or_init(|| build.status().is_ok_and(|status| status.success())),
+            "cannot build {PACKAGE}"
+        );
+
+        let payload = Payload::Events(100);
+        let job = Job {
+            topic: "bench".into(),
+            group: "bench".into(),
+            partitions: layout.partitions,
+            corpus: self.corpus(payload, Codec::None)?,
+            value_size: payload.size(),
+            threads: 2,
+            senders: 1,
+            ..Job::default()
+        };
+        let mut command = Command::new(std::env::current_exe()?.with_file_name(PACKAGE));
+        command.args([layout.clusters.to_string(), layout.brokers.to_string(), layout.host.into()]);
+        let mut process = Process::spawn(command, &job)?;
+        Ok(TestCluster { job: Job { bootstrap: process.line()?, ..job }, process })
+    }
+}
+
+impl TestCluster {
+    /// Runs a job, and checks that the clusters then hold as many records as it speaks of.
+    pub(crate) fn run(&mut self, client: Client, job: &Job) -> Result<Sample> {
+        let sample = Process::prepare(client.command()?, job)?.measure()?;
+        let (handled, stored) = (sample.report.records, self.process.prompt()?.parse::<u64>()?);
+        ensure!(handled == job.records, "it reported {handled} records of {}", job.records);
+        ensure!(
+            stored == job.warm_up + job.records,
+            "the topic holds {stored} records, not {}",
+            job.warm_up + job.records
+        );
+        Ok(sample)
+    }
+}
