@@ -91,10 +91,6 @@ impl Connection {
     pub(crate) fn is_closed(&self) -> bool {
         self.0.commands.is_closed()
     }
-
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
 }
 
 /// The response to a request, decoded by the task that awaits it.
