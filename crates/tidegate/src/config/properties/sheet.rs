@@ -152,14 +152,13 @@ impl Sheet {
     pub(super) fn finish(self) -> Result<Vec<Note>> {
         let (mut notes, mut problems) = (Vec::new(), Vec::new());
         for Entry { key, value, place, fate } in self.entries {
-            let fate = match fate {
-                Fate::Noted(_) | Fate::Applied => fate,
-                _ if self.asked.contains(unprefixed(&key)) => fate,
-                _ => match foreign::judge(unprefixed(&key)) {
-                    Some(Ok(reason)) => Fate::Noted(reason.to_owned()),
-                    Some(Err(reason)) => Fate::Rejected(format!("is not supported: {reason}")),
-                    None => Fate::Unread,
-                },
+            let name = unprefixed(&key);
+            let fate = match (foreign::judge(name), fate) {
+                (_, fate) if self.asked.contains(name) => fate,
+                (None, _) => Fate::Unread,
+                (Some(_), noted @ Fate::Noted(_)) => noted,
+                (Some(Ok(reason)), _) => Fate::Noted(reason.to_owned()),
+                (Some(Err(reason)), _) => Fate::Rejected(format!("is not supported: {reason}")),
             };
             match fate {
                 Fate::Applied => {}

@@ -105,6 +105,7 @@ the properties have problems:
 fn what_would_weaken_security_or_contradict_itself_is_rejected() {
     for (text, words) in [
         ("sasl.username=u", "`security.protocol` is missing"),
+        ("sasl.pasword=p", "line 1: `sasl.pasword` is not a known property"),
         ("ssl.ca.location=ca.pem", "`security.protocol` is missing"),
         ("bootstrap.servers=SSL://a:1\nsecurity.protocol=PLAINTEXT", "weaker than the prefix"),
         ("security.protocol=SSL\nenable.ssl.certificate.verification=false", "must be true"),
