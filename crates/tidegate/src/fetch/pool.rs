@@ -141,7 +141,7 @@ mod tests {
     #[test]
     fn kept_buffers_give_way_to_lent_ones() {
         let pool = Pool::new(4096);
-        drop([pool.take(1024), pool.take(1024), pool.take(1024)]);
+        drop([1024; 4].map(|len| pool.take(len)));
         let _lent = pool.take(3072);
         assert_eq!(pool.0.lock().kept, 1024);
     }
