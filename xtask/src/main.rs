@@ -1,5 +1,6 @@
 //! Development tasks.
 
+mod chaos;
 mod codegen;
 mod java;
 mod kafka;
@@ -27,6 +28,13 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Run pipelines through faults, and check their history
+    #[command(disable_help_flag = true)]
+    Chaos {
+        /// Passed on to the campaign
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Run the benchmarks
     #[command(disable_help_flag = true)]
     Bench {
@@ -41,6 +49,7 @@ fn main() -> Result<()> {
         Task::Test => test::run(),
         Task::Kafka(action) => kafka::run(action),
         Task::Codegen { check } => java::require().and_then(|()| codegen::run(check)),
+        Task::Chaos { arguments } => chaos::run(arguments),
         Task::Bench { arguments } => execute(
             cargo("run --release --manifest-path bench/Cargo.toml -p bench --").args(arguments),
         ),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use harness::{BOOTSTRAP_VARIABLE, BUILD_LIBRDKAFKA_PEER, Kafka, cargo, workspace};
 
-use crate::{block_on, codegen, execute, exists, java};
+use crate::{block_on, chaos, codegen, execute, exists, java};
 
 /// Every test run selects the same packages and features, so only the first builds anything.
 const TEST: &str = "test --workspace --all-features --no-fail-fast";
@@ -35,6 +35,8 @@ fn run_steps(steps: &mut Steps) -> Result<()> {
     })?;
     steps.run("build tests", || execute(cargo(TEST).arg("--no-run")))?;
     steps.run("tests without Kafka", || execute(&mut cargo(TEST)))?;
+    steps.run("faults on the testkit", || chaos::run(["simulate"]))?;
+    steps.run("faults on Kafka", || chaos::run(["--minutes", "0.4", "--seed", "2"]))?;
     steps.run("build librdkafka", || execute(&mut cargo(BUILD_LIBRDKAFKA_PEER)))?;
     steps.run("check the benchmarks", check_benchmarks)?;
     // This cluster ends with this process, even if that is killed.

@@ -1,0 +1,243 @@
+//! Each test spoils a sound history in one way.
+
+use super::{Anomaly, check};
+use crate::history::{Entry, Event, Log, Outcome, Span, Writer};
+
+const INPUT: Log = Log { topic: 0, partition: 0 };
+const OUTPUT: Log = Log { topic: 1, partition: 0 };
+
+struct History(Vec<Event>);
+
+fn writer(number: u32) -> Writer {
+    Writer::new(1, number)
+}
+
+/// The records `serials` of a writer, at `offset`.
+fn span(log: Log, offset: i64, number: u32, serials: std::ops::Range<u64>) -> Span {
+    let id = writer(number).first_id() + serials.start;
+    Span { place: log.place(offset), id, count: serials.end - serials.start }
+}
+
+impl History {
+    /// Ten inputs by writer 1. Transaction 2 has copied and committed the first four, and its
+    /// marker is at offset 4.
+    fn sound() -> Self {
+        let (inputs, copies) = (span(INPUT, 0, 1, 0..10), span(OUTPUT, 0, 2, 0..4));
+        Self(Vec::new())
+            .send(inputs)
+            .sent(inputs, Outcome::Ok)
+            .stored(inputs)
+            .copy(0, copies, Some(Outcome::Ok))
+            .stored(copies)
+            .progress(4, 4)
+    }
+
+    fn and(mut self, event: Event) -> Self {
+        self.0.push(event);
+        self
+    }
+
+    fn send(self, span: Span) -> Self {
+        let to = Log::of(span.place);
+        self.and(Event::Send { ids: span.ids(), to, copy_of: None, transaction: None })
+    }
+
+    fn sent(self, span: Span, outcome: Outcome) -> Self {
+        let at = (outcome == Outcome::Ok).then_some(span.place);
+        self.and(Event::Sent { ids: span.ids(), outcome, at })
+    }
+
+    /// In a transaction that is named after its writer, if there is a verdict.
+    fn copy(self, input: i64, span: Span, verdict: Option<Outcome>) -> Self {
+        let name = Writer::of(span.id);
+        let (copy_of, transaction) = (Some(INPUT.place(input)), verdict.map(|_| name));
+        let sent = self.and(Event::Send { ids: span.ids(), to: OUTPUT, copy_of, transaction });
+        match verdict {
+            Some(verdict) => sent.and(Event::Commit(name)).and(Event::Committed(name, verdict)),
+            None => sent,
+        }
+    }
+
+    fn stored(self, span: Span) -> Self {
+        self.and(Event::Stored(span))
+    }
+
+    fn read(self, span: Span) -> Self {
+        self.and(Event::Read(span))
+    }
+
+    fn progress(self, committed: i64, written: i64) -> Self {
+        self.and(Event::Progress {
+            committed: INPUT.place(committed),
+            written: OUTPUT.place(written),
+        })
+    }
+
+    #[track_caller]
+    fn shows(self, expected: &[Anomaly]) {
+        let entry = |event| {
+            let process = u32::from(!matches!(event, Event::Stored(_)));
+            Entry { millis: 0, process, event }
+        };
+        let findings = check(&Vec::from_iter(self.0.into_iter().map(entry)));
+        assert_eq!(Vec::from_iter(findings.0.keys().copied()), expected, "{findings}");
+    }
+}
+
+#[test]
+fn a_sound_history_has_no_anomaly() {
+    History::sound().shows(&[]);
+}
+
+#[test]
+fn an_unknown_outcome_may_go_either_way() {
+    let (write, copies) = (span(INPUT, 10, 1, 10..12), span(OUTPUT, 5, 3, 0..2));
+    let unknown = || {
+        let written = History::sound().send(write).sent(write, Outcome::Unknown);
+        written.copy(4, copies, Some(Outcome::Unknown))
+    };
+    unknown().shows(&[]);
+    unknown().stored(write).stored(copies).shows(&[]);
+}
+
+#[test]
+fn a_confirmed_write_that_is_missing_is_lost() {
+    let write = span(INPUT, 10, 1, 10..12);
+    let confirmed = History::sound().send(write).sent(write, Outcome::Ok);
+    confirmed.stored(Span { count: 1, ..write }).shows(&[Anomaly::LostWrite]);
+}
+
+#[test]
+fn a_committed_transaction_that_is_missing_is_lost() {
+    let copies = span(OUTPUT, 5, 3, 0..2);
+    History::sound().copy(4, copies, Some(Outcome::Ok)).shows(&[Anomaly::LostWrite]);
+}
+
+#[test]
+fn a_record_that_was_read_and_is_missing_is_lost() {
+    let write = span(INPUT, 10, 1, 10..12);
+    History::sound().send(write).read(write).shows(&[Anomaly::LostWrite]);
+}
+
+#[test]
+fn a_send_that_is_stored_twice_is_a_duplicate() {
+    History::sound().stored(span(INPUT, 10, 1, 8..10)).shows(&[Anomaly::Duplicate]);
+}
+
+#[test]
+fn sends_that_overtake_each_other_are_reordered() {
+    let (first, second) = (span(INPUT, 12, 1, 10..12), span(INPUT, 10, 1, 12..14));
+    let sent = History::sound().send(first).send(second);
+    sent.stored(second).stored(first).shows(&[Anomaly::Reordered]);
+}
+
+#[test]
+fn exactly_once_copies_that_overtake_each_other_are_reordered() {
+    let (early, late) = (span(OUTPUT, 5, 3, 0..2), span(OUTPUT, 8, 4, 0..2));
+    let sent = History::sound().copy(6, early, Some(Outcome::Ok)).copy(4, late, Some(Outcome::Ok));
+    sent.stored(early).stored(late).shows(&[Anomaly::Reordered]);
+}
+
+#[test]
+fn a_read_or_a_receipt_that_disagrees_with_the_log_shows_two_values() {
+    let shifted = span(INPUT, 3, 1, 4..6);
+    History::sound().read(shifted).shows(&[Anomaly::TwoValues]);
+    History::sound().sent(shifted, Outcome::Ok).shows(&[Anomaly::TwoValues]);
+}
+
+#[test]
+fn a_record_that_was_not_sent_to_its_partition_is_a_phantom() {
+    let stranger = span(INPUT, 10, 9, 0..1);
+    History::sound().stored(stranger).shows(&[Anomaly::Phantom]);
+    History::sound().send(span(OUTPUT, 5, 9, 0..1)).stored(stranger).shows(&[Anomaly::Phantom]);
+}
+
+#[test]
+fn a_failed_write_must_not_be_read() {
+    let write = span(INPUT, 10, 1, 10..12);
+    let failed = History::sound().send(write).sent(write, Outcome::Failed);
+    failed.stored(write).shows(&[Anomaly::FailedRead]);
+}
+
+#[test]
+fn an_aborted_write_must_not_be_read() {
+    let copies = span(OUTPUT, 5, 3, 0..2);
+    let aborted = || History::sound().copy(4, copies, Some(Outcome::Failed));
+    aborted().shows(&[]);
+    aborted().read(copies).shows(&[Anomaly::AbortedRead]);
+    aborted().stored(copies).shows(&[Anomaly::AbortedRead]);
+}
+
+#[test]
+fn a_transaction_that_was_never_asked_to_commit_must_not_be_read() {
+    let copies = span(OUTPUT, 5, 3, 0..2);
+    let transaction = Some(writer(3));
+    let sent = Event::Send { ids: copies.ids(), to: OUTPUT, copy_of: None, transaction };
+    History::sound().and(sent).stored(copies).shows(&[Anomaly::AbortedRead]);
+}
+
+#[test]
+fn a_stream_may_pass_over_a_marker_but_not_a_record() {
+    let (first, next) = (span(OUTPUT, 0, 2, 0..4), span(OUTPUT, 5, 3, 0..2));
+    let stored = || History::sound().copy(4, next, Some(Outcome::Ok)).stored(next);
+    stored().read(first).read(next).shows(&[]);
+    stored().read(Span { count: 3, ..first }).read(next).shows(&[Anomaly::SkippedRead]);
+}
+
+#[test]
+fn a_stream_goes_back_only_on_a_restart_and_only_to_where_it_was_sent() {
+    let read = || History::sound().read(span(INPUT, 0, 1, 0..5));
+    let again = span(INPUT, 4, 1, 4..6);
+    let seek = |offset| Event::Restart { log: INPUT, at: Some(INPUT.place(offset)) };
+    read().read(again).shows(&[Anomaly::RepeatedRead]);
+    read().and(Event::Restart { log: INPUT, at: None }).read(again).shows(&[]);
+    read().and(seek(4)).read(again).shows(&[]);
+    read().and(seek(3)).read(again).shows(&[Anomaly::SkippedRead]);
+}
+
+#[test]
+fn part_of_a_transaction_is_torn_even_if_its_verdict_is_unknown() {
+    let copies = span(OUTPUT, 5, 3, 0..3);
+    for verdict in [Outcome::Ok, Outcome::Unknown] {
+        let sent = History::sound().copy(4, copies, Some(verdict));
+        sent.stored(Span { count: 2, ..copies }).shows(&[Anomaly::TornTransaction]);
+    }
+}
+
+#[test]
+fn only_an_at_least_once_stage_may_copy_an_input_twice() {
+    let (first, second) = (span(OUTPUT, 5, 3, 0..2), span(OUTPUT, 8, 4, 0..2));
+    let twice = |verdict| {
+        History::sound()
+            .copy(4, first, verdict)
+            .copy(5, second, verdict)
+            .stored(first)
+            .stored(second)
+    };
+    twice(None).progress(6, 7).shows(&[]);
+    twice(Some(Outcome::Ok)).shows(&[Anomaly::Reprocessed]);
+}
+
+#[test]
+fn a_commit_of_an_input_that_has_no_copy_is_early() {
+    History::sound().progress(5, 100).shows(&[Anomaly::EarlyCommit]);
+}
+
+#[test]
+fn a_commit_before_the_copy_was_written_is_early() {
+    let copies = span(OUTPUT, 5, 3, 0..2);
+    let copied = || History::sound().copy(4, copies, None).stored(copies);
+    copied().progress(6, 7).shows(&[]);
+    copied().progress(6, 6).shows(&[Anomaly::EarlyCommit]);
+}
+
+#[test]
+fn hangs_and_errors_are_anomalies() {
+    History::sound().and(Event::Hang("commit".into())).shows(&[Anomaly::Hang]);
+    History::sound().and(Event::Error("a panic".into())).shows(&[Anomaly::Error]);
+}
+
+#[test]
+fn an_empty_history_does_not_pass() {
+    History(Vec::new()).shows(&[Anomaly::NoWork]);
+}

@@ -1,0 +1,82 @@
+//! What happened in a run.
+//!
+//! An operation is recorded before it begins and again when it ends, so one that was cut short by a
+//! kill counts as unknown. An entry covers a run of records, not one record.
+
+mod journal;
+mod numbers;
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::journal::{Journal, capture_logs_and_panics, load};
+pub(crate) use self::numbers::{Id, Log, Place, Span, TOPICS, Writer};
+use crate::plan::Role;
+
+/// Each process's entries are in order. Those of different processes are not compared by time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) millis: u64,
+    /// The campaign itself is process 0.
+    pub(crate) process: u32,
+    pub(crate) event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Event {
+    Started(Role),
+    /// These records are about to be sent, as copies of the inputs from `copy_of` on.
+    Send {
+        ids: Range<Id>,
+        to: Log,
+        copy_of: Option<Place>,
+        transaction: Option<Writer>,
+    },
+    /// How their deliveries ended, and where the receipts put the first.
+    Sent {
+        ids: Range<Id>,
+        outcome: Outcome,
+        at: Option<Place>,
+    },
+    /// A commit is about to be asked for. A transaction without this must have no effect.
+    Commit(Writer),
+    Committed(Writer, Outcome),
+    Read(Span),
+    /// The process's next read of this log need not follow its last, but starts at `at` if given.
+    Restart {
+        log: Log,
+        at: Option<Place>,
+    },
+    /// A stage had committed its input up to `committed`, and after that its output ended at `written`.
+    Progress {
+        committed: Place,
+        written: Place,
+    },
+    /// The last reading of the logs, after every worker has ended, found these committed records.
+    Stored(Span),
+    /// This did not end in time.
+    Hang(String),
+    /// An error that no fault accounts for, or a panic.
+    Error(String),
+    /// A fault of this kind has struck and is over.
+    Fault(String),
+    Usage(Usage),
+    /// Only for whoever reads the history.
+    Note(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Outcome {
+    Ok,
+    Failed,
+    Unknown,
+}
+
+/// What a process holds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Usage {
+    pub(crate) resident_kib: usize,
+    pub(crate) tasks: usize,
+    pub(crate) descriptors: usize,
+}

@@ -1,0 +1,117 @@
+//! Records and their places as single numbers, so that a run of either is a range.
+//!
+//! The parts are decimal digits, which a reader of a history can tell apart.
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use tidegate::{Batch, TopicPartition};
+
+pub(crate) const TOPICS: [&str; 6] = ["a0", "a1", "a2", "b0", "b1", "b2"];
+
+/// A record's value, which no other record has: its [`Writer`], then nine digits that count up.
+pub(crate) type Id = u64;
+
+/// A [`Log`]'s topic and partition, then an offset in twelve digits.
+pub(crate) type Place = u64;
+
+/// Names a transaction, or a series of sends to one partition that must keep its order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Writer(u64);
+
+impl Writer {
+    const IDS: u64 = 1_000_000_000;
+    const PER_PROCESS: u64 = 1_000_000;
+
+    pub(crate) fn new(process: u32, number: u32) -> Self {
+        Self(u64::from(process) * Self::PER_PROCESS + u64::from(number))
+    }
+
+    pub(crate) fn of(id: Id) -> Self {
+        Self(id / Self::IDS)
+    }
+
+    pub(crate) fn first_id(self) -> Id {
+        self.0 * Self::IDS
+    }
+}
+
+/// A partition of one of the [`TOPICS`].
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Log {
+    pub(crate) topic: usize,
+    pub(crate) partition: i32,
+}
+
+impl Log {
+    const PLACES: u64 = 1_000_000_000_000;
+    const PER_TOPIC: u64 = 100;
+
+    pub(crate) fn named(partition: &TopicPartition) -> Self {
+        let topic = TOPICS.iter().position(|&name| name == partition.topic());
+        Self { topic: topic.expect("a run has no other topics"), partition: partition.partition() }
+    }
+
+    pub(crate) fn of(place: Place) -> Self {
+        let log = place / Self::PLACES;
+        Self { topic: (log / Self::PER_TOPIC) as usize, partition: (log % Self::PER_TOPIC) as i32 }
+    }
+
+    pub(crate) fn place(self, offset: i64) -> Place {
+        (self.topic as u64 * Self::PER_TOPIC + self.partition as u64) * Self::PLACES + offset as u64
+    }
+
+    /// Where a stage copies it to.
+    pub(crate) fn downstream(self) -> Self {
+        Self { topic: self.topic + 1, ..self }
+    }
+
+    pub(crate) fn topic_partition(self) -> TopicPartition {
+        TopicPartition::new(TOPICS[self.topic], self.partition)
+    }
+}
+
+impl fmt::Debug for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", TOPICS[self.topic], self.partition)
+    }
+}
+
+/// Records whose places and ids both count up by one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Span {
+    pub(crate) place: Place,
+    pub(crate) id: Id,
+    pub(crate) count: u64,
+}
+
+impl Span {
+    /// A value that is no id counts as id 0, which nobody sends.
+    pub(crate) fn all_in(batch: &Batch) -> Vec<Self> {
+        let start = Log::named(batch.topic_partition()).place(0);
+        let mut spans: Vec<Self> = Vec::new();
+        for message in batch {
+            let place = start + message.offset() as u64;
+            let id = match message.value() {
+                Some(&[a, b, c, d, e, f, g, h]) => Id::from_be_bytes([a, b, c, d, e, f, g, h]),
+                _ => 0,
+            };
+            match spans.last_mut() {
+                Some(last) if last.place + last.count == place && last.id + last.count == id => {
+                    last.count += 1;
+                }
+                _ => spans.push(Self { place, id, count: 1 }),
+            }
+        }
+        spans
+    }
+
+    pub(crate) fn places(self) -> Range<Place> {
+        self.place..self.place + self.count
+    }
+
+    pub(crate) fn ids(self) -> Range<Id> {
+        self.id..self.id + self.count
+    }
+}

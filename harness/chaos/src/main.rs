@@ -1,0 +1,157 @@
+//! Runs chained pipelines through faults, and checks what they record against the guarantees.
+//!
+//! A [`plan`] says who does what [`work`]. A [`campaign`] runs those workers in a [`world`], which
+//! is Apache Kafka or the testkit, and harms them. They all write one [`history`], which is the only
+//! thing that [`check`] and [`report`] see.
+
+mod campaign;
+mod check;
+mod history;
+mod patience;
+mod plan;
+mod report;
+mod work;
+mod world;
+
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use clap::{Parser, Subcommand};
+use parking_lot::Mutex;
+use tempfile::TempDir;
+
+use crate::history::Entry;
+use crate::plan::Plan;
+use crate::report::Tally;
+
+/// Runs pipelines through faults on three Kafka brokers, and checks their history
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask chaos", args_conflicts_with_subcommands = true)]
+struct Arguments {
+    /// How long the faults go on
+    #[arg(long, default_value_t = 5.0)]
+    minutes: f64,
+    /// Chooses the pipelines and the faults. Odd seeds use the older transaction protocol
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Records a second, from all sources together
+    #[arg(long, default_value_t = 6000)]
+    rate: u64,
+    #[command(subcommand)]
+    task: Option<Task>,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// Run many seeds on the testkit, on a paused clock
+    Simulate {
+        /// The first seed
+        #[arg(long, default_value_t = 0)]
+        from: u64,
+        /// How many seeds
+        #[arg(long, default_value_t = 200)]
+        seeds: u64,
+    },
+    /// Run one seed on the testkit, and print its history
+    Replay { seed: u64 },
+    /// Check the history that a run on Kafka left
+    Check { directory: PathBuf },
+    /// Print the history that a run on Kafka left
+    Show { directory: PathBuf },
+    #[command(hide = true)]
+    Worker { order: String },
+}
+
+fn main() -> Result<()> {
+    let Arguments { minutes, seed, rate, task } = Arguments::parse();
+    history::capture_logs_and_panics();
+    match task {
+        None => {
+            let length = Duration::try_from_secs_f64(minutes * 60.0)?;
+            on_kafka(&Plan::full(seed.unwrap_or_else(|| fastrand::u64(..1 << 32)), length, rate))
+        }
+        Some(Task::Simulate { from, seeds }) => simulate(from..from.saturating_add(seeds)),
+        Some(Task::Replay { seed }) => {
+            let history = world::simulate(&Plan::small(seed))?;
+            show(&history)?;
+            judge(&history)
+        }
+        Some(Task::Check { directory }) => judge(&history::load(&directory)?),
+        Some(Task::Show { directory }) => show_directory(&directory),
+        Some(Task::Worker { order }) => world::serve(&order),
+    }
+}
+
+fn on_kafka(plan: &Plan) -> Result<()> {
+    let directory = TempDir::with_prefix("tidegate-chaos-")?.keep();
+    println!("{plan}\nThe history is in {}", directory.display());
+    world::on_kafka(plan, &directory)?;
+    judge(&history::load(&directory)?)
+}
+
+fn judge(history: &[Entry]) -> Result<()> {
+    let start = Instant::now();
+    let findings = check::check(history);
+    let took = start.elapsed();
+    println!("{}{}", Tally::of(history), report::usage(history));
+    println!("Checked {} entries in {took:.1?}\n{findings}", history.len());
+    ensure!(findings.is_empty(), "the history has anomalies");
+    Ok(())
+}
+
+fn simulate(seeds: Range<u64>) -> Result<()> {
+    let (next, failed) = (AtomicU64::new(seeds.start), AtomicU64::new(0));
+    let tally = Mutex::new(Tally::default());
+    let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed));
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| {
+                while let Some(seed) = take() {
+                    if let Err(error) = try_seed(seed, &tally) {
+                        println!("Seed {seed}: {error:#}");
+                        failed.fetch_add(1, Ordering::Relaxed);
+                    }
+                }
+            });
+        }
+    });
+    println!("Seeds {seeds:?}\n{}", tally.into_inner());
+    let failed = failed.into_inner();
+    ensure!(failed == 0, "{failed} seeds failed; see one with `cargo xtask chaos replay SEED`");
+    Ok(())
+}
+
+fn try_seed(seed: u64, tally: &Mutex<Tally>) -> Result<()> {
+    /// One seed in this many runs twice, to show that seeds replay.
+    const REPLAYED: u64 = 19;
+
+    let plan = Plan::small(seed);
+    let history = world::simulate(&plan)?;
+    tally.lock().add(&history);
+    let findings = check::check(&history);
+    ensure!(findings.is_empty(), "{findings}");
+    if cfg!(tokio_unstable) && seed.is_multiple_of(REPLAYED) {
+        ensure!(world::simulate(&plan)? == history, "a second run had another history");
+    }
+    Ok(())
+}
+
+fn show_directory(directory: &Path) -> Result<()> {
+    let mut history = history::load(directory)?;
+    history.sort_by_key(|entry| entry.millis);
+    show(&history)
+}
+
+fn show(history: &[Entry]) -> Result<()> {
+    let start = history.first().map_or(0, |entry| entry.millis);
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    for Entry { millis, process, event } in history {
+        writeln!(out, "{:9.3} #{process} {event:?}", (millis - start) as f64 / 1000.0)?;
+    }
+    Ok(out.flush()?)
+}

@@ -1,0 +1,144 @@
+//! Copies all of a member's partitions in transactions, and abandons some of those on purpose.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
+
+use fastrand::Rng;
+use tidegate::consumer::{Ack, Lease, Merged};
+use tidegate::{Batch, ErrorKind, Result, Transaction, TransactionalProducer};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::output::Output;
+use super::{DELIVERY_TIMEOUT, TRANSACTION_TIMEOUT, Worker, persist};
+use crate::history::{Event, Log, Outcome, Writer};
+use crate::plan::Stage;
+
+struct Copier<'a> {
+    worker: &'a Arc<Worker>,
+    input: Merged,
+    rng: Rng,
+    /// The assignment under which each partition was last read.
+    leases: BTreeMap<Log, Lease>,
+    /// The inputs of a transaction that is not known to have committed.
+    included: BTreeSet<Log>,
+}
+
+pub(super) async fn run(worker: &Arc<Worker>, stage: Stage) -> Result<()> {
+    while copy_until_in_doubt(worker, stage).await?.is_continue() {}
+    Ok(())
+}
+
+/// Continues if only a new consumer can learn where the group stands.
+async fn copy_until_in_doubt(worker: &Arc<Worker>, stage: Stage) -> Result<ControlFlow<()>> {
+    // This comes first: it ends any transaction whose offsets the consumer would wait for.
+    let mut producer = producer_for(worker).await?;
+    let input = worker.consumer(stage).await?.merged();
+    let (leases, included) = Default::default();
+    let mut copier = Copier { worker, input, rng: worker.rng(), leases, included };
+    loop {
+        let error = match copier.transact(&mut producer).await {
+            Ok(Continue(())) => continue,
+            Ok(Break(())) => return Ok(Break(())),
+            Err(error) => error,
+        };
+        worker.journal.note(format!("{:?}: {error}", error.kind()));
+        match error.kind() {
+            ErrorKind::OutcomeUnknown if error.partition().is_some() => return Ok(Continue(())),
+            ErrorKind::Aborted | ErrorKind::OutcomeUnknown | ErrorKind::Timeout => {}
+            // A zombie that fights back is harder on its successor than one that gives up.
+            ErrorKind::Fenced => {
+                drop(producer);
+                sleep(worker.job.plan.tick * 2).await;
+                producer = producer_for(worker).await?;
+            }
+            _ => return Err(error),
+        }
+    }
+}
+
+async fn producer_for(worker: &Worker) -> Result<TransactionalProducer> {
+    let (compression, batch_bytes) = worker.batching();
+    let build = || {
+        let builder = worker.client.transactional(&worker.job.role.to_string());
+        let builder =
+            builder.transaction_timeout(TRANSACTION_TIMEOUT).delivery_timeout(DELIVERY_TIMEOUT);
+        builder.compression(compression).batch_bytes(batch_bytes).build()
+    };
+    persist(&worker.journal, build).await
+}
+
+impl Copier<'_> {
+    async fn transact(&mut self, producer: &mut TransactionalProducer) -> Result<ControlFlow<()>> {
+        let worker = self.worker;
+        let Some(begun) = worker.watch("begin", producer.begin()).await else {
+            return Ok(Break(()));
+        };
+        let (mut transaction, name) = (begun?, worker.writer());
+        // The last verdict is in, and with it any rewind.
+        for log in mem::take(&mut self.included) {
+            worker.journal.record(Event::Restart { log, at: None });
+        }
+        let Some(mut received) = self.receive().await? else { return Ok(Break(())) };
+        let deadline = Instant::now() + worker.job.plan.tick.mul_f64(self.rng.f64() * 2.0);
+        loop {
+            self.copy(received, &mut transaction, name).await?;
+            if Instant::now() >= deadline {
+                break;
+            }
+            let Ok(next) = timeout_at(deadline, self.receive()).await else { break };
+            let Some(next) = next? else { break };
+            received = next;
+        }
+        self.end(transaction, name).await.map(Continue)
+    }
+
+    async fn receive(&mut self) -> Result<Option<(Batch, Ack)>> {
+        self.input.recv_batch(self.worker.limit(&mut self.rng)).await
+    }
+
+    async fn copy(
+        &mut self,
+        (batch, ack): (Batch, Ack),
+        transaction: &mut Transaction<'_>,
+        name: Writer,
+    ) -> Result<()> {
+        let log = Log::named(batch.topic_partition());
+        if self.leases.insert(log, ack.lease()).is_none_or(|last| last.ending().is_some()) {
+            self.worker.journal.record(Event::Restart { log, at: None });
+        }
+        self.included.insert(log);
+        transaction.include(ack);
+        let mut output = Output::new(self.worker, log.downstream(), Some(name));
+        for span in self.worker.record_read(&batch) {
+            let send = |record| transaction.send(record);
+            let admitted = output.send(span.count, Some(span.place), send).await?;
+            // A failure must force an abort whether or not anybody awaits it.
+            if self.rng.bool() {
+                tokio::spawn(admitted.settle());
+            }
+        }
+        Ok(())
+    }
+
+    async fn end(&mut self, transaction: Transaction<'_>, name: Writer) -> Result<()> {
+        let worker = self.worker;
+        match self.rng.u8(..30) {
+            0 => return Ok(()),
+            1 => return worker.watch("abort", transaction.abort()).await.unwrap_or(Ok(())),
+            _ => {}
+        }
+        worker.journal.record(Event::Commit(name));
+        let Some(verdict) = worker.watch("commit", transaction.commit()).await else {
+            return Ok(());
+        };
+        let outcome = match &verdict {
+            Ok(()) => Outcome::Ok,
+            Err(error) if error.kind() == ErrorKind::OutcomeUnknown => Outcome::Unknown,
+            Err(_) => Outcome::Failed,
+        };
+        worker.journal.record(Event::Committed(name, outcome));
+        verdict.map(|()| self.included.clear())
+    }
+}

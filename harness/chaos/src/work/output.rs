@@ -1,0 +1,96 @@
+//! Sending records, and recording how that ends.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tidegate::{Delivery, Record, Result};
+
+use super::Worker;
+use crate::history::{Event, Id, Log, Outcome, Place, TOPICS, Writer};
+
+/// A series of sends to one partition.
+pub(super) struct Output {
+    worker: Arc<Worker>,
+    log: Log,
+    next: Id,
+    transaction: Option<Writer>,
+}
+
+/// Records that were admitted, with ids that count up from `first`.
+pub(super) struct Admitted {
+    worker: Arc<Worker>,
+    log: Log,
+    first: Id,
+    pub(super) deliveries: Vec<Delivery>,
+}
+
+impl Output {
+    pub(super) fn new(worker: &Arc<Worker>, log: Log, transaction: Option<Writer>) -> Self {
+        Self { worker: Arc::clone(worker), log, next: worker.writer().first_id(), transaction }
+    }
+
+    /// Gives `count` new records to `send`, until it refuses one.
+    pub(super) async fn send<F: Future<Output = Result<Delivery>>>(
+        &mut self,
+        count: u64,
+        copy_of: Option<Place>,
+        send: impl Fn(Record<'static>) -> F,
+    ) -> Result<Admitted> {
+        let Self { ref worker, log, next: first, transaction } = *self;
+        let end = first + count;
+        self.next = end;
+        worker.journal.record(Event::Send { ids: first..end, to: log, copy_of, transaction });
+        let mut deliveries = Vec::with_capacity(count as usize);
+        for id in first..end {
+            let record = Record::to(TOPICS[log.topic]).partition(log.partition);
+            let sent = send(record.value(id.to_be_bytes()).timestamp(worker.job.timestamp)).await;
+            deliveries.push(sent.inspect_err(|_| {
+                worker.journal.record(Event::Sent {
+                    ids: id..end,
+                    outcome: Outcome::Failed,
+                    at: None,
+                });
+            })?);
+        }
+        Ok(Admitted { worker: Arc::clone(worker), log, first, deliveries })
+    }
+}
+
+impl Admitted {
+    /// Awaits every delivery, and says whether all were written.
+    pub(super) async fn settle(self) -> bool {
+        let Self { worker, log, first, deliveries } = self;
+        let Some(runs) = worker.watch("a delivery", outcomes(log, first, deliveries)).await else {
+            return false;
+        };
+        let written = runs.iter().all(|(_, outcome, _)| *outcome == Outcome::Ok);
+        for (ids, outcome, at) in runs {
+            worker.journal.record(Event::Sent { ids, outcome, at });
+        }
+        written
+    }
+}
+
+type Run = (Range<Id>, Outcome, Option<Place>);
+
+async fn outcomes(log: Log, first: Id, deliveries: Vec<Delivery>) -> Vec<Run> {
+    let mut runs: Vec<Run> = Vec::new();
+    for (id, delivery) in (first..).zip(deliveries) {
+        let (outcome, place) = match delivery.await {
+            Ok(receipt) => (Outcome::Ok, receipt.offset().map(|offset| log.place(offset))),
+            Err(error) if error.outcome() == tidegate::Outcome::NotWritten => {
+                (Outcome::Failed, None)
+            }
+            Err(_) => (Outcome::Unknown, None),
+        };
+        match runs.last_mut() {
+            Some((ids, same, at))
+                if *same == outcome && at.map(|at| at + (id - ids.start)) == place =>
+            {
+                ids.end += 1;
+            }
+            _ => runs.push((id..id + 1, outcome, place)),
+        }
+    }
+    runs
+}

@@ -1,0 +1,59 @@
+//! Where a campaign runs: on Kafka with a process for each worker, or on the testkit in one thread.
+
+mod child;
+mod kafka;
+mod testkit;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use harness::{BrokerId, Proxy};
+use tidegate::Config;
+
+pub(crate) use self::child::serve;
+pub(crate) use self::kafka::on_kafka;
+pub(crate) use self::testkit::simulate;
+use crate::campaign::Turn;
+use crate::plan::Plan;
+use crate::work::Job;
+
+const BROKERS: [BrokerId; 3] = [1, 2, 3];
+
+/// A cluster that has the plan's topics, and a way to run workers on it.
+pub(crate) trait World {
+    type Process: Process;
+
+    /// The longest pause between two of the cluster's faults.
+    const REST: Duration;
+
+    /// Reaches the brokers directly.
+    fn config(&self) -> Config;
+
+    fn addresses(&self) -> Vec<String>;
+
+    /// A time that the brokers accept on a record.
+    fn timestamp(&self) -> i64;
+
+    fn spawn(&self, job: Job) -> Result<Self::Process>;
+
+    /// Harms the cluster in one way, heals it, and says whether anything was struck.
+    async fn harm(&self, plan: &Plan, turn: &mut Turn) -> Result<bool>;
+
+    /// Whether a broker may still believe that it leads partitions which it has lost.
+    fn may_be_stale(&self) -> bool {
+        false
+    }
+}
+
+/// A running worker. Dropping it is a kill.
+pub(crate) trait Process {
+    /// All of its connections go through this, and nobody else's.
+    fn proxy(&self) -> &Proxy;
+
+    fn freeze(&mut self) -> Result<()>;
+
+    fn thaw(&mut self) -> Result<()>;
+
+    /// Asks it to end, and waits for that.
+    async fn stop(self) -> Result<()>;
+}

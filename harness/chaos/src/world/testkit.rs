@@ -1,0 +1,234 @@
+//! The testkit and every worker on one thread and a paused clock, where a seed decides everything.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Result;
+use harness::{BrokerId, Proxy};
+use parking_lot::Mutex;
+use tidegate::{Config, ErrorCode};
+use tidegate_testkit::{Api, Cluster, Fault};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+
+use super::{BROKERS, Process, World};
+use crate::campaign::{self, Turn};
+use crate::history::{Entry, Journal, TOPICS};
+use crate::plan::{Plan, Role};
+use crate::work::{self, HEARTBEAT_INTERVAL, Job, SESSION_TIMEOUT};
+
+/// Errors that Kafka gives without having acted.
+const REFUSALS: [(Api, ErrorCode); 11] = [
+    (Api::Produce, ErrorCode::NOT_LEADER_OR_FOLLOWER),
+    (Api::Produce, ErrorCode::NOT_ENOUGH_REPLICAS),
+    (Api::Fetch, ErrorCode::NOT_LEADER_OR_FOLLOWER),
+    (Api::OffsetCommit, ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
+    (Api::OffsetFetch, ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
+    (Api::Heartbeat, ErrorCode::NOT_COORDINATOR),
+    (Api::ConsumerGroupHeartbeat, ErrorCode::NOT_COORDINATOR),
+    (Api::InitProducerId, ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
+    (Api::AddPartitionsToTxn, ErrorCode::CONCURRENT_TRANSACTIONS),
+    (Api::TxnOffsetCommit, ErrorCode::NOT_COORDINATOR),
+    (Api::EndTxn, ErrorCode::CONCURRENT_TRANSACTIONS),
+];
+
+/// Errors that Kafka can give after it has acted.
+const DOUBTS: [(Api, ErrorCode); 6] = [
+    (Api::Produce, ErrorCode::NOT_LEADER_OR_FOLLOWER),
+    (Api::Produce, ErrorCode::REQUEST_TIMED_OUT),
+    (Api::Produce, ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND),
+    (Api::OffsetCommit, ErrorCode::COORDINATOR_NOT_AVAILABLE),
+    (Api::TxnOffsetCommit, ErrorCode::COORDINATOR_NOT_AVAILABLE),
+    (Api::EndTxn, ErrorCode::COORDINATOR_NOT_AVAILABLE),
+];
+
+struct Simulated {
+    cluster: Cluster,
+    history: Arc<Mutex<Vec<Entry>>>,
+    start: Instant,
+}
+
+/// Runs a campaign, and returns its history.
+pub(crate) fn simulate(plan: &Plan) -> Result<Vec<Entry>> {
+    // The client draws its jitter from this thread's generator.
+    fastrand::seed(plan.seed);
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    // tokio draws the order in which a `watch` channel wakes its receivers, and in which `select!`
+    // polls. Without this flag it has no way to be seeded, and a run cannot be replayed.
+    #[cfg(tokio_unstable)]
+    runtime.rng_seed(tokio::runtime::RngSeed::from_bytes(&plan.seed.to_be_bytes()));
+    runtime.enable_time().start_paused(true).build()?.block_on(async {
+        let cluster = start(plan).await?;
+        let world = Simulated { cluster, history: Arc::default(), start: Instant::now() };
+        let journal = world.journal(0, Arc::default());
+        journal.adopt_thread();
+        journal.note(plan.to_string());
+        campaign::run(&world, plan, &journal).await?;
+        Ok(std::mem::take(&mut *world.history.lock()))
+    })
+}
+
+async fn start(plan: &Plan) -> Result<Cluster> {
+    let builder = Cluster::builder()
+        .brokers(BROKERS.len() as i32)
+        .in_memory()
+        .seed(plan.seed)
+        .latency(Duration::from_millis(plan.rng(u64::MAX / 2).u64(..40)))
+        .transaction_version(plan.transaction_version() as i16)
+        .session_timeout(SESSION_TIMEOUT)
+        .heartbeat_interval(HEARTBEAT_INTERVAL);
+    let topics = TOPICS[plan.topics()].iter();
+    Ok(topics.fold(builder, |builder, name| builder.topic(name, plan.partitions)).start().await?)
+}
+
+impl World for Simulated {
+    type Process = Task;
+
+    const REST: Duration = Duration::from_secs(4);
+
+    fn config(&self) -> Config {
+        Config::new(self.cluster.bootstrap()).dialer(self.cluster.dialer())
+    }
+
+    fn addresses(&self) -> Vec<String> {
+        BROKERS.map(|broker| self.cluster.address(broker)).into()
+    }
+
+    fn timestamp(&self) -> i64 {
+        1_700_000_000_000
+    }
+
+    fn spawn(&self, job: Job) -> Result<Task> {
+        let (proxy, dead) = (Proxy::over(self.cluster.dialer()), Arc::default());
+        let config = Config::new(self.cluster.bootstrap()).dialer(proxy.dialer());
+        let journal = self.journal(job.process, Arc::clone(&dead));
+        let (stop, stopped) = oneshot::channel();
+        let work = tokio::spawn(work::run(job, config, journal, stopped));
+        Ok(Task { work, stop: Some(stop), proxy, dead, holds: Vec::new() })
+    }
+
+    async fn harm(&self, plan: &Plan, turn: &mut Turn) -> Result<bool> {
+        let broker = turn.pick(&BROKERS);
+        Ok(match turn.rng.u8(..3) {
+            0 => self.harm_broker(broker, turn).await.map(|()| true)?,
+            1 => self.give_errors(turn).await,
+            _ => self.rearrange(plan, broker, turn),
+        })
+    }
+}
+
+impl Simulated {
+    fn journal(&self, process: u32, dead: Arc<AtomicBool>) -> Journal {
+        let (history, start) = (Arc::clone(&self.history), self.start);
+        Journal::new(move |event| {
+            if !dead.load(Ordering::Relaxed) {
+                let millis = start.elapsed().as_millis() as u64;
+                history.lock().push(Entry { millis, process, event });
+            }
+        })
+    }
+
+    async fn harm_broker(&self, broker: BrokerId, turn: &mut Turn) -> Result<()> {
+        let cluster = &self.cluster;
+        if turn.rng.bool() {
+            turn.begin("broker frozen", broker);
+            cluster.pause_broker(broker);
+            turn.endure().await;
+            cluster.resume_broker(broker);
+            return Ok(());
+        }
+        turn.begin("broker killed", broker);
+        cluster.unplug_broker(broker);
+        turn.endure().await;
+        cluster.stop_broker(broker);
+        turn.endure().await;
+        Ok(cluster.start_broker(broker).await?)
+    }
+
+    async fn give_errors(&self, turn: &mut Turn) -> bool {
+        let acted = turn.rng.bool();
+        let (api, code) = turn.pick(if acted { &DOUBTS[..] } else { &REFUSALS[..] });
+        let (kind, fault) = match acted {
+            true => ("errors after acting", Fault::error_after(code.get())),
+            false => ("errors", Fault::error(code.get())),
+        };
+        turn.begin(kind, format_args!("{api:?}, {code}"));
+        let fault = self.cluster.inject(fault.api(api).probability(turn.pick(&[0.3, 1.0])));
+        turn.endure().await;
+        fault.release();
+        fault.hits() > 0
+    }
+
+    fn rearrange(&self, plan: &Plan, broker: BrokerId, turn: &mut Turn) -> bool {
+        let (cluster, stage) = (&self.cluster, turn.pick(&plan.stages()));
+        let (group, id) = (stage.group(), Role::Member { stage, number: 0 }.to_string());
+        match turn.rng.u8(..4) {
+            0 => {
+                turn.begin("coordinators moved", &group);
+                cluster.move_group_coordinator(&group, broker);
+                cluster.move_transaction_coordinator(&id, broker);
+            }
+            1 => {
+                let Some(member) = turn.rng.choice(cluster.members(&group)) else { return false };
+                turn.begin("member evicted", member.client_id());
+                cluster.evict_member(&group, member.id());
+            }
+            2 if cluster.in_transaction(&id) => {
+                turn.begin("transaction expired", &id);
+                cluster.expire_transaction(&id);
+            }
+            _ => {
+                let topic = turn.pick(&TOPICS[plan.topics()]);
+                turn.begin("leaders moved", topic);
+                for partition in 0..plan.partitions {
+                    cluster.move_leader(topic, partition, turn.pick(&BROKERS));
+                }
+            }
+        }
+        true
+    }
+}
+
+/// The client's own tasks cannot be stopped from outside. So a frozen worker is one whose traffic
+/// is held, and a killed one has lost its work, its journal and its network.
+struct Task {
+    work: JoinHandle<()>,
+    stop: Option<oneshot::Sender<()>>,
+    proxy: Proxy,
+    dead: Arc<AtomicBool>,
+    holds: Vec<harness::Injected>,
+}
+
+impl Process for Task {
+    fn proxy(&self) -> &Proxy {
+        &self.proxy
+    }
+
+    fn freeze(&mut self) -> Result<()> {
+        let holds = [harness::Fault::hold_request(), harness::Fault::hold_reply()];
+        self.holds.extend(holds.map(|hold| self.proxy.inject(hold)));
+        Ok(())
+    }
+
+    fn thaw(&mut self) -> Result<()> {
+        self.holds.drain(..).for_each(|hold| hold.release());
+        Ok(())
+    }
+
+    async fn stop(mut self) -> Result<()> {
+        self.stop = None;
+        Ok((&mut self.work).await?)
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.dead.store(true, Ordering::Relaxed);
+        self.work.abort();
+        self.proxy.inject(harness::Fault::refuse_connections());
+        self.proxy.inject(harness::Fault::cut_request());
+        self.proxy.cut_all();
+    }
+}
