@@ -35,7 +35,8 @@ pub(crate) fn parse(line: &[u8]) -> Result<Option<Line<'_>>> {
         // The parser saw this line alone, so its own line number would mislead.
         let message = error.to_string();
         let message = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
-        anyhow!("column {}: {message}", error.column().max(1))
+        let hint = if error.is_data() { "" } else { "; -J takes one JSON object on each line" };
+        anyhow!("column {}: {message}{hint}", error.column().max(1))
     })
 }
 

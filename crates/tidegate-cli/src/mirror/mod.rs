@@ -1,17 +1,19 @@
 //! `tidegate mirror`.
 
+mod copier;
 mod destination;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use tidegate::admin::{Broker, ClusterDescription};
-use tidegate::consumer::{ConsumerBuilder, Merged};
-use tidegate::{Client, Config, End, Limit, Start};
+use tidegate::consumer::ConsumerBuilder;
+use tidegate::{Client, Compression, Config, End, Start, TransactionalBuilder};
 
-use self::destination::{Destination, place};
+use self::copier::Copier;
+use self::destination::Destination;
 use crate::connection::{Connection, Settings};
 use crate::exit;
 use crate::interrupt::Interrupt;
@@ -21,6 +23,7 @@ use crate::progress::Progress;
 const EXAMPLES: &str = "\
 Examples:
   tidegate mirror -b localhost:9092 -t orders --to orders-copy -G copier -e
+  tidegate mirror -t orders --to ledger -G ledger --exactly-once ledger-1
   tidegate mirror -F old.properties --to-properties new.properties \\
       -t orders --to orders -G migration";
 
@@ -47,6 +50,10 @@ pub(crate) struct Mirror {
     /// The other cluster's settings, in place of -F and -X
     #[arg(long, value_name = "FILE")]
     to_properties: Vec<PathBuf>,
+
+    /// Copy in transactions under this id, within one cluster
+    #[arg(long, value_name = "ID", conflicts_with_all = ["to_brokers", "to_properties"])]
+    exactly_once: Option<String>,
 
     /// Stop at the end that each partition has now
     #[arg(short, long)]
@@ -101,32 +108,30 @@ impl Mirror {
             return Err(self.endless());
         }
         let destination = Destination::find((from, &self.topic), (to, &self.to)).await?;
+        // This ends what a crashed run left open, so it comes before the group's offsets are read.
+        let transactional = match &self.exactly_once {
+            Some(id) => Some(self.transactional(to, id).build().await?),
+            None => None,
+        };
         let consumer = from.consumer(&self.group, [&self.topic], start);
         let end = self.exit.then_some(End::Latest);
-        let consumer = end.into_iter().fold(consumer, ConsumerBuilder::until).build().await?;
-        let progress = Progress::records((self.exit && !self.connection.quiet).then_some(0));
-        let mut input = consumer.merged();
-        Interrupt::listen(from)?.allow(self.copy(&mut input, to, &destination, &progress)).await
+        let input = end.into_iter().fold(consumer, ConsumerBuilder::until).build().await?.merged();
+        let quiet = self.connection.quiet;
+        let progress = Progress::records((self.exit && !quiet).then_some(0));
+        let mut copier = Copier { input, destination, progress, quiet };
+        let interrupt = Interrupt::listen(from)?;
+        match transactional {
+            Some(output) => interrupt.allow(copier.exactly_once(output)).await,
+            None => {
+                let output = Codec::producer(self.compression, to).build().await?;
+                interrupt.allow(copier.at_least_once(output)).await
+            }
+        }
     }
 
-    async fn copy(
-        &self,
-        input: &mut Merged,
-        to: &Client,
-        destination: &Destination<'_>,
-        progress: &Progress,
-    ) -> Result<()> {
-        let output = Codec::producer(self.compression, to).build().await?;
-        while let Some((batch, mut ack)) = input.recv_batch(Limit::default()).await? {
-            for message in &batch {
-                let sent = output.send(destination.copy(message)?).await;
-                ack.after(sent.with_context(|| place(message))?);
-            }
-            ack.done();
-            progress.advance(batch.len());
-            progress.expect(|| input.lag());
-        }
-        Ok(output.flush().await?)
+    fn transactional(&self, client: &Client, id: &str) -> TransactionalBuilder {
+        let compression = self.compression.map(Compression::from);
+        compression.into_iter().fold(client.transactional(id), TransactionalBuilder::compression)
     }
 }
 

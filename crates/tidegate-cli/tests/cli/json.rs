@@ -70,7 +70,7 @@ async fn untidy_files_and_unknown_fields_read_like_clean_ones() {
 async fn a_bad_line_is_reported_with_its_number_and_what_was_sent() {
     let (cluster, brokers) = cluster(1).await;
     let bad = [
-        ("not json", "column 2"),
+        ("not json", "one JSON object on each line"),
         (r#"["payload"]"#, "expected a record such as"),
         (r#"{"id":7}"#, "no `payload` field"),
         (r#"{"payload":7}"#, "expected a string"),

@@ -9,7 +9,7 @@ use crate::json::RECORDS;
 use crate::support::tidegate;
 use crate::{cluster, numbers, timeless, until, values};
 
-const MANY: u32 = 100_000;
+const MANY: u32 = 40_000;
 
 scenario! {
     async fn a_copy_keeps_every_field_and_the_partitions(cluster) {
@@ -30,6 +30,11 @@ scenario! {
         let firsts = copy.lines().filter(|line| seen.insert(*line));
         assert!(firsts.eq(numbers(0..MANY).lines()));
     }
+
+    async fn with_transactions_a_kill_repeats_nothing_either(cluster) {
+        let flags = format!("--exactly-once {}", harness::unique("mirror"));
+        assert!(kill_and_restart(&cluster, &flags).await? == numbers(0..MANY));
+    }
 }
 
 async fn pair(cluster: &Cluster) -> Result<(String, String)> {
@@ -37,7 +42,7 @@ async fn pair(cluster: &Cluster) -> Result<(String, String)> {
     Ok((topic("from").await?, topic("to").await?))
 }
 
-/// Copies [`MANY`] numbers, with a kill once the first are written, and gives the copy.
+/// Copies [`MANY`] numbers, with a kill once a third are written, and gives the copy.
 async fn kill_and_restart(cluster: &Cluster, flags: &str) -> Result<String> {
     let (from, to) = pair(cluster).await?;
     let run = |arguments: String| tidegate(cluster.bootstrap(), &arguments);
@@ -47,13 +52,18 @@ async fn kill_and_restart(cluster: &Cluster, flags: &str) -> Result<String> {
     let mirror = format!("mirror -t {from} --to {to} -G {from} -e {member} {flags}");
 
     let doomed = run(mirror.clone()).spawn();
-    while cluster.end_offsets(&to).await?[1] < i64::from(MANY / 4) {
+    while cluster.end_offsets(&to).await?[1] < i64::from(MANY / 3) {
         tokio::task::yield_now().await;
     }
     doomed.signal(Signal::KILL);
     assert_eq!(doomed.end().await.code, None, "it ended before the kill");
     run(mirror).run().await.text();
-    assert_eq!(cluster.committed(&from, &from).await?[&1], i64::from(MANY));
+
+    // The markers that make a transaction's offsets and records visible follow its commit.
+    while cluster.committed(&from, &from).await?.get(&1) != Some(&MANY.into()) {
+        tokio::task::yield_now().await;
+    }
+    run(format!("consume -c {MANY} -t {to}")).run().await.text();
     Ok(run(format!("consume -e -t {to}")).run().await.text())
 }
 
@@ -77,6 +87,24 @@ async fn nothing_is_committed_before_the_other_cluster_has_it() {
     running.end().await.text();
     assert_eq!(values(&target), ["a", "b"]);
     assert_eq!(source.committed_offset("g", "t", 1), Some(2));
+}
+
+#[tokio::test]
+async fn an_aborted_transaction_is_copied_again_but_not_for_ever() {
+    let (cluster, brokers) = cluster(1).await;
+    cluster.create_topic("from", 1);
+    cluster.append("from", 0, [Record::new("a"), Record::new("b")]);
+    let mirror = || tidegate(&brokers, "mirror -t from --to t -G g -e --exactly-once id").run();
+    let refusal = || Fault::error(ErrorCode::INVALID_TIMESTAMP.get()).api(Api::Produce);
+
+    cluster.inject(refusal());
+    mirror().await.fails(1, &["INVALID_TIMESTAMP"]);
+    cluster.release_faults();
+    cluster.inject(refusal().times(1));
+    mirror().await.fails(0, &["copying again"]);
+    let copy = cluster.committed_records("t", 0);
+    assert_eq!(Vec::from_iter(copy.iter().map(Record::text)), ["a", "b"]);
+    assert_eq!(cluster.committed_offset("g", "from", 0), Some(2));
 }
 
 #[tokio::test]

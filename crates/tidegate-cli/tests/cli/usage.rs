@@ -26,6 +26,7 @@ async fn wrong_usage_exits_2_and_says_what_is_wrong() {
         ("consume -t t --since 2026-03-01T09:30:00", "with its zone"),
         ("consume -t t -G g -p 0", "cannot be used with"),
         ("mirror -b localhost -t t --to t -G g", "into itself"),
+        ("mirror -t t --to u -G g --to-brokers b --exactly-once id", "cannot be used with"),
         ("perf produce -t t --records 0 --record-size 1", "--records"),
     ] {
         bare(arguments).run().await.fails(2, &[phrase]);
