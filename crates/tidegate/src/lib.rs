@@ -24,6 +24,8 @@ mod group;
 mod producer;
 
 pub mod consumer;
+#[cfg(feature = "metrics")]
+mod metrics;
 pub mod reader;
 
 mod transaction;
@@ -33,6 +35,8 @@ pub use config::{Config, properties, security};
 pub use error::{Error, ErrorCode, ErrorKind, Result};
 pub use fetch::*;
 pub use message::*;
+#[cfg(feature = "metrics")]
+pub use metrics::Metrics;
 pub use position::*;
 pub use producer::*;
 pub use record::*;

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -24,7 +25,9 @@ pub(crate) trait Source: Send + Sync {
 pub(crate) struct Registry {
     pub(super) total: Mutex<TrafficMeter>,
     brokers: Mutex<BTreeMap<BrokerKey, Arc<Mutex<BrokerMeter>>>>,
-    sources: Mutex<Vec<Weak<dyn Source>>>,
+    /// Each under a serial number, from 1.
+    sources: Mutex<BTreeMap<u64, Weak<dyn Source>>>,
+    serials: AtomicU64,
     events: broadcast::Sender<Event>,
 }
 
@@ -34,6 +37,7 @@ impl Registry {
             total: Mutex::new(TrafficMeter::new(Instant::now())),
             brokers: Mutex::default(),
             sources: Mutex::default(),
+            serials: AtomicU64::new(1),
             events: broadcast::Sender::new(EVENT_BACKLOG),
         }
     }
@@ -41,8 +45,8 @@ impl Registry {
     /// Includes `source` in snapshots for as long as it lives.
     pub(crate) fn register(&self, source: &Arc<impl Source + 'static>) {
         let mut sources = self.sources.lock();
-        sources.retain(|source| source.strong_count() > 0);
-        sources.push(Arc::downgrade(source) as _);
+        sources.retain(|_, source| source.strong_count() > 0);
+        sources.insert(self.serials.fetch_add(1, Ordering::Relaxed), Arc::downgrade(source) as _);
     }
 
     /// Starts to count for a connection that is being opened.
@@ -69,15 +73,38 @@ impl Registry {
 
     pub(crate) fn snapshot(&self) -> Stats {
         let now = Instant::now();
-        let traffic = self.total.lock().snapshot(now);
-        let brokers =
-            self.brokers.lock().values().map(|broker| broker.lock().snapshot(now)).collect();
-        let mut stats = Stats { traffic, brokers, ..Stats::default() };
-        // Collected first, so that no source takes its own locks under this one.
-        let sources: Vec<_> = self.sources.lock().iter().filter_map(Weak::upgrade).collect();
-        for source in sources {
+        let mut stats = self.network(now);
+        for (_, source) in self.live_sources() {
             source.report(&mut stats, now);
         }
         stats
+    }
+
+    /// A snapshot in parts: each source's under its serial number, and the network's under zero.
+    #[cfg(feature = "metrics")]
+    pub(crate) fn parts(&self) -> impl Iterator<Item = (u64, Stats)> {
+        let now = Instant::now();
+        let sources = self.live_sources().into_iter().map(move |(serial, source)| {
+            let mut stats = Stats::default();
+            source.report(&mut stats, now);
+            (serial, stats)
+        });
+        sources.chain([(0, self.network(now))])
+    }
+
+    fn network(&self, now: Instant) -> Stats {
+        let traffic = self.total.lock().snapshot(now);
+        let brokers =
+            self.brokers.lock().values().map(|broker| broker.lock().snapshot(now)).collect();
+        Stats { traffic, brokers, ..Stats::default() }
+    }
+
+    /// Collected, so that no source takes its own locks under this one.
+    fn live_sources(&self) -> Vec<(u64, Arc<dyn Source>)> {
+        self.sources
+            .lock()
+            .iter()
+            .filter_map(|(&serial, source)| Some((serial, source.upgrade()?)))
+            .collect()
     }
 }

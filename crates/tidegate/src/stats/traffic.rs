@@ -1,6 +1,7 @@
 //! Requests, counted for one broker or for all.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -98,6 +99,7 @@ pub struct InFlight {
     now: usize,
     peak: usize,
     mean: f64,
+    time_us: u64,
 }
 
 impl InFlight {
@@ -114,6 +116,12 @@ impl InFlight {
     /// The mean, weighted by time.
     pub fn mean(&self) -> f64 {
         self.mean
+    }
+
+    /// The time that all requests together have spent in flight. Its growth between two snapshots, divided by the
+    /// time between them, is the mean over that span.
+    pub fn time(&self) -> Duration {
+        Duration::from_micros(self.time_us)
     }
 }
 
@@ -213,6 +221,11 @@ impl Gauge {
         self.add(0, now);
         let mean =
             if now > started { self.level_seconds / (now - started).as_secs_f64() } else { 0.0 };
-        InFlight { now: self.level, peak: self.peak, mean }
+        InFlight {
+            now: self.level,
+            peak: self.peak,
+            mean,
+            time_us: (self.level_seconds * 1e6) as u64,
+        }
     }
 }

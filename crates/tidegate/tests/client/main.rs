@@ -1,6 +1,8 @@
 //! Connections, metadata and shutdown, on the test cluster and on scripted peers.
 
 mod connecting;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod recovering;
 mod scripted;
 mod shutdown;

@@ -1,0 +1,113 @@
+//! From snapshots, whose figures vanish with their owners, to series that go on.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use ::metrics::{Key, Label, Level, Metadata};
+
+static METADATA: Metadata<'static> = Metadata::new("tidegate", Level::INFO, None);
+
+/// Who a figure belongs to: the serial number of a producer, input or group, and a partition of it.
+type Owner = (u64, Option<i32>);
+
+/// What was last published.
+#[derive(Debug, Default)]
+pub(super) struct Ledger {
+    counts: HashMap<(Key, Owner), u64>,
+    gauges: HashSet<Key>,
+}
+
+/// The figures of one snapshot.
+#[derive(Debug, Default)]
+pub(super) struct Page {
+    labels: Vec<Label>,
+    counts: HashMap<(Key, Owner), u64>,
+    gauges: HashMap<Key, f64>,
+}
+
+/// Writes figures that share labels and an owner.
+pub(super) struct Scope<'a> {
+    page: &'a mut Page,
+    labels: Vec<Label>,
+    owner: Owner,
+}
+
+impl Ledger {
+    pub(super) fn publish(&mut self, page: Page) {
+        ::metrics::with_recorder(|recorder| {
+            for (entry @ (key, _), &count) in &page.counts {
+                // A lower count is a new one: the partition left and came back.
+                let before =
+                    self.counts.get(entry).filter(|&&before| before <= count).unwrap_or(&0);
+                recorder.register_counter(key, &METADATA).increment(count - before);
+            }
+            for key in self.gauges.iter().filter(|key| !page.gauges.contains_key(key)) {
+                recorder.register_gauge(key, &METADATA).set(0);
+            }
+            for (key, &value) in &page.gauges {
+                recorder.register_gauge(key, &METADATA).set(value);
+            }
+        });
+        *self = Self { counts: page.counts, gauges: page.gauges.into_keys().collect() };
+    }
+}
+
+impl Page {
+    pub(super) fn new(labels: &[Label]) -> Self {
+        Self { labels: labels.to_vec(), ..Self::default() }
+    }
+
+    pub(super) fn source(&mut self, source: u64) -> Scope<'_> {
+        Scope { labels: self.labels.clone(), owner: (source, None), page: self }
+    }
+}
+
+impl Scope<'_> {
+    pub(super) fn with(&mut self, name: &'static str, value: impl ToString) -> Scope<'_> {
+        let labels =
+            self.labels.iter().cloned().chain([Label::new(name, value.to_string())]).collect();
+        Scope { page: self.page, labels, owner: self.owner }
+    }
+
+    pub(super) fn partition(
+        &mut self,
+        topic: &str,
+        partition: Option<i32>,
+        labelled: bool,
+    ) -> Scope<'_> {
+        let mut scope = self.with("topic", topic);
+        scope.owner.1 = partition;
+        if labelled {
+            scope.labels.push(Label::new("partition", partition.unwrap_or(-1).to_string()));
+        }
+        scope
+    }
+
+    pub(super) fn count(&mut self, name: &'static str, count: u64) {
+        self.page.counts.insert((self.key(name), self.owner), count);
+    }
+
+    /// Counters hold whole numbers, so time is counted in milliseconds.
+    pub(super) fn count_time(&mut self, name: &'static str, time: Duration) {
+        self.count(name, u64::try_from(time.as_millis()).unwrap_or(u64::MAX));
+    }
+
+    /// A gauge that is the sum over its owners.
+    pub(super) fn sum(&mut self, name: &'static str, value: f64) {
+        *self.gauge(name) += value;
+    }
+
+    /// A gauge that is the greatest among its owners.
+    pub(super) fn max(&mut self, name: &'static str, value: f64) {
+        let gauge = self.gauge(name);
+        *gauge = gauge.max(value);
+    }
+
+    fn gauge(&mut self, name: &'static str) -> &mut f64 {
+        self.page.gauges.entry(self.key(name)).or_default()
+    }
+
+    fn key(&self, name: &'static str) -> Key {
+        Key::from_parts(name, self.labels.clone())
+    }
+}

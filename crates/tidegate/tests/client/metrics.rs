@@ -1,0 +1,75 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
+use tidegate::{Metrics, Start};
+use tokio::time::sleep;
+
+use crate::{cluster, connect, write};
+
+fn scrape(recorder: &PrometheusRecorder, metrics: &mut Metrics) -> String {
+    ::metrics::with_local_recorder(recorder, || metrics.publish());
+    recorder.handle().render()
+}
+
+#[track_caller]
+fn assert_line(page: &str, line: &str) {
+    assert!(page.lines().any(|found| found == line), "no `{line}` in:\n{page}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn counters_outlive_their_producers_and_gauges_fall_to_zero() {
+    let (cluster, recorder) = (cluster().await, PrometheusBuilder::new().build_recorder());
+    let client = connect(&cluster).await;
+    let mut metrics = client.metrics().label("cluster", "eu");
+
+    for total in [2, 4] {
+        let producer = client.producer().build().await.unwrap();
+        write(&producer, 0).await;
+        scrape(&recorder, &mut metrics);
+        write(&producer, 1).await;
+        let page = scrape(&recorder, &mut metrics);
+        assert_line(
+            &page,
+            &format!(
+                r#"tidegate_producer_records_total{{cluster="eu",outcome="written"}} {total}"#
+            ),
+        );
+        assert_line(&page, r#"tidegate_producer_budget_bytes{cluster="eu"} 33554432"#);
+        drop(producer);
+        sleep(Duration::from_secs(1)).await;
+    }
+    assert_line(
+        &scrape(&recorder, &mut metrics),
+        r#"tidegate_producer_budget_bytes{cluster="eu"} 0"#,
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn partitions_are_taken_together_unless_their_labels_are_asked_for() {
+    let (cluster, recorder) = (cluster().await, PrometheusBuilder::new().build_recorder());
+    let client = connect(&cluster).await;
+    let producer = client.producer().build().await.unwrap();
+    for partition in [0, 1, 1] {
+        write(&producer, partition).await;
+    }
+    let _reader = client.reader("t", Start::Earliest).build().await.unwrap().merged();
+    sleep(Duration::from_secs(30)).await;
+
+    let page = scrape(&recorder, &mut client.metrics());
+    assert_line(&page, r#"tidegate_input_lag{group="",topic="t"} 3"#);
+    assert!(!page.contains("partition="), "{page}");
+    let page = scrape(&recorder, &mut client.metrics().per_partition(true));
+    assert_line(&page, r#"tidegate_input_lag{group="",topic="t",partition="1"} 2"#);
+}
+
+#[test]
+fn the_manual_lists_exactly_the_series_that_exist() {
+    fn names(text: &str) -> BTreeSet<&str> {
+        text.split(['"', '`']).filter(|word| word.starts_with("tidegate_")).collect()
+    }
+    let manual =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/statistics.md"))
+            .unwrap();
+    assert_eq!(names(&manual), names(include_str!("../../src/metrics/series.rs")));
+}
