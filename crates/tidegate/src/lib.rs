@@ -1,4 +1,46 @@
-//! An Apache Kafka client for async Rust.
+//! An Apache Kafka client for async Rust in which waiting is the only flow control.
+//!
+//! Everything is made from a [`Client`]:
+//!
+//! | To | Call | See |
+//! |---|---|---|
+//! | write records | [`Client::producer`] | [`Producer`] |
+//! | read without a group | [`Client::reader`] | [`reader`] |
+//! | read as a member of a group | [`Client::consumer`] | [`consumer`] |
+//! | manage topics, groups and ACLs | [`Client::admin`] | [`admin`] |
+//! | learn why it is slow | [`Client::stats`] | [`stats`] |
+//! | shut down in good order | [`Client::stop`], [`Client::close`] | |
+//!
+//! ```no_run
+//! use tidegate::{Client, End, Record, Start};
+//!
+//! # async fn run() -> tidegate::Result<()> {
+//! let client = Client::connect("localhost:9092").await?;
+//!
+//! let producer = client.producer().build().await?;
+//! let delivery = producer.send(Record::to("greetings").value("hello")).await?; // waits for room
+//! delivery.await?; // waits for the broker, and is optional
+//!
+//! let reader = client.reader("greetings", Start::Earliest).until(End::Latest).build().await?;
+//! let mut greetings = reader.merged();
+//! while let Some(message) = greetings.recv().await? {
+//!     println!("{:?}", message.value());
+//! }
+//! client.close().await
+//! # }
+//! ```
+//!
+//! The client retries whatever can be retried, so an [`Error`] means that retrying has ended. Its
+//! futures are meant to be polled within a tokio runtime that has time enabled.
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `keystores` | yes | PKCS#12 and JKS stores, and encrypted keys |
+//! | `oidc` | no | Tokens from an OpenID Connect provider |
+//! | `metrics` | no | Statistics published through the `metrics` crate |
+//! | `serde` | no | Positions that can be saved, and statistics that serialize |
 
 // Each module imports only from the paragraphs above its own.
 mod error;
