@@ -1,0 +1,55 @@
+//! `tidegate dev-cluster`.
+
+use anyhow::{Context, Result};
+use clap::{Args, value_parser};
+use tidegate_testkit::Cluster;
+
+use crate::interrupt::Signals;
+use crate::output;
+
+const EXAMPLES: &str = "\
+Examples:
+  tidegate dev-cluster
+  tidegate dev-cluster --brokers 3 --port 19092 --topic orders:12";
+
+/// Serve a cluster on loopback for development; its data is in memory only
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct DevCluster {
+    /// How many brokers
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(i32).range(1..=1000))]
+    brokers: i32,
+    /// The first broker's port, which the others follow; 0 picks free ones
+    #[arg(long, value_name = "P", default_value_t = 9092)]
+    port: u16,
+    /// Create a topic
+    #[arg(long = "topic", value_name = "NAME:PARTITIONS", value_parser = topic)]
+    topics: Vec<(String, i32)>,
+}
+
+impl DevCluster {
+    pub(super) async fn run(self) -> Result<()> {
+        let mut signals = Signals::new()?;
+        let mut builder = Cluster::builder().brokers(self.brokers).request_log(0);
+        if self.port != 0 {
+            builder = builder.first_port(self.port);
+        }
+        let builder =
+            self.topics.iter().fold(builder, |builder, (name, count)| builder.topic(name, *count));
+        let cluster = builder.start().await.context("cannot start the cluster")?;
+
+        output::note("Data is in memory only, and is lost when this ends. Press Ctrl-C to stop.");
+        output::line(cluster.bootstrap())?;
+        signals.next().await;
+        Ok(())
+    }
+}
+
+fn topic(text: &str) -> Result<(String, i32)> {
+    let (name, partitions) = text.split_once(':').unwrap_or((text, "1"));
+    let partitions = partitions.parse().ok().filter(|count| (1..=100_000).contains(count));
+    Ok((
+        name.to_owned(),
+        partitions.context("expected NAME:PARTITIONS, with 1 to 100000 partitions")?,
+    ))
+}

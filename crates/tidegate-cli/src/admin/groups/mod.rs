@@ -1,0 +1,94 @@
+//! `tidegate groups`.
+
+mod lag;
+mod rates;
+mod reset;
+mod view;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use tidegate::admin::Admin;
+
+use super::confirm::Confirm;
+use super::report::{Failures, Format};
+use crate::connection::Connection;
+
+const EXAMPLES: &str = "\
+Examples:
+  tidegate groups list -b localhost:9092
+  tidegate groups lag billing --watch
+  tidegate groups reset billing -t orders --to 2h --execute";
+
+/// List, describe, reset and delete groups, and watch their lag
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Groups {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Debug, Subcommand)]
+enum Action {
+    /// List groups
+    #[command(after_help = "Examples:\n  tidegate groups list --json")]
+    List,
+    /// Show groups' members and their partitions
+    #[command(after_help = "Examples:\n  tidegate groups describe billing")]
+    Describe {
+        /// The groups
+        #[arg(required = true)]
+        groups: Vec<String>,
+    },
+    Lag(lag::Lag),
+    Reset(reset::Reset),
+    /// Delete groups, and their committed offsets
+    #[command(after_help = "Examples:\n  tidegate groups delete billing --yes")]
+    Delete {
+        /// The groups
+        #[arg(required = true)]
+        groups: Vec<String>,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
+}
+
+impl Groups {
+    pub(super) async fn run(self) -> Result<()> {
+        self.connection
+            .run(async |client| self.action.run(&client.admin(), self.format).await)
+            .await
+    }
+}
+
+impl Action {
+    async fn run(self, admin: &Admin, format: Format) -> Result<()> {
+        match self {
+            Self::List => {
+                let groups = admin.list_groups().await?;
+                format.print(&groups.iter().map(view::Summary::new).collect::<Vec<_>>(), |groups| {
+                    view::table(groups)
+                })
+            }
+            Self::Describe { groups } => {
+                let mut failures = Failures::default();
+                let groups: Vec<_> = failures.sift(admin.describe_groups(groups).await).collect();
+                format.print_each(
+                    groups.iter().map(|(_, group)| view::Details::new(group)).collect(),
+                )?;
+                failures.into_result()
+            }
+            Self::Lag(lag) => lag.run(admin, format).await,
+            Self::Reset(reset) => reset.run(admin, format).await,
+            Self::Delete { groups, confirm } => {
+                confirm
+                    .ask(format!("Delete {} and every committed offset there?", groups.join(", ")))
+                    .await?;
+                format.print_changes("deleted", admin.delete_groups(groups).await)
+            }
+        }
+    }
+}

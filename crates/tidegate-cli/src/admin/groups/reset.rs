@@ -1,0 +1,175 @@
+//! `tidegate groups reset`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+use serde::Serialize;
+use tidegate::admin::Admin;
+use tidegate::{ErrorCode, Position, Start, TopicPartition};
+
+use crate::admin::report::{Failures, Format};
+use crate::admin::table::{Table, or_dash};
+use crate::parse;
+
+const EXAMPLES: &str = "\
+Examples:
+  tidegate groups reset billing --to beginning
+  tidegate groups reset billing -t orders --to 2h --execute
+  tidegate groups reset billing -t orders -p 3 --to 1042 --execute";
+
+/// Move a group's committed offsets; without --execute, only show the plan
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Reset {
+    /// The group, which must have no members
+    group: String,
+    /// beginning, end, OFFSET, -N (before the end), s@MS, an RFC 3339 time, or a duration ago
+    #[arg(long, value_name = "WHERE", allow_hyphen_values = true, value_parser = destination)]
+    to: Start,
+    /// Only this topic [default: wherever the group has committed]
+    #[arg(short, long = "topic", value_name = "TOPIC")]
+    topics: Vec<String>,
+    /// Only this partition
+    #[arg(short, long = "partition", value_name = "N", requires = "topics")]
+    partitions: Vec<i32>,
+    /// Carry the plan out
+    #[arg(long)]
+    execute: bool,
+}
+
+impl Reset {
+    pub(super) async fn run(self, admin: &Admin, format: Format) -> Result<()> {
+        let committed = admin.committed_offsets(&self.group).await?;
+        let partitions = match self.topics.as_slice() {
+            [] => committed.keys().cloned().collect(),
+            _ => self.named_partitions(admin).await?,
+        };
+        ensure!(
+            !partitions.is_empty(),
+            "group `{}` has committed nothing; name a topic with -t",
+            self.group
+        );
+        let mut moves = self.plan(admin, &partitions).await?;
+
+        let mut failures = Failures::default();
+        if self.execute {
+            self.require_no_members(admin).await?;
+            let done = BTreeMap::from_iter(
+                failures.sift(admin.commit_offsets(&self.group, moves.clone()).await),
+            );
+            moves.retain(|partition, _| done.contains_key(partition));
+        }
+        let moves = moves.iter().map(|(name, to)| Move {
+            topic: name.topic(),
+            partition: name.partition(),
+            from: committed.get(name).map(|from| from.position().offset()),
+            to: to.offset(),
+        });
+        format.print(
+            &Plan { group: &self.group, executed: self.execute, partitions: moves.collect() },
+            Plan::to_string,
+        )?;
+        failures.into_result()
+    }
+
+    async fn named_partitions(&self, admin: &Admin) -> Result<Vec<TopicPartition>> {
+        let mut partitions = Vec::new();
+        for (name, topic) in admin.describe_topics(&self.topics).await.all()? {
+            let all = topic.partitions();
+            if self.partitions.is_empty() {
+                partitions.extend(all.iter().map(|partition| partition.topic_partition().clone()));
+            }
+            for &wanted in &self.partitions {
+                let found = all.iter().find(|partition| partition.partition() == wanted);
+                let found =
+                    found.with_context(|| format!("topic `{name}` has no partition {wanted}"))?;
+                partitions.push(found.topic_partition().clone());
+            }
+        }
+        Ok(partitions)
+    }
+
+    async fn plan(
+        &self,
+        admin: &Admin,
+        partitions: &[TopicPartition],
+    ) -> Result<BTreeMap<TopicPartition, Position>> {
+        let look_up = async |at| {
+            admin.list_offsets(partitions.iter().map(|name| (name.clone(), at))).await.all()
+        };
+        // An offset outside the log would fail the group's members, or have them reset again.
+        if let Start::At(to) = self.to {
+            let (starts, ends) =
+                tokio::try_join!(look_up(Start::Earliest), look_up(Start::Latest))?;
+            for ((name, start), (_, end)) in starts.iter().zip(ends) {
+                let (to, start, end) = (to.offset(), start.offset(), end.offset());
+                ensure!(
+                    (start..=end).contains(&to),
+                    "offset {to} is outside {name}, which runs from {start} to {end}"
+                );
+            }
+        }
+        Ok(look_up(self.to).await?.into_iter().collect())
+    }
+
+    /// The coordinator would refuse too, but only by calling this an unknown member.
+    async fn require_no_members(&self, admin: &Admin) -> Result<()> {
+        let members = match admin.describe_groups([&self.group]).await.single() {
+            Err(error) if error.code() == Some(ErrorCode::GROUP_ID_NOT_FOUND) => 0,
+            group => group?.members().len(),
+        };
+        ensure!(members == 0, "group `{}` has members; stop them first", self.group);
+        Ok(())
+    }
+}
+
+fn destination(text: &str) -> Result<Start> {
+    let millis = text.strip_prefix("s@").and_then(|millis| millis.parse().ok());
+    Ok(match (text, text.parse::<i64>(), millis) {
+        ("beginning", ..) => Start::Earliest,
+        ("end", ..) => Start::Latest,
+        (_, Ok(back), _) if text.starts_with('-') => Start::BeforeEnd(back.unsigned_abs()),
+        (_, Ok(offset), _) => Start::At(Position::new(offset)),
+        (.., Some(millis @ 0..)) => Start::Time(millis),
+        _ => Start::Time(parse::time(text).map_err(|_| {
+            anyhow!("expected beginning, end, OFFSET, -N, s@MS, a time with its zone, or a duration such as 2h")
+        })?),
+    })
+}
+
+#[derive(Serialize)]
+struct Plan<'a> {
+    group: &'a str,
+    executed: bool,
+    partitions: Vec<Move<'a>>,
+}
+
+#[derive(Serialize)]
+struct Move<'a> {
+    topic: &'a str,
+    partition: i32,
+    from: Option<i64>,
+    to: i64,
+}
+
+impl fmt::Display for Plan<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut table = Table::new(["TOPIC", ">PARTITION", ">FROM", ">TO", "EFFECT"]);
+        for row in &self.partitions {
+            let effect = match row.from.map(|from| row.to.saturating_sub(from)) {
+                None | Some(0) => "-".to_owned(),
+                Some(ahead @ 1..) => format!("skips {ahead}"),
+                Some(back) => format!("repeats {}", back.unsigned_abs()),
+            };
+            table.row([&row.topic, &row.partition, &or_dash(row.from), &row.to, &effect]);
+        }
+        let verdict = if self.executed {
+            "These offsets were committed."
+        } else {
+            "Nothing was changed; add --execute."
+        };
+        write!(f, "{table}\n\n{verdict}")
+    }
+}

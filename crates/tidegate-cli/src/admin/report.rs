@@ -1,0 +1,80 @@
+//! A command's findings, as text or as JSON, and the items that it failed on.
+
+use std::fmt::Display;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use serde::Serialize;
+use tidegate::admin::Outcomes;
+
+use crate::output;
+
+#[derive(Clone, Copy, Debug, Args)]
+pub(super) struct Format {
+    /// Print JSON, on one line
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+}
+
+impl Format {
+    /// `text` is given the same value that JSON would show, so that the two cannot disagree.
+    pub(super) fn print<T: Serialize, D: Display>(
+        self,
+        value: &T,
+        text: impl FnOnce(&T) -> D,
+    ) -> Result<()> {
+        if self.json {
+            return output::line(serde_json::to_string(value)?);
+        }
+        let text = text(value).to_string();
+        if text.is_empty() { Ok(()) } else { output::line(text) }
+    }
+
+    /// A JSON array, or a paragraph for each item.
+    pub(super) fn print_each<T: Serialize + Display>(self, items: Vec<T>) -> Result<()> {
+        self.print(&items, |items| items.iter().map(T::to_string).collect::<Vec<_>>().join("\n\n"))
+    }
+
+    /// Lists the items that a change succeeded for, and fails if there are others.
+    pub(super) fn print_changes(self, done: &str, outcomes: Outcomes<String, ()>) -> Result<()> {
+        let mut failures = Failures::default();
+        let names: Vec<_> = failures.sift(outcomes).map(|(name, ())| name).collect();
+        self.print(&names, |names| {
+            names.iter().map(|name| format!("{done} {name}")).collect::<Vec<_>>().join("\n")
+        })?;
+        failures.into_result()
+    }
+}
+
+/// The errors of single items, kept until the other items have been printed.
+#[derive(Debug, Default)]
+#[must_use]
+pub(super) struct Failures(Vec<tidegate::Error>);
+
+impl Failures {
+    /// Keeps the errors, and gives the rest.
+    pub(super) fn sift<K, V>(
+        &mut self,
+        outcomes: impl IntoIterator<Item = (K, tidegate::Result<V>)>,
+    ) -> std::vec::IntoIter<(K, V)> {
+        let succeeded =
+            outcomes.into_iter().filter_map(|(key, outcome)| Some((key, self.keep(outcome)?)));
+        succeeded.collect::<Vec<_>>().into_iter()
+    }
+
+    pub(super) fn keep<V>(&mut self, outcome: tidegate::Result<V>) -> Option<V> {
+        outcome.map_err(|error| self.0.push(error)).ok()
+    }
+
+    pub(super) fn into_result(self) -> Result<()> {
+        match self.0.as_slice() {
+            [] => Ok(()),
+            [only] => bail!("{only}"),
+            all => bail!(
+                "{} items failed:{}",
+                all.len(),
+                all.iter().map(|e| format!("\n  {e}")).collect::<String>()
+            ),
+        }
+    }
+}

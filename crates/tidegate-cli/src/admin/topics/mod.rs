@@ -1,0 +1,177 @@
+//! `tidegate topics`.
+
+mod view;
+
+use anyhow::{Context, Result};
+use clap::{ArgGroup, Args, Subcommand, value_parser};
+use tidegate::admin::{Admin, ConfigChange, ConfigResource, NewPartitions, NewTopic};
+
+use super::confirm::Confirm;
+use super::report::{Failures, Format};
+use crate::connection::Connection;
+
+const EXAMPLES: &str = "\
+Examples:
+  tidegate topics list -b localhost:9092
+  tidegate topics create orders -p 12 -c cleanup.policy=compact
+  tidegate topics describe orders --json
+  tidegate topics alter orders -c retention.ms=86400000
+  tidegate topics delete orders";
+
+/// List, describe, create, alter and delete topics
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Topics {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Debug, Subcommand)]
+enum Action {
+    /// List topics
+    #[command(after_help = "Examples:\n  tidegate topics list --internal")]
+    List {
+        /// Include Kafka's own topics
+        #[arg(long)]
+        internal: bool,
+    },
+    /// Show topics' partitions, offsets and own configs
+    #[command(after_help = "Examples:\n  tidegate topics describe orders payments")]
+    Describe {
+        /// The topics
+        #[arg(required = true)]
+        topics: Vec<String>,
+    },
+    Create(Create),
+    Alter(Alter),
+    /// Delete topics, and their records
+    #[command(after_help = "Examples:\n  tidegate topics delete orders --yes")]
+    Delete {
+        /// The topics
+        #[arg(required = true)]
+        topics: Vec<String>,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
+}
+
+/// Create topics
+#[derive(Debug, Args)]
+#[command(
+    after_help = "Examples:\n  tidegate topics create orders -p 12 -r 3 -c cleanup.policy=compact"
+)]
+struct Create {
+    /// The topics
+    #[arg(required = true)]
+    topics: Vec<String>,
+    /// Partitions [default: the cluster's]
+    #[arg(short, long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
+    partitions: Option<i32>,
+    /// Replicas [default: the cluster's]
+    #[arg(short, long, value_name = "N", value_parser = value_parser!(i16).range(1..))]
+    replication_factor: Option<i16>,
+    /// Set a topic config
+    #[arg(short, long = "config", value_name = "KEY=VALUE", value_parser = config)]
+    configs: Vec<(String, String)>,
+}
+
+/// Change a topic's configs, or add partitions
+#[derive(Debug, Args)]
+#[command(group = ArgGroup::new("change").required(true).multiple(true))]
+#[command(after_help = "Examples:\n  tidegate topics alter orders -p 24 --unset retention.ms")]
+struct Alter {
+    /// The topic
+    topic: String,
+    /// Grow to this many partitions, which moves keys
+    #[arg(short, long, value_name = "N", group = "change", value_parser = value_parser!(i32).range(1..))]
+    partitions: Option<i32>,
+    /// Set a topic config
+    #[arg(short, long = "config", value_name = "KEY=VALUE", group = "change", value_parser = config)]
+    configs: Vec<(String, String)>,
+    /// Return a config to its default
+    #[arg(long, value_name = "KEY", group = "change")]
+    unset: Vec<String>,
+}
+
+impl Topics {
+    pub(super) async fn run(self) -> Result<()> {
+        self.connection
+            .run(async |client| self.action.run(&client.admin(), self.format).await)
+            .await
+    }
+}
+
+impl Action {
+    async fn run(self, admin: &Admin, format: Format) -> Result<()> {
+        match self {
+            Self::List { internal } => {
+                let topics = admin.list_topics().await?;
+                let shown = topics.iter().filter(|topic| internal || !topic.is_internal());
+                format.print(&shown.map(view::Summary::new).collect::<Vec<_>>(), |topics| {
+                    view::table(topics)
+                })
+            }
+            Self::Describe { topics } => {
+                let mut failures = Failures::default();
+                let mut details = Vec::new();
+                for (_, topic) in failures.sift(admin.describe_topics(topics).await) {
+                    details.push(view::Details::gather(admin, &topic, &mut failures).await);
+                }
+                format.print_each(details)?;
+                failures.into_result()
+            }
+            Self::Create(create) => {
+                let topics = create.topics.iter().map(|name| create.topic(name));
+                format.print_changes("created", admin.create_topics(topics).await)
+            }
+            Self::Alter(alter) => {
+                alter.run(admin).await?;
+                format.print(&[&alter.topic], |[topic]| format!("altered {topic}"))
+            }
+            Self::Delete { topics, confirm } => {
+                confirm
+                    .ask(format!("Delete {} and every record there?", topics.join(", ")))
+                    .await?;
+                format.print_changes("deleted", admin.delete_topics(topics).await)
+            }
+        }
+    }
+}
+
+impl Create {
+    fn topic(&self, name: &str) -> NewTopic {
+        let topic = self.partitions.into_iter().fold(NewTopic::new(name), NewTopic::partitions);
+        let topic = self.replication_factor.into_iter().fold(topic, NewTopic::replication_factor);
+        self.configs.iter().fold(topic, |topic, (name, value)| topic.config(name, value))
+    }
+}
+
+impl Alter {
+    /// Configs go first: if they are refused, the change that cannot be undone is not made.
+    async fn run(&self, admin: &Admin) -> Result<()> {
+        let configures = !(self.configs.is_empty() && self.unset.is_empty());
+        if configures {
+            let change = self
+                .unset
+                .iter()
+                .fold(ConfigChange::new(ConfigResource::topic(&self.topic)), ConfigChange::unset);
+            let change =
+                self.configs.iter().fold(change, |change, (name, value)| change.set(name, value));
+            admin.alter_configs([change]).await.single()?;
+        }
+        let Some(total) = self.partitions else { return Ok(()) };
+        match admin.add_partitions([NewPartitions::up_to(&self.topic, total)]).await.single() {
+            grown if configures => grown.context("only the configs were changed"),
+            grown => Ok(grown?),
+        }
+    }
+}
+
+fn config(pair: &str) -> Result<(String, String)> {
+    let (name, value) = pair.split_once('=').context("expected KEY=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}

@@ -1,0 +1,54 @@
+use harness::{Kafka, Result};
+use tidegate_testkit::Cluster;
+
+use super::text;
+use crate::support::tidegate;
+
+/// Asserts that the checkup fails, and at which step it first does.
+async fn diagnosis(brokers: &str, flags: &str, step: &str) -> String {
+    let ended = tidegate(brokers, &format!("doctor {flags}")).run().await;
+    ended.fails(1, &["failed"]);
+    let report = String::from_utf8(ended.stdout).unwrap();
+    let failure = report.lines().find(|line| line.contains("FAILED"));
+    assert_eq!(failure.and_then(|line| line.split_whitespace().nth(1)), Some(step), "{report}");
+    report
+}
+
+#[tokio::test]
+async fn an_advertised_address_that_cannot_be_reached_is_found() {
+    let cluster = Cluster::builder().brokers(3).start().await.unwrap();
+    let healthy = text(&cluster.address(1), "doctor").await;
+    assert_eq!((healthy.matches("ok      Kafka").count(), healthy.ends_with("All is well.\n")), (4, true));
+
+    cluster.unplug_broker(3);
+    let report = diagnosis(&cluster.address(1), "", "TCP").await;
+    let last = report.split("broker 3, advertised as").nth(1).unwrap();
+    assert!(last.contains("FAILED") && last.contains("advertised.listeners"), "{report}");
+}
+
+#[tokio::test]
+async fn a_bad_name_a_closed_port_and_a_silent_one_fail_at_their_own_steps() {
+    let (cluster, brokers) = crate::cluster(1).await;
+    // The resolver refuses an empty label without asking a name server.
+    diagnosis("no..name:9092", "", "DNS").await;
+    cluster.pause_broker(1);
+    diagnosis(&brokers, "--timeout 200ms", "Kafka").await;
+    cluster.stop_broker(1);
+    diagnosis(&brokers, "", "TCP").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Kafka"]
+async fn on_kafka_a_wrong_password_and_a_wrong_protocol_are_told_apart() -> Result<()> {
+    let users = r#"org.apache.kafka.common.security.plain.PlainLoginModule required user_app="right";"#;
+    let kafka = Kafka::builder().listener("LOGIN", "SASL_PLAINTEXT").property("sasl.enabled.mechanisms", "PLAIN");
+    let kafka = kafka.property("listener.name.login.plain.sasl.jaas.config", users).start().await?;
+    let brokers = kafka.listener("LOGIN")?;
+    let login = "-X security.protocol=sasl_plaintext -X sasl.mechanism=PLAIN -X sasl.username=app -X sasl.password";
+
+    assert!(text(&brokers, &format!("doctor {login}=right")).await.contains("ok      login  PLAIN"));
+    assert!(!diagnosis(&brokers, &format!("{login}=hunter2"), "login").await.contains("hunter2"));
+    assert!(diagnosis(&brokers, "--timeout 2s", "Kafka").await.contains("security.protocol"));
+    diagnosis(kafka.bootstrap(), "--timeout 2s -X security.protocol=ssl", "TLS").await;
+    Ok(())
+}

@@ -1,0 +1,77 @@
+use std::collections::BTreeMap;
+
+use harness::{Topic, scenario};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use tidegate_testkit::Record;
+
+use super::{json, text};
+use crate::numbers;
+use crate::support::tidegate;
+
+scenario! {
+    async fn a_group_is_described_reset_and_deleted(cluster) {
+        let (brokers, group) = (cluster.bootstrap(), harness::unique("group"));
+        let topic = cluster.create_topic(Topic::unique("grouped")).await?;
+        tidegate(brokers, &format!("produce -t {topic}")).feed(numbers(0..10)).await.text();
+
+        let reset = |to: &str| format!("groups reset {group} -t {topic} --to {to}");
+        assert_eq!(json(brokers, &reset("-3")).await["partitions"][0]["to"], 7);
+        assert_eq!(cluster.committed(&group, &topic).await?, BTreeMap::new());
+        for (to, offset) in [("end", 10), ("beginning", 0), ("s@4102444800000", 10), ("1h", 0), ("6", 6)] {
+            text(brokers, &(reset(to) + " --execute")).await;
+            assert_eq!(cluster.committed(&group, &topic).await?[&0], offset, "at {to}");
+        }
+        tidegate(brokers, &(reset("11") + " --execute")).run().await.fails(1, &["from 0 to 10"]);
+        assert_eq!(json(brokers, &format!("groups lag {group}")).await[0]["lag"], 4);
+
+        let mut member = tidegate(brokers, &format!("consume -t {topic} -G {group}")).spawn();
+        assert_eq!(member.line().await, "6\n");
+        let described = json(brokers, &format!("groups describe {group}")).await;
+        assert_eq!(described[0]["members"][0]["assignment"], json!({ &topic: [0] }));
+        assert!(text(brokers, "groups list").await.contains(&group));
+        tidegate(brokers, &(reset("0") + " --execute")).run().await.fails(1, &["has members"]);
+        tidegate(brokers, &format!("groups delete {group} -y")).run().await.fails(1, &["NON_EMPTY_GROUP"]);
+        member.signal(Signal::TERM);
+        member.end().await.text();
+
+        assert_eq!(json(brokers, &format!("groups delete {group} -y")).await, json!([group]));
+        tidegate(brokers, &format!("groups lag {group}")).run().await.fails(1, &[&group]);
+    }
+}
+
+#[tokio::test]
+async fn lag_and_a_plan_read_as_tables() {
+    let (cluster, brokers) = crate::cluster(2).await;
+    for (partition, committed) in [(0, 20), (1, 1500)] {
+        cluster.append("t", partition, (0..1500).map(|_| Record::new("v")));
+        cluster.set_committed_offset("billing\x1b[2J", "t", partition, committed);
+    }
+    let mut tables = String::new();
+    for command in ["list", "lag", "describe billing\x1b[2J", "reset billing\x1b[2J --to -100"] {
+        tables += &(text(&brokers, &format!("groups {command}")).await + "\n");
+    }
+    insta::assert_snapshot!("groups", tables);
+}
+
+#[tokio::test]
+async fn a_watch_reports_rates_until_it_is_interrupted() {
+    let (cluster, brokers) = crate::cluster(1).await;
+    cluster.append("t", 0, (0..100).map(|_| Record::new("v")));
+    cluster.set_committed_offset("g", "t", 0, 0);
+    let mut watch = tidegate(&brokers, "groups lag g --watch=20ms --json").spawn();
+    let mut next = async || serde_json::from_str::<Value>(&watch.line().await).unwrap()[0].take();
+    assert_eq!(next().await["lag"], 100);
+
+    cluster.set_committed_offset("g", "t", 0, 60);
+    let gaining = loop {
+        match next().await {
+            round if round["lag"] == 40 => break round,
+            _ => {}
+        }
+    };
+    let rate = gaining["committed_per_second"].as_f64().unwrap();
+    assert!((gaining["seconds_to_catch_up"].as_f64().unwrap() * rate - 40.0).abs() < 0.01, "{gaining}");
+    watch.signal(Signal::INT);
+    watch.end().await.text();
+}

@@ -1,0 +1,71 @@
+use std::fs::File;
+use std::io::Write;
+
+use harness::scenario;
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use serde_json::json;
+use tidegate_testkit::{Cluster, Record, Topic};
+
+use super::{json, text};
+use crate::support::tidegate;
+
+scenario! {
+    async fn a_topic_is_created_altered_described_and_deleted(cluster) {
+        let (brokers, topic) = (cluster.bootstrap(), harness::unique("managed"));
+        let create = format!("topics create {topic} -p 2 -r 3 -c retention.ms=1000000 -c retention.bytes=9999999");
+        assert_eq!(json(brokers, &create).await, json!([topic]));
+        tidegate(brokers, &create).run().await.fails(1, &[&topic, "TOPIC_ALREADY_EXISTS"]);
+
+        text(brokers, &format!("topics alter {topic} -c retention.ms=2000000 --unset retention.bytes -p 3")).await;
+        tidegate(brokers, &format!("produce -t {topic} -p 2")).feed("a\nb\n").await.text();
+        let described = &json(brokers, &format!("topics describe {topic}")).await[0];
+        assert_eq!(described["configs"], json!({ "retention.ms": "2000000" }));
+        assert_eq!(described["partitions"][2]["end_offset"], 2);
+        assert_eq!(described["partitions"][2]["leader"], cluster.leader(&topic, 2).await?);
+        assert!(text(brokers, "topics list").await.contains(&topic));
+        assert_eq!(json(brokers, "cluster").await["brokers"][2]["address"], cluster.address(3)?);
+
+        tidegate(brokers, &format!("topics delete {topic}")).feed("y\n").await.fails(2, &["--yes"]);
+        assert_eq!(text(brokers, &format!("topics delete {topic} --yes")).await, format!("deleted {topic}\n"));
+        tidegate(brokers, &format!("topics describe {topic}")).run().await.fails(1, &[&topic]);
+    }
+}
+
+#[tokio::test]
+async fn tables_are_aligned_and_show_what_is_offline() {
+    let orders = Topic::new("orders", 3).config("cleanup.policy", "delete");
+    let cluster = Cluster::builder().brokers(3).topic_with(orders).topic("a-much-longer-name", 12);
+    let cluster = cluster.start().await.unwrap();
+    cluster.append("orders", 1, (0..1200).map(|_| Record::new("v")));
+    cluster.delete_records("orders", 1, 7);
+    cluster.remove_leader("orders", 2);
+
+    let brokers = cluster.bootstrap();
+    let tables = text(&brokers, "topics list").await + "\n" + &text(&brokers, "topics describe orders").await;
+    insta::assert_snapshot!("topics", tables);
+}
+
+#[tokio::test]
+async fn one_missing_topic_fails_the_command_and_spares_the_others() {
+    let (_cluster, brokers) = crate::cluster(1).await;
+    let ended = tidegate(&brokers, "topics describe missing t").run().await;
+    ended.fails(1, &["missing"]);
+    assert!(ended.stdout.starts_with(b"topic t\n"));
+}
+
+#[tokio::test]
+async fn deleting_asks_at_a_terminal_and_takes_only_yes_for_an_answer() {
+    let (cluster, brokers) = crate::cluster(1).await;
+    for (answer, status, left) in [("\n", 1, Some(1)), ("no\n", 1, Some(1)), ("Y\n", 0, None)] {
+        let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+        grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
+        let terminal = File::open(ptsname(&keyboard, Vec::new()).unwrap().to_str().unwrap()).unwrap();
+        let mut keyboard = File::from(keyboard);
+        keyboard.write_all(answer.as_bytes()).unwrap();
+
+        let mut command = tidegate(&brokers, "topics delete t");
+        command.0.stdin(terminal);
+        command.spawn().end().await.fails(status, &["Delete t and every record there? [y/N]"]);
+        assert_eq!(cluster.partitions("t"), left);
+    }
+}
