@@ -15,6 +15,8 @@ mod admin;
 mod java;
 mod kafka;
 mod lines;
+#[cfg(doctest)]
+mod manual;
 mod peer;
 mod probe;
 #[cfg(feature = "proxy")]

@@ -1,0 +1,22 @@
+//! The manual's Rust snippets, compiled as doc tests.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "README.md",
+    admin: "docs/admin.md",
+    consuming: "docs/consuming.md",
+    from_rdkafka: "docs/from-rdkafka.md",
+    producing: "docs/producing.md",
+    reading: "docs/reading.md",
+    security: "docs/security.md",
+    settings: "docs/settings.md",
+    statistics: "docs/statistics.md",
+    testing: "docs/testing.md",
+    transactions: "docs/transactions.md",
+}
