@@ -76,12 +76,16 @@ mod transaction;
 pub use client::Client;
 pub use config::{Config, properties, security};
 pub use error::{Error, ErrorCode, ErrorKind, Result};
-pub use fetch::*;
-pub use message::*;
+pub use message::{
+    Batch, BatchIntoIter, BatchIter, Header, Headers, Limit, Message, MessageRef, TimestampKind,
+};
 #[cfg(feature = "metrics")]
 pub use metrics::Metrics;
-pub use position::*;
-pub use producer::*;
-pub use record::*;
+pub use position::{End, Isolation, Position, Reset, Start};
+pub use producer::{
+    Acks, Compression, Delivery, DeliveryError, Failures, KeyHash, Outcome, Partitioner, Producer,
+    ProducerBuilder, Receipt, SendAll,
+};
+pub use record::{Field, Record};
 pub use topic::TopicPartition;
-pub use transaction::*;
+pub use transaction::{Transaction, TransactionalBuilder, TransactionalProducer};

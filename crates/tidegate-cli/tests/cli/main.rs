@@ -1,5 +1,6 @@
 //! The real binary, against the testkit and Apache Kafka.
 
+mod admin;
 mod consume;
 mod group;
 mod json;

@@ -72,11 +72,6 @@ impl Link {
         outcome.inspect_err(|_| _ = self.0.shared.ask(Urgency::Soon))
     }
 
-    /// Lets the connection go. It closes once no reply is awaited on it.
-    pub(crate) fn disconnect(&self) {
-        *self.0.connection.lock() = None;
-    }
-
     async fn dial(&self) -> Result<Connection> {
         let peer = self.peer().map_err(Error::unsent)?;
         self.0.shared.connector.open(peer).await

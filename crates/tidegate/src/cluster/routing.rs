@@ -1,13 +1,12 @@
-//! Short requests on shared connections: finding the broker that each must go to, and trying again.
+//! Short requests on shared connections, and finding the broker that each must go to.
 
 use std::sync::Arc;
 
 use tidegate_wire::protocol::Request;
 use tidegate_wire::protocol::messages::find_coordinator::FindCoordinatorRequest;
-use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Cluster;
-use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::error::{Error, ErrorCode, Result};
 use crate::net::{Call, Connection};
 use crate::topic::BrokerId;
 
@@ -28,41 +27,6 @@ pub(crate) enum Target {
 }
 
 impl Cluster {
-    /// Repeats `attempt`, with back-off, until it succeeds, fails for good or runs into the deadline.
-    ///
-    /// After a failure the target is looked up afresh. `what` begins the error for a missed deadline.
-    pub(crate) async fn retry<T, F: Future<Output = Result<T>>>(
-        &self,
-        what: &str,
-        target: &Target,
-        deadline: Instant,
-        mut attempt: impl FnMut() -> F,
-    ) -> Result<T> {
-        let started = Instant::now();
-        let mut last = None;
-        let attempts = async {
-            let mut failures = 0u32;
-            loop {
-                match attempt().await {
-                    Err(error) if error.is_retriable() => {
-                        self.doubt(target, &error);
-                        last = Some(error);
-                    }
-                    outcome => return outcome,
-                }
-                failures = failures.saturating_add(1);
-                sleep(self.config().backoff.delay(failures)).await;
-            }
-        };
-        timeout_at(deadline, attempts).await.unwrap_or_else(|_| {
-            let error = Error::new(
-                ErrorKind::Timeout,
-                format!("{what}: gave up after {:.1?}", deadline - started),
-            );
-            Err(last.into_iter().fold(error, Error::caused_by))
-        })
-    }
-
     /// One attempt at a request.
     pub(crate) async fn call<R: Request<Response: Default>>(
         &self,

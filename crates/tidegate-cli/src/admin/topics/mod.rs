@@ -81,6 +81,7 @@ struct Create {
 
 /// Change a topic's configs, or add partitions
 #[derive(Debug, Args)]
+#[command(override_usage = "tidegate topics alter [OPTIONS] <TOPIC>")]
 #[command(group = ArgGroup::new("change").required(true).multiple(true))]
 #[command(after_help = "Examples:\n  tidegate topics alter orders -p 24 --unset retention.ms")]
 struct Alter {

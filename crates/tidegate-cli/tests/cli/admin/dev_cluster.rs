@@ -33,9 +33,12 @@ async fn other_clients_and_kafkas_tools_work_against_it() -> Result<()> {
     member.observe_until(|seen| seen.records.len() == 5).await?;
     member.leave().await?;
 
-    let arguments = format!("--bootstrap-server {brokers} --topic orders --group java --from-beginning --max-messages 5");
+    let arguments = format!(
+        "--bootstrap-server {brokers} --topic orders --group java --from-beginning --max-messages 5"
+    );
     let arguments: Vec<_> = arguments.split(' ').collect();
-    let printed = harness::tool("org.apache.kafka.tools.consumer.ConsoleConsumer", &arguments).await?;
+    let printed =
+        harness::tool("org.apache.kafka.tools.consumer.ConsoleConsumer", &arguments).await?;
     assert!(printed.contains(&numbers(0..5)), "{printed}");
     for group in json(&brokers, "groups lag c java").await.as_array().unwrap() {
         assert_eq!(group["lag"], 0, "{group}");

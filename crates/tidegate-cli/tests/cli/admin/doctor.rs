@@ -18,7 +18,10 @@ async fn diagnosis(brokers: &str, flags: &str, step: &str) -> String {
 async fn an_advertised_address_that_cannot_be_reached_is_found() {
     let cluster = Cluster::builder().brokers(3).start().await.unwrap();
     let healthy = text(&cluster.address(1), "doctor").await;
-    assert_eq!((healthy.matches("ok      Kafka").count(), healthy.ends_with("All is well.\n")), (4, true));
+    assert_eq!(
+        (healthy.matches("ok      Kafka").count(), healthy.ends_with("All is well.\n")),
+        (4, true)
+    );
 
     cluster.unplug_broker(3);
     let report = diagnosis(&cluster.address(1), "", "TCP").await;
@@ -40,13 +43,18 @@ async fn a_bad_name_a_closed_port_and_a_silent_one_fail_at_their_own_steps() {
 #[tokio::test]
 #[ignore = "needs Kafka"]
 async fn on_kafka_a_wrong_password_and_a_wrong_protocol_are_told_apart() -> Result<()> {
-    let users = r#"org.apache.kafka.common.security.plain.PlainLoginModule required user_app="right";"#;
-    let kafka = Kafka::builder().listener("LOGIN", "SASL_PLAINTEXT").property("sasl.enabled.mechanisms", "PLAIN");
+    let users =
+        r#"org.apache.kafka.common.security.plain.PlainLoginModule required user_app="right";"#;
+    let kafka = Kafka::builder()
+        .listener("LOGIN", "SASL_PLAINTEXT")
+        .property("sasl.enabled.mechanisms", "PLAIN");
     let kafka = kafka.property("listener.name.login.plain.sasl.jaas.config", users).start().await?;
     let brokers = kafka.listener("LOGIN")?;
     let login = "-X security.protocol=sasl_plaintext -X sasl.mechanism=PLAIN -X sasl.username=app -X sasl.password";
 
-    assert!(text(&brokers, &format!("doctor {login}=right")).await.contains("ok      login  PLAIN"));
+    assert!(
+        text(&brokers, &format!("doctor {login}=right")).await.contains("ok      login  PLAIN")
+    );
     assert!(!diagnosis(&brokers, &format!("{login}=hunter2"), "login").await.contains("hunter2"));
     assert!(diagnosis(&brokers, "--timeout 2s", "Kafka").await.contains("security.protocol"));
     diagnosis(kafka.bootstrap(), "--timeout 2s -X security.protocol=ssl", "TLS").await;

@@ -71,7 +71,10 @@ async fn a_watch_reports_rates_until_it_is_interrupted() {
         }
     };
     let rate = gaining["committed_per_second"].as_f64().unwrap();
-    assert!((gaining["seconds_to_catch_up"].as_f64().unwrap() * rate - 40.0).abs() < 0.01, "{gaining}");
+    assert!(
+        (gaining["seconds_to_catch_up"].as_f64().unwrap() * rate - 40.0).abs() < 0.01,
+        "{gaining}"
+    );
     watch.signal(Signal::INT);
     watch.end().await.text();
 }

@@ -19,8 +19,10 @@ async fn json(brokers: &str, arguments: &str) -> Value {
 
 #[tokio::test]
 async fn help_fits_80_columns_and_has_examples() {
-    let topics = ["", "list", "describe", "create", "alter", "delete"].map(|action| format!("topics {action}"));
-    let groups = ["", "list", "describe", "lag", "reset", "delete"].map(|action| format!("groups {action}"));
+    let topics = ["", "list", "describe", "create", "alter", "delete"]
+        .map(|action| format!("topics {action}"));
+    let groups =
+        ["", "list", "describe", "lag", "reset", "delete"].map(|action| format!("groups {action}"));
     let others = ["", "cluster", "doctor", "dev-cluster"].map(String::from);
     let mut all = String::new();
     for command in others.iter().chain(&topics).chain(&groups) {

@@ -41,7 +41,9 @@ async fn tables_are_aligned_and_show_what_is_offline() {
     cluster.remove_leader("orders", 2);
 
     let brokers = cluster.bootstrap();
-    let tables = text(&brokers, "topics list").await + "\n" + &text(&brokers, "topics describe orders").await;
+    let tables = text(&brokers, "topics list").await
+        + "\n"
+        + &text(&brokers, "topics describe orders").await;
     insta::assert_snapshot!("topics", tables);
 }
 
@@ -59,7 +61,8 @@ async fn deleting_asks_at_a_terminal_and_takes_only_yes_for_an_answer() {
     for (answer, status, left) in [("\n", 1, Some(1)), ("no\n", 1, Some(1)), ("Y\n", 0, None)] {
         let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
         grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
-        let terminal = File::open(ptsname(&keyboard, Vec::new()).unwrap().to_str().unwrap()).unwrap();
+        let terminal =
+            File::open(ptsname(&keyboard, Vec::new()).unwrap().to_str().unwrap()).unwrap();
         let mut keyboard = File::from(keyboard);
         keyboard.write_all(answer.as_bytes()).unwrap();
 
