@@ -33,7 +33,7 @@ impl Flow {
         for index in 0..total {
             pace.due(index).await;
             let value = value(partition, index);
-            producer.send(Record::to(topic).partition(partition).value(&value)).await?;
+            producer.send(Record::to(topic).partition(partition).value(value)).await?;
         }
         Ok(producer.flush().await?)
     }

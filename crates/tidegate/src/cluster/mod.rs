@@ -20,8 +20,6 @@ use anchor::Anchor;
 pub(crate) use interest::Interest;
 use interest::{Interests, Urgency};
 pub(crate) use link::Link;
-#[cfg(test)]
-pub(crate) use metadata::Partition;
 pub(crate) use metadata::{Metadata, Topic};
 use refresher::Refresher;
 pub(crate) use routing::Target;
