@@ -28,15 +28,18 @@ under_both_versions! {
         let mut input = rig.input(0).await;
         let mut output = rig.client.transactional(ID).buffer_bytes(1024).build().await.unwrap();
         let mut total = 0;
-        for (waits, late) in (1..60).flat_map(|waits| [(waits, ms(0)), (waits, ms(9))]) {
-            for _ in 0..9 {
+        for (waits, late) in (1..).flat_map(|waits| [(waits, ms(0)), (waits, ms(9))]) {
+            for _ in 0..4 {
                 rig.cluster.append("in", 0, [testkit::Record::new(format!("{total:200}"))]);
                 total += 1;
             }
             let run = timeout(secs(1), resumable(&mut input, &mut output));
-            cut_short(waits, late, run).await;
-            timeout(secs(5), resumable(&mut input, &mut output)).await.unwrap_err();
+            let ran_through = cut_short(waits, late, run).await.is_some();
+            timeout(secs(1), resumable(&mut input, &mut output)).await.unwrap_err();
             assert_eq!((rig.visible(0), rig.offset()), ((0..total).collect(), Some(total.into())));
+            if ran_through {
+                return assert!(waits > 8, "the pipeline waited only {waits} times");
+            }
         }
     }
 
