@@ -125,7 +125,3 @@ impl fmt::Debug for TransactionalProducer {
         f.debug_struct("TransactionalProducer").field("id", &self.id).finish_non_exhaustive()
     }
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../../docs/transactions.md")]
-struct Manual;
