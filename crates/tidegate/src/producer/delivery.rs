@@ -36,10 +36,6 @@ impl Delivery {
     }
 
     /// Takes on the duty of reporting a failure, so that it does not go to the failure log.
-    #[cfg_attr(
-        not(test),
-        allow(dead_code, reason = "for acknowledgements that wait on a delivery")
-    )]
     pub(crate) fn into_ticket(mut self) -> Ticket {
         self.claim(Claim::Awaited);
         self.told = true;
@@ -94,21 +90,12 @@ pub(crate) struct Ticket {
     seat: u32,
 }
 
-#[cfg_attr(not(test), allow(dead_code, reason = "for acknowledgements that wait on a delivery"))]
 impl Ticket {
     /// Whether the record was written. It allocates nothing, and costs one load once the batch has ended.
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), DeliveryError>> {
         self.poll_fate(cx).map(|(fate, _)| fate.map(drop))
     }
 
-    /// Whether both records are in one batch now, so that one wake-up serves both. A split can still part them, so
-    /// each must be asked for its own outcome.
-    pub(crate) fn shares_batch(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.slot, &other.slot)
-    }
-}
-
-impl Ticket {
     /// Follows the record from batch to batch. Yields the receipt of its batch's first record, and its own index.
     fn poll_fate(&mut self, cx: &mut Context<'_>) -> Poll<(Result<&Receipt, DeliveryError>, u32)> {
         loop {

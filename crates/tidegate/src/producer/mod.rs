@@ -28,7 +28,6 @@ use std::task::{Poll, ready};
 
 pub use self::builder::ProducerBuilder;
 pub use self::delivery::Delivery;
-#[allow(unused_imports, reason = "for acknowledgements that wait on a delivery")]
 pub(crate) use self::delivery::Ticket;
 pub use self::failures::Failures;
 pub(crate) use self::machine::{Identity, Report, Terms};
