@@ -1,5 +1,6 @@
 //! The task that carries things between the machine and the network.
 
+use std::future::pending;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::pin::pin;
 use std::sync::Arc;
@@ -33,13 +34,15 @@ pub(super) struct Driver {
     links: FxHashMap<BrokerId, Link>,
     tracker: Tracker,
     /// Each gives its own result to the machine.
-    errands: FuturesUnordered<BoxFuture<'static, ()>>,
+    errands: Errands,
 }
+
+type Errands = FuturesUnordered<BoxFuture<'static, ()>>;
 
 impl Driver {
     pub(super) fn new(context: Context, shared: Arc<Shared>, limits: Limits) -> Self {
         let sealer = Sealer::new(limits.compression);
-        let (links, errands) = Default::default();
+        let (links, errands) = (FxHashMap::default(), no_errands());
         let tracker =
             Tracker::new(context.cluster().clone(), Arc::clone(&shared), limits.create_topics);
         Self { context, shared, limits, sealer, links, tracker, errands }
@@ -190,5 +193,40 @@ impl Drop for Driver {
     fn drop(&mut self) {
         self.shared.update(|machine, now| machine.abort(shut_down(), now));
         self.shared.mailbox.failures.lock().finish();
+    }
+}
+
+/// A set that has polled all its futures at one go wakes its own task, and tokio takes that as a reason to wake another
+/// worker thread. That would come between every lone request and its socket, so one future is never polled again.
+fn no_errands() -> Errands {
+    Errands::from_iter([pending().boxed()])
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    use std::task::{Context, Wake, Waker};
+
+    use super::*;
+
+    #[derive(Default)]
+    struct Wakes(AtomicUsize);
+
+    impl Wake for Wakes {
+        fn wake(self: Arc<Self>) {
+            self.0.fetch_add(1, Relaxed);
+        }
+    }
+
+    #[test]
+    fn starting_to_wait_for_a_lone_reply_wakes_nobody() {
+        let mut errands = no_errands();
+        errands.next().now_or_never();
+
+        let wakes = Arc::new(Wakes::default());
+        let waker = Waker::from(Arc::clone(&wakes));
+        errands.push(pending().boxed());
+        assert!(errands.poll_next_unpin(&mut Context::from_waker(&waker)).is_pending());
+        assert_eq!(wakes.0.load(Relaxed), 0);
     }
 }
