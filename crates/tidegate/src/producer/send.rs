@@ -82,7 +82,8 @@ impl<P: Borrow<Producer>> Sender<P> {
     #[cold]
     fn is_hog(&self, waker: &Waker) -> bool {
         let last = self.producer.borrow().shared().state.lock().hog.replace(waker.clone());
-        last.is_some_and(|last| last.will_wake(waker))
+        // `will_wake` may deny a waker's own clone, and then an endless sender would never yield.
+        last.is_some_and(|last| last.data() == waker.data())
     }
 }
 
