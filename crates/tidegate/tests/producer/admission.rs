@@ -47,6 +47,36 @@ async fn waiters_are_served_in_order_and_try_send_overtakes_none() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_sender_that_began_to_wait_before_metadata_came_is_not_overtaken() {
+    let rig = Rig::cold(cluster(1, 1), small_buffer).await;
+    rig.fill(0);
+    let mut waiter = Box::pin(rig.producer.send(padded(0, 0)));
+    assert!((&mut waiter).now_or_never().is_none());
+    rig.producer.flush().await.unwrap();
+    assert_eq!(rig.producer.try_send(&numbered(0, 99)).unwrap_err().kind(), ErrorKind::Full);
+
+    tokio::try_join!(rig.producer.send(numbered(0, 1)), waiter).unwrap();
+    rig.producer.flush().await.unwrap();
+    assert_eq!(rig.stored(0), upto(2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_keyless_record_overtakes_no_sender_that_waits_for_a_partition() {
+    let rig = Rig::warm(cluster(1, 2), small_buffer).await;
+    let mut waiters = Vec::new();
+    for partition in 0..2 {
+        rig.fill(partition);
+        let mut waiter = Box::pin(rig.producer.send(padded(partition, 0)));
+        assert!((&mut waiter).now_or_never().is_none());
+        waiters.push(waiter);
+    }
+    rig.producer.flush().await.unwrap();
+    assert_eq!(rig.producer.try_send(&Record::to("t")).unwrap_err().kind(), ErrorKind::Full);
+    drop(waiters);
+    rig.producer.try_send(&Record::to("t")).unwrap();
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_cancelled_send_queues_nothing_and_passes_its_turn_on() {
     let rig = Rig::warm(cluster(1, 1), small_buffer).await;
     rig.cluster.pause_broker(1);

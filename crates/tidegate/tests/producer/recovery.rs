@@ -65,6 +65,28 @@ async fn a_broker_that_may_not_know_the_producer_gets_one_batch_at_first() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_new_leader_gets_one_batch_at_first() {
+    let rig = Rig::warm(cluster(2, 1).topic("u", 1).latency(ms(20)), unbatched).await;
+    rig.cluster.move_leader("t", 0, 2);
+    rig.cluster.forget_producers("t", 0);
+    // Another topic's first record brings fresh metadata, so the old leader is never tried.
+    rig.producer.send(Record::to("u")).await.unwrap().await.unwrap();
+    rig.cluster.inject(refuse(ErrorCode::NOT_ENOUGH_REPLICAS).broker(2).times(1));
+    offsets(rig.send(0, 0..5).await).await;
+    assert_eq!(rig.stored(0), upto(5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_batch_is_not_written_behind_a_later_one_that_a_forgetful_broker_took() {
+    let rig = Rig::warm(cluster(1, 1).latency(ms(20)), unbatched).await;
+    rig.cluster.forget_producers("t", 0);
+    rig.cluster.inject(refuse(ErrorCode::NOT_ENOUGH_REPLICAS).times(1));
+    let outcomes = join_all(rig.send(0, 0..2).await).await;
+    assert!(outcomes[0].is_err() && outcomes[1].is_ok(), "{outcomes:?}");
+    assert_eq!(rig.stored(0), [1]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn after_an_unknown_outcome_new_records_get_a_new_epoch() {
     for fault in [stored_but(ErrorCode::REQUEST_TIMED_OUT), refuse(ErrorCode::REQUEST_TIMED_OUT)] {
         let rig = Rig::warm(cluster(1, 1), |p| p.delivery_timeout(secs(2))).await;
