@@ -78,7 +78,7 @@ fn main() -> Result<()> {
         Some(Task::Simulate { from, seeds }) => simulate(from..from.saturating_add(seeds)),
         Some(Task::Replay { seed }) => {
             let history = world::simulate(&Plan::small(seed))?;
-            show(&history)?;
+            show(&history);
             judge(&history)
         }
         Some(Task::Check { directory }) => judge(&history::load(&directory)?),
@@ -98,8 +98,8 @@ fn judge(history: &[Entry]) -> Result<()> {
     let start = Instant::now();
     let findings = check::check(history);
     let took = start.elapsed();
-    println!("{}{}", Tally::of(history), report::usage(history));
-    println!("Checked {} entries in {took:.1?}\n{findings}", history.len());
+    eprintln!("{}{}", Tally::of(history), report::usage(history));
+    eprintln!("Checked {} entries in {took:.1?}\n{findings}", history.len());
     ensure!(findings.is_empty(), "the history has anomalies");
     Ok(())
 }
@@ -144,14 +144,15 @@ fn try_seed(seed: u64, tally: &Mutex<Tally>) -> Result<()> {
 fn show_directory(directory: &Path) -> Result<()> {
     let mut history = history::load(directory)?;
     history.sort_by_key(|entry| entry.millis);
-    show(&history)
+    show(&history);
+    Ok(())
 }
 
-fn show(history: &[Entry]) -> Result<()> {
+/// Stops quietly if nobody reads on.
+fn show(history: &[Entry]) {
     let start = history.first().map_or(0, |entry| entry.millis);
     let mut out = io::BufWriter::new(io::stdout().lock());
-    for Entry { millis, process, event } in history {
-        writeln!(out, "{:9.3} #{process} {event:?}", (millis - start) as f64 / 1000.0)?;
-    }
-    Ok(out.flush()?)
+    let _ = history.iter().try_for_each(|Entry { millis, process, event }| {
+        writeln!(out, "{:9.3} #{process} {event:?}", (millis - start) as f64 / 1000.0)
+    });
 }
