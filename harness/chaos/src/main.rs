@@ -40,7 +40,7 @@ struct Arguments {
     #[arg(long)]
     seed: Option<u64>,
     /// Records a second, from all sources together
-    #[arg(long, default_value_t = 6000)]
+    #[arg(long, default_value_t = 2500)]
     rate: u64,
     #[command(subcommand)]
     task: Option<Task>,

@@ -22,6 +22,8 @@ pub(crate) struct Plan {
     pub(crate) tick: Duration,
     /// The mean number of records that a source gives a partition at each tick.
     pub(crate) burst: u64,
+    /// Half of the producers keep their batches to this, so that several are in flight together.
+    pub(crate) small_batch_bytes: usize,
     pipelines: usize,
     members: u32,
 }
@@ -52,17 +54,35 @@ pub(crate) struct Stage {
 impl Plan {
     /// Two pipelines, which between them have every kind of stage.
     pub(crate) fn full(seed: u64, length: Duration, records_a_second: u64) -> Self {
-        let (pipelines, partitions, ticks_a_second) = (2, 6, 3);
+        let (pipelines, partitions, ticks_a_second) = (2, 6, 2);
         let burst =
             records_a_second.div_ceil(pipelines as u64 * partitions as u64 * ticks_a_second);
         let tick = Duration::from_secs(1) / ticks_a_second as u32;
-        Self { seed, length, partitions, tick, burst, pipelines, members: 3 }
+        Self {
+            seed,
+            length,
+            partitions,
+            tick,
+            burst,
+            small_batch_bytes: 8 << 10,
+            pipelines,
+            members: 3,
+        }
     }
 
     /// One pipeline with little traffic, so that many seeds can be tried.
     pub(crate) fn small(seed: u64) -> Self {
         let (length, tick) = (Duration::from_secs(25), Duration::from_secs(1));
-        Self { seed, length, partitions: 3, tick, burst: 6, pipelines: 1, members: 2 }
+        Self {
+            seed,
+            length,
+            partitions: 3,
+            tick,
+            burst: 6,
+            small_batch_bytes: 148,
+            pipelines: 1,
+            members: 2,
+        }
     }
 
     pub(crate) fn transaction_version(&self) -> u16 {

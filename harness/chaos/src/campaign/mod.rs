@@ -10,10 +10,8 @@ use anyhow::Result;
 use self::crew::Crew;
 use self::observer::Observer;
 pub(crate) use self::turn::Turn;
-use crate::history::{Event, Journal};
-use crate::patience::within;
+use crate::history::Journal;
 use crate::plan::{Plan, Role};
-use crate::work::HANG;
 use crate::world::World;
 
 pub(crate) async fn run(world: &impl World, plan: &Plan, journal: &Journal) -> Result<()> {
@@ -27,10 +25,7 @@ pub(crate) async fn run(world: &impl World, plan: &Plan, journal: &Journal) -> R
 
     journal.note("the faults are over".into());
     crew.stop(|role| matches!(role, Role::Source { .. })).await;
-    let mut backlog = String::new();
-    if within(HANG * 2, observer.await_rest(&mut backlog)).await.is_none() {
-        journal.record(Event::Hang(format!("the pipelines: {backlog}")));
-    }
+    observer.await_rest().await;
     crew.stop(|_| true).await;
     observer.audit().await
 }

@@ -44,9 +44,16 @@ impl<'a> Observer<'a> {
     }
 
     /// Waits until every stage has committed all of its input, and no transaction is open.
-    pub(super) async fn await_rest(&self, backlog: &mut String) {
-        while let Err(error) = self.check_rest().await {
-            *backlog = error.to_string();
+    ///
+    /// A backlog may take any time to clear, but it is a hang if it stands still.
+    pub(super) async fn await_rest(&self) {
+        let mut looks = BTreeMap::<String, u64>::new();
+        while let Err(backlog) = self.check_rest().await {
+            let same = looks.entry(backlog.to_string()).or_default();
+            *same += 1;
+            if *same > HANG.as_secs() {
+                return self.journal.record(Event::Hang(format!("the pipelines: {backlog}")));
+            }
             sleep(Duration::from_secs(1)).await;
         }
     }

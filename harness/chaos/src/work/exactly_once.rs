@@ -15,6 +15,9 @@ use super::{DELIVERY_TIMEOUT, TRANSACTION_TIMEOUT, Worker, persist};
 use crate::history::{Event, Log, Outcome, Writer};
 use crate::plan::Stage;
 
+/// On a backlog, a transaction without a bound grows until its deliveries time out.
+const MOST_BATCHES: usize = 20;
+
 struct Copier<'a> {
     worker: &'a Arc<Worker>,
     input: Merged,
@@ -82,9 +85,9 @@ impl Copier<'_> {
         }
         let Some(mut received) = self.receive().await? else { return Ok(Break(())) };
         let deadline = Instant::now() + worker.job.plan.tick.mul_f64(self.rng.f64() * 2.0);
-        loop {
+        for batches in 1.. {
             self.copy(received, &mut transaction, name).await?;
-            if Instant::now() >= deadline {
+            if batches == MOST_BATCHES || Instant::now() >= deadline {
                 break;
             }
             let Ok(next) = timeout_at(deadline, self.receive()).await else { break };

@@ -154,14 +154,13 @@ impl Worker {
         persist(&self.journal, build).await
     }
 
-    /// Half of the producers cut a burst into several batches, which are then in flight together.
     fn batching(&self) -> (Compression, usize) {
         use Compression::{Gzip, Lz4, Snappy, Zstd};
 
         let mut rng = self.rng();
-        let small = 100 + self.job.plan.burst as usize * 8;
+        let small = self.job.plan.small_batch_bytes;
         let codecs = [Compression::None, Compression::None, Gzip, Snappy, Lz4, Zstd];
-        (codecs[rng.usize(..codecs.len())], if rng.bool() { small } else { 32 << 10 })
+        (codecs[rng.usize(..codecs.len())], if rng.bool() { small } else { 256 << 10 })
     }
 
     async fn consumer(&self, stage: Stage) -> Result<Consumer> {
