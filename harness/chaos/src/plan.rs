@@ -72,7 +72,7 @@ impl Plan {
 
     /// One pipeline with little traffic, so that many seeds can be tried.
     pub(crate) fn small(seed: u64) -> Self {
-        let (length, tick) = (Duration::from_secs(25), Duration::from_secs(1));
+        let (length, tick) = (Duration::from_secs(20), Duration::from_secs(1));
         Self {
             seed,
             length,

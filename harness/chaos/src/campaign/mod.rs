@@ -24,6 +24,8 @@ pub(crate) async fn run(world: &impl World, plan: &Plan, journal: &Journal) -> R
     }
 
     journal.note("the faults are over".into());
+    // A commit that arrives late moves its offset back, and only a later commit puts that right.
+    tokio::time::sleep(nemesis::LONGEST_DELAY + plan.tick * 2).await;
     crew.stop(|role| matches!(role, Role::Source { .. })).await;
     observer.await_rest().await;
     crew.stop(|_| true).await;

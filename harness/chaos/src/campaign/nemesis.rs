@@ -12,6 +12,8 @@ use crate::history::Journal;
 use crate::plan::{Plan, Role};
 use crate::world::{Process, World};
 
+pub(super) const LONGEST_DELAY: Duration = Duration::from_secs(6);
+
 /// Returns at the end of the plan, with everything healed.
 pub(super) async fn run<W: World>(
     world: &W,
@@ -86,7 +88,7 @@ async fn harm_connections<W: World>(world: &W, crew: &Crew<'_, W>, turn: &mut Tu
     let Some(proxy) = process.borrow().as_ref().map(|process| process.proxy().clone()) else {
         return false;
     };
-    let delay = Duration::from_millis(turn.rng.u64(..6000));
+    let delay = LONGEST_DELAY.mul_f64(turn.rng.f64());
     let (kind, mut fault) = turn.pick(&[
         ("requests cut", Fault::cut_request()),
         ("replies cut", Fault::cut_reply()),
