@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -31,6 +32,8 @@ pub(super) struct Shared {
     pub(super) settings: Settings,
     pub(super) pool: Pool,
     pub(super) decoders: Arc<Decoders>,
+    /// The memory in batches that wait to fill.
+    pub(super) gathered: Arc<AtomicUsize>,
     pub(super) drive: Notify,
     /// Locked once for each batch and each reply, and never while anything is copied or unpacked.
     machine: Mutex<Machine>,
@@ -61,6 +64,7 @@ impl Fetcher {
             context: context.clone(),
             pool: Pool::new(settings.budget),
             decoders: Arc::new(Decoders::new(&settings)),
+            gathered: Arc::default(),
             drive: Notify::new(),
             machine: Mutex::new(Machine::new(settings.clone(), context.config(), Instant::now())),
             observers: Mutex::default(),

@@ -94,6 +94,12 @@ impl<L> Lanes<L> {
         self.lanes.iter().flatten().map(|lane| &lane.state)
     }
 
+    /// The first lane that passes `test`, going round from `start`.
+    pub(super) fn position(&self, start: usize, test: impl Fn(&L) -> bool) -> Option<usize> {
+        let mut round = (start..self.lanes.len()).chain(0..start);
+        round.find(|&index| self.lanes[index].as_ref().is_some_and(|lane| test(&lane.state)))
+    }
+
     /// Puts the lane at the back of those to poll.
     pub(super) fn wake(&self, index: usize) {
         if let Some(lane) = &self.lanes[index] {

@@ -1,5 +1,6 @@
 //! Takes partitions in turn, a batch each, so that only one batch is unpacked at a time.
 
+use std::collections::BTreeSet;
 use std::task::{Context, Poll, ready};
 
 use super::lanes::Lanes;
@@ -19,6 +20,10 @@ const LONGEST_TURN: u64 = 8;
 pub(crate) struct Merge<L> {
     lanes: Lanes<L>,
     turn: Option<Turn>,
+    /// Includes the lanes that hold records back for a batch to fill.
+    gathering: BTreeSet<usize>,
+    /// The lane that [`all`](Self::all) last found wanting.
+    exception: usize,
     pace: Pace,
     fetcher: Fetcher,
 }
@@ -34,6 +39,8 @@ impl<L: AsMut<Source>> Merge<L> {
         Self {
             lanes: Lanes::default(),
             turn: None,
+            gathering: BTreeSet::new(),
+            exception: 0,
             pace: Pace::default(),
             fetcher: fetcher.clone(),
         }
@@ -63,6 +70,14 @@ impl<L: AsMut<Source>> Merge<L> {
         self.lanes.iter()
     }
 
+    /// Whether every lane passes `test`. Asking again does not go over those that have passed,
+    /// until the rest have too.
+    pub(crate) fn all(&mut self, test: impl Fn(&L) -> bool) -> bool {
+        let exception = self.lanes.position(self.exception, |lane| !test(lane));
+        self.exception = exception.unwrap_or(0);
+        exception.is_none()
+    }
+
     /// Polls lanes until one gives something. One that gives `None` is dropped, and `None` from
     /// here means that no lane is left. Each lane is polled with a waker of its own.
     #[inline]
@@ -72,12 +87,17 @@ impl<L: AsMut<Source>> Merge<L> {
         mut poll: impl FnMut(&mut L, &mut Context<'_>) -> Poll<Result<Option<T>>>,
     ) -> Poll<Result<Option<T>>> {
         ready!(self.pace.poll(cx));
+        let mut probed = false;
         // Bounded, in case a lane wakes itself each time it is polled.
         for _ in 0..2 * self.lanes.len() + 2 {
-            let Some(turn) = self.turn.or_else(|| self.next_turn(cx)) else { return self.idle() };
+            let turn = self.turn.or_else(|| self.next_turn(cx, &mut probed));
+            let Some(turn) = turn else { return self.idle() };
             self.turn = None;
             let Some((lane, mut lane_cx)) = self.lanes.at(turn.lane) else { continue };
             match poll(lane, &mut lane_cx) {
+                Poll::Pending if lane.as_mut().gathering.is_some() => {
+                    self.gathering.insert(turn.lane);
+                }
                 Poll::Pending => {}
                 Poll::Ready(Ok(None)) => self.lanes.remove(turn.lane),
                 Poll::Ready(outcome) => {
@@ -94,8 +114,15 @@ impl<L: AsMut<Source>> Merge<L> {
         Poll::Pending
     }
 
-    fn next_turn(&mut self, cx: &Context<'_>) -> Option<Turn> {
-        let lane = self.lanes.next_woken(cx)?;
+    /// If no lane has news, one that is gathering is tried: this receive may not want to wait.
+    fn next_turn(&mut self, cx: &Context<'_>, probed: &mut bool) -> Option<Turn> {
+        let lane = match self.lanes.next_woken(cx) {
+            Some(lane) => lane,
+            None if std::mem::replace(probed, true) => return None,
+            None => std::iter::from_fn(|| self.gathering.pop_first()).find(|&lane| {
+                self.lanes.at(lane).is_some_and(|(lane, _)| lane.as_mut().gathering.is_some())
+            })?,
+        };
         Some(Turn { lane, loans_before: self.lanes.at(lane)?.0.as_mut().loans })
     }
 

@@ -10,6 +10,7 @@ mod driver;
 mod each;
 mod exchange;
 mod fetcher;
+mod gathering;
 mod lanes;
 mod machine;
 mod merge;

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::decode::Decoder;
 use super::fetcher::{Control, Fetcher};
+use super::gathering::Gathering;
 use super::machine::{Ask, Cell, Machine, Next, SlotId};
 use super::pace::Pace;
 use crate::cluster::Interest;
@@ -31,8 +32,7 @@ pub(crate) struct Source {
     decoded: Option<Position>,
     /// Why the next record cannot be decoded.
     damage: Option<Error>,
-    /// When a batch that is being gathered is due.
-    due: Option<Instant>,
+    pub(super) gathering: Option<Gathering>,
     alarm: Option<Alarm>,
     /// Batches borrowed so far.
     pub(super) loans: u64,
@@ -69,7 +69,7 @@ impl Source {
             decoder: None,
             decoded: None,
             damage: None,
-            due: None,
+            gathering: None,
             alarm: None,
             loans: 0,
             loan_size: 0,
@@ -107,7 +107,7 @@ impl Source {
     pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Message>>> {
         ready!(self.poll_ready(cx))?;
         let message = self.ready.pop();
-        self.due = None;
+        self.gathering = None;
         self.cell
             .set_offset(message.as_ref().filter(|_| self.holds_records()).map(|m| m.offset() + 1));
         Poll::Ready(Ok(message))
@@ -131,7 +131,7 @@ impl Source {
             }
         }
         let batch = self.ready.take(limit);
-        self.due = None;
+        self.gathering = None;
         self.publish_offset();
         Poll::Ready(Ok(batch))
     }
@@ -220,8 +220,17 @@ impl Source {
             return Poll::Ready(());
         }
         let latest = after(Instant::now(), limit.wait);
-        let due = *self.due.insert(self.due.map_or(latest, |due| due.min(latest)));
-        self.alarm.get_or_insert_with(Alarm::new).poll_until(due, cx)
+        let shared = self.fetcher.shared();
+        let gathering =
+            self.gathering.get_or_insert_with(|| Gathering::new(latest, &shared.gathered));
+        gathering.due = gathering.due.min(latest);
+        // One receive from a merge would otherwise hold a batch for every partition.
+        if self.mode == Mode::Optional
+            && gathering.resize(self.ready.size()) > shared.settings.budget / 4
+        {
+            return Poll::Ready(());
+        }
+        self.alarm.get_or_insert_with(Alarm::new).poll_until(gathering.due, cx)
     }
 
     /// Resolves when the start and the end have been looked up, or that has failed for good.
@@ -240,7 +249,7 @@ impl Source {
     }
 
     fn discard(&mut self) {
-        (self.ready, self.decoder, self.damage, self.due) = Default::default();
+        (self.ready, self.decoder, self.damage, self.gathering) = Default::default();
         self.publish_offset();
     }
 

@@ -39,6 +39,11 @@ impl Records {
         self.len
     }
 
+    /// About the memory that the records take.
+    pub(crate) fn size(&self) -> usize {
+        self.bytes + self.len * size_of::<Span>()
+    }
+
     pub(crate) fn push(&mut self, run: Run) {
         let end = run.spans.len();
         self.len += end;

@@ -45,7 +45,8 @@ impl Merged {
 
     /// Waits for the next records of any one partition, up to `limit`.
     ///
-    /// With a [wait](Limit::wait), each partition gathers a batch of its own meanwhile.
+    /// With a [wait](Limit::wait), each partition gathers a batch of its own meanwhile. Once those
+    /// take a quarter of the budget, further batches are handed over without waiting.
     ///
     /// # Errors
     ///
@@ -70,7 +71,7 @@ impl Merged {
     /// Cancelling loses no record.
     pub async fn recv_backlog(&mut self) -> Result<Option<Message>> {
         poll_fn(|cx| match self.poll(cx, Source::poll_next) {
-            Poll::Pending if self.is_caught_up() => Poll::Ready(Ok(None)),
+            Poll::Pending if self.merge.all(Source::is_caught_up) => Poll::Ready(Ok(None)),
             received => received,
         })
         .await

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tidegate::{End, Start};
 use tidegate_testkit::{Api, Fault};
 use tidegate_wire::batch::{Codec, Stamp};
@@ -174,4 +175,33 @@ async fn a_long_link_is_filled_without_tuning() {
     assert_next(&mut partition, 1..160).await;
     // Over 3 MiB a round trip, where a fixed megabyte would take forty.
     assert!(started.elapsed() < 12 * round_trip, "{:?}", started.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn large_replies_do_not_evict_each_other_before_their_receives_have_run() {
+    let (cluster, client) = setup(4, 4).await;
+    (0..4).for_each(|partition| fill(&cluster, partition, 3, BUDGET));
+    cluster.inject(Fault::delay_reply(Duration::from_millis(10)).api(Api::Fetch));
+    let mut partitions = partitions::<4>(client.reader("t", Start::Earliest).budget(BUDGET)).await;
+    let started = Instant::now();
+    join_all(partitions.iter_mut().map(|partition| assert_next(partition, 0..3))).await;
+    assert_eq!(input(&client).evictions(), 0);
+    assert!(started.elapsed() < Duration::from_millis(100), "{:?}", started.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn data_for_a_cancelled_receive_is_spared_only_briefly() {
+    let (cluster, client) = setup(2, 2).await;
+    let [mut abandoned, mut wanted] =
+        partitions(client.reader("t", Start::Earliest).budget(BUDGET)).await;
+    assert_quiet(&mut abandoned).await;
+    fill(&cluster, 0, 1, BUDGET);
+    sleep(Duration::from_millis(10)).await;
+
+    let started = Instant::now();
+    fill(&cluster, 1, 1, BUDGET);
+    assert_next(&mut wanted, 0..1).await;
+    assert!(started.elapsed() <= Duration::from_millis(100), "{:?}", started.elapsed());
+    assert_eq!(input(&client).evictions(), 1);
+    assert_next(&mut abandoned, 0..1).await;
 }

@@ -183,3 +183,30 @@ async fn building_fails_if_no_leader_says_where_to_start() {
     let mut merged = client.reader("t", Start::Earliest).build().await.unwrap().merged();
     assert_next(&mut merged, 0..1).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_end_before_the_start_does_not_move_the_position_back() {
+    let (cluster, client) = setup(1, 1).await;
+    append(&cluster, 0, 10);
+    let reader = client.reader("t", Position::new(8).into()).until(Position::new(3).into());
+    let [mut partition] = partitions(reader).await;
+    assert_eq!(offsets(&mut partition).await, [0; 0]);
+    assert_eq!(partition.position(), Some(Position::new(8)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_backlog_ends_even_if_only_a_reply_from_before_a_seek_tells_the_log_end() {
+    let (cluster, client) = setup(1, 1).await;
+    append(&cluster, 0, 10);
+    let held = cluster.inject(Fault::hold_reply().api(Api::Fetch).times(1));
+    let [mut partition] = partitions(client.reader("t", Start::Earliest)).await;
+    soon(held.hit(1)).await;
+    cluster.inject(Fault::hold().api(Api::Fetch));
+    partition.seek(Position::new(10));
+    let backlog = tokio::spawn(async move { partition.recv_backlog().await });
+    settle().await;
+    held.release();
+    settle().await;
+    assert!(backlog.is_finished());
+    assert!(backlog.await.unwrap().unwrap().is_none());
+}

@@ -197,3 +197,35 @@ async fn a_refusal_that_retrying_cannot_mend_surfaces_at_once() {
     partition.seek(partition.position().unwrap());
     assert_next(&mut partition, 0..1).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_truncation_is_reported_before_it_pulls_the_end_back() {
+    for end in [End::Latest, Position::new(15).into()] {
+        let (cluster, client) = setup(1, 1).await;
+        fill(&cluster, 0, 20, 10 * KIB);
+        let reader = client.reader("t", Start::Earliest).until(end).watermarks(0, 1);
+        let [mut partition] = partitions(reader).await;
+        assert_next(&mut partition, 0..6).await;
+        settle().await;
+        cluster.truncate("t", 0, 4);
+        // Long enough for the refresh of the lag to meet the new leader.
+        tokio::time::sleep(20 * SECOND).await;
+
+        let error = error(&mut partition).await;
+        assert_eq!((error.kind(), error.offset()), (ErrorKind::Diverged, Some(6)));
+        partition.seek(Position::new(2));
+        assert_eq!(offsets(&mut partition).await, [2, 3]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_end_that_the_log_had_not_reached_is_still_waited_for_after_a_truncation() {
+    let (cluster, client) = setup(1, 1).await;
+    (0..3).for_each(|_| append(&cluster, 0, 2));
+    let reader = client.reader("t", Start::Earliest).until(Position::new(9).into());
+    let [mut partition] = partitions(reader.reset(Reset::Earliest)).await;
+    assert_next(&mut partition, 0..6).await;
+    cluster.truncate("t", 0, 4);
+    append(&cluster, 0, 10);
+    assert_eq!(offsets(&mut partition).await, [4, 5, 6, 7, 8]);
+}

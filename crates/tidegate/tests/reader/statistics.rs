@@ -67,3 +67,16 @@ async fn an_unread_partition_is_stalled_but_a_slow_or_idle_one_is_not() {
     assert_next(&mut unread, 0..1).await;
     assert!(!row(&client, 0).is_stalled());
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_partition_waits_on_the_broker_for_as_long_as_its_fetches_fail() {
+    let (cluster, client) = setup(1, 1).await;
+    let _partitions = partitions::<1>(client.reader("t", Start::Earliest)).await;
+    settle().await;
+    let held = cluster.inject(Fault::hold().api(Api::Fetch));
+    soon(held.hit(2)).await;
+    assert_eq!(row(&client, 0).waiting_on(), Some(InputWait::Broker));
+    held.release();
+    sleep(20 * SECOND).await;
+    assert_eq!(row(&client, 0).waiting_on(), Some(InputWait::NoData));
+}

@@ -23,6 +23,10 @@ use crate::topic::BrokerId;
 /// round trip, a partition below its low watermark stays out.
 const BRIEF_WAIT: Duration = Duration::from_millis(20);
 
+/// How long data that a receive was waiting for is spared eviction. Without this, large replies
+/// would evict each other unread for ever. It has to end, as the receive may have been cancelled.
+const PICK_UP_TIME: Duration = Duration::from_millis(100);
+
 /// How long a follower is fetched from before the leader is asked for the nearest replica again.
 const REPLICA_LEASE: Duration = Duration::from_secs(300);
 
@@ -191,6 +195,7 @@ impl Machine {
         if slot.place != Some(Place::Sent(broker, lane)) {
             // The data is for an old position, but a session tells each log end only once.
             slot.log_end = slot.log_end.max(log_end);
+            self.wake(id);
             return self.settle(id, now);
         }
         if data.error_code != 0 {
@@ -252,7 +257,8 @@ impl Machine {
         // This leader has served the position, whatever the epoch of the records.
         slot.route.validated_in = slot.route.epoch;
         if was_empty && slot.unread() > 0 {
-            (slot.demand, slot.last_read) = (Demand::Ahead, now);
+            let awaited = std::mem::replace(&mut slot.demand, Demand::Ahead) == Demand::Waiting;
+            slot.evictable_from = if awaited { after(now, PICK_UP_TIME) } else { now };
             slot.watch.progressed(now);
             self.memory.starved = false;
         }

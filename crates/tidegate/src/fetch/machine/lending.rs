@@ -47,7 +47,10 @@ impl Machine {
     pub(in crate::fetch) fn seek(&mut self, id: SlotId, to: Start, now: Instant) {
         let Some(slot) = self.slots.get_mut(&id) else { return };
         slot.start_from(to.into());
-        slot.fault = None;
+        // Only now, or the partition would have ended instead of reporting the truncation.
+        if let Some(Fault::Truncated(offset)) = slot.fault.take() {
+            slot.cut_end(offset);
+        }
         slot.full = false;
         slot.demand = Demand::Ahead;
         slot.route.validated_in = None;
@@ -61,7 +64,7 @@ impl Machine {
     pub(in crate::fetch) fn next(&mut self, id: SlotId, ask: Ask<'_>, now: Instant) -> Next {
         let (low, _) = self.memory.watermarks();
         let Some(slot) = self.slots.get_mut(&id) else { return Next::Ended };
-        slot.last_read = now;
+        self.memory.recheck |= std::mem::replace(&mut slot.evictable_from, now) > now;
         slot.watch.progressed(now);
         slot.demand = Demand::Ahead;
 

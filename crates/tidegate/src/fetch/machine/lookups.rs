@@ -11,7 +11,6 @@ use tokio::time::Instant;
 
 use super::fault::Fault;
 use super::lines::{Lane, Place};
-use super::search::Search;
 use super::slot::Slot;
 use super::{Machine, Request, SlotId, by_topic};
 use crate::error::{Error, ErrorKind};
@@ -130,17 +129,17 @@ impl Machine {
     fn validated(&mut self, id: SlotId, answer: &EpochEndOffset, now: Instant) {
         let Some(slot) = self.slots.get_mut(&id) else { return };
         slot.route.validated_in = slot.route.epoch;
+        slot.failures = 0;
         let end = answer.end_offset;
         let beyond = |position: Option<Position>| position.is_some_and(|at| at.offset() > end);
         // An undefined answer proves nothing. If the offset is gone, the fetch will say so.
         if end >= 0 && answer.leader_epoch >= 0 && beyond(slot.fetched()) {
             slot.drop_prefetch();
             slot.log_end = None;
-            if beyond(slot.until.and_then(Search::found)) {
-                slot.until = Some(Search::Found(Position::new(end)));
-            }
             if beyond(slot.fetched()) {
                 slot.fault = Some(Fault::Truncated(end));
+            } else {
+                slot.cut_end(end);
             }
         }
         self.withdraw(id, now);

@@ -4,6 +4,7 @@
 //! expected to bring. The hard one is enforced as each reply's length arrives: the reply waits
 //! in its socket, or, if a receive is waiting on that broker, other prefetch is evicted for it.
 
+use std::collections::BTreeSet;
 use std::task::{Poll, Waker};
 
 use rustc_hash::FxHashMap;
@@ -32,12 +33,16 @@ pub(super) struct Memory {
     promised: usize,
     backlogs: usize,
     waiting_on: FxHashMap<BrokerId, usize>,
+    /// The partitions that hold anything, in the order of eviction.
+    holders: BTreeSet<(Instant, SlotId)>,
+    /// When to try again for a reply that waits only because what it would evict is still spared.
+    pub(super) evict_at: Option<Instant>,
     /// Whether a merge of all the partitions has found nothing to read.
     pub(super) starved: bool,
     /// Replies waiting in their sockets, oldest first.
     gated: Vec<(Arrival, Waker)>,
-    /// Whether one of them may have become urgent, or been unblocked by a landing.
-    recheck: bool,
+    /// Whether one of them may have become urgent, or been unblocked by a landing or a read.
+    pub(super) recheck: bool,
     /// Replies being read or taken apart.
     landing: FxHashMap<(BrokerId, Lane), usize>,
     landing_bytes: usize,
@@ -51,6 +56,7 @@ pub(super) struct Claim {
     /// What its request is expected to bring. A partition at the end of its log promises nothing.
     promised: usize,
     backlog: bool,
+    evictable_from: Option<Instant>,
     waiting_on: Option<BrokerId>,
 }
 
@@ -72,6 +78,8 @@ impl Memory {
             promised: 0,
             backlogs: 0,
             waiting_on: FxHashMap::default(),
+            holders: BTreeSet::new(),
+            evict_at: None,
             starved: false,
             gated: Vec::new(),
             recheck: false,
@@ -120,7 +128,7 @@ impl Memory {
     }
 
     /// Brings the totals up to date with `slot`.
-    pub(super) fn account(&mut self, slot: &mut Slot) {
+    pub(super) fn account(&mut self, id: SlotId, slot: &mut Slot) {
         let broker = match slot.place {
             Some(
                 Place::Listed(broker, Lane::Main) | Place::Sent(broker, Lane::Main | Lane::Side),
@@ -131,12 +139,19 @@ impl Memory {
             held: slot.held(),
             promised: broker.filter(|_| slot.is_behind()).map_or(0, |_| self.promise(slot.credit)),
             backlog: slot.open && !slot.is_caught_up(),
+            evictable_from: (slot.held() > 0).then_some(slot.evictable_from),
             waiting_on: broker.filter(|_| slot.demand == Demand::Waiting),
         };
         let old = std::mem::replace(&mut slot.claim, new);
         self.held = self.held - old.held + new.held;
         self.promised = self.promised - old.promised + new.promised;
         self.backlogs = self.backlogs - usize::from(old.backlog) + usize::from(new.backlog);
+        if old.evictable_from != new.evictable_from {
+            if let Some(from) = old.evictable_from {
+                self.holders.remove(&(from, id));
+            }
+            self.holders.extend(new.evictable_from.map(|from| (from, id)));
+        }
         if old.waiting_on != new.waiting_on {
             if let Some(broker) = old.waiting_on {
                 self.waiting_on.entry(broker).and_modify(|count| *count -= 1);
@@ -237,28 +252,28 @@ impl Machine {
 
     fn admit(&mut self, arrival: Arrival, now: Instant) -> bool {
         let Arrival { broker, lane, size } = arrival;
-        if size > TRIVIAL_REPLY && !self.memory.fits(size) && !self.stopped {
-            if !self.memory.may_evict_for(arrival) {
-                return false;
-            }
-            self.evict_for(size, now);
+        let has_room = size <= TRIVIAL_REPLY || self.memory.fits(size) || self.stopped;
+        if !(has_room || self.memory.may_evict_for(arrival) && self.evict_for(size, now)) {
+            return false;
         }
         self.memory.landing.insert((broker, lane), size);
         self.memory.landing_bytes += size;
         true
     }
 
-    /// Drops the least recently read prefetch until `size` fits or none is left.
-    fn evict_for(&mut self, size: usize, now: Instant) {
-        let holders = self.slots.iter().filter(|(_, slot)| slot.held() > 0);
-        let mut holders: Vec<_> = holders.map(|(&id, slot)| (slot.last_read, id)).collect();
-        holders.sort_unstable();
-        for (_, id) in holders {
-            if self.memory.fits(size) {
-                break;
+    /// Drops the least recently read prefetch until `size` fits or none is left. False if some is
+    /// left that a receive has yet to pick up.
+    fn evict_for(&mut self, size: usize, now: Instant) -> bool {
+        while !self.memory.fits(size)
+            && let Some(&(from, id)) = self.memory.holders.first()
+        {
+            if from > now {
+                self.effects.drive |= self.memory.evict_at.replace(from) != Some(from);
+                return false;
             }
             self.evict(id, now);
         }
+        true
     }
 
     fn evict(&mut self, id: SlotId, now: Instant) {

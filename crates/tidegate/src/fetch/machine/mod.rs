@@ -146,8 +146,9 @@ impl Machine {
     /// Each request must be answered, or reported to [`failed`](Self::failed).
     pub(super) fn poll(&mut self, now: Instant) -> Option<(Vec<(BrokerId, Request)>, Instant)> {
         let requests = std::iter::from_fn(|| self.next_request(now)).collect();
-        let retry = self.lines.next_retry().map_or(self.next_sweep, |(at, _)| at);
-        (!self.stopped).then_some((requests, retry.min(self.next_sweep)))
+        let retries = self.lines.next_retry().map(|(at, _)| at).into_iter();
+        let deadline = retries.chain(self.memory.evict_at).fold(self.next_sweep, Instant::min);
+        (!self.stopped).then_some((requests, deadline))
     }
 
     fn next_request(&mut self, now: Instant) -> Option<(BrokerId, Request)> {
@@ -176,6 +177,7 @@ impl Machine {
         while let Some((_, id)) = self.lines.next_retry().filter(|&(at, _)| at <= now) {
             self.withdraw(id, now);
         }
+        self.memory.recheck |= self.memory.evict_at.take_if(|at| *at <= now).is_some();
         let sweep = self.next_sweep <= now;
         if sweep {
             self.next_sweep = after(now, self.settings.lag_interval);
@@ -310,7 +312,7 @@ impl Machine {
                 self.effects.drive |= self.due.insert(broker);
             }
         }
-        self.memory.account(slot);
+        self.memory.account(id, slot);
         slot.note_wait(now);
     }
 

@@ -92,12 +92,11 @@ impl Slot {
     }
 
     fn wait(&self) -> InputWait {
-        let backing_off = matches!(self.place, Some(Place::Until(_)));
         if self.has_unread_data() || self.watch.reading || !self.open || self.fault.is_some() {
             InputWait::Application
         } else if self.place == Some(Place::Room) || self.watch.gated {
             InputWait::Memory
-        } else if self.is_behind() || backing_off || self.route.leader.is_none() {
+        } else if self.is_behind() || self.failures > 0 || self.route.leader.is_none() {
             InputWait::Broker
         } else {
             InputWait::NoData

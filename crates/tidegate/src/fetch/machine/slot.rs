@@ -27,7 +27,11 @@ pub(super) struct Slot {
     pub(super) open: bool,
     /// The start, while it is being looked up.
     pub(super) start: Option<Search>,
+    /// What that came to.
+    began: Option<Position>,
     pub(super) until: Option<Search>,
+    /// Whether the end is an offset that the log has never been seen to reach.
+    until_is_ahead: bool,
     /// Present once the start is known.
     pub(super) queue: Option<Queue>,
     /// Surfaces once the queue has been read.
@@ -45,7 +49,8 @@ pub(super) struct Slot {
     pub(super) credit: usize,
     /// What the totals count for this partition.
     pub(super) claim: Claim,
-    pub(super) last_read: Instant,
+    /// When it was last read, or else a time ahead while a receive is on its way to the data.
+    pub(super) evictable_from: Instant,
     pub(super) waker: Option<Waker>,
     pub(super) watch: Watch,
 }
@@ -87,7 +92,9 @@ impl Slot {
             failures: 0,
             open: false,
             start: None,
+            began: None,
             until: until.map(Search::from),
+            until_is_ahead: matches!(until, Some(End::At(_))),
             queue: None,
             fault: None,
             log_end: None,
@@ -97,7 +104,7 @@ impl Slot {
             batch_size: 0,
             credit: 0,
             claim: Claim::default(),
-            last_read: now,
+            evictable_from: now,
             waker: None,
             watch,
         }
@@ -168,11 +175,14 @@ impl Slot {
     }
 
     pub(super) fn start_from(&mut self, start: Search) {
-        self.queue = start.found().map(Queue::at);
+        self.began = start.found();
+        self.queue = self.began.map(Queue::at);
         self.start = self.queue.is_none().then_some(start);
     }
 
     pub(super) fn saw_log_end(&mut self, offset: i64) {
+        self.until_is_ahead &=
+            self.until.and_then(Search::found).is_some_and(|end| offset < end.offset());
         self.log_end = Some(offset);
         self.log_end_is_stale = false;
     }
@@ -200,8 +210,18 @@ impl Slot {
         }
     }
 
+    /// Never before the start, or reaching it would move the position back.
     fn end(&self) -> Option<Position> {
-        self.until?.found()
+        let until = self.until?.found()?;
+        Some(self.began.filter(|began| began.offset() > until.offset()).unwrap_or(until))
+    }
+
+    /// The log was cut at `offset`, so an end among the lost records might never be reached again.
+    pub(super) fn cut_end(&mut self, offset: i64) {
+        let beyond = self.until.and_then(Search::found).is_some_and(|end| end.offset() > offset);
+        if beyond && !self.until_is_ahead {
+            self.until = Some(Search::Found(Position::new(offset)));
+        }
     }
 
     fn has_reached_end(&self, position: Option<Position>) -> bool {
