@@ -23,6 +23,12 @@ impl Address {
 
     /// Reads a bootstrap list.
     pub(crate) fn parse_list(list: &str) -> Result<Vec<Self>> {
+        if list.contains(['@', '=']) {
+            // No part of the list is repeated, since a password may hold a comma or a space.
+            return Err(Error::config(
+                "a bootstrap address cannot hold a login or a connection string; expected host:port",
+            ));
+        }
         let addresses = entries(list).map(Self::parse).collect::<Result<Vec<_>>>()?;
         if addresses.is_empty() {
             return Err(Error::config(
@@ -33,21 +39,18 @@ impl Address {
     }
 
     /// Whether a prefix in a bootstrap list, such as `SASL_SSL://`, asks for TLS, and whether one asks for a login.
+    ///
+    /// A prefix can be any listener's name or a URL's scheme, such as `kafka+ssl://`, so a word in it is enough.
     pub(super) fn security_named(list: &str) -> (bool, bool) {
-        let named = |protocols: [&str; 2]| {
+        let named = |words: &[&str]| {
             let mut prefixes = entries(list).filter_map(|entry| Some(entry.split_once("://")?.0));
-            prefixes.any(|prefix| protocols.contains(&&*prefix.to_ascii_uppercase()))
+            prefixes
+                .any(|prefix| words.iter().any(|word| prefix.to_ascii_uppercase().contains(word)))
         };
-        (named(["SSL", "SASL_SSL"]), named(["SASL_PLAINTEXT", "SASL_SSL"]))
+        (named(&["SSL", "TLS", "HTTPS"]), named(&["SASL"]))
     }
 
     fn parse(entry: &str) -> Result<Self> {
-        if entry.contains('@') {
-            // The entry is not repeated, since it holds a password.
-            return Err(Error::config(
-                "a bootstrap address cannot hold a login; expected host:port",
-            ));
-        }
         // Lists copied from broker settings name a listener, as in `PLAINTEXT://host:9092`.
         let authority = entry.split_once("://").map_or(entry, |(_, rest)| rest);
         let (host, port) = match authority.rsplit_once(':') {
@@ -97,7 +100,31 @@ mod tests {
 
     #[test]
     fn a_password_in_an_address_is_not_repeated() {
-        let error = Address::parse_list("user:hunter2@host:1").unwrap_err();
-        assert!(!error.to_string().contains("hunter2"));
+        for list in [
+            "user:hunter2@host:1",
+            "user:hunter2,3@host:1",
+            "Endpoint=sb://host/;SharedAccessKey=hunter2",
+        ] {
+            let error = Address::parse_list(list).unwrap_err();
+            assert!(!error.to_string().contains("hunter2"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_prefix_asks_for_security_however_it_is_spelt() {
+        for (prefix, named) in [
+            ("kafka+ssl", (true, false)),
+            ("tls", (true, false)),
+            ("https", (true, false)),
+            ("SASL-SSL", (true, true)),
+            ("SASL_PLAINTEXT", (false, true)),
+            ("INTERNAL", (false, false)),
+        ] {
+            assert_eq!(
+                Address::security_named(&format!("ssl.a:1,{prefix}://b:1")),
+                named,
+                "{prefix}"
+            );
+        }
     }
 }

@@ -120,8 +120,12 @@ pub(super) fn unknown(key: &str, value: &str, applied: &BTreeSet<&'static str>) 
     let (nearest, distance) = nearest(&dotted, applied.iter().copied().chain(foreign));
     let is_wordy =
         dotted.contains('.') && dotted.chars().all(|c| c == '.' || c.is_ascii_lowercase());
-    if (is_wordy && !value.is_empty()) || distance <= nearest.len() / 3 {
+    let is_near = distance <= nearest.len() / 3;
+    if !value.is_empty() && (is_wordy || is_near) {
         format!("`{}` is not a known property; the nearest is `{nearest}`", key.escape_debug())
+    } else if is_near {
+        // With its `=` left out, a key runs on into its value.
+        format!("this is not a known property and a value; the nearest is `{nearest}`")
     } else {
         NO_KEY.to_owned()
     }

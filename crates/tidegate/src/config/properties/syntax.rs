@@ -3,6 +3,7 @@
 //! Crates for it know only Java's rules, under which a librdkafka file loses the backslashes of its paths and
 //! passwords without a word.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -37,9 +38,13 @@ pub(super) fn read(path: &Path) -> io::Result<Secret> {
     Ok(Secret::new(match bytes[..] {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes)?,
         [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes)?,
-        _ => str::from_utf8(&bytes)
-            .map_or_else(|_| bytes.iter().copied().map(char::from).collect(), str::to_owned),
+        _ => bytes.split_inclusive(|byte| b"\r\n".contains(byte)).map(decode).collect(),
     }))
+}
+
+/// Each line is judged alone, so that a comment from an older editor cannot garble a password.
+fn decode(line: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(line).map_or_else(|_| line.iter().copied().map(char::from).collect(), Cow::from)
 }
 
 pub(super) fn parse(text: &str, origin: Option<Origin>) -> Vec<Line> {

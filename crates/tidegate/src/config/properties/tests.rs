@@ -48,7 +48,9 @@ fn files_in_any_usual_encoding_and_pairs_read_like_text() {
         format!("\u{feff}{CLEAN}").encode_utf16().flat_map(bytes).collect()
     };
     let latin1 = CLEAN.chars().map(|c| c as u8).collect();
-    for bytes in [Vec::from(CLEAN), latin1, utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+    let mixed = [b"# caf\xe9\n", CLEAN.as_bytes()].concat();
+    for bytes in [Vec::from(CLEAN), latin1, mixed, utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
+    {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
         assert_eq!(
@@ -127,6 +129,22 @@ fn what_would_weaken_security_or_contradict_itself_is_rejected() {
     ] {
         assert!(problems(text).contains(words), "{text}: {}", problems(text));
     }
+}
+
+#[test]
+fn a_password_that_runs_on_from_its_key_is_not_repeated() {
+    let problem = problems("security.protocol=SSL\nssl.truststore.passwordhunter2");
+    assert!(
+        problem.contains("`ssl.truststore.password`") && !problem.contains("hunter2"),
+        "{problem}"
+    );
+}
+
+#[test]
+fn an_empty_value_turns_the_name_check_off_only_where_it_did_before() {
+    let text = "security.protocol=SSL\nssl.endpoint.identification.algorithm=";
+    let any_name = |origin| load_for(origin, text).config.tls.unwrap().any_name;
+    assert_eq!((any_name(Origin::Java), any_name(Origin::Librdkafka)), (true, false));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The `ssl.` keys.
 
+use super::Origin;
 use super::sheet::{Names, Sheet};
 use super::value::{self, Flaw};
 use crate::config::security::{Material, Tls};
@@ -9,6 +10,7 @@ const CHAIN_TEXT: Names = &["ssl.certificate.pem", "ssl.keystore.certificate.cha
 const KEY_FILE: Names = &["ssl.key.location"];
 const KEY_TEXT: Names = &["ssl.key.pem", "ssl.keystore.key"];
 const KEYSTORE: Names = &["ssl.keystore.location"];
+const NAME_CHECK: Names = &["ssl.endpoint.identification.algorithm"];
 
 pub(super) fn read(sheet: &mut Sheet) -> Tls {
     let mut tls =
@@ -17,8 +19,10 @@ pub(super) fn read(sheet: &mut Sheet) -> Tls {
     tls.identity = read_identity(sheet);
     tls.key_password = sheet.get(&["ssl.key.password"], value::secret);
 
-    let verify_names =
-        sheet.get_even_empty(&["ssl.endpoint.identification.algorithm"], checks_names);
+    let verify_names = match sheet.origin {
+        Some(Origin::Librdkafka) => sheet.get(NAME_CHECK, checks_names),
+        _ => sheet.get_even_empty(NAME_CHECK, checks_names),
+    };
     let only_tls13 = sheet.get(&["ssl.enabled.protocols"], is_only_tls13);
     sheet.get(
         &["enable.ssl.certificate.verification"],
