@@ -14,6 +14,10 @@ use crate::topic::BrokerId;
 /// Before this version of Metadata, brokers could report stale leader epochs during a reassignment.
 const RELIABLE_EPOCHS: i16 = 9;
 
+/// Ids have no order, so the one that came second may be the old one, from a broker that lags. The first is believed
+/// again after this many replies in a row have been passed over for naming it; each of those turns to another broker.
+const DISSENT_LIMIT: u8 = 5;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Metadata {
     pub(crate) brokers: Arc<BTreeMap<BrokerId, Address>>,
@@ -37,6 +41,8 @@ pub(crate) struct Topic {
     pub(crate) partitions: Vec<Partition>,
     /// A broker that lags may still describe the topic that this one replaced.
     replaced: Uuid,
+    /// Replies in a row that did.
+    dissent: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -166,6 +172,7 @@ impl Topic {
             error: None,
             partitions: Vec::new(),
             replaced: Uuid::ZERO,
+            dissent: 0,
         }
     }
 
@@ -188,10 +195,14 @@ impl Topic {
         if topic.error.is_some() {
             return topic;
         }
-        if told.topic_id != Uuid::ZERO && told.topic_id == self.replaced {
+        if told.topic_id != Uuid::ZERO
+            && told.topic_id == self.replaced
+            && self.dissent < DISSENT_LIMIT
+        {
             *stale = true;
-            return self.clone();
+            return Self { dissent: self.dissent + 1, ..self.clone() };
         }
+        topic.dissent = 0;
         if told.topic_id != Uuid::ZERO && told.topic_id != self.id {
             (topic.id, topic.replaced) = (told.topic_id, self.id);
             topic.partitions.clear();

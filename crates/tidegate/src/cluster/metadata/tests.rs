@@ -73,13 +73,26 @@ fn an_error_keeps_what_was_known() {
 }
 
 #[test]
-fn a_new_id_starts_the_topic_afresh_and_the_old_id_cannot_return() {
+fn a_new_id_starts_the_topic_afresh_and_the_old_id_is_passed_over() {
     let mut metadata = knowing(1, &[(1, 9), (1, 9)]);
     tell(&mut metadata, ErrorCode::NONE, 2, &[(2, 0)]);
     assert_eq!(leaders(&metadata), [Some(2)]);
 
     assert!(tell(&mut metadata, ErrorCode::NONE, 1, &[(1, 9), (1, 9)]).stale);
     assert_eq!(leaders(&metadata), [Some(2)]);
+}
+
+#[test]
+fn a_replaced_id_returns_only_if_reply_after_reply_names_it() {
+    let mut metadata = knowing(2, &[(2, 0)]);
+    for _ in 0..2 {
+        tell(&mut metadata, ErrorCode::NONE, 1, &[(1, 9)]);
+        for _ in 0..DISSENT_LIMIT {
+            assert!(tell(&mut metadata, ErrorCode::NONE, 2, &[(2, 0)]).stale);
+        }
+    }
+    tell(&mut metadata, ErrorCode::NONE, 2, &[(2, 0)]);
+    assert_eq!((metadata.topics["t"].id, leaders(&metadata)), (Uuid([2; 16]), vec![Some(2)]));
 }
 
 #[test]
