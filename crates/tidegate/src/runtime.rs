@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinHandle;
 
 use crate::config::Threads;
@@ -29,8 +29,10 @@ pub(crate) struct Executor {
 
 impl Executor {
     pub(crate) fn new(threads: &Threads) -> Result<Self> {
+        // Wherever the tasks run, callers wait on their own runtime's timers.
+        let callers = callers_runtime()?;
         let (handle, owned) = match threads {
-            Threads::Callers => (callers_runtime()?, None),
+            Threads::Callers => (callers, None),
             Threads::Shared(handle) => (handle.clone(), None),
             Threads::Own(count) => {
                 let runtime = own_runtime(*count)?;
@@ -46,6 +48,22 @@ impl Executor {
         task: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<T> {
         self.handle.spawn(task)
+    }
+
+    /// Runs `work` as a task, which goes on while this future is not polled and ends when it is dropped.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T> {
+        let (mut done, outcome) = oneshot::channel();
+        self.spawn(async move {
+            tokio::select! {
+                biased;
+                () = done.closed() => {}
+                output = work => drop(done.send(output)),
+            }
+        });
+        outcome.await.map_err(|_| shut_down())
     }
 
     /// Runs `job` on the blocking pool when its turn comes. It fails only if the runtime is shutting down.
@@ -80,9 +98,8 @@ pub(crate) fn shut_down() -> Error {
 }
 
 fn callers_runtime() -> Result<Handle> {
-    Handle::try_current().map_err(|_| {
-        Error::config("there is no tokio runtime here; connect from within one, or set io_threads")
-    })
+    Handle::try_current()
+        .map_err(|_| Error::config("there is no tokio runtime here; connect from within one"))
 }
 
 fn own_runtime(threads: usize) -> Result<Runtime> {

@@ -48,12 +48,14 @@ impl Anchor {
         self.state.lock().seeds_first = true;
     }
 
+    pub(super) fn current(&self) -> Option<Connection> {
+        self.state.lock().connection.clone().filter(|connection| !connection.is_closed())
+    }
+
     pub(super) async fn connect(&self, shared: &Shared) -> Result<Connection> {
         let _dialing = self.dialing.lock().await;
-        if let Some(connection) =
-            self.state.lock().connection.as_ref().filter(|connection| !connection.is_closed())
-        {
-            return Ok(connection.clone());
+        if let Some(connection) = self.current() {
+            return Ok(connection);
         }
         let connection = race(shared, self.candidates(shared)).await?;
         self.state.lock().connection = Some(connection.clone());

@@ -148,8 +148,10 @@ impl Cluster {
             metadata.round >= round
                 && metadata.failure.as_ref().is_none_or(|failure| !failure.is_retriable())
         };
-        let in_time = timeout_at(deadline, watch.wait_for(settled)).await.is_ok();
-        let metadata = self.metadata();
+        let (metadata, in_time) = match timeout_at(deadline, watch.wait_for(settled)).await {
+            Ok(Ok(metadata)) => (Arc::clone(&metadata), true),
+            _ => (self.metadata(), false),
+        };
         match metadata.failure.clone() {
             Some(failure) => Err(failure),
             None if in_time => Ok(metadata),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tidegate_wire::protocol::Request;
 use tidegate_wire::protocol::messages::find_coordinator::FindCoordinatorRequest;
 
-use super::Cluster;
+use super::{Cluster, Link};
 use crate::error::{Error, ErrorCode, Result};
 use crate::net::{Call, Connection};
 use crate::topic::BrokerId;
@@ -39,11 +39,25 @@ impl Cluster {
 
     /// The shared connection to a target, for a request that depends on the version.
     pub(crate) async fn connection(&self, target: &Target) -> Result<Connection> {
-        let Some(broker) = self.locate(target).await.map_err(Error::unsent)? else {
-            return self.0.shared.anchor.connect(&self.0.shared).await;
+        self.shared_connection(self.locate(target).await.map_err(Error::unsent)?).await
+    }
+
+    /// Dialling holds a lock that others need, so it is not left to a future that the application may stop polling.
+    async fn shared_connection(&self, broker: Option<BrokerId>) -> Result<Connection> {
+        let link = broker.map(|broker| {
+            self.0.links.lock().entry(broker).or_insert_with(|| self.link(broker)).clone()
+        });
+        let shared = Arc::clone(&self.0.shared);
+        if let Some(open) = link.as_ref().map_or_else(|| shared.anchor.current(), Link::current) {
+            return Ok(open);
+        }
+        let dialling = async move {
+            match link {
+                Some(link) => link.connect().await,
+                None => shared.anchor.connect(&shared).await,
+            }
         };
-        let link = self.0.links.lock().entry(broker).or_insert_with(|| self.link(broker)).clone();
-        link.connect().await
+        self.0.shared.connector.executor.run(dialling).await.map_err(Error::unsent)?
     }
 
     /// The broker that a target stands for, or `None` if any will do. A coordinator is remembered until doubted.
@@ -93,7 +107,7 @@ impl Cluster {
             key_type,
             coordinator_keys: vec![key.to_owned()],
         };
-        let connection = self.0.shared.anchor.connect(&self.0.shared).await?;
+        let connection = self.shared_connection(None).await?;
         let reply =
             connection.send(&request, Call::new().timeout(self.config().connect_timeout)).await?;
 

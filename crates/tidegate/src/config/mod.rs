@@ -171,7 +171,8 @@ impl Config {
         self
     }
 
-    /// Runs the client's tasks on this many threads of its own, however many brokers there are.
+    /// Runs the client's tasks on this many threads of its own, however many brokers there are. Its methods must
+    /// still be called from within a tokio runtime.
     pub fn io_threads(mut self, threads: usize) -> Self {
         self.threads = Threads::Own(threads);
         self

@@ -124,6 +124,9 @@ impl Pipeline {
             self.meter.failed(&error);
             self.fail_all(&error);
         }
+        // A request queued at the moment of closing would outlive a receiver that is just dropped, and never resolve.
+        self.commands.close();
+        while self.commands.recv().await.is_some() {}
     }
 
     async fn serve(&mut self, connector: &Connector) -> Result<()> {

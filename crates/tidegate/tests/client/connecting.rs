@@ -1,10 +1,11 @@
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tidegate::{Client, Config, ErrorKind};
 use tidegate_testkit::{Api, Cluster, Fault, Request};
 use tokio::time::{Instant, sleep};
 
-use crate::{cluster, config, connect};
+use crate::{cluster, config, connect, write};
 
 fn versions_asked(cluster: &Cluster) -> Vec<i16> {
     cluster.requests_of(Api::ApiVersions).iter().map(Request::version).collect()
@@ -95,6 +96,19 @@ async fn an_idle_connection_closes_and_is_opened_again_on_demand() {
     assert_eq!(started.elapsed().as_secs(), 180);
     cluster.until(|cluster| cluster.count(Api::Metadata) == 2).await;
     assert_eq!(started.elapsed().as_secs(), 300);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_left_unpolled_while_it_dials_holds_up_nothing_else() {
+    let cluster = cluster().await;
+    let client =
+        Client::connect(config(&cluster).idle_timeout(Duration::from_secs(1))).await.unwrap();
+    cluster.until(|cluster| cluster.connections() == 0).await;
+
+    let mut neglected = client.admin().describe_topics(["t"]);
+    assert!((&mut neglected).now_or_never().is_none());
+    assert_eq!(write(&client.producer().build().await.unwrap(), 0).await, 0);
+    neglected.await.single().unwrap();
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
-use tidegate::{Client, Config};
+use tidegate::{Client, Config, ErrorKind};
 use tidegate_testkit::Cluster;
 
 use crate::write;
@@ -50,4 +51,13 @@ async fn clients_share_a_runtime_that_they_are_given() {
     let threads = threads_used(3, |config| config.runtime(shared.handle().clone())).await;
     shared.shutdown_background();
     assert!(threads.len() == 1 && !threads.contains(&thread::current().id()), "{threads:?}");
+}
+
+#[test]
+fn connecting_outside_a_runtime_is_an_error_even_with_io_threads() {
+    let config = Config::new("unused:1").dialer(|_, _| async { Ok(tokio::io::empty()) });
+    for config in [config.clone(), config.io_threads(1)] {
+        let error = Client::connect(config).now_or_never().unwrap().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Config, "{error}");
+    }
 }
