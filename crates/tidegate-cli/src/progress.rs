@@ -1,9 +1,12 @@
 //! Progress bars on standard error. They show only on a terminal, and only for long work.
 
-use std::sync::LazyLock;
+use std::io::{self, Write};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use tokio::task::JoinHandle;
 
 /// Work that ends sooner than this never shows a bar.
@@ -21,7 +24,15 @@ pub(crate) fn suspend<T>(print: impl FnOnce() -> T) -> T {
 #[derive(Debug)]
 pub(crate) struct Progress {
     bar: ProgressBar,
+    counts: Arc<Counts>,
     drawing: Option<JoinHandle<()>>,
+}
+
+/// Kept apart from the bar, which would draw itself at a change.
+#[derive(Debug, Default)]
+struct Counts {
+    done: AtomicU64,
+    total: AtomicU64,
 }
 
 impl Progress {
@@ -37,25 +48,27 @@ impl Progress {
 
     fn new(total: Option<u64>, template: &str) -> Self {
         let style = ProgressStyle::with_template(template).expect("the templates are valid");
-        let bar = ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear);
+        let bar = ProgressBar::hidden().with_style(style);
+        let counts = Arc::<Counts>::default();
         let drawing = total.filter(|_| !BARS.is_hidden()).map(|total| {
-            bar.set_length(total);
-            tokio::spawn(draw(bar.clone()))
+            counts.total.store(total, Relaxed);
+            tokio::spawn(draw(bar.clone(), Arc::clone(&counts)))
         });
-        Self { bar, drawing }
+        Self { bar, counts, drawing }
     }
 
     #[inline]
     pub(crate) fn advance(&self, amount: usize) {
         if self.drawing.is_some() {
-            self.bar.inc(amount as u64);
+            self.counts.done.fetch_add(amount as u64, Relaxed);
         }
     }
 
     /// Corrects the total, for work whose size is learnt as it goes.
     pub(crate) fn expect(&self, remaining: impl FnOnce() -> Option<u64>) {
         if let Some(remaining) = self.drawing.as_ref().and_then(|_| remaining()) {
-            self.bar.set_length(self.bar.position().saturating_add(remaining));
+            let Counts { done, total } = &*self.counts;
+            total.store(done.load(Relaxed).saturating_add(remaining), Relaxed);
         }
     }
 }
@@ -67,11 +80,16 @@ impl Drop for Progress {
     }
 }
 
-async fn draw(bar: ProgressBar) {
+async fn draw(bar: ProgressBar, counts: Arc<Counts>) {
     tokio::time::sleep(DELAY).await;
     let bar = BARS.add(bar);
     loop {
-        bar.tick();
+        bar.update(|state| {
+            state.set_len(counts.total.load(Relaxed));
+            state.set_pos(counts.done.load(Relaxed));
+        });
+        // At the right margin, the terminal's echo of Ctrl-C would start a new line and strand the bar.
+        _ = io::stderr().write_all(b"\r");
         tokio::time::sleep(REDRAW).await;
     }
 }
