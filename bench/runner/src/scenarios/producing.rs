@@ -137,10 +137,18 @@ fn with_hung_brokers(
 }
 
 fn lone_record(stage: &Stage) -> Result<()> {
-    compare(stage, [("p50 us", Target::NoMoreThanPeer), ("p99 us", Target::None)], |client| {
-        let topic = stage.topic(1, Payload::Events(100), Codec::None)?;
-        let report =
-            topic.write(client, Job { work: Work::Lone, records: 500, ..topic.job() })?.report;
-        Ok([report.p50_us, report.p99_us])
+    let figures = [
+        ("Two threads: p50 us", Target::NoMoreThanPeer),
+        ("Two threads: p99 us", Target::None),
+        ("One thread: p50 us", Target::NoMoreThanPeer),
+        ("One thread: p99 us", Target::None),
+    ];
+    compare(stage, figures, |client| {
+        let on = |threads| {
+            let topic = stage.topic(1, Payload::Events(100), Codec::None)?;
+            topic.write(client, Job { work: Work::Lone, records: 500, threads, ..topic.job() })
+        };
+        let (two, one) = (on(2)?.report, on(1)?.report);
+        Ok([two.p50_us, two.p99_us, one.p50_us, one.p99_us])
     })
 }
