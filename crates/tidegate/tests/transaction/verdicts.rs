@@ -46,6 +46,14 @@ under_both_versions! {
         assert_eq!(rig.visible(0), [0, 1, 2]);
     }
 
+    async fn an_answer_that_is_not_understood_is_not_taken_for_an_abort(rig: Rig) {
+        let (mut input, mut output) = (rig.input(1).await, rig.output().await);
+        rig.cluster.inject(Fault::error_after(i16::MAX).api(Api::EndTxn));
+        let verdict = copying(&mut input, &mut output).await.commit().await;
+        assert_eq!((kind(verdict), rig.visible(0)), (ErrorKind::OutcomeUnknown, vec![0]));
+        assert_eq!(kind(input.recv().await), ErrorKind::OutcomeUnknown);
+    }
+
     async fn an_unknown_outcome_is_retried_as_a_commit_and_rewinds_nothing(rig: Rig) {
         let mut input = rig.input(2).await;
         let mut output = rig.client.transactional(ID).transaction_timeout(secs(600)).build().await.unwrap();

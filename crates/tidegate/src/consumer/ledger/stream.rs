@@ -50,11 +50,12 @@ impl Ledger {
     }
 
     /// Enters records that are about to be handed out, and says whether there is room for more.
-    /// `None` if the assignment has just ended or been rewound: they must then be read again.
+    /// `None` if the assignment has just ended, been rewound or been cast into doubt: they must
+    /// then be read again.
     #[inline]
     pub(in crate::consumer) fn issue(&self, offset: i64, next: Position) -> Option<(Seq, bool)> {
         let mut state = self.state.lock();
-        if state.ending.is_some() || state.rewind.is_some() {
+        if state.ending.is_some() || state.rewind.is_some() || state.doubt.is_some() {
             return None;
         }
         let seq = state.window.push(offset, next);

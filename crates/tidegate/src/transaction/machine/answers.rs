@@ -100,6 +100,11 @@ impl Machine {
             Phase::Aborting(reason) if is_not_open => {
                 (self.phase, self.stale) = (Phase::Over(Err(reason.clone())), true);
             }
+            // An unreadable reply, or a code that is new, does not show that it was not committed.
+            Phase::Committing { .. } if !ends_producer(&error) && may_take_effect(&error) => {
+                self.phase = Phase::Committing { in_doubt: true };
+                self.die(error);
+            }
             Phase::Committing { .. } | Phase::Aborting(_) | Phase::Over(_) => {
                 self.die(explain(error))
             }
