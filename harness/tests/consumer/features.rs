@@ -12,6 +12,7 @@ under_each_protocol!(
     a_consumer_with_an_end_waits_for_the_partitions_of_a_dead_member,
     a_consumer_with_an_end_and_no_partition_ends,
     a_static_member_returns_without_a_rebalance,
+    an_offset_of_a_deleted_topic_does_not_land_on_its_successor,
     a_pattern_takes_in_new_topics_and_partitions_from_their_beginning
 );
 
@@ -83,6 +84,27 @@ async fn a_static_member_returns_without_a_rebalance(protocol: Protocol) -> Resu
     };
     assert_eq!(error.kind(), ErrorKind::Fenced, "{error}");
     tokio::try_join!(other.close(), again.close())?;
+    Ok(())
+}
+
+async fn an_offset_of_a_deleted_topic_does_not_land_on_its_successor(
+    protocol: Protocol,
+) -> Result<()> {
+    let kafka = Kafka::shared()?;
+    let setup = Setup::new(&kafka, protocol, 1).await?;
+    setup.fill(1).await?;
+    let client = setup.client().await?;
+    // At its end it fetches no more, so only the commit can find out.
+    let mut input = setup.consumer(&client).until(End::Latest).build().await?.merged();
+    let (_, ack) = input.recv().await?.expect("there is a record");
+    assert!(input.recv().await?.is_none());
+
+    kafka.admin().delete_topic(&setup.topic).await?;
+    kafka.admin().create_topic(Topic::named(&setup.topic)).await?;
+    ack.done();
+    // It has nothing to commit if the assignment has ended already.
+    let outcome = input.commit().await;
+    assert_eq!(setup.committed(&kafka).await?, [0], "{outcome:?}");
     Ok(())
 }
 

@@ -1,10 +1,12 @@
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_core::Stream;
 
 use super::lane::{Lane, Received};
+use super::ledger::Ledger;
 use super::{Ack, Consumer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fetch::{Merge, Source};
@@ -19,12 +21,14 @@ use crate::topic::TopicPartition;
 #[derive(Debug)]
 pub struct Merged {
     merge: Merge<Lane>,
+    /// Of the lanes that have left the merge. Their Acks may still finish, and be committed.
+    ended: Vec<Arc<Ledger>>,
     consumer: Consumer,
 }
 
 impl Merged {
     pub(super) fn new(consumer: Consumer) -> Self {
-        Self { merge: Merge::new(&consumer.fetcher), consumer }
+        Self { merge: Merge::new(&consumer.fetcher), ended: Vec::new(), consumer }
     }
 
     /// Waits for the next record of any partition whose window has room. Returns `None` only once
@@ -93,7 +97,8 @@ impl Merged {
         lags.try_fold(0, |sum: u64, lag| Some(sum.saturating_add(lag?)))
     }
 
-    /// Like [`Partition::commit`](super::Partition::commit), for all the partitions.
+    /// Like [`Partition::commit`](super::Partition::commit), for all the partitions, including those
+    /// that are being handed over or have been stopped.
     ///
     /// # Errors
     ///
@@ -104,8 +109,9 @@ impl Merged {
     /// Once polled, the commit goes on in the background.
     pub async fn commit(&self) -> Result<()> {
         let deadline = self.consumer.presence.hub().context.cluster().operation_deadline();
-        let requests: Vec<_> =
-            self.merge.iter().map(|lane| (&lane.ledger, lane.ledger.request_commit())).collect();
+        let ended = self.ended.iter().filter(|ledger| !ledger.has_moved_on());
+        let ledgers = self.merge.iter().map(|lane| &lane.ledger).chain(ended);
+        let requests = Vec::from_iter(ledgers.map(|ledger| (ledger, ledger.request_commit())));
         for (ledger, revision) in requests {
             ledger.await_commit(revision, deadline).await?;
         }
@@ -119,9 +125,14 @@ impl Merged {
         poll: impl Fn(&mut Lane, &mut Context<'_>) -> Received<T>,
     ) -> Received<T> {
         let hub = self.consumer.presence.hub();
+        let ended = &mut self.ended;
         // A lane at its end stays in the merge, where a seek can find it.
-        let poll = |lane: &mut Lane, cx: &mut Context<'_>| match poll(lane, cx) {
+        let mut poll = |lane: &mut Lane, cx: &mut Context<'_>| match poll(lane, cx) {
             Poll::Ready(Ok(None)) if lane.at_end => Poll::Pending,
+            Poll::Ready(Ok(None)) => {
+                retire(lane, ended);
+                Poll::Ready(Ok(None))
+            }
             received => received,
         };
         let mut idle = false;
@@ -137,12 +148,21 @@ impl Merged {
                     _ => {}
                 }
             }
-            match self.merge.poll_next(cx, &poll) {
+            match self.merge.poll_next(cx, &mut poll) {
                 Poll::Pending | Poll::Ready(Ok(None)) => idle = true,
                 received => return received,
             }
         }
     }
+}
+
+/// Pruning only when the list would grow keeps a large hand-over linear.
+#[cold]
+fn retire(lane: &Lane, ended: &mut Vec<Arc<Ledger>>) {
+    if ended.len() == ended.capacity() {
+        ended.retain(|ledger| !ledger.has_moved_on());
+    }
+    ended.push(Arc::clone(&lane.ledger));
 }
 
 impl Stream for Merged {

@@ -116,7 +116,7 @@ impl Steward {
             News::Lost => self.lose(),
             News::Committed(partition, outcome) => {
                 if let Some(tenure) = self.tenures.get_mut(&partition) {
-                    tenure.committed(outcome);
+                    tenure.committed(outcome, now);
                     self.tend(&partition, now);
                 }
             }

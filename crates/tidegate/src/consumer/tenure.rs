@@ -82,6 +82,10 @@ pub(super) struct Tenure {
     phase: Phase,
     /// The latest revision that was given to the group to commit.
     submitted: u64,
+    /// A commit that went unanswered may yet arrive, and undo later ones. So the position is
+    /// committed once more at `repair_at`, and again at the end.
+    has_stray: bool,
+    repair_at: Option<Instant>,
     /// Offers in a row that were dropped without progress, and the revision at the last.
     drops: (u32, u64),
     /// What was left unfinished when the wait for Acks ended.
@@ -101,7 +105,16 @@ impl Tenure {
         let control = source.control();
         control.hold(Some(InputWait::Rebalance));
         let phase = Phase::Locating(Box::new(source));
-        Self { ledger, control, phase, submitted: 0, drops: (0, 0), unfinished: None }
+        Self {
+            ledger,
+            control,
+            phase,
+            submitted: 0,
+            has_stray: false,
+            repair_at: None,
+            drops: (0, 0),
+            unfinished: None,
+        }
     }
 
     pub(super) fn locate(&mut self, committed: Option<Position>, plan: &Plan) {
@@ -158,6 +171,10 @@ impl Tenure {
             {
                 self.offer(plan);
             }
+            Phase::Serving if self.repair_at.is_some_and(|at| at <= now) => {
+                (self.repair_at, commit_now) = (None, true);
+                self.ledger.reaffirm();
+            }
             Phase::Draining(notice) => commit_now |= self.drain(notice, review, now),
             _ => {}
         }
@@ -185,6 +202,8 @@ impl Tenure {
         self.unfinished = self.ledger.seal();
         if !drained {
             self.ledger.end(Ending::Lost);
+        } else if self.has_stray {
+            self.ledger.reaffirm();
         }
         self.phase = Phase::Committing { release_by: notice.release_by, revision: self.revision() };
         true
@@ -193,7 +212,8 @@ impl Tenure {
     /// When it must be tended to again, even if nothing happens.
     pub(super) fn deadline(&self, now: Instant) -> Option<Instant> {
         match self.phase {
-            Phase::Locating(_) | Phase::Serving => None,
+            Phase::Locating(_) => None,
+            Phase::Serving => self.repair_at,
             Phase::Resting { not_before, .. } if now < not_before => Some(not_before),
             Phase::Resting { at_the_latest, .. } => Some(at_the_latest),
             Phase::Draining(notice) => Some(notice.settle_by),
@@ -208,7 +228,11 @@ impl Tenure {
         Some(commit)
     }
 
-    pub(super) fn committed(&mut self, outcome: Result<Commit>) {
+    pub(super) fn committed(&mut self, outcome: Result<Commit>, now: Instant) {
+        if outcome.as_ref().is_err_and(|error| error.code().is_none()) {
+            let patience = self.ledger.hub.context.config().request_timeout;
+            (self.has_stray, self.repair_at) = (true, Some(after(now, patience)));
+        }
         if outcome.as_ref().is_err_and(|error| !error.is_retriable()) {
             self.submitted = 0;
         }

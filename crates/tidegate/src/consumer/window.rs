@@ -198,6 +198,12 @@ impl Window {
         self.revision
     }
 
+    /// Makes the finished prefix count as news, though it has not moved.
+    pub(super) fn revise(&mut self) -> u64 {
+        self.revision += 1;
+        self.revision
+    }
+
     pub(super) fn commit(&self) -> Option<Commit> {
         Some(Commit { position: self.finished?, revision: self.revision })
     }

@@ -14,6 +14,7 @@ use super::machine::{Answer, Ask, Member};
 use super::{Badge, Commit, News, Settings, Subscription};
 use crate::client::Context;
 use crate::cluster::{Cluster, Interest, Metadata};
+use crate::error::ErrorKind;
 use crate::stats::GroupStats;
 use crate::time::Alarm;
 use crate::topic::TopicPartition;
@@ -73,6 +74,11 @@ impl Group {
             while let Some(ask) = self.member.ask(now) {
                 self.send(ask);
             }
+            match self.member.doubt() {
+                Some(error) if error.kind() == ErrorKind::UnknownTopic => self.cluster.refresh(),
+                Some(error) => self.line.doubt(&error),
+                None => {}
+            }
             if let Some(news) = self.member.news() {
                 if matches!(news, News::Lost) {
                     self.publish();
@@ -111,9 +117,6 @@ impl Group {
             self.learn();
         }
         self.member.answered(answer, Instant::now());
-        if let Some(error) = self.member.doubt() {
-            self.line.doubt(&error);
-        }
         if self.member.lacks_metadata() {
             self.cluster.refresh();
         }

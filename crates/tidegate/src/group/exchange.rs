@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tidegate_wire::protocol::Request;
 use tidegate_wire::protocol::messages::consumer_group_describe::ConsumerGroupDescribeRequest;
 use tidegate_wire::protocol::messages::describe_groups::DescribeGroupsRequest;
+use tidegate_wire::protocol::{Request, Uuid};
 
 use super::machine::{Answer, Ask, Roll};
 use super::{Protocol, Settings};
@@ -71,7 +71,12 @@ impl Line {
             Ask::Heartbeat(request) => Answer::Heartbeat(check!(request, "a heartbeat failed")),
             Ask::Leave(request) => Answer::Leave(check!(request, "cannot leave")),
             Ask::Lookup(request) => Answer::Lookup(call!(request, prompt().max_version(BY_NAME))),
-            Ask::Commit(request) => Answer::Commit(call!(request, prompt().max_version(BY_NAME))),
+            Ask::Commit(request) => {
+                // A commit by id cannot land on a topic that was created again under the same name.
+                let has_ids = request.topics.iter().all(|topic| topic.topic_id != Uuid::ZERO);
+                let version = if has_ids { i16::MAX } else { BY_NAME };
+                Answer::Commit(call!(request, prompt().max_version(version)))
+            }
             Ask::Census(Protocol::Consumer) => {
                 let group_ids = vec![self.group.to_string()];
                 let request = ConsumerGroupDescribeRequest { group_ids, ..Default::default() };

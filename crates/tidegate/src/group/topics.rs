@@ -100,6 +100,9 @@ impl Subscription {
             {
                 catalog.subscribed.insert(Arc::clone(name));
             }
+            if !exists {
+                catalog.deleted.insert(Arc::clone(name));
+            }
             let count = i32::try_from(topic.partitions.len()).unwrap_or(i32::MAX);
             catalog.topics.insert(Arc::clone(name), (topic.id, count));
         }
@@ -113,9 +116,21 @@ pub(crate) struct Catalog {
     pub(super) subscribed: BTreeSet<Arc<str>>,
     /// The id and the number of partitions of every known topic, subscribed to or not.
     pub(super) topics: BTreeMap<Arc<str>, (Uuid, i32)>,
+    /// Those of the topics that no longer exist.
+    pub(super) deleted: BTreeSet<Arc<str>>,
 }
 
 impl Catalog {
+    /// Keeps a topic that the metadata has dropped, so that a successor can be told from it.
+    pub(super) fn remember(&mut self, topic: &str, from: &Self) {
+        if !self.topics.contains_key(topic)
+            && let Some((name, &known)) = from.topics.get_key_value(topic)
+        {
+            self.topics.insert(Arc::clone(name), known);
+            self.deleted.insert(Arc::clone(name));
+        }
+    }
+
     pub(super) fn id(&self, topic: &str) -> Uuid {
         self.topics.get(topic).map_or(Uuid::ZERO, |&(id, _)| id)
     }

@@ -10,6 +10,7 @@ under_both_protocols!(
     a_commit_outlasts_passing_errors_and_a_move_of_the_coordinator,
     an_error_on_one_partition_is_not_taken_for_success,
     a_refused_commit_fails_the_commit_and_the_stream,
+    a_commit_that_arrives_late_is_repaired_in_time_and_at_the_end,
     a_fenced_commit_loses_the_partition,
     a_failed_look_up_is_not_taken_for_no_commit,
     a_start_at_the_end_is_committed_before_any_record,
@@ -17,6 +18,8 @@ under_both_protocols!(
     offsets_kept_elsewhere_override_the_commit,
     an_end_is_taken_once_and_can_be_sought_back_from,
     offsets_of_a_deleted_topic_are_not_committed_to_its_successor,
+    a_commit_is_not_retried_until_a_deleted_topic_has_a_successor,
+    a_merge_commits_the_partitions_that_it_has_stopped_reading,
 );
 
 async fn one_commit_is_in_flight_and_the_latest_follows_it(rig: Rig) -> Result<()> {
@@ -87,6 +90,22 @@ async fn a_refused_commit_fails_the_commit_and_the_stream(rig: Rig) -> Result<()
     fault.release();
     partition.commit().await?;
     assert_eq!(rig.committed(ONE, 0), Some(2));
+    Ok(())
+}
+
+async fn a_commit_that_arrives_late_is_repaired_in_time_and_at_the_end(rig: Rig) -> Result<()> {
+    let (_consumer, mut partition) = rig.single().await?;
+    rig.cluster.inject(Fault::cut().api(Api::OffsetCommit).times(1));
+    finish::<5>(&mut partition).await?;
+    partition.commit().await?;
+    let arrive_late = || rig.cluster.set_committed_offset(GROUP, ONE, 0, 2);
+
+    arrive_late();
+    pass(secs(60)).await;
+    assert_eq!(rig.committed(ONE, 0), Some(5));
+    arrive_late();
+    rig.client.close().await?;
+    assert_eq!(rig.committed(ONE, 0), Some(5));
     Ok(())
 }
 
@@ -171,5 +190,28 @@ async fn offsets_of_a_deleted_topic_are_not_committed_to_its_successor(rig: Rig)
     old.into_iter().for_each(|ack| ack.done());
     drop(partition);
     assert_eq!(next(&mut resume(&mut consumer).await?).await?.0, 0);
+    Ok(())
+}
+
+async fn a_commit_is_not_retried_until_a_deleted_topic_has_a_successor(rig: Rig) -> Result<()> {
+    let (_consumer, mut partition) = single(rig.builder(ONE).until(End::Latest)).await?;
+    let old = acks::<10>(&mut partition).await?;
+    rig.cluster.delete_topic(ONE);
+    old.into_iter().for_each(|ack| ack.done());
+    pass(secs(5)).await;
+    rig.cluster.inject(Fault::hold().api(Api::Metadata));
+    rig.cluster.create_topic(ONE, 1);
+    assert_eq!(rig.settled_commit().await, None);
+    Ok(())
+}
+
+async fn a_merge_commits_the_partitions_that_it_has_stopped_reading(rig: Rig) -> Result<()> {
+    let mut input = rig.builder(ONE).build().await?.merged();
+    let (_, ack) = input.recv().await?.context("ended")?;
+    rig.client.stop(secs(60));
+    assert!(input.recv().await?.is_none());
+    ack.done();
+    input.commit().await?;
+    assert_eq!(rig.committed(ONE, 0), Some(1));
     Ok(())
 }

@@ -163,6 +163,17 @@ under_both_versions! {
         assert_eq!(rig.offset(), Some(2));
     }
 
+    async fn a_late_commit_of_the_consumers_own_is_repaired_with_the_transactions_offset(rig: Rig) {
+        let (mut input, mut output) = (rig.input(2).await, rig.output().await);
+        rig.cluster.inject(Fault::cut().api(Api::OffsetCommit).times(1));
+        next(&mut input).await.1.done();
+        input.commit().await.unwrap();
+        copying(&mut input, &mut output).await.commit().await.unwrap();
+        rig.cluster.set_committed_offset(GROUP, "in", 0, 1);
+        rig.client.close().await.unwrap();
+        assert_eq!(rig.offset(), Some(2));
+    }
+
     async fn included_acks_take_neither_room_in_the_window_nor_memory(rig: Rig) {
         let mut input = rig.consumer(500).ack_window(2).build().await.unwrap().merged();
         let mut output = rig.output().await;

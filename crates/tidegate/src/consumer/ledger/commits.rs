@@ -35,6 +35,12 @@ impl Ledger {
         self.status.borrow().position
     }
 
+    /// Whether the partition was given up for good, other than by the consumer's own stop.
+    pub(in crate::consumer) fn has_moved_on(&self) -> bool {
+        let status = self.status.borrow();
+        status.closed && status.ending != Some(Ending::Stopped)
+    }
+
     /// The finished prefix, for the group to commit, if it is later than `revision`.
     ///
     /// There is none while a transaction commits this partition, whose offset it could overwrite.
@@ -45,6 +51,15 @@ impl Ledger {
         let commit = state.to_commit().filter(|commit| commit.revision > known && !is_staged)?;
         state.submitted = commit.revision;
         Some(commit)
+    }
+
+    /// Makes the finished prefix due again, unless a transaction may have committed past it.
+    pub(in crate::consumer) fn reaffirm(&self) {
+        let mut state = self.state.lock();
+        if state.claim.is_none() && state.doubt.is_none() {
+            let revision = state.window.revise();
+            state.transacted = state.transacted.map(|commit| Commit { revision, ..commit });
+        }
     }
 
     /// Asks for the finished prefix to be committed now, and returns its revision.

@@ -263,7 +263,10 @@ impl Member {
         }
     }
 
-    pub(super) fn learn(&mut self, catalog: Catalog) {
+    pub(super) fn learn(&mut self, mut catalog: Catalog) {
+        for partition in &self.seat.owned {
+            catalog.remember(partition.topic(), &self.seat.catalog);
+        }
         if catalog == self.seat.catalog {
             return;
         }
@@ -275,7 +278,7 @@ impl Member {
             ids[0] != ids[1] && !ids.contains(&Uuid::ZERO)
         });
         match &mut self.membership {
-            // Offsets are committed by name, and those of the old topic mean nothing in the new.
+            // The offsets of the old topic mean nothing in the new.
             _ if recreated => self.lose(),
             Membership::Modern(it) if resubscribed || it.lacks_metadata() => it.changed(),
             Membership::Modern(_) => {}
@@ -327,7 +330,7 @@ impl Member {
         self.seat.news.pop_front()
     }
 
-    /// A failure after which the coordinator should be looked up again.
+    /// A failure after which the coordinator, or a topic, should be looked up again.
     pub(super) fn doubt(&mut self) -> Option<Error> {
         self.seat.doubt.take()
     }

@@ -1,8 +1,9 @@
 //! Reading and writing committed offsets. One request of each kind is in flight at a time, so a
-//! commit never overtakes an earlier one.
+//! commit can be overtaken only if it went unanswered.
 
 use std::collections::BTreeMap;
 
+use tidegate_wire::protocol::Uuid;
 use tidegate_wire::protocol::messages::offset_commit::{
     OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
     OffsetCommitResponse,
@@ -111,12 +112,15 @@ fn found(reply: OffsetFetchResponse) -> Result<Vec<(TopicPartition, i16, Positio
 pub(super) struct Commits {
     pub(super) pace: Pace,
     sent: BTreeMap<TopicPartition, Commit>,
+    /// The names of the topics in the request, for a reply that has only their ids.
+    names: BTreeMap<Uuid, String>,
     sent_as: Identity,
     term: u64,
 }
 
 impl Commits {
-    pub(super) fn ask(&mut self, seat: &Seat, now: Instant) -> Option<Ask> {
+    /// A deleted topic is left out: a retry that goes by name would succeed on its successor.
+    pub(super) fn ask(&mut self, seat: &mut Seat, now: Instant) -> Option<Ask> {
         if seat.uncommitted.is_empty() || !self.pace.begin(now) {
             return None;
         }
@@ -132,17 +136,22 @@ impl Commits {
                 ..Default::default()
             });
         }
-        let topics = topics.into_iter().map(|(name, partitions)| OffsetCommitRequestTopic {
-            name: name.to_owned(),
-            partitions,
-            ..Default::default()
-        });
+        topics.retain(|&name, _| !seat.catalog.deleted.contains(name));
+        let topics = Vec::from_iter(topics.into_iter().map(|(name, partitions)| {
+            let topic_id = seat.catalog.id(name);
+            OffsetCommitRequestTopic { name: name.to_owned(), topic_id, partitions }
+        }));
+        self.names = topics.iter().map(|topic| (topic.topic_id, topic.name.clone())).collect();
+        if topics.is_empty() {
+            self.answered(seat, Ok(OffsetCommitResponse::default()), now);
+            return None;
+        }
         Some(Ask::Commit(OffsetCommitRequest {
             group_id: seat.settings.group.to_string(),
             generation_id_or_member_epoch: seat.identity.epoch,
             member_id: seat.identity.member_id.clone(),
             group_instance_id: seat.settings.instance_id.clone(),
-            topics: topics.collect(),
+            topics,
             ..Default::default()
         }))
     }
@@ -155,12 +164,12 @@ impl Commits {
         answer: Result<OffsetCommitResponse>,
         now: Instant,
     ) -> Option<Error> {
+        let names = std::mem::take(&mut self.names);
         let codes = answer.as_ref().map(|reply| {
             let rows = reply.topics.iter().flat_map(|topic| {
-                topic
-                    .partitions
-                    .iter()
-                    .map(|it| ((&*topic.name, it.partition_index), it.error_code))
+                let by_id = names.get(&topic.topic_id).filter(|_| topic.name.is_empty());
+                let name = by_id.unwrap_or(&topic.name).as_str();
+                topic.partitions.iter().map(move |it| ((name, it.partition_index), it.error_code))
             });
             BTreeMap::from_iter(rows)
         });
@@ -170,7 +179,10 @@ impl Commits {
                 continue;
             }
             let outcome = match &codes {
-                Ok(codes) => verdict(codes.get(&(partition.topic(), partition.partition()))),
+                Ok(codes) => {
+                    let code = codes.get(&(partition.topic(), partition.partition()));
+                    verdict(code, seat.catalog.deleted.contains(partition.topic()))
+                }
                 Err(error) => Err(Error::clone(error)),
             };
             let outcome = outcome.map_err(|error| {
@@ -221,7 +233,12 @@ impl Commits {
     }
 }
 
-fn verdict(code: Option<&i16>) -> Result<()> {
-    let omitted = || Error::new(ErrorKind::Protocol, "the reply left it out").retriable(true);
-    Error::check(*code.ok_or_else(omitted)?, None, "the coordinator refused")
+fn verdict(code: Option<&i16>, is_deleted: bool) -> Result<()> {
+    match code {
+        Some(&code) => Error::check(code, None, "the coordinator refused"),
+        None if is_deleted => {
+            Error::check(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.get(), None, "its topic is gone")
+        }
+        None => Err(Error::new(ErrorKind::Protocol, "the reply left it out").retriable(true)),
+    }
 }

@@ -43,7 +43,7 @@ pub(super) struct Seat {
     /// When the coordinator may give the partitions away, unless it is heard from first.
     pub(super) expires: Option<Instant>,
     pub(super) news: VecDeque<News>,
-    /// A failure that may mean that the coordinator has moved.
+    /// A failure that may mean that the coordinator has moved, or that a topic has gone.
     pub(super) doubt: Option<Error>,
     pub(super) fatal: Option<Error>,
     pub(super) stats: GroupStats,

@@ -31,8 +31,8 @@ impl Talk {
     fn new(instance_id: Option<&str>) -> Self {
         let mut settings = Settings::new("g", &crate::Config::new("broker").rack("rack"));
         settings.instance_id = instance_id.map(Into::into);
-        let catalog =
-            Catalog { subscribed: ["t".into()].into(), topics: [("t".into(), (ID, 2))].into() };
+        let topics = [("t".into(), (ID, 2))].into();
+        let catalog = Catalog { subscribed: ["t".into()].into(), topics, ..Catalog::default() };
         let backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(1) };
         Self { member: Member::new(settings, backoff, catalog), now: Instant::now() }
     }
