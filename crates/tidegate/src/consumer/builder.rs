@@ -212,9 +212,10 @@ impl ConsumerBuilder {
         let fetcher =
             Fetcher::spawn(&context, settings.fetch.clone(), Some(&settings.group.group))?;
         let subscription = Subscription::open(context.cluster(), topics).await?;
-        let original = subscription.catalog(&context.cluster().metadata()).partitions().collect();
+        let original = context.cluster().metadata();
+        let partitions = subscription.catalog(&original).partitions().collect();
         let ends = match until {
-            Some(end) => Some(find_ends(&context, &fetcher, &original, end).await?),
+            Some(end) => Some(find_ends(&context, &fetcher, &partitions, end).await?),
             None => None,
         };
 

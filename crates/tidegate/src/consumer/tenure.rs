@@ -1,14 +1,16 @@
 //! The course of one assignment, from gaining the partition to giving it up.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tidegate_wire::protocol::Uuid;
 use tokio::time::Instant;
 
 use super::Ending;
 use super::lane::Lane;
 use super::ledger::{Handle, Ledger, Review};
+use crate::cluster::Metadata;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fetch::{Control, Fetcher, Source};
 use crate::group::Commit;
@@ -22,9 +24,9 @@ use crate::topic::TopicPartition;
 pub(super) struct Plan {
     pub(super) fetcher: Fetcher,
     pub(super) first_run: Start,
-    /// The partitions that existed when the consumer was built.
-    pub(super) original: BTreeSet<TopicPartition>,
-    /// Where each of those ends, if the consumer has an end.
+    /// The cluster as it was when the consumer was built.
+    pub(super) original: Arc<Metadata>,
+    /// Where each partition of that time ends, if the consumer has an end.
     pub(super) ends: Option<BTreeMap<TopicPartition, Position>>,
     pub(super) revoke_timeout: Duration,
 }
@@ -32,8 +34,10 @@ pub(super) struct Plan {
 impl Plan {
     fn source(&self, ledger: &Arc<Ledger>) -> Source {
         let partition = &ledger.partition;
-        let end =
-            self.ends.as_ref().map(|ends| ends.get(partition).copied().unwrap_or(Position::new(0)));
+        let end = self.ends.as_ref().map(|ends| {
+            let end = ends.get(partition).filter(|_| self.is_original(ledger));
+            end.copied().unwrap_or(Position::new(0))
+        });
         let source = self.fetcher.add(partition.clone(), end.map(End::At));
         let observed = Arc::downgrade(ledger);
         let progress = move || observed.upgrade().map(|it| it.progress()).unwrap_or_default();
@@ -42,9 +46,18 @@ impl Plan {
     }
 
     /// All of a partition that is newer than the consumer was written after it began.
-    fn first_start(&self, partition: &TopicPartition) -> Start {
-        let applies = self.original.contains(partition) || matches!(self.first_run, Start::Time(_));
+    fn first_start(&self, ledger: &Ledger) -> Start {
+        let applies = self.is_original(ledger) || matches!(self.first_run, Start::Time(_));
         if applies { self.first_run } else { Start::Earliest }
+    }
+
+    /// Whether the partition existed at the build, in this topic rather than an earlier one of its name.
+    fn is_original(&self, ledger: &Ledger) -> bool {
+        let (name, now) = (ledger.partition.topic(), ledger.hub.context.cluster().metadata());
+        self.original.topic(name).is_some_and(|then| {
+            let same = then.id == Uuid::ZERO || now.topic(name).is_none_or(|now| now.id == then.id);
+            same && then.partition(ledger.partition.partition()).is_some()
+        })
     }
 }
 
@@ -130,7 +143,7 @@ impl Tenure {
             _ => plan.source(&self.ledger),
         };
         let finished = self.ledger.reopen();
-        source.seek(finished.map_or_else(|| plan.first_start(source.partition()), Start::At));
+        source.seek(finished.map_or_else(|| plan.first_start(&self.ledger), Start::At));
         self.control = source.control();
         self.control.hold(None);
         self.ledger.hub.offer(Lane::new(source, Arc::clone(&self.ledger)));

@@ -18,6 +18,7 @@ under_both_protocols!(
     offsets_kept_elsewhere_override_the_commit,
     an_end_is_taken_once_and_can_be_sought_back_from,
     offsets_of_a_deleted_topic_are_not_committed_to_its_successor,
+    a_successor_topic_is_read_from_its_beginning_under_latest,
     a_commit_is_not_retried_until_a_deleted_topic_has_a_successor,
     a_merge_commits_the_partitions_that_it_has_stopped_reading,
 );
@@ -190,6 +191,22 @@ async fn offsets_of_a_deleted_topic_are_not_committed_to_its_successor(rig: Rig)
     old.into_iter().for_each(|ack| ack.done());
     drop(partition);
     assert_eq!(next(&mut resume(&mut consumer).await?).await?.0, 0);
+    Ok(())
+}
+
+async fn a_successor_topic_is_read_from_its_beginning_under_latest(rig: Rig) -> Result<()> {
+    let builder = rig.client.consumer(GROUP, ONE, Start::Latest).protocol(rig.protocol);
+    let (mut consumer, mut partition) = single(builder).await?;
+    assert!(waits(partition.recv()).await);
+    rig.cluster.delete_topic(ONE);
+    rig.cluster.create_topic(ONE, 1);
+    rig.cluster.append(ONE, 0, records(20));
+    partition.lease().ended().await;
+    drop(partition);
+    let mut partition = resume(&mut consumer).await?;
+    pass(secs(1)).await;
+    assert_eq!(partition.position().map(Position::offset), Some(0));
+    assert_eq!(next(&mut partition).await?.0, 0);
     Ok(())
 }
 
