@@ -104,13 +104,21 @@ pub(super) fn judge(key: &str) -> Option<Result<&'static str, &'static str>> {
 }
 
 /// Describes an unknown key. One that looks like no key at all may be a piece of a secret, and is not repeated.
-pub(super) fn unknown(key: &str, value: &str, applied: &BTreeSet<&'static str>) -> String {
-    const NO_KEY: &str =
-        "this is not a known property; if it belongs to the line above, end that with a backslash";
+pub(super) fn unknown(
+    key: &str,
+    value: &str,
+    is_line: bool,
+    applied: &BTreeSet<&'static str>,
+) -> String {
     const LONGEST: usize = 100;
 
+    let unnamed = if is_line {
+        "this is not a known property; if it belongs to the line above, end that with a backslash"
+    } else {
+        "the key of a pair is not a known property"
+    };
     if key.len() > LONGEST {
-        return NO_KEY.to_owned();
+        return unnamed.to_owned();
     }
     let foreign = MEANINGLESS
         .iter()
@@ -118,8 +126,8 @@ pub(super) fn unknown(key: &str, value: &str, applied: &BTreeSet<&'static str>) 
         .filter(|name| !name.ends_with('.'));
     let dotted = key.replace(['_', '-'], ".");
     let (nearest, distance) = nearest(&dotted, applied.iter().copied().chain(foreign));
-    let is_wordy =
-        dotted.contains('.') && dotted.chars().all(|c| c == '.' || c.is_ascii_lowercase());
+    let is_wordy = (!is_line || dotted.contains('.'))
+        && dotted.chars().all(|c| c == '.' || c.is_ascii_lowercase());
     let is_near = distance <= nearest.len() / 3;
     if !value.is_empty() && (is_wordy || is_near) {
         format!("`{}` is not a known property; the nearest is `{nearest}`", key.escape_debug())
@@ -127,7 +135,7 @@ pub(super) fn unknown(key: &str, value: &str, applied: &BTreeSet<&'static str>) 
         // With its `=` left out, a key runs on into its value.
         format!("this is not a known property and a value; the nearest is `{nearest}`")
     } else {
-        NO_KEY.to_owned()
+        unnamed.to_owned()
     }
 }
 

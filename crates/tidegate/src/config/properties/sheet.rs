@@ -168,7 +168,7 @@ impl Sheet {
                 Fate::Rejected(flaw) => problems.push(format!("{place}`{key}` {flaw}")),
                 Fate::Unread => problems.push(format!(
                     "{place}{}",
-                    foreign::unknown(&key, value.expose(), &self.asked)
+                    foreign::unknown(&key, value.expose(), place.line.is_some(), &self.asked)
                 )),
             }
         }

@@ -132,6 +132,13 @@ fn what_would_weaken_security_or_contradict_itself_is_rejected() {
 }
 
 #[test]
+fn an_unknown_pair_is_named_and_gets_no_advice_about_lines() {
+    let problem = |key| Properties::new().set(key, "1").load().unwrap_err().to_string();
+    assert!(problem("bogus").starts_with("`bogus` is not a known property"));
+    assert_eq!(problem("hunter2"), "the key of a pair is not a known property");
+}
+
+#[test]
 fn a_password_that_runs_on_from_its_key_is_not_repeated() {
     let problem = problems("security.protocol=SSL\nssl.truststore.passwordhunter2");
     assert!(
