@@ -60,7 +60,7 @@ impl Cluster {
     /// Resolves once a broker has answered with metadata, which proves the address, TLS and the login.
     pub(crate) async fn connect(connector: Connector) -> Result<Self> {
         let shared = Arc::new(Shared {
-            anchor: Anchor::new(Address::parse_list(&connector.config.bootstrap)?),
+            anchor: Anchor::new(Address::parse_list(&connector.config.bootstrap.0)?),
             connector,
             metadata: watch::Sender::default(),
             interests: Mutex::default(),
@@ -83,7 +83,8 @@ impl Cluster {
         match cluster.await_round(1, after(Instant::now(), time)).await {
             Ok(_) => Ok(cluster),
             Err(error) => {
-                Err(error.context(format!("cannot reach Kafka at {}", cluster.config().bootstrap)))
+                Err(error
+                    .context(format!("cannot reach Kafka at {}", cluster.config().bootstrap.0)))
             }
         }
     }

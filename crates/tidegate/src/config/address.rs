@@ -71,6 +71,18 @@ fn entries(list: &str) -> impl Iterator<Item = &str> {
     list.split(|c: char| c == ',' || c.is_whitespace()).filter(|entry| !entry.is_empty())
 }
 
+/// A bootstrap list as it was given.
+#[derive(Clone)]
+pub(crate) struct Bootstrap(pub(crate) String);
+
+/// A list that does not parse may be a connection string, password and all.
+impl fmt::Debug for Bootstrap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = if Address::parse_list(&self.0).is_ok() { &self.0 } else { "(invalid)" };
+        write!(f, "{shown:?}")
+    }
+}
+
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { host, port } = self;
@@ -126,5 +138,12 @@ mod tests {
                 "{prefix}"
             );
         }
+    }
+
+    #[test]
+    fn debug_shows_a_list_only_if_it_is_one() {
+        let shown = |list: &str| format!("{:?}", crate::Config::new(list));
+        assert!(shown("a:1,b:2").contains("a:1,b:2"));
+        assert!(!shown("user:hunter2@host:1").contains("hunter2"));
     }
 }

@@ -15,6 +15,7 @@ use tokio::runtime::Handle;
 pub(crate) use address::Address;
 pub(crate) use dialer::{Dialer, Stream};
 
+use self::address::Bootstrap;
 use self::defaults::Defaults;
 use self::security::{Sasl, Tls};
 use crate::error::{Error, Result};
@@ -31,7 +32,7 @@ use crate::time::Backoff;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Config {
-    pub(crate) bootstrap: String,
+    pub(crate) bootstrap: Bootstrap,
     pub(crate) client_id: String,
     pub(crate) rack: Option<String>,
     pub(crate) connect_timeout: Duration,
@@ -62,7 +63,7 @@ impl Config {
     /// the port is 9092 where none is given.
     pub fn new(bootstrap: impl Into<String>) -> Self {
         Self {
-            bootstrap: bootstrap.into(),
+            bootstrap: Bootstrap(bootstrap.into()),
             client_id: "tidegate".to_owned(),
             rack: None,
             connect_timeout: Duration::from_secs(10),
@@ -83,7 +84,7 @@ impl Config {
 
     /// Replaces the bootstrap list, and keeps everything else.
     pub fn bootstrap(mut self, bootstrap: impl Into<String>) -> Self {
-        self.bootstrap = bootstrap.into();
+        self.bootstrap = Bootstrap(bootstrap.into());
         self
     }
 
@@ -200,7 +201,7 @@ impl Config {
     ///
     /// Fails if the list is empty, or if an entry is no address.
     pub fn bootstrap_addresses(&self) -> Result<Vec<String>> {
-        Ok(Address::parse_list(&self.bootstrap)?.iter().map(Address::to_string).collect())
+        Ok(Address::parse_list(&self.bootstrap.0)?.iter().map(Address::to_string).collect())
     }
 
     /// Whether connections are encrypted.
@@ -241,7 +242,7 @@ impl Config {
     }
 
     fn check_security(&self) -> Result<()> {
-        let (tls, sasl) = Address::security_named(&self.bootstrap);
+        let (tls, sasl) = Address::security_named(&self.bootstrap.0);
         if (tls && self.tls.is_none()) || (sasl && self.sasl.is_none()) {
             return Err(Error::config(
                 "the prefix of a bootstrap address asks for TLS or a login that is not set up; \

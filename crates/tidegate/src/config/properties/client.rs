@@ -17,7 +17,7 @@ const PROTOCOLS: [(&str, (bool, bool)); 4] = [
 ];
 
 pub(super) fn read(sheet: &mut Sheet, config: &mut Config) {
-    sheet.set(&mut config.bootstrap, BOOTSTRAP, addresses);
+    sheet.set(&mut config.bootstrap.0, BOOTSTRAP, addresses);
     sheet.set(&mut config.client_id, &["client.id"], value::text);
     config.rack = sheet.get(&["client.rack"], value::text);
     sheet.set(&mut config.connect_timeout, &["socket.connection.setup.timeout.ms"], value::period);
@@ -51,7 +51,7 @@ fn addresses(list: &str) -> Result<String, Flaw> {
 }
 
 fn read_security(sheet: &mut Sheet, config: &mut Config) {
-    let prefixed = Address::security_named(&config.bootstrap);
+    let prefixed = Address::security_named(&config.bootstrap.0);
     let stated = sheet.get(PROTOCOL, value::choice(&PROTOCOLS));
     let (tls, sasl) = stated.unwrap_or(prefixed);
     if (prefixed.0 && !tls) || (prefixed.1 && !sasl) {
