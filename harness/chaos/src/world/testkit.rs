@@ -11,7 +11,7 @@ use tidegate::{Config, ErrorCode};
 use tidegate_testkit::{Api, Cluster, Fault};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::{BROKERS, Process, World};
 use crate::campaign::{self, Turn};
@@ -111,9 +111,10 @@ impl World for Simulated {
 
     async fn harm(&self, plan: &Plan, turn: &mut Turn) -> Result<bool> {
         let broker = turn.pick(&BROKERS);
-        Ok(match turn.rng.u8(..3) {
+        Ok(match turn.rng.u8(..4) {
             0 => self.harm_broker(broker, turn).await.map(|()| true)?,
             1 => self.give_errors(turn).await,
+            2 => self.stall_commits(plan, turn).await,
             _ => self.rearrange(plan, broker, turn),
         })
     }
@@ -159,6 +160,31 @@ impl Simulated {
         turn.endure().await;
         fault.release();
         fault.hits() > 0
+    }
+
+    /// Catches transactions in mid-commit, and often gives their inputs to another member meanwhile.
+    /// Faults that are chosen one by one seldom meet like that.
+    async fn stall_commits(&self, plan: &Plan, turn: &mut Turn) -> bool {
+        let Some(stage) = plan.stages().into_iter().find(|it| it.exactly_once) else {
+            return false;
+        };
+        let api = turn.pick(&[Api::EndTxn, Api::EndTxn, Api::TxnOffsetCommit]);
+        let member = Role::Member { stage, number: turn.rng.u32(..2) }.to_string();
+        let fault = turn.pick(&[Fault::hold(), Fault::hold_reply()]).api(api).client_id(&member);
+        let fault = if turn.rng.bool() { fault.times(1) } else { fault };
+        turn.begin("commits stalled", format_args!("{member}, {api:?}"));
+        let fault = self.cluster.inject(fault);
+        let struck = timeout(plan.tick * 3, fault.hit(1)).await.is_ok();
+        if struck {
+            let (group, evict) = (stage.group(), turn.rng.bool());
+            let members = self.cluster.members(&group);
+            for evicted in members.iter().filter(|it| evict && it.client_id() == member) {
+                self.cluster.evict_member(&group, evicted.id());
+            }
+            turn.endure().await;
+        }
+        fault.release();
+        struck
     }
 
     fn rearrange(&self, plan: &Plan, broker: BrokerId, turn: &mut Turn) -> bool {
