@@ -49,12 +49,19 @@ fn run_steps(steps: &mut Steps) -> Result<()> {
     })
 }
 
-/// librdkafka takes minutes to compile, so its peer is linted in the profile that it was built in.
 fn check_benchmarks() -> Result<()> {
-    cargo_in("bench", &format!("clippy --release -p rdkafka-peer {DENY_WARNINGS}"))?;
+    cargo_in("bench", &format!("clippy -p rdkafka-peer {} {DENY_WARNINGS}", without_c()?))?;
     cargo_in("bench", &format!("clippy --workspace --exclude rdkafka-peer {DENY_WARNINGS}"))?;
     cargo_in("bench", "test -p bench -p bench-shared")?;
     check_go_peers()
+}
+
+/// Arguments that skip building librdkafka and its codecs. That takes minutes, and clippy links nothing.
+fn without_c() -> Result<String> {
+    let host = Command::new("rustc").args(["--print", "host-tuple"]).output()?.stdout;
+    let host = String::from_utf8(host)?;
+    let skip = |library| format!("--config target.{}.{library}.rustc-link-lib=[]", host.trim());
+    Ok(["rdkafka", "z", "zstd"].map(skip).join(" "))
 }
 
 /// Only some benchmarks need Go, so it is not installed for this.

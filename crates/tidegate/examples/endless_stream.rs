@@ -31,7 +31,7 @@ async fn main() -> tidegate::Result<()> {
 /// There is no sleep, no limit and no delivery to keep: when the buffer is full, `send` waits.
 async fn tick(producer: &Producer, topic: &str) -> tidegate::Result<()> {
     for number in 0_u64.. {
-        producer.send(Record::to(topic).value(&number.to_be_bytes())).await?;
+        producer.send(Record::to(topic).value(number.to_be_bytes())).await?;
     }
     Ok(())
 }

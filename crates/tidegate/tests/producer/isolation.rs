@@ -55,7 +55,7 @@ async fn refused_partitions_do_not_use_up_their_brokers_share() {
 #[tokio::test(start_paused = true)]
 async fn a_missing_topic_holds_up_no_other() {
     let rig = Rig::warm(cluster(1, 1).auto_create(None), megabyte_buffer).await;
-    while rig.producer.try_send(&Record::to("missing").value(&KILOBYTE)).is_ok() {}
+    while rig.producer.try_send(&Record::to("missing").value(KILOBYTE)).is_ok() {}
     assert_flows(&rig, 0).await;
 }
 
@@ -87,7 +87,7 @@ async fn keyless_records_avoid_a_broker_that_hangs() {
 async fn a_keyless_sender_at_full_speed_is_not_caught_by_a_broker_that_hangs() {
     let rig = Rig::warm(cluster(3, 3).latency(ms(10)), small_buffer).await;
     rig.cluster.pause_broker(2);
-    let records = (0..3000).map(|_| Record::to("t").value(&KILOBYTE));
+    let records = (0..3000).map(|_| Record::to("t").value(KILOBYTE));
     timeout(secs(5), rig.producer.send_all(records)).await.unwrap().unwrap();
 }
 

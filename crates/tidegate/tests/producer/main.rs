@@ -69,7 +69,7 @@ impl Rig {
 
     /// Admits kilobyte records until there is no room, and returns how many.
     fn fill(&self, partition: i32) -> usize {
-        let record = Record::to("t").partition(partition).value(&KILOBYTE);
+        let record = Record::to("t").partition(partition).value(KILOBYTE);
         std::iter::from_fn(|| self.producer.try_send(&record).ok()).count()
     }
 

@@ -86,7 +86,7 @@ async fn a_failure_gives_the_record_back_whole() {
     let rig = forbidden(|p| p.compression(tidegate::Compression::Zstd)).await;
     let plain = Record::to("t")
         .key("")
-        .value(&KILOBYTE)
+        .value(KILOBYTE)
         .header("a", "1")
         .header("a", Field::NULL)
         .timestamp(5);

@@ -22,10 +22,10 @@ async fn cold_metadata_refuses_nothing_and_keys_keep_their_order() {
             cold.release();
         }
         let producer = rig.producer.clone();
-        senders.push(tokio::spawn(async move { producer.send(keyed(number)).await.unwrap() }));
+        senders.push(tokio::spawn(async move { producer.send(keyed(number)).await }));
         sleep(ms(1)).await;
     }
-    let later = join_all(senders).await.into_iter().map(Result::unwrap);
+    let later = join_all(senders).await.into_iter().map(|sent| sent.unwrap().unwrap());
     for (number, receipt) in (0..).zip(join_all(early.into_iter().chain(later)).await) {
         let receipt = receipt.unwrap();
         assert_eq!(Some(receipt.partition()), KeyHash::Murmur2.partition(&keyed(number), 6));
@@ -84,7 +84,7 @@ async fn keyless_records_stick_for_a_batch_and_spread_over_new_partitions_too() 
     rig.cluster.add_partitions("t", 2);
     sleep(secs(61)).await;
     for _ in 0..100 {
-        rig.producer.send_all((0..20).map(|_| Record::to("t").value(&KILOBYTE))).await.unwrap();
+        rig.producer.send_all((0..20).map(|_| Record::to("t").value(KILOBYTE))).await.unwrap();
         rig.producer.flush().await.unwrap();
     }
     assert!((0..4).all(|partition| rig.cluster.end_offset("t", partition) > 200));
