@@ -181,5 +181,5 @@ impl Cluster {
 }
 
 fn partition_count(kit: &testkit::Cluster, topic: &str) -> Result<i32> {
-    kit.partitions(topic).with_context(|| format!("there is no topic {topic}"))
+    kit.partition_count(topic).with_context(|| format!("there is no topic {topic}"))
 }

@@ -12,7 +12,7 @@ const LONGEST_ON_THE_WIRE: Duration = Duration::from_millis(i32::MAX as u64);
 /// Describes a [`Cluster`]. By default: one broker, on a free loopback port, with no topics.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Builder {
+pub struct ClusterBuilder {
     settings: Settings,
     topics: Vec<Topic>,
 }
@@ -39,17 +39,17 @@ pub(crate) struct Settings {
 }
 
 /// The Kafka release whose API versions a cluster offers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Release {
     /// No topic ids, flexible versions, follower fetching, static members or server-side
     /// assignment. A producer that a partition does not know must start at sequence 0.
     Kafka2_1,
-    /// The default.
+    /// Both group protocols and both transaction protocols.
     Kafka4_1,
 }
 
-impl Builder {
+impl ClusterBuilder {
     pub(crate) fn new() -> Self {
         let settings = Settings {
             brokers: 1,
@@ -118,6 +118,7 @@ impl Builder {
     }
 
     /// The host name that brokers give out, such as `localhost`. They listen on 127.0.0.1 only.
+    #[doc(hidden)]
     pub fn advertise(mut self, host: &str) -> Self {
         self.settings.host = host.into();
         self
@@ -135,22 +136,21 @@ impl Builder {
         self
     }
 
-    /// Offers the API versions of another release.
+    /// Offers the API versions of this release. Default: the newest that [`Release`] has.
     pub fn pose_as(mut self, release: Release) -> Self {
         self.settings.release = release;
-        if release == Release::Kafka2_1 {
-            self.settings.transaction_version = 0;
-        }
         self
     }
 
     /// Offers `api` only up to `version`. A negative version withdraws it.
+    #[doc(hidden)]
     pub fn max_version(mut self, api: Api, version: i16) -> Self {
         self.settings.max_versions.insert(api, version);
         self
     }
 
     /// How many fetch sessions each broker keeps. With 0 it grants none. Default: 1,000.
+    #[doc(hidden)]
     pub fn fetch_sessions(mut self, slots: usize) -> Self {
         self.settings.fetch_sessions = slots;
         self
@@ -172,18 +172,21 @@ impl Builder {
 
     /// The level of the `transaction.version` feature, from which clients choose a transaction
     /// protocol: version 2 at level 2, the default, and version 1 below.
+    #[doc(hidden)]
     pub fn transaction_version(mut self, level: i16) -> Self {
         self.settings.transaction_version = level;
         self
     }
 
     /// The epoch that new producers start at, to test what happens when epochs run out. Default: 0.
+    #[doc(hidden)]
     pub fn first_producer_epoch(mut self, epoch: i16) -> Self {
         self.settings.first_producer_epoch = epoch;
         self
     }
 
     /// How many of the latest requests [`Cluster::requests`] keeps. Default: 10,000.
+    #[doc(hidden)]
     pub fn request_log(mut self, capacity: usize) -> Self {
         self.settings.request_log = capacity;
         self
@@ -200,13 +203,19 @@ impl Builder {
     /// # Errors
     /// If there is no broker, a topic is invalid, or a port cannot be had.
     ///
+    /// # Panics
+    /// Outside a tokio runtime that has time enabled, and I/O too unless the cluster is in memory.
+    ///
     /// # Cancel safety
     /// Brokers that had already started are stopped.
-    pub async fn start(self) -> io::Result<Cluster> {
+    pub async fn start(mut self) -> io::Result<Cluster> {
         let invalid = |why: String| io::Error::new(io::ErrorKind::InvalidInput, why);
         let Settings { brokers, first_port, .. } = self.settings;
         if !(1..=10_000).contains(&brokers) {
             return Err(invalid(format!("a cluster has 1 to 10,000 brokers, not {brokers}")));
+        }
+        if self.settings.release == Release::Kafka2_1 {
+            self.settings.transaction_version = 0;
         }
         let shared = Shared::new(State::new(self.settings));
         let cluster = Cluster::own(shared.clone());
@@ -246,7 +255,8 @@ impl Topic {
         self
     }
 
-    /// A setting, by its Kafka name. These take effect, and any other is only stored:
+    /// A setting, by its Kafka name. These take effect, and any other is only stored, though
+    /// a later version may give it the effect that it has in Kafka:
     ///
     /// | Key | Effect |
     /// |---|---|

@@ -156,7 +156,7 @@ impl Fault {
     }
 
     /// Strikes each matching request with this chance, from 0 to 1, drawn from the cluster's
-    /// [seed](crate::Builder::seed).
+    /// [seed](crate::ClusterBuilder::seed).
     pub fn probability(self, chance: f64) -> Self {
         Self { probability: chance, ..self }
     }

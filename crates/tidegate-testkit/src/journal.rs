@@ -12,6 +12,7 @@ use crate::Api;
 const MAX_LOGGED_PARTITIONS: usize = 250_000;
 
 /// A request that a broker took up.
+#[doc(hidden)]
 #[derive(Clone, Debug)]
 pub struct Request {
     pub(crate) api: Api,
@@ -33,7 +34,6 @@ pub(crate) struct Summary {
     pub forgotten: Vec<RequestedPartition>,
     pub session: Option<(i32, i32)>,
     pub max_wait: Option<Duration>,
-    pub max_bytes: Option<usize>,
 }
 
 impl Summary {
@@ -118,14 +118,10 @@ impl Request {
     pub fn max_wait(&self) -> Option<Duration> {
         self.summary.max_wait
     }
-
-    /// A Fetch's limit on its whole reply.
-    pub fn max_bytes(&self) -> Option<usize> {
-        self.summary.max_bytes
-    }
 }
 
 /// A partition that a [`Request`] names.
+#[doc(hidden)]
 #[derive(Clone, Debug)]
 pub struct RequestedPartition {
     pub(crate) topic: Arc<str>,

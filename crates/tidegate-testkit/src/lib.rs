@@ -23,6 +23,10 @@
 //!
 //! [`Cluster`] has the controls and the inspection, and [`Fault`] the things that can go wrong
 //! with a request.
+//!
+//! What this documentation shows stays compatible in every later release. Items that are hidden
+//! from it serve Tidegate's own tests, and may change or go. So may the text of errors and panics,
+//! the ids that the cluster makes up, and the run that a given seed leads to.
 
 mod api;
 mod builder;
@@ -35,9 +39,10 @@ mod net;
 mod state;
 
 pub use api::Api;
-pub use builder::{Builder, Release, Topic};
+pub use builder::{ClusterBuilder, Release, Topic};
 pub use cluster::{Cluster, Member};
 pub use fault::{Fault, Injected};
+#[doc(hidden)]
 pub use journal::{Request, RequestedPartition};
 pub use log::Record;
 pub use net::{Dial, Socket};

@@ -45,7 +45,7 @@ async fn a_group_in_the_properties_is_noted_and_not_joined() {
     let (cluster, brokers) = cluster(1).await;
     let ended = tidegate(&brokers, "consume -t t -e -X group.id=live").run().await;
     ended.fails(0, &["`group.id` is not used"]);
-    assert_eq!(cluster.count(Api::FindCoordinator), 0);
+    assert_eq!(cluster.request_count(Api::FindCoordinator), 0);
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! The APIs that a broker serves, a file each. Each file says where it departs from Kafka.
 
 mod call;
+mod decode;
 mod handler;
 
 mod admin;
@@ -19,7 +20,7 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{self, ApiKey};
-use kafka_protocol::protocol::{Decodable, Message, StrBytes};
+use kafka_protocol::protocol::{Message, StrBytes};
 
 pub(crate) use self::api_versions::UnknownVersion;
 pub(crate) use self::call::Call;
@@ -31,6 +32,7 @@ use crate::Release;
 use crate::builder::Settings;
 
 /// Each row: the API, its request and response, and its highest version in Kafka 2.1, or -1.
+/// Users can see the order of the variants, so new rows go at the end.
 macro_rules! apis {
     ($($name:ident: $request:ident => $response:ident, $in_2_1:literal;)*) => {
         /// A kind of request that the cluster serves.
@@ -47,9 +49,12 @@ macro_rules! apis {
                 match self { $(Self::$name => ApiKey::$name,)* }
             }
 
-            pub(crate) fn decode(self, body: &mut Bytes, version: i16) -> Option<Box<dyn Decoded>> {
+            pub(crate) fn decode(self, body: &Bytes, version: i16) -> Option<Box<dyn Decoded>> {
+                let flexible = self.key().request_header_version(version) >= 2;
                 Some(match self {
-                    $(Self::$name => Box::new(messages::$request::decode(body, version).ok()?),)*
+                    $(Self::$name => {
+                        Box::new(decode::request::<messages::$request>(body, version, flexible)?)
+                    })*
                 })
             }
 

@@ -9,6 +9,9 @@ use crate::{api, net};
 
 impl Cluster {
     /// A broker's `host:port`.
+    ///
+    /// # Panics
+    /// If there is no such broker.
     #[track_caller]
     pub fn address(&self, broker: i32) -> String {
         self.check_broker(broker);
@@ -18,6 +21,9 @@ impl Cluster {
 
     /// Sets the round-trip time to a broker, on open connections too. Requests and replies each
     /// travel for half of it, and any number can be on their way at once.
+    ///
+    /// # Panics
+    /// If there is no such broker.
     #[track_caller]
     pub fn set_latency(&self, broker: i32, round_trip: Duration) {
         self.on_broker(broker, |state| {
@@ -26,25 +32,37 @@ impl Cluster {
     }
 
     /// Makes a broker stop reading. It still accepts connections, and still leads its partitions.
+    ///
+    /// # Panics
+    /// If there is no such broker.
     #[track_caller]
     pub fn pause_broker(&self, broker: i32) {
         self.set_paused(broker, true);
     }
 
     /// Lets a paused broker read again, starting with what was sent to it meanwhile.
+    ///
+    /// # Panics
+    /// If there is no such broker.
     #[track_caller]
     pub fn resume_broker(&self, broker: i32) {
         self.set_paused(broker, false);
     }
 
     /// Cuts a broker's connections. It accepts new ones.
+    ///
+    /// # Panics
+    /// If there is no such broker.
     #[track_caller]
-    pub fn disconnect(&self, broker: i32) {
+    pub fn disconnect_broker(&self, broker: i32) {
         self.on_broker(broker, |state| state.disconnect(broker));
     }
 
     /// Cuts a broker's connections and refuses new ones, while the cluster goes on naming it as
     /// leader and coordinator: a crash that nobody has noticed yet.
+    ///
+    /// # Panics
+    /// If there is no such broker.
     #[track_caller]
     pub fn unplug_broker(&self, broker: i32) {
         self.on_broker(broker, |state| state.unplug(broker));
@@ -52,6 +70,9 @@ impl Cluster {
 
     /// Stops a broker. It leaves the metadata, its coordinators move, and each partition that it
     /// led passes to a running replica or has no leader. No data is lost.
+    ///
+    /// # Panics
+    /// If there is no such broker.
     #[track_caller]
     pub fn stop_broker(&self, broker: i32) {
         self.on_broker(broker, |state| {
@@ -68,6 +89,9 @@ impl Cluster {
     /// # Errors
     /// If something else has taken its port.
     ///
+    /// # Panics
+    /// If there is no such broker.
+    ///
     /// # Cancel safety
     /// The broker stays down.
     pub async fn start_broker(&self, broker: i32) -> io::Result<()> {
@@ -82,11 +106,13 @@ impl Cluster {
     ///
     /// # Cancel safety
     /// The broker stays down.
+    #[doc(hidden)]
     pub async fn start_broker_elsewhere(&self, broker: i32) -> io::Result<()> {
         self.restart(broker, 0).await
     }
 
     /// Makes a broker answer Metadata with the cluster as it is now, whatever changes later.
+    #[doc(hidden)]
     #[track_caller]
     pub fn freeze_metadata(&self, broker: i32) {
         self.on_broker(broker, |state| {
@@ -95,12 +121,14 @@ impl Cluster {
     }
 
     /// Makes a broker's metadata current again.
+    #[doc(hidden)]
     #[track_caller]
     pub fn thaw_metadata(&self, broker: i32) {
         self.on_broker(broker, |state| state.brokers[broker].frozen_metadata = None);
     }
 
     /// Makes a broker forget its fetch sessions.
+    #[doc(hidden)]
     #[track_caller]
     pub fn evict_fetch_sessions(&self, broker: i32) {
         self.on_broker(broker, |state| state.brokers[broker].sessions = Default::default());

@@ -35,6 +35,7 @@ impl Member {
     }
 
     /// Its member epoch, or a classic group's generation.
+    #[doc(hidden)]
     pub fn epoch(&self) -> i32 {
         self.epoch
     }
@@ -93,6 +94,9 @@ impl Cluster {
 
     /// Makes a classic group's members join again, or moves a consumer-protocol group to a new
     /// epoch with the same assignment. To force a hand-over there, use [`reassign`](Self::reassign).
+    ///
+    /// # Panics
+    /// If there is no such group.
     #[track_caller]
     pub fn rebalance(&self, group: &str) {
         self.on_group(group, |protocol, _| {
@@ -108,7 +112,8 @@ impl Cluster {
     /// subscriptions or topics.
     ///
     /// # Panics
-    /// In a classic group, whose members assign for themselves.
+    /// If there is no such group, partition or member, and in a classic group, whose members
+    /// assign for themselves.
     #[track_caller]
     pub fn reassign(&self, group: &str, topic: &str, partition: i32, member: &str) {
         self.inspect(topic, partition, |_| ());
@@ -128,6 +133,9 @@ impl Cluster {
     }
 
     /// Drops the member with this id, as the end of its session would.
+    ///
+    /// # Panics
+    /// If there is no such group or member.
     #[track_caller]
     pub fn evict_member(&self, group: &str, member: &str) {
         let id = StrBytes::from_string(member.into());
@@ -147,6 +155,9 @@ impl Cluster {
     }
 
     /// Moves a group, which need not exist yet, to another coordinator. It keeps its members.
+    ///
+    /// # Panics
+    /// If there is no such broker.
     #[track_caller]
     pub fn move_group_coordinator(&self, group: &str, broker: i32) {
         self.on_broker(broker, |state| {
@@ -165,6 +176,9 @@ impl Cluster {
     }
 
     /// Commits an offset for a group, which need not exist yet.
+    ///
+    /// # Panics
+    /// If there is no such partition.
     #[track_caller]
     pub fn set_committed_offset(&self, group: &str, topic: &str, partition: i32, offset: i64) {
         self.inspect(topic, partition, |_| ());

@@ -8,6 +8,9 @@ use crate::log::{Batch, Header};
 
 impl Cluster {
     /// Appends the records as one uncompressed batch, and returns the offset of the first.
+    ///
+    /// # Panics
+    /// If there is no such partition.
     #[track_caller]
     pub fn append(
         &self,
@@ -20,6 +23,9 @@ impl Cluster {
 
     /// Like [`append`](Self::append), inside a transaction of `producer_id`. That stays open until
     /// [`append_commit`](Self::append_commit) or [`append_abort`](Self::append_abort).
+    ///
+    /// # Panics
+    /// If there is no such partition.
     #[track_caller]
     pub fn append_transactional(
         &self,
@@ -32,12 +38,18 @@ impl Cluster {
     }
 
     /// Appends a commit marker for `producer_id`, and returns its offset.
+    ///
+    /// # Panics
+    /// If there is no such partition.
     #[track_caller]
     pub fn append_commit(&self, topic: &str, partition: i32, producer_id: i64) -> i64 {
         self.store(topic, partition, Batch::marker((producer_id, 0), true, self.now_ms()))
     }
 
     /// Appends an abort marker for `producer_id`, and returns its offset.
+    ///
+    /// # Panics
+    /// If there is no such partition.
     #[track_caller]
     pub fn append_abort(&self, topic: &str, partition: i32, producer_id: i64) -> i64 {
         self.store(topic, partition, Batch::marker((producer_id, 0), false, self.now_ms()))
@@ -48,6 +60,7 @@ impl Cluster {
     ///
     /// # Panics
     /// If `batch` does not start with a format 2 header.
+    #[doc(hidden)]
     #[track_caller]
     pub fn append_batch(&self, topic: &str, partition: i32, batch: &[u8]) -> i64 {
         let header = Header::parse(batch).ok_or("it is not in format 2; try `append_verbatim`");
@@ -57,6 +70,7 @@ impl Cluster {
 
     /// Appends any bytes, to be served unchanged to whoever fetches one of the next `offsets`
     /// offsets, and returns the first of those. This is the way to store old formats or garbage.
+    #[doc(hidden)]
     #[track_caller]
     pub fn append_verbatim(&self, topic: &str, partition: i32, bytes: &[u8], offsets: u32) -> i64 {
         let bytes = Bytes::copy_from_slice(bytes);
@@ -64,12 +78,18 @@ impl Cluster {
     }
 
     /// Moves the start of the log up to `offset`, as retention does.
+    ///
+    /// # Panics
+    /// If there is no such partition.
     #[track_caller]
     pub fn delete_records(&self, topic: &str, partition: i32, offset: i64) {
         self.alter(topic, partition, |partition| partition.log.delete_before(offset));
     }
 
     /// Loses `offset` and all after it, and starts a new leader epoch, as an unclean election does.
+    ///
+    /// # Panics
+    /// If there is no such partition.
     #[track_caller]
     pub fn truncate(&self, topic: &str, partition: i32, offset: i64) {
         self.alter(topic, partition, |partition| {
@@ -80,12 +100,16 @@ impl Cluster {
 
     /// Removes the records that `keep` rejects, as compaction does: offsets do not change, and a
     /// batch stays even when it is emptied. `keep` must not call the cluster, which is locked.
+    ///
+    /// # Panics
+    /// If there is no such partition.
     #[track_caller]
     pub fn compact(&self, topic: &str, partition: i32, keep: impl FnMut(&Record) -> bool) {
         self.alter(topic, partition, |partition| partition.log.compact(keep));
     }
 
     /// Makes a partition forget its producers' epochs and sequences, as it does after a day idle.
+    #[doc(hidden)]
     #[track_caller]
     pub fn forget_producers(&self, topic: &str, partition: i32) {
         self.alter(topic, partition, |partition| partition.log.producers.forget_sequences());
@@ -93,18 +117,25 @@ impl Cluster {
 
     /// A partition's records, including those of open and aborted transactions. Markers and
     /// malformed batches are left out.
+    ///
+    /// # Panics
+    /// If there is no such partition.
     #[track_caller]
     pub fn records(&self, topic: &str, partition: i32) -> Vec<Record> {
         self.inspect(topic, partition, |partition| partition.log.records(false))
     }
 
     /// The records that a reader sees under read committed.
+    ///
+    /// # Panics
+    /// If there is no such partition.
     #[track_caller]
     pub fn committed_records(&self, topic: &str, partition: i32) -> Vec<Record> {
         self.inspect(topic, partition, |partition| partition.log.records(true))
     }
 
     /// A partition's batches, as they are stored.
+    #[doc(hidden)]
     #[track_caller]
     pub fn batches(&self, topic: &str, partition: i32) -> Vec<Bytes> {
         self.inspect(topic, partition, |partition| {
@@ -113,12 +144,18 @@ impl Cluster {
     }
 
     /// The first offset that a partition still holds.
+    ///
+    /// # Panics
+    /// If there is no such partition.
     #[track_caller]
     pub fn start_offset(&self, topic: &str, partition: i32) -> i64 {
         self.inspect(topic, partition, |partition| partition.log.start())
     }
 
     /// The offset that a partition's next record will get.
+    ///
+    /// # Panics
+    /// If there is no such partition.
     #[track_caller]
     pub fn end_offset(&self, topic: &str, partition: i32) -> i64 {
         self.inspect(topic, partition, |partition| partition.log.end())

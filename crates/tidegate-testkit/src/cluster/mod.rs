@@ -1,8 +1,9 @@
-//! The handle that a test holds: addresses, faults and inspection here, controls beside it.
+//! The handle that a test holds: its addresses and faults here, and its controls by subject beside it.
 
 mod brokers;
 mod groups;
 mod logs;
+mod requests;
 mod topics;
 mod transactions;
 
@@ -13,13 +14,13 @@ use tokio::task::JoinHandle;
 
 pub use self::groups::Member;
 use crate::state::{Shared, State, enforce_timeouts};
-use crate::{Api, Builder, Dial, Fault, Injected, Request, net};
+use crate::{ClusterBuilder, Dial, Fault, Injected, net};
 
 /// A running cluster. Clones share it, and it stops when the last one is dropped.
 ///
 /// # Panics
-/// A control that names a broker, topic, partition, group or member that does not exist panics,
-/// as a failed assertion does: that is a mistake in the test.
+/// Naming a broker, topic or partition that does not exist is a mistake in the test, so it panics
+/// as a failed assertion does. Each method says when.
 #[derive(Clone)]
 pub struct Cluster {
     shared: Arc<Shared>,
@@ -42,8 +43,8 @@ impl Drop for Owner {
 
 impl Cluster {
     /// Describes a cluster to start.
-    pub fn builder() -> Builder {
-        Builder::new()
+    pub fn builder() -> ClusterBuilder {
+        ClusterBuilder::new()
     }
 
     pub(crate) fn own(shared: Arc<Shared>) -> Self {
@@ -61,7 +62,7 @@ impl Cluster {
     /// reaches this cluster's brokers, over loopback or in memory, and refuses any other address.
     pub fn dialer(&self) -> impl Fn(String, u16) -> Dial + Clone + Send + Sync + use<> {
         let shared = self.shared.clone();
-        move |host, port| Box::pin(net::dial(shared.clone(), host, port))
+        move |host, port| Dial::new(net::dial(shared.clone(), host, port))
     }
 
     /// Puts a fault in force.
@@ -74,46 +75,16 @@ impl Cluster {
         self.shared.lock().faults.release_all();
     }
 
-    /// The [latest](Builder::request_log) requests, oldest first.
-    pub fn requests(&self) -> Vec<Request> {
-        self.shared.lock().journal.latest.iter().cloned().collect()
-    }
-
-    /// The latest requests of one API, oldest first.
-    pub fn requests_of(&self, api: Api) -> Vec<Request> {
-        let state = self.shared.lock();
-        state.journal.latest.iter().filter(|request| request.api == api).cloned().collect()
-    }
-
-    /// How many requests of this API there have been, including those no longer in the log.
-    pub fn count(&self, api: Api) -> usize {
-        self.shared.lock().journal.counts.get(&api).copied().unwrap_or(0)
-    }
-
-    /// The total size of the replies to this API.
-    pub fn reply_bytes(&self, api: Api) -> usize {
-        self.shared.lock().journal.reply_bytes.get(&api).copied().unwrap_or(0)
-    }
-
-    /// Empties the request log, and zeroes [`count`](Self::count) and
-    /// [`reply_bytes`](Self::reply_bytes).
-    pub fn clear_requests(&self) {
-        self.shared.lock().journal = Default::default();
-    }
-
     /// How many connections are open, to all brokers together.
-    pub fn connections(&self) -> usize {
+    pub fn connection_count(&self) -> usize {
         self.shared.lock().connections.values().filter(|connection| connection.open).count()
-    }
-
-    /// How many connections are open to one broker.
-    pub fn connections_to(&self, broker: i32) -> usize {
-        let state = self.shared.lock();
-        state.connections.values().filter(|c| c.open && c.broker == broker).count()
     }
 
     /// Waits until `condition` holds, testing it again whenever the cluster changes. It has no
     /// deadline: wrap it in [`tokio::time::timeout`] for one.
+    ///
+    /// A topic that a client is yet to create cannot be asked about without a panic, so test
+    /// [`partition_count`](Self::partition_count) first.
     ///
     /// ```no_run
     /// # async fn example(cluster: tidegate_testkit::Cluster) {

@@ -7,24 +7,36 @@ use crate::state::{Partition, Refusal, TopicConfig};
 impl Cluster {
     /// Creates a topic with default settings. One that had been deleted comes back empty, with a
     /// new id and with its leader epochs at 0.
+    ///
+    /// # Panics
+    /// If the topic exists, or its name or partition count is invalid.
     #[track_caller]
     pub fn create_topic(&self, name: &str, partitions: i32) {
         self.create_topic_with(Topic::new(name, partitions));
     }
 
     /// Creates a topic with settings of its own.
+    ///
+    /// # Panics
+    /// If the topic exists, or is invalid.
     #[track_caller]
     pub fn create_topic_with(&self, topic: Topic) {
         self.control(format_args!("a new topic"), |state| state.create_topic(&topic).map(drop));
     }
 
     /// Deletes a topic, and the offsets that groups have committed in it.
+    ///
+    /// # Panics
+    /// If there is no such topic.
     #[track_caller]
     pub fn delete_topic(&self, name: &str) {
         self.control(format_args!("topic {name:?}"), |state| state.delete_topic(name));
     }
 
     /// Adds `count` partitions to a topic.
+    ///
+    /// # Panics
+    /// If there is no such topic, or `count` is below 1 or takes it past a million partitions.
     #[track_caller]
     pub fn add_partitions(&self, name: &str, count: i32) {
         self.control(format_args!("topic {name:?}"), |state| {
@@ -35,6 +47,9 @@ impl Cluster {
     }
 
     /// Changes a [topic setting](Topic::config).
+    ///
+    /// # Panics
+    /// If there is no such topic, or the value is invalid.
     #[track_caller]
     pub fn configure_topic(&self, name: &str, key: &str, value: impl ToString) {
         self.control(format_args!("topic {name:?}"), |state| {
@@ -47,23 +62,23 @@ impl Cluster {
     }
 
     /// How many partitions a topic has, or `None` if there is no such topic.
-    pub fn partitions(&self, topic: &str) -> Option<i32> {
+    pub fn partition_count(&self, topic: &str) -> Option<i32> {
         self.shared.lock().topics.get(topic).ok().map(|topic| topic.partitions.len() as i32)
     }
 
     /// The broker that leads a partition, if any does.
+    ///
+    /// # Panics
+    /// If there is no such partition.
     #[track_caller]
     pub fn leader(&self, topic: &str, partition: i32) -> Option<i32> {
         self.inspect(topic, partition, |partition| partition.leader)
     }
 
-    /// A partition's leader epoch.
-    #[track_caller]
-    pub fn leader_epoch(&self, topic: &str, partition: i32) -> i32 {
-        self.inspect(topic, partition, |partition| partition.log.epoch())
-    }
-
     /// Makes `broker` the leader, under a new epoch. If it was no replica, it replaces the first.
+    ///
+    /// # Panics
+    /// If there is no such partition or broker.
     #[track_caller]
     pub fn move_leader(&self, topic: &str, partition: i32, broker: i32) {
         self.check_broker(broker);
@@ -71,6 +86,9 @@ impl Cluster {
     }
 
     /// Leaves a partition without a leader, until one is moved in or any broker stops or starts.
+    ///
+    /// # Panics
+    /// If there is no such partition.
     #[track_caller]
     pub fn remove_leader(&self, topic: &str, partition: i32) {
         self.alter(topic, partition, |partition| partition.elect(None));

@@ -19,8 +19,9 @@ impl Cluster {
         self.shared.change(|state| state.force_abort(id));
     }
 
-    /// Changes [the feature's level](crate::Builder::transaction_version), as an upgrade does.
-    /// Clients see it on their next connection.
+    /// Changes [the feature's level](crate::ClusterBuilder::transaction_version), as an upgrade
+    /// does. Clients see it on their next connection.
+    #[doc(hidden)]
     pub fn set_transaction_version(&self, level: i16) {
         let mut state = self.shared.lock();
         state.settings.transaction_version = level;
@@ -33,6 +34,9 @@ impl Cluster {
     }
 
     /// Moves a transactional id, which need not exist yet, to another coordinator.
+    ///
+    /// # Panics
+    /// If there is no such broker.
     #[track_caller]
     pub fn move_transaction_coordinator(&self, id: &str, broker: i32) {
         self.on_broker(broker, |state| {

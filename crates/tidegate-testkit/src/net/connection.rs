@@ -44,7 +44,7 @@ struct Ticket {
 }
 
 impl Peer {
-    pub(super) async fn serve(self, socket: Box<dyn Socket>) {
+    pub(super) async fn serve(self, socket: Socket) {
         let (input, output) = tokio::io::split(socket);
         let (to_broker, requests) = unbounded_channel();
         let (to_client, replies) = unbounded_channel();

@@ -69,7 +69,7 @@ impl Peer {
         let header_version = if offered { api.key().request_header_version(version) } else { 1 };
         let header = RequestHeader::decode(&mut frame, header_version).ok()?;
         let body = match (offered, api) {
-            (true, _) => api.decode(&mut frame, version)?,
+            (true, _) => api.decode(&frame, version)?,
             (false, Api::ApiVersions) => Box::new(api::UnknownVersion),
             (false, _) => return None,
         };

@@ -2,16 +2,16 @@
 
 mod connection;
 mod exchange;
+mod socket;
 
 use std::io;
 use std::net::Ipv4Addr;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 
+pub use self::socket::{Dial, Socket};
 use crate::state::{Connection, Shared};
 
 /// What an in-memory connection buffers in each direction, as a socket would.
@@ -19,14 +19,6 @@ const PIPE_BYTES: usize = 256 * 1024;
 const FIRST_MEMORY_PORT: u16 = 9092;
 /// Keeps a listener from spinning while the process is out of file descriptors.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
-
-/// The client's end of a connection to a broker.
-pub trait Socket: AsyncRead + AsyncWrite + Send + Sync + Unpin + 'static {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin + 'static> Socket for T {}
-
-/// A connection being made by [`Cluster::dialer`](crate::Cluster::dialer).
-pub type Dial = Pin<Box<dyn Future<Output = io::Result<Box<dyn Socket>>> + Send>>;
 
 /// Puts a broker that is not listening on `port`, or on a free one if that is 0.
 pub(crate) async fn listen(shared: &Arc<Shared>, id: i32, port: u16) -> io::Result<()> {
@@ -64,17 +56,15 @@ async fn bind(id: i32, port: u16) -> io::Result<TcpListener> {
 async fn accept(shared: Arc<Shared>, broker: i32, listener: TcpListener) {
     loop {
         match listener.accept().await {
-            Ok((socket, _)) if socket.set_nodelay(true).is_ok() => admit(&shared, broker, socket),
+            Ok((socket, _)) if socket.set_nodelay(true).is_ok() => {
+                admit(&shared, broker, Socket::new(socket))
+            }
             _ => tokio::time::sleep(ACCEPT_BACKOFF).await,
         }
     }
 }
 
-pub(crate) async fn dial(
-    shared: Arc<Shared>,
-    host: String,
-    port: u16,
-) -> io::Result<Box<dyn Socket>> {
+pub(crate) async fn dial(shared: Arc<Shared>, host: String, port: u16) -> io::Result<Socket> {
     let (in_memory, broker) = {
         let state = shared.lock();
         let mut listening = state.brokers.iter().filter(|broker| broker.listening);
@@ -87,15 +77,15 @@ pub(crate) async fn dial(
     };
     if in_memory {
         let (near, far) = tokio::io::duplex(PIPE_BYTES);
-        admit(&shared, broker, far);
-        return Ok(Box::new(near));
+        admit(&shared, broker, Socket::new(far));
+        return Ok(Socket::new(near));
     }
     let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
     socket.set_nodelay(true)?;
-    Ok(Box::new(socket))
+    Ok(Socket::new(socket))
 }
 
-fn admit(shared: &Arc<Shared>, broker: i32, socket: impl Socket) {
+fn admit(shared: &Arc<Shared>, broker: i32, socket: Socket) {
     shared.change(|state| {
         if !state.brokers[broker].listening {
             return;
@@ -103,7 +93,7 @@ fn admit(shared: &Arc<Shared>, broker: i32, socket: impl Socket) {
         state.ids.connection += 1;
         let (id, link) = (state.ids.connection, state.brokers[broker].link.clone());
         let peer = connection::Peer { shared: shared.clone(), broker, id, link };
-        let task = shared.runtime.spawn(peer.serve(Box::new(socket))).abort_handle();
+        let task = shared.runtime.spawn(peer.serve(socket)).abort_handle();
         state.connections.insert(id, Connection { broker, open: true, task });
     });
 }

@@ -39,7 +39,7 @@ async fn a_version_above_the_cap_or_garbage_ends_the_connection() {
 async fn a_topic_is_created_only_when_the_request_allows_it() {
     let (cluster, mut wire) = start(builder().auto_create(Some(4))).await;
     wire.metadata("new", false).await;
-    assert_eq!(cluster.partitions("new"), None);
+    assert_eq!(cluster.partition_count("new"), None);
     assert_eq!(
         wire.metadata("new", true).await.topics[0].error_code,
         UnknownTopicOrPartition.code()
@@ -102,7 +102,7 @@ async fn the_request_log_is_bounded_but_its_counts_are_not() {
         wire.write(plain(&vec!["a"; count])).await;
     }
     let records: Vec<_> = cluster.requests().iter().map(|r| r.partitions()[0].records()).collect();
-    assert_eq!((records, cluster.count(Api::Produce)), (vec![2, 3], 3));
+    assert_eq!((records, cluster.request_count(Api::Produce)), (vec![2, 3], 3));
 }
 
 #[tokio::test(start_paused = true)]

@@ -60,7 +60,7 @@ async fn a_held_request_takes_effect_on_release_even_after_a_hang_up() {
     wire.send(&produce([plain(&["late"])]), 11).await;
     hold.hit(1).await;
     drop(wire);
-    cluster.until(|cluster| cluster.connections() == 0).await;
+    cluster.until(|cluster| cluster.connection_count() == 0).await;
     assert_eq!(cluster.end_offset(TOPIC, 0), 0);
     hold.release();
     cluster.until(|cluster| cluster.end_offset(TOPIC, 0) == 1).await;

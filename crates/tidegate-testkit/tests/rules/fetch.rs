@@ -47,7 +47,7 @@ async fn a_long_poll_ends_at_an_append_or_its_deadline_and_blocks_its_socket() {
     wire.send(&poll, 12).await;
     wire.send(&poll, 12).await;
     wire.reply::<FetchRequest>(12).await;
-    cluster.until(|cluster| cluster.count(Api::Fetch) == 2).await;
+    cluster.until(|cluster| cluster.request_count(Api::Fetch) == 2).await;
     assert_eq!(cluster.requests()[1].at() - began, Duration::from_millis(500));
 
     cluster.append(TOPIC, 0, [Record::new("a")]);

@@ -5,6 +5,8 @@ mod cluster;
 mod consumer_groups;
 mod faults;
 mod fetch;
+mod handles;
+mod malformed;
 mod produce;
 mod support;
 mod transactions;

@@ -1,6 +1,6 @@
 use bytes::Bytes;
 pub(crate) use kafka_protocol::ResponseError::*;
-use tidegate_testkit::{Builder, Cluster, Socket};
+use tidegate_testkit::{Cluster, ClusterBuilder, Socket};
 use tidegate_wire::batch::{self, Batches, Codec, Compression, Draft, Stamp};
 use tidegate_wire::protocol::messages::{fetch, metadata, offset_commit, offset_fetch, produce};
 use tidegate_wire::protocol::{self, Request};
@@ -18,18 +18,18 @@ macro_rules! message {
 pub(crate) use message;
 
 /// In memory, with a topic of two partitions.
-pub(crate) fn builder() -> Builder {
+pub(crate) fn builder() -> ClusterBuilder {
     Cluster::builder().in_memory().topic(TOPIC, 2)
 }
 
 /// The cluster, and a connection to broker 1.
-pub(crate) async fn start(builder: Builder) -> (Cluster, Wire) {
+pub(crate) async fn start(builder: ClusterBuilder) -> (Cluster, Wire) {
     let cluster = builder.start().await.unwrap();
     let wire = Wire::to(&cluster, 1).await;
     (cluster, wire)
 }
 
-pub(crate) struct Wire(pub Box<dyn Socket>);
+pub(crate) struct Wire(pub Socket);
 
 impl Wire {
     pub(crate) async fn to(cluster: &Cluster, broker: i32) -> Self {

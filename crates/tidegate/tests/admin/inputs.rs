@@ -21,7 +21,7 @@ async fn results_keep_their_order_and_a_repeated_item_has_one() -> Result<()> {
     let kinds = created.iter().map(|(name, r)| (&**name, r.as_ref().err().map(|e| e.kind())));
     let expected = [("z", None), ("clash", Some(ErrorKind::InvalidInput)), ("a", None)];
     assert_eq!(Vec::from_iter(kinds), expected);
-    assert_eq!(cluster.partitions("clash"), None);
+    assert_eq!(cluster.partition_count("clash"), None);
     assert!(created.clone().all().unwrap_err().to_string().contains("`clash`"));
     assert!(created.single().unwrap_err().to_string().contains("3 items"));
     Ok(())
@@ -49,7 +49,7 @@ async fn what_a_broker_would_misread_is_not_sent() -> Result<()> {
         assert_eq!(error.kind(), ErrorKind::InvalidInput, "{error}");
     }
     let changes = [Api::DeleteRecords, Api::OffsetCommit, Api::CreateTopics];
-    assert_eq!(changes.map(|api| cluster.count(api)), [0; 3]);
+    assert_eq!(changes.map(|api| cluster.request_count(api)), [0; 3]);
     Ok(())
 }
 
@@ -65,7 +65,7 @@ async fn a_missing_topic_or_partition_fails_at_once_and_is_not_created() -> Resu
         let error = result.unwrap_err();
         assert_eq!((error.kind(), error.partition()), (ErrorKind::UnknownTopic, Some(&partition)));
     }
-    assert_eq!(cluster.partitions("nope"), None);
+    assert_eq!(cluster.partition_count("nope"), None);
     Ok(())
 }
 
@@ -85,7 +85,7 @@ async fn a_closed_client_refuses() -> Result<()> {
     let client = connect(&cluster).await?;
     client.close().await?;
     let error = client.admin().delete_topics(["t"]).await.single().unwrap_err();
-    assert_eq!((error.kind(), cluster.partitions("t")), (ErrorKind::Closed, Some(3)));
+    assert_eq!((error.kind(), cluster.partition_count("t")), (ErrorKind::Closed, Some(3)));
     Ok(())
 }
 

@@ -22,7 +22,7 @@ async fn a_repeat_never_blames_the_caller_for_the_first_attempts_work() -> Resul
             let error = change.await.single().unwrap_err();
             assert_eq!(error.kind(), ErrorKind::OutcomeUnknown, "{api:?}: {error}");
             assert!(error.to_string().contains("may or may not have taken effect"), "{error}");
-            assert_eq!(cluster.count(api), 2);
+            assert_eq!(cluster.request_count(api), 2);
         }
     }
     Ok(())
@@ -33,12 +33,15 @@ async fn a_repeated_deletion_spares_a_new_topic_of_the_same_name() -> Result<()>
     let (cluster, admin) = start().await?;
     cluster.inject(Fault::lose_reply().api(Api::DeleteTopics).times(1));
     let recreating = async {
-        cluster.until(|cluster| cluster.partitions("t").is_none()).await;
+        cluster.until(|cluster| cluster.partition_count("t").is_none()).await;
         cluster.create_topic("t", 7);
     };
     let (deleted, ()) = tokio::join!(admin.delete_topics(["t"]), recreating);
     assert_eq!(deleted.single().unwrap_err().kind(), ErrorKind::OutcomeUnknown);
-    assert_eq!((cluster.count(Api::DeleteTopics), cluster.partitions("t")), (2, Some(7)));
+    assert_eq!(
+        (cluster.request_count(Api::DeleteTopics), cluster.partition_count("t")),
+        (2, Some(7))
+    );
     Ok(())
 }
 
@@ -52,7 +55,7 @@ async fn a_repeat_that_succeeds_is_a_success() -> Result<()> {
     admin.create_topics([NewTopic::new("new")]).await.all()?;
     admin.commit_offsets("g", [(t(0), Position::new(1))]).await.all()?;
     let start = admin.delete_records([(t(2), Position::new(2))]).await.single()?;
-    assert_eq!(cluster.partitions("new"), Some(1));
+    assert_eq!(cluster.partition_count("new"), Some(1));
     assert_eq!((cluster.committed_offset("g", "t", 0), start.offset()), (Some(1), 2));
     Ok(())
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tidegate::admin::Admin;
 use tidegate::{Client, Config, ErrorCode, Position, Start, TopicPartition};
-use tidegate_testkit::{Builder, Cluster, Fault, Record};
+use tidegate_testkit::{Cluster, ClusterBuilder, Fault, Record};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
@@ -20,7 +20,7 @@ async fn start() -> Result<(Cluster, Admin)> {
     start_with(Cluster::builder()).await
 }
 
-async fn start_with(builder: Builder) -> Result<(Cluster, Admin)> {
+async fn start_with(builder: ClusterBuilder) -> Result<(Cluster, Admin)> {
     let cluster = builder.brokers(3).topic("t", 3).in_memory().start().await?;
     for partition in 0..3 {
         cluster.move_leader("t", partition, partition + 1);

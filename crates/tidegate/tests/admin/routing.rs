@@ -77,7 +77,11 @@ async fn a_partition_without_a_leader_fails_at_the_timeout_and_says_why() -> Res
     assert_eq!(started.elapsed(), TIMEOUT);
     assert_eq!((error.kind(), error.partition()), (ErrorKind::Timeout, Some(&t(1))));
     assert!(error.to_string().contains("it has no leader"), "{error}");
-    assert!(cluster.count(Api::Metadata) < 50, "{} requests", cluster.count(Api::Metadata));
+    assert!(
+        cluster.request_count(Api::Metadata) < 50,
+        "{} requests",
+        cluster.request_count(Api::Metadata)
+    );
     Ok(())
 }
 
@@ -99,7 +103,7 @@ async fn a_change_survives_the_loss_of_the_controller() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.stop_broker(admin.describe_cluster().await?.controller().unwrap());
     admin.add_partitions([NewPartitions::up_to("t", 5)]).await.all()?;
-    assert_eq!(cluster.partitions("t"), Some(5));
+    assert_eq!(cluster.partition_count("t"), Some(5));
     Ok(())
 }
 
@@ -120,7 +124,7 @@ async fn the_list_of_groups_is_whole_or_an_error() -> Result<()> {
     // The others have answered by the time that they inherit the dead broker's group.
     cluster.clear_requests();
     let noticing = async {
-        cluster.until(|cluster| cluster.count(Api::ListGroups) >= 2).await;
+        cluster.until(|cluster| cluster.request_count(Api::ListGroups) >= 2).await;
         cluster.stop_broker(3);
     };
     assert_eq!(tokio::join!(group_ids(&admin), noticing).0?, ["a", "b", "c"]);
@@ -167,7 +171,7 @@ async fn a_stuck_broker_does_not_fail_a_change_that_was_made() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.pause_broker(3);
     timeout(TIMEOUT / 2, admin.create_topics([NewTopic::new("new")])).await?.all()?;
-    assert_eq!(cluster.partitions("new"), Some(1));
+    assert_eq!(cluster.partition_count("new"), Some(1));
     Ok(())
 }
 
@@ -181,7 +185,7 @@ async fn a_throttled_change_is_not_sent_while_the_broker_would_ignore_it() -> Re
     };
     throttle(REQUEST_TIMEOUT + Duration::from_secs(1));
     admin.create_topics([NewTopic::new("late")]).await.all()?;
-    assert_eq!(cluster.count(Api::CreateTopics), 2);
+    assert_eq!(cluster.request_count(Api::CreateTopics), 2);
 
     throttle(TIMEOUT * 2);
     let error = admin.create_topics([NewTopic::new("never")]).await.single().unwrap_err();

@@ -92,9 +92,9 @@ async fn an_idle_connection_closes_and_is_opened_again_on_demand() {
         Client::connect(config(&cluster).metadata_max_age(Duration::from_secs(300))).await.unwrap();
     let started = Instant::now();
 
-    cluster.until(|cluster| cluster.connections() == 0).await;
+    cluster.until(|cluster| cluster.connection_count() == 0).await;
     assert_eq!(started.elapsed().as_secs(), 180);
-    cluster.until(|cluster| cluster.count(Api::Metadata) == 2).await;
+    cluster.until(|cluster| cluster.request_count(Api::Metadata) == 2).await;
     assert_eq!(started.elapsed().as_secs(), 300);
 }
 
@@ -103,7 +103,7 @@ async fn a_call_that_is_left_unpolled_while_it_dials_holds_up_nothing_else() {
     let cluster = cluster().await;
     let client =
         Client::connect(config(&cluster).idle_timeout(Duration::from_secs(1))).await.unwrap();
-    cluster.until(|cluster| cluster.connections() == 0).await;
+    cluster.until(|cluster| cluster.connection_count() == 0).await;
 
     let mut neglected = client.admin().describe_topics(["t"]);
     assert!((&mut neglected).now_or_never().is_none());
@@ -114,8 +114,9 @@ async fn a_call_that_is_left_unpolled_while_it_dials_holds_up_nothing_else() {
 #[tokio::test(start_paused = true)]
 async fn closing_dropping_or_cancelling_leaves_no_connection() {
     let cluster = cluster().await;
-    let all_closed =
-        || tokio::time::timeout(Duration::from_secs(1), cluster.until(|c| c.connections() == 0));
+    let all_closed = || {
+        tokio::time::timeout(Duration::from_secs(1), cluster.until(|c| c.connection_count() == 0))
+    };
 
     let closed = connect(&cluster).await;
     closed.close().await.unwrap();

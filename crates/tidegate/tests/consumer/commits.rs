@@ -160,7 +160,7 @@ async fn offsets_kept_elsewhere_override_the_commit(rig: Rig) -> Result<()> {
     let mut consumer = rig.builder(ONE).build().await?;
     let assigned = consumer.next().await?.context("ended")?;
     pass(secs(10)).await;
-    assert_eq!(rig.cluster.count(Api::Fetch), 0);
+    assert_eq!(rig.cluster.request_count(Api::Fetch), 0);
     assert_eq!(next(&mut assigned.start(Position::new(3))).await?.0, 3);
     Ok(())
 }

@@ -21,7 +21,7 @@ async fn an_idle_member_sends_heartbeats_and_no_commits(rig: Rig) -> Result<()> 
     let expected = [Api::Fetch, Api::Metadata, rig.heartbeat()];
     assert_eq!(Vec::from_iter(others.filter(|api| !expected.contains(api))), []);
     let due = if rig.protocol == Protocol::Classic { 20 } else { 120 };
-    assert!((due - 1..=due + 1).contains(&rig.cluster.count(rig.heartbeat())));
+    assert!((due - 1..=due + 1).contains(&rig.cluster.request_count(rig.heartbeat())));
     Ok(())
 }
 

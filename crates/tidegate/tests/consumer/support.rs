@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use tidegate::consumer::{Ack, Consumer, ConsumerBuilder, Partition, Protocol};
 use tidegate::stats::GroupStats;
 use tidegate::{Client, Config, ErrorCode, Start};
-use tidegate_testkit::{Api, Builder, Cluster, Fault, Record};
+use tidegate_testkit::{Api, Cluster, ClusterBuilder, Fault, Record};
 use tokio::time::timeout;
 
 pub(crate) const GROUP: &str = "group";
@@ -32,7 +32,7 @@ pub(crate) async fn run(
 }
 
 impl Rig {
-    pub(crate) async fn on(cluster: Builder, protocol: Protocol) -> Result<Self> {
+    pub(crate) async fn on(cluster: ClusterBuilder, protocol: Protocol) -> Result<Self> {
         let cluster = cluster.brokers(3).topic(ONE, 1).topic(TWO, 2).topic(OUT, 2);
         let cluster = cluster.in_memory().start().await?;
         for (topic, partition) in [(ONE, 0), (TWO, 0), (TWO, 1)] {

@@ -164,7 +164,7 @@ async fn without_idempotence_there_is_no_producer_id_and_no_limit_of_five() {
             Rig::cold(cluster(1, 1).latency(ms(70)), |p| settings(unbatched(p)).max_in_flight(8))
                 .await;
         assert_eq!(offsets(rig.send(0, 0..20).await).await, (0..20).collect::<Vec<_>>());
-        assert_eq!((rig.cluster.count(Api::InitProducerId), peak_in_flight(&rig)), (0, 8));
+        assert_eq!((rig.cluster.request_count(Api::InitProducerId), peak_in_flight(&rig)), (0, 8));
         assert!(requests(&rig).iter().all(|request| request.partitions()[0].sequence().is_none()));
     }
 }

@@ -34,7 +34,7 @@ async fn a_dropped_producer_and_client_still_send_what_was_admitted() {
     drop((client, producer));
     assert_eq!(timeout(secs(1), offsets(deliveries)).await.unwrap(), [0, 1, 2]);
     assert!(failures.recv().await.is_none());
-    timeout(secs(1), cluster.until(|cluster| cluster.connections() == 0)).await.unwrap();
+    timeout(secs(1), cluster.until(|cluster| cluster.connection_count() == 0)).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]

@@ -18,10 +18,10 @@ use tidegate::stats::ProducerStats;
 use tidegate::{
     Client, Config, Delivery, DeliveryError, ErrorCode, Producer, ProducerBuilder, Record,
 };
-use tidegate_testkit::{Api, Builder, Cluster, Fault};
+use tidegate_testkit::{Api, Cluster, ClusterBuilder, Fault};
 
 /// A cluster with a topic `t`, whose partition `p` is led by broker `p % brokers + 1`.
-fn cluster(brokers: i32, partitions: i32) -> Builder {
+fn cluster(brokers: i32, partitions: i32) -> ClusterBuilder {
     Cluster::builder().brokers(brokers).topic("t", partitions).in_memory()
 }
 
@@ -33,7 +33,7 @@ struct Rig {
 
 impl Rig {
     async fn cold(
-        cluster: Builder,
+        cluster: ClusterBuilder,
         settings: impl FnOnce(ProducerBuilder) -> ProducerBuilder,
     ) -> Self {
         let cluster = cluster.start().await.unwrap();
@@ -46,11 +46,11 @@ impl Rig {
 
     /// Each partition of `t` has acknowledged one record, which [`stored`](Self::stored) leaves out.
     async fn warm(
-        cluster: Builder,
+        cluster: ClusterBuilder,
         settings: impl FnOnce(ProducerBuilder) -> ProducerBuilder,
     ) -> Self {
         let rig = Self::cold(cluster, settings).await;
-        for partition in 0..rig.cluster.partitions("t").unwrap() {
+        for partition in 0..rig.cluster.partition_count("t").unwrap() {
             rig.producer.send(Record::to("t").partition(partition).value("warm")).await.unwrap();
         }
         rig.producer.flush().await.unwrap();

@@ -188,7 +188,7 @@ async fn sequences_outlive_a_topic_that_is_briefly_missing_from_metadata() {
     missing.release();
     offsets(deliveries).await;
     assert!(
-        rig.cluster.count(Api::Metadata) > 0
+        rig.cluster.request_count(Api::Metadata) > 0
             && numbers(&rig).iter().all(|&number| number == (0, 1))
     );
     assert_eq!(rig.stored(0), [0]);

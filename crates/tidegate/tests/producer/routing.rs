@@ -41,7 +41,10 @@ async fn a_missing_topic_is_created_unless_that_is_turned_off() {
     let start = Instant::now();
     let failed = rig.producer.send(Record::to("typo")).await.unwrap().await.unwrap_err();
     assert_eq!((start.elapsed(), failed.error().kind()), (secs(15), ErrorKind::UnknownTopic));
-    assert_eq!((failed.outcome(), rig.cluster.partitions("typo")), (Outcome::NotWritten, None));
+    assert_eq!(
+        (failed.outcome(), rig.cluster.partition_count("typo")),
+        (Outcome::NotWritten, None)
+    );
 
     let creating = rig.client.producer().build().await.unwrap();
     assert_eq!(creating.send(Record::to("new")).await.unwrap().await.unwrap().offset(), Some(0));
@@ -131,7 +134,9 @@ async fn a_deleted_topic_is_left_alone_until_there_is_another_record_for_it() {
     sleep(secs(70)).await;
     rig.cluster.clear_requests();
     sleep(secs(100)).await;
-    assert!(rig.cluster.partitions("t").is_none() && rig.cluster.count(Api::Metadata) <= 2);
+    assert!(
+        rig.cluster.partition_count("t").is_none() && rig.cluster.request_count(Api::Metadata) <= 2
+    );
     assert_eq!(offsets(rig.send(0, 0..1).await).await, [0]);
 }
 

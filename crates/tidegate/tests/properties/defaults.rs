@@ -87,6 +87,6 @@ async fn a_known_origin_joins_by_the_classic_protocol_unless_code_says_otherwise
         let builder =
             in_code.into_iter().fold(builder, |builder, name| builder.server_assignor(name));
         builder.build().await.unwrap().next().await.unwrap();
-        assert_eq!(cluster.count(Api::JoinGroup) > 0, is_classic);
+        assert_eq!(cluster.request_count(Api::JoinGroup) > 0, is_classic);
     }
 }

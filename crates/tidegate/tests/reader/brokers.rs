@@ -23,7 +23,7 @@ async fn reading_follows_a_leader_that_moves_or_dies() {
     let changes: [fn(&Cluster); 3] = [
         |cluster| cluster.move_leader("t", 0, 2),
         |cluster| cluster.stop_broker(2),
-        |cluster| cluster.disconnect(cluster.leader("t", 0).unwrap()),
+        |cluster| cluster.disconnect_broker(cluster.leader("t", 0).unwrap()),
     ];
     for (offset, change) in (0..).zip(changes) {
         settle().await;
@@ -79,7 +79,7 @@ async fn a_followers_out_of_range_is_put_to_the_leader_at_the_present_position()
     let fetches = cluster.requests_of(Api::Fetch);
     let to_leader = fetches.iter().find(|fetch| fetch.broker() == 1).unwrap();
     assert_eq!(to_leader.partitions()[0].offset(), Some(3));
-    assert_eq!(cluster.count(Api::ListOffsets), 0);
+    assert_eq!(cluster.request_count(Api::ListOffsets), 0);
 }
 
 #[tokio::test(start_paused = true)]

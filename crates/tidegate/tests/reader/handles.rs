@@ -36,7 +36,7 @@ async fn bad_selections_and_settings_fail_the_build_and_create_nothing() {
         assert_eq!(error.kind(), kind, "{error}");
         assert!(error.to_string().contains(words), "{error}");
     }
-    assert_eq!(cluster.partitions("missing"), None);
+    assert_eq!(cluster.partition_count("missing"), None);
 }
 
 #[tokio::test(start_paused = true)]
@@ -62,7 +62,7 @@ async fn nothing_is_fetched_until_a_partition_is_started() {
     assert_eq!([first.topic_partition(), second.topic_partition()], [&t(0), &t(1)]);
     assert!(reader.next().await.unwrap().is_none());
     settle().await;
-    assert_eq!(cluster.count(Api::Fetch), 0);
+    assert_eq!(cluster.request_count(Api::Fetch), 0);
 
     drop(reader);
     assert_eq!(offsets(&mut second.start(Position::new(3))).await, [3, 4]);
@@ -145,7 +145,7 @@ async fn dropping_the_last_handle_ends_the_fetching() {
     settle().await;
     cluster.clear_requests();
     tokio::time::sleep(60 * SECOND).await;
-    assert_eq!((cluster.count(Api::Fetch), client.stats().inputs().len()), (0, 0));
+    assert_eq!((cluster.request_count(Api::Fetch), client.stats().inputs().len()), (0, 0));
 }
 
 #[tokio::test(start_paused = true)]

@@ -74,7 +74,7 @@ async fn fetching_stops_at_the_high_watermark_and_resumes_below_the_low_one() {
 
     assert_next(&mut partition, 0..6).await;
     settle().await;
-    assert_eq!(cluster.count(Api::Fetch), 0);
+    assert_eq!(cluster.request_count(Api::Fetch), 0);
     assert_next(&mut partition, 6..7).await;
     settle().await;
     assert_eq!(cluster.requests_of(Api::Fetch)[0].partitions()[0].offset(), Some(10));

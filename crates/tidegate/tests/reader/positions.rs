@@ -147,7 +147,7 @@ async fn lag_stays_fresh_while_a_partition_is_not_fetched() {
     cluster.clear_requests();
     append(&cluster, 0, 5);
     tokio::time::sleep(6 * SECOND).await;
-    assert_eq!((partition.lag(), cluster.count(Api::Fetch)), (Some(15), 0));
+    assert_eq!((partition.lag(), cluster.request_count(Api::Fetch)), (Some(15), 0));
 }
 
 #[tokio::test(start_paused = true)]

@@ -112,7 +112,10 @@ async fn an_idle_reader_makes_a_request_every_few_seconds_whatever_it_is_idle_fo
         sleep(20 * SECOND).await;
         cluster.clear_requests();
         sleep(100 * SECOND).await;
-        assert!(cluster.count(Api::Fetch) <= 21 && cluster.count(Api::ListOffsets) <= 21);
+        assert!(
+            cluster.request_count(Api::Fetch) <= 21
+                && cluster.request_count(Api::ListOffsets) <= 21
+        );
     }
 }
 
@@ -125,5 +128,5 @@ async fn a_partition_that_has_caught_up_leaves_the_second_connection() {
     sleep(6 * SECOND).await;
     cluster.clear_requests();
     sleep(50 * SECOND).await;
-    assert!(cluster.count(Api::Fetch) <= 11);
+    assert!(cluster.request_count(Api::Fetch) <= 11);
 }

@@ -5,7 +5,7 @@ use futures_util::{Stream, StreamExt};
 use tidegate::reader::{Partition, ReaderBuilder};
 use tidegate::stats::{InputPartitionStats, InputStats};
 use tidegate::{Client, Config, Error, Message, Result, TopicPartition};
-use tidegate_testkit::{Builder, Cluster, Record};
+use tidegate_testkit::{Cluster, ClusterBuilder, Record};
 use tidegate_wire::batch::{self, Codec, Compression, Compressor, Draft, Stamp};
 use tokio::time::{sleep, timeout};
 
@@ -17,7 +17,7 @@ pub(crate) trait Messages: Stream<Item = Result<Message>> + Unpin {}
 impl<S: Stream<Item = Result<Message>> + Unpin> Messages for S {}
 
 /// Brokers in memory with a topic `t`, whose partition `p` is led by broker `p % brokers + 1`.
-pub(crate) fn layout(brokers: i32, partitions: i32) -> Builder {
+pub(crate) fn layout(brokers: i32, partitions: i32) -> ClusterBuilder {
     Cluster::builder().brokers(brokers).topic("t", partitions).in_memory()
 }
 
@@ -26,7 +26,7 @@ pub(crate) async fn setup(brokers: i32, partitions: i32) -> (Cluster, Client) {
 }
 
 pub(crate) async fn start(
-    cluster: Builder,
+    cluster: ClusterBuilder,
     tune: impl FnOnce(Config) -> Config,
 ) -> (Cluster, Client) {
     let cluster = cluster.start().await.unwrap();

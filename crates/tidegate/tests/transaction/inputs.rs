@@ -16,7 +16,7 @@ under_both_versions! {
         input.commit().await.unwrap();
         sleep(secs(30)).await;
         rig.client.close().await.unwrap();
-        assert_eq!(rig.cluster.count(Api::OffsetCommit), 0);
+        assert_eq!(rig.cluster.request_count(Api::OffsetCommit), 0);
     }
 
     async fn an_abort_rewinds_the_input_and_voids_its_later_acks(rig: Rig) {

@@ -34,13 +34,13 @@ use tidegate::{
     Client, Config, End, ErrorCode, ErrorKind, Limit, Record, Result, Start, Transaction,
     TransactionalProducer,
 };
-use tidegate_testkit::{self as testkit, Api, Builder, Cluster, Fault};
+use tidegate_testkit::{self as testkit, Api, Cluster, ClusterBuilder, Fault};
 use tokio::time::{Instant, sleep, timeout};
 
 const ID: &str = "id";
 const GROUP: &str = "group";
 
-fn cluster(version: i16) -> Builder {
+fn cluster(version: i16) -> ClusterBuilder {
     let cluster = Cluster::builder().brokers(3).topic("in", 1).topic("out", 2).in_memory();
     cluster.transaction_version(version).heartbeat_interval(ms(200))
 }
@@ -56,7 +56,7 @@ struct Rig {
 }
 
 impl Rig {
-    async fn new(cluster: Builder) -> Self {
+    async fn new(cluster: ClusterBuilder) -> Self {
         let cluster = cluster.start().await.unwrap();
         Self { client: connect(&cluster).await, cluster }
     }

@@ -16,7 +16,7 @@ under_both_versions! {
         drop(holding(&mut output, 4).await);
         write(&mut output, 5).await.unwrap();
         assert_eq!((rig.visible(0), rig.visible(1)), (vec![1, 5], vec![2]));
-        assert_eq!(rig.cluster.count(Api::InitProducerId), 1);
+        assert_eq!(rig.cluster.request_count(Api::InitProducerId), 1);
         rig.client.close().await.unwrap();
     }
 
@@ -106,7 +106,7 @@ under_both_versions! {
         let transaction = output.begin().await.unwrap();
         transaction.send(Record::to("missing")).await.unwrap();
         assert_eq!(kind(transaction.commit().await), ErrorKind::Aborted);
-        assert_eq!(rig.cluster.count(Api::EndTxn), 0);
+        assert_eq!(rig.cluster.request_count(Api::EndTxn), 0);
         write(&mut output, 1).await.unwrap();
     }
 

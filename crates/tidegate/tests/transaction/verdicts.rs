@@ -32,7 +32,7 @@ under_both_versions! {
         copying(&mut input, &mut output).await.commit().await.unwrap();
         assert!(start.elapsed() < secs(25), "{:?}", start.elapsed());
         output.begin().await.unwrap().commit().await.unwrap();
-        assert_eq!(rig.cluster.count(Api::InitProducerId), 1);
+        assert_eq!(rig.cluster.request_count(Api::InitProducerId), 1);
     }
 
     async fn a_commit_whose_reply_is_lost_is_asked_again(rig: Rig) {

@@ -20,7 +20,7 @@ impl Rig {
     }
 
     fn additions(&self) -> [usize; 2] {
-        [Api::AddPartitionsToTxn, Api::AddOffsetsToTxn].map(|api| self.cluster.count(api))
+        [Api::AddPartitionsToTxn, Api::AddOffsetsToTxn].map(|api| self.cluster.request_count(api))
     }
 }
 
@@ -47,7 +47,7 @@ async fn the_version_changes_only_between_transactions_and_under_a_new_epoch() {
         let mut output = rig.output().await;
         let transaction = holding(&mut output, 1).await;
         rig.cluster.set_transaction_version(to);
-        (1..=3).for_each(|broker| rig.cluster.disconnect(broker));
+        (1..=3).for_each(|broker| rig.cluster.disconnect_broker(broker));
         sleep(secs(1)).await;
         transaction.send(numbered(1, 2)).await.unwrap();
         transaction.commit().await.unwrap();
@@ -55,7 +55,10 @@ async fn the_version_changes_only_between_transactions_and_under_a_new_epoch() {
 
         let requests = rig.cluster.requests_of(Api::EndTxn);
         assert_eq!(Vec::from_iter(requests.iter().map(|it| it.version())), ends);
-        assert_eq!((rig.cluster.count(Api::InitProducerId), rig.visible(0)), (2, vec![1, 3]));
+        assert_eq!(
+            (rig.cluster.request_count(Api::InitProducerId), rig.visible(0)),
+            (2, vec![1, 3])
+        );
     }
 }
 
@@ -79,7 +82,7 @@ async fn a_partition_that_the_coordinator_refuses_is_named_and_sent_nothing() {
     rig.refuse(Api::AddPartitionsToTxn, ErrorCode::TOPIC_AUTHORIZATION_FAILED, 1);
     let error = write(&mut output, 1).await.unwrap_err();
     assert_eq!((error.kind(), error.partition().unwrap().topic()), (ErrorKind::Aborted, "out"));
-    assert_eq!([Api::Produce, Api::EndTxn].map(|api| rig.cluster.count(api)), [0, 0]);
+    assert_eq!([Api::Produce, Api::EndTxn].map(|api| rig.cluster.request_count(api)), [0, 0]);
     write(&mut output, 2).await.unwrap();
 }
 

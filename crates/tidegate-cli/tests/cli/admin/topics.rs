@@ -69,6 +69,6 @@ async fn deleting_asks_at_a_terminal_and_takes_only_yes_for_an_answer() {
         let mut command = tidegate(&brokers, "topics delete t");
         command.0.stdin(terminal);
         command.spawn().end().await.fails(status, &["Delete t and every record there? [y/N]"]);
-        assert_eq!(cluster.partitions("t"), left);
+        assert_eq!(cluster.partition_count("t"), left);
     }
 }

@@ -46,7 +46,6 @@ impl Handler for FetchRequest {
             forgotten: forgotten.collect(),
             session: Some((self.session_id, self.session_epoch)),
             max_wait: Some(millis(self.max_wait_ms)),
-            max_bytes: Some(self.max_bytes.max(0) as usize),
             ..Summary::of(named)
         }
     }
