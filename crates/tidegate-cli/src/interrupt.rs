@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tidegate::Client;
 use tokio::sync::watch;
 
@@ -35,6 +35,12 @@ impl Interrupt {
 
     pub(crate) fn happened(&self) -> bool {
         *self.0.borrow()
+    }
+
+    /// A signal is the way to stop endless work, but work that had an end is left incomplete by one.
+    pub(crate) fn verdict(&self, had_an_end: bool) -> Result<()> {
+        ensure!(!(had_an_end && self.happened()), "interrupted before the end");
+        Ok(())
     }
 
     pub(crate) async fn wait(&self) {

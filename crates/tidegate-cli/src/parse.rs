@@ -5,7 +5,23 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 use jiff::{Span, SpanRelativeTo, Timestamp};
-use tidegate::{Client, Compression, ProducerBuilder};
+use tidegate::{Client, Compression, Position, ProducerBuilder, Start};
+
+/// A place in a partition, in kcat's words: `beginning`, `end`, `OFFSET`, `-N` or `s@MS`.
+pub(crate) fn place(text: &str) -> Option<Start> {
+    match text {
+        "beginning" => Some(Start::Earliest),
+        "end" => Some(Start::Latest),
+        _ => (number_after("-", text).map(|count| Start::BeforeEnd(count.unsigned_abs())))
+            .or_else(|| number_after("", text).map(|offset| Position::new(offset).into()))
+            .or_else(|| number_after("s@", text).map(Start::Time)),
+    }
+}
+
+/// The number that follows `prefix`, unless it is negative.
+pub(crate) fn number_after(prefix: &str, text: &str) -> Option<i64> {
+    text.strip_prefix(prefix)?.parse().ok().filter(|number| *number >= 0)
+}
 
 /// A time in milliseconds since the Unix epoch, from RFC 3339 or from a duration before now.
 pub(crate) fn time(text: &str) -> Result<i64> {

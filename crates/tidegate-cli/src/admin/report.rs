@@ -1,12 +1,13 @@
 //! A command's findings, as text or as JSON, and the items that it failed on.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use anyhow::{Result, bail};
 use clap::Args;
 use serde::Serialize;
-use tidegate::admin::Outcomes;
 
+use super::table::safe;
 use crate::output;
 
 #[derive(Clone, Copy, Debug, Args)]
@@ -35,12 +36,20 @@ impl Format {
         self.print(&items, |items| items.iter().map(T::to_string).collect::<Vec<_>>().join("\n\n"))
     }
 
-    /// Lists the items that a change succeeded for, and fails if there are others.
-    pub(super) fn print_changes(self, done: &str, outcomes: Outcomes<String, ()>) -> Result<()> {
+    /// Lists the items that a change succeeded for, and fails if there are others. In JSON each is
+    /// an object with its name in `field`, which leaves room for more fields.
+    pub(super) fn print_changes(
+        self,
+        done: &str,
+        field: &str,
+        outcomes: impl IntoIterator<Item = (String, tidegate::Result<()>)>,
+    ) -> Result<()> {
         let mut failures = Failures::default();
-        let names: Vec<_> = failures.sift(outcomes).map(|(name, ())| name).collect();
-        self.print(&names, |names| {
-            names.iter().map(|name| format!("{done} {name}")).collect::<Vec<_>>().join("\n")
+        let item = |(name, ())| BTreeMap::from([(field, name)]);
+        let items: Vec<_> = failures.sift(outcomes).map(item).collect();
+        self.print(&items, |items| {
+            let line = |item: &BTreeMap<&str, String>| format!("{done} {}", safe(&item[field]));
+            items.iter().map(line).collect::<Vec<_>>().join("\n")
         })?;
         failures.into_result()
     }

@@ -8,7 +8,7 @@ mod source;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, value_parser};
 use tidegate::consumer::ConsumerBuilder;
 use tidegate::reader::{ReaderBuilder, Selection};
@@ -86,11 +86,7 @@ impl Consume {
         // From here on, dropping the Acks of what was not written only leaves it to the next run.
         client.stop(GRACE);
         printed?;
-        // A group's next run goes on from here, but without a group the rest would be missed.
-        let had_an_end = end.is_some() || self.range.count.is_some();
-        let cut_short = interrupt.happened() && had_an_end && self.group.is_none();
-        ensure!(!cut_short, "interrupted before the end");
-        Ok(())
+        interrupt.verdict(end.is_some() || self.range.count.is_some())
     }
 
     async fn open(&self, client: &Client, start: Start, end: Option<End>) -> Result<Source> {

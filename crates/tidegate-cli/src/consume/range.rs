@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use clap::Args;
-use tidegate::{End, Position, Start};
+use tidegate::{End, Start};
 
 use crate::{exit, parse};
 
@@ -63,17 +63,10 @@ enum Bound {
 
 impl Bound {
     fn parse(text: &str) -> Result<Self> {
-        let after = |prefix| text.strip_prefix(prefix)?.parse::<i64>().ok().filter(|n| *n >= 0);
-        let start = match text {
-            // A group resumes from what it has stored whatever the start, so kcat's word adds nothing.
-            "beginning" | "stored" => Some(Start::Earliest),
-            "end" => Some(Start::Latest),
-            _ => after("-")
-                .map(|count| Start::BeforeEnd(count.unsigned_abs()))
-                .or_else(|| after("").map(|offset| Position::new(offset).into()))
-                .or_else(|| after("s@").map(Start::Time)),
-        };
-        let bound = start.map(Self::Start).or_else(|| after("e@").map(Self::End));
+        // A group resumes from what it has stored whatever the start, so kcat's word adds nothing.
+        let start = parse::place(if text == "stored" { "beginning" } else { text });
+        let end = parse::number_after("e@", text);
+        let bound = start.map(Self::Start).or(end.map(Self::End));
         bound.context("expected beginning, end, OFFSET, -N, s@MS or e@MS")
     }
 }

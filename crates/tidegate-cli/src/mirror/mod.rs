@@ -121,12 +121,13 @@ impl Mirror {
         let mut copier = Copier { input, destination, progress, quiet };
         let interrupt = Interrupt::listen(from)?;
         match transactional {
-            Some(output) => interrupt.allow(copier.exactly_once(output)).await,
+            Some(output) => interrupt.allow(copier.exactly_once(output)).await?,
             None => {
                 let output = Codec::producer(self.compression, to).build().await?;
-                interrupt.allow(copier.at_least_once(output)).await
+                interrupt.allow(copier.at_least_once(output)).await?;
             }
         }
+        interrupt.verdict(self.exit)
     }
 
     fn transactional(&self, client: &Client, id: &str) -> TransactionalBuilder {

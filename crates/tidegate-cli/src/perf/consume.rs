@@ -1,3 +1,5 @@
+//! `tidegate perf consume`.
+
 use std::cell::Cell;
 use std::fmt;
 use std::time::Duration;

@@ -1,3 +1,5 @@
+//! `tidegate perf produce`.
+
 use std::cell::RefCell;
 use std::fmt;
 use std::time::{Duration, Instant};

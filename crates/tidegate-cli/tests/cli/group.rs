@@ -60,6 +60,17 @@ async fn what_a_closed_or_blocked_pipe_did_not_take_is_not_committed() {
 }
 
 #[tokio::test]
+async fn a_signal_before_the_count_is_a_failure_that_still_commits() {
+    let (cluster, brokers) = cluster(1).await;
+    cluster.append("t", 0, [Record::new("first")]);
+    let mut consume = tidegate(&brokers, "consume -t t -G g -c 2").spawn();
+    assert_eq!(consume.line().await, "first\n");
+    consume.signal(Signal::TERM);
+    consume.end().await.fails(1, &["interrupted before the end"]);
+    assert_eq!(cluster.committed_offset("g", "t", 0), Some(1));
+}
+
+#[tokio::test]
 async fn the_properties_may_choose_where_a_first_run_starts() {
     let (cluster, brokers) = cluster(1).await;
     cluster.append("t", 0, [Record::new("old")]);

@@ -90,6 +90,26 @@ async fn nothing_is_committed_before_the_other_cluster_has_it() {
 }
 
 #[tokio::test]
+async fn a_signal_before_the_end_is_a_failure_and_the_next_run_goes_on() {
+    for flags in ["", "--exactly-once id"] {
+        let (cluster, brokers) = cluster(1).await;
+        cluster.create_topic("from", 1);
+        cluster.append("from", 0, [Record::new("a"), Record::new("b")]);
+        let mirror = || tidegate(&brokers, &format!("mirror -t from --to t -G g -e {flags}"));
+
+        let held = cluster.inject(Fault::hold().api(Api::Fetch));
+        let running = mirror().spawn();
+        until(&cluster, |_| held.hits() > 0).await;
+        running.signal(Signal::TERM);
+        running.end().await.fails(1, &["interrupted before the end"]);
+
+        held.release();
+        mirror().run().await.text();
+        assert_eq!(values(&cluster), ["a", "b"]);
+    }
+}
+
+#[tokio::test]
 async fn an_aborted_transaction_is_copied_again_but_not_for_ever() {
     let (cluster, brokers) = cluster(1).await;
     cluster.create_topic("from", 1);

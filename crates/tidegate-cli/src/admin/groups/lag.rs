@@ -110,8 +110,8 @@ struct Group {
 struct Partition {
     topic: String,
     partition: i32,
-    committed: Option<i64>,
-    end: i64,
+    committed_offset: Option<i64>,
+    end_offset: i64,
     lag: Option<u64>,
     client_id: Option<String>,
 }
@@ -123,8 +123,8 @@ impl Group {
         let partitions = failures.sift(partitions).map(|(name, lag)| Partition {
             topic: name.topic().to_owned(),
             partition: name.partition(),
-            committed: lag.committed().map(|committed| committed.offset()),
-            end: lag.end().offset(),
+            committed_offset: lag.committed().map(|committed| committed.offset()),
+            end_offset: lag.end().offset(),
             lag: lag.lag(),
             client_id: lag.member().map(|member| member.client_id().to_owned()),
         });
@@ -133,8 +133,9 @@ impl Group {
     }
 
     fn offsets(&self) -> Offsets {
-        let offsets =
-            |row: &Partition| Some(((row.topic.clone(), row.partition), (row.committed?, row.end)));
+        let offsets = |row: &Partition| {
+            Some(((row.topic.clone(), row.partition), (row.committed_offset?, row.end_offset)))
+        };
         self.partitions.iter().filter_map(offsets).collect()
     }
 }
@@ -151,8 +152,8 @@ impl fmt::Display for Group {
             table.row([
                 &row.topic,
                 &row.partition,
-                &or_dash(row.committed),
-                &row.end,
+                &or_dash(row.committed_offset),
+                &row.end_offset,
                 &or_dash(row.lag),
                 &client,
             ]);

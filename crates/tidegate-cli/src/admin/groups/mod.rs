@@ -87,7 +87,7 @@ impl Action {
                 confirm
                     .ask(format!("Delete {} and every committed offset there?", groups.join(", ")))
                     .await?;
-                format.print_changes("deleted", admin.delete_groups(groups).await)
+                format.print_changes("deleted", "group", admin.delete_groups(groups).await)
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::Serialize;
 use tidegate::admin::Admin;
@@ -126,17 +126,9 @@ impl Reset {
 }
 
 fn destination(text: &str) -> Result<Start> {
-    let millis = text.strip_prefix("s@").and_then(|millis| millis.parse().ok());
-    Ok(match (text, text.parse::<i64>(), millis) {
-        ("beginning", ..) => Start::Earliest,
-        ("end", ..) => Start::Latest,
-        (_, Ok(back), _) if text.starts_with('-') => Start::BeforeEnd(back.unsigned_abs()),
-        (_, Ok(offset), _) => Start::At(Position::new(offset)),
-        (.., Some(millis @ 0..)) => Start::Time(millis),
-        _ => Start::Time(parse::time(text).map_err(|_| {
-            anyhow!("expected beginning, end, OFFSET, -N, s@MS, a time with its zone, or a duration such as 2h")
-        })?),
-    })
+    parse::place(text).or_else(|| parse::time(text).ok().map(Start::Time)).context(
+        "expected beginning, end, OFFSET, -N, s@MS, a time with its zone, or a duration such as 2h",
+    )
 }
 
 #[derive(Serialize)]

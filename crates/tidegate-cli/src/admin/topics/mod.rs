@@ -127,17 +127,17 @@ impl Action {
             }
             Self::Create(create) => {
                 let topics = create.topics.iter().map(|name| create.topic(name));
-                format.print_changes("created", admin.create_topics(topics).await)
+                format.print_changes("created", "name", admin.create_topics(topics).await)
             }
             Self::Alter(alter) => {
                 alter.run(admin).await?;
-                format.print(&[&alter.topic], |[topic]| format!("altered {topic}"))
+                format.print_changes("altered", "name", [(alter.topic, Ok(()))])
             }
             Self::Delete { topics, confirm } => {
                 confirm
                     .ask(format!("Delete {} and every record there?", topics.join(", ")))
                     .await?;
-                format.print_changes("deleted", admin.delete_topics(topics).await)
+                format.print_changes("deleted", "name", admin.delete_topics(topics).await)
             }
         }
     }

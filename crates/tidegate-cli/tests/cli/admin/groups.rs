@@ -35,7 +35,7 @@ scenario! {
         member.signal(Signal::TERM);
         member.end().await.text();
 
-        assert_eq!(json(brokers, &format!("groups delete {group} -y")).await, json!([group]));
+        assert_eq!(json(brokers, &format!("groups delete {group} -y")).await, json!([{ "group": group }]));
         tidegate(brokers, &format!("groups lag {group}")).run().await.fails(1, &[&group]);
     }
 }

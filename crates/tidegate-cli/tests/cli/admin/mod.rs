@@ -2,6 +2,7 @@
 
 mod dev_cluster;
 mod doctor;
+mod fields;
 mod groups;
 mod topics;
 

@@ -13,7 +13,7 @@ scenario! {
     async fn a_topic_is_created_altered_described_and_deleted(cluster) {
         let (brokers, topic) = (cluster.bootstrap(), harness::unique("managed"));
         let create = format!("topics create {topic} -p 2 -r 3 -c retention.ms=1000000 -c retention.bytes=9999999");
-        assert_eq!(json(brokers, &create).await, json!([topic]));
+        assert_eq!(json(brokers, &create).await, json!([{ "name": topic }]));
         tidegate(brokers, &create).run().await.fails(1, &[&topic, "TOPIC_ALREADY_EXISTS"]);
 
         text(brokers, &format!("topics alter {topic} -c retention.ms=2000000 --unset retention.bytes -p 3")).await;
