@@ -18,5 +18,32 @@ jobs:
         with:
           distribution: temurin
           java-version: 17
+      - name: Use the minimum Rust version
+        run: |
+          version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+          rustup toolchain install "$version" --profile minimal --component clippy,rustfmt
+          rustup override set "$version"
       - name: cargo xtask test
         run: bash .ci/run
+
+  # These run on the runner's own, current Rust.
+  check:
+    strategy:
+      fail-fast: false
+      matrix:
+        task: [semver, package, peers]
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          # The baseline is an old commit, and cargo cannot install from a shallow clone.
+          fetch-depth: 0
+      - if: matrix.task == 'semver'
+        run: cargo install --locked cargo-semver-checks
+      - if: matrix.task == 'peers'
+        uses: actions/setup-go@v5
+        with:
+          go-version-file: bench/clients/go/go.mod
+          cache: false
+      - run: cargo xtask ${{ matrix.task }}

@@ -4,6 +4,9 @@ mod chaos;
 mod codegen;
 mod java;
 mod kafka;
+mod package;
+mod peers;
+mod semver;
 mod test;
 
 use std::ffi::OsString;
@@ -11,14 +14,27 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use harness::cargo;
+use harness::{cargo, workspace};
+
+/// The last arguments of every run of clippy.
+const DENY_WARNINGS: &str = "-- -D warnings";
 
 /// Tidegate's development tasks
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Run every check and every test, including those on Apache Kafka
+    /// Run the lints and every test, including those on Apache Kafka
     Test,
+    /// Check that the public API and compat/ have only grown since the baseline
+    Semver {
+        /// The commit to compare with
+        #[arg(long, value_name = "COMMIT", default_value = semver::BASELINE)]
+        baseline: String,
+    },
+    /// Package the crates, and install and use them outside the checkout
+    Package,
+    /// Lint the benchmarks' programs for other clients
+    Peers,
     /// Start or stop Apache Kafka
     #[command(subcommand)]
     Kafka(kafka::Action),
@@ -47,6 +63,9 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test => test::run(),
+        Task::Semver { baseline } => semver::run(&baseline),
+        Task::Package => package::run(),
+        Task::Peers => peers::run(),
         Task::Kafka(action) => kafka::run(action),
         Task::Codegen { check } => java::require().and_then(|()| codegen::run(check)),
         Task::Chaos { arguments } => chaos::run(arguments),
@@ -62,6 +81,16 @@ fn execute(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot run `{line}`"))?;
     ensure!(status.success(), "`{line}` failed ({status})");
     Ok(())
+}
+
+/// Runs cargo in one of the checkout's workspaces.
+fn cargo_in(directory: &str, arguments: &str) -> Result<()> {
+    execute(cargo(arguments).current_dir(workspace().join(directory)))
+}
+
+/// Lints every target of the packages that `selection` names, with all their features.
+fn clippy_in(directory: &str, selection: &str) -> Result<()> {
+    cargo_in(directory, &format!("clippy {selection} --all-targets --all-features {DENY_WARNINGS}"))
 }
 
 fn exists(program: &str) -> bool {

@@ -1,16 +1,15 @@
-//! `cargo xtask test`: every check, the quickest first.
+//! `cargo xtask test`: the lints and every test, the quickest first.
 
-use std::process::Command;
+use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use harness::{BOOTSTRAP_VARIABLE, BUILD_LIBRDKAFKA_PEER, Kafka, cargo, workspace};
 
-use crate::{block_on, chaos, codegen, execute, exists, java};
+use crate::{DENY_WARNINGS, block_on, cargo_in, chaos, clippy_in, codegen, execute, java};
 
 /// Every test run selects the same packages and features, so only the first builds anything.
 const TEST: &str = "test --workspace --all-features --no-fail-fast";
-const DENY_WARNINGS: &str = "--all-targets --all-features -- -D warnings";
 
 pub(crate) fn run() -> Result<()> {
     let mut steps = Steps::default();
@@ -20,15 +19,15 @@ pub(crate) fn run() -> Result<()> {
 }
 
 fn run_steps(steps: &mut Steps) -> Result<()> {
+    steps.run("minimum Rust version", check_stated_rust_version)?;
     steps.run("Java and Maven", java::require)?;
     steps.run("rustfmt", || {
         [".", "bench", "fuzz"].iter().try_for_each(|at| cargo_in(at, "fmt --all --check"))
     })?;
     steps.run("generated code", || codegen::run(true))?;
-    steps.run("clippy", || {
-        let clippy = format!("clippy --workspace {DENY_WARNINGS}");
-        [".", "fuzz"].iter().try_for_each(|at| cargo_in(at, &clippy))
-    })?;
+    steps.run("clippy", || clippy_in(".", "--workspace"))?;
+    steps.run("each set of features", check_features)?;
+    steps.run("check the fuzz targets", || clippy_in("fuzz", "--workspace"))?;
     steps.run("rustdoc", || {
         let mut doc = cargo("doc --workspace --lib --all-features --no-deps");
         execute(doc.env("RUSTDOCFLAGS", "-D warnings"))
@@ -49,40 +48,25 @@ fn run_steps(steps: &mut Steps) -> Result<()> {
     })
 }
 
+fn check_stated_rust_version() -> Result<()> {
+    let statement = concat!("minimum Rust version is ", env!("CARGO_PKG_RUST_VERSION"));
+    let readme = fs::read_to_string(workspace().join("README.md"))?.replace('\n', " ");
+    ensure!(readme.contains(statement), "README.md does not say that the {statement}");
+    Ok(())
+}
+
+/// The library alone, as a user builds it. Beside tests or the command line, their features would
+/// make up for one that it forgot to ask for.
+fn check_features() -> Result<()> {
+    [" --no-default-features", "", " --all-features"].iter().try_for_each(|features| {
+        cargo_in(".", &format!("clippy -p tidegate{features} {DENY_WARNINGS}"))
+    })
+}
+
+/// Other clients' programs use nothing of Tidegate's, and are left to `cargo xtask peers`.
 fn check_benchmarks() -> Result<()> {
-    cargo_in("bench", &format!("clippy -p rdkafka-peer {} {DENY_WARNINGS}", without_c()?))?;
-    cargo_in("bench", &format!("clippy --workspace --exclude rdkafka-peer {DENY_WARNINGS}"))?;
-    cargo_in("bench", "test -p bench -p bench-shared")?;
-    check_go_peers()
-}
-
-/// Arguments that skip building librdkafka and its codecs. That takes minutes, and clippy links nothing.
-fn without_c() -> Result<String> {
-    let host = Command::new("rustc").args(["--print", "host-tuple"]).output()?.stdout;
-    let host = String::from_utf8(host)?;
-    let skip = |library| format!("--config target.{}.{library}.rustc-link-lib=[]", host.trim());
-    Ok(["rdkafka", "z", "zstd"].map(skip).join(" "))
-}
-
-/// Only some benchmarks need Go, so it is not installed for this.
-fn check_go_peers() -> Result<()> {
-    let directory = workspace().join("bench/clients/go");
-    if !(directory.exists() && exists("go") && exists("gofmt")) {
-        eprintln!("skipping the Go peers: they or Go are absent");
-        return Ok(());
-    }
-    let unformatted = Command::new("gofmt").arg("-l").arg(&directory).output()?.stdout;
-    ensure!(unformatted.is_empty(), "run gofmt on {}", String::from_utf8_lossy(&unformatted));
-    execute(Command::new("go").args(["vet", "./..."]).current_dir(directory))
-}
-
-/// Runs cargo in one of the checkout's workspaces, if it has that one.
-fn cargo_in(directory: &str, arguments: &str) -> Result<()> {
-    let directory = workspace().join(directory);
-    if !directory.join("Cargo.toml").exists() {
-        return Ok(());
-    }
-    execute(cargo(arguments).current_dir(directory))
+    clippy_in("bench", "--workspace --exclude *-peer")?;
+    cargo_in("bench", "test -p bench -p bench-shared")
 }
 
 #[derive(Default)]

@@ -1,0 +1,30 @@
+//! `cargo xtask peers`: lints the programs that run other clients in the benchmarks.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use harness::workspace;
+
+use crate::{clippy_in, execute};
+
+pub(crate) fn run() -> Result<()> {
+    clippy_in("bench", &format!("-p rdkafka-peer {}", without_c()?))?;
+    clippy_in("bench", "--workspace --exclude rdkafka-peer")?;
+    check_go()
+}
+
+/// Arguments that skip building librdkafka and its codecs. That takes minutes, and clippy links nothing.
+fn without_c() -> Result<String> {
+    let host = Command::new("rustc").args(["--print", "host-tuple"]).output()?.stdout;
+    let host = String::from_utf8(host)?;
+    let skip = |library| format!("--config target.{}.{library}.rustc-link-lib=[]", host.trim());
+    Ok(["rdkafka", "z", "zstd"].map(skip).join(" "))
+}
+
+fn check_go() -> Result<()> {
+    let directory = workspace().join("bench/clients/go");
+    let gofmt = Command::new("gofmt").arg("-l").arg(&directory).output();
+    let unformatted = gofmt.context("cannot run gofmt; install Go")?.stdout;
+    ensure!(unformatted.is_empty(), "run gofmt on {}", String::from_utf8_lossy(&unformatted));
+    execute(Command::new("go").args(["vet", "./..."]).current_dir(directory))
+}

@@ -1,0 +1,41 @@
+//! `cargo xtask semver`: compares the checkout with a release.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use harness::{cargo, workspace};
+
+use crate::{execute, exists};
+
+/// The commit of the latest release.
+pub(crate) const BASELINE: &str = "51140ab";
+
+/// Left to itself, the tool would allow a break once the version number announced one.
+const CHECK: &str = "semver-checks -p tidegate -p tidegate-testkit --release-type minor";
+
+pub(crate) fn run(baseline: &str) -> Result<()> {
+    execute(git("cat-file -e").arg(format!("{baseline}^{{commit}}")))
+        .context("the baseline is missing; a shallow clone needs `git fetch --unshallow`")?;
+    check_compat(baseline)?;
+    ensure!(
+        exists("cargo-semver-checks"),
+        "install the checker with `cargo install --locked cargo-semver-checks`"
+    );
+    // Moving an item behind a feature is a break too, which the first set alone would miss.
+    ["--all-features", "--default-features", "--only-explicit-features"]
+        .iter()
+        .try_for_each(|features| execute(cargo(CHECK).args([features, "--baseline-rev", baseline])))
+}
+
+/// The manifest is exempt, since a new program may need a new dependency.
+fn check_compat(baseline: &str) -> Result<()> {
+    let mut edits = git("--no-pager diff --exit-code --name-status --no-renames --diff-filter=a");
+    execute(edits.args([baseline, "--", "compat", ":!compat/Cargo.toml"]))
+        .context("files in compat/ may be added, but never changed or removed")
+}
+
+fn git(arguments: &str) -> Command {
+    let mut git = Command::new("git");
+    git.current_dir(workspace()).args(arguments.split(' '));
+    git
+}
