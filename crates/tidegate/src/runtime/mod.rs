@@ -1,16 +1,14 @@
 //! Where the client's tasks run.
 
-use std::sync::Arc;
+mod crew;
 
 use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
+use self::crew::Crew;
 use crate::config::Threads;
 use crate::error::{Error, ErrorKind, Result};
-
-/// Blocking jobs of one kind that run at once. It is fixed so that thread count never follows broker count.
-const BLOCKING_LIMIT: usize = 2;
 
 /// Each kind of blocking work has its own limit, so that a name server that hangs cannot hold up compression.
 #[derive(Clone, Copy, Debug)]
@@ -23,8 +21,8 @@ pub(crate) enum Blocking {
 pub(crate) struct Executor {
     handle: Handle,
     owned: Option<Runtime>,
-    lookups: Arc<Semaphore>,
-    computations: Arc<Semaphore>,
+    lookups: Crew,
+    computations: Crew,
 }
 
 impl Executor {
@@ -39,8 +37,7 @@ impl Executor {
                 (runtime.handle().clone(), Some(runtime))
             }
         };
-        let limit = || Arc::new(Semaphore::new(BLOCKING_LIMIT));
-        Ok(Self { handle, owned, lookups: limit(), computations: limit() })
+        Ok(Self { handle, owned, lookups: Crew::new(), computations: Crew::new() })
     }
 
     pub(crate) fn spawn<T: Send + 'static>(
@@ -72,15 +69,11 @@ impl Executor {
         kind: Blocking,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
-        let limit = match kind {
+        let crew = match kind {
             Blocking::Lookup => &self.lookups,
             Blocking::Compute => &self.computations,
         };
-        let turn = Arc::clone(limit).acquire_owned().await;
-        // The job keeps its turn until it ends, even if its caller stops waiting.
-        let (output, _turn) =
-            self.handle.spawn_blocking(move || (job(), turn)).await.map_err(|_| shut_down())?;
-        Ok(output)
+        crew.run(&self.handle, job).await.ok_or_else(shut_down)
     }
 }
 
