@@ -35,7 +35,7 @@ pub(crate) fn encode<'a>(
     }
     let (header, body) = buffer.split_at_mut(HEADER);
     header.copy_from_slice(
-        &((body.len() as u64) << 32 | u64::from(crc32c::crc32c(body))).to_be_bytes(),
+        &((body.len() as u64) << 32 | u64::from(crc_fast::crc32_iscsi(body))).to_be_bytes(),
     );
     !body.is_empty()
 }

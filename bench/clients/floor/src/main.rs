@@ -62,7 +62,7 @@ fn read_all(socket: &mut TcpStream) -> Result<Report> {
         let (length, checksum) = batch::header(header);
         buffer.resize(length, 0);
         socket.read_exact(&mut buffer)?;
-        ensure!(crc32c::crc32c(&buffer) == checksum, "a batch is corrupt");
+        ensure!(crc_fast::crc32_iscsi(&buffer) == checksum, "a batch is corrupt");
         ensure!(batch::decode(&buffer, &mut report).is_some(), "a record is malformed");
     }
     Ok(report)

@@ -3,6 +3,12 @@ use std::{fmt, mem};
 use super::draft::Deltas;
 use super::{BatchHeader, Draft, HEADER_SIZE, Header, MAX_BATCH_SIZE, Unstamped};
 
+/// The unit in which memory reaches the processor.
+const CACHE_LINE: usize = 64;
+
+/// A copy longer than this is prefetched by the processor itself.
+const MAX_PREFETCH: usize = 1024;
+
 /// An open batch. It allocates only when told to, so its capacity can be charged to a budget.
 pub struct Builder {
     /// Room for the header, then the records.
@@ -57,11 +63,13 @@ impl Builder {
     where
         H: Iterator<Item = Header<'a>> + Clone,
     {
-        if self.size_with(draft) > self.capacity().min(MAX_BATCH_SIZE) {
+        let deltas = self.deltas(draft.timestamp);
+        let size = draft.size(deltas);
+        if self.size().saturating_add(size) > self.capacity().min(MAX_BATCH_SIZE) {
             return None;
         }
-        let deltas = self.deltas(draft.timestamp);
         draft.write(deltas, &mut self.buffer);
+        self.prefetch(size);
         if self.count == 0 {
             (self.base_timestamp, self.max_timestamp) = (draft.timestamp, draft.timestamp);
         }
@@ -96,6 +104,16 @@ impl Builder {
     /// Abandons the batch and returns its buffer for reuse.
     pub fn into_buffer(self) -> Vec<u8> {
         self.buffer
+    }
+
+    /// Fetches the memory for a next record of `size` bytes. A backlog outgrows the cache, and the lock
+    /// around a batch cannot be released until what was written under it has reached the cache.
+    #[inline]
+    fn prefetch(&self, size: usize) {
+        let end = self.buffer.as_ptr_range().end;
+        for line in 0..size.min(MAX_PREFETCH) / CACHE_LINE + 1 {
+            branches::prefetch_write_data::<_, 0>(end.wrapping_add((line + 1) * CACHE_LINE));
+        }
     }
 
     #[inline]

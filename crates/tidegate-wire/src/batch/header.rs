@@ -174,5 +174,5 @@ impl BatchHeader {
 
 /// The checksum that a batch of magic 2 should carry.
 pub(super) fn checksum(batch: &[u8]) -> u32 {
-    crc32c::crc32c(batch.get(at::ATTRIBUTES..).unwrap_or_default())
+    crc_fast::crc32_iscsi(batch.get(at::ATTRIBUTES..).unwrap_or_default())
 }
