@@ -53,6 +53,6 @@ pub use draft::Draft;
 pub use error::Error;
 pub use header::{BatchHeader, HEADER_SIZE, MAX_BATCH_SIZE, TimestampType};
 pub use record::{Control, Header, Headers, Record, Span};
-pub use scan::{Batch, Batches, Truncated};
+pub use scan::{Batch, Batches, PREFIX_SIZE, Truncated, declared_size};
 pub use seal::{Sealed, Stamp, Unstamped};
 pub use unpack::{Cursor, Records, Unpacked, Unpacker};

@@ -2,6 +2,9 @@ use super::header::{self, at};
 use super::reader::Reader;
 use super::{BatchHeader, Error, legacy};
 
+/// The bytes of a batch, of any version, that tell its size.
+pub const PREFIX_SIZE: usize = at::AFTER_LENGTH;
+
 /// The whole batches in a partition's fetched bytes, found by their headers alone.
 ///
 /// Iteration ends after an error, and before a batch that the fetch's byte limit cut short.
@@ -94,7 +97,8 @@ impl<'a> Batch<'a> {
     }
 }
 
-fn declared_size(records: &[u8]) -> Result<Option<usize>, Error> {
+/// The size of the batch at the front of `records`, once they hold its [`PREFIX_SIZE`] bytes.
+pub fn declared_size(records: &[u8]) -> Result<Option<usize>, Error> {
     match i32_at(records, at::LENGTH) {
         None => Ok(None),
         Some(length @ legacy::MIN_LENGTH..) => Ok(Some(at::AFTER_LENGTH + length as usize)),

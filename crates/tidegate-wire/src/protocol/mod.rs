@@ -10,6 +10,7 @@ mod frame;
 mod generated;
 mod reader;
 mod schema;
+mod sieve;
 mod uuid;
 mod writer;
 
@@ -17,6 +18,7 @@ pub use api::{Api, Request, Response};
 pub use embedded::Embedded;
 pub use error::{DecodeError, EncodeError};
 pub use frame::{Frame, decode, encode};
+pub use sieve::Sieve;
 pub use uuid::Uuid;
 
 /// One module for each API.

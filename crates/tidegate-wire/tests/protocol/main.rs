@@ -6,4 +6,5 @@ mod embedded;
 mod hostile;
 mod replies;
 mod requests;
+mod sieve;
 mod walk;

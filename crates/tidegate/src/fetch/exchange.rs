@@ -3,18 +3,18 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 
-use bytes::{Bytes, BytesMut};
 use tidegate_wire::protocol::Uuid;
 use tidegate_wire::protocol::messages::fetch::{FetchRequest, FetchResponse};
 use tidegate_wire::protocol::messages::list_offsets::ListOffsetsRequest;
 use tidegate_wire::protocol::messages::offset_for_leader_epoch::OffsetForLeaderEpochRequest;
+use tokio::sync::oneshot;
 
 use super::fetcher::Shared;
+use super::landing::Landing;
 use super::machine::{Fetched, Lane, Request};
-use super::pool::{Buffer, Pool};
 use crate::cluster::{Cluster, Link, Target};
 use crate::error::Result;
-use crate::net::{Call, Room};
+use crate::net::Call;
 use crate::time::from_millis;
 use crate::topic::BrokerId;
 
@@ -45,30 +45,33 @@ async fn fetch(
     by_id: bool,
 ) -> Result<()> {
     let broker = link.broker();
-    let gatekeeper = Arc::clone(shared);
-    let call = Call::new()
-        .max_version(if by_id { i16::MAX } else { FETCH_BY_NAME })
-        .parked_for(from_millis(request.max_wait_ms))
-        .gate(move |length| admit(gatekeeper, (broker, lane), length));
-
     let connection = link.connect().await?;
+    let version =
+        connection.version::<FetchRequest>()?.min(if by_id { i16::MAX } else { FETCH_BY_NAME });
+    let (gatekeeper, (deliver, mut landed)) = (Arc::clone(shared), oneshot::channel());
+    let call = Call::new().max_version(version).parked_for(from_millis(request.max_wait_ms)).gate(
+        move |length| async move {
+            admit(&gatekeeper, (broker, lane), length).await;
+            Landing::new(version, length, gatekeeper.pool.clone(), deliver)
+        },
+    );
+
     let reply = connection.send(&request, call);
     drop(request);
     let reply = reply.await?;
     connection.throttle(from_millis(reply.throttle_time_ms));
     follow_leaders(shared.context.cluster(), &reply);
 
-    let reply = Fetched::new(reply, shared.settings.isolation, &shared.pool);
+    let records = landed.try_recv().unwrap_or_default();
+    let reply = Fetched::new(reply, records, shared.settings.isolation);
     shared.with(|machine, now| machine.fetch_replied(broker, lane, reply, now));
     Ok(())
 }
 
 /// Waits until the budget has room for a reply.
-async fn admit(shared: Arc<Shared>, request: (BrokerId, Lane), length: usize) -> ReplyBuffer {
-    let size = poll_fn(|cx| {
-        shared.with(|machine, now| machine.poll_admit(request, length, cx.waker(), now))
-    });
-    ReplyBuffer::new(&shared.pool, size.await)
+async fn admit(shared: &Shared, request: (BrokerId, Lane), length: usize) {
+    poll_fn(|cx| shared.with(|machine, now| machine.poll_admit(request, length, cx.waker(), now)))
+        .await;
 }
 
 /// Passes on the new leaders that a reply names, which saves waiting for metadata.
@@ -111,31 +114,4 @@ async fn epochs(
     connection.throttle(from_millis(reply.throttle_time_ms));
     shared.with(|machine, now| machine.epochs_replied(broker, reply, now));
     Ok(())
-}
-
-/// A pooled buffer, in the shape that a connection reads into.
-struct ReplyBuffer {
-    bytes: BytesMut,
-    home: Option<Buffer>,
-}
-
-impl ReplyBuffer {
-    fn new(pool: &Pool, size: usize) -> Self {
-        let mut home = pool.take(size);
-        let mut bytes = BytesMut::from(Bytes::from(std::mem::take(&mut home.bytes)));
-        bytes.clear();
-        Self { bytes, home: Some(home) }
-    }
-}
-
-impl Room for ReplyBuffer {
-    fn buffer(&mut self) -> &mut BytesMut {
-        &mut self.bytes
-    }
-
-    fn finish(&mut self) -> Bytes {
-        let Some(mut home) = self.home.take() else { return Bytes::new() };
-        home.bytes = std::mem::take(&mut self.bytes).into();
-        home.freeze()
-    }
 }

@@ -1,4 +1,4 @@
-//! Takes partitions in turn, a batch each, so that only one batch is unpacked at a time.
+//! Takes partitions in turn, a batch each or a few small ones, so that only one batch is unpacked at a time.
 
 use std::collections::BTreeSet;
 use std::task::{Context, Poll, ready};
@@ -14,6 +14,10 @@ use crate::topic::TopicPartition;
 /// Receiving batches may never end where a stored batch does. A turn is then cut short after this
 /// many of them, at the price of unpacking the last twice.
 const LONGEST_TURN: u64 = 8;
+
+/// A turn goes on past a batch smaller than this. Among thousands of partitions, turning to another costs more than
+/// reading such a batch.
+const SMALL_BATCH: usize = 4 << 10;
 
 /// The fair merge of lanes that each hold a [`Source`].
 #[derive(Debug)]
@@ -36,6 +40,7 @@ struct Turn {
 
 impl<L: AsMut<Source>> Merge<L> {
     pub(crate) fn new(fetcher: &Fetcher) -> Self {
+        fetcher.shared().with(|machine, _| machine.merge_fairly());
         Self {
             lanes: Lanes::default(),
             turn: None,
@@ -138,9 +143,10 @@ impl<L: AsMut<Source>> Merge<L> {
 impl Turn {
     #[inline]
     fn goes_on(self, source: &mut Source) -> bool {
-        if source.loans - self.loans_before > LONGEST_TURN {
+        let loans = source.loans - self.loans_before;
+        if loans > LONGEST_TURN {
             source.park();
         }
-        source.holds_records()
+        source.holds_records() || (loans < LONGEST_TURN && source.loan_size < SMALL_BATCH)
     }
 }

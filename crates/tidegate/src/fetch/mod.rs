@@ -1,8 +1,9 @@
 //! The engine under readers and consumers: prefetching within one byte budget.
 //!
 //! A record's way: the [`driver`] sends what the [`machine`] decides; a reply waits in its socket
-//! until the budget has room; [`split`] copies its batches, still compressed, to their partitions;
-//! a [`Source`] borrows one at a time, and [`decode`]s it on the task that reads.
+//! until the budget has room; its [`landing`] reads the batches, still compressed, into buffers of
+//! one partition each; [`split`] finds those to show; a [`Source`] borrows one at a time, and
+//! [`decode`]s it on the task that reads.
 
 mod by_time;
 mod decode;
@@ -11,6 +12,7 @@ mod each;
 mod exchange;
 mod fetcher;
 mod gathering;
+mod landing;
 mod lanes;
 mod machine;
 mod merge;

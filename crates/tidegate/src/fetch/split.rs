@@ -1,19 +1,12 @@
-//! Takes a reply apart into batches that each partition owns, leaving out those that the
-//! application must not see.
-//!
-//! The batches are copied, still compressed, into buffers of one partition each. That is what keeps
-//! a stalled partition or a held message from pinning the whole reply.
+//! Finds the batches in one partition's part of a reply, leaving out those that the application must not see.
 
 use bytes::Bytes;
 use rustc_hash::FxHashSet;
 use tidegate_wire::batch::{self, Batch, Batches, Control, Unpacker};
 use tidegate_wire::protocol::messages::fetch::{AbortedTransaction, PartitionData};
 
-use super::pool::Pool;
+use super::landing::Piece;
 use crate::position::{Isolation, Position};
-
-/// Small batches share a buffer of up to this size, so that none costs an allocation of its own.
-const SHARED_BUFFER: usize = 64 << 10;
 
 /// Far more than a control record needs.
 const MAX_CONTROL_BATCH: usize = 1 << 20;
@@ -40,62 +33,44 @@ pub(super) struct Records {
     pub(super) damage: Option<batch::Error>,
 }
 
-/// Takes the records out of `data`.
-pub(super) fn split(data: &mut PartitionData, isolation: Isolation, pool: &Pool) -> Records {
-    let fetched = data.records.take().unwrap_or_default();
+/// `pieces` are the records that came with `data`.
+pub(super) fn split(pieces: &[Piece], data: &mut PartitionData, isolation: Isolation) -> Records {
     // Some brokers send the list whatever the isolation level.
     let aborted =
         data.aborted_transactions.take().filter(|_| isolation == Isolation::ReadCommitted);
     let mut filter = Filter::new(aborted.unwrap_or_default());
 
     let mut records = Records::default();
-    let mut visible: Vec<(&[u8], Position)> = Vec::new();
-    let mut batches = Batches::new(&fetched);
-    let walk = batches.try_for_each(|batch| {
-        let batch = batch?;
-        let header = &batch.header;
-        let next = Position::new(header.next_offset()).with_leader_epoch(header.leader_epoch);
-        if !filter.hides(&batch)? {
-            visible.push((batch.bytes, next));
-        } else if let Some((_, after_previous)) = visible.last_mut() {
-            *after_previous = next;
-        }
-        records.next = Some(next);
-        if !header.control {
-            records.batch_size = Some(batch.bytes.len());
-        }
-        Ok(())
-    });
-    records.damage = walk.err();
-    records.batch_size = batches.truncated().and_then(|cut| cut.size).max(records.batch_size);
-    records.batches = copy(&visible, pool);
+    records.damage = pieces.iter().try_for_each(|piece| records.add(piece, &mut filter)).err();
     records
 }
 
-fn copy(mut batches: &[(&[u8], Position)], pool: &Pool) -> Vec<Stored> {
-    let mut stored = Vec::with_capacity(batches.len());
-    while let Some(((first, _), others)) = batches.split_first() {
-        let mut len = first.len();
-        let sharing = others.iter().take_while(|(bytes, _)| {
-            let fits = len + bytes.len() <= SHARED_BUFFER;
-            len += if fits { bytes.len() } else { 0 };
-            fits
+impl Records {
+    fn add(&mut self, piece: &Piece, filter: &mut Filter) -> Result<(), batch::Error> {
+        let before = self.batches.len();
+        let mut batches = Batches::new(&piece.bytes);
+        let walk = batches.try_for_each(|batch| {
+            let batch = batch?;
+            let header = &batch.header;
+            let next = Position::new(header.next_offset()).with_leader_epoch(header.leader_epoch);
+            if !filter.hides(&batch)? {
+                let bytes = piece.bytes.slice_ref(batch.bytes);
+                self.batches.push(Stored { bytes, next, charge: size_of::<Stored>() });
+            } else if let Some(previous) = self.batches.last_mut() {
+                previous.next = next;
+            }
+            self.next = Some(next);
+            if !header.control {
+                self.batch_size = Some(batch.bytes.len());
+            }
+            Ok(())
         });
-        let (group, rest) = batches.split_at(1 + sharing.count());
-        batches = rest;
-
-        let mut buffer = pool.take(len);
-        buffer.bytes.clear();
-        group.iter().for_each(|(bytes, _)| buffer.bytes.extend_from_slice(bytes));
-        let capacity = buffer.bytes.capacity();
-        let mut buffer = buffer.freeze();
-        stored.extend(group.iter().map(|&(bytes, next)| {
-            let bytes = buffer.split_to(bytes.len());
-            let charge = size_of::<Stored>() + if buffer.is_empty() { capacity } else { 0 };
-            Stored { bytes, next, charge }
-        }));
+        self.batch_size = batches.truncated().and_then(|cut| cut.size).max(self.batch_size);
+        if let Some(last) = self.batches[before..].last_mut() {
+            last.charge += piece.capacity;
+        }
+        walk
     }
-    stored
 }
 
 /// Tells which batches are markers, are empty, or belong to an aborted transaction.
@@ -160,11 +135,11 @@ mod tests {
             .iter()
             .map(|&(producer_id, first_offset)| AbortedTransaction { producer_id, first_offset });
         let mut data = PartitionData {
-            records: Some(Bytes::copy_from_slice(bytes)),
             aborted_transactions: Some(aborted.collect()),
             ..PartitionData::default()
         };
-        split(&mut data, isolation, &Pool::new(0))
+        let piece = Piece { bytes: Bytes::copy_from_slice(bytes), capacity: bytes.len() };
+        split(&[piece], &mut data, isolation)
     }
 
     /// Each visible batch's offset, and the offset that follows it.

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
@@ -59,21 +59,27 @@ impl Call {
 
 pub(super) type Gate = Box<dyn FnOnce(usize) -> BoxFuture<'static, Box<dyn Room>> + Send>;
 
-/// Memory set aside for one reply. It is dropped unfinished if the connection breaks.
+/// Where one reply goes as it arrives. It is dropped unfinished if the connection breaks.
 pub(crate) trait Room: Send + 'static {
-    /// An empty buffer, which grows if it has to.
-    fn buffer(&mut self) -> &mut BytesMut;
+    /// Takes the reply's next bytes.
+    fn put(&mut self, bytes: &[u8]);
 
-    /// Takes the filled buffer, which the decoded response's byte fields will share.
-    fn finish(&mut self) -> Bytes;
-}
-
-impl Room for BytesMut {
-    fn buffer(&mut self) -> &mut BytesMut {
-        self
+    /// A buffer to which the next bytes may be appended instead, and how many at most.
+    fn opening(&mut self) -> Option<(&mut Vec<u8>, usize)> {
+        None
     }
 
-    fn finish(&mut self) -> Bytes {
-        std::mem::take(self).freeze()
+    /// Gives the bytes to decode, which the response's byte fields will share.
+    fn finish(self: Box<Self>) -> Bytes;
+}
+
+/// It grows as bytes arrive, not by what the reply's prefix claims.
+impl Room for Vec<u8> {
+    fn put(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
+    }
+
+    fn finish(self: Box<Self>) -> Bytes {
+        Bytes::from(*self)
     }
 }

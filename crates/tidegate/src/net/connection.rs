@@ -59,13 +59,9 @@ impl Connection {
         let (version, unanswered) = match self.encode(request, &call) {
             Ok((version, frame)) => {
                 let unanswered = call.unanswered;
+                let outgoing = Outgoing { api: R::API, frame, call, respond };
                 // If the task has ended, the request is dropped here, which the reply reports as unsent.
-                let _ = self.0.commands.send(Command::Send(Outgoing::new(
-                    R::API,
-                    frame,
-                    call,
-                    respond,
-                )));
+                let _ = self.0.commands.send(Command::Send(outgoing));
                 (version, unanswered)
             }
             Err(error) => {

@@ -47,14 +47,13 @@ pub(super) fn reply_length(prefix: [u8; 4], limit: usize, peer: &Peer) -> Result
     Err(peer.error(kind, format!("{peer} {problem}")))
 }
 
+/// A new connection starts in step again, so a mismatch is worth retrying.
 pub(super) fn check_correlation(reply: &[u8], expected: i32, peer: &Peer) -> Result<()> {
-    if reply.starts_with(&expected.to_be_bytes()) { Ok(()) } else { Err(unsolicited(peer)) }
-}
-
-/// A new connection starts in step again, so this is worth retrying.
-pub(super) fn unsolicited(peer: &Peer) -> Error {
-    peer.error(ErrorKind::Protocol, format!("{peer} sent a reply that matches no request"))
-        .retriable(true)
+    if reply.starts_with(&expected.to_be_bytes()) {
+        return Ok(());
+    }
+    let message = format!("{peer} sent a reply that matches no request");
+    Err(peer.error(ErrorKind::Protocol, message).retriable(true))
 }
 
 pub(super) fn broken(cause: io::Error, peer: &Peer) -> Error {

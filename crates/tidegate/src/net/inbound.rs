@@ -11,11 +11,14 @@ use tokio::io::AsyncReadExt;
 use super::call::{Gate, Room};
 use crate::config::Stream;
 
-/// How far a read may run past a length prefix: enough that a small reply takes one system call.
+/// How far a read may run past the end of a reply or a length prefix: enough that a small reply takes one system call.
 const READ_AHEAD: usize = 2048;
 
-/// The least that a reply's buffer grows by. It grows as bytes arrive, not by what the prefix claims.
-const GROWTH: usize = 16 << 10;
+/// The most that is read at once to be copied on. It stays in the cache.
+const MAX_STRIDE: usize = 64 << 10;
+
+/// Copying less than this costs less than the system call that would read it straight into place.
+const MIN_DIRECT: usize = 16 << 10;
 
 /// A reply is read in steps, and its reader decides between them.
 #[derive(Default)]
@@ -29,7 +32,15 @@ enum State {
     #[default]
     Prefix,
     Gated(usize, BoxFuture<'static, Box<dyn Room>>),
-    Body(usize, Box<dyn Room>),
+    Body(Body),
+}
+
+struct Body {
+    room: Box<dyn Room>,
+    length: usize,
+    missing: usize,
+    /// How much to read next. It starts small, since the room may soon have an opening.
+    stride: usize,
 }
 
 pub(super) enum Step {
@@ -37,14 +48,15 @@ pub(super) enum Step {
     Prefix([u8; 4]),
     /// The gate has opened.
     Admitted,
-    Complete(Bytes),
+    /// What the room made of a reply of `length` bytes.
+    Complete { reply: Bytes, length: usize },
 }
 
 impl Inbound {
     pub(super) fn accept(&mut self, length: usize, gate: Option<Gate>) {
         self.state = match gate {
             Some(gate) => State::Gated(length, gate(length)),
-            None => State::Body(length, Box::new(BytesMut::new())),
+            None => State::Body(Body::new(length, Box::new(Vec::new()))),
         };
     }
 
@@ -68,48 +80,63 @@ impl Inbound {
                     self.ahead.reserve(READ_AHEAD);
                     ready!(poll_read(stream, &mut self.ahead, READ_AHEAD, cx))?;
                 }
-                Poll::Ready(Ok(Step::Prefix(self.ahead.get_u32().to_be_bytes())))
             }
             State::Gated(length, gate) => {
-                self.state = State::Body(*length, ready!(gate.as_mut().poll(cx)));
-                Poll::Ready(Ok(Step::Admitted))
+                self.state = State::Body(Body::new(*length, ready!(gate.as_mut().poll(cx))));
+                return Poll::Ready(Ok(Step::Admitted));
             }
-            State::Body(length, room) => {
-                ready!(poll_fill(room.buffer(), *length, &mut self.ahead, stream, cx))?;
-                let reply = room.finish();
-                self.state = State::Prefix;
-                Poll::Ready(Ok(Step::Complete(reply)))
-            }
+            State::Body(body) => ready!(body.poll_fill(&mut self.ahead, stream, cx))?,
         }
+        let State::Body(Body { room, length, .. }) = std::mem::take(&mut self.state) else {
+            return Poll::Ready(Ok(Step::Prefix(self.ahead.get_u32().to_be_bytes())));
+        };
+        if length > READ_AHEAD {
+            // Hundreds of idle connections would otherwise each keep a long stride's memory.
+            self.ahead = BytesMut::from(&self.ahead[..]);
+        }
+        Poll::Ready(Ok(Step::Complete { reply: room.finish(), length }))
     }
 }
 
-fn poll_fill(
-    body: &mut BytesMut,
-    length: usize,
-    ahead: &mut BytesMut,
-    stream: &mut Stream,
-    cx: &mut Context<'_>,
-) -> Poll<io::Result<()>> {
-    body.put((&mut *ahead).take(length.saturating_sub(body.len())));
-    while body.len() < length {
-        let missing = length - body.len();
-        if body.len() == body.capacity() {
-            body.reserve(missing.min(GROWTH.max(body.len())));
-        }
-        ready!(poll_read(stream, body, missing, cx))?;
+impl Body {
+    fn new(length: usize, room: Box<dyn Room>) -> Self {
+        Self { room, length, missing: length, stride: READ_AHEAD }
     }
-    Poll::Ready(Ok(()))
+
+    fn poll_fill(
+        &mut self,
+        ahead: &mut BytesMut,
+        stream: &mut Stream,
+        cx: &mut Context<'_>,
+    ) -> Poll<io::Result<()>> {
+        while self.missing > 0 {
+            if !ahead.is_empty() {
+                let taken = ahead.len().min(self.missing);
+                self.room.put(&ahead[..taken]);
+                ahead.advance(taken);
+                self.missing -= taken;
+            } else if let Some((buffer, most @ MIN_DIRECT..)) = self.room.opening() {
+                self.missing -= ready!(poll_read(stream, buffer, most.min(self.missing), cx))?;
+                self.stride = READ_AHEAD;
+            } else {
+                let most = self.stride.min(self.missing + READ_AHEAD);
+                ahead.reserve(most);
+                ready!(poll_read(stream, &mut *ahead, most, cx))?;
+                self.stride = MAX_STRIDE.min(self.stride * 4);
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
 }
 
 fn poll_read(
     stream: &mut Stream,
-    into: &mut BytesMut,
+    into: impl BufMut,
     most: usize,
     cx: &mut Context<'_>,
-) -> Poll<io::Result<()>> {
+) -> Poll<io::Result<usize>> {
     match ready!(pin!(stream.read_buf(&mut into.limit(most))).poll(cx))? {
         0 => Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into())),
-        _ => Poll::Ready(Ok(())),
+        read => Poll::Ready(Ok(read)),
     }
 }

@@ -31,21 +31,10 @@ pub(super) enum Command {
 }
 
 pub(super) struct Outgoing {
-    api: Api,
-    frame: Frame,
-    call: Call,
-    respond: oneshot::Sender<Result<Bytes>>,
-}
-
-impl Outgoing {
-    pub(super) fn new(
-        api: Api,
-        frame: Frame,
-        call: Call,
-        respond: oneshot::Sender<Result<Bytes>>,
-    ) -> Self {
-        Self { api, frame, call, respond }
-    }
+    pub(super) api: Api,
+    pub(super) frame: Frame,
+    pub(super) call: Call,
+    pub(super) respond: oneshot::Sender<Result<Bytes>>,
 }
 
 /// A request, from when the task takes it until it is answered.
@@ -285,13 +274,13 @@ impl Pipeline {
                 self.inbound.accept(length, head.call.gate.take());
             }
             Step::Admitted => self.head_since = Instant::now(),
-            Step::Complete(reply) => {
+            Step::Complete { reply, length } => {
                 frame::check_correlation(&reply, head.id, &self.peer)?;
                 (self.head_since, self.has_answered) = (Instant::now(), true);
                 if let Some(head) = self.awaiting.pop_front() {
                     self.meter.answered(
                         head.api.name,
-                        Some(reply.len() + 4),
+                        Some(length + 4),
                         head.written_at,
                         self.head_since,
                     );

@@ -69,17 +69,29 @@ async fn nothing_is_fetched_until_a_partition_is_started() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_merge_gives_each_partition_its_turn() {
-    let (cluster, client) = setup(1, 3).await;
-    for partition in 0..3 {
-        (0..20).for_each(|_| append(&cluster, partition, 2));
+async fn a_merge_gives_each_partition_its_turn_of_one_batch_or_eight_small_ones() {
+    for (size, turn) in [(5000, 1), (100, 8)] {
+        let (cluster, client) = setup(1, 3).await;
+        (0..3).for_each(|partition| fill(&cluster, partition, 16, size));
+        let reader = client.reader("t", Start::Earliest).until(End::Latest);
+        let mut merged = reader.build().await.unwrap().merged();
+        settle().await;
+        let mut expected: Vec<_> = (0..3).flat_map(|p| (0..16).map(move |n| (p, n))).collect();
+        expected.sort_by_key(|&(_, offset)| offset / turn);
+        assert_eq!(drain(&mut merged).await, expected);
+        let ended = merged.seek(&t(0), Start::Earliest).unwrap_err();
+        assert_eq!(ended.kind(), ErrorKind::InvalidInput);
     }
-    let reader = client.reader("t", Start::Earliest).until(End::Latest);
-    let mut merged = reader.build().await.unwrap().merged();
-    settle().await;
-    let expected = (0..20).flat_map(|n| (0..3).flat_map(move |p| [(p, 2 * n), (p, 2 * n + 1)]));
-    assert_eq!(drain(&mut merged).await, Vec::from_iter(expected));
-    assert_eq!(merged.seek(&t(0), Start::Earliest).unwrap_err().kind(), ErrorKind::InvalidInput);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_merge_of_thousands_of_partitions_reads_them_all_in_a_small_budget() {
+    let (cluster, client) = setup(1, 3000).await;
+    (0..3000).for_each(|partition| fill(&cluster, partition, 2, 100));
+    let reader = client.reader("t", Start::Earliest).until(End::Latest).budget(1 << 20);
+    let mut read = drain(&mut reader.build().await.unwrap().merged()).await;
+    read.sort_by_key(|&(partition, _)| partition);
+    assert!(read.into_iter().eq((0..3000).flat_map(|p| [(p, 0), (p, 1)])));
 }
 
 #[tokio::test(start_paused = true)]

@@ -13,7 +13,7 @@ use super::lines::{Lane, Place};
 use super::slot::{Demand, Slot};
 use super::{Machine, Request, SlotId, by_topic};
 use crate::error::{Error, ErrorCode, ErrorKind};
-use crate::fetch::pool::Pool;
+use crate::fetch::landing::Landed;
 use crate::fetch::split::{Records, split};
 use crate::position::{Isolation, Position};
 use crate::time::{after, to_millis};
@@ -46,16 +46,22 @@ struct FetchedTopic {
 }
 
 impl Fetched {
-    /// Copies the records, which takes long enough that the machine should not be locked for it.
-    pub(in crate::fetch) fn new(reply: FetchResponse, isolation: Isolation, pool: &Pool) -> Self {
-        let take_apart = |mut data: PartitionData| {
-            let records = split(&mut data, isolation, pool);
+    /// `landed` holds each partition's records, in the reply's order. Walking them takes long enough that the
+    /// machine should not be locked for it.
+    pub(in crate::fetch) fn new(
+        reply: FetchResponse,
+        landed: Landed,
+        isolation: Isolation,
+    ) -> Self {
+        let mut landed = landed.into_iter();
+        let mut take_apart = |mut data: PartitionData| {
+            let records = split(&landed.next().unwrap_or_default(), &mut data, isolation);
             (data, records)
         };
         let topics = reply.responses.into_iter().map(|topic| FetchedTopic {
             name: topic.topic,
             id: topic.topic_id,
-            partitions: topic.partitions.into_iter().map(take_apart).collect(),
+            partitions: topic.partitions.into_iter().map(&mut take_apart).collect(),
         });
         let error = ErrorCode::new(reply.error_code);
         Self { error, session_id: reply.session_id, topics: topics.collect() }

@@ -1,6 +1,7 @@
 //! The reader's side of the machine: starting, seeking, and borrowing one batch at a time.
 
 use std::task::Waker;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -12,6 +13,9 @@ use super::{Machine, SlotId};
 use crate::error::Error;
 use crate::position::{Position, Start};
 use crate::stats::Event;
+
+/// Reads this close together count as one in the order of eviction, which is costly to change.
+const SAME_READ: Duration = Duration::from_millis(1);
 
 /// How a reader asks for a batch.
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +68,10 @@ impl Machine {
     pub(in crate::fetch) fn next(&mut self, id: SlotId, ask: Ask<'_>, now: Instant) -> Next {
         let (low, _) = self.memory.watermarks();
         let Some(slot) = self.slots.get_mut(&id) else { return Next::Ended };
-        self.memory.recheck |= std::mem::replace(&mut slot.evictable_from, now) > now;
+        self.memory.recheck |= slot.evictable_from > now;
+        if !(slot.evictable_from..slot.evictable_from + SAME_READ).contains(&now) {
+            slot.evictable_from = now;
+        }
         slot.watch.progressed(now);
         slot.demand = Demand::Ahead;
 

@@ -21,17 +21,23 @@ const TRIVIAL_REPLY: usize = 1024;
 /// The least to ask for of a partition whose batches have not been seen.
 const MIN_CREDIT: usize = 1024;
 
+/// A fair merge needs no partition in particular, so it prefetches for only so many at a time. Smaller shares would
+/// spend more on asking for each partition than on its records.
+const MERGED_SHARES: usize = 2048;
+
 #[derive(Debug)]
 pub(super) struct Memory {
     /// The most data that a request asks for.
     pub(super) reply_size: usize,
-    /// The budget, less the room to copy one reply and whatever has been set aside.
+    /// The budget, less an eighth for the rounding of buffers and whatever has been set aside.
     limit: usize,
     watermarks: (usize, usize),
     /// The sum of the partitions' claims.
     held: usize,
     promised: usize,
     backlogs: usize,
+    /// The most parts into which they divide the budget.
+    most_shares: usize,
     waiting_on: FxHashMap<BrokerId, usize>,
     /// The partitions that hold anything, in the order of eviction.
     holders: BTreeSet<(Instant, SlotId)>,
@@ -77,6 +83,7 @@ impl Memory {
             held: 0,
             promised: 0,
             backlogs: 0,
+            most_shares: usize::MAX,
             waiting_on: FxHashMap::default(),
             holders: BTreeSet::new(),
             evict_at: None,
@@ -101,7 +108,8 @@ impl Memory {
     /// The low and high watermarks, shrunk until every partition with a backlog can reach them.
     pub(super) fn watermarks(&self) -> (usize, usize) {
         let (low, high) = self.watermarks;
-        let share = (self.prefetch_limit() / self.backlogs.max(1)).clamp(1, high);
+        let share =
+            (self.prefetch_limit() / self.backlogs.clamp(1, self.most_shares)).clamp(1, high);
         ((low as u128 * share as u128 / high as u128) as usize, share)
     }
 
@@ -191,27 +199,29 @@ impl Machine {
         quarter
     }
 
-    /// Asks for the buffer of a reply of `length` bytes. Once it may be read, gives that size.
+    /// The partitions are read in whatever order their data comes.
+    pub(in crate::fetch) fn merge_fairly(&mut self) {
+        self.memory.most_shares = MERGED_SHARES;
+    }
+
+    /// Resolves once a reply of `size` bytes may be read.
     pub(in crate::fetch) fn poll_admit(
         &mut self,
         (broker, lane): (BrokerId, Lane),
-        length: usize,
+        size: usize,
         waker: &Waker,
         now: Instant,
-    ) -> Poll<usize> {
-        if let Some(&size) = self.memory.landing.get(&(broker, lane)) {
-            return Poll::Ready(size);
+    ) -> Poll<()> {
+        if self.memory.landing.contains_key(&(broker, lane)) {
+            return Poll::Ready(());
         }
-        // Few sizes, so that one reply's buffer suits the next.
-        let full = self.memory.reply_size + self.memory.reply_size / 8;
-        let size = length.next_power_of_two().min(full).max(length);
         let arrival = Arrival { broker, lane, size };
         let same = |(gated, _): &(Arrival, Waker)| (gated.broker, gated.lane) == (broker, lane);
         let waiting = self.memory.gated.iter().position(same);
         if let Some(index) = waiting {
             self.memory.gated[index].1.clone_from(waker);
         } else if self.admit(arrival, now) {
-            return Poll::Ready(size);
+            return Poll::Ready(());
         } else {
             self.memory.gated.push((arrival, waker.clone()));
             self.note_gated(broker, lane, true, now);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
-use bytes::{BufMut, BytesMut};
+use bytes::BufMut;
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use tidegate_wire::protocol::messages::heartbeat::HeartbeatRequest;
@@ -61,7 +61,7 @@ async fn nothing_is_written_behind_a_reply_that_waits_for_room() {
     let (broker, connection) = plain(LIFETIME).await;
     let gate = Call::new().gate(|_| async {
         sleep(10 * LIFETIME).await;
-        BytesMut::new()
+        Vec::new()
     });
     try_join_all([ask(&connection, 0, gate), ask(&connection, 0, Call::new())]).await.unwrap();
     assert_eq!(broker.logins.lock().len(), 2);

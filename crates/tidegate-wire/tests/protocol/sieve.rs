@@ -1,0 +1,91 @@
+//! The sieve against the decoder, which reads the same replies whole.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use fastrand::Rng;
+use kafka_protocol::messages as theirs;
+use kafka_protocol::messages::fetch_response::{
+    AbortedTransaction, FetchableTopicResponse, PartitionData,
+};
+use kafka_protocol::protocol::StrBytes;
+use tidegate_wire::protocol::messages::fetch::{FetchRequest, FetchResponse};
+use tidegate_wire::protocol::{Request, Sieve, decode};
+
+use crate::cases::write_reply;
+
+fn some<T>(random: &mut Rng, make: impl Fn(&mut Rng) -> T) -> Vec<T> {
+    (0..random.usize(..4)).map(|_| make(random)).collect()
+}
+
+fn noise(random: &mut Rng) -> Bytes {
+    (0..random.usize(..200)).map(|_| random.u8(..)).collect()
+}
+
+fn reply(random: &mut Rng, version: i16) -> Bytes {
+    let tags = |random: &mut Rng| {
+        let tag = (version >= 12 && random.bool()).then(|| (300, noise(random)));
+        BTreeMap::from_iter(tag)
+    };
+    let aborted =
+        |random: &mut Rng| AbortedTransaction::default().with_unknown_tagged_fields(tags(random));
+    let partition = |random: &mut Rng| {
+        PartitionData::default()
+            .with_partition_index(random.i32(..))
+            .with_aborted_transactions(random.bool().then(|| some(random, aborted)))
+            .with_records(random.bool().then(|| noise(random)))
+            .with_unknown_tagged_fields(tags(random))
+    };
+    let name = StrBytes::from(if version < 13 { "orders" } else { "" });
+    let topic = |random: &mut Rng| {
+        FetchableTopicResponse::default()
+            .with_topic(name.clone().into())
+            .with_partitions(some(random, partition))
+            .with_unknown_tagged_fields(tags(random))
+    };
+    write_reply(&theirs::FetchResponse::default().with_responses(some(random, topic)), version)
+}
+
+/// What is left of a reply that arrives in pieces, and the records that were sifted out.
+fn sift(reply: &Bytes, version: i16, random: &mut Rng) -> (Bytes, Vec<Bytes>) {
+    let (mut sieve, mut records, mut at) = (Sieve::new(version, reply.len()), Vec::new(), 0);
+    while at < reply.len() {
+        let arrived = reply.len().min(at + random.usize(1..150));
+        let mut bytes = &reply[at..arrived];
+        let length = sieve.sift(&mut bytes);
+        at = arrived - bytes.len();
+        records.extend(length.map(|length| reply.slice(at..at + length)));
+        at += length.unwrap_or(0);
+    }
+    (sieve.finish(), records)
+}
+
+fn take_records(response: &mut FetchResponse) -> Vec<Bytes> {
+    let partitions = response.responses.iter_mut().flat_map(|topic| &mut topic.partitions);
+    partitions.map(|data| data.records.take().unwrap_or_default()).collect()
+}
+
+#[test]
+fn sifting_finds_the_records_that_decoding_does_in_every_version_and_hides_no_damage() {
+    let mut found = 0;
+    for version in FetchRequest::API.min_version..=FetchRequest::API.max_version {
+        for seed in 0..200 {
+            let random = &mut Rng::with_seed(seed);
+            let mut bytes = reply(random, version).to_vec();
+            if seed % 2 == 1 {
+                let at = random.usize(..bytes.len());
+                bytes[at] = random.choice([0, 1, 2, 0x7f, 0x80, 0xff]).unwrap();
+            }
+            let bytes = Bytes::from(bytes);
+            let (framing, records) = sift(&bytes, version, random);
+            let [whole, sifted] = [bytes, framing].map(|b| decode::<FetchRequest>(b, version).ok());
+            assert_eq!(whole.is_some(), sifted.is_some(), "v{version}, seed {seed}");
+            let Some((mut whole, mut sifted)) = whole.zip(sifted) else { continue };
+            assert_eq!(take_records(&mut whole), records, "v{version}, seed {seed}");
+            assert!(take_records(&mut sifted).iter().all(Bytes::is_empty));
+            assert_eq!(format!("{whole:?}"), format!("{sifted:?}"), "v{version}, seed {seed}");
+            found += records.len();
+        }
+    }
+    assert!(found > 1000, "{found}");
+}
