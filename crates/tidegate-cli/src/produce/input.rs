@@ -96,9 +96,9 @@ impl Lines {
         self.lines.iter().map(|line| &buffer[line.clone()])
     }
 
-    /// The number, from 1, of the line at this index of [`iter`](Self::iter).
-    pub(super) fn number(&self, index: usize) -> u64 {
-        self.before + index as u64 + 1
+    /// The number, from 1, of the first line of [`iter`](Self::iter).
+    pub(super) fn first_number(&self) -> u64 {
+        self.before + 1
     }
 
     fn read(&mut self) -> Result<usize> {
@@ -108,7 +108,7 @@ impl Lines {
         ensure!(
             kept <= self.max_line,
             "line {} is over {} bytes long; is the delimiter (-D) right?",
-            self.number(0),
+            self.first_number(),
             self.max_line
         );
         if self.rest.start > 0 {
@@ -164,7 +164,7 @@ mod tests {
             let mut found = Vec::new();
             while !lines.ended {
                 lines.read().unwrap();
-                assert_eq!(lines.number(0), found.len() as u64 + 1);
+                assert_eq!(lines.first_number(), found.len() as u64 + 1);
                 found.extend(lines.iter().map(|line| str::from_utf8(line).unwrap().to_owned()));
             }
             assert_eq!(found, text.split_terminator(delimiter).collect::<Vec<_>>());

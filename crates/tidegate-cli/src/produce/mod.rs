@@ -103,20 +103,26 @@ impl Produce {
     }
 
     async fn send(&self, producer: &Producer, lines: &Lines) -> Result<()> {
-        let (mut taken, mut malformed) = (0, None);
-        let counting = lines.iter().inspect(|_| taken += 1);
+        let first = lines.first_number();
+        let at_line = |index| format!("line {}", first + index as u64);
+        let (mut malformed, mut blank) = (None, Vec::new());
         let sent = if self.shape.json {
-            let records = counting.map(|line| self.shape.decode(line));
-            let good = records.map_while(|record| record.map_err(|e| malformed = Some(e)).ok());
-            producer.send_all(good.flatten()).await
+            let records = lines.iter().enumerate().map_while(|(index, line)| {
+                let decoded = self.shape.decode(line).with_context(|| at_line(index));
+                let record = decoded.map_err(|error| malformed = Some(error)).ok()?;
+                blank.extend(record.is_none().then_some(index));
+                Some(record)
+            });
+            producer.send_all(records.flatten()).await
         } else {
-            producer.send_all(counting.map(|line| self.shape.plain(line))).await
+            producer.send_all(lines.iter().map(|line| self.shape.plain(line))).await
         };
-        // Either kind of trouble is with the last line taken.
-        match malformed.or(sent.err().map(Error::new)) {
-            None => Ok(()),
-            Some(error) => Err(error.context(format!("line {}", lines.number(taken - 1)))),
+        if let Err(error) = sent {
+            let admitted = error.admitted().unwrap_or(0);
+            let index = blank.iter().fold(admitted, |index, &at| index + usize::from(at <= index));
+            return Err(Error::new(error).context(at_line(index)));
         }
+        malformed.map_or(Ok(()), Err)
     }
 }
 

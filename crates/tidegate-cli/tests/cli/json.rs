@@ -89,3 +89,13 @@ async fn a_bad_line_is_reported_with_its_number_and_what_was_sent() {
     }
     assert_eq!(values(&cluster), bad.map(|_| "before"));
 }
+
+#[tokio::test]
+async fn a_record_that_the_producer_refuses_is_named_by_its_line_however_far_input_was_read() {
+    let (cluster, brokers) = cluster(1).await;
+    let huge = format!("{{\"payload\":\"{}\"}}", "x".repeat(5000));
+    let input = format!("\n{{\"payload\":\"before\"}}\n\n{huge}\n\nnot JSON\n");
+    let command = "produce -t t -J -X max.request.size=2000";
+    tidegate(&brokers, command).feed(input).await.fails(1, &["line 4", "1 record sent"]);
+    assert_eq!(values(&cluster), ["before"]);
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use super::outcome::{DeliveryError, Receipt};
-use super::slot::{Claim, Fate, Slot};
+use super::slot::{Claim, Fate, Handle, Slot};
 
 /// Resolves when a record has been written or has failed, which is within the delivery timeout.
 ///
@@ -27,9 +27,9 @@ pub struct Delivery {
 
 impl Delivery {
     #[inline]
-    pub(super) fn new(slot: &Arc<Slot>, index: u32) -> Self {
+    pub(super) fn new(batch: &Handle, index: u32) -> Self {
         Self {
-            ticket: Ticket { slot: Arc::clone(slot), index, seat: 0 },
+            ticket: Ticket { slot: Arc::clone(batch.slot()), index, seat: 0 },
             claim: Claim::Held,
             told: false,
         }

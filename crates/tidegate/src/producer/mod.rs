@@ -35,7 +35,7 @@ pub use self::outcome::{DeliveryError, Outcome, Receipt};
 pub(crate) use self::outlet::Outlet;
 pub use self::partitioner::{KeyHash, Partitioner};
 pub use self::send::SendAll;
-use self::send::{Sender, wall_clock};
+use self::send::Sender;
 pub(crate) use self::setters::setters;
 pub(crate) use self::settings::Settings;
 pub use self::settings::{Acks, Compression};
@@ -90,7 +90,7 @@ impl Producer {
         let mut sender = Sender::new(self);
         poll_fn(|cx| {
             ready!(sender.poll_fairness(cx));
-            sender.admit(&record, wall_clock, Some(cx.waker()), Delivery::new)
+            sender.admit(&record, Some(cx.waker()))
         })
         .await
     }
@@ -101,7 +101,7 @@ impl Producer {
     ///
     /// [`ErrorKind::Full`] where [`send`](Self::send) would have waited, and otherwise as `send`.
     pub fn try_send(&self, record: &Record<'_>) -> Result<Delivery> {
-        match Sender::new(self).admit(record, wall_clock, None, Delivery::new) {
+        match Sender::new(self).admit(record, None) {
             Poll::Ready(outcome) => outcome,
             Poll::Pending => {
                 let message = format!(
@@ -115,6 +115,9 @@ impl Producer {
 
     /// Sends each record in turn, waiting for room as it goes, and yields how many there were.
     ///
+    /// It takes up to 32 records from the iterator at a time. So if it fails or is cancelled, the count of those
+    /// admitted tells where to go on, and the iterator does not.
+    ///
     /// It is not atomic, and makes no [`Delivery`]: failures go to [`failures`](Self::failures) or fail the next
     /// [`flush`](Self::flush).
     ///
@@ -125,8 +128,7 @@ impl Producer {
     ///
     /// # Cancel safety
     ///
-    /// The records that were [admitted](SendAll::admitted) are still sent, and no others. One more may have been
-    /// taken from the iterator.
+    /// The records that were [admitted](SendAll::admitted) are still sent, and no others.
     pub fn send_all<'a, I>(&self, records: I) -> SendAll<'a>
     where
         I: IntoIterator<Item = Record<'a>, IntoIter: Send + 'a>,

@@ -2,23 +2,30 @@
 
 use std::borrow::Borrow;
 use std::fmt;
+use std::iter::FusedIterator;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::SystemTime;
 
+use parking_lot::MutexGuard;
+use tidegate_wire::batch::Draft;
 use tokio::task::coop;
 use tokio::time::Instant;
 
-use super::Producer;
-use super::contents::draft;
+use super::contents::{Headers, draft};
 use super::machine::{Place, Refusal};
-use super::slot::{Claim, Slot};
+use super::shared::{Shared, State};
+use super::slot::Handle;
+use super::{Delivery, Producer};
 use crate::error::Result;
 use crate::record::Record;
 
-/// How many records of a [`SendAll`] share one reading of the clock, and count as one step to the runtime.
+/// How many records of a [`SendAll`] share one reading of the clock and one turn at the lock, and count as one step
+/// to the runtime. The documentation of `send_all` gives this number.
 const RUN: usize = 32;
+
+/// A run ends early once its values come to this much, since they are held outside the budget.
+const RUN_BYTES: usize = 32 << 10;
 
 /// Somebody who is sending, and their place in line if they are waiting. Dropping it gives the place up.
 pub(super) struct Sender<P: Borrow<Producer>> {
@@ -32,38 +39,38 @@ impl<P: Borrow<Producer>> Sender<P> {
         Self { producer, place: None }
     }
 
-    /// Admits a record, and gives `then` its batch and its index. With a `waker` and no room, takes a place in line.
+    /// Admits a record. With a `waker` and no room, takes a place in line.
     #[inline]
-    pub(super) fn admit<T>(
+    pub(super) fn admit(
         &mut self,
         record: &Record<'_>,
-        timestamp: impl FnOnce() -> i64,
         waker: Option<&Waker>,
-        then: impl FnOnce(&Arc<Slot>, u32) -> T,
-    ) -> Poll<Result<T>> {
-        let draft = draft(record, timestamp);
-        let shared = self.producer.borrow().shared();
-        let mut state = shared.state.lock();
-        let mut eventful = self.place.is_some();
-        let now = || {
-            eventful = true;
-            Instant::now()
-        };
-        let outcome = match state.machine.admit(record, &draft, self.place.as_ref(), now) {
-            Ok((slot, index)) => Poll::Ready(Ok(then(slot, index))),
-            Err(Refusal::Never(error)) => Poll::Ready(Err(error)),
-            Err(Refusal::NoRoom(target)) => {
-                waker
-                    .into_iter()
-                    .for_each(|waker| state.machine.wait(&mut self.place, target, waker));
-                shared.follow_up(state);
-                return Poll::Pending;
-            }
-        };
-        if eventful {
-            state.machine.leave(&mut self.place);
-            shared.follow_up(state);
+    ) -> Poll<Result<Delivery>> {
+        let draft = draft(record, wall_clock);
+        let mut visit = Visit::new(self.producer.borrow().shared(), &mut self.place);
+        let outcome =
+            visit.admit(record, &draft, waker, |batch, index| Delivery::new(batch, index));
+        visit.end();
+        outcome
+    }
+
+    /// Admits records from the front of `run`, with no deliveries, and counts them.
+    fn admit_run(
+        &mut self,
+        run: &[Record<'_>],
+        admitted: &mut usize,
+        waker: &Waker,
+    ) -> Poll<Result<()>> {
+        let timestamp = wall_clock();
+        let mut visit = Visit::new(self.producer.borrow().shared(), &mut self.place);
+        let mut outcome = Poll::Ready(Ok(()));
+        for record in run {
+            outcome =
+                visit.admit(record, &draft(record, || timestamp), Some(waker), Handle::abandon);
+            let Poll::Ready(Ok(())) = outcome else { break };
+            *admitted += 1;
         }
+        visit.end();
         outcome
     }
 
@@ -96,9 +103,59 @@ impl<P: Borrow<Producer>> Drop for Sender<P> {
     }
 }
 
+/// A sender's time under the producer's lock.
+struct Visit<'a> {
+    shared: &'a Shared,
+    state: MutexGuard<'a, State>,
+    place: &'a mut Option<Place>,
+    /// Whether more has happened than records going into room that was already paid for.
+    eventful: bool,
+}
+
+impl<'a> Visit<'a> {
+    #[inline]
+    fn new(shared: &'a Shared, place: &'a mut Option<Place>) -> Self {
+        Self { shared, state: shared.state.lock(), eventful: place.is_some(), place }
+    }
+
+    /// Admits a record, and gives `then` its batch and its index.
+    #[inline]
+    fn admit<'r, T>(
+        &mut self,
+        record: &Record<'_>,
+        draft: &Draft<'r, impl Headers<'r>>,
+        waker: Option<&Waker>,
+        then: impl FnOnce(&mut Handle, u32) -> T,
+    ) -> Poll<Result<T>> {
+        let machine = &mut self.state.machine;
+        let now = || {
+            self.eventful = true;
+            Instant::now()
+        };
+        let outcome = match machine.admit(record, draft, self.place.as_ref(), now) {
+            Ok((batch, index)) => Ok(then(batch, index)),
+            Err(Refusal::Never(error)) => Err(error),
+            Err(Refusal::NoRoom(target)) => {
+                waker.into_iter().for_each(|waker| machine.wait(self.place, target, waker));
+                self.eventful = true;
+                return Poll::Pending;
+            }
+        };
+        machine.leave(self.place);
+        Poll::Ready(outcome)
+    }
+
+    #[inline]
+    fn end(self) {
+        if self.eventful {
+            self.shared.follow_up(self.state);
+        }
+    }
+}
+
 /// Milliseconds since the Unix epoch.
 #[inline]
-pub(super) fn wall_clock() -> i64 {
+fn wall_clock() -> i64 {
     let since = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     (since.as_secs() * 1000 + u64::from(since.subsec_millis())).cast_signed()
 }
@@ -107,10 +164,31 @@ pub(super) fn wall_clock() -> i64 {
 #[must_use = "no record is sent until this is awaited"]
 pub struct SendAll<'a> {
     sender: Sender<Producer>,
-    records: Box<dyn Iterator<Item = Record<'a>> + Send + 'a>,
-    /// Taken from the iterator, and waiting for room.
-    next: Option<Record<'a>>,
+    records: Box<dyn Runs<'a> + Send + 'a>,
+    /// Taken from the iterator, which is the user's code and so cannot be called under the lock.
+    run: Vec<Record<'a>>,
+    /// How many records came before the run.
+    before: usize,
     admitted: usize,
+}
+
+/// An iterator of records that costs one dynamic call for each run.
+trait Runs<'a> {
+    fn next_run(&mut self, run: &mut Vec<Record<'a>>);
+}
+
+impl<'a, I: FusedIterator<Item = Record<'a>>> Runs<'a> for I {
+    fn next_run(&mut self, run: &mut Vec<Record<'a>>) {
+        let mut bytes = 0;
+        run.clear();
+        while run.len() < RUN
+            && bytes < RUN_BYTES
+            && let Some(record) = self.next()
+        {
+            bytes += record.get_value().map_or(0, <[u8]>::len);
+            run.push(record);
+        }
+    }
 }
 
 impl<'a> SendAll<'a> {
@@ -118,12 +196,8 @@ impl<'a> SendAll<'a> {
         producer: Producer,
         records: impl Iterator<Item = Record<'a>> + Send + 'a,
     ) -> Self {
-        Self {
-            sender: Sender::new(producer),
-            records: Box::new(records.fuse()),
-            next: None,
-            admitted: 0,
-        }
+        let (sender, records) = (Sender::new(producer), Box::new(records.fuse()));
+        Self { sender, records, run: Vec::new(), before: 0, admitted: 0 }
     }
 
     /// How many records have been admitted so far. Those are sent even if this future is dropped.
@@ -136,27 +210,19 @@ impl Future for SendAll<'_> {
     type Output = Result<usize>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<usize>> {
-        let Self { sender, records, next, admitted } = &mut *self;
+        let Self { sender, records, run, before, admitted } = &mut *self;
         loop {
             ready!(sender.poll_fairness(cx));
-            let mut clock = None;
-            for _ in 0..RUN {
-                let Some(record) = next.take().or_else(|| records.next()) else {
+            if *admitted == *before + run.len() {
+                *before = *admitted;
+                records.next_run(run);
+                if run.is_empty() {
                     return Poll::Ready(Ok(*admitted));
-                };
-                let timestamp = || *clock.get_or_insert_with(wall_clock);
-                let abandon = |slot: &Arc<Slot>, index| slot.claim(index, Claim::Abandoned);
-                match sender.admit(&record, timestamp, Some(cx.waker()), abandon) {
-                    Poll::Ready(Ok(())) => *admitted += 1,
-                    Poll::Ready(Err(error)) => {
-                        return Poll::Ready(Err(error.after_admitting(*admitted)));
-                    }
-                    Poll::Pending => {
-                        *next = Some(record);
-                        return Poll::Pending;
-                    }
                 }
             }
+            let rest = &run[*admitted - *before..];
+            ready!(sender.admit_run(rest, admitted, cx.waker()))
+                .map_err(|error| error.after_admitting(*admitted))?;
         }
     }
 }

@@ -58,8 +58,8 @@ impl Shared {
     pub(super) fn follow_up(&self, mut state: MutexGuard<'_, State>) {
         let Effects { fates, mut wakers } = std::mem::take(&mut state.machine.effects);
         let progressed = !fates.is_empty();
-        for (slot, fate) in fates {
-            slot.resolve(fate, &mut wakers);
+        for (handle, fate) in fates {
+            handle.resolve(fate, &mut wakers);
         }
         let needs_driver = state.needs_driver();
         if needs_driver {

@@ -1,5 +1,6 @@
 //! What a batch shares with the deliveries of its records.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
@@ -59,17 +60,52 @@ struct Audience {
     failed_in: Period,
 }
 
-impl Slot {
-    pub(super) fn new(key: BatchKey, mailbox: Arc<Mailbox>) -> Arc<Self> {
-        Arc::new(Self { key, mailbox, fate: OnceLock::new(), audience: Mutex::default() })
+/// The batch's own end of its [`Slot`].
+#[derive(Debug)]
+pub(super) struct Handle {
+    slot: Arc<Slot>,
+    /// The records that never had a delivery. Noting them here spares each the slot's lock.
+    abandoned: SmallVec<[Range<u32>; 2]>,
+}
+
+impl Handle {
+    pub(super) fn new(key: BatchKey, mailbox: Arc<Mailbox>) -> Self {
+        let slot = Slot { key, mailbox, fate: OnceLock::new(), audience: Mutex::default() };
+        Self { slot: Arc::new(slot), abandoned: SmallVec::new() }
     }
 
+    #[inline]
+    pub(super) fn slot(&self) -> &Arc<Slot> {
+        &self.slot
+    }
+
+    /// Notes that the batch's latest record gets no delivery.
+    #[inline]
+    pub(super) fn abandon(&mut self, index: u32) {
+        match self.abandoned.last_mut() {
+            Some(run) if run.end == index => run.end += 1,
+            _ => self.abandoned.push(index..index + 1),
+        }
+    }
+
+    /// Ends the batch, and adds those who await it to `wakers`.
+    pub(super) fn resolve(self, fate: Fate, wakers: &mut Vec<Waker>) {
+        if !matches!(fate, Fate::Written(_)) {
+            let claims = &mut self.slot.audience.lock().claims;
+            for index in self.abandoned.into_iter().flatten() {
+                claims.replace(index, Claim::Abandoned);
+            }
+        }
+        self.slot.resolve(fate, wakers);
+    }
+}
+
+impl Slot {
     pub(super) fn fate(&self) -> Option<&Fate> {
         self.fate.get()
     }
 
-    /// Ends the batch, and adds those who await it to `wakers`.
-    pub(super) fn resolve(&self, fate: Fate, wakers: &mut Vec<Waker>) {
+    fn resolve(&self, fate: Fate, wakers: &mut Vec<Waker>) {
         let mut audience = self.audience.lock();
         match self.fate.get_or_init(|| fate) {
             Fate::Written(_) => {}

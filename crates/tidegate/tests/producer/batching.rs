@@ -23,19 +23,19 @@ fn peak_in_flight(rig: &Rig) -> usize {
 }
 
 #[tokio::test(start_paused = true)]
-async fn on_a_quiet_link_a_record_leaves_at_once_and_the_next_waits_five_milliseconds() {
-    let rig = Rig::warm(cluster(1, 1), defaults).await;
-    let start = Instant::now();
-    for number in 0..3 {
-        rig.send(0, number..number + 1).await;
-        sleep(ms(1)).await;
+async fn a_record_leaves_at_once_on_a_link_that_was_quiet_for_a_millisecond_for_each_broker() {
+    for (brokers, expected) in [(1, &[0, 1, 2][..]), (3, &[0, 3]), (20, &[0, 6])] {
+        let rig = Rig::warm(cluster(brokers, brokers), defaults).await;
+        let start = Instant::now();
+        for number in 0..3 {
+            rig.send(0, number..number + 1).await;
+            sleep(ms(1)).await;
+        }
+        sleep(ms(20)).await;
+        let sent_at: Vec<_> =
+            requests(&rig).iter().map(|sent| (sent.at() - start).as_millis()).collect();
+        assert_eq!(sent_at, expected, "with {brokers} brokers");
     }
-    sleep(ms(20)).await;
-    assert_eq!(
-        requests(&rig).iter().map(|request| request.at() - start).collect::<Vec<_>>(),
-        [ms(0), ms(5)]
-    );
-    assert_eq!(batch_sizes(&rig), [1, 2]);
 }
 
 #[tokio::test(start_paused = true)]

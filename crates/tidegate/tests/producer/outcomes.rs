@@ -168,6 +168,19 @@ async fn unread_failures_are_bounded_and_the_overflow_is_counted_and_fails_flush
 }
 
 #[tokio::test(start_paused = true)]
+async fn of_one_failed_batch_the_listener_gets_just_the_records_that_have_no_delivery() {
+    let rig = forbidden(defaults).await;
+    let record = |value: &'static str| Record::to("t").partition(0).value(value);
+    rig.producer.send_all(["a", "b"].map(record)).await.unwrap();
+    let held = rig.producer.send(record("c")).await.unwrap();
+    rig.producer.send_all(["d"].map(record)).await.unwrap();
+    held.await.unwrap_err();
+    let mut failures = rig.producer.failures();
+    let values = std::iter::from_fn(|| Some(failures.try_recv()?.record().get_value()?.to_vec()));
+    assert_eq!(values.collect::<Vec<_>>().concat(), b"abd");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_listener_is_woken_by_a_failure_of_a_record_that_was_rerouted() {
     let rig = Rig::cold(cluster(1, 1), defaults).await;
     rig.cluster.inject(refuse(ErrorCode::TOPIC_AUTHORIZATION_FAILED));

@@ -1,6 +1,5 @@
 //! Letting records in, or making their senders wait.
 
-use std::sync::Arc;
 use std::task::Waker;
 
 use tidegate_wire::batch::Draft;
@@ -14,14 +13,14 @@ use super::queue::QueueId;
 use super::route::TopicId;
 use crate::error::{Error, ErrorKind};
 use crate::producer::contents::Headers;
-use crate::producer::slot::Slot;
+use crate::producer::slot::Handle;
 use crate::record::Record;
 
 /// The smallest buffer for a batch: room for its header and a small record.
 const MIN_CAPACITY: usize = 256;
 
-/// A batch starts at the size of the one before only while that is this small a part of the free bytes. Beyond
-/// that, spare capacity in many partitions would crowd out records.
+/// A batch starts at the size of the one before only while that is this small a part of the free bytes, or its
+/// partition holds as much already. Beyond that, spare capacity in many partitions would crowd out records.
 const HINT_SHARE: usize = 16;
 
 /// Why a record was not admitted.
@@ -43,7 +42,7 @@ pub(super) struct Growth {
 }
 
 impl Machine {
-    /// Appends a record to a batch, and returns that batch's slot and the record's index in it.
+    /// Appends a record to a batch, and returns that batch and the record's index in it.
     ///
     /// `place` is the sender's, if it has been waiting. `now` is asked only when a batch opens or grows.
     #[inline]
@@ -53,7 +52,7 @@ impl Machine {
         draft: &Draft<'a, impl Headers<'a>>,
         place: Option<&Place>,
         now: impl FnOnce() -> Instant,
-    ) -> Result<(&Arc<Slot>, u32), Refusal> {
+    ) -> Result<(&mut Handle, u32), Refusal> {
         if let Some(reason) = &self.closed {
             return Err(Refusal::Never(reason.clone()));
         }
@@ -68,11 +67,11 @@ impl Machine {
             None => self.make_room_and_push(target, draft, pin, place.is_some(), now())?,
         };
         self.meter.counts.admitted += 1;
-        Ok((self.open_slot(queue), index))
+        Ok((self.open_handle(queue), index))
     }
 
     /// Finds where a record should go, unless senders are waiting ahead of it.
-    #[inline]
+    #[inline(always)]
     fn take_turn(
         &mut self,
         topic: TopicId,
@@ -159,11 +158,11 @@ impl Machine {
     fn with_hint(&self, id: QueueId, growth: Growth, now: Instant) -> Growth {
         let queue = &self.queues[id];
         let limit = self.topics[queue.topic].batch_bytes;
-        let capacity = capacity_for(queue.size_hint.min(limit), limit);
+        let capacity = capacity_for(queue.last_batch_size().min(limit), limit);
         let hinted = Growth { capacity, extends: false, cost: capacity + BATCH_OVERHEAD };
         let helps = !growth.extends && capacity > growth.capacity;
-        let affordable =
-            || capacity <= self.budget.free() / HINT_SHARE && self.has_room(id, hinted.cost, now);
+        let modest = capacity <= (self.budget.free() / HINT_SHARE).max(queue.holding.bytes());
+        let affordable = || modest && self.has_room(id, hinted.cost, now);
         if helps && affordable() { hinted } else { growth }
     }
 
@@ -211,12 +210,9 @@ impl Machine {
     }
 
     #[inline]
-    pub(super) fn open_slot(&self, queue: QueueId) -> &Arc<Slot> {
-        &self.queues[queue]
-            .batches
-            .back()
-            .expect("a record has just been pushed to this queue")
-            .slot
+    pub(super) fn open_handle(&mut self, queue: QueueId) -> &mut Handle {
+        let open = self.queues[queue].batches.back_mut();
+        &mut open.expect("a record has just been pushed to this queue").handle
     }
 
     pub(super) fn has_room(&self, queue: QueueId, bytes: usize, now: Instant) -> bool {

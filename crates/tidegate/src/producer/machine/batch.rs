@@ -9,7 +9,7 @@ use super::Machine;
 use super::budget::BATCH_OVERHEAD;
 use super::queue::QueueId;
 use crate::producer::contents::{Headers, Pins};
-use crate::producer::slot::Slot;
+use crate::producer::slot::Handle;
 
 /// Names a batch, which may have ended by the time that the name is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +68,7 @@ pub(super) struct Number {
 pub(super) struct Batch {
     pub(super) key: BatchKey,
     pub(super) birth: Birth,
-    pub(super) slot: Arc<Slot>,
+    pub(super) handle: Handle,
     /// Absent while a job is sealing it.
     pub(super) payload: Option<Payload>,
     pub(super) pins: Pins,
@@ -122,7 +122,7 @@ impl Machine {
         Batch {
             key,
             birth,
-            slot: Slot::new(key, Arc::clone(&self.mailbox)),
+            handle: Handle::new(key, Arc::clone(&self.mailbox)),
             payload: Some(Payload::Building(builder)),
             pins: Pins::default(),
             charge,

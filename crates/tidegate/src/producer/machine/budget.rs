@@ -157,10 +157,11 @@ impl Budget {
     }
 
     fn trim_pool(&mut self) {
-        /// An idle producer keeps its pool, and a search walks it, so it stays small whatever the budget.
-        const MAX_POOLED: usize = 8 << 20;
+        /// What a producer keeps once it has nothing to send, whatever its budget.
+        const IDLE_POOL: usize = 8 << 20;
 
-        while self.pooled > self.free().min(MAX_POOLED)
+        let limit = if self.used == 0 { IDLE_POOL.min(self.limit) } else { self.free() };
+        while self.pooled > limit
             && let Some(oldest) = self.pool.pop_front()
         {
             self.pooled -= oldest.capacity();

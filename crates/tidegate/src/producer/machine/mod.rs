@@ -9,6 +9,7 @@ mod admit;
 mod agenda;
 mod batch;
 mod budget;
+mod deque;
 mod dispatch;
 mod keyless;
 mod lines;
@@ -55,7 +56,7 @@ use self::sequence::Identities;
 pub(crate) use self::sequence::Identity;
 pub(super) use self::verdict::Verdict;
 use super::settings::Limits;
-use super::slot::{Fate, Mailbox, Slot};
+use super::slot::{Fate, Handle, Mailbox};
 use crate::error::Error;
 use crate::topic::BrokerId;
 
@@ -79,7 +80,7 @@ pub(super) enum Action {
 /// What an event means for those who wait. It must be applied before anybody else sees the machine.
 #[derive(Debug, Default)]
 pub(super) struct Effects {
-    pub(super) fates: Vec<(Arc<Slot>, Fate)>,
+    pub(super) fates: Vec<(Handle, Fate)>,
     pub(super) wakers: Vec<Waker>,
 }
 
@@ -89,6 +90,8 @@ pub(super) struct Machine {
     mailbox: Arc<Mailbox>,
     topic_ids: FxHashMap<Arc<str>, TopicId>,
     topics: Vec<Topic>,
+    /// The topic of the last record, which is nearly always that of the next.
+    last_topic: Option<TopicId>,
     /// None is ever removed, since sequence numbers must outlive whatever metadata says.
     queues: Vec<Queue>,
     nodes: FxHashMap<BrokerId, Node>,
@@ -125,6 +128,7 @@ impl Machine {
             mailbox,
             topic_ids: FxHashMap::default(),
             topics: Vec::new(),
+            last_topic: None,
             queues: Vec::new(),
             nodes: FxHashMap::default(),
             due_queues: Agenda::default(),

@@ -10,8 +10,12 @@ use super::waits::Stopwatch;
 use crate::error::Error;
 
 /// How long a batch waits for company on a busy link, unless a linger is set. It adds little to the time that
-/// replication takes, and holds a steady trickle to two hundred requests a second.
+/// replication takes.
 pub(super) const DEFAULT_LINGER: Duration = Duration::from_millis(5);
+
+/// A link is quiet once it has carried no request for this long for each broker in use. So however many there are,
+/// the batches that skip their linger make at most a thousand requests a second in all.
+const QUIET_PER_BROKER: Duration = Duration::from_millis(1);
 
 /// A broker that keeps the producer waiting for longer than this is taken not to drain. Round trips to other
 /// continents and to brokers that write to object storage stay below it.
@@ -62,6 +66,7 @@ impl Node {
         &self,
         linger: Option<Duration>,
         rush_below: u64,
+        brokers: usize,
         now: Instant,
     ) -> Option<Instant> {
         let first = self.ready.first()?;
@@ -71,8 +76,8 @@ impl Node {
         if linger.is_some() || self.in_flight > 0 {
             return Some(first.due);
         }
-        let quiet_at =
-            self.last_sent.filter(|_| !self.awaited).map_or(now, |sent| sent + DEFAULT_LINGER);
+        let quiet = QUIET_PER_BROKER * u32::try_from(brokers).unwrap_or(u32::MAX);
+        let quiet_at = self.last_sent.filter(|_| !self.awaited).map_or(now, |sent| sent + quiet);
         Some(first.due.min(quiet_at))
     }
 

@@ -1,12 +1,12 @@
 //! The batches of one partition, and the rules for which of them may be on the wire.
 
-use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
 use tokio::time::Instant;
 
-use super::batch::{Batch, BatchKey};
+use super::batch::{Batch, BatchKey, Payload};
 use super::budget::{Account, Holding};
+use super::deque::Deque;
 use super::node::Turn;
 use super::route::TopicId;
 use super::sequence::Sequence;
@@ -45,9 +45,9 @@ pub(super) struct Queue {
     /// Whether the cluster says that there is no such topic or partition, and has never said otherwise.
     pub(super) missing: bool,
     /// Every batch that has not ended, oldest first.
-    pub(super) batches: VecDeque<Batch>,
+    pub(super) batches: Deque<Batch>,
     pub(super) holding: Holding,
-    /// The size of the last batch, as a guess at the next.
+    /// The size of the last batch that was closed.
     pub(super) size_hint: usize,
     pub(super) turn: Option<(BrokerId, Turn)>,
     pub(super) sealing: bool,
@@ -83,7 +83,7 @@ impl Queue {
             partition,
             leader: None,
             missing: partition.is_some(),
-            batches: VecDeque::new(),
+            batches: Deque::new(),
             holding: Holding::new(if partition.is_some() {
                 Account::Stuck
             } else {
@@ -117,7 +117,7 @@ impl Queue {
     }
 
     pub(super) fn position(&self, key: BatchKey) -> Option<usize> {
-        self.batches.iter().position(|batch| batch.key == key)
+        self.batches.position(|batch| batch.key == key)
     }
 
     /// The batch that may go next. Those in flight are always at the front, unless the queue is draining.
@@ -147,6 +147,12 @@ impl Queue {
             self.size_hint = open.size();
             batch.closed = true;
         }
+    }
+
+    /// The best guess at the size of the next batch.
+    pub(super) fn last_batch_size(&self) -> usize {
+        let open = self.batches.back().filter(|batch| !batch.closed);
+        open.and_then(|batch| batch.payload.as_ref()).map_or(self.size_hint, Payload::size)
     }
 
     pub(super) fn forget_setbacks(&mut self) {

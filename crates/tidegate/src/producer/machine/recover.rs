@@ -58,7 +58,7 @@ impl Machine {
             Verdict::Written { offset, append_time } => {
                 // The broker took this batch after those before it, so they can no longer move behind it.
                 if self.limits.idempotent {
-                    queue.batches.range_mut(..at).for_each(|earlier| earlier.in_doubt = true);
+                    queue.batches.iter_mut().take(at).for_each(|earlier| earlier.in_doubt = true);
                 }
                 if at == 0 && queue.leader == Some(broker) {
                     queue.forget_setbacks();
@@ -138,7 +138,7 @@ impl Machine {
     }
 
     fn restart_sequence(&mut self, id: QueueId) {
-        while let Some(at) = self.queues[id].batches.iter().position(|batch| batch.in_doubt) {
+        while let Some(at) = self.queues[id].batches.position(|batch| batch.in_doubt) {
             let message = "an earlier batch failed, and sending this one under new numbers could store it twice";
             self.fail(id, at, Error::new(ErrorKind::OutcomeUnknown, message));
         }

@@ -77,6 +77,7 @@ impl Machine {
 
     /// Derives when a node next sends, and what its queues are waiting for until then.
     pub(super) fn review_node(&mut self, broker: BrokerId, now: Instant) {
+        let (linger, brokers) = (self.limits.linger, self.nodes.len());
         let node = self.nodes.entry(broker).or_default();
         node.throttled_until.take_if(|until| *until <= now);
         let has_work = !node.ready.is_empty();
@@ -90,7 +91,7 @@ impl Machine {
                 (OutputWait::InFlightLimit, None)
             }
             Link::Up if node.sealing => (OutputWait::Batching, None),
-            Link::Up => (OutputWait::Batching, node.due(self.limits.linger, self.rush_below, now)),
+            Link::Up => (OutputWait::Batching, node.due(linger, self.rush_below, brokers, now)),
         };
         node.waits.switch(Some(reason), now);
         self.due_nodes.set(broker, due.filter(|_| has_work));

@@ -73,10 +73,15 @@ pub(in crate::producer) struct TopicView {
 impl Machine {
     #[inline]
     pub(super) fn topic_id(&mut self, name: &str) -> Result<TopicId> {
-        match self.topic_ids.get(name) {
-            Some(&id) => Ok(id),
-            None => self.add_topic(name),
+        match self.last_topic {
+            Some(id) if *self.topics[id].name == *name => Ok(id),
+            _ => self.change_topic(name),
         }
+    }
+
+    fn change_topic(&mut self, name: &str) -> Result<TopicId> {
+        let id = self.topic_ids.get(name).copied().map_or_else(|| self.add_topic(name), Ok)?;
+        Ok(*self.last_topic.insert(id))
     }
 
     #[cold]
@@ -123,7 +128,7 @@ impl Machine {
         QueueId(self.queues.len() - 1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn route(&mut self, id: TopicId, record: &Record<'_>) -> Result<Target> {
         let topic = &self.topics[id];
         let partition = match record.get_partition() {

@@ -90,7 +90,7 @@ impl Machine {
                 batches.remove();
             }
         }
-        self.effects.fates.push((batch.slot, fate));
+        self.effects.fates.push((batch.handle, fate));
     }
 
     pub(super) fn fail_queue(&mut self, id: QueueId, error: &Error) {

@@ -135,8 +135,8 @@ impl World {
                 chore => self.chores.push(chore),
             }
         }
-        for (slot, fate) in self.machine.effects.fates.drain(..) {
-            slot.resolve(fate, &mut Vec::new());
+        for (handle, fate) in self.machine.effects.fates.drain(..) {
+            handle.resolve(fate, &mut Vec::new());
         }
         let is_sealing = self.chores.iter().any(|chore| matches!(chore, Action::Seal(_)));
         self.pending.retain_mut(|(number, admitted, delivery)| {
@@ -158,10 +158,10 @@ impl World {
         value.resize(self.random.usize(4..longest), 0);
         let record =
             Record::to("t").value(value).key(self.random.bool().then(|| [self.random.u8(..)]));
-        if let Ok((slot, index)) =
+        if let Ok((handle, index)) =
             self.machine.admit(&record, &draft(&record, i64::default), None, || self.now)
         {
-            self.pending.push((self.sent, self.now, Delivery::new(slot, index)));
+            self.pending.push((self.sent, self.now, Delivery::new(handle, index)));
         }
     }
 
