@@ -100,7 +100,8 @@ pub(crate) async fn lone(job: &Job) -> Result<()> {
         let value = Latencies::stamp(value);
         producer.send(Record::to(&job.topic).key(key).value(&value)).await?.await?;
         latencies.record_stamp(Some(&value))?;
-        sleep(TICK * 2).await;
+        // As long a pause as the peer's. The runtime's timer would round it up, and the machine would cool further.
+        std::thread::sleep(TICK * 2);
     }
     latencies.report().finish()
 }

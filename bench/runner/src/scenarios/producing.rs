@@ -146,7 +146,7 @@ fn lone_record(stage: &Stage) -> Result<()> {
     compare(stage, figures, |client| {
         let on = |threads| {
             let topic = stage.topic(1, Payload::Events(100), Codec::None)?;
-            topic.write(client, Job { work: Work::Lone, records: 500, threads, ..topic.job() })
+            topic.write(client, Job { work: Work::Lone, records: 800, threads, ..topic.job() })
         };
         let (two, one) = (on(2)?.report, on(1)?.report);
         Ok([two.p50_us, two.p99_us, one.p50_us, one.p99_us])

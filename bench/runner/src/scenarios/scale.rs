@@ -41,7 +41,7 @@ pub(super) const ALL: &[Scenario] = &[
     },
     Scenario {
         name: "scale/partitions",
-        about: "A million records of 100 B in batches of 1,400 B, over 100 and 10,000 partitions, on the testkit.",
+        about: "Four million records of 100 B in batches of 1,400 B, over 100 and 10,000 partitions, on the testkit.",
         brokers: 1,
         run: partitions,
     },
@@ -120,7 +120,7 @@ fn partitions(stage: &Stage) -> Result<()> {
 /// The CPU per record of producing, and then of consuming.
 fn costs(stage: &Stage, client: Client, partitions: i32) -> Result<[f64; 2]> {
     let mut cluster = stage.test_cluster(Layout { brokers: 3, partitions, ..WIDE })?;
-    let job = Job { records: 1_000_000, threads: 1, ..cluster.job.clone() };
+    let job = Job { records: 4_000_000, threads: 1, ..cluster.job.clone() };
     // With a long linger and room for every partition's batch, batches leave only when they are full.
     let full_batches = Job {
         batch_bytes: Some(1400),
