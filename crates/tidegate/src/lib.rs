@@ -38,16 +38,21 @@
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
-//! | `keystores` | yes | PKCS#12 and JKS stores, and encrypted keys |
+//! | `keystores` | yes | PKCS#12 stores, and encrypted keys |
 //! | `oidc` | no | Tokens from an OpenID Connect provider |
-//! | `metrics` | no | Statistics published through the `metrics` crate |
+//! | `metrics` | no | Statistics published through version 0.25 of the `metrics` crate |
 //! | `serde` | no | Positions that can be saved, and statistics that serialize |
+
+// The public API can only grow, and says how it fails.
+#![warn(clippy::exhaustive_enums, clippy::exhaustive_structs, clippy::missing_errors_doc)]
 
 // Each module imports only from the paragraphs above its own.
 mod error;
 mod message;
 mod position;
 mod record;
+#[cfg(feature = "serde")]
+mod stored;
 mod time;
 mod topic;
 

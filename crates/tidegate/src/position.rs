@@ -7,10 +7,9 @@ use std::fmt;
 /// Besides the offset it remembers the leader epoch of the record before it. Resuming with that
 /// epoch lets the client notice that the log was truncated and rewritten in the meantime.
 ///
-/// With the `serde` feature a position is a struct of `offset` and an optional `leader_epoch`, as
-/// in `{"offset":42,"leader_epoch":3}`. That form will not change.
+/// With the `serde` feature it is stored as a map, as in `{"offset":42,"leader_epoch":3}`. Later
+/// releases may add optional entries, and will read what this one wrote, in any format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Position {
     offset: i64,
     leader_epoch: Option<i32>,
@@ -34,8 +33,8 @@ impl Position {
     }
 
     /// The leader epoch of the record before this position, if known.
-    pub fn leader_epoch(self) -> Option<i32> {
-        self.leader_epoch.filter(|epoch| *epoch >= 0)
+    pub const fn leader_epoch(self) -> Option<i32> {
+        self.leader_epoch
     }
 }
 
@@ -119,4 +118,9 @@ pub enum Isolation {
 /// The offsets from `position` to `end`. An end that was heard of earlier may lie before it.
 pub(crate) fn lag(position: i64, end: i64) -> u64 {
     u64::try_from(end.saturating_sub(position)).unwrap_or(0)
+}
+
+/// The sum of some lags, if all are known.
+pub(crate) fn total_lag(mut lags: impl Iterator<Item = Option<u64>>) -> Option<u64> {
+    lags.try_fold(0, |sum: u64, lag| Some(sum.saturating_add(lag?)))
 }

@@ -36,7 +36,7 @@ impl Table {
         row += "   ";
         let inputs = stats.inputs().iter().flat_map(|input| input.partitions());
         for number in (0..).take(PARTITIONS) {
-            let input = inputs.clone().find(|input| input.partition().partition() == number);
+            let input = inputs.clone().find(|input| input.topic_partition().partition() == number);
             row += &format!("{:5}", input.map_or(0, |input| input.buffered_bytes() >> 10));
         }
         for producer in stats.producers() {

@@ -11,6 +11,10 @@ impl Admin {
     /// # Errors
     ///
     /// Fails if no broker answers in time.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
     pub fn describe_cluster(&self) -> Operation<Result<ClusterDescription>> {
         self.one(DescribeCluster)
     }

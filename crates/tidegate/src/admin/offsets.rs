@@ -9,11 +9,11 @@ use tidegate_wire::protocol::messages::list_offsets::{
     ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic,
 };
 
-use super::dispatch::{Answers, Exchange, Item, Route, by_partition, by_topic};
+use super::dispatch::{Answers, Exchange, Item, Route, by_partition};
 use super::{Admin, Operation, Outcomes};
 use crate::error::{Error, ErrorKind, Result};
 use crate::position::{Isolation, Position, Start};
-use crate::topic::TopicPartition;
+use crate::topic::{TopicPartition, by_topic};
 
 /// The timestamps that stand for the two ends of a log.
 const LATEST: i64 = -1;
@@ -28,6 +28,10 @@ impl Admin {
     ///
     /// A missing topic or partition fails at once, as [`ErrorKind::UnknownTopic`], and a
     /// [`Start::At`] that is not in the log as [`ErrorKind::OutOfRange`].
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
     pub fn list_offsets(
         &self,
         partitions: impl IntoIterator<Item = (TopicPartition, Start)>,
@@ -42,6 +46,10 @@ impl Admin {
     ///
     /// A position past the end fails as [`ErrorKind::OutOfRange`]. Brokers refuse for a topic that
     /// is only compacted.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling ends the retries, but what has been sent may still take effect.
     pub fn delete_records(
         &self,
         partitions: impl IntoIterator<Item = (TopicPartition, Position)>,

@@ -12,8 +12,11 @@ use crate::error::Result;
 
 /// A call to [`Admin`], to be awaited. It borrows nothing, so it can be spawned.
 ///
-/// Its timeout starts when it is first polled. Dropping it ends the retries, but a change that has
-/// been sent may still take effect.
+/// Its timeout starts when it is first polled.
+///
+/// # Cancel safety
+///
+/// Dropping it ends the retries, but a change that has been sent may still take effect.
 #[must_use = "an operation does nothing unless it is awaited"]
 pub struct Operation<T>(BoxFuture<'static, T>);
 

@@ -24,6 +24,10 @@ impl Admin {
     /// # Errors
     ///
     /// Fails as [`Unsupported`](crate::ErrorKind::Unsupported) before Kafka 2.7.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
     pub fn list_scram_credentials(&self) -> Operation<Result<Vec<ScramCredential>>> {
         self.one(ListCredentials)
     }
@@ -35,6 +39,10 @@ impl Admin {
     /// # Errors
     ///
     /// Fails as [`Unsupported`](crate::ErrorKind::Unsupported) before Kafka 2.7, or 3.5 with KRaft.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling ends the retries, but what has been sent may still take effect.
     pub fn set_scram_credentials(
         &self,
         credentials: impl IntoIterator<Item = NewScramCredential>,
@@ -47,6 +55,10 @@ impl Admin {
     /// # Errors
     ///
     /// A missing one has the code [`RESOURCE_NOT_FOUND`](crate::ErrorCode::RESOURCE_NOT_FOUND).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling ends the retries, but what has been sent may still take effect.
     pub fn delete_scram_credentials(
         &self,
         credentials: impl IntoIterator<Item = (impl AsRef<str>, ScramMechanism)>,

@@ -258,9 +258,7 @@ async fn find_ends(
                 let kind =
                     cause.as_ref().filter(|_| in_time).map_or(ErrorKind::Timeout, Error::kind);
                 let error = Error::new(kind, format!("cannot find the end of {partition}"));
-                return Err(cause
-                    .into_iter()
-                    .fold(error.at_partition(partition), Error::caused_by));
+                return Err(error.at_partition(partition).caused_by_any(cause));
             }
         }
     }

@@ -6,8 +6,9 @@ use bytes::Bytes;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
-use crate::consumer::{Ack, Ending, Partition};
-use crate::{Error, Message};
+use super::{Ack, Ending, Partition};
+use crate::error::Error;
+use crate::message::Message;
 
 /// Records that may wait for their key, for each handler that may run. More would get past a
 /// longer run of one key, and make a hand-over wait longer for it.

@@ -11,7 +11,7 @@ use super::{Ack, Consumer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fetch::{Merge, Source};
 use crate::message::{Batch, Limit, Message};
-use crate::position::{Position, Start};
+use crate::position::{Position, Start, total_lag};
 use crate::topic::TopicPartition;
 
 /// The records of all of a consumer's partitions, as they come and go. It is also a [`Stream`].
@@ -93,8 +93,7 @@ impl Merged {
     /// The sum of the lags of the partitions that are being read, once all are known.
     pub fn lag(&self) -> Option<u64> {
         let sources = self.merge.iter().map(|lane| &lane.source);
-        let mut lags = sources.filter(|source| !source.has_ended()).map(Source::lag);
-        lags.try_fold(0, |sum: u64, lag| Some(sum.saturating_add(lag?)))
+        total_lag(sources.filter(|source| !source.has_ended()).map(Source::lag))
     }
 
     /// Like [`Partition::commit`](super::Partition::commit), for all the partitions, including those

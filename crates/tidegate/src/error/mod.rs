@@ -141,6 +141,10 @@ impl Error {
         self.with(|details| details.cause = Some(cause.into().into()))
     }
 
+    pub(crate) fn caused_by_any(self, cause: Option<Self>) -> Self {
+        cause.into_iter().fold(self, Self::caused_by)
+    }
+
     pub(crate) fn at_broker(self, broker: impl Into<Option<BrokerId>>) -> Self {
         self.with(|details| details.broker = broker.into())
     }
@@ -168,6 +172,12 @@ impl Error {
 
     pub(crate) fn is_retriable(&self) -> bool {
         self.0.retriable
+    }
+
+    /// Whether to ask a coordinator again. One that is shutting down or loading can answer with an
+    /// unknown error.
+    pub(crate) fn is_passing(&self) -> bool {
+        self.is_retriable() || self.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR)
     }
 
     pub(crate) fn is_unsent(&self) -> bool {

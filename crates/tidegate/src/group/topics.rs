@@ -53,6 +53,7 @@ from_names! {
     impl<{S: AsRef<str>, const N: usize}> [S; N] => |names| names;
     impl<{S: AsRef<str>}> &[S] => |names| names;
     impl<{S: AsRef<str>}> Vec<S> => |names| names;
+    impl<{S: AsRef<str>}> &Vec<S> => |names| names;
 }
 
 /// Keeps the chosen topics in the client's metadata.
@@ -152,15 +153,4 @@ pub(super) fn named<I: IntoIterator<Item = i32>>(
 ) -> impl Iterator<Item = TopicPartition> + use<I> {
     let topic = Arc::clone(topic);
     numbers.into_iter().map(move |number| TopicPartition::new(Arc::clone(&topic), number))
-}
-
-/// Partition numbers under their topics, as requests list them.
-pub(super) fn by_topic<'a>(
-    partitions: impl IntoIterator<Item = &'a TopicPartition>,
-) -> impl Iterator<Item = (String, Vec<i32>)> {
-    let mut topics = BTreeMap::<&str, Vec<i32>>::new();
-    for partition in partitions {
-        topics.entry(partition.topic()).or_default().push(partition.partition());
-    }
-    topics.into_iter().map(|(topic, numbers)| (topic.to_owned(), numbers))
 }

@@ -13,6 +13,8 @@ use crate::client::Client;
 
 impl Client {
     /// A publisher of this client's statistics to whatever recorder the `metrics` crate has.
+    ///
+    /// Each version of that crate has a recorder of its own, so the exporter must use 0.25 too.
     pub fn metrics(&self) -> Metrics {
         Metrics {
             client: self.clone(),

@@ -53,14 +53,14 @@ fn producer(to: &mut Scope<'_>, stats: &ProducerStats, per_partition: bool) {
         to.with("outcome", outcome).count("tidegate_producer_records_total", records);
     }
     to.count("tidegate_producer_batches_total", stats.batches());
-    to.count("tidegate_producer_batch_bytes_total", stats.bytes());
-    to.count("tidegate_producer_uncompressed_bytes_total", stats.counts.raw_bytes);
+    to.count("tidegate_producer_batch_bytes_total", stats.wire_bytes());
+    to.count("tidegate_producer_uncompressed_bytes_total", stats.uncompressed_bytes());
     to.count("tidegate_producer_retries_total", stats.retries());
     quantiles(to, "tidegate_producer_queue_seconds", stats.queue_time());
     quantiles(to, "tidegate_producer_wire_seconds", stats.wire_time());
     for output in stats.outputs() {
         let mut to = to.partition(output.topic(), output.partition(), per_partition);
-        to.sum("tidegate_output_buffered_bytes", output.buffered() as f64);
+        to.sum("tidegate_output_buffered_bytes", output.buffered_bytes() as f64);
         if let Some(reason) = output.waiting_on() {
             because(&mut to, reason).sum("tidegate_output_waiting", 1.0);
         }
@@ -75,7 +75,7 @@ fn input(mut to: Scope<'_>, stats: &InputStats, per_partition: bool) {
     to.sum("tidegate_input_budget_used_bytes", stats.budget_used() as f64);
     to.count("tidegate_input_evictions_total", stats.evictions());
     for stats in stats.partitions() {
-        let partition = stats.partition();
+        let partition = stats.topic_partition();
         let mut to = to.partition(partition.topic(), Some(partition.partition()), per_partition);
         input_partition(&mut to, stats);
         // Offsets of different partitions cannot be taken together.
@@ -96,7 +96,7 @@ fn input_partition(to: &mut Scope<'_>, stats: &InputPartitionStats) {
     if let Some(reason) = stats.waiting_on() {
         because(to, reason).sum("tidegate_input_waiting", 1.0);
     }
-    for &(reason, time) in stats.waited() {
+    for (reason, time) in stats.waits() {
         because(to, reason).count_time("tidegate_input_waited_milliseconds_total", time);
     }
 }

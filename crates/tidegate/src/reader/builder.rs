@@ -160,7 +160,7 @@ impl ReaderBuilder {
                 let message =
                     format!("no leader of {partition} said where to start or end in time");
                 let error = Error::new(ErrorKind::Timeout, message).at_partition(partition);
-                return Err(source.last_error().into_iter().fold(error, Error::caused_by));
+                return Err(error.caused_by_any(source.last_error()));
             }
         }
         Ok(())

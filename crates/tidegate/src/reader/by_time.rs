@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use futures_core::Stream;
 
-use super::{Reader, not_being_read, total_lag};
+use super::{Reader, not_being_read};
 use crate::error::Result;
-use crate::fetch::TimeMerge;
+use crate::fetch::{Source, TimeMerge};
 use crate::message::Message;
-use crate::position::{Position, Start};
+use crate::position::{Position, Start, total_lag};
 use crate::topic::TopicPartition;
 
 /// The records of all of a reader's partitions, by timestamp. It is also a [`Stream`] of them.
@@ -75,7 +75,7 @@ impl ByTime {
 
     /// The sum of the partitions' [lags](super::Partition::lag), once all are known.
     pub fn lag(&self) -> Option<u64> {
-        total_lag(self.merge.iter())
+        total_lag(self.merge.iter().map(Source::lag))
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Message>>> {

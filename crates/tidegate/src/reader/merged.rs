@@ -4,11 +4,11 @@ use std::task::{Context, Poll};
 
 use futures_core::Stream;
 
-use super::{Reader, not_being_read, total_lag};
+use super::{Reader, not_being_read};
 use crate::error::Result;
 use crate::fetch::{Merge, Source};
 use crate::message::{Batch, Limit, Message};
-use crate::position::{Position, Start};
+use crate::position::{Position, Start, total_lag};
 use crate::topic::TopicPartition;
 
 /// The records of all of a reader's partitions. It is also a [`Stream`] of them.
@@ -94,7 +94,7 @@ impl Merged {
 
     /// The sum of the partitions' [lags](super::Partition::lag), once all are known.
     pub fn lag(&self) -> Option<u64> {
-        total_lag(self.merge.iter())
+        total_lag(self.merge.iter().map(Source::lag))
     }
 
     /// Whether every record that the brokers are known to have has been received.

@@ -62,7 +62,7 @@ impl Reader {
     ///
     /// # Errors
     ///
-    /// None at present: a partition's troubles surface when it is read.
+    /// None in this release: a partition's troubles surface when it is read.
     ///
     /// # Cancel safety
     ///
@@ -154,9 +154,4 @@ fn opened(mut source: Source) -> Source {
 fn not_being_read(partition: &TopicPartition) -> Error {
     let message = format!("cannot seek in {partition}: it is not in this merge, or has ended");
     Error::new(ErrorKind::InvalidInput, message).at_partition(partition.clone())
-}
-
-/// The sum of the lags, if all are known.
-fn total_lag<'a>(mut sources: impl Iterator<Item = &'a Source>) -> Option<u64> {
-    sources.try_fold(0, |sum: u64, source| Some(sum.saturating_add(source.lag()?)))
 }

@@ -5,8 +5,8 @@ use crate::topic::TopicPartition;
 
 /// What a reader reads: whole topics, single partitions, or both.
 ///
-/// It is made from a topic's name or a [`TopicPartition`], or from an array, `Vec` or iterator of
-/// either. Whatever is named twice is read once.
+/// It is made from a topic's name or a [`TopicPartition`], or from an array, slice, `Vec` or
+/// iterator of either. Whatever is named twice is read once.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     pub(super) topics: BTreeSet<Arc<str>>,
@@ -34,6 +34,24 @@ impl From<String> for Selection {
 impl From<TopicPartition> for Selection {
     fn from(partition: TopicPartition) -> Self {
         Self { partitions: [partition].into(), ..Self::default() }
+    }
+}
+
+impl From<&TopicPartition> for Selection {
+    fn from(partition: &TopicPartition) -> Self {
+        partition.clone().into()
+    }
+}
+
+impl<T: Into<Self> + Clone> From<&[T]> for Selection {
+    fn from(parts: &[T]) -> Self {
+        parts.iter().cloned().collect()
+    }
+}
+
+impl<T: Into<Self> + Clone> From<&Vec<T>> for Selection {
+    fn from(parts: &Vec<T>) -> Self {
+        parts.as_slice().into()
     }
 }
 

@@ -18,7 +18,15 @@ pub struct GroupStats {
     pub(crate) rebalances: u64,
     pub(crate) losses: u64,
     pub(crate) hand_overs: u64,
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "hand_over_time_us", serialize_with = "super::serialize::micros")
+    )]
     pub(crate) hand_over_time: Duration,
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "longest_hand_over_us", serialize_with = "super::serialize::micros")
+    )]
     pub(crate) longest_hand_over: Duration,
     pub(crate) commits: u64,
     pub(crate) failed_commits: u64,

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::time::Duration;
 
+use super::or_dash;
 use crate::topic::TopicPartition;
 
 /// The partitions that `Display` lists. Those that are stalled or lag the most come first.
@@ -57,21 +58,27 @@ impl InputStats {
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct InputPartitionStats {
+    #[cfg_attr(feature = "serde", serde(rename = "topic_partition"))]
     pub(crate) partition: TopicPartition,
     pub(crate) position: Option<i64>,
     pub(crate) log_end: Option<i64>,
     pub(crate) buffered_bytes: usize,
     pub(crate) committed: Option<i64>,
+    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::unfinished"))]
     pub(crate) oldest_unfinished: Option<(i64, Duration)>,
     pub(crate) stalled: bool,
     pub(crate) waiting_on: Option<InputWait>,
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "waited_us", serialize_with = "super::serialize::waits")
+    )]
     pub(crate) waited: Vec<(InputWait, Duration)>,
     pub(crate) last_error: Option<String>,
 }
 
 impl InputPartitionStats {
     /// Which partition this is.
-    pub fn partition(&self) -> &TopicPartition {
+    pub fn topic_partition(&self) -> &TopicPartition {
         &self.partition
     }
 
@@ -115,9 +122,14 @@ impl InputPartitionStats {
         self.waiting_on
     }
 
-    /// How long it has waited on each thing in all.
-    pub fn waited(&self) -> &[(InputWait, Duration)] {
-        &self.waited
+    /// How long it has waited on each thing in all, the present wait included.
+    pub fn waits(&self) -> impl Iterator<Item = (InputWait, Duration)> {
+        self.waited.iter().copied()
+    }
+
+    /// How long it has waited on one thing in all.
+    pub fn waited(&self, reason: InputWait) -> Duration {
+        self.waits().filter(|wait| wait.0 == reason).map(|wait| wait.1).sum()
     }
 
     /// Why its last request failed, unless one has succeeded since.
@@ -209,9 +221,6 @@ fn write_row(
 
 impl InputPartitionStats {
     fn cells(&self) -> [String; 6] {
-        fn or_dash(value: Option<impl ToString>) -> String {
-            value.map_or_else(|| "-".to_owned(), |value| value.to_string())
-        }
         let total: Duration = self.waited.iter().map(|(_, time)| *time).sum();
         let longest = self.waited.iter().max_by_key(|(_, time)| *time).filter(|_| !total.is_zero());
         let mostly = longest

@@ -7,6 +7,8 @@ mod input;
 mod latency;
 mod output;
 mod registry;
+#[cfg(feature = "serde")]
+mod serialize;
 mod traffic;
 mod waits;
 
@@ -27,7 +29,8 @@ pub(crate) use waits::Waits;
 
 /// A snapshot of a client. Counts and times run from when the client connected.
 ///
-/// `Display` prints a short table.
+/// `Display` prints a short table, whose layout may change. With the `serde` feature it serializes, with every
+/// duration in microseconds under a name that ends in `_us`. Later releases only add fields.
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Stats {
@@ -72,4 +75,8 @@ impl fmt::Display for Stats {
         self.inputs.iter().try_for_each(|input| write!(f, "\n{input}"))?;
         self.groups.iter().try_for_each(|group| write!(f, "\n{group}"))
     }
+}
+
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }

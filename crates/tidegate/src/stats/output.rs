@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Latency;
+use super::{Latency, or_dash};
 
 /// Rows in the table of partitions, which shows those that hold the most.
 const TABLE_ROWS: usize = 10;
@@ -32,8 +32,10 @@ pub(crate) struct OutputCounts {
     pub(crate) written: u64,
     pub(crate) not_written: u64,
     pub(crate) unknown: u64,
+    #[cfg_attr(feature = "serde", serde(rename = "delayed_sends"))]
     pub(crate) waits: u64,
     pub(crate) batches: u64,
+    #[cfg_attr(feature = "serde", serde(rename = "uncompressed_bytes"))]
     pub(crate) raw_bytes: u64,
     pub(crate) wire_bytes: u64,
     pub(crate) retries: u64,
@@ -64,7 +66,7 @@ impl ProducerStats {
     }
 
     /// How many sends have had to wait for room.
-    pub fn waits(&self) -> u64 {
+    pub fn delayed_sends(&self) -> u64 {
         self.counts.waits
     }
 
@@ -94,8 +96,13 @@ impl ProducerStats {
     }
 
     /// The size of those batches on the wire, in bytes.
-    pub fn bytes(&self) -> u64 {
+    pub fn wire_bytes(&self) -> u64 {
         self.counts.wire_bytes
+    }
+
+    /// The size of those batches before compression, in bytes.
+    pub fn uncompressed_bytes(&self) -> u64 {
+        self.counts.raw_bytes
     }
 
     /// The mean size of a batch before compression, in bytes.
@@ -151,9 +158,11 @@ pub struct OutputStats {
     pub(crate) topic: Arc<str>,
     pub(crate) partition: Option<i32>,
     pub(crate) leader: Option<i32>,
+    #[cfg_attr(feature = "serde", serde(rename = "buffered_bytes"))]
     pub(crate) buffered: usize,
     pub(crate) batches_in_flight: usize,
     pub(crate) waiting_on: Option<OutputWait>,
+    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::waits_in_micros"))]
     pub(crate) waited_us: Vec<(OutputWait, u64)>,
 }
 
@@ -174,7 +183,7 @@ impl OutputStats {
     }
 
     /// Its part of the producer's buffer, in bytes.
-    pub fn buffered(&self) -> usize {
+    pub fn buffered_bytes(&self) -> usize {
         self.buffered
     }
 
@@ -280,9 +289,6 @@ impl fmt::Display for ProducerStats {
 }
 
 fn write_row(f: &mut fmt::Formatter<'_>, output: &OutputStats) -> fmt::Result {
-    fn or_dash(value: Option<impl ToString>) -> String {
-        value.map_or_else(|| "-".to_owned(), |value| value.to_string())
-    }
     let longest = output
         .waits()
         .max_by_key(|wait| wait.1)

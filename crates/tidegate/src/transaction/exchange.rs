@@ -24,7 +24,7 @@ use crate::net::{Call, Connection};
 use crate::position::Position;
 use crate::producer::{Identity, Terms};
 use crate::time::to_millis;
-use crate::topic::TopicPartition;
+use crate::topic::{TopicPartition, by_topic, numbers_by_topic};
 
 /// The version of EndTxn and TxnOffsetCommit by which a broker knows version 2 of transactions.
 /// The next of TxnOffsetCommit names topics by id.
@@ -80,14 +80,15 @@ impl Exchange {
     }
 
     async fn list(&self, terms: &Terms, partitions: &[TopicPartition]) -> Result<()> {
-        let topics = by_topic(partitions.iter().map(|it| (it, it.partition())));
+        let topics = numbers_by_topic(partitions, |name, partitions| AddPartitionsToTxnTopic {
+            name,
+            partitions,
+        });
         let request = AddPartitionsToTxnRequest {
             v3_and_below_transactional_id: self.id.to_string(),
             v3_and_below_producer_id: terms.identity.id,
             v3_and_below_producer_epoch: terms.identity.epoch,
-            v3_and_below_topics: topics
-                .map(|(name, partitions)| AddPartitionsToTxnTopic { name, partitions })
-                .collect(),
+            v3_and_below_topics: topics,
             ..Default::default()
         };
         self.call(self.coordinator(), &request, LAST_FOR_CLIENTS, |reply, _| {
@@ -154,13 +155,11 @@ impl Exchange {
             generation_id_or_member_epoch: member.epoch.ok_or_else(outside)?,
             member_id: member.member_id,
             group_instance_id: member.instance_id,
-            topics: by_topic(rows)
-                .map(|(name, partitions)| TxnOffsetCommitRequestTopic {
-                    name,
-                    partitions,
-                    ..Default::default()
-                })
-                .collect(),
+            topics: by_topic(rows, |name, partitions| TxnOffsetCommitRequestTopic {
+                name,
+                partitions,
+                ..Default::default()
+            }),
         };
         self.call(Target::Group(member.group), &request, max_version(terms), |reply, _| {
             let rows = reply.topics.iter().flat_map(|topic| {
@@ -219,14 +218,6 @@ fn has_version_2(connection: &Connection) -> bool {
 
 fn max_version(terms: &Terms) -> i16 {
     FIRST_OF_VERSION_2 - i16::from(!terms.version_2)
-}
-
-fn by_topic<'a, T>(
-    rows: impl Iterator<Item = (&'a TopicPartition, T)>,
-) -> impl Iterator<Item = (String, Vec<T>)> {
-    let mut topics = BTreeMap::<&str, Vec<T>>::new();
-    rows.for_each(|(partition, row)| topics.entry(partition.topic()).or_default().push(row));
-    topics.into_iter().map(|(name, rows)| (name.to_owned(), rows))
 }
 
 /// Fails with the most telling of the errors that a reply gives for `partitions`.

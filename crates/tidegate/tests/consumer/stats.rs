@@ -41,9 +41,7 @@ async fn each_wait_is_reported_when_it_is_provoked(rig: Rig) -> Result<()> {
         (Some(InputWait::Application), false)
     );
     for reason in [InputWait::AckWindow, InputWait::Output] {
-        let waited =
-            row(&rig).waited().iter().find(|(it, _)| *it == reason).map(|it| it.1.as_secs());
-        assert_eq!(waited, Some(10), "{reason}");
+        assert_eq!(row(&rig).waited(reason).as_secs(), 10, "{reason}");
     }
     Ok(())
 }

@@ -142,7 +142,7 @@ async fn an_endless_sender_stays_within_the_budget_on_a_slow_link() {
     }
     rig.producer.flush().await.unwrap();
     let stats = rig.stats();
-    assert!(stats.waits() > 0 && stats.buffer_peak() <= SMALL_BUFFER, "{stats}");
+    assert!(stats.delayed_sends() > 0 && stats.buffer_peak() <= SMALL_BUFFER, "{stats}");
     for partition in 0..6 {
         assert_eq!(rig.stored(partition), (partition as u32..3000).step_by(6).collect::<Vec<_>>());
     }
@@ -152,7 +152,7 @@ async fn an_endless_sender_stays_within_the_budget_on_a_slow_link() {
 async fn sends_that_never_wait_let_other_tasks_run() {
     let rig = Rig::warm(cluster(1, 1), |p| p.batch_bytes(1000)).await;
     rig.send(0, 0..5000).await;
-    assert!(rig.stats().waits() == 0 && !rig.stored(0).is_empty());
+    assert!(rig.stats().delayed_sends() == 0 && !rig.stored(0).is_empty());
 }
 
 #[tokio::test(start_paused = true)]

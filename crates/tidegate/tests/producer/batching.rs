@@ -205,7 +205,7 @@ async fn a_higher_level_makes_smaller_batches() {
                 .await
                 .unwrap();
             rig.producer.flush().await.unwrap();
-            sizes.push(rig.stats().bytes());
+            sizes.push(rig.stats().wire_bytes());
         }
         assert!(sizes[1] < sizes[0], "{codec:?}: {sizes:?}");
     }

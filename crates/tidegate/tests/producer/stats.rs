@@ -6,7 +6,7 @@ use tokio::time::sleep;
 use super::*;
 
 fn output(rig: &Rig) -> OutputStats {
-    rig.stats().outputs().iter().find(|output| output.buffered() > 0).unwrap().clone()
+    rig.stats().outputs().iter().find(|output| output.buffered_bytes() > 0).unwrap().clone()
 }
 
 /// Sends a record in each of two batches, and checks that their partition spends the next seconds on `reason`.

@@ -134,6 +134,21 @@ fn a_position_has_a_stable_serialized_form() {
     let parse = |text| serde_json::from_str::<Position>(text).unwrap();
     assert_eq!(parse(r#"{"offset":42,"leader_epoch":3}"#), position);
     assert_eq!(parse(r#"{"offset":42}"#), Position::new(42));
+    assert_eq!(parse(r#"{"later":[1],"leader_epoch":-1,"offset":42}"#), Position::new(42));
+    for bad in ["{}", "42", r#"{"offset":1,"offset":2}"#, r#"{"offset":"1"}"#] {
+        assert!(serde_json::from_str::<Position>(bad).is_err(), "{bad}");
+    }
+}
+
+#[cfg(feature = "serde")]
+#[test]
+fn a_partition_is_serialized_as_text() {
+    assert_eq!(serde_json::to_string(&t(3)).unwrap(), r#""t[3]""#);
+    let parse = |text: &str| serde_json::from_value::<tidegate::TopicPartition>(text.into()).ok();
+    assert_eq!(parse("t[3]"), Some(t(3)));
+    for bad in ["", "t", "t[]", "t[3", "t[x]", "t[2147483648]"] {
+        assert_eq!(parse(bad), None, "{bad}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

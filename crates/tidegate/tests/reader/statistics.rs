@@ -21,9 +21,9 @@ async fn each_wait_is_reported_when_it_is_provoked() {
     let expected =
         [InputWait::NoData, InputWait::Application, InputWait::Broker, InputWait::Memory];
     for (row, wait) in input(&client).partitions().iter().zip(expected) {
-        assert_eq!(row.waiting_on(), Some(wait), "{}", row.partition());
-        let (longest, time) = row.waited().iter().max_by_key(|(_, time)| *time).unwrap();
-        assert!(*longest == wait && *time >= 10 * SECOND, "{row:?}");
+        assert_eq!(row.waiting_on(), Some(wait), "{}", row.topic_partition());
+        let (longest, time) = row.waits().max_by_key(|(_, time)| *time).unwrap();
+        assert!(longest == wait && time >= 10 * SECOND, "{row:?}");
     }
     let table = input(&client).to_string();
     assert!(

@@ -18,6 +18,10 @@ impl Admin {
     /// # Errors
     ///
     /// Fails as [`Unsupported`](crate::ErrorKind::Unsupported) if the cluster has no authorizer.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
     pub fn list_acls(&self, filter: AclFilter) -> Operation<Result<Vec<Acl>>> {
         self.one(requests::ListAcls(filter))
     }
@@ -27,6 +31,10 @@ impl Admin {
     /// # Errors
     ///
     /// Fails as [`Unsupported`](crate::ErrorKind::Unsupported) if the cluster has no authorizer.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling ends the retries, but what has been sent may still take effect.
     pub fn create_acls(&self, acls: impl IntoIterator<Item = Acl>) -> Operation<Outcomes<Acl, ()>> {
         self.each(acls.into_iter().map(requests::CreateAcl))
     }
@@ -36,6 +44,10 @@ impl Admin {
     /// # Errors
     ///
     /// A filter fails if any of its matches could not be deleted, though others may have been.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling ends the retries, but what has been sent may still take effect.
     pub fn delete_acls(
         &self,
         filters: impl IntoIterator<Item: Into<AclFilter>>,

@@ -19,6 +19,10 @@ impl Admin {
     ///
     /// A missing topic fails as [`UnknownTopic`](crate::ErrorKind::UnknownTopic). A broker speaks
     /// only for itself, so one that is down or does not exist fails at the timeout.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
     pub fn describe_configs(
         &self,
         resources: impl IntoIterator<Item = ConfigResource>,
@@ -35,6 +39,10 @@ impl Admin {
     /// # Errors
     ///
     /// An unknown name or a bad value fails with the broker's explanation.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling ends the retries, but what has been sent may still take effect.
     pub fn alter_configs(
         &self,
         changes: impl IntoIterator<Item = ConfigChange>,

@@ -1,6 +1,5 @@
 //! One attempt's conversation with one broker.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -121,19 +120,8 @@ impl<'a> Exchange<'a> {
     }
 }
 
-/// Groups entries as requests want them: each topic's name with its partitions' entries.
-pub(in crate::admin) fn by_topic<'a, P, T>(
-    entries: impl IntoIterator<Item = (&'a TopicPartition, P)>,
-    topic: fn(String, Vec<P>) -> T,
-) -> Vec<T> {
-    let mut topics = BTreeMap::<_, Vec<_>>::new();
-    for (partition, entry) in entries {
-        topics.entry(partition.topic()).or_default().push(entry);
-    }
-    topics.into_iter().map(|(name, entries)| topic(name.to_owned(), entries)).collect()
-}
-
-/// The reverse of [`by_topic`], for a reply. `entry` gives a partition's number and what was said of it.
+/// The reverse of [`by_topic`](crate::topic::by_topic), for a reply. `entry` gives a partition's
+/// number and what was said of it.
 pub(in crate::admin) fn by_partition<P, T, C: FromIterator<(TopicPartition, T)>>(
     topics: impl IntoIterator<Item = (String, Vec<P>)>,
     entry: impl Fn(P) -> (i32, T),

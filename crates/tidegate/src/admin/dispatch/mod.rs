@@ -12,7 +12,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep, timeout_at};
 
-pub(super) use exchange::{Exchange, by_partition, by_topic};
+pub(super) use exchange::{Exchange, by_partition};
 pub(super) use route::Route;
 use slot::Slot;
 

@@ -124,7 +124,7 @@ fn blame(item: &impl Item, error: Error, open: bool) -> Error {
 }
 
 fn explained(kind: ErrorKind, message: impl Into<String>, cause: Option<Error>) -> Error {
-    cause.into_iter().fold(Error::new(kind, message), Error::caused_by)
+    Error::new(kind, message).caused_by_any(cause)
 }
 
 fn invalid<T>(flaw: &str) -> Result<T> {

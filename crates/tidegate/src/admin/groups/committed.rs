@@ -8,10 +8,10 @@ use tidegate_wire::protocol::messages::offset_commit::{
 };
 use tidegate_wire::protocol::messages::offset_fetch::OffsetFetchRequest;
 
-use crate::admin::dispatch::{Answers, Exchange, Item, Route, by_partition, by_topic};
+use crate::admin::dispatch::{Answers, Exchange, Item, Route, by_partition};
 use crate::error::{ErrorCode, Result};
 use crate::position::Position;
-use crate::topic::TopicPartition;
+use crate::topic::{TopicPartition, by_topic};
 
 /// The last version of OffsetFetch that asks about one group. Later ones add nothing for an outsider.
 const FETCH_ONE_GROUP: i16 = 7;

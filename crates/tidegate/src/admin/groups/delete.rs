@@ -7,9 +7,9 @@ use tidegate_wire::protocol::messages::offset_delete::{
     OffsetDeleteRequest, OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
 };
 
-use crate::admin::dispatch::{Answers, Exchange, Item, Route, by_partition, by_topic};
+use crate::admin::dispatch::{Answers, Exchange, Item, Route, by_partition};
 use crate::error::Result;
-use crate::topic::TopicPartition;
+use crate::topic::{TopicPartition, by_topic};
 
 #[derive(PartialEq)]
 pub(super) struct DeleteGroup(pub(super) String);

@@ -12,7 +12,7 @@ use crate::admin::Outcomes;
 use crate::admin::dispatch::Dispatcher;
 use crate::admin::offsets::ListOffset;
 use crate::error::{Error, Result};
-use crate::position::{Position, Start};
+use crate::position::{self, Position, Start};
 use crate::topic::TopicPartition;
 
 /// How far a group is behind.
@@ -68,8 +68,7 @@ impl PartitionLag {
     /// The offsets from the committed position to the end, if one is committed. Transaction markers
     /// and records that were compacted or deleted count too.
     pub fn lag(&self) -> Option<u64> {
-        let behind = self.end.offset().saturating_sub(self.committed?.offset());
-        Some(behind.try_into().unwrap_or(0))
+        Some(position::lag(self.committed?.offset(), self.end.offset()))
     }
 
     /// The member that owns the partition, if any does.

@@ -28,6 +28,10 @@ impl Admin {
     ///
     /// Each broker knows only its own groups, so this fails, naming the broker, if a live one does
     /// not answer in time. It never gives part of the list.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
     pub fn list_groups(&self) -> Operation<Result<Vec<GroupListing>>> {
         self.one(list::ListGroups)
     }
@@ -38,6 +42,10 @@ impl Admin {
     ///
     /// A missing group has the code [`GROUP_ID_NOT_FOUND`](crate::ErrorCode::GROUP_ID_NOT_FOUND),
     /// on every version of Kafka.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
     pub fn describe_groups(
         &self,
         groups: impl IntoIterator<Item: AsRef<str>>,
@@ -51,6 +59,10 @@ impl Admin {
     ///
     /// A group with members has the code [`NON_EMPTY_GROUP`](crate::ErrorCode::NON_EMPTY_GROUP),
     /// and a missing one [`GROUP_ID_NOT_FOUND`](crate::ErrorCode::GROUP_ID_NOT_FOUND).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling ends the retries, but what has been sent may still take effect.
     pub fn delete_groups(
         &self,
         groups: impl IntoIterator<Item: AsRef<str>>,
@@ -63,6 +75,10 @@ impl Admin {
     /// # Errors
     ///
     /// Fails if the group's coordinator refuses, or does not answer in time.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
     pub fn committed_offsets(
         &self,
         group: &str,
@@ -76,6 +92,10 @@ impl Admin {
     /// # Errors
     ///
     /// Fails while the group has members, and for a partition that does not exist.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling ends the retries, but what has been sent may still take effect.
     pub fn commit_offsets(
         &self,
         group: &str,
@@ -95,6 +115,10 @@ impl Admin {
     ///
     /// A topic that a member reads has the code
     /// [`GROUP_SUBSCRIBED_TO_TOPIC`](crate::ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling ends the retries, but what has been sent may still take effect.
     pub fn delete_offsets(
         &self,
         group: &str,
@@ -113,6 +137,10 @@ impl Admin {
     ///
     /// A group fails as in [`describe_groups`](Self::describe_groups). A partition whose end cannot
     /// be found fails by itself, within [`GroupLag::partitions`].
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
     pub fn lag(
         &self,
         groups: impl IntoIterator<Item: AsRef<str>>,

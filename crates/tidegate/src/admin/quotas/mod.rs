@@ -26,6 +26,10 @@ impl Admin {
     /// # Errors
     ///
     /// Fails as [`Unsupported`](crate::ErrorKind::Unsupported) before Kafka 2.6.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
     pub fn list_quotas(&self, filter: QuotaEntity) -> Operation<Result<Vec<Quota>>> {
         self.one(ListQuotas(filter))
     }
@@ -35,6 +39,10 @@ impl Admin {
     /// # Errors
     ///
     /// An unknown name or a bad value fails with the broker's explanation.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling ends the retries, but what has been sent may still take effect.
     pub fn alter_quotas(
         &self,
         changes: impl IntoIterator<Item = QuotaChange>,

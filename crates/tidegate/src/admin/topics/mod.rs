@@ -19,6 +19,10 @@ impl Admin {
     /// # Errors
     ///
     /// Fails if no broker answers in time.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
     pub fn list_topics(&self) -> Operation<Result<Vec<TopicDescription>>> {
         self.one(describe::ListTopics)
     }
@@ -28,6 +32,10 @@ impl Admin {
     /// # Errors
     ///
     /// A missing topic fails at once, as [`UnknownTopic`](crate::ErrorKind::UnknownTopic).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling changes nothing.
     pub fn describe_topics(
         &self,
         topics: impl IntoIterator<Item: AsRef<str>>,
@@ -43,6 +51,10 @@ impl Admin {
     /// A name that is taken has the code
     /// [`TOPIC_ALREADY_EXISTS`](crate::ErrorCode::TOPIC_ALREADY_EXISTS). Other refusals carry the
     /// broker's explanation.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling ends the retries, but what has been sent may still take effect.
     pub fn create_topics(
         &self,
         topics: impl IntoIterator<Item = NewTopic>,
@@ -58,6 +70,10 @@ impl Admin {
     ///
     /// A topic that has as many already has the code
     /// [`INVALID_PARTITIONS`](crate::ErrorCode::INVALID_PARTITIONS).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling ends the retries, but what has been sent may still take effect.
     pub fn add_partitions(
         &self,
         topics: impl IntoIterator<Item = NewPartitions>,
@@ -70,6 +86,10 @@ impl Admin {
     /// # Errors
     ///
     /// A missing topic fails as [`UnknownTopic`](crate::ErrorKind::UnknownTopic).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling ends the retries, but what has been sent may still take effect.
     pub fn delete_topics(
         &self,
         topics: impl IntoIterator<Item: AsRef<str>>,

@@ -98,11 +98,7 @@ impl Ledger {
         };
         let error =
             Error::new(kind, format!("finished work on {partition} was not committed {why}"));
-        Err(status
-            .error
-            .clone()
-            .into_iter()
-            .fold(error.at_partition(partition.clone()), Error::caused_by))
+        Err(error.at_partition(partition.clone()).caused_by_any(status.error.clone()))
     }
 
     /// A commit that is refused for good fails the stream, which would otherwise read on for ever

@@ -10,8 +10,8 @@ use tidegate_wire::protocol::messages::consumer_protocol::{
 
 use super::Subscriber;
 use crate::error::{Error, ErrorKind, Result};
-use crate::group::topics::{by_topic, named};
-use crate::topic::TopicPartition;
+use crate::group::topics::named;
+use crate::topic::{TopicPartition, numbers_by_topic};
 
 impl Subscriber {
     pub(in crate::group) fn encode(&self, rack: Option<String>) -> Result<Bytes> {
@@ -79,9 +79,10 @@ fn decode<M: Embedded>(bytes: &Bytes) -> Option<(M, i16)> {
 fn list<'a>(
     partitions: impl IntoIterator<Item = &'a TopicPartition>,
 ) -> Vec<consumer_protocol::TopicPartition> {
-    by_topic(partitions)
-        .map(|(topic, partitions)| consumer_protocol::TopicPartition { topic, partitions })
-        .collect()
+    numbers_by_topic(partitions, |topic, partitions| consumer_protocol::TopicPartition {
+        topic,
+        partitions,
+    })
 }
 
 fn set(topics: Vec<consumer_protocol::TopicPartition>) -> BTreeSet<TopicPartition> {

@@ -11,7 +11,7 @@ use tidegate_wire::protocol::messages::describe_groups::DescribeGroupsResponse;
 use tokio::time::Instant;
 
 use super::pace::Pace;
-use super::seat::{Seat, is_passing};
+use super::seat::Seat;
 use super::{Ask, News};
 use crate::error::{Error, ErrorCode, Result};
 use crate::group::Protocol;
@@ -99,7 +99,7 @@ impl Census {
             _ if self.asked_in != seat.term => self.pace.succeeded(now),
             Ok(roll) if roll.is_at_rest(seat) => self.settle(seat, now),
             Ok(_) => self.pace.succeeded(after(now, INTERVAL)),
-            Err(error) if is_passing(&error) => {
+            Err(error) if error.is_passing() => {
                 self.pace.failed(now, seat.backoff);
                 seat.suffer(error);
             }

@@ -12,9 +12,9 @@ use tokio::time::Instant;
 use super::Ask;
 use super::seat::Seat;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
-use crate::group::topics::{by_topic, named};
+use crate::group::topics::named;
 use crate::time::{after, from_millis, to_millis};
-use crate::topic::TopicPartition;
+use crate::topic::{TopicPartition, numbers_by_topic};
 
 const LEAVE: i32 = -1;
 /// A static member's way to leave, after which its partitions wait for its return.
@@ -75,10 +75,10 @@ impl Modern {
 
     /// A null field means "as before", so only a full request acknowledges anything.
     fn fill(&self, request: &mut ConsumerGroupHeartbeatRequest, seat: &Seat) {
-        let owned = by_topic(&seat.owned).filter_map(|(topic, partitions)| {
+        let owned = numbers_by_topic(&seat.owned, |topic, partitions| {
             Some(TopicPartitions { topic_id: *self.ids.get(&*topic)?, partitions })
         });
-        request.topic_partitions = Some(owned.collect());
+        request.topic_partitions = Some(owned.into_iter().flatten().collect());
         request.subscribed_topic_names =
             Some(seat.catalog.subscribed.iter().map(ToString::to_string).collect());
         request.rebalance_timeout_ms = to_millis(seat.settings.rebalance_timeout);

@@ -15,12 +15,11 @@ use tidegate_wire::protocol::messages::offset_fetch::{
 use tokio::time::Instant;
 
 use super::pace::Pace;
-use super::seat::{Identity, Seat, is_passing};
+use super::seat::{Identity, Seat};
 use super::{Ask, Commit, News};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
-use crate::group::topics::by_topic;
 use crate::position::Position;
-use crate::topic::TopicPartition;
+use crate::topic::{TopicPartition, by_topic, numbers_by_topic};
 
 #[derive(Debug, Default)]
 pub(super) struct Lookups {
@@ -35,20 +34,21 @@ impl Lookups {
         }
         self.term = seat.term;
         let group_id = seat.settings.group.to_string();
-        let before_v8 = by_topic(&seat.unlocated)
-            .map(|(name, partition_indexes)| OffsetFetchRequestTopic { name, partition_indexes });
-        let topics = by_topic(&seat.unlocated).map(|(name, partition_indexes)| {
+        let before_v8 = numbers_by_topic(&seat.unlocated, |name, partition_indexes| {
+            OffsetFetchRequestTopic { name, partition_indexes }
+        });
+        let topics = numbers_by_topic(&seat.unlocated, |name, partition_indexes| {
             OffsetFetchRequestTopics { name, partition_indexes, ..Default::default() }
         });
         let group = OffsetFetchRequestGroup {
             group_id: group_id.clone(),
             member_id: None,
             member_epoch: -1,
-            topics: Some(topics.collect()),
+            topics: Some(topics),
         };
         Some(Ask::Lookup(OffsetFetchRequest {
             group_id,
-            topics: Some(before_v8.collect()),
+            topics: Some(before_v8),
             groups: vec![group],
             // The last owner's transaction may still be open.
             require_stable: true,
@@ -127,20 +127,21 @@ impl Commits {
         (self.sent, self.sent_as) = (seat.uncommitted.clone(), seat.identity.clone());
         self.term = seat.term;
 
-        let mut topics = BTreeMap::<&str, Vec<_>>::new();
-        for (partition, Commit { position, .. }) in &self.sent {
-            topics.entry(partition.topic()).or_default().push(OffsetCommitRequestPartition {
+        let rows = self.sent.iter().map(|(partition, Commit { position, .. })| {
+            let row = OffsetCommitRequestPartition {
                 partition_index: partition.partition(),
                 committed_offset: position.offset(),
                 committed_leader_epoch: position.leader_epoch().unwrap_or(-1),
                 ..Default::default()
-            });
-        }
-        topics.retain(|&name, _| !seat.catalog.deleted.contains(name));
-        let topics = Vec::from_iter(topics.into_iter().map(|(name, partitions)| {
-            let topic_id = seat.catalog.id(name);
-            OffsetCommitRequestTopic { name: name.to_owned(), topic_id, partitions }
-        }));
+            };
+            (partition, row)
+        });
+        let mut topics = by_topic(rows, |name, partitions| OffsetCommitRequestTopic {
+            topic_id: seat.catalog.id(&name),
+            name,
+            partitions,
+        });
+        topics.retain(|topic| !seat.catalog.deleted.contains(&*topic.name));
         self.names = topics.iter().map(|topic| (topic.topic_id, topic.name.clone())).collect();
         if topics.is_empty() {
             self.answered(seat, Ok(OffsetCommitResponse::default()), now);
@@ -224,7 +225,7 @@ impl Commits {
                 | ErrorCode::FENCED_MEMBER_EPOCH
                 | ErrorCode::GROUP_ID_NOT_FOUND,
             ) => *fence = Some(error.clone()),
-            _ if is_passing(error) || error.kind() == ErrorKind::Fenced => {
+            _ if error.is_passing() || error.kind() == ErrorKind::Fenced => {
                 seat.suffer(error.clone())
             }
             _ => return false,

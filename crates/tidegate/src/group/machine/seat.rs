@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::pace::Pace;
 use super::{Commit, News};
-use crate::error::{Error, ErrorCode};
+use crate::error::Error;
 use crate::group::Settings;
 use crate::group::topics::Catalog;
 use crate::stats::GroupStats;
@@ -148,7 +148,7 @@ impl Seat {
     /// Handles a failure that has no remedy of its own: it is either tried again or the end.
     pub(super) fn suffer(&mut self, error: Error) {
         self.note(&error);
-        if is_passing(&error) {
+        if error.is_passing() {
             self.doubt = Some(error);
         } else {
             self.fatal.get_or_insert(error);
@@ -159,9 +159,4 @@ impl Seat {
         tracing::debug!(group = &*self.settings.group, %error, "a group request failed");
         self.stats.last_error = Some(error.to_string());
     }
-}
-
-/// A coordinator that is shutting down or loading can answer with an unknown error.
-pub(super) fn is_passing(error: &Error) -> bool {
-    error.is_retriable() || error.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR)
 }

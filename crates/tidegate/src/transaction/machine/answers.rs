@@ -36,7 +36,7 @@ impl Machine {
                 (self.failures, self.last_error) = (0, None);
                 self.succeeded(answer);
             }
-            Err(error) if is_passing(&error) => self.retry(error, now),
+            Err(error) if error.is_passing() => self.retry(error, now),
             Err(error) => {
                 (self.failures, self.last_error) = (0, None);
                 self.refused(error, now);
@@ -113,11 +113,6 @@ impl Machine {
             _ => self.spoil(error, now),
         }
     }
-}
-
-/// A coordinator that is shutting down or loading can answer with an unknown error.
-fn is_passing(error: &Error) -> bool {
-    error.is_retriable() || error.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR)
 }
 
 /// A coordinator that is deposed while it writes to its log answers NOT_COORDINATOR, and its

@@ -107,7 +107,7 @@ impl Machine {
     fn expiry(&self, holdup: impl FnOnce() -> Option<Error>) -> Error {
         let message = format!("it came too near its transaction_timeout of {:?}", self.timeout);
         let cause = self.last_error.clone().or_else(holdup);
-        cause.into_iter().fold(Error::new(ErrorKind::Timeout, message), Error::caused_by)
+        Error::new(ErrorKind::Timeout, message).caused_by_any(cause)
     }
 
     pub(super) fn committed(&mut self) {

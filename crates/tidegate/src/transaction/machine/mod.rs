@@ -178,7 +178,7 @@ impl Machine {
     /// Why the coordinator has not got further.
     pub(super) fn obstacle(&self) -> Error {
         let error = Error::new(ErrorKind::Timeout, "the coordinator did not answer in time");
-        self.last_error.iter().cloned().fold(error, Error::caused_by)
+        error.caused_by_any(self.last_error.clone())
     }
 
     /// Why no transaction can begin, after a wait for that.
