@@ -18,6 +18,9 @@ use crate::stats::{Events, Stats};
 ///
 /// Clones share everything, so make one client and clone it. Dropping it never blocks, and what was made from it
 /// goes on working.
+///
+/// It keeps to the cluster that it first reached: metadata with another cluster id is refused, and counts as an
+/// outage.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) context: Context,

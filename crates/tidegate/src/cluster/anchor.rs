@@ -5,12 +5,13 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
+use tidegate_wire::protocol::messages::metadata::MetadataRequest;
 use tokio::time::timeout;
 
 use super::Shared;
 use crate::config::Address;
 use crate::error::{Error, Result};
-use crate::net::{Connection, Peer};
+use crate::net::{Call, Connection, Peer};
 
 /// How long a candidate has to itself before the next is dialled beside it.
 const HEAD_START: Duration = Duration::from_millis(500);
@@ -102,7 +103,7 @@ async fn race(shared: &Shared, candidates: Vec<Peer>) -> Result<Connection> {
     let mut attempts = FuturesUnordered::new();
     let mut failure: Option<Error> = None;
     loop {
-        attempts.extend(candidates.next().map(|peer| shared.connector.open(peer)));
+        attempts.extend(candidates.next().map(|peer| open(shared, peer)));
         match timeout(HEAD_START, attempts.next()).await {
             Ok(Some(Ok(connection))) => return Ok(connection),
             Ok(Some(Err(error))) => {
@@ -112,4 +113,17 @@ async fn race(shared: &Shared, candidates: Vec<Peer>) -> Result<Connection> {
             Err(_) => {}
         }
     }
+}
+
+/// A bootstrap address may by now lead to another cluster, which must not be asked for a coordinator.
+async fn open(shared: &Shared, peer: Peer) -> Result<Connection> {
+    let is_in_doubt = peer.id.is_none() && shared.metadata.borrow().cluster_id.is_some();
+    let connection = shared.connector.open(peer).await?;
+    if is_in_doubt {
+        let request = MetadataRequest { topics: Some(Vec::new()), ..Default::default() };
+        let call = Call::new().timeout(shared.connector.config.connect_timeout);
+        let reply = connection.send(&request, call).await.map_err(Error::unsent)?;
+        shared.metadata.borrow().check_origin(&reply, connection.peer()).map_err(Error::unsent)?;
+    }
+    Ok(connection)
 }

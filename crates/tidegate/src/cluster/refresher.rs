@@ -66,19 +66,16 @@ impl Refresher {
     async fn ask(&self, wanted: &Wanted) -> Result<(Vec<MetadataResponse>, i16)> {
         let connection = self.shared.anchor.connect(&self.shared).await?;
         let mut replies = Vec::new();
-        for request in self.requests(wanted) {
+        for request in Self::requests(wanted) {
             replies.push(self.exchange(&connection, &request).await?);
         }
         Ok((replies, connection.version::<MetadataRequest>()?))
     }
 
     /// Creation is allowed for a whole request, so the topics that may need it are asked for apart.
-    fn requests(&self, wanted: &Wanted) -> Vec<MetadataRequest> {
-        let known = self.shared.metadata.borrow();
-        let (to_create, to_read): (Vec<_>, Vec<_>) = wanted
-            .topics
-            .iter()
-            .partition(|&(name, &create)| create && known.require(name).is_err());
+    fn requests(wanted: &Wanted) -> Vec<MetadataRequest> {
+        let (to_create, to_read): (Vec<_>, Vec<_>) =
+            wanted.topics.iter().partition(|(_, create)| **create);
         let request = |topics: Option<Vec<(&Arc<str>, _)>>, allow_auto_topic_creation| {
             let named = |(name, _): (&Arc<str>, _)| MetadataRequestTopic {
                 name: Some(name.to_string()),
@@ -111,6 +108,7 @@ impl Refresher {
         let reply = connection.send(request, Call::new().timeout(patience)).await?;
         let peer = connection.peer();
         Error::check(reply.error_code, None, format_args!("{peer} gave no metadata"))?;
+        self.shared.metadata.borrow().check_origin(&reply, peer)?;
         if reply.brokers.is_empty() {
             return Err(peer.error(
                 ErrorKind::Network,

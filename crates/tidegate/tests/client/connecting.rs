@@ -5,7 +5,7 @@ use tidegate::{Client, Config, ErrorKind};
 use tidegate_testkit::{Api, Cluster, Fault, Request};
 use tokio::time::{Instant, sleep};
 
-use crate::{cluster, config, connect, write};
+use crate::{cluster, config, connect, soon, write};
 
 fn versions_asked(cluster: &Cluster) -> Vec<i16> {
     cluster.requests_of(Api::ApiVersions).iter().map(Request::version).collect()
@@ -32,7 +32,7 @@ async fn a_broker_without_a_needed_api_is_a_quick_error_that_names_it() {
     let cluster =
         Cluster::builder().max_version(Api::Metadata, -1).in_memory().start().await.unwrap();
     let started = Instant::now();
-    let error = Client::connect(config(&cluster)).await.unwrap_err();
+    let error = soon(Client::connect(config(&cluster))).await.unwrap_err();
     assert_eq!((error.kind(), started.elapsed()), (ErrorKind::Unsupported, Duration::ZERO));
     assert!(error.to_string().contains("does not support Metadata"), "{error}");
 }
@@ -42,7 +42,7 @@ async fn a_silent_handshake_ends_at_the_connect_timeout() {
     let cluster = Cluster::builder().brokers(1).in_memory().start().await.unwrap();
     cluster.pause_broker(1);
     let started = Instant::now();
-    let error = Client::connect(config(&cluster).connect_timeout(Duration::from_secs(4)))
+    let error = soon(Client::connect(config(&cluster).connect_timeout(Duration::from_secs(4))))
         .await
         .unwrap_err();
     assert_eq!((error.kind(), started.elapsed().as_secs()), (ErrorKind::Timeout, 4));
@@ -79,7 +79,7 @@ async fn connecting_waits_for_a_broker_that_is_restarting() {
 async fn with_every_broker_down_the_error_names_the_address_and_the_cause() {
     let cluster = Cluster::builder().brokers(1).in_memory().start().await.unwrap();
     cluster.unplug_broker(1);
-    let error = Client::connect(config(&cluster)).await.unwrap_err();
+    let error = soon(Client::connect(config(&cluster))).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Network);
     let text = error.to_string();
     assert!(text.contains(&cluster.address(1)) && text.contains("refused"), "{text}");
@@ -92,9 +92,9 @@ async fn an_idle_connection_closes_and_is_opened_again_on_demand() {
         Client::connect(config(&cluster).metadata_max_age(Duration::from_secs(300))).await.unwrap();
     let started = Instant::now();
 
-    cluster.until(|cluster| cluster.connection_count() == 0).await;
+    soon(cluster.until(|cluster| cluster.connection_count() == 0)).await;
     assert_eq!(started.elapsed().as_secs(), 180);
-    cluster.until(|cluster| cluster.request_count(Api::Metadata) == 2).await;
+    soon(cluster.until(|cluster| cluster.request_count(Api::Metadata) == 2)).await;
     assert_eq!(started.elapsed().as_secs(), 300);
 }
 
@@ -103,12 +103,12 @@ async fn a_call_that_is_left_unpolled_while_it_dials_holds_up_nothing_else() {
     let cluster = cluster().await;
     let client =
         Client::connect(config(&cluster).idle_timeout(Duration::from_secs(1))).await.unwrap();
-    cluster.until(|cluster| cluster.connection_count() == 0).await;
+    soon(cluster.until(|cluster| cluster.connection_count() == 0)).await;
 
     let mut neglected = client.admin().describe_topics(["t"]);
     assert!((&mut neglected).now_or_never().is_none());
     assert_eq!(write(&client.producer().build().await.unwrap(), 0).await, 0);
-    neglected.await.single().unwrap();
+    soon(neglected).await.single().unwrap();
 }
 
 #[tokio::test(start_paused = true)]
@@ -146,7 +146,7 @@ async fn the_longest_timeouts_do_not_overflow() {
         .retry_backoff(never, never);
     let client = Client::connect(config).await.unwrap();
     client.stop(never);
-    assert!(client.close().await.is_ok());
+    assert!(soon(client.close()).await.is_ok());
 }
 
 #[tokio::test]
@@ -160,7 +160,7 @@ async fn a_bad_setting_is_named() {
         (base().client_id("x".repeat(40_000)), "client_id"),
     ];
     for (config, name) in cases {
-        let error = Client::connect(config).await.unwrap_err();
+        let error = soon(Client::connect(config)).await.unwrap_err();
         assert!(error.kind() == ErrorKind::Config && error.to_string().contains(name), "{error}");
     }
 }

@@ -1,22 +1,33 @@
 //! Connections, metadata and shutdown, on the test cluster and on scripted peers.
 
 mod connecting;
+mod handles;
+mod identity;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod recovering;
 mod scripted;
+#[cfg(feature = "serde")]
+mod serialized;
 mod shutdown;
 mod threads;
 
+use std::time::Duration;
+
 use tidegate::{Client, Config, Producer, Record};
 use tidegate_testkit::Cluster;
+
+/// Fails a test that would otherwise hang. No wait that is right takes this long on the paused clock.
+async fn soon<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(400), future).await.expect("it did not end")
+}
 
 fn config(cluster: &Cluster) -> Config {
     Config::new(cluster.bootstrap()).dialer(cluster.dialer())
 }
 
 async fn connect(cluster: &Cluster) -> Client {
-    Client::connect(config(cluster)).await.unwrap()
+    soon(Client::connect(config(cluster))).await.unwrap()
 }
 
 /// Three brokers in memory, and a topic `t` of three partitions.
@@ -27,5 +38,5 @@ async fn cluster() -> Cluster {
 /// Writes one record to a partition of `t`, and returns its offset.
 async fn write(producer: &Producer, partition: i32) -> i64 {
     let delivery = producer.send(Record::to("t").partition(partition).value("v")).await.unwrap();
-    delivery.await.unwrap().offset().unwrap()
+    soon(delivery).await.unwrap().offset().unwrap()
 }

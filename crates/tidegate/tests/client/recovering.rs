@@ -9,7 +9,7 @@ use tidegate::{Client, Config, ErrorKind, Start};
 use tidegate_testkit::{Api, Cluster, Fault, Record, Release};
 use tokio::time::{Instant, sleep};
 
-use crate::{cluster, config, connect, write};
+use crate::{cluster, config, connect, soon, write};
 
 #[tokio::test(start_paused = true)]
 async fn a_request_timeout_closes_the_socket_and_the_request_is_tried_again() {
@@ -25,7 +25,9 @@ async fn a_request_timeout_closes_the_socket_and_the_request_is_tried_again() {
     assert_eq!((started.elapsed().as_secs(), cluster.end_offset("t", 0)), (7, 1));
     let attempts = cluster.requests_of(Api::Produce);
     assert_ne!(attempts[0].connection(), attempts[1].connection());
-    let Some(Event::ConnectionLost { error, .. }) = events.recv().await else { panic!("no event") };
+    let Some(Event::ConnectionLost { error, .. }) = soon(events.recv()).await else {
+        panic!("no event")
+    };
     assert_eq!((error.kind(), error.broker()), (ErrorKind::Timeout, cluster.leader("t", 0)));
 }
 
@@ -107,7 +109,7 @@ async fn an_outage_is_retried_with_back_off_and_shows_in_the_statistics() {
 
     cluster.start_broker(1).await.unwrap();
     cluster.append("t", 0, [Record::new("back")]);
-    assert_eq!(reader.recv().await.unwrap().unwrap().value(), Some(&b"back"[..]));
+    assert_eq!(soon(reader.recv()).await.unwrap().unwrap().value(), Some(&b"back"[..]));
 }
 
 #[tokio::test(start_paused = true)]
@@ -121,6 +123,6 @@ async fn records_make_the_round_trip_on_the_versions_of_kafka_2_1() {
     for (offset, leader) in [(0, 1), (1, 2), (2, 1)] {
         cluster.move_leader("t", 0, leader);
         assert_eq!(write(&producer, 0).await, offset);
-        assert_eq!(reader.recv().await.unwrap().unwrap().offset(), offset);
+        assert_eq!(soon(reader.recv()).await.unwrap().unwrap().offset(), offset);
     }
 }

@@ -8,6 +8,8 @@ use tidegate::{Client, Config, Error, ErrorKind};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::time::Instant;
 
+use crate::soon;
+
 type Script = fn(key: i16, version: i16, id: [u8; 4]) -> Vec<u8>;
 type Seen = Arc<Mutex<Vec<(i16, i16)>>>;
 
@@ -25,7 +27,7 @@ async fn meet(script: Script) -> (Error, Duration, Vec<(i16, i16)>) {
         }
     });
     let started = Instant::now();
-    let error = Client::connect(config).await.unwrap_err();
+    let error = soon(Client::connect(config)).await.unwrap_err();
     (error, started.elapsed(), seen.lock().clone())
 }
 

@@ -6,7 +6,7 @@ use tidegate::{Client, ErrorKind, Record, Start};
 use tidegate_testkit::{Api, Fault};
 use tokio::time::Instant;
 
-use crate::{cluster, config, connect, write};
+use crate::{cluster, config, connect, soon, write};
 
 #[tokio::test(start_paused = true)]
 async fn stop_ends_receives_and_leaves_producers_working() {
@@ -18,7 +18,7 @@ async fn stop_ends_receives_and_leaves_producers_working() {
     tokio::task::yield_now().await;
 
     client.stop(Duration::from_secs(5));
-    assert!(pending.await.unwrap().unwrap().is_none());
+    assert!(soon(pending).await.unwrap().unwrap().is_none());
     assert_eq!(write(&producer, 0).await, 0);
 }
 
@@ -31,10 +31,10 @@ async fn a_cancelled_close_still_flushes_and_then_nothing_new_can_be_made() {
 
     let started = Instant::now();
     assert!(client.close().now_or_never().is_none());
-    cluster.until(|cluster| cluster.end_offset("t", 0) == 1).await;
+    soon(cluster.until(|cluster| cluster.end_offset("t", 0) == 1)).await;
     assert!(started.elapsed() < Duration::from_secs(1));
 
-    client.close().await.unwrap();
+    soon(client.close()).await.unwrap();
     assert_eq!(client.producer().build().await.unwrap_err().kind(), ErrorKind::Closed);
     assert_eq!(
         client.reader("t", Start::Earliest).build().await.unwrap_err().kind(),
@@ -56,7 +56,7 @@ async fn close_keeps_to_the_grace_of_stop_or_else_to_its_timeout_and_says_what_i
         if let Some(grace) = grace {
             client.stop(Duration::from_secs(grace));
         }
-        let error = client.close().await.unwrap_err();
+        let error = soon(client.close()).await.unwrap_err();
         assert_eq!(
             (error.kind(), started.elapsed().as_secs()),
             (ErrorKind::Incomplete, seconds),
@@ -75,6 +75,6 @@ async fn a_subscriber_that_never_reads_holds_nothing_up_and_learns_what_it_misse
     for _ in 0..300 {
         write(&producer, 0).await;
     }
-    assert!(matches!(events.recv().await, Some(Event::Missed { count: 40..=44, .. })));
-    assert!(matches!(events.recv().await, Some(Event::Throttled { .. })));
+    assert!(matches!(soon(events.recv()).await, Some(Event::Missed { count: 40..=44, .. })));
+    assert!(matches!(soon(events.recv()).await, Some(Event::Throttled { .. })));
 }

@@ -9,6 +9,7 @@ use tidegate_wire::protocol::messages::metadata::{MetadataResponse, MetadataResp
 use super::interest::Wanted;
 use crate::config::Address;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::net::Peer;
 use crate::topic::BrokerId;
 
 /// Before this version of Metadata, brokers could report stale leader epochs during a reassignment.
@@ -20,6 +21,8 @@ const DISSENT_LIMIT: u8 = 5;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Metadata {
+    /// The first that a broker gave. It never changes.
+    pub(super) cluster_id: Option<Arc<str>>,
     pub(crate) brokers: Arc<BTreeMap<BrokerId, Address>>,
     pub(crate) controller: Option<BrokerId>,
     /// A topic that has not changed keeps its `Arc`, so `Arc::ptr_eq` finds those that have.
@@ -94,6 +97,24 @@ impl Metadata {
         })
     }
 
+    /// Refuses a reply from another cluster, where this one's offsets and producer ids mean something else.
+    ///
+    /// The error is retriable, since the address may only be out of date.
+    pub(super) fn check_origin(&self, reply: &MetadataResponse, peer: &Peer) -> Result<()> {
+        let (Some(ours), Some(theirs)) = (self.cluster_id.as_deref(), cluster_id(reply)) else {
+            return Ok(());
+        };
+        if ours == theirs {
+            return Ok(());
+        }
+        let message = format!(
+            "{peer} is in cluster {theirs:?}, but this client connected to {ours:?}; \
+             to change clusters, connect a new client"
+        );
+        tracing::warn!("{message}");
+        Err(peer.error(ErrorKind::Network, message))
+    }
+
     /// Lets in the replies of one round. A topic in several of them is taken from the last.
     pub(super) fn absorb(
         &mut self,
@@ -104,6 +125,9 @@ impl Metadata {
         let mut news = News::default();
         let mut described = BTreeMap::new();
         for reply in replies {
+            if self.cluster_id.is_none() {
+                self.cluster_id = cluster_id(&reply).map(Arc::from);
+            }
             let advertised = reply.brokers.iter();
             let brokers = advertised
                 .filter_map(|b| Some((b.node_id, Address::advertised(&b.host, b.port)?)))
@@ -232,6 +256,10 @@ impl Topic {
         }
         topic
     }
+}
+
+fn cluster_id(reply: &MetadataResponse) -> Option<&str> {
+    reply.cluster_id.as_deref().filter(|id| !id.is_empty())
 }
 
 fn refusal(topic: &str, code: ErrorCode) -> Error {
