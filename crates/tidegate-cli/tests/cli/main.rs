@@ -9,6 +9,7 @@ mod mirror;
 mod outage;
 mod produce;
 mod settings;
+mod stored;
 mod support;
 mod usage;
 
