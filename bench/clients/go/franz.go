@@ -11,6 +11,9 @@ import (
 
 type franz struct{ *kgo.Client }
 
+// franzPools lets a consumer reuse its records and the buffers that it decompresses into.
+type franzPools struct{ records, buffers sync.Pool }
+
 var franzCodecs = map[string]kgo.CompressionCodec{
 	"none": kgo.NoCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 }
@@ -19,33 +22,46 @@ var franzCodecs = map[string]kgo.CompressionCodec{
 var franzRecords = sync.Pool{New: func() any { return new(kgo.Record) }}
 
 func newFranz(j job, options ...kgo.Opt) franz {
-	return franz{must(kgo.NewClient(append(options, kgo.SeedBrokers(strings.Split(j.Bootstrap, ",")...))...))}
+	options = append(options, kgo.SeedBrokers(strings.Split(j.Bootstrap, ",")...))
+	if config := j.tls(); config != nil {
+		options = append(options, kgo.DialTLSConfig(config))
+	}
+	return franz{must(kgo.NewClient(options...))}
 }
 
 func newFranzProducer(j job) producer {
-	linger := 5 * time.Millisecond
-	if j.Work == "end_to_end" {
-		linger = 0
-	}
-	return newFranz(j,
+	options := []kgo.Opt{
 		kgo.DefaultProduceTopic(j.Topic),
 		kgo.ProducerBatchCompression(franzCodecs[j.Codec]),
-		kgo.ProducerLinger(linger),
-		kgo.MaxBufferedRecords((32<<20)/j.ValueSize),
-	)
-}
-
-func newFranzConsumer(j job) consumer {
-	options := []kgo.Opt{kgo.ConsumeTopics(j.Topic), kgo.FetchIsolationLevel(kgo.ReadCommitted())}
-	if j.Work == "group" {
-		options = append(options, kgo.ConsumerGroup(j.Group))
+		kgo.ProducerLinger(5 * time.Millisecond),
+		kgo.MaxBufferedRecords((32 << 20) / j.ValueSize),
+	}
+	switch j.Work {
+	case "end_to_end":
+		options = append(options, kgo.ProducerLinger(0))
+	case "pipeline":
+		options = append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	}
 	return newFranz(j, options...)
 }
 
-func (f franz) send(key, value []byte) {
+func newFranzConsumer(j job) consumer {
+	options := []kgo.Opt{kgo.ConsumeTopics(j.Topic), kgo.FetchIsolationLevel(kgo.ReadCommitted())}
+	if j.Work != "end_to_end" {
+		options = append(options, kgo.WithPools(new(franzPools)))
+	}
+	if j.inGroup() {
+		options = append(options, kgo.ConsumerGroup(j.Group))
+	}
+	if j.Work == "pipeline" {
+		options = append(options, kgo.DisableAutoCommit())
+	}
+	return newFranz(j, options...)
+}
+
+func (f franz) send(partition int32, key, value []byte) {
 	record := franzRecords.Get().(*kgo.Record)
-	*record = kgo.Record{Key: key, Value: value}
+	*record = kgo.Record{Partition: partition, Key: key, Value: value}
 	f.Produce(context.Background(), record, func(record *kgo.Record, err error) {
 		check(err)
 		franzRecords.Put(record)
@@ -56,12 +72,38 @@ func (f franz) flush() {
 	check(f.Flush(context.Background()))
 }
 
-func (f franz) poll(each func(value []byte)) {
+// The bytes outlive the call only if they were not compressed, as in the pipeline.
+func (f franz) poll(each func(partition int32, key, value []byte)) {
 	fetches := f.PollFetches(context.Background())
 	check(fetches.Err())
-	fetches.EachRecord(func(record *kgo.Record) { each(record.Value) })
+	fetches.EachRecord(func(record *kgo.Record) {
+		each(record.Partition, record.Key, record.Value)
+		record.Recycle()
+	})
 }
 
 func (f franz) commit() {
 	check(f.CommitUncommittedOffsets(context.Background()))
+}
+
+func (p *franzPools) GetRecords(count int) []kgo.Record {
+	if records, found := p.records.Get().(*[]kgo.Record); found && cap(*records) >= count {
+		return *records
+	}
+	return make([]kgo.Record, count)
+}
+
+func (p *franzPools) PutRecords(records []kgo.Record) {
+	p.records.Put(&records)
+}
+
+func (p *franzPools) GetDecompressBytes(compressed []byte, _ kgo.CompressionCodecType) []byte {
+	if buffer, found := p.buffers.Get().(*[]byte); found {
+		return *buffer
+	}
+	return make([]byte, 0, 4*len(compressed))
+}
+
+func (p *franzPools) PutDecompressBytes(buffer []byte) {
+	p.buffers.Put(&buffer)
 }

@@ -3,6 +3,8 @@ package main
 
 import (
 	"bufio"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -17,10 +19,10 @@ const keySize = 10
 
 // job is the part of the runner's job that these clients need.
 type job struct {
-	Work, Bootstrap, Topic, Group, Corpus, Codec string
-	Partitions, Records, Senders, Rate           int
-	WarmUp                                       int `json:"warm_up"`
-	ValueSize                                    int `json:"value_size"`
+	Work, Bootstrap, Trust, Topic, Output, Group, Corpus, Codec string
+	Partitions, Records, Senders, Rate                          int
+	WarmUp                                                      int `json:"warm_up"`
+	ValueSize                                                   int `json:"value_size"`
 }
 
 type report struct {
@@ -30,15 +32,16 @@ type report struct {
 	P99     float64 `json:"p99_us"`
 }
 
-// producer is idempotent and safe to share. Its send waits for room, not for the broker.
+// producer is idempotent and safe to share. Its send waits for room, not for the broker. Only the pipeline
+// names partitions; other work leaves the choice to the key.
 type producer interface {
-	send(key, value []byte)
+	send(partition int32, key, value []byte)
 	flush()
 }
 
 // consumer reads the job's topic from its beginning, in a group if that is the work.
 type consumer interface {
-	poll(each func(value []byte))
+	poll(each func(partition int32, key, value []byte))
 	commit()
 }
 
@@ -53,7 +56,8 @@ var clients = map[string]client{
 }
 
 var works = map[string]func(client, job) report{
-	"produce": produce, "paced": produce, "consume": consume, "group": consume, "end_to_end": endToEnd,
+	"produce": produce, "paced": produce, "consume": consume, "group": consume,
+	"pipeline": pipeline, "end_to_end": endToEnd,
 }
 
 var runner = bufio.NewScanner(os.Stdin)
@@ -71,6 +75,20 @@ func main() {
 	tellRunner(string(must(json.Marshal(works[j.Work](c, j)))))
 }
 
+func (j job) inGroup() bool {
+	return j.Work == "group" || j.Work == "pipeline"
+}
+
+// tls is nil for a plain connection.
+func (j job) tls() *tls.Config {
+	if j.Trust == "" {
+		return nil
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(must(os.ReadFile(j.Trust)))
+	return &tls.Config{RootCAs: roots}
+}
+
 func tellRunner(line string) {
 	fmt.Println(line)
 	runner.Scan()
@@ -83,7 +101,7 @@ func produce(c client, j job) report {
 		for i := range count {
 			awaitTurn(started, i, rate)
 			record := records[(first+i)%len(records)]
-			p.send(record[:keySize], record[keySize:])
+			p.send(0, record[:keySize], record[keySize:])
 		}
 	}
 	send(0, j.WarmUp, 0)
@@ -101,7 +119,7 @@ func produce(c client, j job) report {
 func consume(c client, j job) (r report) {
 	tellRunner("ready")
 	reader := c.consumer(j)
-	count := func(value []byte) {
+	count := func(_ int32, _, value []byte) {
 		r.Records++
 		r.Bytes += len(value)
 	}
@@ -114,8 +132,37 @@ func consume(c client, j job) (r report) {
 	return r
 }
 
+// pipeline waits for its output and commits its input once a second.
+func pipeline(c client, j job) (r report) {
+	tellRunner("ready")
+	output := j
+	output.Topic = j.Output
+	p, reader := c.producer(output), c.consumer(j)
+	forward := func(partition int32, key, value []byte) {
+		r.Records++
+		r.Bytes += len(value)
+		p.send(partition, key, value)
+	}
+	for r.Records < j.Records {
+		for since := time.Now(); r.Records < j.Records && time.Since(since) < time.Second; {
+			reader.poll(forward)
+		}
+		p.flush()
+		reader.commit()
+	}
+	return r
+}
+
 func endToEnd(c client, j job) report {
-	records, p, reader := corpus(j), c.producer(j), c.consumer(j)
+	records, p := corpus(j), c.producer(j)
+	for _, record := range records[:j.WarmUp] {
+		p.send(0, record[:keySize], record[keySize:])
+	}
+	p.flush()
+	reader := c.consumer(j)
+	for early := 0; early < j.WarmUp; {
+		reader.poll(func(int32, []byte, []byte) { early++ })
+	}
 	tellRunner("ready")
 	started := time.Now()
 	go func() {
@@ -124,12 +171,12 @@ func endToEnd(c client, j job) report {
 			record := records[i%len(records)]
 			value := slices.Clone(record[keySize:])
 			binary.BigEndian.PutUint64(value, uint64(time.Since(started)))
-			p.send(record[:keySize], value)
+			p.send(0, record[:keySize], value)
 		}
 	}()
 	var delays []time.Duration
 	for len(delays) < j.Records {
-		reader.poll(func(value []byte) {
+		reader.poll(func(_ int32, _, value []byte) {
 			delays = append(delays, time.Since(started)-time.Duration(binary.BigEndian.Uint64(value)))
 		})
 	}

@@ -3,6 +3,8 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
+import java.lang.management.CompilationMXBean;
+import java.lang.management.ManagementFactory;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
@@ -15,18 +17,25 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
+import org.apache.kafka.clients.consumer.CloseOptions;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 import org.apache.kafka.common.serialization.ByteBufferDeserializer;
+import org.apache.kafka.common.serialization.Deserializer;
 
-/** Apache Kafka's Java client as a peer in the benchmark. Every job runs once unmeasured, for the compiler. */
+/**
+ * Apache Kafka's Java client as a peer in the benchmark. After the job in its arguments it takes one from each line of
+ * input, so that its code stays compiled.
+ */
 public final class Peer {
     private static final int KEY_SIZE = 10;
     private static final Duration POLL = Duration.ofSeconds(1);
     private static final ObjectMapper JSON = new ObjectMapper();
+    private static final CompilationMXBean COMPILER = ManagementFactory.getCompilationMXBean();
     private static final BufferedReader RUNNER =
             new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
 
@@ -36,6 +45,8 @@ public final class Peer {
     private final long records;
     private final long warmUp;
     private final long rate;
+    private final List<Runnable> closers = new ArrayList<>();
+    private long compiledBefore;
 
     private record Entry(byte[] key, byte[] value) {}
 
@@ -49,20 +60,37 @@ public final class Peer {
     }
 
     public static void main(String[] arguments) throws IOException, InterruptedException {
-        var peer = new Peer(JSON.readTree(arguments[arguments.length - 1]));
-        Map<String, Number> report = switch (peer.work) {
-            case "produce", "paced" -> peer.produce();
-            case "consume", "group" -> peer.consume();
-            case "end_to_end" -> peer.endToEnd();
-            default -> throw new IllegalArgumentException(peer.work + " is not written for this client");
-        };
-        tellRunner(JSON.writeValueAsString(report));
+        Thread.setDefaultUncaughtExceptionHandler((thread, failure) -> {
+            failure.printStackTrace();
+            Runtime.getRuntime().halt(1);
+        });
+        for (String job = arguments[arguments.length - 1]; job != null; job = tellRunner("closed")) {
+            new Peer(JSON.readTree(job)).run();
+        }
         Runtime.getRuntime().halt(0);
     }
 
-    private static void tellRunner(String line) throws IOException {
+    private static String tellRunner(String line) throws IOException {
         System.out.println(line);
-        RUNNER.readLine();
+        return RUNNER.readLine();
+    }
+
+    private void run() throws IOException, InterruptedException {
+        var report = new HashMap<>(switch (work) {
+            case "produce", "paced" -> produce();
+            case "consume", "group" -> consume();
+            case "pipeline" -> pipeline();
+            case "end_to_end" -> endToEnd();
+            default -> throw new IllegalArgumentException(work + " is not written for this client");
+        });
+        report.put("compiler_seconds", (COMPILER.getTotalCompilationTime() - compiledBefore) / 1e3);
+        tellRunner(JSON.writeValueAsString(report));
+        closers.forEach(Runnable::run);
+    }
+
+    private void start() throws IOException {
+        compiledBefore = COMPILER.getTotalCompilationTime();
+        tellRunner("ready");
     }
 
     private Map<String, Number> produce() throws IOException, InterruptedException {
@@ -70,7 +98,7 @@ public final class Peer {
         var producer = producer(5, work.equals("paced") ? 16 << 10 : 256 << 10);
         send(producer, corpus, 0, warmUp);
         producer.flush();
-        tellRunner("ready");
+        start();
         int count = job.get("senders").asInt();
         var senders = IntStream.range(0, count)
                 .mapToObj(i -> new Thread(() -> send(producer, corpus, corpus.size() * i / count, records / count)))
@@ -93,11 +121,8 @@ public final class Peer {
     }
 
     private Map<String, Number> consume() throws IOException {
-        try (var rehearsal = consumer("-rehearsal")) {
-            read(rehearsal, warmUp);
-        }
-        tellRunner("ready");
-        return read(consumer(""), records);
+        start();
+        return read(consumer(), records);
     }
 
     private Map<String, Number> read(KafkaConsumer<ByteBuffer, ByteBuffer> consumer, long count) {
@@ -115,12 +140,34 @@ public final class Peer {
         return Map.of("records", received, "bytes", bytes);
     }
 
+    /** Waits for its output and commits its input once a second. */
+    private Map<String, Number> pipeline() throws IOException {
+        start();
+        String output = job.get("output").asText();
+        var producer = producer(5, 256 << 10);
+        var consumer = consumer(new ByteArrayDeserializer());
+        long received = 0;
+        long bytes = 0;
+        while (received < records) {
+            for (long since = System.nanoTime(); received < records && System.nanoTime() - since < 1e9; ) {
+                for (var message : consumer.poll(POLL)) {
+                    received++;
+                    bytes += message.value().length;
+                    producer.send(new ProducerRecord<>(output, message.partition(), message.key(), message.value()));
+                }
+            }
+            producer.flush();
+            consumer.commitSync();
+        }
+        return Map.of("records", received, "bytes", bytes);
+    }
+
     private Map<String, Number> endToEnd() throws IOException {
         var corpus = corpus();
         var producer = producer(0, 16 << 10);
-        var consumer = consumer("");
+        var consumer = consumer();
         relay(producer, consumer, corpus, warmUp);
-        tellRunner("ready");
+        start();
         long[] delays = relay(producer, consumer, corpus, records);
         long[] settled = Arrays.stream(delays).skip(delays.length / 4).sorted().toArray();
         double median = settled[settled.length / 2] / 1e3;
@@ -159,35 +206,54 @@ public final class Peer {
     }
 
     private KafkaProducer<byte[], byte[]> producer(int lingerMs, int batchBytes) {
-        Map<String, Object> properties = Map.of(
-                "bootstrap.servers", job.get("bootstrap").asText(),
+        var properties = properties(Map.of(
                 "enable.idempotence", true,
                 "compression.type", job.get("codec").asText(),
                 "linger.ms", lingerMs,
                 "batch.size", batchBytes,
                 "max.request.size", 8 << 20,
-                "send.buffer.bytes", -1);
-        return new KafkaProducer<>(properties, new ByteArraySerializer(), new ByteArraySerializer());
+                "send.buffer.bytes", -1));
+        var producer = new KafkaProducer<>(properties, new ByteArraySerializer(), new ByteArraySerializer());
+        closers.add(() -> producer.close(Duration.ZERO));
+        return producer;
     }
 
-    private KafkaConsumer<ByteBuffer, ByteBuffer> consumer(String groupSuffix) {
-        var properties = new HashMap<String, Object>(Map.of(
-                "bootstrap.servers", job.get("bootstrap").asText(),
+    /** Its records share the fetched buffer. */
+    private KafkaConsumer<ByteBuffer, ByteBuffer> consumer() {
+        return consumer(new ByteBufferDeserializer());
+    }
+
+    private <T> KafkaConsumer<T, T> consumer(Deserializer<T> deserializer) {
+        var properties = properties(Map.of(
                 "auto.offset.reset", "earliest",
+                "enable.auto.commit", work.equals("group"),
                 "isolation.level", "read_committed",
                 "max.poll.records", 10_000,
                 "receive.buffer.bytes", -1));
-        if (work.equals("group")) {
-            properties.put("group.id", job.get("group").asText() + groupSuffix);
+        boolean inGroup = work.equals("group") || work.equals("pipeline");
+        if (inGroup) {
+            properties.put("group.id", job.get("group").asText());
         }
-        var consumer = new KafkaConsumer<>(properties, new ByteBufferDeserializer(), new ByteBufferDeserializer());
-        if (work.equals("group")) {
+        var consumer = new KafkaConsumer<>(properties, deserializer, deserializer);
+        closers.add(() -> consumer.close(CloseOptions.timeout(Duration.ZERO)));
+        if (inGroup) {
             consumer.subscribe(List.of(topic));
         } else {
             var partitions = IntStream.range(0, job.get("partitions").asInt());
             consumer.assign(partitions.mapToObj(partition -> new TopicPartition(topic, partition)).toList());
         }
         return consumer;
+    }
+
+    private Map<String, Object> properties(Map<String, Object> own) {
+        var properties = new HashMap<>(own);
+        properties.put("bootstrap.servers", job.get("bootstrap").asText());
+        if (job.hasNonNull("trust")) {
+            properties.put("security.protocol", "SSL");
+            properties.put("ssl.truststore.type", "PEM");
+            properties.put("ssl.truststore.location", job.get("trust").asText());
+        }
+        return properties;
     }
 
     private List<Entry> corpus() throws IOException {

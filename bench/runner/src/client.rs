@@ -1,12 +1,16 @@
 //! The clients under test: what each can do, and how it is built and started.
 
+use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use bench_shared::{Codec, Job, Work};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Names a `tidegate` program to use in place of building one.
+const CLI_VARIABLE: &str = "TIDEGATE_CLI";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Client {
     Tidegate,
     /// Tidegate through `send_all` and `recv_batch`.
@@ -19,13 +23,30 @@ pub(crate) enum Client {
     FranzGo,
     Sarama,
     Floor,
+    /// The `tidegate` program.
+    TidegateCli,
+    Kcat,
 }
 
 use Client::*;
 
 impl Client {
+    /// The command-line tools, which take no jobs.
+    pub(crate) const TOOLS: [Self; 2] = [TidegateCli, Kcat];
+
+    /// Those that take jobs.
     pub(crate) const ALL: [Self; 10] =
         [Tidegate, TidegateBatch, Rdkafka, Krafka, Confluent, Kacrab, Java, FranzGo, Sarama, Floor];
+
+    pub(crate) fn with_tools() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().chain(Self::TOOLS)
+    }
+
+    pub(crate) fn named(name: &str) -> Result<Self> {
+        Self::with_tools()
+            .find(|client| client.name() == name)
+            .with_context(|| format!("`{name}` is not a client; see --help"))
+    }
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -39,26 +60,36 @@ impl Client {
             FranzGo => "franz-go",
             Sarama => "sarama",
             Floor => "floor",
+            TidegateCli => "tidegate-cli",
+            Kcat => "kcat",
         }
     }
 
+    pub(crate) fn is_peer(self) -> bool {
+        !self.is_ours() && self != Floor
+    }
+
     pub(crate) fn is_ours(self) -> bool {
-        matches!(self, Tidegate | TidegateBatch)
+        matches!(self, Tidegate | TidegateBatch | TidegateCli)
     }
 
     /// Whether this client has a place in the cell whose job this is.
-    pub(crate) fn does(self, job: &Job) -> bool {
+    pub(crate) fn does(self, job: &Job, tls: bool) -> bool {
         let plain = matches!(job.work, Work::Produce | Work::Consume) && job.senders == 1;
         match self {
-            Tidegate | Rdkafka => true,
+            Tidegate | Rdkafka | Krafka | Confluent | Kacrab | Java | FranzGo | Sarama => true,
             TidegateBatch => plain,
-            Floor => plain && job.codec == Codec::None,
-            Sarama => !matches!(job.work, Work::Group | Work::Pipeline),
-            Krafka | Confluent | Kacrab | Java | FranzGo => job.work != Work::Pipeline,
+            Floor => plain && job.codec == Codec::None && !tls,
+            TidegateCli | Kcat => false,
         }
     }
 
     pub(crate) fn build(self) -> Result<()> {
+        // One package at a time, so that no client's dependencies get features from another's.
+        let cargo = |options: &str| {
+            let build = format!("build --release --quiet --package {} {options}", self.package());
+            harness::cargo(build.trim_end())
+        };
         let mut command = match self {
             Java => {
                 let mut javac = Command::new("javac");
@@ -71,8 +102,11 @@ impl Client {
                 go.args(["build", "-C", "clients/go", "-o"]).arg(self.artefact()?);
                 go
             }
-            // One package at a time, so that no client's dependencies get features from another's.
-            _ => harness::cargo(&format!("build --release --quiet --package {}", self.package())),
+            Kcat => return Ok(()),
+            TidegateCli if env::var_os(CLI_VARIABLE).is_some() => return Ok(()),
+            TidegateCli => cargo("--manifest-path ../Cargo.toml --target-dir ../target"),
+            Rdkafka | Confluent => cargo("--features tls"),
+            _ => cargo(""),
         };
         let status = command.current_dir(harness::workspace().join("bench")).status();
         let hint = || {
@@ -86,7 +120,7 @@ impl Client {
         Ok(())
     }
 
-    /// The command that does the job given as its next argument.
+    /// The command that does the job given as its next argument, or a tool's bare command.
     pub(crate) fn command(self) -> Result<Command> {
         let mut command = Command::new(if self == Java { "java".into() } else { self.artefact()? });
         match self {
@@ -96,20 +130,26 @@ impl Client {
                     "-XX:+UseParallelGC",
                     "-Xms512m",
                     "-Xmx1g",
+                    "-Xlog:disable",
                     "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
                 ])
                 .arg("-cp")
-                .arg(std::env::join_paths([self.artefact()?, jars()?])?)
+                .arg(env::join_paths([self.artefact()?, jars()?])?)
                 .arg("Peer"),
             FranzGo | Sarama => command.arg(self.name()).env("GOGC", "400"),
+            TidegateCli | Kcat => &mut command,
             _ => command.arg("job"),
         };
         Ok(command)
     }
 
-    /// Every client is built beside the runner.
     fn artefact(self) -> Result<PathBuf> {
-        Ok(std::env::current_exe()?.with_file_name(self.package()))
+        Ok(match self {
+            Kcat => self.package().into(),
+            TidegateCli => env::var_os(CLI_VARIABLE)
+                .map_or_else(|| harness::workspace().join("target/release/tidegate"), Into::into),
+            _ => env::current_exe()?.with_file_name(self.package()),
+        })
     }
 
     fn package(self) -> &'static str {
@@ -122,6 +162,8 @@ impl Client {
             Java => "java-peer",
             FranzGo | Sarama => "go-peers",
             Floor => "floor",
+            TidegateCli => "tidegate-cli",
+            Kcat => "kcat",
         }
     }
 }

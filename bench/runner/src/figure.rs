@@ -6,8 +6,8 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Spread {
     pub(crate) median: f64,
-    least: f64,
-    greatest: f64,
+    pub(crate) least: f64,
+    pub(crate) greatest: f64,
 }
 
 /// A limit must hold in every run. A rate or a delay, which noise moves either way, is judged by its median.
@@ -22,6 +22,7 @@ pub(crate) enum Target {
     NoMoreThanPeer,
     /// Under half of rdkafka's figure, and under that of every other peer.
     FarBelowPeers,
+    AThirdOfPeers,
 }
 
 impl Spread {
@@ -52,6 +53,8 @@ impl Target {
             Self::AtLeast(limit) => ours.median >= limit,
             Self::AtMost(limit) => ours.median <= limit,
             Self::NoMoreThanPeer => ours.median <= rdkafka?.median,
+            Self::AThirdOfPeers if others.is_empty() => return None,
+            Self::AThirdOfPeers => others.iter().all(|peer| ours.median <= peer.median / 3.0),
             Self::FarBelowPeers => {
                 ours.median < rdkafka?.median / 2.0
                     && others.iter().all(|peer| ours.median < peer.median)
@@ -80,13 +83,14 @@ impl fmt::Display for Target {
             Self::AtLeast(limit) => write!(f, "at least {limit}"),
             Self::AtMost(limit) => write!(f, "at most {limit}"),
             Self::NoMoreThanPeer => write!(f, "at most rdkafka's"),
+            Self::AThirdOfPeers => write!(f, "at most a third of the peer's"),
             Self::FarBelowPeers => write!(f, "the least, and under half of rdkafka's"),
         }
     }
 }
 
 /// Three significant digits, or all those before the point.
-fn number(value: f64) -> String {
+pub(crate) fn number(value: f64) -> String {
     let decimals = match value.abs() {
         size if size >= 100.0 || size.fract() == 0.0 => 0,
         size if size >= 10.0 => 1,

@@ -6,24 +6,31 @@ mod figure;
 mod options;
 mod payload;
 mod process;
+mod report;
 mod scenarios;
 mod stage;
 mod table;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use client::Client;
-use options::Options;
+use options::{Options, Task};
 use stage::Stage;
 
 fn main() -> Result<()> {
-    let options = Options::parse()?;
+    match Task::parse()? {
+        Task::Run(options) => run(options),
+        Task::Report { files, charts } => report::write(&files, charts.as_deref()),
+    }
+}
+
+fn run(options: Options) -> Result<()> {
     let cells: Vec<_> = cells::all()
         .into_iter()
-        .filter(|cell| options.selects(&cell.name, cell.is_quick()))
+        .filter(|cell| options.selects_cell(&cell.name, cell.is_quick()))
         .collect();
     let scenarios: Vec<_> =
-        scenarios::all().filter(|scenario| options.selects(scenario.name, false)).collect();
+        scenarios::all().filter(|scenario| options.selects_scenario(scenario.name)).collect();
     let names: Vec<&str> =
         cells.iter().map(|cell| &*cell.name).chain(scenarios.iter().map(|s| s.name)).collect();
     for pattern in &options.patterns {
@@ -36,16 +43,16 @@ fn main() -> Result<()> {
     }
 
     let brokers = scenarios.iter().map(|scenario| scenario.brokers).max().unwrap_or(1);
-    let stage = Stage::start(options, brokers)?;
+    let stage = Stage::start(options, brokers, cells.iter().any(|cell| cell.tls))?;
     // rdkafka writes the topics that the others read.
     stage.build(Client::Rdkafka)?;
     cells::run(&stage, &cells)?;
     for scenario in scenarios {
-        stage.begin(scenario.name);
-        stage.print(format!("{}\n", scenario.about));
-        (scenario.run)(&stage)
-            .with_context(|| format!("the scenario {} could not be set up", scenario.name))?;
+        stage.section(scenario.name, || {
+            stage.print(format!("{}\n", scenario.about));
+            (scenario.run)(&stage)
+        });
     }
-    ensure!(!stage.tidegate_failed(), "Tidegate failed in a run above");
+    ensure!(!stage.failed(), "Tidegate or the benchmark itself failed above");
     Ok(())
 }

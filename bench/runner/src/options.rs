@@ -1,22 +1,37 @@
 //! The command line.
 
-use anyhow::{Context, Result, ensure};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use pico_args::Arguments;
 
 use crate::client::Client;
 
 const HELP: &str = "\
 Usage: cargo xtask bench [OPTIONS] [NAME]...
+       cargo xtask bench report [--charts DIRECTORY] FILE...
 
-Runs the cells and scenarios that the names select, or all of them. A name selects whatever has all of its parts:
-`produce`, `100B/none`, `consume/1KB/zstd/1t`, `pipelining`.
+Runs the cells and scenarios that the names select, or else every cell. A name selects whatever has all of its parts:
+`produce`, `100B/none`, `consume/1KB/zstd/1t`, `tls-produce`, `cli`, `producer`, `reader`, `scale`, `pipelining`.
 
-  --list          Print the selected names and stop
+  --list          Print the selected names, or all of them, and stop
   --quick         Tidegate and rdkafka alone, on less data; without names, only the one-thread cells
-  --clients A,B   Of tidegate, tidegate-batch, rdkafka, krafka, confluent-kafka, kacrab, java, franz-go, sarama, floor
+  --clients A,B   Of tidegate, tidegate-batch, rdkafka, krafka, confluent-kafka, kacrab, java, franz-go, sarama, floor,
+                  tidegate-cli, kcat
   --runs N        Runs of each client [default: 5]
-  --scale F       Multiply the cells' record counts
+  --scale F       Multiply the length of the cells' runs
   --shared        Use the cluster that `cargo xtask kafka up` left, or the one in TIDEGATE_KAFKA
-  --json          Print a JSON object for each run, and send the tables to stderr";
+  --json          Print a JSON object as each run ends, and send the tables to stderr
+
+`report` turns the rows of `--json` into Markdown tables, and with `--charts` into SVG files. Where several files have
+rows for one client in one cell, the last of them counts.
+
+`cli` needs kcat. It builds the `tidegate` program, unless TIDEGATE_CLI names one.";
+
+pub(crate) enum Task {
+    Run(Options),
+    Report { files: Vec<PathBuf>, charts: Option<PathBuf> },
+}
 
 #[derive(Debug)]
 pub(crate) struct Options {
@@ -30,17 +45,29 @@ pub(crate) struct Options {
     quick: bool,
 }
 
-impl Options {
+impl Task {
     pub(crate) fn parse() -> Result<Self> {
-        let mut arguments = pico_args::Arguments::from_env();
+        let mut arguments = Arguments::from_env();
         if arguments.contains(["-h", "--help"]) {
             println!("{HELP}");
             std::process::exit(0);
         }
+        if arguments.clone().subcommand()?.as_deref() != Some("report") {
+            return Options::parse(arguments).map(Self::Run);
+        }
+        let charts = arguments.opt_value_from_str("--charts")?;
+        let files: Vec<_> = arguments.finish().into_iter().skip(1).map(PathBuf::from).collect();
+        ensure!(!files.is_empty(), "`report` needs a file of the rows that `--json` prints");
+        Ok(Self::Report { files, charts })
+    }
+}
+
+impl Options {
+    fn parse(mut arguments: Arguments) -> Result<Self> {
         let quick = arguments.contains("--quick");
-        let usual = Client::ALL
-            .into_iter()
-            .filter(|&client| !quick || client.is_ours() || client == Client::Rdkafka);
+        let usual = Client::with_tools().filter(|&client| {
+            !quick || client.is_ours() || matches!(client, Client::Rdkafka | Client::Kcat)
+        });
         let options = Self {
             quick,
             clients: arguments
@@ -68,9 +95,17 @@ impl Options {
         Ok(options)
     }
 
-    pub(crate) fn selects(&self, name: &str, is_quick: bool) -> bool {
+    pub(crate) fn selects_cell(&self, name: &str, is_quick: bool) -> bool {
+        self.selects(name, is_quick || !self.quick)
+    }
+
+    pub(crate) fn selects_scenario(&self, name: &str) -> bool {
+        self.selects(name, self.list && !self.quick)
+    }
+
+    fn selects(&self, name: &str, without_names: bool) -> bool {
         match self.patterns.as_slice() {
-            [] => is_quick || !self.quick,
+            [] => without_names,
             patterns => patterns.iter().any(|pattern| matches(pattern, name)),
         }
     }
@@ -81,11 +116,7 @@ pub(crate) fn matches(pattern: &str, name: &str) -> bool {
 }
 
 fn clients(names: &str) -> Result<Vec<Client>> {
-    let find = |name| Client::ALL.into_iter().find(|client| client.name() == name);
-    names
-        .split(',')
-        .map(|name| find(name).with_context(|| format!("`{name}` is not a client; see --help")))
-        .collect()
+    names.split(',').map(Client::named).collect()
 }
 
 #[cfg(test)]

@@ -12,14 +12,14 @@ use bench_shared::{Job, READY, Report};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::time::{clock_getcpuclockid, clock_gettime};
 use nix::unistd::Pid;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A client is ended at these limits, before it can harm the machine or hang the benchmark.
-const TIME_LIMIT: Duration = Duration::from_secs(120);
+const USUAL_PATIENCE: Duration = Duration::from_secs(120);
 const MEMORY_LIMIT_MIB: f64 = 3072.0;
 
 /// One run, from the client's `ready` to its report.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Sample {
     pub(crate) seconds: f64,
     /// User plus system time, over all threads.
@@ -38,11 +38,17 @@ pub(crate) struct Process {
     lines: Receiver<String>,
     stderr: File,
     most_threads: f64,
+    patience: Duration,
 }
 
 impl Sample {
     pub(crate) fn rate(&self) -> f64 {
         self.report.records as f64 / self.seconds
+    }
+
+    /// Whether compiling, which only Java does, took less than a tenth of the run.
+    pub(crate) fn is_warm(&self) -> bool {
+        self.report.compiler_seconds < self.seconds / 10.0
     }
 
     pub(crate) fn percent_of_a_core(&self) -> f64 {
@@ -71,7 +77,8 @@ impl Process {
         thread::spawn(move || {
             stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
         });
-        Ok(Self { child, lines, stderr, most_threads: 0.0 })
+        let patience = job.patience.unwrap_or(USUAL_PATIENCE);
+        Ok(Self { child, lines, stderr, most_threads: 0.0, patience })
     }
 
     /// Starts a client on as many cores as the job has threads, and waits until it is ready.
@@ -80,13 +87,24 @@ impl Process {
         let pinned = || confine_this_thread(job.threads).and_then(|()| Self::spawn(command, job));
         let mut process = thread::scope(|scope| scope.spawn(pinned).join())
             .map_err(|_| anyhow!("spawning panicked"))??;
-        let line = process.line()?;
+        process.await_ready().map(|()| process)
+    }
+
+    /// Gives another job to a client that takes them on its input, and waits until it is ready.
+    pub(crate) fn prepare_again(mut self, job: &Job) -> Result<Self> {
+        (self.most_threads, self.patience) = (0.0, job.patience.unwrap_or(USUAL_PATIENCE));
+        self.tell(&serde_json::to_string(job)?)?;
+        self.await_ready().map(|()| self)
+    }
+
+    fn await_ready(&mut self) -> Result<()> {
+        let line = self.line()?;
         ensure!(line == READY, "the client said `{line}` in place of `{READY}`");
-        Ok(process)
+        Ok(())
     }
 
     /// Lets a prepared client do its work.
-    pub(crate) fn measure(mut self) -> Result<Sample> {
+    pub(crate) fn measure(&mut self) -> Result<Sample> {
         let (started, cpu_before) = (Instant::now(), self.cpu()?);
         let line = self.prompt()?;
         Ok(Sample {
@@ -101,8 +119,12 @@ impl Process {
 
     /// Sends an empty line, and returns the reply.
     pub(crate) fn prompt(&mut self) -> Result<String> {
-        writeln!(self.child.stdin.as_ref().context("stdin is not piped")?)?;
+        self.tell("")?;
         self.line()
+    }
+
+    fn tell(&mut self, line: &str) -> Result<()> {
+        Ok(writeln!(self.child.stdin.as_ref().context("stdin is not piped")?, "{line}")?)
     }
 
     /// The next line of output.
@@ -115,7 +137,7 @@ impl Process {
                 Err(RecvTimeoutError::Timeout) => {}
             }
             self.most_threads = self.most_threads.max(self.status("Threads:").unwrap_or(0.0));
-            ensure!(started.elapsed() < TIME_LIMIT, "ended after {TIME_LIMIT:?}");
+            ensure!(started.elapsed() < self.patience, "no result after {:?}", self.patience);
             // A process that has just died has no memory to read; the next turn reports why it died.
             ensure!(
                 self.peak_mib().unwrap_or(0.0) < MEMORY_LIMIT_MIB,

@@ -5,7 +5,7 @@ use std::fmt;
 pub(crate) struct Table(Vec<Vec<String>>);
 
 impl Table {
-    pub(crate) fn new<'a>(headings: impl IntoIterator<Item = &'a str>) -> Self {
+    pub(crate) fn new(headings: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self(vec![headings.into_iter().map(Into::into).collect()])
     }
 
@@ -32,4 +32,9 @@ impl fmt::Display for Table {
 /// A table's cell for something that may not have been measured.
 pub(crate) fn or_dash(value: Option<impl fmt::Display>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+/// A table's cell for a client that was run.
+pub(crate) fn or_failed(value: Option<impl fmt::Display>) -> String {
+    value.map_or_else(|| "failed".into(), |value| value.to_string())
 }

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub struct Job {
     pub work: Work,
     pub bootstrap: String,
+    /// For TLS, a PEM file of the authority that vouches for the brokers.
+    pub trust: Option<PathBuf>,
     pub topic: String,
     /// The topic's partition count.
     pub partitions: i32,
@@ -17,8 +19,8 @@ pub struct Job {
     /// A group id that no earlier run has used.
     pub group: String,
     pub records: u64,
-    /// Records that a producer sends and flushes before the measurement starts, so that it is connected and, on a
-    /// virtual machine, compiled. A consumer on a virtual machine reads this many.
+    /// Records that a producer sends and flushes before the measurement starts, so that it is connected and has touched
+    /// its buffers. [`Work::EndToEnd`] also reads them back.
     pub warm_up: u64,
     /// The file that [`Corpus::load`](crate::Corpus::load) reads.
     pub corpus: PathBuf,
@@ -42,6 +44,9 @@ pub struct Job {
     pub linger_ms: Option<u64>,
     /// The client's memory budget, in bytes.
     pub budget: Option<usize>,
+    /// How long the runner waits for each of the client's replies, if not the usual time.
+    #[serde(skip)]
+    pub patience: Option<Duration>,
 }
 
 /// What a client is asked to do.
@@ -122,6 +127,10 @@ impl Job {
     pub fn first_timestamp(&self) -> i64 {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         now.as_millis() as i64 - self.records as i64
+    }
+
+    pub fn in_group(&self) -> bool {
+        matches!(self.work, Work::Group | Work::Pipeline)
     }
 
     pub fn duration(&self) -> Duration {

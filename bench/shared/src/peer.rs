@@ -1,16 +1,20 @@
 //! The cells' work, written once for every client that runs on tokio and offers send, flush and poll.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
 use tokio::runtime::Builder;
 use tokio::task::JoinSet;
+use tokio::time::{MissedTickBehavior, interval};
 
 use crate::{Corpus, Job, Latencies, Pace, Report, TICK, Work, start};
 
 /// How long one poll may wait.
 pub const POLL: Duration = Duration::from_secs(1);
+
+/// How often a pipeline waits for its output and commits its input.
+const CHECKPOINT: Duration = Duration::from_secs(1);
 
 /// A batch size that suits clients modelled on Java's, whose default of 16 KiB costs them dearly.
 pub const BATCH_BYTES: usize = 256 << 10;
@@ -24,7 +28,7 @@ pub trait Producer: Clone + Send + 'static {
     fn flush(&mut self) -> impl Future<Output = Result<()>> + Send;
 }
 
-/// A consumer of the job's topic from its beginning: in a group for [`Work::Group`], and otherwise by assignment.
+/// A consumer of the job's topic from its beginning: in a group if [`Job::in_group`], and otherwise by assignment.
 pub trait Consumer: Sized {
     fn connect(job: &Job) -> impl Future<Output = Result<Self>>;
     /// Passes the value of each record that has arrived to `each`.
@@ -32,14 +36,21 @@ pub trait Consumer: Sized {
     fn commit(&mut self) -> impl Future<Output = Result<()>>;
 }
 
+/// A consumer that can feed its client's producer.
+pub trait Relay<P>: Consumer {
+    /// Counts each record that has arrived, and sends it on with its key and partition.
+    fn forward(&mut self, to: &mut P, report: &mut Report) -> impl Future<Output = Result<()>>;
+}
+
 /// Does the job in this process's arguments.
-pub fn main<P: Producer, C: Consumer>() -> Result<()> {
+pub fn main<P: Producer, C: Relay<P>>() -> Result<()> {
     let job = &Job::from_args()?;
     block_on(job, async {
         match job.work {
             Work::Produce => produce::<P>(job).await,
             Work::Paced => paced::<P>(job).await,
             Work::Consume | Work::Group => consume::<C>(job).await,
+            Work::Pipeline => pipeline::<P, C>(job).await,
             Work::EndToEnd => end_to_end::<P, C>(job).await,
             other => bail!("{other:?} is not written for this client"),
         }
@@ -60,8 +71,7 @@ pub fn producer_properties(job: &Job) -> Vec<(String, String)> {
         Work::Paced => (5, 16 << 10),
         _ => (5, BATCH_BYTES),
     };
-    owned(&[
-        ("bootstrap.servers", &job.bootstrap),
+    let own = owned(&[
         ("enable.idempotence", "true"),
         ("acks", "all"),
         ("compression.type", job.codec.name()),
@@ -69,24 +79,37 @@ pub fn producer_properties(job: &Job) -> Vec<(String, String)> {
         ("batch.size", &batch.to_string()),
         ("max.request.size", "8388608"),
         ("send.buffer.bytes", "-1"),
-    ])
+    ]);
+    [connection_properties(job), own].concat()
 }
 
 /// Settings for a consumer that takes the Java client's properties.
 pub fn consumer_properties(job: &Job) -> Vec<(String, String)> {
-    let mut properties = owned(&[
-        ("bootstrap.servers", &job.bootstrap),
+    let mut properties = connection_properties(job);
+    properties.extend(owned(&[
         ("auto.offset.reset", "earliest"),
         ("isolation.level", "read_committed"),
         ("check.crcs", "true"),
         ("max.poll.records", "10000"),
         ("receive.buffer.bytes", "-1"),
         ("group.protocol", "consumer"),
-    ]);
-    properties.extend(match job.work {
-        Work::Group => owned(&[("group.id", &job.group)]),
-        _ => owned(&[("enable.auto.commit", "false")]),
-    });
+        ("enable.auto.commit", &(job.work == Work::Group).to_string()),
+    ]));
+    if job.in_group() {
+        properties.extend(owned(&[("group.id", &job.group)]));
+    }
+    properties
+}
+
+fn connection_properties(job: &Job) -> Vec<(String, String)> {
+    let mut properties = owned(&[("bootstrap.servers", &job.bootstrap)]);
+    if let Some(trust) = &job.trust {
+        properties.extend(owned(&[
+            ("security.protocol", "SSL"),
+            ("ssl.truststore.type", "PEM"),
+            ("ssl.truststore.location", &trust.to_string_lossy()),
+        ]));
+    }
     properties
 }
 
@@ -128,12 +151,14 @@ async fn send_paced(
     records: impl Iterator<Item = (&'static [u8], &'static [u8])>,
     prepare: fn(&'static [u8]) -> Bytes,
 ) -> Result<()> {
-    let mut records = records.peekable();
+    // A sleep of one tick lasts two on tokio's timer, which would halve the wake-ups that other clients pay for.
+    let (mut records, mut ticks) = (records.peekable(), interval(TICK));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     while records.peek().is_some() {
         for (key, value) in records.by_ref().take(pace.due()) {
             producer.send(key, prepare(value)).await?;
         }
-        tokio::time::sleep(TICK).await;
+        ticks.tick().await;
     }
     Ok(())
 }
@@ -161,10 +186,29 @@ async fn consume<C: Consumer>(job: &Job) -> Result<()> {
     report.finish()
 }
 
+async fn pipeline<P: Producer, C: Relay<P>>(job: &Job) -> Result<()> {
+    start()?;
+    let mut producer = P::connect(&Job { topic: job.output.clone(), ..job.clone() }).await?;
+    let mut consumer = C::connect(job).await?;
+    let mut report = Report::default();
+    while report.records < job.records {
+        let since = Instant::now();
+        while report.records < job.records && since.elapsed() < CHECKPOINT {
+            consumer.forward(&mut producer, &mut report).await?;
+        }
+        producer.flush().await?;
+        consumer.commit().await?;
+    }
+    report.finish()
+}
+
 /// Does [`Work::EndToEnd`].
 pub async fn end_to_end<P: Producer, C: Consumer>(job: &Job) -> Result<()> {
-    let records = Corpus::load(job)?.take(job.records);
-    let (producer, mut consumer) = (P::connect(job).await?, C::connect(job).await?);
+    let ((producer, corpus), mut consumer) = (warmed_up::<P>(job).await?, C::connect(job).await?);
+    let (records, mut early) = (corpus.take(job.records), Report::default());
+    while early.records < job.warm_up {
+        consumer.poll(|value| early.count(value)).await?;
+    }
     start()?;
     let stamp = |value| Latencies::stamp(value).into();
     let sender = tokio::spawn(send_paced(producer.clone(), Pace::new(job.rate), records, stamp));

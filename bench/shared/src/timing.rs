@@ -68,7 +68,7 @@ impl Latencies {
         self.0.len() as u64
     }
 
-    /// The percentiles of all but the first quarter, which waited for connections.
+    /// The percentiles of all but the first quarter, in which the client and the broker settle.
     pub fn report(&self) -> Report {
         let mut settled = self.0[self.0.len() / 4..].to_vec();
         settled.sort_unstable();

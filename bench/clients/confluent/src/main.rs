@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bench_shared::peer::{self, POLL};
-use bench_shared::{Job, Work};
+use bench_shared::{Job, Report};
 use bytes::Bytes;
 use confluent_kafka::common::TopicPartition;
 use confluent_kafka::common::serialization::{ByteArraySerializer, BytesDeserializer};
@@ -50,9 +50,10 @@ impl peer::Consumer for Consumer {
             KafkaConsumer::new(config, BytesDeserializer::new(), BytesDeserializer::new())?;
         let partitions =
             (0..job.partitions).map(|partition| TopicPartition::new(job.topic.as_str(), partition));
-        match job.work {
-            Work::Group => consumer.subscribe_with_topics(vec![job.topic.clone()]).await?,
-            _ => consumer.assign(partitions.collect()).await?,
+        if job.in_group() {
+            consumer.subscribe_with_topics(vec![job.topic.clone()]).await?;
+        } else {
+            consumer.assign(partitions.collect()).await?;
         }
         Ok(Self(consumer))
     }
@@ -66,5 +67,18 @@ impl peer::Consumer for Consumer {
 
     async fn commit(&mut self) -> Result<()> {
         Ok(self.0.commit_sync().await?)
+    }
+}
+
+impl peer::Relay<Producer> for Consumer {
+    async fn forward(&mut self, to: &mut Producer, report: &mut Report) -> Result<()> {
+        for record in &self.0.poll(POLL).await? {
+            let (key, value) = (record.key().map(|k| &k[..]), record.value().map(|v| &v[..]));
+            report.count(value);
+            let partition = Some(record.partition());
+            let copy = ProducerRecord::with_partition_key(to.topic.clone(), partition, key, value)?;
+            KafkaProducer::send(&to.inner, copy, None).await?;
+        }
+        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bench_shared::peer::{self, POLL};
-use bench_shared::{Job, Work};
+use bench_shared::{Job, Report};
 use bytes::Bytes;
 use kacrab::common::TopicPartition;
 use kacrab::producer::{ProducerRecord, SendFuture};
@@ -28,6 +28,20 @@ fn main() -> Result<()> {
     peer::main::<Producer, Consumer>()
 }
 
+impl Producer {
+    async fn submit(&mut self, record: ProducerRecord) -> Result<()> {
+        let delivery = self.inner.send(record)?;
+        self.sent += 1;
+        if self.sent >= self.window {
+            self.sent = 0;
+            if let Some(earlier) = self.checkpoint.replace(delivery) {
+                earlier.await?;
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Clone for Producer {
     fn clone(&self) -> Self {
         Self {
@@ -49,16 +63,7 @@ impl peer::Producer for Producer {
     }
 
     async fn send(&mut self, key: &'static [u8], value: Bytes) -> Result<()> {
-        let delivery =
-            self.inner.send(ProducerRecord::topic_key_value(self.topic.clone(), key, value))?;
-        self.sent += 1;
-        if self.sent >= self.window {
-            self.sent = 0;
-            if let Some(earlier) = self.checkpoint.replace(delivery) {
-                earlier.await?;
-            }
-        }
-        Ok(())
+        self.submit(ProducerRecord::topic_key_value(self.topic.clone(), key, value)).await
     }
 
     async fn flush(&mut self) -> Result<()> {
@@ -70,11 +75,10 @@ impl peer::Consumer for Consumer {
     async fn connect(job: &Job) -> Result<Self> {
         let mut consumer =
             kacrab::consumer::Consumer::from_map(peer::consumer_properties(job)).await?;
-        match job.work {
-            Work::Group => consumer.subscribe([&job.topic])?,
-            _ => consumer.assign(
-                (0..job.partitions).map(|partition| TopicPartition::new(&job.topic, partition)),
-            )?,
+        if job.in_group() {
+            consumer.subscribe([&job.topic])?;
+        } else {
+            consumer.assign((0..job.partitions).map(|at| TopicPartition::new(&job.topic, at)))?;
         }
         Ok(Self(consumer))
     }
@@ -86,5 +90,17 @@ impl peer::Consumer for Consumer {
 
     async fn commit(&mut self) -> Result<()> {
         Ok(self.0.commit_sync().await?)
+    }
+}
+
+impl peer::Relay<Producer> for Consumer {
+    async fn forward(&mut self, to: &mut Producer, report: &mut Report) -> Result<()> {
+        for record in self.0.poll(POLL).await? {
+            report.count(record.value.as_deref());
+            let mut copy = ProducerRecord::new(to.topic.clone(), record.partition);
+            (copy.key, copy.value) = (record.key, record.value);
+            to.submit(copy).await?;
+        }
+        Ok(())
     }
 }

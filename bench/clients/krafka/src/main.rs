@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bench_shared::peer::{self, BATCH_BYTES, POLL};
-use bench_shared::{Codec, Job, Work};
+use bench_shared::{Codec, Job, Report, Work};
 use bytes::Bytes;
+use krafka::auth::{AuthConfig, TlsConfig};
 use krafka::consumer::{AutoOffsetReset, GroupProtocol, IsolationLevel};
 use krafka::{Compression, Kafka, Record};
 
@@ -25,9 +26,16 @@ fn main() -> Result<()> {
     peer::main::<Producer, Consumer>()
 }
 
+async fn connect(job: &Job) -> Result<Kafka> {
+    let security = job.trust.as_ref().map_or_else(AuthConfig::plaintext, |trust| {
+        AuthConfig::ssl(TlsConfig::new().with_ca_cert(trust.to_string_lossy()))
+    });
+    Ok(Kafka::builder(&job.bootstrap).security(security).connect().await?)
+}
+
 impl peer::Producer for Producer {
     async fn connect(job: &Job) -> Result<Self> {
-        let kafka = Kafka::builder(&job.bootstrap).connect().await?;
+        let kafka = connect(job).await?;
         let builder = kafka.producer().compression(match job.codec {
             Codec::None => Compression::None,
             Codec::Lz4 => Compression::Lz4,
@@ -53,21 +61,24 @@ impl peer::Producer for Producer {
 
 impl peer::Consumer for Consumer {
     async fn connect(job: &Job) -> Result<Self> {
-        let kafka = Kafka::builder(&job.bootstrap).connect().await?;
-        let builder = match job.work {
-            Work::Group => kafka.consumer(&job.group).group_protocol(GroupProtocol::Consumer),
-            _ => kafka.consumer_without_group(),
+        let kafka = connect(job).await?;
+        let builder = if job.in_group() {
+            kafka.consumer(&job.group).group_protocol(GroupProtocol::Consumer)
+        } else {
+            kafka.consumer_without_group()
         };
         let consumer = builder
+            .enable_auto_commit(job.work == Work::Group)
             .auto_offset_reset(AutoOffsetReset::Earliest)
             .isolation_level(IsolationLevel::ReadCommitted)
             .max_poll_records(RECORD_LIMIT)
             .max_buffered_records(RECORD_LIMIT)
             .build()
             .await?;
-        match job.work {
-            Work::Group => consumer.subscribe([&job.topic]).await?,
-            _ => consumer.assign(&job.topic, job.flowing()).await?,
+        if job.in_group() {
+            consumer.subscribe([&job.topic]).await?;
+        } else {
+            consumer.assign(&job.topic, job.flowing()).await?;
         }
         Ok(Self(consumer))
     }
@@ -79,5 +90,17 @@ impl peer::Consumer for Consumer {
 
     async fn commit(&mut self) -> Result<()> {
         Ok(self.0.commit().await?)
+    }
+}
+
+impl peer::Relay<Producer> for Consumer {
+    async fn forward(&mut self, to: &mut Producer, report: &mut Report) -> Result<()> {
+        for record in self.0.poll(POLL).await? {
+            report.count(record.value.as_deref());
+            let mut copy = Record::new(&to.topic, Bytes::new()).partition(record.partition);
+            (copy.key, copy.value) = (record.key, record.value);
+            drop(to.inner.enqueue(copy).await?);
+        }
+        Ok(())
     }
 }

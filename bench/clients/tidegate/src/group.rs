@@ -8,7 +8,7 @@ use crate::read::ENDED;
 
 pub(crate) async fn consume(job: &Job) -> Result<()> {
     start()?;
-    let mut input = join(&Client::connect(&job.bootstrap).await?, job).await?;
+    let mut input = join(&crate::connect(job).await?, job).await?;
     let mut report = Report::default();
     while report.records < job.records {
         let (message, ack) = input.recv().await?.context(ENDED)?;
@@ -21,7 +21,7 @@ pub(crate) async fn consume(job: &Job) -> Result<()> {
 
 pub(crate) async fn pipeline(job: &Job) -> Result<()> {
     start()?;
-    let client = Client::connect(&job.bootstrap).await?;
+    let client = crate::connect(job).await?;
     let (output, mut input) = (producer_of(&client, job).await?, join(&client, job).await?);
     let mut report = Report::default();
     while report.records < job.records {

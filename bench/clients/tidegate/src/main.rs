@@ -7,6 +7,8 @@ mod read;
 
 use anyhow::Result;
 use bench_shared::{Job, Work, peer};
+use tidegate::security::Tls;
+use tidegate::{Client, Config};
 
 fn main() -> Result<()> {
     let job = &Job::from_args()?;
@@ -29,4 +31,13 @@ fn main() -> Result<()> {
             Work::Pipeline => group::pipeline(job).await,
         }
     })
+}
+
+async fn connect(job: &Job) -> Result<Client> {
+    let config = Config::new(&job.bootstrap);
+    let config = match &job.trust {
+        Some(authority) => config.tls(Tls::new().trust_file(authority)),
+        None => config,
+    };
+    Ok(Client::connect(config).await?)
 }

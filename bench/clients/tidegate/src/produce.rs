@@ -107,7 +107,7 @@ pub(crate) async fn lone(job: &Job) -> Result<()> {
 }
 
 pub(crate) async fn producer(job: &Job) -> Result<Producer> {
-    producer_of(&Client::connect(&job.bootstrap).await?, job).await
+    producer_of(&crate::connect(job).await?, job).await
 }
 
 pub(crate) async fn producer_of(client: &Client, job: &Job) -> Result<Producer> {

@@ -1,7 +1,7 @@
 use anyhow::{Context, Result, ensure};
 use bench_shared::{Job, Pace, Report, SETTLE, TICK, start};
 use tidegate::reader::{Partition, Reader, ReaderBuilder, Selection};
-use tidegate::{Client, End, Limit, Start, TopicPartition};
+use tidegate::{End, Limit, Start, TopicPartition};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -100,7 +100,7 @@ pub(crate) async fn reader(job: &Job) -> Result<Reader> {
 async fn builder(job: &Job) -> Result<ReaderBuilder> {
     let partitions: Selection =
         (0..job.partitions).map(|index| TopicPartition::new(&*job.topic, index)).collect();
-    let builder = Client::connect(&job.bootstrap).await?.reader(partitions, Start::Earliest);
+    let builder = crate::connect(job).await?.reader(partitions, Start::Earliest);
     Ok(match job.budget {
         Some(bytes) => builder.budget(bytes),
         None => builder,

@@ -1,5 +1,6 @@
 //! The scenarios: flow control under stress, each figure beside its target and beside rdkafka's.
 
+mod cli;
 mod producing;
 mod reading;
 mod scale;
@@ -10,7 +11,7 @@ use serde_json::json;
 use crate::client::Client;
 use crate::figure::{Spread, Target};
 use crate::stage::Stage;
-use crate::table::{Table, or_dash};
+use crate::table::{Table, or_failed};
 
 const MIB: usize = 1 << 20;
 
@@ -22,7 +23,7 @@ pub(crate) struct Scenario {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Scenario> {
-    producing::ALL.iter().chain(reading::ALL).chain(scale::ALL)
+    producing::ALL.iter().chain(reading::ALL).chain(scale::ALL).chain(cli::ALL)
 }
 
 /// Has Tidegate and rdkafka take turns at `run`, which returns a value for each figure, and prints the verdicts.
@@ -42,7 +43,6 @@ fn compare_among<const N: usize>(
 ) -> Result<()> {
     let clients: Vec<_> =
         clients.iter().copied().filter(|client| stage.options.clients.contains(client)).collect();
-    clients.iter().try_for_each(|&client| stage.build(client))?;
     let results = stage.interleave(&clients, |client| {
         let values = run(client)?;
         for ((figure, _), value) in figures.iter().zip(values) {
@@ -59,10 +59,10 @@ fn compare_among<const N: usize>(
         };
         let peers: Vec<_> =
             clients.iter().copied().filter(|client| !client.is_ours()).filter_map(spread).collect();
-        let met = spread(Client::Tidegate)
+        let met = (clients.iter().copied().find(|client| client.is_ours()).and_then(spread))
             .and_then(|ours| target.judge(ours, spread(Client::Rdkafka), &peers));
         let verdict = met.map_or("", |met| if met { "met" } else { "MISSED" });
-        let values = clients.iter().map(|&client| or_dash(spread(client)));
+        let values = clients.iter().map(|&client| or_failed(spread(client)));
         table.push(
             [figure.into()].into_iter().chain(values).chain([target.to_string(), verdict.into()]),
         );

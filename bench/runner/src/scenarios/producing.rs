@@ -128,7 +128,7 @@ fn with_hung_brokers(
     let topic = stage.topic_on(3, 12, KILOBYTE, Codec::None)?;
     let link = stage.link()?;
     let stalled = (0..12).filter(|&partition| partition as usize % 3 < hung).collect();
-    let process = Process::prepare(
+    let mut process = Process::prepare(
         client.command()?,
         &job(Job { warm_up: 100, stalled, ..link.job(&topic) }),
     )?;

@@ -1,5 +1,6 @@
 use std::process::Command;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bench_shared::{Codec, Job};
@@ -22,14 +23,15 @@ pub(crate) struct Layout {
 }
 
 /// Testkit clusters in a process of their own, which ends when this is dropped.
-pub(crate) struct TestCluster {
+pub(crate) struct TestCluster<'a> {
+    stage: &'a Stage,
     process: Process,
     /// A job with records of 100 B, for the caller to complete.
     pub(crate) job: Job,
 }
 
 impl Stage {
-    pub(crate) fn test_cluster(&self, layout: Layout) -> Result<TestCluster> {
+    pub(crate) fn test_cluster(&self, layout: Layout) -> Result<TestCluster<'_>> {
         static BUILT: OnceLock<bool> = OnceLock::new();
         let mut build = harness::cargo(&format!(
             "build --release --quiet --manifest-path bench/Cargo.toml -p {PACKAGE}"
@@ -48,19 +50,20 @@ impl Stage {
             value_size: payload.size(),
             threads: 2,
             senders: 1,
+            patience: Some(Duration::from_secs(30)),
             ..Job::default()
         };
         let mut command = Command::new(std::env::current_exe()?.with_file_name(PACKAGE));
         command.args([layout.clusters.to_string(), layout.brokers.to_string(), layout.host.into()]);
         let mut process = Process::spawn(command, &job)?;
-        Ok(TestCluster { job: Job { bootstrap: process.line()?, ..job }, process })
+        Ok(TestCluster { stage: self, job: Job { bootstrap: process.line()?, ..job }, process })
     }
 }
 
-impl TestCluster {
+impl TestCluster<'_> {
     /// Runs a job, and checks that the clusters then hold as many records as it speaks of.
     pub(crate) fn run(&mut self, client: Client, job: &Job) -> Result<Sample> {
-        let sample = Process::prepare(client.command()?, job)?.measure()?;
+        let sample = self.stage.run(client, job)?;
         let (handled, stored) = (sample.report.records, self.process.prompt()?.parse::<u64>()?);
         ensure!(handled == job.records, "it reported {handled} records of {}", job.records);
         ensure!(

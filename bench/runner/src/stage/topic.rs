@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use bench_shared::{Codec, Job, Work};
+use bench_shared::{Codec, Job};
 
 use super::Stage;
 use crate::client::Client;
 use crate::payload::Payload;
-use crate::process::{Process, Sample};
+use crate::process::Sample;
 
 /// A topic with one replica of each partition. It is deleted when this is dropped.
 pub(crate) struct Topic<'a> {
@@ -57,7 +57,7 @@ impl Stage {
         // A codec would profit from a record that came round again within a batch, so it gets more than a batch for each
         // of twelve partitions. Otherwise a small corpus keeps the memory figures close to the clients' own.
         let bytes = if codec == Codec::None { 1 << 20 } else { 16 << 20 };
-        let path = self.corpora.path().join(format!("{payload:?}-{bytes}"));
+        let path = self.files().join(format!("{payload:?}-{bytes}"));
         if !path.exists() {
             std::fs::write(&path, payload.corpus(bytes))?;
         }
@@ -79,7 +79,7 @@ impl Topic<'_> {
 
     /// Runs a job that writes to this topic, which is empty, and checks with the broker that every record is there.
     pub(crate) fn write(&self, client: Client, job: Job) -> Result<Sample> {
-        let sample = Process::prepare(client.command()?, &job)?.measure()?;
+        let sample = self.stage.run(client, &job)?;
         ensure!(
             sample.report.records == job.records,
             "it reported {} records of {}",
@@ -92,7 +92,7 @@ impl Topic<'_> {
 
     /// Runs a job that reads this topic, and checks what it received and what it committed.
     pub(crate) fn read(&self, client: Client, job: Job) -> Result<Sample> {
-        let sample = Process::prepare(client.command()?, &job)?.measure()?;
+        let sample = self.stage.run(client, &job)?;
         let (received, expected) =
             (sample.report, (job.records, job.records * job.value_size as u64));
         let received = (received.records, received.bytes);
@@ -100,7 +100,7 @@ impl Topic<'_> {
             received == expected,
             "it received {received:?} records and bytes, not {expected:?}"
         );
-        if matches!(job.work, Work::Group | Work::Pipeline) {
+        if job.in_group() {
             let offsets = self
                 .stage
                 .runtime

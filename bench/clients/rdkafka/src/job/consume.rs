@@ -100,9 +100,8 @@ pub(super) fn commit(consumer: &BaseConsumer) -> Result<()> {
 }
 
 fn config(job: &Job) -> ClientConfig {
-    let mut config = ClientConfig::new();
+    let mut config = super::connection(job);
     config
-        .set("bootstrap.servers", &job.bootstrap)
         .set("group.id", &job.group)
         .set("auto.offset.reset", "earliest")
         .set("enable.auto.offset.store", "false")

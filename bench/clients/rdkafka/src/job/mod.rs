@@ -6,6 +6,7 @@ mod relay;
 
 use anyhow::{Result, bail};
 use bench_shared::{Job, Work};
+use rdkafka::ClientConfig;
 
 pub(crate) fn run(job: &Job) -> Result<()> {
     match job.work {
@@ -23,4 +24,13 @@ pub(crate) fn run(job: &Job) -> Result<()> {
         Work::EndToEnd => relay::end_to_end(job),
         Work::MergeByTime => bail!("librdkafka cannot merge partitions by time"),
     }
+}
+
+fn connection(job: &Job) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", &job.bootstrap);
+    if let Some(trust) = &job.trust {
+        config.set("security.protocol", "ssl").set("ssl.ca.location", trust.to_string_lossy());
+    }
+    config
 }

@@ -129,9 +129,8 @@ pub(super) fn lone(job: &Job) -> Result<()> {
 }
 
 pub(super) fn config(job: &Job) -> ClientConfig {
-    let mut config = ClientConfig::new();
+    let mut config = super::connection(job);
     config
-        .set("bootstrap.servers", &job.bootstrap)
         .set("enable.idempotence", "true")
         .set("partitioner", "murmur2_random")
         .set("compression.type", job.codec.name())
@@ -157,7 +156,11 @@ pub(super) fn config(job: &Job) -> ClientConfig {
     config
 }
 
-fn warmed_up(job: &Job, config: &ClientConfig, corpus: Corpus) -> Result<BaseProducer<Outcomes>> {
+pub(super) fn warmed_up(
+    job: &Job,
+    config: &ClientConfig,
+    corpus: Corpus,
+) -> Result<BaseProducer<Outcomes>> {
     let producer = config.create_with_context(Outcomes::default())?;
     for (key, value) in corpus.take(job.warm_up) {
         send(&producer, Record::to(&job.topic).key(key).payload(value))?;

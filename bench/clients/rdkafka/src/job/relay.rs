@@ -56,8 +56,9 @@ pub(super) fn end_to_end(job: &Job) -> Result<()> {
     let corpus = Corpus::load(job)?;
     let mut config = produce::config(job);
     config.set("linger.ms", "0").set("delivery.report.only.error", "true");
-    let producer: BaseProducer<_> = config.create_with_context(produce::Outcomes::default())?;
+    let producer = produce::warmed_up(job, &config, corpus)?;
     let consumer = consume::assigned(job)?;
+    (0..job.warm_up).try_for_each(|_| consume::receive(&consumer).map(drop))?;
     start()?;
     let count = job.records;
     let receiver = thread::spawn(move || -> Result<_> {

@@ -1,0 +1,124 @@
+//! The `tidegate` program against kcat.
+
+use std::fs;
+use std::io::{self, Read};
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bench_shared::{Codec, Job, KEY_SIZE};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+
+use super::{Scenario, compare_among};
+use crate::client::Client;
+use crate::figure::Target;
+use crate::payload::Payload;
+use crate::stage::Stage;
+
+const LINES: u64 = 2_000_000;
+const LINE: Payload = Payload::Events(100);
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Tidegate's defaults give the same guarantees.
+const KCAT_PRODUCE: &str = "-P -X enable.idempotence=true -X acks=all -l";
+/// Left alone, it pauses for a second whenever 100,000 records are queued.
+const KCAT_CONSUME: &str = "-C -o beginning -X check.crcs=true -X isolation.level=read_committed \
+                            -X queued.min.messages=1000000";
+
+pub(super) const ALL: &[Scenario] = &[Scenario {
+    name: "cli",
+    about: "Two million lines of 100 B from a file to 12 partitions, and from there to a pipe. Starting and \
+            exiting count.",
+    brokers: 1,
+    run,
+}];
+
+/// What a program cost, and what it printed.
+struct Outcome {
+    cpu_seconds: f64,
+    seconds: f64,
+    lines: u64,
+    bytes: u64,
+}
+
+fn run(stage: &Stage) -> Result<()> {
+    let (file, text) = (stage.files().join("lines"), text());
+    fs::write(&file, &text)?;
+    let input = stage.topic(12, LINE, Codec::None)?;
+    // A value with a newline in it would print as two lines.
+    let corpus = stage.files().join("corpus-of-lines");
+    fs::write(&corpus, corpus_without_newlines())?;
+    input.fill(Job { records: LINES, corpus, ..input.job() })?;
+
+    let figures = [
+        ("Produce: CPU ns/line", Target::AThirdOfPeers),
+        ("Produce: seconds", Target::None),
+        ("Consume: CPU ns/line", Target::AThirdOfPeers),
+        ("Consume: seconds", Target::None),
+    ];
+    compare_among(stage, &Client::TOOLS, figures, |client| {
+        let command = |ours: &str, kcats: &str, job: Job| {
+            let mut command = client.command()?;
+            command.args(if client.is_ours() { ours } else { kcats }.split_whitespace());
+            command.args(["-q", "-b", &job.bootstrap, "-t", &job.topic]);
+            anyhow::Ok(command)
+        };
+        let output = stage.topic(12, LINE, Codec::None)?;
+        let wrote = measure(command("produce", KCAT_PRODUCE, output.job())?.arg(&file))?;
+        output.expect_stored(LINES)?;
+        let count = LINES.to_string();
+        let read = measure(command("consume", KCAT_CONSUME, input.job())?.args(["-c", &count]))?;
+        let (printed, expected) = ((read.lines, read.bytes), (LINES, text.len() as u64));
+        ensure!(printed == expected, "it printed {printed:?} lines and bytes, not {expected:?}");
+        let per_line = |outcome: &Outcome| outcome.cpu_seconds * 1e9 / LINES as f64;
+        Ok([per_line(&wrote), wrote.seconds, per_line(&read), read.seconds])
+    })
+}
+
+fn corpus_without_newlines() -> Vec<u8> {
+    LINE.corpus(1 << 20).into_iter().map(|byte| if byte == b'\n' { b' ' } else { byte }).collect()
+}
+
+fn text() -> Vec<u8> {
+    let (corpus, mut text) = (corpus_without_newlines(), Vec::new());
+    for record in corpus.chunks(KEY_SIZE + LINE.size()).cycle().take(LINES as usize) {
+        text.extend_from_slice(&record[KEY_SIZE..]);
+        text.push(b'\n');
+    }
+    text
+}
+
+/// Runs a program to its end. No other child may be reaped meanwhile, or its CPU would count too.
+fn measure(command: &mut Command) -> Result<Outcome> {
+    let (started, cpu_before) = (Instant::now(), cpu_of_ended_children()?);
+    let mut child = (command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn())
+        .with_context(|| format!("cannot start {:?}", command.get_program()))?;
+    let stdout = child.stdout.take().context("stdout is not piped")?;
+    let counter = thread::spawn(|| count_lines(stdout));
+    while child.try_wait()?.is_none() && started.elapsed() < PATIENCE {
+        thread::sleep(Duration::from_millis(10));
+    }
+    let seconds = started.elapsed().as_secs_f64();
+    child.kill()?;
+    let status = child.wait()?;
+    ensure!(status.success(), "it ended after {seconds:.0} s with {status}");
+    let (lines, bytes) = counter.join().map_err(|_| anyhow!("counting panicked"))??;
+    Ok(Outcome { cpu_seconds: cpu_of_ended_children()? - cpu_before, seconds, lines, bytes })
+}
+
+/// Also returns the number of bytes.
+fn count_lines(mut output: impl Read) -> io::Result<(u64, u64)> {
+    let (mut lines, mut bytes, mut buffer) = (0, 0, vec![0; 1 << 20]);
+    while let length @ 1.. = output.read(&mut buffer)? {
+        lines += buffer[..length].iter().filter(|&&byte| byte == b'\n').count() as u64;
+        bytes += length as u64;
+    }
+    Ok((lines, bytes))
+}
+
+fn cpu_of_ended_children() -> Result<f64> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
+}
