@@ -18,24 +18,39 @@ pub struct Sieve {
     framing: Vec<u8>,
     /// How much of the framing has been followed.
     followed: usize,
-    /// What comes next there, unless that is the reply's start.
-    left: Option<Left>,
+    place: Place,
     /// The bytes of the reply that have been neither taken nor left to the caller.
     unseen: usize,
     version: i16,
 }
 
-/// What remains after one partition's records.
-#[derive(Clone, Copy, Debug)]
-struct Left {
+/// A point between two fields, with how much is left of each list around it.
+#[derive(Clone, Copy, Debug, Default)]
+struct Place {
+    /// Tagged fields, which come before `next`.
+    tags: usize,
+    next: Part,
     topics: usize,
     partitions: usize,
+    aborted: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Part {
+    #[default]
+    Header,
+    Head,
+    Topic,
+    Partition,
+    Aborted,
+    Records,
+    PartitionEnd,
 }
 
 impl Sieve {
     /// For a reply of `length` bytes, counted from its correlation id.
     pub fn new(version: i16, length: usize) -> Self {
-        Self { framing: Vec::new(), followed: 0, left: None, unseen: length, version }
+        Self { framing: Vec::new(), followed: 0, place: Place::default(), unseen: length, version }
     }
 
     /// Takes framing off the front of `bytes`, which are the reply's next.
@@ -44,7 +59,7 @@ impl Sieve {
     /// that many bytes before it calls again. Every partition comes up, even one with no records.
     pub fn sift(&mut self, bytes: &mut &[u8]) -> Option<usize> {
         while !bytes.is_empty() {
-            let step = bytes.len().min(STEP.max(self.framing.len() - self.followed));
+            let step = bytes.len().min(STEP);
             self.framing.extend_from_slice(&bytes[..step]);
             let found = self.follow(step);
             let taken = step - found.map_or(0, |(_, surplus)| surplus);
@@ -68,15 +83,17 @@ impl Sieve {
     fn follow(&mut self, step: usize) -> Option<(usize, usize)> {
         let (version, flexible) = (self.version, FetchRequest::API.is_flexible(self.version));
         let mut walk = Walk { rest: &self.framing[self.followed..], version, flexible };
-        let left = walk.up_to_records(self.left)?;
-        let length_at = self.framing.len() - walk.rest.len();
+        while self.place.next != Part::Records {
+            self.place = walk.step(self.place)?;
+            self.followed = self.framing.len() - walk.rest.len();
+        }
         let (length, surplus) = (walk.length::<4>()?, walk.rest.len());
         if length > self.unseen.checked_sub(step.checked_sub(surplus)?)? {
             return None;
         }
-        self.framing.truncate(length_at);
+        self.framing.truncate(self.followed);
         self.framing.extend_from_slice(if flexible { &[1] } else { &[0; 4] });
-        (self.followed, self.left) = (self.framing.len(), Some(left));
+        (self.followed, self.place.next) = (self.framing.len(), Part::PartitionEnd);
         Some((length, surplus))
     }
 }
@@ -89,54 +106,54 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn up_to_records(&mut self, after_previous: Option<Left>) -> Option<Left> {
-        let mut left = match after_previous {
-            None => Left { topics: self.head()?, partitions: 0 },
-            Some(left) => self.tags().map(|()| left)?,
-        };
-        let mut in_topic = after_previous.is_some();
-        while left.partitions == 0 {
-            if std::mem::replace(&mut in_topic, true) {
-                self.tags()?;
+    /// Passes a few fields, and never a whole list, so that trying again when more bytes have come costs little.
+    fn step(&mut self, mut at: Place) -> Option<Place> {
+        match at.next {
+            _ if at.tags > 0 => {
+                let (_tag, size) = (self.varint()?, self.varint()?);
+                self.skip(size)?;
+                at.tags -= 1;
             }
-            left = Left { topics: left.topics.checked_sub(1)?, partitions: self.topic()? };
+            Part::Header => {
+                self.skip(4)?; // correlation id
+                (at.tags, at.next) = (self.tag_count()?, Part::Head);
+            }
+            Part::Head => {
+                self.skip(4)?; // throttle time
+                self.skip_since(7, 2 + 4)?; // error code, session id
+                (at.topics, at.next) = (self.length::<4>()?, Part::Topic);
+            }
+            Part::Topic => {
+                at.topics = at.topics.checked_sub(1)?;
+                let name_or_id = if self.version < 13 { self.length::<2>()? } else { 16 };
+                self.skip(name_or_id)?;
+                (at.partitions, at.next) = (self.length::<4>()?, Part::Partition);
+            }
+            Part::Partition if at.partitions == 0 => {
+                (at.tags, at.next) = (self.tag_count()?, Part::Topic);
+            }
+            Part::Partition => {
+                at.partitions -= 1;
+                self.skip(4 + 2 + 8 + 8)?; // index, error code, high watermark, last stable offset
+                self.skip_since(5, 8)?; // log start offset
+                (at.aborted, at.next) = (self.length::<4>()?, Part::Aborted);
+            }
+            Part::Aborted if at.aborted == 0 => {
+                self.skip_since(11, 4)?; // preferred replica
+                at.next = Part::Records;
+            }
+            Part::Aborted => {
+                self.skip(8 + 8)?; // producer id, first offset
+                (at.tags, at.aborted) = (self.tag_count()?, at.aborted - 1);
+            }
+            Part::Records => return None,
+            Part::PartitionEnd => (at.tags, at.next) = (self.tag_count()?, Part::Partition),
         }
-        self.partition()?;
-        Some(Left { partitions: left.partitions - 1, ..left })
+        Some(at)
     }
 
-    /// Gives the number of topics.
-    fn head(&mut self) -> Option<usize> {
-        self.skip(4)?; // correlation id
-        self.tags()?;
-        self.skip(4)?; // throttle time
-        self.skip_since(7, 2 + 4)?; // error code, session id
-        self.length::<4>()
-    }
-
-    /// Gives the number of partitions.
-    fn topic(&mut self) -> Option<usize> {
-        let name_or_id = if self.version < 13 { self.length::<2>()? } else { 16 };
-        self.skip(name_or_id)?;
-        self.length::<4>()
-    }
-
-    fn partition(&mut self) -> Option<()> {
-        self.skip(4 + 2 + 8 + 8)?; // index, error code, high watermark, last stable offset
-        self.skip_since(5, 8)?; // log start offset
-        for _ in 0..self.length::<4>()? {
-            self.skip(8 + 8)?; // an aborted transaction
-            self.tags()?;
-        }
-        self.skip_since(11, 4) // preferred replica
-    }
-
-    fn tags(&mut self) -> Option<()> {
-        for _ in 0..if self.flexible { self.varint()? } else { 0 } {
-            let (_tag, size) = (self.varint()?, self.varint()?);
-            self.skip(size)?;
-        }
-        Some(())
+    fn tag_count(&mut self) -> Option<usize> {
+        if self.flexible { self.varint() } else { Some(0) }
     }
 
     /// A compact length, or else one of `WIDTH` bytes. Null counts as empty.

@@ -89,3 +89,13 @@ fn sifting_finds_the_records_that_decoding_does_in_every_version_and_hides_no_da
     }
     assert!(found > 1000, "{found}");
 }
+
+/// Going over the list again for each byte would take hours.
+#[test]
+fn an_endless_list_that_trickles_in_is_followed_once() {
+    let header = [0, 0, 0, 1, 0xff, 0xff, 0xff, 0x7f];
+    let reply = [&header[..], &vec![0; 1 << 20]].concat();
+    let mut sieve = Sieve::new(12, reply.len());
+    assert!(reply.chunks(1).all(|mut byte| sieve.sift(&mut byte).is_none()));
+    assert!(sieve.finish() == reply);
+}
