@@ -1,7 +1,7 @@
 //! Takes a Fetch reply off its connection, into buffers of one partition each.
 //!
-//! That is what keeps a stalled partition or a held message from pinning a whole reply. A large batch is read straight
-//! into a buffer of its own, so nothing in the process copies it.
+//! That is what keeps a stalled partition or a held message from pinning a whole reply. Most of a large batch is read
+//! straight into a buffer of its own.
 
 use bytes::Bytes;
 use smallvec::SmallVec;
@@ -119,7 +119,7 @@ impl Cutter {
         let declared = declared_size(begun).unwrap_or(Some(usize::MAX));
         let size = declared.unwrap_or(PREFIX_SIZE);
         // What is cut short or malformed is set apart too, so that it is freed at once.
-        if size >= LARGE_BATCH || size > available || (declared.is_none() && self.owed == 0) {
+        if size >= LARGE_BATCH || size > available {
             self.set_apart(size.min(available));
             return true;
         }

@@ -1,6 +1,6 @@
 //! Finds the batches in one partition's part of a reply, leaving out those that the application must not see.
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use rustc_hash::FxHashSet;
 use tidegate_wire::batch::{self, Batch, Batches, Control, Unpacker};
 use tidegate_wire::protocol::messages::fetch::{AbortedTransaction, PartitionData};
@@ -66,10 +66,26 @@ impl Records {
             Ok(())
         });
         self.batch_size = batches.truncated().and_then(|cut| cut.size).max(self.batch_size);
-        if let Some(last) = self.batches[before..].last_mut() {
-            last.charge += piece.capacity;
-        }
+        charge(&mut self.batches[before..], piece);
         walk
+    }
+}
+
+/// Charges the last of a piece's visible batches for their buffer. Watermarks count only what is visible, so they are
+/// copied out of a piece that holds much else.
+fn charge(batches: &mut [Stored], piece: &Piece) {
+    let visible: usize = batches.iter().map(|batch| batch.bytes.len()).sum();
+    let mut capacity = piece.capacity;
+    if visible < piece.bytes.len() / 4 * 3 {
+        let mut snug = BytesMut::with_capacity(visible);
+        for batch in &mut *batches {
+            snug.extend_from_slice(&batch.bytes);
+            batch.bytes = snug.split().freeze();
+        }
+        capacity = visible;
+    }
+    if let Some(last) = batches.last_mut() {
+        last.charge += capacity;
     }
 }
 
@@ -156,6 +172,15 @@ mod tests {
             let records = take_apart(&log, &aborted, Isolation::ReadCommitted);
             assert_eq!(visible(&records), [(1, 4), (4, 7)]);
         }
+    }
+
+    #[tokio::test]
+    async fn hidden_batches_are_not_kept_for_the_sake_of_a_few_visible_ones() {
+        let log = log().await;
+        let records = take_apart(&log.concat(), &[(1, 0), (2, 3)], Isolation::ReadCommitted);
+        assert!(records.batches.iter().map(|batch| &batch.bytes).eq([&log[1], &log[4]]));
+        let charged: usize = records.batches.iter().map(|batch| batch.charge).sum();
+        assert_eq!(charged, log[1].len() + log[4].len() + 2 * size_of::<Stored>());
     }
 
     #[tokio::test]

@@ -78,7 +78,7 @@ impl Memory {
         let reply_size = (settings.budget / 8).min(max_reply_bytes / 2).min(i32::MAX as usize);
         Self {
             reply_size,
-            limit: settings.budget - reply_size,
+            limit: settings.budget - settings.budget / 8,
             watermarks: (settings.low_watermark, settings.high_watermark),
             held: 0,
             promised: 0,
@@ -195,7 +195,7 @@ impl Machine {
     /// Takes a quarter of the budget for batches that a merge keeps unpacked, and gives its size.
     pub(in crate::fetch) fn set_aside(&mut self) -> usize {
         let quarter = self.settings.budget / 4;
-        self.memory.limit = self.settings.budget - self.memory.reply_size - quarter;
+        self.memory.limit = self.settings.budget - self.settings.budget / 8 - quarter;
         quarter
     }
 
