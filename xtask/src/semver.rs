@@ -27,10 +27,10 @@ pub(crate) fn run(baseline: &str) -> Result<()> {
         .try_for_each(|features| execute(cargo(CHECK).args([features, "--baseline-rev", baseline])))
 }
 
-/// The manifest is exempt, since a new program may need a new dependency.
+/// The manifest and the README are exempt, since a new program adds to them.
 fn check_compat(baseline: &str) -> Result<()> {
     let mut edits = git("--no-pager diff --exit-code --name-status --no-renames --diff-filter=a");
-    execute(edits.args([baseline, "--", "compat", ":!compat/Cargo.toml"]))
+    execute(edits.args([baseline, "--", "compat", ":!compat/Cargo.toml", ":!compat/README.md"]))
         .context("files in compat/ may be added, but never changed or removed")
 }
 
