@@ -29,7 +29,7 @@ impl Delivery {
     #[inline]
     pub(super) fn new(batch: &Handle, index: u32) -> Self {
         Self {
-            ticket: Ticket { slot: Arc::clone(batch.slot()), index, seat: 0 },
+            ticket: Ticket { slot: batch.share(), index, seat: 0 },
             claim: Claim::Held,
             told: false,
         }

@@ -24,7 +24,7 @@ use crate::record::Record;
 /// to the runtime. The documentation of `send_all` gives this number.
 const RUN: usize = 32;
 
-/// A run ends early once its values come to this much, since they are held outside the budget.
+/// A run ends early once its records come to this much, since they are held outside the budget.
 const RUN_BYTES: usize = 32 << 10;
 
 /// Somebody who is sending, and their place in line if they are waiting. Dropping it gives the place up.
@@ -185,7 +185,9 @@ impl<'a, I: FusedIterator<Item = Record<'a>>> Runs<'a> for I {
             && bytes < RUN_BYTES
             && let Some(record) = self.next()
         {
-            bytes += record.get_value().map_or(0, <[u8]>::len);
+            let size = |field: Option<&[u8]>| field.map_or(0, <[u8]>::len);
+            bytes += size(record.get_key()) + size(record.get_value());
+            bytes += record.get_headers().map(|(_, value)| size(value)).sum::<usize>();
             run.push(record);
         }
     }

@@ -74,9 +74,12 @@ impl Handle {
         Self { slot: Arc::new(slot), abandoned: SmallVec::new() }
     }
 
+    /// The slot, for a delivery. That is usually dropped at once, so what dropping needs is fetched meanwhile.
     #[inline]
-    pub(super) fn slot(&self) -> &Arc<Slot> {
-        &self.slot
+    pub(super) fn share(&self) -> Arc<Slot> {
+        branches::prefetch_write_data::<_, 0>(&raw const self.slot.audience);
+        branches::prefetch_read_data::<_, 0>(&raw const self.slot.fate);
+        Arc::clone(&self.slot)
     }
 
     /// Notes that the batch's latest record gets no delivery.

@@ -23,8 +23,8 @@ fn peak_in_flight(rig: &Rig) -> usize {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_record_leaves_at_once_on_a_link_that_was_quiet_for_a_millisecond_for_each_broker() {
-    for (brokers, expected) in [(1, &[0, 1, 2][..]), (3, &[0, 3]), (20, &[0, 6])] {
+async fn a_record_leaves_at_once_on_a_link_that_was_quiet_for_half_a_millisecond_for_each_broker() {
+    for (brokers, expected) in [(1, &[0, 1, 2][..]), (6, &[0, 3]), (20, &[0, 6])] {
         let rig = Rig::warm(cluster(brokers, brokers), defaults).await;
         let start = Instant::now();
         for number in 0..3 {

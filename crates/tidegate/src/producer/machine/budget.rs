@@ -98,14 +98,14 @@ impl Budget {
         *self.accounts.entry(holding.account).or_default() -= bytes;
         self.used -= bytes;
         self.eased |= bytes > 0;
+        self.trim_pool();
     }
 
     pub(super) fn transfer(&mut self, holding: &mut Holding, account: Account) {
         if holding.account != account {
-            let bytes = holding.bytes;
-            self.release(holding, bytes);
+            *self.accounts.entry(holding.account).or_default() -= holding.bytes;
+            *self.accounts.entry(account).or_default() += holding.bytes;
             holding.account = account;
-            self.charge(holding, bytes);
             self.eased = true;
         }
     }
@@ -166,5 +166,20 @@ impl Budget {
         {
             self.pooled -= oldest.capacity();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pool_shrinks_when_the_last_batch_ends_even_if_that_leaves_no_buffer() {
+        let (mut budget, mut holding) = (Budget::new(64 << 20, 1), Holding::new(Account::Stuck));
+        budget.charge(&mut holding, 100);
+        (0..20).for_each(|_| budget.recycle(Vec::with_capacity(1 << 20)));
+        assert_eq!(budget.pooled, 20 << 20);
+        budget.release(&mut holding, 100);
+        assert_eq!(budget.pooled, 8 << 20);
     }
 }

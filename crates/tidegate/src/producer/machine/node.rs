@@ -13,9 +13,9 @@ use crate::error::Error;
 /// replication takes.
 pub(super) const DEFAULT_LINGER: Duration = Duration::from_millis(5);
 
-/// A link is quiet once it has carried no request for this long for each broker in use. So however many there are,
-/// the batches that skip their linger make at most a thousand requests a second in all.
-const QUIET_PER_BROKER: Duration = Duration::from_millis(1);
+/// A link is quiet once it has carried no request for this long for each broker written to so far. So however many there are,
+/// the batches that skip their linger make at most two thousand requests a second in all.
+const QUIET_PER_BROKER: Duration = Duration::from_micros(500);
 
 /// A broker that keeps the producer waiting for longer than this is taken not to drain. Round trips to other
 /// continents and to brokers that write to object storage stay below it.

@@ -68,7 +68,7 @@ impl Machine {
             let growth = self.growth(queue, &draft);
             (queue, self.grow_and_push(queue, growth, &draft, pin, source.batch.birth, now))
         });
-        Ok((Arc::clone(self.open_handle(queue).slot()), index))
+        Ok((self.open_handle(queue).share(), index))
     }
 
     /// Halves a batch that the broker found too large, and keeps the topic's later batches from growing as large.
@@ -132,7 +132,7 @@ impl Machine {
             let new_index = batch
                 .push(&draft, record.get_partition())
                 .expect("the batch has just been given the capacity");
-            source.places.insert(index, (Arc::clone(batch.handle.slot()), new_index));
+            source.places.insert(index, (batch.handle.share(), new_index));
         }
         if let Some(builder) = batch.builder() {
             builder.move_to(Vec::new());
