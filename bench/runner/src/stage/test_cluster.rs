@@ -66,11 +66,13 @@ impl TestCluster<'_> {
         let sample = self.stage.run(client, job)?;
         let (handled, stored) = (sample.report.records, self.process.prompt()?.parse::<u64>()?);
         ensure!(handled == job.records, "it reported {handled} records of {}", job.records);
-        ensure!(
-            stored == job.warm_up + job.records,
-            "the topic holds {stored} records, not {}",
-            job.warm_up + job.records
-        );
+        let sent = job.warm_up + job.records;
+        // A peer that repeats records still has a cost worth knowing.
+        if stored > sent && !client.is_ours() {
+            eprintln!("{} stored {} records twice", client.name(), stored - sent);
+        } else {
+            ensure!(stored == sent, "the topic holds {stored} records, not {sent}");
+        }
         Ok(sample)
     }
 }
