@@ -1,0 +1,64 @@
+//! The input and the flags of `produce`.
+
+#[allow(dead_code)]
+#[path = "../../../crates/tidegate-cli/src/produce/input.rs"]
+mod input;
+#[allow(dead_code)]
+#[path = "../../../crates/tidegate-cli/src/produce/shape.rs"]
+mod shape;
+
+use std::io::{Cursor, Read};
+use std::sync::LazyLock;
+
+use tokio::runtime::{Builder, Runtime};
+
+use self::input::Lines;
+use self::shape::Shape;
+use crate::{flags, hex_escaped};
+
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_current_thread().build().unwrap());
+
+/// The data gives the delimiter's length, where the first read ends, the delimiter, and the text.
+pub(crate) fn lines_are_cut_at_each_delimiter(data: &[u8]) {
+    let [width, cut, rest @ ..] = data else { return };
+    let Some((delimiter, text)) = rest.split_at_checked(usize::from(width % 4) + 1) else { return };
+    let (first, second) = text.split_at(text.len().min((*cut).into()));
+    let source = Cursor::new(first.to_vec()).chain(Cursor::new(second.to_vec()));
+
+    let (mut lines, mut found) = (Lines::new(Box::new(source), delimiter, 1 << 20), Vec::new());
+    while let Some((next, _)) = RUNTIME.block_on(lines.advance()).unwrap() {
+        lines = next;
+        found.extend(lines.iter().map(latin1));
+    }
+    assert_eq!(found, Vec::from_iter(latin1(text).split_terminator(&latin1(delimiter))));
+
+    let Flags { shape, .. } = flags(["-t", "t", "-K", &hex_escaped(delimiter)]).unwrap();
+    let (record, text) = (shape.plain(text), latin1(text));
+    let (key, value) = text.split_once(&latin1(delimiter)).unzip();
+    assert_eq!(record.get_key().map(latin1).as_deref(), key);
+    assert_eq!(latin1(record.get_value().unwrap()), value.unwrap_or(&text));
+}
+
+/// The first line is the input, and each of the others is a word of the command.
+pub(crate) fn any_flags_shape_any_line(text: &str) {
+    let mut lines = text.split('\n');
+    let line = lines.next().unwrap_or_default().as_bytes();
+    if let Some(shape) = flags::<Flags>(["-t", "t"].into_iter().chain(lines)).map(|it| it.shape) {
+        let _ = (shape.plain(line), shape.decode(line));
+    }
+}
+
+/// `Shape` refers to a flag of the command that holds it.
+#[derive(clap::Args)]
+struct Flags {
+    #[command(flatten)]
+    shape: Shape,
+    #[arg(short = 'D')]
+    delimiter: Option<String>,
+}
+
+/// Lets the standard library's searches in text be the judge of searches in bytes.
+fn latin1(bytes: &[u8]) -> String {
+    bytes.iter().copied().map(char::from).collect()
+}
