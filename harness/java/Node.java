@@ -9,11 +9,17 @@ final class Node {
   private Node() {}
 
   /** Takes the properties file, then the storage tool's arguments if there is any formatting. */
-  public static void main(String[] args) throws IOException, InterruptedException {
+  public static void main(String[] args) throws Exception {
     if (Boolean.getBoolean("tethered")) {
       Thread tether = new Thread(Node::haltWhenInputEnds, "tether");
       tether.setDaemon(true);
       tether.start();
+    }
+    if (Boolean.getBoolean("zookeeper")) {
+      // The release that this is compiled against has no ZooKeeper.
+      Class<?> server = Class.forName("org.apache.zookeeper.server.ZooKeeperServerMain");
+      server.getMethod("main", String[].class).invoke(null, (Object) new String[] {args[0]});
+      return;
     }
     if (args.length > 1 && format(Arrays.copyOfRange(args, 1, args.length)) != 0) {
       System.exit(1);

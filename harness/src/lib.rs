@@ -9,7 +9,8 @@
 //! | add latency or faults, and count requests | `Proxy` |
 //! | run one test on both the testkit and Kafka | `scenario!` |
 //!
-//! A test that needs Kafka or Java is `#[ignore]`d; `cargo xtask test` runs those too.
+//! A test that needs Kafka or Java is `#[ignore]`d; `cargo xtask test` runs those too, and
+//! `harness/test-on VERSION` runs them on another release.
 
 mod admin;
 mod java;
@@ -27,7 +28,8 @@ mod support;
 
 pub use admin::{Admin, Resource, Topic};
 pub use anyhow::Result;
-pub use java::{DEFAULT_VERSION, jars};
+pub use java::jars;
+pub use java::version::{DEFAULT_VERSION, is_on_kafka_4};
 pub use kafka::{BOOTSTRAP_VARIABLE, Builder, Kafka, PrivateKafka, down, tool};
 pub use peer::{
     BUILD_LIBRDKAFKA_PEER, Codec, Isolation, MockCluster, Observation, Peer, PeerKind, Protocol,

@@ -46,6 +46,9 @@ impl Admin {
 
     /// Creates a topic, waits until its leaders serve, and returns its name.
     pub async fn create_topic(&self, topic: Topic) -> Result<String> {
+        // Before Kafka 2.4 a request cannot leave this to the cluster.
+        let replication = topic.replication.or(Some(self.brokers.len().min(3).try_into()?));
+        let topic = Topic { replication, ..topic };
         self.call::<()>("create_topic", json!(topic)).await?;
         self.await_partitions(&topic.name, topic.partitions).await?;
         Ok(topic.name)

@@ -1,6 +1,7 @@
 //! Kafka's jars, our own Java classes, and JVMs that run them.
 
 pub(crate) mod cache;
+pub(crate) mod version;
 
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -10,10 +11,8 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
+use self::version::{DEFAULT_VERSION, is_before};
 use crate::support::{output_of, tail};
-
-/// The version of Kafka that runs unless another is asked for, and of the Java client.
-pub const DEFAULT_VERSION: &str = "4.4.0";
 
 const POM: &str = include_str!("../../java/pom.xml");
 const SOURCES: &[(&str, &str)] = &[
@@ -46,8 +45,9 @@ pub(crate) fn client(class: &str) -> Result<Command> {
 pub(crate) fn command(version: &str, tuning: Tuning) -> Result<Command> {
     let class_path = env::join_paths([classes()?, jars(version)?.join("*")])?;
     let mut java = jvm(&class_path, tuning);
-    let archive = class_archive(&class_path)?;
-    if archive.exists() {
+    // Other versions start too seldom to repay a rehearsal.
+    let archive = (version == DEFAULT_VERSION).then(|| class_archive(&class_path)).transpose()?;
+    if let Some(archive) = archive.filter(|archive| archive.exists()) {
         java.arg(format!("-XX:SharedArchiveFile={}", archive.display()));
     }
     Ok(java)
@@ -101,6 +101,7 @@ pub fn jars(version: &str) -> Result<PathBuf> {
         let mut maven = Command::new("mvn");
         maven.current_dir(directory).args(["-q", "-B", "dependency:copy-dependencies"]);
         maven.arg("-DoutputDirectory=.").arg(format!("-Dkafka.version={version}"));
+        maven.args(is_before(version, [2, 4]).then_some("-Pbefore-2.4"));
         output_of(&mut maven).with_context(|| format!("cannot fetch Kafka {version}")).map(drop)
     })
 }

@@ -6,10 +6,11 @@ use std::fmt::Display;
 use anyhow::Result;
 
 use super::{Kafka, PrivateKafka, detached};
-use crate::java::{DEFAULT_VERSION, Tuning, cache};
+use crate::java::{Tuning, cache, version};
 use crate::support::unblock;
 
-/// Describes a KRaft cluster. Its controller is a process of its own, so any broker can be killed.
+/// Describes a cluster. Its controller is a process of its own, so any broker can be killed. Before
+/// Kafka 3.3 that process is ZooKeeper.
 ///
 /// Broker `n` is in rack `rack-n`, and topics get up to three replicas by default.
 #[derive(Clone, Debug)]
@@ -31,7 +32,7 @@ impl Default for Builder {
     fn default() -> Self {
         Self {
             brokers: 1,
-            version: DEFAULT_VERSION.into(),
+            version: version::chosen(),
             tuning: Tuning::Frugal,
             properties: BTreeMap::new(),
             features: BTreeMap::new(),
@@ -47,7 +48,8 @@ impl Builder {
         self
     }
 
-    /// The version of Kafka. The default is [`DEFAULT_VERSION`].
+    /// The version of Kafka. The default is the environment's `TIDEGATE_KAFKA_VERSION`, or else
+    /// [`DEFAULT_VERSION`](crate::DEFAULT_VERSION).
     pub fn version(mut self, version: &str) -> Self {
         self.version = version.into();
         self
@@ -76,6 +78,10 @@ impl Builder {
     pub fn listener(mut self, name: &str, protocol: &str) -> Self {
         self.listeners.insert(name.into(), protocol.into());
         self
+    }
+
+    pub(super) fn has_zookeeper(&self) -> bool {
+        version::is_before(&self.version, [3, 3])
     }
 
     /// Starts a cluster that ends when it is dropped, or when this process does.

@@ -43,7 +43,7 @@ pub(super) fn start_cluster(cluster: &Builder, root: &Path, life: Life) -> Resul
     ensure!(cluster.brokers > 0, "a cluster needs at least one broker");
     let mut taken = BTreeSet::new();
     let controller_port = free_port(&mut taken)?;
-    let format = format_arguments(cluster);
+    let format = if cluster.has_zookeeper() { Vec::new() } else { format_arguments(cluster) };
     let mut nodes = Vec::new();
     for id in [CONTROLLER].into_iter().chain(1..=cluster.brokers.into()) {
         let ports = if id == CONTROLLER {
@@ -91,11 +91,13 @@ fn format_arguments(cluster: &Builder) -> Vec<String> {
 
 impl Node {
     /// Starts the process, first running the storage tool if it is given arguments.
-    pub(super) fn spawn(&self, format: &[String]) -> Result<()> {
+    fn spawn(&self, format: &[String]) -> Result<()> {
         let log = File::options().create(true).append(true).open(self.log())?;
         let tethered = self.life == Life::Tethered;
         let child = java::command(&self.cluster.version, self.cluster.tuning)?
             .arg(format!("-Dtethered={tethered}"))
+            .arg(format!("-Dzookeeper={}", self.cluster.has_zookeeper() && self.id == CONTROLLER))
+            .arg("-Dzookeeper.jmx.log4j.disable=true")
             .arg("-Dorg.slf4j.simpleLogger.showDateTime=true")
             .arg("-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS")
             .arg("Node")
@@ -111,6 +113,15 @@ impl Node {
             .context("cannot run `java`; Kafka needs Java 17 or later")?;
         *self.process.lock() = Some(child);
         Ok(())
+    }
+
+    /// Starts the process again, on its old data.
+    pub(super) fn respawn(&self) -> Result<()> {
+        // A broker exits if ZooKeeper still holds the session of its last life.
+        if self.cluster.has_zookeeper() {
+            std::thread::sleep(properties::ZOOKEEPER_SESSION);
+        }
+        self.spawn(&[])
     }
 
     pub(super) fn signal(&self, signal: Signal) -> Result<()> {

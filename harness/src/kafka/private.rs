@@ -53,7 +53,7 @@ impl PrivateKafka {
     pub async fn restart(&self, broker: BrokerId) -> Result<()> {
         self.with_node(broker, move |node| {
             ensure!(!node.is_running(), "broker {broker} is running; kill or stop it first");
-            node.spawn(&[])?;
+            node.respawn()?;
             wait_for("the broker to restart", || node.check_running().map(|()| node.sees(broker)))
         })
         .await

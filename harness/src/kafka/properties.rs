@@ -1,6 +1,7 @@
 //! The nodes' server properties.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::Builder;
 use super::builder::PLAINTEXT;
@@ -8,7 +9,6 @@ use super::node::{CONTROLLER, HOST, Node};
 
 /// Kafka's defaults suit large machines and patient operators. Later lines override these.
 const FOR_TESTS: &str = "\
-controller.listener.names=CONTROLLER
 auto.create.topics.enable=true
 replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector
 
@@ -58,22 +58,45 @@ const REPLICATION_FACTORS: [&str; 4] = [
     "share.coordinator.state.topic.replication.factor",
 ];
 
+/// How long ZooKeeper takes to notice that a broker is dead, give or take a tick.
+pub(super) const ZOOKEEPER_SESSION: Duration = Duration::from_secs(4);
+
+const ZOOKEEPER: &str = "\
+dataDir=data
+tickTime=500
+forceSync=no
+admin.enableServer=false
+";
+
 /// The text of a node's properties file.
 pub(super) fn render(cluster: &Builder, node: &Node, controller_port: u16) -> String {
+    if cluster.has_zookeeper() && node.id == CONTROLLER {
+        return format!("{ZOOKEEPER}clientPortAddress={HOST}\nclientPort={controller_port}\n");
+    }
     let protocols = list(&cluster.listeners, |name, protocol| format!("{name}:{protocol}"));
     let listeners = list(&node.ports, |name, port| format!("{name}://{HOST}:{port}"));
     let mut properties = vec![
-        ("node.id", node.id.to_string()),
         ("log.dirs", "data".into()),
-        ("controller.quorum.voters", format!("{CONTROLLER}@{HOST}:{controller_port}")),
         ("listener.security.protocol.map", format!("CONTROLLER:PLAINTEXT,{protocols}")),
         ("listeners", listeners.clone()),
     ];
-    if node.id == CONTROLLER {
-        properties.push(("process.roles", "controller".into()));
+    if cluster.has_zookeeper() {
+        properties.extend([
+            ("broker.id", node.id.to_string()),
+            ("zookeeper.connect", format!("{HOST}:{controller_port}")),
+            ("zookeeper.connection.timeout.ms", "20000".into()),
+            ("zookeeper.session.timeout.ms", ZOOKEEPER_SESSION.as_millis().to_string()),
+        ]);
     } else {
         properties.extend([
-            ("process.roles", "broker".into()),
+            ("node.id", node.id.to_string()),
+            ("process.roles", if node.id == CONTROLLER { "controller" } else { "broker" }.into()),
+            ("controller.listener.names", "CONTROLLER".into()),
+            ("controller.quorum.voters", format!("{CONTROLLER}@{HOST}:{controller_port}")),
+        ]);
+    }
+    if node.id != CONTROLLER {
+        properties.extend([
             ("broker.rack", format!("rack-{}", node.id)),
             ("advertised.listeners", listeners),
             ("inter.broker.listener.name", PLAINTEXT.into()),

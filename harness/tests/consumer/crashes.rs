@@ -21,7 +21,8 @@ async fn nothing_is_lost_or_committed_early_when_members_and_their_coordinator_d
     let kafka = Kafka::builder().brokers(3).start().await?;
     let victim = kafka.admin().coordinator("any").await?;
     let mut groups = Vec::new();
-    for protocol in [Protocol::Consumer, Protocol::CooperativeSticky, Protocol::Range] {
+    let modern = harness::is_on_kafka_4().then_some(Protocol::Consumer);
+    for protocol in modern.into_iter().chain([Protocol::CooperativeSticky, Protocol::Range]) {
         let mut setup = Setup::new(&kafka, protocol, 6).await?;
         while kafka.admin().coordinator(&setup.group).await? != victim {
             setup.group = unique("group");

@@ -31,10 +31,12 @@ impl Setup {
         })
     }
 
-    /// Sets the session timeout on both sides.
+    /// Sets the session timeout, which under KIP-848 is the broker's to choose.
     pub(crate) async fn session(self, kafka: &Kafka, session: Duration) -> Result<Self> {
-        let (group, name) = (Resource::Group(&self.group), "consumer.session.timeout.ms");
-        kafka.admin().set_config(group, name, session.as_millis()).await?;
+        if self.protocol == Protocol::Consumer {
+            let (group, name) = (Resource::Group(&self.group), "consumer.session.timeout.ms");
+            kafka.admin().set_config(group, name, session.as_millis()).await?;
+        }
         Ok(Self { session, ..self })
     }
 

@@ -34,9 +34,14 @@ async fn transactions_hold_on_brokers_that_do_not_verify_them() -> Result<()> {
 
 /// The checks share a cluster, which the last of them harms.
 async fn everything_holds(version: u16) -> Result<()> {
-    let kafka = Kafka::builder().brokers(3).feature("transaction.version", version).start().await?;
+    let (mut cluster, mut protocols) = (Kafka::builder().brokers(3), vec![Protocol::Classic]);
+    if harness::is_on_kafka_4() {
+        cluster = cluster.feature("transaction.version", version);
+        protocols.push(Protocol::Consumer);
+    }
+    let kafka = cluster.start().await?;
     let rig = Rig::new(&kafka, version).await?;
-    timeout(PATIENCE, rig.check(&[Protocol::Consumer, Protocol::Classic])).await??;
+    timeout(PATIENCE, rig.check(&protocols)).await??;
     timeout(PATIENCE, brokers::a_commit_outlives_its_coordinator(&rig, &kafka)).await?
 }
 

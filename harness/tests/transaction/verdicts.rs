@@ -73,9 +73,14 @@ pub(super) async fn a_late_end_cannot_end_the_next_transaction(rig: &Rig<'_>) ->
     let transaction = case.holding(&mut output, 2).await?;
     let heard = case.proxy.counts().reply_bytes;
     late.release();
-    while case.proxy.counts().reply_bytes == heard {
-        tokio::task::yield_now().await;
-    }
+    let answer = async {
+        while case.proxy.counts().reply_bytes == heard {
+            tokio::task::yield_now().await;
+        }
+    };
+    // An old broker sends no answer on a connection that the client has closed.
+    let patience = if harness::is_on_kafka_4() { PATIENCE } else { Duration::from_secs(3) };
+    let _ = timeout(patience, answer).await;
     transaction.send(case.numbered(3)).await?.await?;
     transaction.abort().await?;
     case.write(&mut output, 4).await?;
