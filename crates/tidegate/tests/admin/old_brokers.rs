@@ -1,6 +1,6 @@
 use anyhow::Result;
-use tidegate::admin::{AclFilter, NewTopic};
-use tidegate::{ErrorCode, ErrorKind};
+use tidegate::admin::{AclFilter, NewPartitions, NewTopic};
+use tidegate::{ErrorCode, ErrorKind, Position};
 use tidegate_testkit::{Api, Cluster, Release};
 
 use crate::{refuse, start, start_with, t};
@@ -22,6 +22,22 @@ async fn defaults_are_asked_only_of_brokers_that_know_them() -> Result<()> {
     let (_cluster, admin) =
         start_with(Cluster::builder().max_version(Api::CreateTopics, 4)).await?;
     assert_eq!(admin.create_topics(topics).await.all()?.len(), 3);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn topics_and_groups_are_managed_on_the_versions_of_kafka_2_1() -> Result<()> {
+    let (_cluster, admin) = start_with(Cluster::builder().pose_as(Release::Kafka2_1)).await?;
+    admin.create_topics([NewTopic::new("new").partitions(1).replication_factor(3)]).await.all()?;
+    admin.add_partitions([NewPartitions::up_to("new", 2)]).await.all()?;
+    assert_eq!(admin.describe_topics(["new"]).await.single()?.partitions().len(), 2);
+    admin.delete_topics(["new"]).await.all()?;
+    assert_eq!(admin.list_topics().await?.len(), 1);
+
+    admin.commit_offsets("g", [(t(2), Position::new(1))]).await.all()?;
+    assert_eq!(admin.lag(["g"]).await.single()?.total()?, 2);
+    admin.delete_groups(["g"]).await.all()?;
+    assert!(admin.list_groups().await?.is_empty());
     Ok(())
 }
 
