@@ -27,8 +27,10 @@ pub(super) fn api(name: &str, request: &Message, response: &Message) -> Result<S
     module.add_message(request, "Encode")?;
     module.add_message(response, "Decode")?;
     let Versions { first, last } = versions;
+    let throttles = response.fields.iter().any(|field| field.name == "ThrottleTimeMs");
+    let throttle = if throttles { ", throttled by throttle_time_ms" } else { "" };
     Ok(module.render(&format!(
-        "api! {{\n    {name} = {key}, {} => {},\n    versions {first}..={last}, flexible from {flexible}\n}}\n",
+        "api! {{\n    {name} = {key}, {} => {},\n    versions {first}..={last}, flexible from {flexible}{throttle}\n}}\n",
         request.name, response.name
     )))
 }

@@ -11,6 +11,7 @@ use serde::Serialize;
 use tidegate::reader::Partition;
 use tidegate::stats::{InputStats, Stats};
 use tidegate::{Client, Limit, Start};
+use tokio::time::{Instant, sleep};
 
 use super::Load;
 use super::meter::{self, Count, Gauge, Throughput};
@@ -94,14 +95,14 @@ impl Run {
     }
 
     async fn starved(&self) -> Error {
-        loop {
-            let read = self.count.get().records;
-            tokio::time::sleep(PATIENCE).await;
-            if self.count.get().records == read {
-                let wanted = self.wanted;
-                return anyhow!("read {read} of {wanted} records, then none for {PATIENCE:?}");
+        let (mut read, mut since) = (0, Instant::now());
+        while since.elapsed() < PATIENCE {
+            sleep(PATIENCE / 20).await;
+            if self.count.get().records > read {
+                (read, since) = (self.count.get().records, Instant::now());
             }
         }
+        anyhow!("read {read} of {} records, then none for {PATIENCE:?}", self.wanted)
     }
 }
 

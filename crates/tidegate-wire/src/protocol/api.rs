@@ -16,7 +16,12 @@ pub trait Request: Encode + Debug + Send + Sync + 'static {
 
 /// A message that a broker answers with.
 #[expect(private_bounds, reason = "only generated messages implement it")]
-pub trait Response: Decode + Debug + Send + Sync + 'static {}
+pub trait Response: Decode + Debug + Send + Sync + 'static {
+    /// For how many milliseconds the broker will ignore the connection.
+    fn throttle_time_ms(&self) -> i32 {
+        0
+    }
+}
 
 /// One of Kafka's APIs, and the versions of it that this crate speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -159,6 +159,7 @@ macro_rules! api {
     (
         $name:ident = $key:literal, $request:ident => $response:ident,
         versions $min:literal..=$max:literal, flexible from $flexible:expr
+        $(, throttled by $throttle:ident)?
     ) => {
         impl Request for $request {
             const API: Api = Api {
@@ -171,7 +172,11 @@ macro_rules! api {
             type Response = $response;
         }
 
-        impl Response for $response {}
+        impl Response for $response {
+            $(fn throttle_time_ms(&self) -> i32 {
+                self.$throttle
+            })?
+        }
     };
 }
 

@@ -141,11 +141,8 @@ impl Found {
             topics: queries(items, timestamp),
             timeout_ms: broker.patience_ms(),
         };
-        let topics = if request.topics.is_empty() {
-            Vec::new()
-        } else {
-            broker.send(request, |reply| reply.throttle_time_ms).await?.topics
-        };
+        let topics =
+            if request.topics.is_empty() { Vec::new() } else { broker.send(request).await?.topics };
         let topics = topics.into_iter().map(|topic| (topic.name, topic.partitions));
         let offsets = by_partition(topics, |told| {
             (told.partition_index, broker.check(told.error_code, None).map(|()| told.offset))
@@ -199,7 +196,7 @@ impl Item for DeleteRecords {
             topics: by_topic(cuts, |name, partitions| DeleteRecordsTopic { name, partitions }),
             timeout_ms: broker.patience_ms(),
         };
-        let reply = broker.send(request, |reply| reply.throttle_time_ms).await?;
+        let reply = broker.send(request).await?;
         let topics = reply.topics.into_iter().map(|topic| (topic.name, topic.partitions));
         Ok(by_partition(topics, |told| {
             let start = Position::new(told.low_watermark);

@@ -160,7 +160,7 @@ impl Item for ListCredentials {
 
     async fn ask(broker: &Exchange<'_>, _: &[&Self]) -> Result<Answers<Self>> {
         let request = DescribeUserScramCredentialsRequest { users: None };
-        let reply = broker.send(request, |reply| reply.throttle_time_ms).await?;
+        let reply = broker.send(request).await?;
         broker.check(reply.error_code, reply.error_message.as_deref())?;
 
         let mut credentials = Vec::new();
@@ -227,7 +227,7 @@ impl Change {
                 .deletions
                 .push(ScramCredentialDeletion { name: user.clone(), mechanism: mechanism.get() }),
         }
-        let reply = broker.send(request, |reply| reply.throttle_time_ms).await?;
+        let reply = broker.send(request).await?;
         let told = reply.results.first().ok_or_else(|| broker.omission())?;
         broker.check(told.error_code, told.error_message.as_deref())
     }

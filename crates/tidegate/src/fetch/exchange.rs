@@ -59,7 +59,6 @@ async fn fetch(
     let reply = connection.send(&request, call);
     drop(request);
     let reply = reply.await?;
-    connection.throttle(from_millis(reply.throttle_time_ms));
     follow_leaders(shared.context.cluster(), &reply);
 
     let records = landed.try_recv().unwrap_or_default();
@@ -95,7 +94,6 @@ fn follow_leaders(cluster: &Cluster, reply: &FetchResponse) {
 async fn offsets(shared: &Shared, broker: BrokerId, request: ListOffsetsRequest) -> Result<()> {
     let connection = shared.context.cluster().connection(&Target::Broker(broker)).await?;
     let reply = connection.send(&request, Call::new()).await?;
-    connection.throttle(from_millis(reply.throttle_time_ms));
     shared.with(|machine, now| machine.offsets_replied(broker, reply, now));
     Ok(())
 }
@@ -111,7 +109,6 @@ async fn epochs(
         return Ok(());
     }
     let reply = connection.send(&request, Call::new()).await?;
-    connection.throttle(from_millis(reply.throttle_time_ms));
     shared.with(|machine, now| machine.epochs_replied(broker, reply, now));
     Ok(())
 }

@@ -83,8 +83,9 @@ macro_rules! setters {
         /// The most memory that fetched data may take, over all brokers and partitions. The
         /// default is 64 MiB.
         ///
-        /// Only the batches that the application is reading or holding can exceed it, and one
-        /// oversized reply that a waiting receive needs. One reply may take an eighth of it.
+        /// Only three things can exceed it: the batches that the application is reading or holding,
+        /// one oversized reply that a waiting receive needs, and spare buffers for unpacking, of up
+        /// to an eighth of it. One reply may take an eighth of it.
         pub fn budget(mut self, bytes: usize) -> Self {
             self.$($field).+.budget = bytes;
             self

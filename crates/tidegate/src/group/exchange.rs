@@ -13,7 +13,6 @@ use super::{Protocol, Settings};
 use crate::cluster::{Cluster, Link, Target};
 use crate::error::{Error, Result};
 use crate::net::{Call, Connection};
-use crate::time::from_millis;
 
 /// Later versions of OffsetCommit and OffsetFetch name topics by id alone.
 const BY_NAME: i16 = 9;
@@ -47,45 +46,43 @@ impl Line {
     pub(super) async fn carry(self: Arc<Self>, ask: Ask) -> Answer {
         let prompt = || Call::new().timeout(self.patience);
         let parked = || Call::new().parked_for(self.rebalance_timeout);
-        macro_rules! call {
-            ($request:expr, $call:expr) => {
-                self.call(&$request, $call, |reply| reply.throttle_time_ms).await
-            };
-        }
         macro_rules! check {
             ($request:expr, $what:literal) => {
-                call!($request, prompt())
+                self.call(&$request, prompt())
+                    .await
                     .and_then(|reply| Error::check(reply.error_code, None, $what))
             };
         }
         match ask {
-            Ask::Beat(request) => Answer::Beat(call!(request, prompt())),
+            Ask::Beat(request) => Answer::Beat(self.call(&request, prompt()).await),
             Ask::StepDown(request) => Answer::Leave(check!(request, "cannot leave")),
-            Ask::Join(request) => Answer::Join(call!(request, parked())),
+            Ask::Join(request) => Answer::Join(self.call(&request, parked()).await),
             Ask::Describe(_) => {
                 // The leader assigns from what it knows, and rejoins when it learns better.
                 let _ = self.cluster.fresh().await;
                 Answer::Described
             }
-            Ask::Sync(request) => Answer::Sync(call!(request, parked())),
+            Ask::Sync(request) => Answer::Sync(self.call(&request, parked()).await),
             Ask::Heartbeat(request) => Answer::Heartbeat(check!(request, "a heartbeat failed")),
             Ask::Leave(request) => Answer::Leave(check!(request, "cannot leave")),
-            Ask::Lookup(request) => Answer::Lookup(call!(request, prompt().max_version(BY_NAME))),
+            Ask::Lookup(request) => {
+                Answer::Lookup(self.call(&request, prompt().max_version(BY_NAME)).await)
+            }
             Ask::Commit(request) => {
                 // A commit by id cannot land on a topic that was created again under the same name.
                 let has_ids = request.topics.iter().all(|topic| topic.topic_id != Uuid::ZERO);
                 let version = if has_ids { i16::MAX } else { BY_NAME };
-                Answer::Commit(call!(request, prompt().max_version(version)))
+                Answer::Commit(self.call(&request, prompt().max_version(version)).await)
             }
             Ask::Census(Protocol::Consumer) => {
                 let group_ids = vec![self.group.to_string()];
                 let request = ConsumerGroupDescribeRequest { group_ids, ..Default::default() };
-                Answer::Census(call!(request, prompt()).and_then(Roll::modern))
+                Answer::Census(self.call(&request, prompt()).await.and_then(Roll::modern))
             }
             Ask::Census(Protocol::Classic) => {
                 let groups = vec![self.group.to_string()];
                 let request = DescribeGroupsRequest { groups, ..Default::default() };
-                Answer::Census(call!(request, prompt()).and_then(Roll::classic))
+                Answer::Census(self.call(&request, prompt()).await.and_then(Roll::classic))
             }
         }
     }
@@ -94,12 +91,8 @@ impl Line {
         &self,
         request: &R,
         call: Call,
-        throttle: fn(&R::Response) -> i32,
     ) -> Result<R::Response> {
-        let connection = self.connect().await?;
-        let reply = connection.send(request, call).await?;
-        connection.throttle(from_millis(throttle(&reply)));
-        Ok(reply)
+        self.connect().await?.send(request, call).await
     }
 
     async fn connect(&self) -> Result<Connection> {

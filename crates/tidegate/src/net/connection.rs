@@ -2,10 +2,9 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::Bytes;
-use tidegate_wire::protocol::{self, Request};
+use tidegate_wire::protocol::{self, Request, Response};
 use tokio::sync::{mpsc, oneshot};
 
 use super::pipeline::{Command, Outgoing};
@@ -13,6 +12,7 @@ use super::versions::Versions;
 use super::{Call, Peer, frame};
 use crate::config::Config;
 use crate::error::{ErrorKind, Result};
+use crate::time::from_millis;
 
 /// A handle to a live connection. The socket closes when every handle and every [`Reply`] is gone.
 #[derive(Clone, Debug)]
@@ -78,7 +78,8 @@ impl Connection {
     }
 
     /// Obeys a reply's throttle time: nothing is written for that long, and timeouts wait too.
-    pub(crate) fn throttle(&self, duration: Duration) {
+    fn obey(&self, response: &impl Response) {
+        let duration = from_millis(response.throttle_time_ms());
         if !duration.is_zero() {
             let _ = self.0.commands.send(Command::Throttle(duration));
         }
@@ -115,7 +116,8 @@ impl<R: Request<Response: Default>> Future for Reply<R> {
         let peer = self.connection.peer();
         Poll::Ready(match outcome {
             Ok(Ok(_)) if self.unanswered => Ok(R::Response::default()),
-            Ok(Ok(reply)) => frame::decode::<R>(reply, self.version, peer),
+            Ok(Ok(reply)) => frame::decode::<R>(reply, self.version, peer)
+                .inspect(|response| self.connection.obey(response)),
             Ok(Err(error)) => Err(error),
             // The task answers every request that it has begun to write, even when it is dropped.
             Err(_) => Err(peer

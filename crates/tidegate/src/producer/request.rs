@@ -93,7 +93,6 @@ impl Produce {
             }
             Ok(response) => {
                 let throttle = from_millis(response.throttle_time_ms);
-                self.connection.throttle(throttle);
                 return (self.read(response, cluster), throttle);
             }
             Err(error) => Verdict::Lost(error),

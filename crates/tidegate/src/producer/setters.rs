@@ -21,7 +21,7 @@ macro_rules! setters {
 
         /// Makes every batch wait this long for more records, unless it fills, a flush comes or the buffer runs short.
         ///
-        /// By default a batch leaves at once if its broker is idle, and otherwise within 5 ms.
+        /// By default a batch leaves at once if it is awaited or its link is quiet, and otherwise within 5 ms.
         pub fn linger(mut self, linger: std::time::Duration) -> Self {
             self.settings.linger = Some(linger);
             self

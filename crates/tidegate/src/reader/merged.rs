@@ -13,7 +13,8 @@ use crate::topic::TopicPartition;
 
 /// The records of all of a reader's partitions. It is also a [`Stream`] of them.
 ///
-/// Each partition keeps its order. Those that have data take turns, a stored batch at a time.
+/// Each partition keeps its order. Those that have data take turns: a stored batch each, or a few
+/// small ones.
 #[derive(Debug)]
 pub struct Merged {
     merge: Merge<Source>,

@@ -35,6 +35,20 @@ under_both_versions! {
         assert_eq!(rig.cluster.request_count(Api::InitProducerId), 1);
     }
 
+    async fn a_throttle_in_any_reply_is_waited_out_and_counted(rig: Rig) {
+        // Longer than the request timeout, so a request that was written meanwhile would be repeated.
+        let throttle = |api| rig.cluster.inject(Fault::throttle(secs(45)).api(api).times(1));
+        let faults = [Api::FindCoordinator, Api::InitProducerId, Api::EndTxn].map(throttle);
+        let mut output = rig.output().await;
+        for number in 0..2 {
+            write(&mut output, number).await.unwrap();
+        }
+        assert_eq!(faults.each_ref().map(testkit::Injected::hits), [1; 3]);
+        assert_eq!(rig.cluster.request_count(Api::EndTxn), 2);
+        let throttled: Duration = rig.client.stats().brokers().iter().map(|it| it.throttled()).sum();
+        assert_eq!(throttled, secs(3 * 45));
+    }
+
     async fn a_commit_whose_reply_is_lost_is_asked_again(rig: Rig) {
         let mut output = rig.output().await;
         let garbled = Fault::error_after(ErrorCode::UNKNOWN_SERVER_ERROR.get());

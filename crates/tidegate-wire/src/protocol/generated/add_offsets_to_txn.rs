@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     AddOffsetsToTxn = 25, AddOffsetsToTxnRequest => AddOffsetsToTxnResponse,
-    versions 0..=4, flexible from 3
+    versions 0..=4, flexible from 3, throttled by throttle_time_ms
 }
 
 structs! {

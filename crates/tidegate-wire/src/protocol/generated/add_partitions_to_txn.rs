@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     AddPartitionsToTxn = 24, AddPartitionsToTxnRequest => AddPartitionsToTxnResponse,
-    versions 0..=5, flexible from 3
+    versions 0..=5, flexible from 3, throttled by throttle_time_ms
 }
 
 structs! {

@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     AlterConfigs = 33, AlterConfigsRequest => AlterConfigsResponse,
-    versions 0..=2, flexible from 2
+    versions 0..=2, flexible from 2, throttled by throttle_time_ms
 }
 
 structs! {

@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     AlterUserScramCredentials = 51, AlterUserScramCredentialsRequest => AlterUserScramCredentialsResponse,
-    versions 0..=0, flexible from 0
+    versions 0..=0, flexible from 0, throttled by throttle_time_ms
 }
 
 structs! {

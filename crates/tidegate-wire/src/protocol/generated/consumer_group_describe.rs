@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     ConsumerGroupDescribe = 69, ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse,
-    versions 0..=1, flexible from 0
+    versions 0..=1, flexible from 0, throttled by throttle_time_ms
 }
 
 structs! {

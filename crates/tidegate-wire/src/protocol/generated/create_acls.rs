@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     CreateAcls = 30, CreateAclsRequest => CreateAclsResponse,
-    versions 1..=3, flexible from 2
+    versions 1..=3, flexible from 2, throttled by throttle_time_ms
 }
 
 structs! {

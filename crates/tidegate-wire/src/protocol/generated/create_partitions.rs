@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     CreatePartitions = 37, CreatePartitionsRequest => CreatePartitionsResponse,
-    versions 0..=3, flexible from 2
+    versions 0..=3, flexible from 2, throttled by throttle_time_ms
 }
 
 structs! {

@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     CreateTopics = 19, CreateTopicsRequest => CreateTopicsResponse,
-    versions 2..=7, flexible from 5
+    versions 2..=7, flexible from 5, throttled by throttle_time_ms
 }
 
 structs! {

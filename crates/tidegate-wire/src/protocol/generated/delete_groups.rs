@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     DeleteGroups = 42, DeleteGroupsRequest => DeleteGroupsResponse,
-    versions 0..=3, flexible from 2
+    versions 0..=3, flexible from 2, throttled by throttle_time_ms
 }
 
 structs! {

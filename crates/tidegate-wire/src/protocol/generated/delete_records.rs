@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     DeleteRecords = 21, DeleteRecordsRequest => DeleteRecordsResponse,
-    versions 0..=2, flexible from 2
+    versions 0..=2, flexible from 2, throttled by throttle_time_ms
 }
 
 structs! {

@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     DeleteTopics = 20, DeleteTopicsRequest => DeleteTopicsResponse,
-    versions 1..=6, flexible from 4
+    versions 1..=6, flexible from 4, throttled by throttle_time_ms
 }
 
 structs! {

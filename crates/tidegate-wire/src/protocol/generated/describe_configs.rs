@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     DescribeConfigs = 32, DescribeConfigsRequest => DescribeConfigsResponse,
-    versions 1..=4, flexible from 4
+    versions 1..=4, flexible from 4, throttled by throttle_time_ms
 }
 
 structs! {

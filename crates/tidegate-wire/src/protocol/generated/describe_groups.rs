@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     DescribeGroups = 15, DescribeGroupsRequest => DescribeGroupsResponse,
-    versions 0..=6, flexible from 5
+    versions 0..=6, flexible from 5, throttled by throttle_time_ms
 }
 
 structs! {

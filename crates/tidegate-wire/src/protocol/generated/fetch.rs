@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     Fetch = 1, FetchRequest => FetchResponse,
-    versions 4..=18, flexible from 12
+    versions 4..=18, flexible from 12, throttled by throttle_time_ms
 }
 
 structs! {

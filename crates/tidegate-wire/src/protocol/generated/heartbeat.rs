@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     Heartbeat = 12, HeartbeatRequest => HeartbeatResponse,
-    versions 0..=4, flexible from 4
+    versions 0..=4, flexible from 4, throttled by throttle_time_ms
 }
 
 structs! {

@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     IncrementalAlterConfigs = 44, IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse,
-    versions 0..=1, flexible from 1
+    versions 0..=1, flexible from 1, throttled by throttle_time_ms
 }
 
 structs! {

@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     InitProducerId = 22, InitProducerIdRequest => InitProducerIdResponse,
-    versions 0..=5, flexible from 2
+    versions 0..=5, flexible from 2, throttled by throttle_time_ms
 }
 
 structs! {

@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     JoinGroup = 11, JoinGroupRequest => JoinGroupResponse,
-    versions 0..=9, flexible from 6
+    versions 0..=9, flexible from 6, throttled by throttle_time_ms
 }
 
 structs! {

@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     LeaveGroup = 13, LeaveGroupRequest => LeaveGroupResponse,
-    versions 0..=5, flexible from 4
+    versions 0..=5, flexible from 4, throttled by throttle_time_ms
 }
 
 structs! {

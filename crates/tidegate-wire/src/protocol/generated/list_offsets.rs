@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     ListOffsets = 2, ListOffsetsRequest => ListOffsetsResponse,
-    versions 1..=11, flexible from 6
+    versions 1..=11, flexible from 6, throttled by throttle_time_ms
 }
 
 structs! {

@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     Metadata = 3, MetadataRequest => MetadataResponse,
-    versions 0..=13, flexible from 9
+    versions 0..=13, flexible from 9, throttled by throttle_time_ms
 }
 
 structs! {

@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     OffsetCommit = 8, OffsetCommitRequest => OffsetCommitResponse,
-    versions 2..=10, flexible from 8
+    versions 2..=10, flexible from 8, throttled by throttle_time_ms
 }
 
 structs! {

@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     OffsetDelete = 47, OffsetDeleteRequest => OffsetDeleteResponse,
-    versions 0..=0, flexible from i16::MAX
+    versions 0..=0, flexible from i16::MAX, throttled by throttle_time_ms
 }
 
 structs! {

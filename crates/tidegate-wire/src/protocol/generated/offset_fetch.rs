@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     OffsetFetch = 9, OffsetFetchRequest => OffsetFetchResponse,
-    versions 1..=10, flexible from 6
+    versions 1..=10, flexible from 6, throttled by throttle_time_ms
 }
 
 structs! {

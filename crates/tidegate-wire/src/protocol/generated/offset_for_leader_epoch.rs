@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     OffsetForLeaderEpoch = 23, OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse,
-    versions 2..=4, flexible from 4
+    versions 2..=4, flexible from 4, throttled by throttle_time_ms
 }
 
 structs! {

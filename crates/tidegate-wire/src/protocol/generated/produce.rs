@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     Produce = 0, ProduceRequest => ProduceResponse,
-    versions 3..=13, flexible from 9
+    versions 3..=13, flexible from 9, throttled by throttle_time_ms
 }
 
 structs! {

@@ -4,7 +4,7 @@ use crate::protocol::schema::*;
 
 api! {
     TxnOffsetCommit = 28, TxnOffsetCommitRequest => TxnOffsetCommitResponse,
-    versions 0..=6, flexible from 3
+    versions 0..=6, flexible from 3, throttled by throttle_time_ms
 }
 
 structs! {

@@ -39,7 +39,7 @@ impl Item for ListAcls {
             operation: filter.operation.get(),
             permission_type: filter.permission.get(),
         };
-        let reply = broker.send(request, |reply| reply.throttle_time_ms).await?;
+        let reply = broker.send(request).await?;
         broker.check(reply.error_code, reply.error_message.as_deref())?;
 
         let mut acls = Vec::new();
@@ -89,7 +89,7 @@ impl Item for CreateAcl {
             permission_type: acl.permission.get(),
         });
         let request = CreateAclsRequest { creations: creations.collect() };
-        let results = broker.send(request, |reply| reply.throttle_time_ms).await?.results;
+        let results = broker.send(request).await?.results;
         let verdicts =
             results.iter().map(|told| broker.check(told.error_code, told.error_message.as_deref()));
         Ok(Self::keys(items).into_iter().zip(verdicts).collect())
@@ -131,7 +131,7 @@ impl Item for DeleteAcls {
             permission_type: filter.permission.get(),
         });
         let request = DeleteAclsRequest { filters: filters.collect() };
-        let results = broker.send(request, |reply| reply.throttle_time_ms).await?.filter_results;
+        let results = broker.send(request).await?.filter_results;
         let verdicts = results.into_iter().map(|told| deleted(broker, told));
         Ok(Self::keys(items).into_iter().zip(verdicts).collect())
     }

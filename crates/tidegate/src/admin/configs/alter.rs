@@ -83,7 +83,7 @@ impl Item for AlterConfigs {
         }
         let resources = items.iter().map(|item| increments(item.0.clone())).collect();
         let request = IncrementalAlterConfigsRequest { resources, validate_only: false };
-        let responses = broker.send(request, |reply| reply.throttle_time_ms).await?.responses;
+        let responses = broker.send(request).await?.responses;
         let answers = responses.into_iter().map(|told| {
             let resource = ConfigResource { kind: told.resource_type, name: told.resource_name };
             (resource, broker.check(told.error_code, told.error_message.as_deref()))
@@ -116,7 +116,7 @@ async fn rewrite(broker: &Exchange<'_>, change: &ConfigChange) -> Result<()> {
         configs: merged(broker, current, change)?,
     };
     let request = AlterConfigsRequest { resources: vec![resource], validate_only: false };
-    let reply = broker.send(request, |reply| reply.throttle_time_ms).await?;
+    let reply = broker.send(request).await?;
     let told = reply.responses.first().ok_or_else(|| broker.omission())?;
     broker.check(told.error_code, told.error_message.as_deref())
 }

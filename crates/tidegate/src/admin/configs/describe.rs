@@ -95,7 +95,7 @@ pub(super) async fn describe(
         configuration_keys: None,
     });
     let request = DescribeConfigsRequest { resources: resources.collect(), ..Default::default() };
-    let results = broker.send(request, |reply| reply.throttle_time_ms).await?.results;
+    let results = broker.send(request).await?.results;
     let answers = results.into_iter().map(|told| {
         let resource = ConfigResource { kind: told.resource_type, name: told.resource_name };
         let verdict = broker.check(told.error_code, told.error_message.as_deref());

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tidegate_wire::protocol::Request;
 use tidegate_wire::protocol::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse,
 };
+use tidegate_wire::protocol::{Request, Response};
 use tokio::time::Instant;
 
 use super::Dispatcher;
@@ -51,25 +51,20 @@ impl<'a> Exchange<'a> {
         to_millis(left.min(self.dispatcher.cluster().config().request_timeout) / 10 * 9).max(1)
     }
 
-    /// Sends a request, and obeys the throttle time that `throttle_ms` finds in the reply.
     pub(in crate::admin) async fn send<R: Request<Response: Default>>(
         &self,
         request: R,
-        throttle_ms: fn(&R::Response) -> i32,
     ) -> Result<R::Response> {
-        self.send_up_to(R::API.max_version, request, throttle_ms).await
+        self.send_up_to(R::API.max_version, request).await
     }
 
     pub(in crate::admin) async fn send_up_to<R: Request<Response: Default>>(
         &self,
         version: i16,
         request: R,
-        throttle_ms: fn(&R::Response) -> i32,
     ) -> Result<R::Response> {
         let reply = self.connection.send(&request, Call::new().max_version(version)).await?;
-        let throttle = from_millis(throttle_ms(&reply));
-        self.connection.throttle(throttle);
-        *self.throttle.lock() = throttle;
+        *self.throttle.lock() = from_millis(reply.throttle_time_ms());
         Ok(reply)
     }
 
@@ -84,7 +79,7 @@ impl<'a> Exchange<'a> {
             allow_auto_topic_creation: false,
             ..Default::default()
         };
-        let reply = self.send(request, |reply| reply.throttle_time_ms).await?;
+        let reply = self.send(request).await?;
         self.check(reply.error_code, None)?;
         if reply.brokers.is_empty() {
             // Its empty lists would pass for a cluster without topics or groups.

@@ -71,7 +71,7 @@ impl Item for FetchOffsets {
     async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
         let request =
             OffsetFetchRequest { group_id: items[0].0.clone(), topics: None, ..Default::default() };
-        let reply = broker.send_up_to(FETCH_ONE_GROUP, request, |r| r.throttle_time_ms).await?;
+        let reply = broker.send_up_to(FETCH_ONE_GROUP, request).await?;
         broker.check(reply.error_code, None)?;
 
         let topics = reply.topics.into_iter().map(|topic| (topic.name, topic.partitions));
@@ -130,7 +130,7 @@ impl Item for CommitOffset {
             }),
             ..Default::default()
         };
-        let reply = broker.send_up_to(COMMIT_BY_NAME, request, |r| r.throttle_time_ms).await?;
+        let reply = broker.send_up_to(COMMIT_BY_NAME, request).await?;
         let topics = reply.topics.into_iter().map(|topic| (topic.name, topic.partitions));
         Ok(by_partition(topics, |told| {
             let verdict = broker.check(told.error_code, None).map_err(|error| match error.code() {

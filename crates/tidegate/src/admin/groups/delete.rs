@@ -33,7 +33,7 @@ impl Item for DeleteGroup {
 
     async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
         let request = DeleteGroupsRequest { groups_names: Self::keys(items) };
-        let results = broker.send(request, |reply| reply.throttle_time_ms).await?.results;
+        let results = broker.send(request).await?.results;
         let answers = results.into_iter().map(|told| {
             (told.group_id, broker.check(told.error_code, told.error_message.as_deref()))
         });
@@ -72,7 +72,7 @@ impl Item for DeleteOffset {
         let topics =
             by_topic(entries, |name, partitions| OffsetDeleteRequestTopic { name, partitions });
         let request = OffsetDeleteRequest { group_id: items[0].group.to_string(), topics };
-        let reply = broker.send(request, |reply| reply.throttle_time_ms).await?;
+        let reply = broker.send(request).await?;
         broker.check(reply.error_code, None)?;
         let topics = reply.topics.into_iter().map(|topic| (topic.name, topic.partitions));
         Ok(by_partition(topics, |told| (told.partition_index, broker.check(told.error_code, None))))

@@ -42,7 +42,7 @@ impl Item for DescribeGroup {
         if broker.version::<ConsumerGroupDescribeRequest>().is_some() {
             let group_ids = std::mem::take(&mut groups);
             let request = ConsumerGroupDescribeRequest { group_ids, ..Default::default() };
-            for told in broker.send(request, |reply| reply.throttle_time_ms).await?.groups {
+            for told in broker.send(request).await?.groups {
                 match ErrorCode::new(told.error_code) {
                     ErrorCode::GROUP_ID_NOT_FOUND | ErrorCode::UNSUPPORTED_VERSION => {
                         groups.push(told.group_id);
@@ -53,7 +53,7 @@ impl Item for DescribeGroup {
         }
         if !groups.is_empty() {
             let request = DescribeGroupsRequest { groups, ..Default::default() };
-            for told in broker.send(request, |reply| reply.throttle_time_ms).await?.groups {
+            for told in broker.send(request).await?.groups {
                 answers.push((told.group_id.clone(), classic_group(broker, told)));
             }
         }

@@ -83,7 +83,7 @@ impl Item for ListGroups {
 
 async fn groups_of(dispatcher: &Dispatcher, broker: BrokerId) -> Result<Vec<ListedGroup>> {
     let broker = dispatcher.connect(&Target::Broker(broker)).await?;
-    let reply = broker.send(ListGroupsRequest::default(), |reply| reply.throttle_time_ms).await?;
+    let reply = broker.send(ListGroupsRequest::default()).await?;
     broker.check(reply.error_code, None)?;
     Ok(reply.groups)
 }

@@ -123,7 +123,7 @@ impl Item for ListQuotas {
         });
         let request =
             DescribeClientQuotasRequest { components: components.collect(), strict: false };
-        let reply = broker.send(request, |reply| reply.throttle_time_ms).await?;
+        let reply = broker.send(request).await?;
         broker.check(reply.error_code, reply.error_message.as_deref())?;
 
         let quotas = reply.entries.into_iter().flatten().map(|told| {
@@ -165,7 +165,7 @@ impl Item for AlterQuotas {
     async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
         let entries = items.iter().map(|item| entry(item.0.clone())).collect();
         let request = AlterClientQuotasRequest { entries, validate_only: false };
-        let entries = broker.send(request, |reply| reply.throttle_time_ms).await?.entries;
+        let entries = broker.send(request).await?.entries;
         let answers = entries.into_iter().map(|told| {
             let parts = told.entity.into_iter().map(|part| (part.entity_type, part.entity_name));
             let verdict = broker.check(told.error_code, told.error_message.as_deref());

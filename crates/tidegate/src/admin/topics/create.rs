@@ -108,7 +108,7 @@ impl Item for CreateTopic {
         }
         let request =
             CreateTopicsRequest { topics, timeout_ms: broker.patience_ms(), validate_only: false };
-        for told in broker.send(request, |reply| reply.throttle_time_ms).await?.topics {
+        for told in broker.send(request).await?.topics {
             let verdict = broker.check(told.error_code, told.error_message.as_deref());
             answers.push((told.name, verdict.map(|()| News::Created(told.topic_id))));
         }

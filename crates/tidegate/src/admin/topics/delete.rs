@@ -62,7 +62,7 @@ impl Item for DeleteTopic {
             topic_names: Self::keys(items),
             timeout_ms: broker.patience_ms(),
         };
-        let reply = broker.send(request, |reply| reply.throttle_time_ms).await?;
+        let reply = broker.send(request).await?;
         let answers = reply.responses.into_iter().filter_map(|told| {
             let by_id = items.iter().find(|item| item.id() == Some(told.topic_id));
             let name = by_id.map(|item| item.key()).or(told.name)?;

@@ -55,7 +55,7 @@ impl Item for GrowTopic {
             timeout_ms: broker.patience_ms(),
             validate_only: false,
         };
-        let reply = broker.send(request, |reply| reply.throttle_time_ms).await?;
+        let reply = broker.send(request).await?;
         let answers = reply.results.into_iter().filter_map(|told| {
             let total = items.iter().find(|item| item.0.topic == told.name)?.0.total;
             let verdict = broker.check(told.error_code, told.error_message.as_deref());
