@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use crate::state::{Shared, State};
+use crate::state::{MAX_PARTITIONS, Shared, State, TopicConfig};
 use crate::{Api, Cluster, net};
 
 const LONGEST_ON_THE_WIRE: Duration = Duration::from_millis(i32::MAX as u64);
@@ -125,8 +125,9 @@ impl ClusterBuilder {
     }
 
     /// Puts broker 1 on this port and the others on those that follow, instead of on free ones.
+    /// Zero means free ones.
     pub fn first_port(mut self, port: u16) -> Self {
-        self.settings.first_port = Some(port);
+        self.settings.first_port = Some(port).filter(|&port| port != 0);
         self
     }
 
@@ -201,7 +202,7 @@ impl ClusterBuilder {
     /// Starts the brokers as tasks of the current tokio runtime.
     ///
     /// # Errors
-    /// If there is no broker, a topic is invalid, or a port cannot be had.
+    /// If there is no broker, a topic or a setting for topics is invalid, or a port cannot be had.
     ///
     /// # Panics
     /// Outside a tokio runtime that has time enabled, and I/O too unless the cluster is in memory.
@@ -214,6 +215,14 @@ impl ClusterBuilder {
         if !(1..=10_000).contains(&brokers) {
             return Err(invalid(format!("a cluster has 1 to 10,000 brokers, not {brokers}")));
         }
+        if let Some(count) = self.settings.auto_create.filter(|n| !(1..=MAX_PARTITIONS).contains(n))
+        {
+            return Err(invalid(format!(
+                "`auto_create` takes 1 to {MAX_PARTITIONS} partitions, not {count}"
+            )));
+        }
+        TopicConfig::new(BTreeMap::new(), &self.settings.topic_defaults)
+            .map_err(|refusal| invalid(refusal.to_string()))?;
         if self.settings.release == Release::Kafka2_1 {
             self.settings.transaction_version = 0;
         }

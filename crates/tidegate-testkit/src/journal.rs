@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use crate::Api;
 
-/// Bounds the log's memory when each request names thousands of partitions.
-const MAX_LOGGED_PARTITIONS: usize = 250_000;
+/// Bounds the log's memory when each request names thousands of topics or partitions.
+const MAX_LOGGED_NAMES: usize = 250_000;
 
 /// A request that a broker took up.
 #[doc(hidden)]
@@ -43,6 +43,10 @@ impl Summary {
 
     pub(crate) fn of(partitions: impl Iterator<Item = RequestedPartition>) -> Self {
         Self { partitions: partitions.collect(), ..Self::default() }
+    }
+
+    fn names(&self) -> usize {
+        self.topics.len() + self.partitions.len() + self.forgotten.len()
     }
 }
 
@@ -177,16 +181,16 @@ pub(crate) struct Journal {
     pub latest: VecDeque<Request>,
     pub counts: BTreeMap<Api, usize>,
     pub reply_bytes: BTreeMap<Api, usize>,
-    partitions: usize,
+    names: usize,
 }
 
 impl Journal {
     pub(crate) fn record(&mut self, request: Request, capacity: usize) {
         *self.counts.entry(request.api).or_default() += 1;
-        self.partitions += request.partitions().len();
+        self.names += request.summary.names();
         self.latest.push_back(request);
-        while self.latest.len() > capacity || self.partitions > MAX_LOGGED_PARTITIONS {
-            self.partitions -= self.latest.pop_front().map_or(0, |old| old.partitions().len());
+        while self.latest.len() > capacity || self.names > MAX_LOGGED_NAMES {
+            self.names -= self.latest.pop_front().map_or(0, |old| old.summary.names());
         }
     }
 }

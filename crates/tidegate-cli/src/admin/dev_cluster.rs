@@ -30,10 +30,7 @@ pub(crate) struct DevCluster {
 impl DevCluster {
     pub(super) async fn run(self) -> Result<()> {
         let mut signals = Signals::new()?;
-        let mut builder = Cluster::builder().brokers(self.brokers).request_log(0);
-        if self.port != 0 {
-            builder = builder.first_port(self.port);
-        }
+        let builder = Cluster::builder().brokers(self.brokers).first_port(self.port).request_log(0);
         let builder =
             self.topics.iter().fold(builder, |builder, (name, count)| builder.topic(name, *count));
         let cluster = builder.start().await.context("cannot start the cluster")?;

@@ -38,7 +38,13 @@ impl Handler for MetadataRequest {
             }
             (Some(asked), None) => {
                 let create = self.allow_auto_topic_creation;
-                let topics = asked.iter().map(|asked| look_up(state, asked, create)).collect();
+                let topics = asked.iter().map(|asked| {
+                    // An injected error keeps a topic from being created.
+                    let name = reference(asked).name;
+                    let found = call.attempt_on(&name, None, || Ok(look_up(state, asked, create)));
+                    found.unwrap_or_else(|_: ResponseError| look_up(state, asked, false))
+                });
+                let topics = topics.collect();
                 overview(&state.brokers).with_topics(topics)
             }
         };

@@ -84,7 +84,7 @@ impl Cluster {
     }
 
     /// Brings a stopped or unplugged broker back at its address. Partitions without a leader get
-    /// one; the others keep theirs.
+    /// one; the others keep theirs. A running broker is restarted, and a paused one stays paused.
     ///
     /// # Errors
     /// If something else has taken its port.

@@ -23,6 +23,7 @@ impl Cluster {
 
     /// Like [`append`](Self::append), inside a transaction of `producer_id`. That stays open until
     /// [`append_commit`](Self::append_commit) or [`append_abort`](Self::append_abort).
+    /// Choose an id from 0 to 1,000,000, which no client is given.
     ///
     /// # Panics
     /// If there is no such partition.

@@ -21,7 +21,7 @@ use tokio::time::Instant;
 pub(crate) use self::broker::{Brokers, Coordinated, Link};
 pub(crate) use self::config::TopicConfig;
 pub(crate) use self::timeouts::enforce_timeouts;
-pub(crate) use self::topic::{Partition, Topic, TopicRef, Topics};
+pub(crate) use self::topic::{MAX_PARTITIONS, Partition, Topic, TopicRef, Topics};
 pub(crate) use self::transaction::Participant;
 use self::transaction::Transactional;
 use crate::builder::Settings;

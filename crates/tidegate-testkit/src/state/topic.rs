@@ -11,8 +11,8 @@ use uuid::Uuid;
 use super::{Brokers, Clock, Refusal, State, TopicConfig};
 use crate::log::{Batch, Log};
 
-/// Keeps one request from exhausting the process's memory.
-const MAX_PARTITIONS: i32 = 1_000_000;
+/// Keeps a mistyped count from exhausting the process's memory.
+pub(crate) const MAX_PARTITIONS: i32 = 1_000_000;
 
 #[derive(Debug, Default)]
 pub(crate) struct Topics {
@@ -181,11 +181,13 @@ impl Topic {
 
     pub(crate) fn grow(&mut self, total: i32, brokers: &Brokers) {
         let running: Vec<i32> = brokers.running().map(|broker| broker.id).collect();
-        let replication = self.replication.min(running.len());
+        // With every broker down, the first takes the new partitions when it starts.
+        let hosts = if running.is_empty() { &[1] } else { &running[..] };
+        let replication = self.replication.min(hosts.len());
         for index in self.partitions.len()..total as usize {
             let replicas: Vec<i32> =
-                (index..index + replication).map(|i| running[i % running.len()]).collect();
-            let leader = replicas.first().copied();
+                (index..index + replication).map(|i| hosts[i % hosts.len()]).collect();
+            let leader = replicas.first().copied().filter(|_| !running.is_empty());
             self.partitions.push(Partition { leader, replicas, log: Log::new() });
         }
     }

@@ -55,10 +55,13 @@ impl Transactional {
     }
 }
 
+/// Producer ids up to this one are left to `Cluster::append_transactional`.
+const STAGED_PRODUCERS: i64 = 1_000_000;
+
 impl State {
     pub(crate) fn new_producer(&mut self) -> Identity {
         self.ids.producer += 1;
-        (self.ids.producer, self.settings.first_producer_epoch)
+        (STAGED_PRODUCERS + self.ids.producer, self.settings.first_producer_epoch)
     }
 
     /// Gives a transactional id its next epoch. `held` is the identity of a producer that is

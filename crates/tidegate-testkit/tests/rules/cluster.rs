@@ -127,3 +127,24 @@ async fn an_impossible_topic_is_refused_with_its_reason() {
     let error = builder().topic_default("retention.bytes", "lots").start().await.unwrap_err();
     assert!(error.to_string().contains("retention.bytes"), "{error}");
 }
+
+#[tokio::test]
+async fn settings_that_no_topic_could_have_are_refused_at_the_start() {
+    for (builder, cause) in [
+        (Cluster::builder().auto_create(Some(0)), "auto_create"),
+        (Cluster::builder().topic_default("retention.bytes", "x"), "retention.bytes"),
+    ] {
+        let error = builder.in_memory().start().await.unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn partitions_added_while_every_broker_is_down_get_a_leader_later() {
+    let cluster = builder().start().await.unwrap();
+    cluster.stop_broker(1);
+    cluster.add_partitions(TOPIC, 1);
+    assert_eq!(cluster.leader(TOPIC, 2), None);
+    cluster.start_broker(1).await.unwrap();
+    assert_eq!(cluster.leader(TOPIC, 2), Some(1));
+}

@@ -3,6 +3,9 @@ use std::time::Duration;
 use tidegate_testkit::{Api, Fault};
 use tidegate_wire::protocol::messages::fetch::FetchRequest;
 use tidegate_wire::protocol::messages::produce::ProduceRequest;
+use tidegate_wire::protocol::messages::{
+    delete_records, describe_configs, incremental_alter_configs, offset_delete,
+};
 use tokio::time::{Instant, timeout};
 
 use crate::support::*;
@@ -147,4 +150,61 @@ async fn a_paused_broker_pushes_back_and_loses_nothing() {
     assert_eq!(cluster.end_offset(TOPIC, 0), 0);
     cluster.resume_broker(1);
     assert_eq!(hear(&mut wire).await, Heard::Code(0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_on_metadata_creates_no_topic() {
+    let (cluster, mut wire) = start(builder()).await;
+    cluster.inject(Fault::error(TopicAuthorizationFailed.code()).topic("new").times(1));
+    let code = wire.metadata("new", true).await.topics[0].error_code;
+    assert_eq!(code, TopicAuthorizationFailed.code());
+    assert_eq!(
+        wire.metadata("new", false).await.topics[0].error_code,
+        UnknownTopicOrPartition.code()
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_for_one_topic_strikes_only_that_topic_in_administration() {
+    let (cluster, mut wire) = start(builder().topic("other", 1)).await;
+    cluster.set_committed_offset(GROUP, TOPIC, 0, 0);
+    cluster.inject(Fault::error(29).topic(TOPIC));
+    let names = || [TOPIC, "other"].map(String::from).into_iter();
+
+    let topic =
+        |name| delete_records::DeleteRecordsTopic { name, partitions: vec![<_>::default()] };
+    let request =
+        message!(delete_records::DeleteRecordsRequest { topics: names().map(topic).collect() });
+    let topics = wire.call(&request, 1).await.topics;
+    assert_eq!([0, 1].map(|at| topics[at].partitions[0].error_code), [29, 0]);
+
+    let topic =
+        |name| offset_delete::OffsetDeleteRequestTopic { name, partitions: vec![<_>::default()] };
+    let request = offset_delete::OffsetDeleteRequest {
+        group_id: GROUP.into(),
+        topics: names().map(topic).collect(),
+    };
+    let topics = wire.call(&request, 0).await.topics;
+    assert_eq!([0, 1].map(|at| topics[at].partitions[0].error_code), [29, 0]);
+
+    let resource = |resource_name| {
+        message!(describe_configs::DescribeConfigsResource { resource_type: 2, resource_name })
+    };
+    let request = message!(describe_configs::DescribeConfigsRequest {
+        resources: names().map(resource).collect()
+    });
+    let results = wire.call(&request, 2).await.results;
+    assert_eq!([0, 1].map(|at| results[at].error_code), [29, 0]);
+
+    let resource = |resource_name| {
+        message!(incremental_alter_configs::AlterConfigsResource {
+            resource_type: 2,
+            resource_name
+        })
+    };
+    let request = message!(incremental_alter_configs::IncrementalAlterConfigsRequest {
+        resources: names().map(resource).collect()
+    });
+    let results = wire.call(&request, 1).await.responses;
+    assert_eq!([0, 1].map(|at| results[at].error_code), [29, 0]);
 }

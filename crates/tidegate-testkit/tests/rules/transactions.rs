@@ -199,3 +199,14 @@ async fn the_producer_id_changes_when_epochs_run_out() {
     assert_eq!((wire.end(V2, last, true).await, wire.end(V2, last, true).await), (next, next));
     assert_eq!(wire.stable().await, (2, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_client_shares_no_producer_id_with_a_staged_transaction() {
+    let (cluster, mut wire) = start(builder()).await;
+    for id in 0..5 {
+        cluster.append_transactional(TOPIC, 0, id, [tidegate_testkit::Record::new("staged")]);
+    }
+    let me = wire.init(NEW).await.unwrap();
+    assert!(me.0 > 1_000_000, "{me:?}");
+    assert_eq!(wire.write_in(V2, me, 0).await, 0);
+}

@@ -75,3 +75,17 @@ async fn every_offered_version_of_the_coordinator_apis_is_answered() {
     ask_in_every_version(wire, add_partitions_to_txn::AddPartitionsToTxnRequest::default()).await;
     ask_in_every_version(wire, end_txn::EndTxnRequest::default()).await;
 }
+
+/// The versions come from the codec, whose next release must not change what `Release::Kafka4_1` means.
+#[tokio::test(start_paused = true)]
+async fn the_newest_release_offers_the_versions_of_kafka_4_1() {
+    let (_cluster, mut wire) = start(builder()).await;
+    let offers = wire.call(&api_versions::ApiVersionsRequest::default(), 0).await.api_keys;
+    let offers: Vec<_> =
+        offers.iter().map(|api| format!("{}:{}", api.api_key, api.max_version)).collect();
+    assert_eq!(
+        offers.join(" "),
+        "0:13 1:18 2:10 3:13 10:6 18:4 22:5 23:4 8:9 9:9 11:9 12:4 13:5 14:5 68:1 24:5 25:4 26:5 28:5 \
+         60:2 19:7 20:6 37:3 32:4 44:1 21:2 16:5 15:6 69:1 42:2 47:0"
+    );
+}

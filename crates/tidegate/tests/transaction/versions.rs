@@ -29,7 +29,8 @@ async fn without_the_feature_new_requests_are_not_used_though_brokers_offer_them
     let rig = Rig::new(cluster(1)).await;
     rig.copy(2).await;
     assert_eq!((rig.versions(), rig.additions()), ([11, 4, 4], [2, 2]));
-    assert_eq!(rig.stamps(), [(1, 0, 0), (1, 0, 1)]);
+    let (id, ..) = rig.stamps()[0];
+    assert_eq!(rig.stamps(), [(id, 0, 0), (id, 0, 1)]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -37,7 +38,8 @@ async fn version_2_adds_nothing_and_takes_each_identity_from_the_last_verdict() 
     let rig = Rig::new(cluster(2).first_producer_epoch(i16::MAX - 2)).await;
     rig.copy(3).await;
     assert_eq!((rig.versions(), rig.additions()), ([13, 5, 5], [0, 0]));
-    assert_eq!(rig.stamps(), [(1, i16::MAX - 2, 0), (1, i16::MAX - 1, 0), (2, 0, 0)]);
+    let (id, ..) = rig.stamps()[0];
+    assert_eq!(rig.stamps(), [(id, i16::MAX - 2, 0), (id, i16::MAX - 1, 0), (id + 1, 0, 0)]);
 }
 
 #[tokio::test(start_paused = true)]

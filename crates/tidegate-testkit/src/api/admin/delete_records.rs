@@ -10,6 +10,7 @@ use kafka_protocol::messages::delete_records_response::{
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 
 use crate::api::{Call, Handler, Reply, code};
+use crate::journal::{RequestedPartition, Summary};
 use crate::state::{State, Topics};
 
 const HIGH_WATERMARK: i64 = -1;
@@ -17,11 +18,19 @@ const HIGH_WATERMARK: i64 = -1;
 impl Handler for DeleteRecordsRequest {
     type Response = DeleteRecordsResponse;
 
+    fn summary(&self, _: &Topics) -> Summary {
+        Summary::of(self.topics.iter().flat_map(|topic| {
+            let indexes = topic.partitions.iter().map(|asked| asked.partition_index);
+            indexes.map(|index| RequestedPartition::new(topic.name.as_str(), index))
+        }))
+    }
+
     fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
         let topics = self.topics.iter().map(|topic| {
             let partitions = topic.partitions.iter().map(|asked| {
-                let start =
-                    call.attempt(|| delete(&mut state.topics, call.broker, &topic.name, asked));
+                let start = call.attempt_on(&topic.name, asked.partition_index, || {
+                    delete(&mut state.topics, call.broker, &topic.name, asked)
+                });
                 DeleteRecordsPartitionResult::default()
                     .with_partition_index(asked.partition_index)
                     .with_low_watermark(start.unwrap_or(-1))

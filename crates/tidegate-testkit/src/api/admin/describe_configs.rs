@@ -12,14 +12,21 @@ use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
 use super::{TOPIC_RESOURCE, source};
 use crate::api::{Call, Handler, Reply, code, text};
+use crate::journal::Summary;
 use crate::state::{State, Topics};
 
 impl Handler for DescribeConfigsRequest {
     type Response = DescribeConfigsResponse;
 
+    fn summary(&self, _: &Topics) -> Summary {
+        let topics = self.resources.iter().filter(|asked| asked.resource_type == TOPIC_RESOURCE);
+        Summary::of_topics(topics.map(|asked| asked.resource_name.as_str()))
+    }
+
     fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
         let results = self.resources.iter().map(|asked| {
-            let configs = call.attempt(|| describe(&mut state.topics, asked));
+            let configs =
+                call.attempt_on(&asked.resource_name, None, || describe(&mut state.topics, asked));
             DescribeConfigsResult::default()
                 .with_resource_type(asked.resource_type)
                 .with_resource_name(asked.resource_name.clone())

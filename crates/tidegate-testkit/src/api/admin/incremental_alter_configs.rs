@@ -10,7 +10,8 @@ use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterC
 
 use super::{TOPIC_RESOURCE, verdict};
 use crate::api::{Call, Handler, Reply};
-use crate::state::{Refusal, State, TopicConfig};
+use crate::journal::Summary;
+use crate::state::{Refusal, State, TopicConfig, Topics};
 
 const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -20,10 +21,16 @@ const SUBTRACT: i8 = 3;
 impl Handler for IncrementalAlterConfigsRequest {
     type Response = IncrementalAlterConfigsResponse;
 
+    fn summary(&self, _: &Topics) -> Summary {
+        let topics = self.resources.iter().filter(|asked| asked.resource_type == TOPIC_RESOURCE);
+        Summary::of_topics(topics.map(|asked| asked.resource_name.as_str()))
+    }
+
     fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
         let results = self.resources.iter().map(|asked| {
-            let (code, message) =
-                verdict(&call.attempt(|| alter(state, asked, self.validate_only)));
+            let (code, message) = verdict(&call.attempt_on(&asked.resource_name, None, || {
+                alter(state, asked, self.validate_only)
+            }));
             AlterConfigsResourceResponse::default()
                 .with_resource_type(asked.resource_type)
                 .with_resource_name(asked.resource_name.clone())

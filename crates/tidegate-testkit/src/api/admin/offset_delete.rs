@@ -9,18 +9,28 @@ use kafka_protocol::messages::offset_delete_response::{
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
 use crate::api::{Call, Handler, Reply, code};
-use crate::state::State;
+use crate::journal::{RequestedPartition, Summary};
+use crate::state::{State, Topics};
 
 impl Handler for OffsetDeleteRequest {
     type Response = OffsetDeleteResponse;
 
+    fn summary(&self, _: &Topics) -> Summary {
+        Summary::of(self.topics.iter().flat_map(|topic| {
+            let indexes = topic.partitions.iter().map(|asked| asked.partition_index);
+            indexes.map(|index| RequestedPartition::new(topic.name.as_str(), index))
+        }))
+    }
+
     fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let deleted = call.attempt(|| {
+        // An error that names no topic is the whole group's.
+        let deleted = call.attempt_on("", None, || {
             state.group(call, &self.group_id, false)?;
             let topics = self.topics.iter().map(|topic| {
                 let partitions = topic.partitions.iter().map(|asked| {
-                    let deleted =
-                        delete(state, call, &self.group_id, &topic.name, asked.partition_index);
+                    let deleted = call.attempt_on(&topic.name, asked.partition_index, || {
+                        delete(state, call, &self.group_id, &topic.name, asked.partition_index)
+                    });
                     OffsetDeleteResponsePartition::default()
                         .with_partition_index(asked.partition_index)
                         .with_error_code(code(deleted))
