@@ -27,6 +27,8 @@ pub(super) struct Window {
     stranded: usize,
     /// Whether pledged Acks have been made void since the last verdict.
     broken: bool,
+    /// The pledge that was made void, until the stream reads on. Its transaction may commit all the same.
+    lapsed: Option<Pledge>,
 }
 
 /// The records between the finished prefix and the entries. A transaction's verdict decides on them
@@ -64,7 +66,7 @@ pub(super) enum Release {
 impl Window {
     /// Starts at a position that is already committed.
     pub(super) fn resume(&mut self, committed: Option<Position>) {
-        (self.finished, self.anchored) = (committed, committed.is_some());
+        (self.finished, self.anchored, self.lapsed) = (committed, committed.is_some(), None);
     }
 
     #[inline]
@@ -89,7 +91,7 @@ impl Window {
     /// That also makes a start such as "latest" committable before any record has come, so that
     /// the next owner does not start later still.
     pub(super) fn pass(&mut self, cursor: Position) {
-        self.anchored = true;
+        (self.anchored, self.lapsed) = (true, None);
         match (self.entries.back_mut(), &mut self.pledge) {
             (Some(Entry { next, .. }), _) | (None, Some(Pledge { next, .. })) => *next = cursor,
             (None, None) => self.finish_at(cursor),
@@ -136,6 +138,7 @@ impl Window {
     pub(super) fn void(&mut self) {
         self.front += self.entries.len() as Seq;
         self.broken |= self.has_pledges();
+        self.lapsed = self.pledge.or(self.lapsed);
         (self.entries, self.holds, self.anchored, self.pledge, self.stranded) = Default::default();
     }
 
@@ -159,10 +162,16 @@ impl Window {
         self.broken &= pledge.is_none();
     }
 
-    /// Finishes the records of the pledge, unless they were made void, and is ready for the next.
+    /// Finishes the records of a pledge whose transaction has committed, unless the stream has
+    /// since been read from elsewhere. Otherwise the prefix before them could still be committed.
     pub(super) fn redeem(&mut self) -> Option<Pledge> {
-        self.broken = false;
-        self.pledge.take().inspect(|pledge| self.finish_at(pledge.next))
+        let pledge = self.pledge.take().or(self.lapsed.take());
+        pledge.inspect(|pledge| self.finish_at(pledge.next))
+    }
+
+    /// Readies the window for the next transaction.
+    pub(super) fn forget_pledges(&mut self) {
+        (self.broken, self.lapsed) = (false, None);
     }
 
     #[inline]

@@ -163,6 +163,39 @@ under_both_versions! {
         assert_eq!(rig.offset(), Some(2));
     }
 
+    async fn a_commit_that_outlasts_the_wait_for_acks_is_not_undone_by_the_hand_over(rig: Rig) {
+        let consumer = rig.consumer(2).revoke_timeout(secs(1)).commit_interval(secs(8));
+        let (mut input, mut output) = (consumer.build().await.unwrap().merged(), rig.output().await);
+        next(&mut input).await.1.done();
+        let transaction = copying(&mut input, &mut output).await;
+        let _heir = rig.input(0).await;
+        let held = rig.cluster.inject(Fault::hold().api(Api::EndTxn));
+        let (verdict, ()) = tokio::join!(transaction.commit(), async {
+            held.hit(1).await;
+            rig.hand_over().await;
+            sleep(secs(5)).await;
+            held.release();
+        });
+        verdict.unwrap();
+        sleep(secs(20)).await;
+        assert_eq!(rig.offset(), Some(2));
+    }
+
+    async fn a_seek_during_a_commit_does_not_bring_back_the_offset_before_it(rig: Rig) {
+        let (mut input, mut output) = (rig.input(3).await, rig.output().await);
+        next(&mut input).await.1.done();
+        let transaction = copying(&mut input, &mut output).await;
+        let held = rig.cluster.inject(Fault::hold().api(Api::EndTxn));
+        let (verdict, ()) = tokio::join!(transaction.commit(), async {
+            held.hit(1).await;
+            input.seek(&TopicPartition::new("in", 0), Start::Latest).unwrap();
+            held.release();
+        });
+        verdict.unwrap();
+        sleep(secs(20)).await;
+        assert_eq!(rig.offset(), Some(2));
+    }
+
     async fn a_late_commit_of_the_consumers_own_is_repaired_with_the_transactions_offset(rig: Rig) {
         let (mut input, mut output) = (rig.input(2).await, rig.output().await);
         rig.cluster.inject(Fault::cut().api(Api::OffsetCommit).times(1));

@@ -72,7 +72,7 @@ impl Ledger {
         if claim.contested && state.doubt.is_none() {
             self.rewind(&mut state);
         }
-        state.window.redeem();
+        state.window.forget_pledges();
         self.list(&mut state);
         if state.ending.is_some() || state.handle == Handle::Dropped {
             self.bell.wake_by_ref();
