@@ -218,6 +218,7 @@ impl Tenure {
         } else if self.has_stray {
             self.ledger.reaffirm();
         }
+        self.ledger.forget_refusal();
         self.phase = Phase::Committing { release_by: notice.release_by, revision: self.revision() };
         true
     }

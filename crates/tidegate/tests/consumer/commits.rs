@@ -10,6 +10,7 @@ under_both_protocols!(
     a_commit_outlasts_passing_errors_and_a_move_of_the_coordinator,
     an_error_on_one_partition_is_not_taken_for_success,
     a_refused_commit_fails_the_commit_and_the_stream,
+    an_earlier_refusal_does_not_keep_the_last_commit_from_being_tried,
     a_commit_that_arrives_late_is_repaired_in_time_and_at_the_end,
     a_fenced_commit_loses_the_partition,
     a_failed_look_up_is_not_taken_for_no_commit,
@@ -90,6 +91,17 @@ async fn a_refused_commit_fails_the_commit_and_the_stream(rig: Rig) -> Result<()
     assert_eq!(partition.recv().await.unwrap_err().kind(), ErrorKind::Authorization);
     fault.release();
     partition.commit().await?;
+    assert_eq!(rig.committed(ONE, 0), Some(2));
+    Ok(())
+}
+
+async fn an_earlier_refusal_does_not_keep_the_last_commit_from_being_tried(rig: Rig) -> Result<()> {
+    let (_consumer, mut partition) = rig.single().await?;
+    rig.cluster.inject(refusal(Api::OffsetCommit, ErrorCode::TOPIC_AUTHORIZATION_FAILED).times(1));
+    finish::<2>(&mut partition).await?;
+    partition.commit().await.unwrap_err();
+    partition.recv().await.unwrap_err();
+    rig.client.close().await?;
     assert_eq!(rig.committed(ONE, 0), Some(2));
     Ok(())
 }

@@ -70,10 +70,15 @@ impl Ledger {
         if self.status.borrow().revision < revision
             && !std::mem::replace(&mut state.commit_now, true)
         {
-            self.status.send_modify(|status| _ = status.error.take_if(|it| !it.is_retriable()));
+            self.forget_refusal();
             self.bell.wake_by_ref();
         }
         revision
+    }
+
+    /// Keeps an earlier commit's refusal from passing for the answer to the next.
+    pub(in crate::consumer) fn forget_refusal(&self) {
+        self.status.send_modify(|status| _ = status.error.take_if(|it| !it.is_retriable()));
     }
 
     pub(in crate::consumer) async fn await_commit(
