@@ -31,12 +31,17 @@ impl Driver {
         let mut attempt = pin!(Fuse::terminated());
         let (mut alarm, mut last_alarm, mut give_up_at) = (Alarm::new(), Alarm::new(), None);
         loop {
-            let (ask, deadline) = shared.drive(|State { machine, inputs }, now| {
+            let (ask, deadline) = shared.drive(|State { machine, inputs, .. }, now| {
                 machine.observe(shared.outlet.report(), || shared.outlet.holdup(), now);
                 (machine.ask(now).map(|ask| (ask, Arc::clone(inputs))), machine.deadline(now))
             });
             if shared.read(Machine::is_finished) {
-                return;
+                // A verdict that nobody has asked for by the end is for `close` to tell.
+                match shared.unheard_verdict() {
+                    None => return,
+                    Some(verdict) if give_up_at.is_some() => return enlistment.finish(verdict),
+                    Some(_) => {}
+                }
             }
             if let Some((ask, inputs)) = ask {
                 attempt.set(self.exchange.carry(ask, inputs).fuse());

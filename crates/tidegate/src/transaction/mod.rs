@@ -92,7 +92,10 @@ impl TransactionalProducer {
     /// Cancelling only ends the wait.
     pub async fn verdict(&mut self) -> Result<()> {
         self.until_over().await;
-        self.shared.read(Machine::verdict)
+        self.shared.tell(|state, _| {
+            state.unheard &= !state.machine.has_verdict();
+            state.machine.verdict()
+        })
     }
 
     async fn until_over(&self) {
@@ -108,6 +111,7 @@ impl TransactionalProducer {
     ) -> Result<()> {
         self.until_decided().await;
         let readiness = timeout(self.patience, self.shared.until(probe)).await;
+        self.shared.tell(|state, _| state.unheard &= readiness.is_err());
         readiness
             .unwrap_or_else(|_| Err(self.shared.read(Machine::unreadiness)))
             .map_err(|error| error.context(format!("cannot {verb} transactional id `{}`", self.id)))

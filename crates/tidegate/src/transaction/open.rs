@@ -47,6 +47,9 @@ impl<'a> Transaction<'a> {
     /// Later records are then taken and fail unsent, so [`commit`](Self::commit) is the one place
     /// to handle an abort.
     ///
+    /// The delivery means written, not committed. So give an input's Ack to
+    /// [`include`](Self::include): finishing it with `done` would lose the input in an abort.
+    ///
     /// # Errors
     ///
     /// Fails at once if the record can never be sent or the client is closed. That too aborts the
@@ -75,12 +78,13 @@ impl<'a> Transaction<'a> {
     /// # Cancel safety
     ///
     /// Once polled, the commit goes on in the background, and the next
-    /// [`begin`](TransactionalProducer::begin) waits for its verdict. Dropped before that, it aborts.
+    /// [`begin`](TransactionalProducer::begin) waits for its verdict. Failing that,
+    /// [`Client::close`](crate::Client::close) reports it. Dropped before it is polled, it aborts.
     pub async fn commit(mut self) -> Result<()> {
         let inputs = Arc::new(take(&mut self.inputs));
         self.producer.shared.tell(|state, now| {
             state.machine.commit(!inputs.is_empty(), now);
-            state.inputs = inputs;
+            (state.inputs, state.unheard) = (inputs, true);
         });
         self.producer.verdict().await
     }

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::machine::{Effect, Machine};
 use crate::consumer::Inputs;
+use crate::error::Result;
 use crate::producer::Outlet;
 
 /// Its lock is taken before the producer's or a consumer's.
@@ -26,6 +27,8 @@ pub(super) struct State {
     pub(super) machine: Machine,
     /// Those of the latest transaction that was asked to commit.
     pub(super) inputs: Arc<Inputs>,
+    /// Whether the user has yet to learn how that commit ended.
+    pub(super) unheard: bool,
 }
 
 /// Wakes the driver.
@@ -40,14 +43,15 @@ impl Wake for Bell {
 
 impl Shared {
     pub(super) fn new(machine: Machine, outlet: Outlet) -> Arc<Self> {
-        let state = Mutex::new(State { machine, inputs: Arc::default() });
+        let state = Mutex::new(State { machine, inputs: Arc::default(), unheard: false });
         Arc::new(Self { outlet, bell: Arc::default(), state, progress: Notify::new() })
     }
 
     /// Gives the machine an event from a handle.
-    pub(super) fn tell(&self, event: impl FnOnce(&mut State, Instant)) {
-        self.update(event);
+    pub(super) fn tell<T>(&self, event: impl FnOnce(&mut State, Instant) -> T) -> T {
+        let output = self.update(event);
         self.bell.0.notify_one();
+        output
     }
 
     /// Gives the machine an event from the driver.
@@ -70,6 +74,11 @@ impl Shared {
 
     pub(super) fn read<T>(&self, question: impl FnOnce(&Machine) -> T) -> T {
         question(&self.state.lock().machine)
+    }
+
+    pub(super) fn unheard_verdict(&self) -> Option<Result<()>> {
+        let state = self.state.lock();
+        state.unheard.then(|| state.machine.verdict())
     }
 
     fn update<T>(&self, event: impl FnOnce(&mut State, Instant) -> T) -> T {

@@ -60,6 +60,24 @@ under_both_versions! {
         assert_eq!(rig.visible(0), [2, 3]);
     }
 
+    async fn a_failed_commit_that_nobody_has_heard_of_fails_close(rig: Rig) {
+        for (is_asked, late) in [(false, ms(0)), (false, secs(5)), (true, secs(5))] {
+            let client = connect(&rig.cluster).await;
+            let mut output = client.transactional(ID).build().await.unwrap();
+            let transaction = holding(&mut output, 1).await;
+            rig.refuse(Api::EndTxn, ErrorCode::PRODUCER_FENCED, 1);
+            assert!(cut_short(1, late, transaction.commit()).await.is_none());
+            if is_asked {
+                assert_eq!(kind(output.verdict().await), ErrorKind::Fenced);
+            }
+            drop(output);
+            sleep(late).await;
+            let closed = client.close().await.err().map(|error| (error.kind(), error.code()));
+            let undone = (ErrorKind::Incomplete, Some(ErrorCode::PRODUCER_FENCED));
+            assert_eq!(closed, (!is_asked).then_some(undone));
+        }
+    }
+
     async fn a_transaction_that_is_leaked_is_aborted_by_the_next(rig: Rig) {
         let mut output = rig.output().await;
         std::mem::forget(output.begin().await.unwrap());

@@ -158,6 +158,10 @@ impl Machine {
         !matches!(self.phase, Phase::Open | Phase::Flushing | Phase::Staging | Phase::Offering)
     }
 
+    pub(super) fn has_verdict(&self) -> bool {
+        matches!(self.phase, Phase::Draining(_) | Phase::Aborting(_) | Phase::Over(_))
+    }
+
     pub(super) fn is_over(&self) -> bool {
         matches!(self.phase, Phase::Over(_))
     }
