@@ -6,6 +6,7 @@ use std::fmt;
 ///
 /// Besides the offset it remembers the leader epoch of the record before it. Resuming with that
 /// epoch lets the client notice that the log was truncated and rewritten in the meantime.
+/// Two positions are equal if their offsets and their leader epochs are.
 ///
 /// With the `serde` feature it is stored as a map, as in `{"offset":42,"leader_epoch":3}`. Later
 /// releases may add optional entries, and will read what this one wrote, in any format.

@@ -41,6 +41,9 @@ impl Ack {
     /// it may be called for any number of deliveries.
     ///
     /// A delivery that fails counts as a dropped Ack, with its error as the cause.
+    ///
+    /// A transaction's delivery means written, not committed. There, give the Ack to
+    /// [`Transaction::include`](crate::Transaction::include) instead.
     #[inline]
     pub fn after(&mut self, delivery: Delivery) {
         self.ledger.attach(self.seq, delivery);

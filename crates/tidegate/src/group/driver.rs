@@ -128,6 +128,7 @@ impl Group {
         self.member.learn(self.subscription.catalog(&metadata));
     }
 
+    /// Transactions take the member's id and epoch from here, so it must follow every change.
     fn publish(&self) {
         *self.stats.lock() = self.member.stats();
     }

@@ -79,8 +79,8 @@ impl Producer {
     ///
     /// # Errors
     ///
-    /// Fails at once if the record can never fit, if its topic or partition cannot exist, or if the client is
-    /// closed. Whatever goes wrong later is told by the [`Delivery`].
+    /// Fails at once if the record can never fit, if its topic or partition cannot exist, if the partitioner
+    /// fails, or if the client is closed. Whatever goes wrong later is told by the [`Delivery`].
     ///
     /// # Cancel safety
     ///

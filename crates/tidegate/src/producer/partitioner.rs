@@ -24,6 +24,7 @@ pub trait Partitioner: Send + Sync + 'static {
     /// Returns a partition in `0..partitions`, or `None` if any will do. `partitions` is positive.
     ///
     /// This runs under the producer's lock, so it must be quick and must not use the producer.
+    /// A panic, or a partition out of range, fails that record.
     fn partition(&self, record: &Record<'_>, partitions: i32) -> Option<i32>;
 }
 
