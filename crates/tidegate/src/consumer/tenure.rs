@@ -215,7 +215,8 @@ impl Tenure {
         self.unfinished = self.ledger.seal();
         if !drained {
             self.ledger.end(Ending::Lost);
-        } else if self.has_stray {
+        }
+        if self.has_stray {
             self.ledger.reaffirm();
         }
         self.ledger.forget_refusal();

@@ -151,6 +151,10 @@ impl Window {
         self.pledge.filter(|_| self.stranded == 0 && !self.broken)
     }
 
+    pub(super) fn lapsed(&self) -> Option<Pledge> {
+        self.lapsed
+    }
+
     /// The offset of an unfinished Ack that keeps pledged ones out of the pledge.
     pub(super) fn strander(&self) -> Option<i64> {
         self.entries.front().filter(|_| self.stranded > 0).map(|entry| entry.offset)
@@ -196,6 +200,11 @@ impl Window {
     #[inline]
     pub(super) fn is_settled(&self) -> bool {
         self.holds == 0 && !self.has_pledges()
+    }
+
+    #[inline]
+    pub(super) fn is_anchored(&self) -> bool {
+        self.anchored
     }
 
     pub(super) fn finished(&self) -> Option<Position> {

@@ -93,7 +93,7 @@ impl TransactionalProducer {
     pub async fn verdict(&mut self) -> Result<()> {
         self.until_over().await;
         self.shared.tell(|state, _| {
-            state.unheard &= !state.machine.has_verdict();
+            state.unheard &= state.machine.is_committing();
             state.machine.verdict()
         })
     }
@@ -111,7 +111,7 @@ impl TransactionalProducer {
     ) -> Result<()> {
         self.until_decided().await;
         let readiness = timeout(self.patience, self.shared.until(probe)).await;
-        self.shared.tell(|state, _| state.unheard &= readiness.is_err());
+        self.shared.tell(|state, _| state.unheard &= state.machine.is_committing());
         readiness
             .unwrap_or_else(|_| Err(self.shared.read(Machine::unreadiness)))
             .map_err(|error| error.context(format!("cannot {verb} transactional id `{}`", self.id)))

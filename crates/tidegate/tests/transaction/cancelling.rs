@@ -78,6 +78,15 @@ under_both_versions! {
         }
     }
 
+    async fn a_begin_that_closing_cuts_short_leaves_the_verdict_to_close(rig: Rig) {
+        let mut output = rig.output().await;
+        rig.cluster.inject(Fault::delay(secs(2)).api(Api::EndTxn));
+        rig.refuse(Api::EndTxn, ErrorCode::PRODUCER_FENCED, 1);
+        cut_short(1, secs(1), holding(&mut output, 1).await.commit()).await;
+        let (closed, begun) = tokio::join!(rig.client.close(), output.begin());
+        assert_eq!((kind(closed), kind(begun)), (ErrorKind::Incomplete, ErrorKind::Closed));
+    }
+
     async fn a_transaction_that_is_leaked_is_aborted_by_the_next(rig: Rig) {
         let mut output = rig.output().await;
         std::mem::forget(output.begin().await.unwrap());

@@ -166,34 +166,75 @@ under_both_versions! {
     async fn a_commit_that_outlasts_the_wait_for_acks_is_not_undone_by_the_hand_over(rig: Rig) {
         let consumer = rig.consumer(2).revoke_timeout(secs(1)).commit_interval(secs(8));
         let (mut input, mut output) = (consumer.build().await.unwrap().merged(), rig.output().await);
-        next(&mut input).await.1.done();
-        let transaction = copying(&mut input, &mut output).await;
+        let held = rig.committing(&mut input, &mut output).await;
         let _heir = rig.input(0).await;
-        let held = rig.cluster.inject(Fault::hold().api(Api::EndTxn));
-        let (verdict, ()) = tokio::join!(transaction.commit(), async {
-            held.hit(1).await;
-            rig.hand_over().await;
-            sleep(secs(5)).await;
-            held.release();
-        });
-        verdict.unwrap();
+        rig.hand_over().await;
+        sleep(secs(5)).await;
+        held.release();
+        output.verdict().await.unwrap();
         sleep(secs(20)).await;
         assert_eq!(rig.offset(), Some(2));
     }
 
-    async fn a_seek_during_a_commit_does_not_bring_back_the_offset_before_it(rig: Rig) {
+    async fn a_seek_during_a_commit_moves_the_offset_only_once_it_has_found_its_place(rig: Rig) {
         let (mut input, mut output) = (rig.input(3).await, rig.output().await);
-        next(&mut input).await.1.done();
-        let transaction = copying(&mut input, &mut output).await;
-        let held = rig.cluster.inject(Fault::hold().api(Api::EndTxn));
-        let (verdict, ()) = tokio::join!(transaction.commit(), async {
-            held.hit(1).await;
-            input.seek(&TopicPartition::new("in", 0), Start::Latest).unwrap();
-            held.release();
-        });
-        verdict.unwrap();
+        let held = rig.committing(&mut input, &mut output).await;
+        input.seek(&TopicPartition::new("in", 0), Start::Latest).unwrap();
+        held.release();
+        output.verdict().await.unwrap();
         sleep(secs(20)).await;
         assert_eq!(rig.offset(), Some(2));
+        timeout(secs(20), input.recv()).await.unwrap_err();
+        assert_eq!(rig.offset(), Some(3));
+    }
+
+    async fn a_seek_and_a_rewind_during_a_commit_repeat_nothing_of_it(rig: Rig) {
+        let (mut input, mut output) = (rig.input(3).await, rig.output().await);
+        let held = rig.committing(&mut input, &mut output).await;
+        input.seek(&TopicPartition::new("in", 0), Start::Latest).unwrap();
+        input.rewind(&TopicPartition::new("in", 0)).unwrap();
+        held.release();
+        output.verdict().await.unwrap();
+        sleep(secs(20)).await;
+        assert_eq!((rig.offset(), next(&mut input).await.0), (Some(2), 2));
+    }
+
+    async fn a_seek_after_an_unknown_outcome_does_not_commit_the_offset_before_it(rig: Rig) {
+        let (mut input, mut output) = (rig.input(3).await, rig.output().await);
+        rig.cluster.inject(Fault::error_after(ErrorCode::INVALID_REQUEST.get()).api(Api::EndTxn));
+        next(&mut input).await.1.done();
+        let verdict = copying(&mut input, &mut output).await.commit().await;
+        assert_eq!(kind(verdict), ErrorKind::OutcomeUnknown);
+        input.seek(&TopicPartition::new("in", 0), Start::Latest).unwrap();
+        sleep(secs(20)).await;
+        assert_eq!(rig.offset(), Some(2));
+    }
+
+    async fn the_last_commit_of_a_hand_over_follows_an_abort_at_once(rig: Rig) {
+        let consumer = rig.consumer(2).revoke_timeout(secs(1)).commit_interval(secs(600));
+        let (mut input, mut output) = (consumer.build().await.unwrap().merged(), rig.output().await);
+        let held = rig.committing(&mut input, &mut output).await;
+        let _heir = rig.input(0).await;
+        rig.hand_over().await;
+        sleep(secs(3)).await;
+        let _successor = connect(&rig.cluster).await.transactional(ID).build().await.unwrap();
+        held.release();
+        assert_eq!(kind(output.verdict().await), ErrorKind::Fenced);
+        sleep(secs(1)).await;
+        assert_eq!(rig.offset(), Some(1));
+    }
+
+    async fn a_late_commit_is_repaired_at_a_hand_over_that_runs_out_of_time(rig: Rig) {
+        let mut input = rig.consumer(3).revoke_timeout(secs(1)).build().await.unwrap().merged();
+        let mut output = rig.output().await;
+        rig.cluster.inject(Fault::cut().api(Api::OffsetCommit).times(1));
+        next(&mut input).await.1.done();
+        input.commit().await.unwrap();
+        copying(&mut input, &mut output).await.commit().await.unwrap();
+        rig.cluster.set_committed_offset(GROUP, "in", 0, 1);
+        let (_unfinished, mut heir) = (next(&mut input).await, rig.input(0).await);
+        rig.hand_over().await;
+        assert_eq!(next(&mut heir).await.0, 2);
     }
 
     async fn a_late_commit_of_the_consumers_own_is_repaired_with_the_transactions_offset(rig: Rig) {
@@ -264,6 +305,19 @@ under_both_versions! {
 }
 
 impl Rig {
+    /// Finishes record 0 without committing it, and leaves record 1 in a transaction whose EndTxn is held.
+    async fn committing(
+        &self,
+        input: &mut Merged,
+        output: &mut TransactionalProducer,
+    ) -> testkit::Injected {
+        next(input).await.1.done();
+        let held = self.cluster.inject(Fault::hold().api(Api::EndTxn));
+        timeout(ms(100), copying(input, output).await.commit()).await.unwrap_err();
+        assert_eq!((held.hits(), self.offset()), (1, None));
+        held
+    }
+
     /// Takes `in` from its owner, for the other member.
     async fn hand_over(&self) {
         self.cluster.until(|cluster| cluster.members(GROUP).len() == 2).await;

@@ -46,9 +46,9 @@ impl Ledger {
     /// There is none while a transaction commits this partition, whose offset it could overwrite.
     pub(in crate::consumer) fn submit(&self, revision: u64) -> Option<Commit> {
         let mut state = self.state.lock();
-        let is_staged = state.claim.as_ref().is_some_and(|claim| claim.staged.is_some());
         let known = revision.max(self.status.borrow().revision);
-        let commit = state.to_commit().filter(|commit| commit.revision > known && !is_staged)?;
+        let commit =
+            state.to_commit().filter(|commit| commit.revision > known && !state.is_staged())?;
         state.submitted = commit.revision;
         Some(commit)
     }

@@ -135,7 +135,8 @@ impl Ledger {
 
     /// What is pledged stays so, since its transaction may be committing.
     fn go_back(&self, state: &mut State) -> Option<Position> {
-        let (finished, pledge) = (state.window.finished(), state.window.whole_pledge());
+        let lapsed = state.window.lapsed().filter(|_| state.is_staged());
+        let (finished, pledge) = (state.window.finished(), state.window.whole_pledge().or(lapsed));
         self.restart(state);
         state.window.resume(finished);
         state.window.restore(pledge);
@@ -251,8 +252,22 @@ impl Ledger {
 }
 
 impl State {
+    /// Whether a transaction is committing this partition.
+    fn is_staged(&self) -> bool {
+        self.claim.as_ref().is_some_and(|claim| claim.staged.is_some())
+    }
+
     fn to_commit(&self) -> Option<Commit> {
         self.transacted.or_else(|| self.window.commit())
+    }
+
+    /// A seek overrules what a transaction committed, but only once it has found its place. Until
+    /// then the finished prefix may be older than that.
+    #[inline]
+    fn follow_seek(&mut self) {
+        if !self.window.is_anchored() {
+            self.transacted = None;
+        }
     }
 
     fn oldest(&mut self, now: Instant) -> Option<(i64, Instant)> {

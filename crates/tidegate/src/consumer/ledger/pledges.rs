@@ -74,6 +74,8 @@ impl Ledger {
         }
         state.window.forget_pledges();
         self.list(&mut state);
+        // The last commit of a hand-over may have been held back for this verdict.
+        state.commit_now |= state.ending.is_some();
         if state.ending.is_some() || state.handle == Handle::Dropped {
             self.bell.wake_by_ref();
         }

@@ -58,6 +58,7 @@ impl Ledger {
         if state.ending.is_some() || state.rewind.is_some() || state.doubt.is_some() {
             return None;
         }
+        state.follow_seek();
         let seq = state.window.push(offset, next);
         self.list(&mut state);
         Some((seq, state.window.len() < self.capacity))
@@ -84,7 +85,7 @@ impl Ledger {
         let mut state = self.state.lock();
         if state.ending.is_none() && !self.hub.context.is_stopped() {
             self.restart(&mut state);
-            (state.transacted, state.doubt) = (None, None);
+            state.doubt = None;
             if let Start::At(position) = to
                 && position.offset() >= 0
             {
@@ -95,6 +96,7 @@ impl Ledger {
 
     fn pass(&self, state: &mut State, cursor: Position) {
         let revision = state.window.revision();
+        state.follow_seek();
         state.window.pass(cursor);
         if state.window.revision() != revision {
             self.list(state);

@@ -158,8 +158,8 @@ impl Machine {
         !matches!(self.phase, Phase::Open | Phase::Flushing | Phase::Staging | Phase::Offering)
     }
 
-    pub(super) fn has_verdict(&self) -> bool {
-        matches!(self.phase, Phase::Draining(_) | Phase::Aborting(_) | Phase::Over(_))
+    pub(super) fn is_committing(&self) -> bool {
+        matches!(self.phase, Phase::Committing { .. })
     }
 
     pub(super) fn is_over(&self) -> bool {
