@@ -23,11 +23,13 @@ fn peak_in_flight(rig: &Rig) -> usize {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_record_leaves_at_once_on_a_link_that_was_quiet_for_half_a_millisecond_for_each_broker() {
-    for (brokers, expected) in [(1, &[0, 1, 2][..]), (6, &[0, 3]), (20, &[0, 6])] {
+async fn records_leave_at_once_in_a_short_burst_and_then_each_half_millisecond_for_each_broker() {
+    for (brokers, expected) in
+        [(1, &[0, 1, 2, 3, 4, 5, 6, 7][..]), (6, &[0, 1, 2, 3, 4, 6, 9]), (20, &[0, 1, 2, 3, 9])]
+    {
         let rig = Rig::warm(cluster(brokers, brokers), defaults).await;
         let start = Instant::now();
-        for number in 0..3 {
+        for number in 0..8 {
             rig.send(0, number..number + 1).await;
             sleep(ms(1)).await;
         }

@@ -131,12 +131,11 @@ impl Machine {
             self.review(key.queue, now);
         }
         spare.into_iter().for_each(|buffer| self.budget.recycle(buffer));
+        let brokers = self.nodes.len();
         let node = self.nodes.entry(broker).or_default();
         node.sealing = false;
         if !batches.is_empty() {
-            node.in_flight += 1;
-            node.last_sent = Some(now);
-            node.silent_since.get_or_insert(now);
+            node.sent(brokers, now);
             let terms = self.scope.as_mut().map(|scope| scope.ship());
             self.actions.push_back(Action::Send(
                 Flight { broker, terms, sent_at: now, batches },

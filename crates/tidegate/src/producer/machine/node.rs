@@ -13,9 +13,13 @@ use crate::error::Error;
 /// replication takes.
 pub(super) const DEFAULT_LINGER: Duration = Duration::from_millis(5);
 
-/// A link is quiet once it has carried no request for this long for each broker written to so far. So however many there are,
-/// the batches that skip their linger make at most two thousand requests a second in all.
+/// A link is quiet while its requests are this far apart, on average, for each broker written to so far. So however
+/// many there are, the batches that skip their linger make at most two thousand requests a second in all.
 const QUIET_PER_BROKER: Duration = Duration::from_micros(500);
+
+/// How many requests in a row a rested link may carry and still be quiet. Without this, the second of two records that
+/// come together would wait for a timer, which takes tokio up to 2 ms.
+const BURST: u32 = 3;
 
 /// A broker that keeps the producer waiting for longer than this is taken not to drain. Round trips to other
 /// continents and to brokers that write to object storage stay below it.
@@ -51,7 +55,8 @@ pub(super) struct Node {
     /// Requests are sealed one at a time, which keeps them in order.
     pub(super) sealing: bool,
     pub(super) in_flight: usize,
-    pub(super) last_sent: Option<Instant>,
+    /// When its requests so far would have been over, had they kept to a quiet pace.
+    rested_at: Option<Instant>,
     /// Since when a connection or a reply has been owed, with nothing heard.
     pub(super) silent_since: Option<Instant>,
     pub(super) throttled_until: Option<Instant>,
@@ -76,9 +81,16 @@ impl Node {
         if linger.is_some() || self.in_flight > 0 {
             return Some(first.due);
         }
-        let quiet = QUIET_PER_BROKER * u32::try_from(brokers).unwrap_or(u32::MAX);
-        let quiet_at = self.last_sent.filter(|_| !self.awaited).map_or(now, |sent| sent + quiet);
-        Some(first.due.min(quiet_at))
+        let quiet_at = self.rested_at.and_then(|at| at.checked_sub(quiet_gap(brokers) * BURST));
+        Some(first.due.min(quiet_at.filter(|_| !self.awaited).unwrap_or(now)))
+    }
+
+    pub(super) fn sent(&mut self, brokers: usize, now: Instant) {
+        let gap = quiet_gap(brokers);
+        self.rested_at =
+            Some(self.rested_at.map_or(now, |at| at.clamp(now, now + gap * BURST)) + gap);
+        self.in_flight += 1;
+        self.silent_since.get_or_insert(now);
     }
 
     /// Whether it is failing to take batches. One that failed is tried again when nothing is left for it.
@@ -86,4 +98,8 @@ impl Node {
         (self.last_error.is_some() && held > 0)
             || self.silent_since.is_some_and(|since| now > since + PATIENCE)
     }
+}
+
+fn quiet_gap(brokers: usize) -> Duration {
+    QUIET_PER_BROKER * u32::try_from(brokers).unwrap_or(u32::MAX)
 }
