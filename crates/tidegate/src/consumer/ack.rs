@@ -1,4 +1,5 @@
 use std::fmt;
+use std::mem::replace;
 use std::sync::Arc;
 
 use super::Lease;
@@ -22,19 +23,15 @@ use crate::producer::Delivery;
 pub struct Ack {
     ledger: Arc<Ledger>,
     seq: Seq,
-    fate: Fate,
 }
 
-enum Fate {
-    Dropped,
-    Done,
-    Pledged,
-}
+/// The number of an Ack that was done or pledged. A third field would slow down every receive.
+const SPENT: Seq = Seq::MAX;
 
 impl Ack {
     #[inline]
     pub(super) fn new(ledger: &Arc<Ledger>, seq: Seq) -> Self {
-        Self { ledger: Arc::clone(ledger), seq, fate: Fate::Dropped }
+        Self { ledger: Arc::clone(ledger), seq }
     }
 
     /// Makes this Ack finish only once that record has been written as well. It does not wait, and
@@ -52,7 +49,7 @@ impl Ack {
     /// Says that the work is done, apart from any deliveries given to [`after`](Self::after).
     #[inline]
     pub fn done(mut self) {
-        self.fate = Fate::Done;
+        self.ledger.done(replace(&mut self.seq, SPENT));
     }
 
     /// The assignment that the record was received under.
@@ -63,18 +60,16 @@ impl Ack {
     /// Leaves it to a transaction. Gives its ledger if that transaction has no other Ack of it.
     #[inline]
     pub(super) fn pledge(mut self, to: TransactionId) -> Result<Option<Arc<Ledger>>> {
-        self.fate = Fate::Pledged;
-        Ok(self.ledger.pledge(self.seq, to)?.then(|| Arc::clone(&self.ledger)))
+        let seq = replace(&mut self.seq, SPENT);
+        Ok(self.ledger.pledge(seq, to)?.then(|| Arc::clone(&self.ledger)))
     }
 }
 
 impl Drop for Ack {
     #[inline]
     fn drop(&mut self) {
-        match self.fate {
-            Fate::Done => self.ledger.done(self.seq),
-            Fate::Dropped => self.ledger.dropped(self.seq),
-            Fate::Pledged => {}
+        if self.seq != SPENT {
+            self.ledger.dropped(self.seq);
         }
     }
 }

@@ -42,7 +42,6 @@ impl Delivery {
         self.ticket.clone()
     }
 
-    #[inline]
     fn claim(&mut self, claim: Claim) {
         // Nobody needs to be told of a success, so that is not worth a lock.
         if self.claim != claim && !matches!(self.ticket.slot.fate(), Some(Fate::Written(_))) {
@@ -70,7 +69,8 @@ impl Future for Delivery {
 impl Drop for Delivery {
     #[inline]
     fn drop(&mut self) {
-        if !self.told {
+        let Ticket { slot, index, .. } = &self.ticket;
+        if !(self.told || self.claim == Claim::Held && slot.count_unseen(*index)) {
             self.claim(Claim::Abandoned);
         }
     }

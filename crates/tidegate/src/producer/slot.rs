@@ -1,6 +1,7 @@
 //! What a batch shares with the deliveries of its records.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
@@ -50,6 +51,9 @@ pub(super) struct Slot {
     /// Set only under the lock of `audience`.
     fate: OnceLock<Fate>,
     audience: Mutex<Audience>,
+    /// How many records from the first on had their deliveries dropped unseen, as an endless sender
+    /// drops them all. Counting costs half of what the lock does. It stops at a fate that needs claims.
+    unseen: AtomicU32,
 }
 
 #[derive(Debug, Default)]
@@ -70,14 +74,15 @@ pub(super) struct Handle {
 
 impl Handle {
     pub(super) fn new(key: BatchKey, mailbox: Arc<Mailbox>) -> Self {
-        let slot = Slot { key, mailbox, fate: OnceLock::new(), audience: Mutex::default() };
+        let (fate, audience, unseen) = Default::default();
+        let slot = Slot { key, mailbox, fate, audience, unseen };
         Self { slot: Arc::new(slot), abandoned: SmallVec::new() }
     }
 
     /// The slot, for a delivery. That is usually dropped at once, so what dropping needs is fetched meanwhile.
     #[inline]
     pub(super) fn share(&self) -> Arc<Slot> {
-        branches::prefetch_write_data::<_, 0>(&raw const self.slot.audience);
+        branches::prefetch_write_data::<_, 0>(&raw const self.slot.unseen);
         branches::prefetch_read_data::<_, 0>(&raw const self.slot.fate);
         Arc::clone(&self.slot)
     }
@@ -95,7 +100,8 @@ impl Handle {
     pub(super) fn resolve(self, fate: Fate, wakers: &mut Vec<Waker>) {
         if !matches!(fate, Fate::Written(_)) {
             let claims = &mut self.slot.audience.lock().claims;
-            for index in self.abandoned.into_iter().flatten() {
+            let unseen = 0..self.slot.unseen.swap(u32::MAX, Ordering::Relaxed);
+            for index in unseen.chain(self.abandoned.into_iter().flatten()) {
                 claims.replace(index, Claim::Abandoned);
             }
         }
@@ -123,6 +129,12 @@ impl Slot {
             }
         }
         wakers.extend(audience.wakers.drain(..));
+    }
+
+    /// Abandons a record that is [held](Claim::Held), if it is the next to be counted so.
+    #[inline]
+    pub(super) fn count_unseen(&self, index: u32) -> bool {
+        self.unseen.compare_exchange(index, index + 1, Ordering::Relaxed, Ordering::Relaxed).is_ok()
     }
 
     /// Records who will learn of a record's failure, before or after the batch has ended.
