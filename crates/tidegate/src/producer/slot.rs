@@ -116,17 +116,15 @@ impl Slot {
 
     fn resolve(&self, fate: Fate, wakers: &mut Vec<Waker>) {
         let mut audience = self.audience.lock();
-        match self.fate.get_or_init(|| fate) {
-            Fate::Written(_) => {}
-            Fate::Failed(failure) => {
-                let claims = (0..failure.count()).map(|index| audience.claims.get(index));
-                audience.failed_in = self.mailbox.failures.lock().add(failure, claims, wakers);
+        // First, since a delivery that sees the move makes claims there, which these would overwrite.
+        if let Fate::Moved(places) = &fate {
+            for ((slot, index), old_index) in places.iter().zip(0..) {
+                slot.claim(*index, audience.claims.get(old_index));
             }
-            Fate::Moved(places) => {
-                for ((slot, index), old_index) in places.iter().zip(0..) {
-                    slot.claim(*index, audience.claims.get(old_index));
-                }
-            }
+        }
+        if let Fate::Failed(failure) = self.fate.get_or_init(|| fate) {
+            let claims = (0..failure.count()).map(|index| audience.claims.get(index));
+            audience.failed_in = self.mailbox.failures.lock().add(failure, claims, wakers);
         }
         wakers.extend(audience.wakers.drain(..));
     }
@@ -217,5 +215,29 @@ impl Claims {
     #[inline]
     fn place(index: u32) -> (usize, u32) {
         (index as usize / 32, index % 32 * 2)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn a_move_is_not_visible_until_every_claim_has_gone_ahead() {
+        let [old, first, second] =
+            [(); 3].map(|()| Handle::new(BatchKey::default(), Arc::default()).share());
+        old.claim(0, Claim::Awaited);
+        let moved = Fate::Moved(vec![(Arc::clone(&first), 0), (Arc::clone(&second), 0)]);
+        thread::scope(|scope| {
+            let _half_way = second.audience.lock();
+            scope.spawn(|| old.resolve(moved, &mut Vec::new()));
+            while first.audience.lock().claims.get(0) != Claim::Awaited {
+                thread::yield_now();
+            }
+            assert!(old.fate().is_none());
+        });
+        assert!(old.fate().is_some());
     }
 }

@@ -13,6 +13,7 @@ use crate::producer::slot::Handle;
 
 /// Names a batch, which may have ended by the time that the name is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(test, derive(Default))]
 pub(in crate::producer) struct BatchKey {
     pub(super) queue: QueueId,
     pub(super) id: u64,

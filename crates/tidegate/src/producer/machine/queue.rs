@@ -18,6 +18,7 @@ use crate::topic::BrokerId;
 const BROKER_WINDOW: u64 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(test, derive(Default))]
 pub(in crate::producer) struct QueueId(pub(super) usize);
 
 impl Index<QueueId> for Vec<Queue> {
