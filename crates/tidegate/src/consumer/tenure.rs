@@ -84,7 +84,6 @@ enum Phase {
     Draining(Notice),
     Committing {
         release_by: Instant,
-        revision: u64,
     },
 }
 
@@ -153,9 +152,7 @@ impl Tenure {
     pub(super) fn give_notice(&mut self, mut notice: Notice) {
         self.stop_delivery(notice.ending);
         match &mut self.phase {
-            Phase::Committing { release_by, .. } => {
-                *release_by = notice.release_by.min(*release_by)
-            }
+            Phase::Committing { release_by } => *release_by = notice.release_by.min(*release_by),
             Phase::Draining(earlier) => {
                 notice.settle_by = notice.settle_by.min(earlier.settle_by);
                 notice.release_by = notice.release_by.min(earlier.release_by);
@@ -191,8 +188,8 @@ impl Tenure {
             Phase::Draining(notice) => commit_now |= self.drain(notice, review, now),
             _ => {}
         }
-        let release = matches!(self.phase, Phase::Committing { release_by, revision }
-            if now >= release_by || !self.ledger.check_commit(revision).is_err_and(|it| may_yet_succeed(&it)));
+        let release = matches!(self.phase, Phase::Committing { release_by }
+            if now >= release_by || !self.ledger.check_commit(self.revision()).is_err_and(|it| may_yet_succeed(&it)));
         Verdict { commit: commit_now.then(|| self.uncommitted()).flatten(), release }
     }
 
@@ -220,7 +217,7 @@ impl Tenure {
             self.ledger.reaffirm();
         }
         self.ledger.forget_refusal();
-        self.phase = Phase::Committing { release_by: notice.release_by, revision: self.revision() };
+        self.phase = Phase::Committing { release_by: notice.release_by };
         true
     }
 
@@ -232,7 +229,7 @@ impl Tenure {
             Phase::Resting { not_before, .. } if now < not_before => Some(not_before),
             Phase::Resting { at_the_latest, .. } => Some(at_the_latest),
             Phase::Draining(notice) => Some(notice.settle_by),
-            Phase::Committing { release_by, .. } => Some(release_by),
+            Phase::Committing { release_by } => Some(release_by),
         }
     }
 

@@ -210,6 +210,35 @@ under_both_versions! {
         assert_eq!(rig.offset(), Some(2));
     }
 
+    async fn an_unknown_outcome_stands_until_a_seek_has_found_its_place(rig: Rig) {
+        let (mut input, mut output) = (rig.input(3).await, rig.output().await);
+        rig.cluster.inject(Fault::error_after(ErrorCode::INVALID_REQUEST.get()).api(Api::EndTxn));
+        rig.leave_a_stray_commit(&mut input).await;
+        let verdict = copying(&mut input, &mut output).await.commit().await;
+        assert_eq!(kind(verdict), ErrorKind::OutcomeUnknown);
+        let partition = TopicPartition::new("in", 0);
+        input.seek(&partition, Start::Latest).unwrap();
+        sleep(secs(120)).await;
+        assert_eq!(rig.offset(), Some(2));
+        input.rewind(&partition).unwrap();
+        assert_eq!(kind(input.recv().await), ErrorKind::OutcomeUnknown);
+        input.seek(&partition, Start::Earliest).unwrap();
+        assert_eq!(next(&mut input).await.0, 0);
+    }
+
+    async fn an_unknown_outcome_ends_a_hand_over_at_once(rig: Rig) {
+        let consumer = rig.consumer(3).revoke_timeout(secs(1)).commit_interval(secs(600));
+        let (mut input, mut output) = (consumer.build().await.unwrap().merged(), rig.output().await);
+        rig.cluster.inject(Fault::error_after(ErrorCode::INVALID_REQUEST.get()).api(Api::EndTxn));
+        let held = rig.committing(&mut input, &mut output).await;
+        let mut heir = rig.input(0).await;
+        rig.hand_over().await;
+        sleep(secs(3)).await;
+        held.release();
+        assert_eq!(kind(output.verdict().await), ErrorKind::OutcomeUnknown);
+        assert_eq!(timeout(secs(10), next(&mut heir)).await.unwrap().0, 2);
+    }
+
     async fn the_last_commit_of_a_hand_over_follows_an_abort_at_once(rig: Rig) {
         let consumer = rig.consumer(2).revoke_timeout(secs(1)).commit_interval(secs(600));
         let (mut input, mut output) = (consumer.build().await.unwrap().merged(), rig.output().await);
@@ -227,9 +256,7 @@ under_both_versions! {
     async fn a_late_commit_is_repaired_at_a_hand_over_that_runs_out_of_time(rig: Rig) {
         let mut input = rig.consumer(3).revoke_timeout(secs(1)).build().await.unwrap().merged();
         let mut output = rig.output().await;
-        rig.cluster.inject(Fault::cut().api(Api::OffsetCommit).times(1));
-        next(&mut input).await.1.done();
-        input.commit().await.unwrap();
+        rig.leave_a_stray_commit(&mut input).await;
         copying(&mut input, &mut output).await.commit().await.unwrap();
         rig.cluster.set_committed_offset(GROUP, "in", 0, 1);
         let (_unfinished, mut heir) = (next(&mut input).await, rig.input(0).await);
@@ -237,11 +264,34 @@ under_both_versions! {
         assert_eq!(next(&mut heir).await.0, 2);
     }
 
+    async fn a_late_commit_is_repaired_although_a_transaction_is_open(rig: Rig) {
+        let mut input = rig.consumer(3).revoke_timeout(secs(1)).build().await.unwrap().merged();
+        let mut output = rig.output().await;
+        rig.leave_a_stray_commit(&mut input).await;
+        copying(&mut input, &mut output).await.commit().await.unwrap();
+        rig.cluster.set_committed_offset(GROUP, "in", 0, 1);
+        let (_open, mut heir) = (copying(&mut input, &mut output).await, rig.input(0).await);
+        rig.hand_over().await;
+        assert_eq!(next(&mut heir).await.0, 2);
+    }
+
+    async fn a_repair_does_not_undo_a_commit_under_way(rig: Rig) {
+        let mut input = rig.consumer(3).revoke_timeout(secs(1)).build().await.unwrap().merged();
+        let mut output = rig.output().await;
+        rig.leave_a_stray_commit(&mut input).await;
+        let held = rig.cluster.inject(Fault::hold().api(Api::EndTxn));
+        timeout(ms(100), copying(&mut input, &mut output).await.commit()).await.unwrap_err();
+        let mut heir = rig.input(0).await;
+        rig.hand_over().await;
+        sleep(secs(5)).await;
+        held.release();
+        assert_eq!(timeout(secs(10), next(&mut heir)).await.unwrap().0, 2);
+        assert_eq!(rig.offset(), Some(2));
+    }
+
     async fn a_late_commit_of_the_consumers_own_is_repaired_with_the_transactions_offset(rig: Rig) {
         let (mut input, mut output) = (rig.input(2).await, rig.output().await);
-        rig.cluster.inject(Fault::cut().api(Api::OffsetCommit).times(1));
-        next(&mut input).await.1.done();
-        input.commit().await.unwrap();
+        rig.leave_a_stray_commit(&mut input).await;
         copying(&mut input, &mut output).await.commit().await.unwrap();
         rig.cluster.set_committed_offset(GROUP, "in", 0, 1);
         rig.client.close().await.unwrap();
@@ -316,6 +366,13 @@ impl Rig {
         timeout(ms(100), copying(input, output).await.commit()).await.unwrap_err();
         assert_eq!((held.hits(), self.offset()), (1, None));
         held
+    }
+
+    /// Commits record 0, after an attempt that went unanswered and so may yet arrive.
+    async fn leave_a_stray_commit(&self, input: &mut Merged) {
+        self.cluster.inject(Fault::cut().api(Api::OffsetCommit).times(1));
+        next(input).await.1.done();
+        input.commit().await.unwrap();
     }
 
     /// Takes `in` from its owner, for the other member.

@@ -54,9 +54,10 @@ impl Ledger {
     }
 
     /// Makes the finished prefix due again, unless a transaction may have committed past it.
+    /// One that is committing still holds it back until its verdict.
     pub(in crate::consumer) fn reaffirm(&self) {
         let mut state = self.state.lock();
-        if state.claim.is_none() && state.doubt.is_none() {
+        if state.doubt.is_none() {
             let revision = state.window.revise();
             state.transacted = state.transacted.map(|commit| Commit { revision, ..commit });
         }

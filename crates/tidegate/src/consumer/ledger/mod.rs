@@ -261,12 +261,12 @@ impl State {
         self.transacted.or_else(|| self.window.commit())
     }
 
-    /// A seek overrules what a transaction committed, but only once it has found its place. Until
-    /// then the finished prefix may be older than that.
+    /// A seek overrules what a transaction committed or may have, but only once it has found its
+    /// place. Until then the finished prefix may be older than that.
     #[inline]
     fn follow_seek(&mut self) {
         if !self.window.is_anchored() {
-            self.transacted = None;
+            (self.transacted, self.doubt) = (None, None);
         }
     }
 

@@ -55,7 +55,9 @@ impl Ledger {
     #[inline]
     pub(in crate::consumer) fn issue(&self, offset: i64, next: Position) -> Option<(Seq, bool)> {
         let mut state = self.state.lock();
-        if state.ending.is_some() || state.rewind.is_some() || state.doubt.is_some() {
+        // A seek clears the failure at once, and the doubt when it finds its place.
+        let is_in_doubt = state.doubt.is_some() && state.failure.is_some();
+        if state.ending.is_some() || state.rewind.is_some() || is_in_doubt {
             return None;
         }
         state.follow_seek();
@@ -85,7 +87,6 @@ impl Ledger {
         let mut state = self.state.lock();
         if state.ending.is_none() && !self.hub.context.is_stopped() {
             self.restart(&mut state);
-            state.doubt = None;
             if let Start::At(position) = to
                 && position.offset() >= 0
             {
