@@ -56,6 +56,19 @@ impl Lane {
         self.poll(cx, Source::poll_next, |message| (message.offset(), message.next_position()))
     }
 
+    /// The next record, if nothing needs polling for it.
+    #[inline]
+    pub(super) fn at_hand(&mut self) -> Option<(Message, Ack)> {
+        if !self.has_room || self.ledger.is_interrupted() {
+            return None;
+        }
+        let message = self.source.at_hand()?;
+        let issued = self.ledger.issue(message.offset(), message.next_position());
+        // A refusal sends the next poll to the gate, which says why.
+        self.has_room = issued.is_some_and(|(_, has_room)| has_room);
+        issued.map(|(seq, _)| (message, Ack::new(&self.ledger, seq)))
+    }
+
     pub(super) fn poll_batch(&mut self, cx: &mut Context<'_>, limit: Limit) -> Received<Batch> {
         let span = |batch: &Batch| (batch.first_offset(), batch.next_position());
         self.poll(cx, |source, cx| source.poll_batch(cx, limit), span)

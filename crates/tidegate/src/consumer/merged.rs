@@ -44,6 +44,9 @@ impl Merged {
     /// Cancelling loses no record and drops no Ack.
     #[inline]
     pub async fn recv(&mut self) -> Result<Option<(Message, Ack)>> {
+        if let Some(received) = self.merge.at_hand(Lane::at_hand) {
+            return Ok(Some(received));
+        }
         poll_fn(|cx| self.poll(cx, Lane::poll_next)).await
     }
 

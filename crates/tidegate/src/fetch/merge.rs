@@ -83,6 +83,13 @@ impl<L: AsMut<Source>> Merge<L> {
         exception.is_none()
     }
 
+    /// A short cut past [`poll_next`](Self::poll_next), for what `take` finds in the lane whose turn
+    /// it is. That must leave the lane holding records, so that its turn goes on.
+    #[inline]
+    pub(crate) fn at_hand<T>(&mut self, take: impl FnOnce(&mut L) -> Option<T>) -> Option<T> {
+        self.pace.allow(|| take(self.lanes.at(self.turn?.lane)?.0))
+    }
+
     /// Polls lanes until one gives something. One that gives `None` is dropped, and `None` from
     /// here means that no lane is left. Each lane is polled with a waker of its own.
     #[inline]

@@ -21,4 +21,11 @@ impl Pace {
         self.0 -= 1;
         Poll::Ready(())
     }
+
+    /// Counts a receive that needs no polling, unless it is time to ask the runtime.
+    #[inline]
+    pub(super) fn allow<T>(&mut self, receive: impl FnOnce() -> Option<T>) -> Option<T> {
+        let left = self.0.checked_sub(1)?;
+        receive().inspect(|_| self.0 = left)
+    }
 }

@@ -106,11 +106,22 @@ impl Source {
     #[inline]
     pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Message>>> {
         ready!(self.poll_ready(cx))?;
+        Poll::Ready(Ok(self.pop()))
+    }
+
+    /// The next record, if it is decoded and so is the one after it.
+    #[inline]
+    pub(crate) fn at_hand(&mut self) -> Option<Message> {
+        if self.ready.len() > 1 && !self.has_ended() { self.pop() } else { None }
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<Message> {
         let message = self.ready.pop();
         self.gathering = None;
         self.cell
             .set_offset(message.as_ref().filter(|_| self.holds_records()).map(|m| m.offset() + 1));
-        Poll::Ready(Ok(message))
+        message
     }
 
     pub(crate) fn poll_batch(

@@ -35,7 +35,8 @@ impl Records {
         self.len == 0
     }
 
-    pub(super) fn len(&self) -> usize {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
         self.len
     }
 

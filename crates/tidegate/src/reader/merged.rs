@@ -41,6 +41,9 @@ impl Merged {
     /// Cancelling loses no record.
     #[inline]
     pub async fn recv(&mut self) -> Result<Option<Message>> {
+        if let Some(message) = self.merge.at_hand(Source::at_hand) {
+            return Ok(Some(message));
+        }
         poll_fn(|cx| self.poll(cx, Source::poll_next)).await
     }
 

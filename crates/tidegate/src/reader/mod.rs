@@ -39,8 +39,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::fetch::{self, Fetcher, Source};
 use crate::topic::TopicPartition;
 
-/// Receives between two looks for new partitions, in a merge that never has to wait.
-const RECEIVES_PER_LOOK: u8 = u8::MAX;
+/// Polls between two looks for new partitions, in a merge that never has to wait.
+const POLLS_PER_LOOK: u8 = u8::MAX;
 
 /// The partitions that a [`ReaderBuilder`] selected. They share one memory budget.
 ///
@@ -130,7 +130,7 @@ impl Reader {
     ) -> Poll<Result<Option<T>>> {
         loop {
             if self.until_next_look == 0 {
-                self.until_next_look = RECEIVES_PER_LOOK;
+                self.until_next_look = POLLS_PER_LOOK;
                 self.open_offers().for_each(|source| insert(merge, source));
             }
             self.until_next_look -= 1;
