@@ -141,6 +141,7 @@ async fn every_receive_returns_none_once_the_client_stops() {
     client.stop(SECOND);
     assert!(busy.recv().now_or_never().unwrap().unwrap().is_none());
     assert_eq!(busy.position().unwrap().offset(), 1);
+    assert!(soon(merged.recv()).await.unwrap().is_none());
     assert!(soon(merged.recv_batch(Limit::default())).await.unwrap().is_none());
     assert!(soon(untouched.next()).await.unwrap().is_none());
     assert!(matches!(soon(waiting).await.unwrap(), (Ok(None), Ok(None))));
