@@ -92,18 +92,23 @@ pub(crate) async fn offer(job: &Job) -> Result<()> {
     report.finish()
 }
 
+/// With no senders it sends from the main thread, which is not one of the runtime's workers.
 pub(crate) async fn lone(job: &Job) -> Result<()> {
     let (producer, corpus) = warmed_up(job).await?;
-    let mut latencies = Latencies::default();
+    let (topic, records) = (job.topic.clone(), corpus.take(job.records));
+    let sending = async move {
+        let mut latencies = Latencies::default();
+        for (key, value) in records {
+            let value = Latencies::stamp(value);
+            producer.send(Record::to(&topic).key(key).value(&value)).await?.await?;
+            latencies.record_stamp(Some(&value))?;
+            // As long a pause as the peer's. The runtime's timer would round it up, and the machine would cool further.
+            std::thread::sleep(TICK * 2);
+        }
+        latencies.report().finish()
+    };
     start()?;
-    for (key, value) in corpus.take(job.records) {
-        let value = Latencies::stamp(value);
-        producer.send(Record::to(&job.topic).key(key).value(&value)).await?.await?;
-        latencies.record_stamp(Some(&value))?;
-        // As long a pause as the peer's. The runtime's timer would round it up, and the machine would cool further.
-        std::thread::sleep(TICK * 2);
-    }
-    latencies.report().finish()
+    if job.senders == 0 { sending.await } else { tokio::spawn(sending).await? }
 }
 
 pub(crate) async fn producer(job: &Job) -> Result<Producer> {

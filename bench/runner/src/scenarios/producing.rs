@@ -138,17 +138,24 @@ fn with_hung_brokers(
 
 fn lone_record(stage: &Stage) -> Result<()> {
     let figures = [
-        ("Two threads: p50 us", Target::NoMoreThanPeer),
-        ("Two threads: p99 us", Target::None),
         ("One thread: p50 us", Target::NoMoreThanPeer),
         ("One thread: p99 us", Target::None),
+        ("Two threads, from a task: p50 us", Target::NoMoreThanPeer),
+        ("Two threads, from a task: p99 us", Target::None),
+        ("Two threads, from main: p50 us", Target::NoMoreThanPeer),
+        ("Two threads, from main: p99 us", Target::None),
     ];
+    let on = |client, threads, senders| {
+        let topic = stage.topic(1, Payload::Events(100), Codec::None)?;
+        let job = Job { work: Work::Lone, records: 800, threads, senders, ..topic.job() };
+        topic.write(client, job).map(|sample| sample.report)
+    };
+    // Most of the time is the broker's, and falls as it compiles its code. Whoever went first would lose.
+    for _ in 0..20 {
+        on(Client::Rdkafka, 2, 1)?;
+    }
     compare(stage, figures, |client| {
-        let on = |threads| {
-            let topic = stage.topic(1, Payload::Events(100), Codec::None)?;
-            topic.write(client, Job { work: Work::Lone, records: 800, threads, ..topic.job() })
-        };
-        let (two, one) = (on(2)?.report, on(1)?.report);
-        Ok([two.p50_us, two.p99_us, one.p50_us, one.p99_us])
+        let (one, task, main) = (on(client, 1, 1)?, on(client, 2, 1)?, on(client, 2, 0)?);
+        Ok([one.p50_us, one.p99_us, task.p50_us, task.p99_us, main.p50_us, main.p99_us])
     })
 }
