@@ -131,10 +131,12 @@ async fn every_receive_returns_none_once_the_client_stops() {
     let reader = || client.reader("t", Start::Earliest);
     let [mut busy, mut idle] = partitions(reader()).await;
     let mut merged = reader().build().await.unwrap().merged();
+    let mut batched = reader().build().await.unwrap().merged();
     let mut by_time = reader().build().await.unwrap().merged_by_time();
     let mut untouched = reader().build().await.unwrap();
     assert_next(&mut busy, 0..1).await;
     assert_next(&mut merged, 0..1).await;
+    assert_next(&mut batched, 0..1).await;
     let waiting = tokio::spawn(async move { (idle.recv().await, by_time.recv().await) });
     settle().await;
 
@@ -142,7 +144,7 @@ async fn every_receive_returns_none_once_the_client_stops() {
     assert!(busy.recv().now_or_never().unwrap().unwrap().is_none());
     assert_eq!(busy.position().unwrap().offset(), 1);
     assert!(soon(merged.recv()).await.unwrap().is_none());
-    assert!(soon(merged.recv_batch(Limit::default())).await.unwrap().is_none());
+    assert!(soon(batched.recv_batch(Limit::default())).await.unwrap().is_none());
     assert!(soon(untouched.next()).await.unwrap().is_none());
     assert!(matches!(soon(waiting).await.unwrap(), (Ok(None), Ok(None))));
     client.close().await.unwrap();

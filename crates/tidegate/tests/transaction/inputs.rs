@@ -289,6 +289,21 @@ under_both_versions! {
         assert_eq!(rig.offset(), Some(2));
     }
 
+    async fn a_repair_that_waited_for_a_verdict_is_still_made(rig: Rig) {
+        let mut input = rig.consumer(3).revoke_timeout(secs(1)).build().await.unwrap().merged();
+        let mut output = rig.output().await;
+        rig.leave_a_stray_commit(&mut input).await;
+        let held = rig.cluster.inject(Fault::hold_reply().api(Api::EndTxn));
+        timeout(ms(100), copying(&mut input, &mut output).await.commit()).await.unwrap_err();
+        assert_eq!(rig.offset(), Some(2));
+        rig.cluster.set_committed_offset(GROUP, "in", 0, 1);
+        let mut heir = rig.input(0).await;
+        rig.hand_over().await;
+        sleep(secs(5)).await;
+        held.release();
+        assert_eq!(timeout(secs(10), next(&mut heir)).await.unwrap().0, 2);
+    }
+
     async fn a_late_commit_of_the_consumers_own_is_repaired_with_the_transactions_offset(rig: Rig) {
         let (mut input, mut output) = (rig.input(2).await, rig.output().await);
         rig.leave_a_stray_commit(&mut input).await;

@@ -60,6 +60,9 @@ impl Ledger {
         if state.doubt.is_none() {
             let revision = state.window.revise();
             state.transacted = state.transacted.map(|commit| Commit { revision, ..commit });
+            if let Some(claim) = &mut state.claim {
+                claim.owes_repair = claim.staged.is_some();
+            }
         }
     }
 

@@ -19,6 +19,8 @@ pub(super) struct Claim {
     pub(super) staged: Option<Position>,
     /// Another transaction was given a later Ack. The stream cannot go back for it before the verdict.
     contested: bool,
+    /// A stray commit may land on top of this transaction's, whose offset must then be sent again.
+    pub(super) owes_repair: bool,
 }
 
 impl Ledger {
@@ -30,7 +32,8 @@ impl Ledger {
         let how = if is_taken { Release::Failed } else { Release::Pledged };
         let offset = self.release(&mut state, seq, how).ok_or_else(|| self.void_ack(&state))?;
         let is_first = state.claim.is_none();
-        let claim = state.claim.get_or_insert(Claim { by, staged: None, contested: false });
+        let fresh = Claim { by, staged: None, contested: false, owes_repair: false };
+        let claim = state.claim.get_or_insert(fresh);
         if is_taken {
             claim.contested = true;
             return Err(self.unfinished(offset, "another transaction has Acks of that partition"));
@@ -64,7 +67,7 @@ impl Ledger {
         let mut state = self.state.lock();
         let Some(claim) = state.claim.take_if(|claim| claim.by == by) else { return };
         match settlement {
-            Settlement::Committed => self.redeem(&mut state, claim.staged),
+            Settlement::Committed => self.redeem(&mut state, &claim),
             Settlement::Aborted if state.window.has_pledges() => self.rewind(&mut state),
             Settlement::Aborted => {}
             Settlement::Unknown(cause) => self.cast_doubt(&mut state, cause),
@@ -81,14 +84,16 @@ impl Ledger {
         }
     }
 
-    fn redeem(&self, state: &mut State, staged: Option<Position>) {
-        let Some((pledge, position)) = state.window.redeem().zip(staged) else { return };
+    fn redeem(&self, state: &mut State, claim: &Claim) {
+        let Some((pledge, position)) = state.window.redeem().zip(claim.staged) else { return };
         self.status.send_modify(|status| status.position = Some(position));
         state.transacted = None;
         if pledge.next == position || !pledge.has_tail {
             let revision = state.window.revision();
             state.transacted = Some(Commit { position, revision });
-            self.status.send_modify(|status| status.revision = revision);
+            if !claim.owes_repair {
+                self.status.send_modify(|status| status.revision = revision);
+            }
         }
     }
 
