@@ -8,7 +8,7 @@ use harness::{cargo, workspace};
 use crate::{execute, exists};
 
 /// The commit of the latest release.
-pub(crate) const BASELINE: &str = "51140ab";
+pub(crate) const BASELINE: &str = "36d1fbf";
 
 /// Left to itself, the tool would allow a break once the version number announced one.
 const CHECK: &str = "semver-checks -p tidegate -p tidegate-testkit --release-type minor";
