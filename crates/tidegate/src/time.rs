@@ -46,9 +46,9 @@ impl Backoff {
 /// Arming a tokio timer takes a lock and may wake another thread. This one is armed again only to go off sooner;
 /// when it goes off too early it quietly arms itself for the rest.
 #[derive(Debug)]
-pub(crate) struct Alarm(Pin<Box<Sleep>>);
+pub(crate) struct Timer(Pin<Box<Sleep>>);
 
-impl Alarm {
+impl Timer {
     pub(crate) fn new() -> Self {
         Self(Box::pin(tokio::time::sleep(FOREVER)))
     }
@@ -94,11 +94,11 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn an_alarm_follows_a_deadline_that_moves_later() {
+    async fn a_timer_follows_a_deadline_that_moves_later() {
         let start = Instant::now();
-        let mut alarm = Alarm::new();
-        assert!(alarm.until(Some(start + Duration::from_secs(1))).now_or_never().is_none());
-        alarm.until(Some(start + Duration::from_secs(5))).await;
+        let mut timer = Timer::new();
+        assert!(timer.until(Some(start + Duration::from_secs(1))).now_or_never().is_none());
+        timer.until(Some(start + Duration::from_secs(5))).await;
         assert_eq!(start.elapsed(), Duration::from_secs(5));
     }
 }

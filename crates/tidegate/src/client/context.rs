@@ -3,7 +3,7 @@ use std::sync::Arc;
 use tokio::task::JoinHandle;
 
 use super::shutdown::Shutdown;
-use super::{Enlistment, Role};
+use super::{Role, ShutdownGuard};
 use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::error::Result;
@@ -63,8 +63,8 @@ impl Context {
     }
 
     /// Makes `close` wait for a driver. Fails once the client is closing.
-    pub(crate) fn enlist(&self, role: Role) -> Result<Enlistment> {
-        self.0.shutdown.enlist(role)
+    pub(crate) fn shutdown_guard(&self, role: Role) -> Result<ShutdownGuard> {
+        self.0.shutdown.shutdown_guard(role)
     }
 
     /// Whether input has stopped. It is cheap enough to ask for every record.

@@ -7,7 +7,7 @@ use std::fmt;
 use std::time::Duration;
 
 pub(crate) use context::Context;
-pub(crate) use shutdown::{Enlistment, Role};
+pub(crate) use shutdown::{Role, ShutdownGuard};
 
 use crate::config::Config;
 use crate::error::Result;

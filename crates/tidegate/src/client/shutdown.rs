@@ -34,20 +34,20 @@ pub(super) struct Shutdown {
 struct State {
     /// For each role, when it must be done. `None` until it is told to wind down.
     deadlines: [Option<Instant>; 2],
-    enlisted: [usize; 2],
+    guards: [usize; 2],
     undone: Vec<Error>,
     undone_count: usize,
 }
 
 impl Shutdown {
-    pub(super) fn enlist(&self, role: Role) -> Result<Enlistment> {
+    pub(super) fn shutdown_guard(&self, role: Role) -> Result<ShutdownGuard> {
         let mut open = false;
         self.state.send_if_modified(|state| {
             open = state.deadlines[Role::Output as usize].is_none();
-            state.enlisted[role as usize] += usize::from(open);
+            state.guards[role as usize] += usize::from(open);
             false
         });
-        open.then(|| Enlistment { state: self.state.clone(), role }).ok_or_else(Error::closed)
+        open.then(|| ShutdownGuard { state: self.state.clone(), role }).ok_or_else(Error::closed)
     }
 
     /// The first call sets the deadline.
@@ -72,7 +72,7 @@ impl Shutdown {
         for (role, name) in [(Role::Input, "a consumer"), (Role::Output, "a producer")] {
             self.wind_down(role, deadline);
             let mut state = self.state.subscribe();
-            let gone = state.wait_for(|state| state.enlisted[role as usize] == 0);
+            let gone = state.wait_for(|state| state.guards[role as usize] == 0);
             if timeout_at(after(deadline.max(Instant::now()), REPORTING_TIME), gone).await.is_err()
             {
                 let late = Error::new(ErrorKind::Timeout, format!("{name} did not finish in time"));
@@ -114,12 +114,12 @@ impl State {
 
 /// A driver's promise to finish when it is told to. `close` waits until this is finished or dropped.
 #[derive(Debug)]
-pub(crate) struct Enlistment {
+pub(crate) struct ShutdownGuard {
     state: watch::Sender<State>,
     role: Role,
 }
 
-impl Enlistment {
+impl ShutdownGuard {
     /// Resolves when this driver must wind down, with the time by which it must have finished.
     pub(crate) fn ending(&self) -> impl Future<Output = Instant> + Send + use<> {
         self.told(self.role)
@@ -134,12 +134,12 @@ impl Enlistment {
         let mut state = self.state.subscribe();
         async move {
             let told = state.wait_for(|state| state.deadlines[role as usize].is_some()).await;
-            // With the client and this enlistment both gone, it is high time.
+            // With the client and this guard both gone, it is high time.
             told.ok().and_then(|state| state.deadlines[role as usize]).unwrap_or_else(Instant::now)
         }
     }
 
-    /// Ends the enlistment. An error is what `close` will report as left undone, even if it is called much later.
+    /// Releases the guard. An error is what `close` will report as left undone, even if it is called much later.
     pub(crate) fn finish(self, outcome: Result<()>) {
         if let Err(error) = outcome {
             tracing::warn!(%error, "work was left undone");
@@ -148,8 +148,8 @@ impl Enlistment {
     }
 }
 
-impl Drop for Enlistment {
+impl Drop for ShutdownGuard {
     fn drop(&mut self) {
-        self.state.send_modify(|state| state.enlisted[self.role as usize] -= 1);
+        self.state.send_modify(|state| state.guards[self.role as usize] -= 1);
     }
 }

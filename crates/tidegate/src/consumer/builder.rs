@@ -219,13 +219,13 @@ impl ConsumerBuilder {
             None => None,
         };
 
-        let enlistment = context.enlist(Role::Input)?;
+        let shutdown_guard = context.shutdown_guard(Role::Input)?;
         let revoke_timeout = settings.revoke_timeout();
         let plan = Plan { fetcher: fetcher.clone(), first_run, original, ends, revoke_timeout };
         let group = Group::new(&context, settings.group.clone(), subscription);
         let (hub, notes) = Hub::new(context.clone(), group.badge(&settings.group));
         let presence = Presence::new(hub.clone());
-        context.spawn(Steward::new(hub, group, plan, settings).run(notes, enlistment));
+        context.spawn(Steward::new(hub, group, plan, settings).run(notes, shutdown_guard));
         Ok(Consumer { presence, fetcher })
     }
 }

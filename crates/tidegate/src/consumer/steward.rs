@@ -15,12 +15,12 @@ use super::builder::Settings;
 use super::hub::{Hub, Note};
 use super::ledger::Ledger;
 use super::tenure::{Notice, Plan, Tenure};
-use crate::client::Enlistment;
+use crate::client::ShutdownGuard;
 use crate::error::{Error, ErrorKind, Result};
 use crate::group::{Group, News};
 use crate::runtime;
 use crate::stats::Event;
-use crate::time::{Alarm, after};
+use crate::time::{Timer, after};
 use crate::topic::TopicPartition;
 
 /// The last commit and the farewell get a quarter of the grace, within these bounds. The least is
@@ -69,10 +69,10 @@ impl Steward {
     pub(super) async fn run(
         mut self,
         mut notes: mpsc::UnboundedReceiver<Note>,
-        enlistment: Enlistment,
+        shutdown_guard: ShutdownGuard,
     ) {
-        let (mut stop, mut stopped) = (pin!(enlistment.ending()), false);
-        let mut alarm = Alarm::new();
+        let (mut stop, mut stopped) = (pin!(shutdown_guard.ending()), false);
+        let mut timer = Timer::new();
         loop {
             let deadline = self.deadline();
             tokio::select! {
@@ -85,7 +85,7 @@ impl Steward {
                     stopped = true;
                     self.wind_down(Ok(()), deadline, Instant::now());
                 }
-                () = alarm.until(deadline) => {
+                () = timer.until(deadline) => {
                     let now = Instant::now();
                     self.tick(now);
                     if self.gone_by.is_some_and(|at| at <= now) {
@@ -98,7 +98,7 @@ impl Steward {
                 self.group.leave(self.leaves_for_good);
             }
         }
-        enlistment.finish(self.outcome());
+        shutdown_guard.finish(self.outcome());
     }
 
     fn hear(&mut self, news: News, now: Instant) {

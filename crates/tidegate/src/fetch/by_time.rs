@@ -12,7 +12,7 @@ use super::source::Mode;
 use super::{Fetcher, Source};
 use crate::error::Result;
 use crate::message::Message;
-use crate::time::{Alarm, after};
+use crate::time::{Timer, after};
 use crate::topic::TopicPartition;
 
 #[derive(Debug)]
@@ -28,7 +28,7 @@ pub(crate) struct TimeMerge {
     idle: BTreeSet<(Instant, usize)>,
     /// How long an idle lane is waited for, if not for ever.
     pub(crate) patience: Option<Duration>,
-    alarm: Option<Alarm>,
+    timer: Option<Timer>,
     pace: Pace,
     fetcher: Fetcher,
 }
@@ -66,7 +66,7 @@ impl TimeMerge {
             unpacked_limit: fetcher.shared().with(|machine, _| machine.set_aside()),
             idle: BTreeSet::new(),
             patience: None,
-            alarm: None,
+            timer: None,
             pace: Pace::default(),
             fetcher: fetcher.clone(),
         }
@@ -134,7 +134,7 @@ impl TimeMerge {
                 if due <= Instant::now() {
                     return Poll::Ready(());
                 }
-                self.alarm.get_or_insert_with(Alarm::new).poll_until(due, cx)
+                self.timer.get_or_insert_with(Timer::new).poll_until(due, cx)
             }
             _ => Poll::Pending,
         }

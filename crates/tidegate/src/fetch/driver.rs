@@ -13,10 +13,10 @@ use tokio::time::{Instant, timeout_at};
 use super::exchange::exchange;
 use super::fetcher::Shared;
 use super::machine::{Lane, Machine};
-use crate::client::Enlistment;
+use crate::client::ShutdownGuard;
 use crate::cluster::Link;
 use crate::net::Call;
-use crate::time::{Alarm, after};
+use crate::time::{Timer, after};
 use crate::topic::BrokerId;
 
 /// The longest wait for sessions to close. A broker forgets them by itself if it has to.
@@ -27,10 +27,10 @@ struct Driver {
     links: FxHashMap<(BrokerId, Lane), Link>,
 }
 
-pub(super) async fn run(shared: Arc<Shared>, enlistment: Enlistment) {
+pub(super) async fn run(shared: Arc<Shared>, shutdown_guard: ShutdownGuard) {
     let mut driver = Driver { shared, links: FxHashMap::default() };
     let deadline = tokio::select! {
-        deadline = enlistment.ending() => deadline,
+        deadline = shutdown_guard.ending() => deadline,
         () = driver.fetch() => after(Instant::now(), FAREWELL_TIME),
     };
     driver.shared.with(Machine::stop);
@@ -45,7 +45,7 @@ impl Driver {
         let mut metadata = shared.context.cluster().watch();
         metadata.mark_changed();
         let mut exchanges = FuturesUnordered::new();
-        let mut alarm = Alarm::new();
+        let mut timer = Timer::new();
         let mut woken = pin!(shared.drive.notified());
 
         while let Some((requests, deadline)) = shared.with(Machine::poll) {
@@ -57,7 +57,7 @@ impl Driver {
                 Ok(()) = metadata.changed() => shared.with(|machine, now| {
                     machine.metadata_changed(&shared.context.cluster().metadata(), now);
                 }),
-                () = alarm.until(Some(deadline)) => self.tick(),
+                () = timer.until(Some(deadline)) => self.tick(),
                 Some(()) = exchanges.next() => {}
                 () = &mut woken => woken.set(shared.drive.notified()),
             }

@@ -59,7 +59,7 @@ impl Fetcher {
         group: Option<&str>,
     ) -> Result<Self> {
         settings.check()?;
-        let enlistment = context.enlist(Role::Input)?;
+        let shutdown_guard = context.shutdown_guard(Role::Input)?;
         let shared = Arc::new(Shared {
             context: context.clone(),
             pool: Pool::new(settings.budget),
@@ -72,7 +72,7 @@ impl Fetcher {
             settings,
         });
         context.stats().register(&shared);
-        context.spawn(driver::run(Arc::clone(&shared), enlistment));
+        context.spawn(driver::run(Arc::clone(&shared), shutdown_guard));
         Ok(Self(Arc::new(Running(shared))))
     }
 

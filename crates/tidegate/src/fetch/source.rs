@@ -14,7 +14,7 @@ use crate::cluster::Interest;
 use crate::error::{Error, Result};
 use crate::message::{Batch, Limit, Message, Records};
 use crate::position::{self, Position, Start};
-use crate::time::{Alarm, after};
+use crate::time::{Timer, after};
 use crate::topic::TopicPartition;
 
 /// Dropping it removes the partition from its [`Fetcher`].
@@ -33,7 +33,7 @@ pub(crate) struct Source {
     /// Why the next record cannot be decoded.
     damage: Option<Error>,
     pub(super) gathering: Option<Gathering>,
-    alarm: Option<Alarm>,
+    timer: Option<Timer>,
     /// Batches borrowed so far.
     pub(super) loans: u64,
     /// The memory that the last of them takes, unpacked.
@@ -70,7 +70,7 @@ impl Source {
             decoded: None,
             damage: None,
             gathering: None,
-            alarm: None,
+            timer: None,
             loans: 0,
             loan_size: 0,
             id,
@@ -241,7 +241,7 @@ impl Source {
         {
             return Poll::Ready(());
         }
-        self.alarm.get_or_insert_with(Alarm::new).poll_until(gathering.due, cx)
+        self.timer.get_or_insert_with(Timer::new).poll_until(gathering.due, cx)
     }
 
     /// Resolves when the start and the end have been looked up, or that has failed for good.

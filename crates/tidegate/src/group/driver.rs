@@ -16,7 +16,7 @@ use crate::client::Context;
 use crate::cluster::{Cluster, Interest, Metadata};
 use crate::error::ErrorKind;
 use crate::stats::GroupStats;
-use crate::time::Alarm;
+use crate::time::Timer;
 use crate::topic::TopicPartition;
 
 /// A member of a group. It acts only while [`Group::next`] is being awaited.
@@ -33,7 +33,7 @@ pub(crate) struct Group {
     /// For the steps of a classic round, which the coordinator holds until everyone is there.
     round_line: Arc<Line>,
     round: Option<BoxFuture<'static, Answer>>,
-    alarm: Alarm,
+    timer: Timer,
     stats: Arc<Mutex<GroupStats>>,
 }
 
@@ -56,7 +56,7 @@ impl Group {
             calls: FuturesUnordered::new(),
             round_line,
             round: None,
-            alarm: Alarm::new(),
+            timer: Timer::new(),
             stats,
         }
     }
@@ -93,7 +93,7 @@ impl Group {
                     self.answered(answer);
                 }
                 Ok(()) = self.metadata.changed() => self.learn(),
-                () = self.alarm.until(self.member.deadline(now)) => {}
+                () = self.timer.until(self.member.deadline(now)) => {}
             }
         }
     }

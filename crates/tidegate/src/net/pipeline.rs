@@ -20,7 +20,7 @@ use super::{Call, Connector, Peer, frame};
 use crate::config::{Config, Stream};
 use crate::error::{Error, ErrorKind, Result};
 use crate::stats::ConnectionMeter;
-use crate::time::{Alarm, after};
+use crate::time::{Timer, after};
 
 /// Buffers handed to one vectored write.
 const MAX_SLICES: usize = 64;
@@ -77,7 +77,7 @@ pub(super) struct Pipeline {
     /// When the oldest request came to head the connection, or the connection fell idle.
     head_since: Instant,
     throttled_until: Option<Instant>,
-    alarm: Alarm,
+    timer: Timer,
 }
 
 impl Pipeline {
@@ -104,7 +104,7 @@ impl Pipeline {
             last_id: 0,
             head_since: Instant::now(),
             throttled_until: None,
-            alarm: Alarm::new(),
+            timer: Timer::new(),
         }
     }
 
@@ -153,7 +153,7 @@ impl Pipeline {
             }
 
             let Some(deadline) = self.deadline() else { return Poll::Pending };
-            ready!(self.alarm.poll_until(deadline, cx));
+            ready!(self.timer.poll_until(deadline, cx));
             if self.throttled_until.take().is_none() {
                 return Poll::Ready(
                     self.head().map_or(Ok(Pause::Unwanted), |head| Err(self.timed_out(head))),

@@ -62,10 +62,11 @@ impl ProducerBuilder {
 impl Producer {
     pub(super) fn start(context: &Context, settings: Settings) -> Result<Self> {
         let limits = settings.check(context.config())?;
-        let enlistment = context.enlist(Role::Output)?;
+        let shutdown_guard = context.shutdown_guard(Role::Output)?;
         let shared = Shared::new(limits.clone());
         context.stats().register(&shared);
-        context.spawn(Driver::new(context.clone(), Arc::clone(&shared), limits).run(enlistment));
+        context
+            .spawn(Driver::new(context.clone(), Arc::clone(&shared), limits).run(shutdown_guard));
         Ok(Self(Arc::new(Handle(shared))))
     }
 }

@@ -18,12 +18,12 @@ use super::sealer::{Errand, Sealer};
 use super::settings::Limits;
 use super::shared::{Driving, Shared};
 use super::tracker::Tracker;
-use crate::client::{Context, Enlistment};
+use crate::client::{Context, ShutdownGuard};
 use crate::cluster::Link;
 use crate::error::{Error, ErrorKind};
 use crate::net::{Connection, Peer};
 use crate::runtime::shut_down;
-use crate::time::Alarm;
+use crate::time::Timer;
 use crate::topic::BrokerId;
 
 pub(super) struct Driver {
@@ -49,25 +49,25 @@ impl Driver {
     }
 
     /// Runs until the producer is closed and all its records have ended.
-    pub(super) async fn run(mut self, enlistment: Enlistment) {
+    pub(super) async fn run(mut self, shutdown_guard: ShutdownGuard) {
         let mut metadata = self.context.cluster().watch();
         let (mut stopping, mut ending) =
-            (pin!(enlistment.stopping().fuse()), pin!(enlistment.ending().fuse()));
-        let (mut alarm, mut last_alarm) = (Alarm::new(), Alarm::new());
+            (pin!(shutdown_guard.stopping().fuse()), pin!(shutdown_guard.ending().fuse()));
+        let (mut timer, mut close_timer) = (Timer::new(), Timer::new());
         let (mut closing, mut give_up_at) = (false, None);
         while let Continue(deadline) = self.work() {
             tokio::select! {
                 biased;
                 Some(()) = self.errands.next() => {}
                 () = self.shared.mailbox.driver.notified() => {}
-                () = alarm.until(deadline) => {}
+                () = timer.until(deadline) => {}
                 Ok(()) = metadata.changed() => {}
                 _ = &mut stopping => self.shared.update(|machine, now| machine.stop_lingering(now)),
                 at = &mut ending => {
                     (closing, give_up_at) = (true, Some(at));
                     self.shared.update(|machine, now| machine.close(Error::closed(), now));
                 }
-                () = last_alarm.until(give_up_at) => {
+                () = close_timer.until(give_up_at) => {
                     give_up_at = None;
                     let reason = Error::new(ErrorKind::Closed, "the time to close the client ran out");
                     self.shared.update(|machine, now| machine.abort(reason, now));
@@ -81,7 +81,11 @@ impl Driver {
         }
         let mut failures = self.shared.mailbox.failures.lock();
         let period = failures.period();
-        enlistment.finish(if closing { failures.final_report() } else { failures.report(period) });
+        shutdown_guard.finish(if closing {
+            failures.final_report()
+        } else {
+            failures.report(period)
+        });
     }
 
     /// Does all that the machine asks. Continues with its next deadline, unless it has finished.

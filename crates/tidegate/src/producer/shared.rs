@@ -79,9 +79,9 @@ impl Shared {
 
 impl State {
     fn needs_driver(&self) -> bool {
-        let Driving::AsleepUntil(alarm) = self.driver else { return false };
+        let Driving::AsleepUntil(timer) = self.driver else { return false };
         let sooner =
-            self.machine.deadline().is_some_and(|due| alarm.is_none_or(|alarm| due < alarm));
+            self.machine.deadline().is_some_and(|due| timer.is_none_or(|timer| due < timer));
         sooner || self.machine.has_actions() || self.machine.is_finished()
     }
 }

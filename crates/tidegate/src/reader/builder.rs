@@ -74,7 +74,7 @@ impl ReaderBuilder {
     /// Cancelling leaves nothing running.
     pub async fn build(self) -> Result<Reader> {
         let fetcher = Fetcher::spawn(&self.context, self.settings.clone(), None)?;
-        let stopping = self.context.enlist(Role::Input)?.ending();
+        let stopping = self.context.shutdown_guard(Role::Input)?.ending();
         let cluster = self.context.cluster();
         let names = self.topic_names()?;
         let interests: Vec<_> = names.iter().map(|name| cluster.track(name, false)).collect();

@@ -75,12 +75,12 @@ impl TransactionalBuilder {
         }
         let machine = Machine::new(timeout, context.config().backoff);
         let shared = Shared::new(machine, Outlet::start(&context, settings)?);
-        let enlistment = context.enlist(Role::Output)?;
+        let shutdown_guard = context.shutdown_guard(Role::Output)?;
         let exchange =
             Exchange { cluster: context.cluster().clone(), id: Arc::clone(&id), timeout };
         let driver = Driver { context: context.clone(), shared: Arc::clone(&shared), exchange };
         let (_alive, handle) = oneshot::channel();
-        context.spawn(driver.run(enlistment, handle));
+        context.spawn(driver.run(shutdown_guard, handle));
 
         let patience = context.config().operation_timeout;
         let producer = TransactionalProducer { id, shared, patience, _alive };

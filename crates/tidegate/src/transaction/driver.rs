@@ -11,10 +11,10 @@ use tokio::time::Instant;
 use super::exchange::Exchange;
 use super::machine::Machine;
 use super::shared::{Shared, State};
-use crate::client::{Context, Enlistment};
+use crate::client::{Context, ShutdownGuard};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::shut_down;
-use crate::time::{Alarm, after};
+use crate::time::{Timer, after};
 
 pub(super) struct Driver {
     pub(super) context: Context,
@@ -24,12 +24,12 @@ pub(super) struct Driver {
 
 impl Driver {
     /// Runs until no transaction can begin and the last is over. `handle` ends with the handle.
-    pub(super) async fn run(self, enlistment: Enlistment, handle: oneshot::Receiver<()>) {
+    pub(super) async fn run(self, shutdown_guard: ShutdownGuard, handle: oneshot::Receiver<()>) {
         let (shared, close_timeout) = (&self.shared, self.context.config().close_timeout);
-        let mut ending = pin!(enlistment.ending().fuse());
+        let mut ending = pin!(shutdown_guard.ending().fuse());
         let mut dropped = pin!(handle.map(|_| after(Instant::now(), close_timeout)).fuse());
         let mut attempt = pin!(Fuse::terminated());
-        let (mut alarm, mut last_alarm, mut give_up_at) = (Alarm::new(), Alarm::new(), None);
+        let (mut timer, mut close_timer, mut give_up_at) = (Timer::new(), Timer::new(), None);
         loop {
             let (ask, deadline) = shared.drive(|State { machine, inputs, .. }, now| {
                 machine.observe(shared.outlet.report(), || shared.outlet.holdup(), now);
@@ -39,7 +39,7 @@ impl Driver {
                 // A verdict that nobody has asked for by the end is for `close` to tell.
                 match shared.unheard_verdict() {
                     None => return,
-                    Some(verdict) if give_up_at.is_some() => return enlistment.finish(verdict),
+                    Some(verdict) if give_up_at.is_some() => return shutdown_guard.finish(verdict),
                     Some(_) => {}
                 }
             }
@@ -54,14 +54,14 @@ impl Driver {
                 }
                 at = &mut ending => at,
                 at = &mut dropped => at,
-                () = last_alarm.until(give_up_at) => break,
-                () = alarm.until(deadline) => continue,
+                () = close_timer.until(give_up_at) => break,
+                () = timer.until(deadline) => continue,
                 () = shared.bell.0.notified() => continue,
             };
             give_up_at = Some(give_up_at.map_or(close_by, |earlier| close_by.min(earlier)));
             shared.drive(|state, now| state.machine.close(now));
         }
-        enlistment.finish(shared.drive(|State { machine, .. }, _| {
+        shutdown_guard.finish(shared.drive(|State { machine, .. }, _| {
             let late = Error::new(ErrorKind::Closed, "the time to close ran out");
             machine.die(late.caused_by(machine.obstacle()));
             machine.verdict()
