@@ -48,6 +48,7 @@
 
 // Each module imports only from the paragraphs above its own.
 mod error;
+mod log;
 mod message;
 mod position;
 mod record;
@@ -57,6 +58,7 @@ mod time;
 mod topic;
 
 mod config;
+mod machine;
 mod runtime;
 pub mod stats;
 

@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use fastrand::Rng;
 use tokio::time::{Instant, Sleep};
 
 /// Stands in for "never", and leaves room to add to it.
@@ -33,11 +34,11 @@ pub(crate) struct Backoff {
 
 impl Backoff {
     /// The wait after `failures` failures in a row: none after none.
-    pub(crate) fn delay(self, failures: u32) -> Duration {
+    pub(crate) fn delay(self, failures: u32, rng: &mut Rng) -> Duration {
         let Some(doublings) = failures.checked_sub(1) else { return Duration::ZERO };
         let nominal =
             self.min.saturating_mul(2u32.saturating_pow(doublings)).min(self.max).min(FOREVER);
-        nominal.mul_f64(0.75 + fastrand::f64() / 4.0)
+        nominal.mul_f64(0.75 + rng.f64() / 4.0)
     }
 }
 
@@ -82,15 +83,16 @@ mod tests {
     #[test]
     fn back_off_doubles_up_to_its_limit_with_jitter() {
         let backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(1) };
-        assert_eq!(backoff.delay(0), Duration::ZERO);
+        let mut rng = Rng::with_seed(1);
+        assert_eq!(backoff.delay(0, &mut rng), Duration::ZERO);
         for (failures, nominal) in [(1, 100), (2, 200), (4, 800), (5, 1000), (u32::MAX, 1000)] {
-            let delay = backoff.delay(failures).as_millis();
+            let delay = backoff.delay(failures, &mut rng).as_millis();
             assert!(
                 (nominal * 3 / 4..=nominal).contains(&delay),
                 "{delay} ms after {failures} failures"
             );
         }
-        assert!((0..20).any(|_| backoff.delay(3) != backoff.delay(3)));
+        assert!((0..20).any(|_| backoff.delay(3, &mut rng) != backoff.delay(3, &mut rng)));
     }
 
     #[tokio::test(start_paused = true)]

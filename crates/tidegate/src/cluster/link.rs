@@ -66,7 +66,13 @@ impl Link {
 
         // Even a success earns the least back-off, in case the broker hangs up on every first request.
         pace.failures = if outcome.is_ok() { 0 } else { pace.failures.saturating_add(1) };
-        let backoff = self.0.shared.connector.config.backoff.delay(pace.failures.max(1));
+        let backoff = self
+            .0
+            .shared
+            .connector
+            .config
+            .backoff
+            .delay(pace.failures.max(1), &mut fastrand::Rng::new());
         pace.not_before = Some(after(Instant::now(), backoff));
         *self.0.connection.lock() = outcome.as_ref().ok().cloned();
         outcome.inspect_err(|_| _ = self.0.shared.ask(Urgency::Soon))

@@ -46,7 +46,10 @@ impl Refresher {
     async fn wait_until_due(&mut self) {
         let config = &self.shared.connector.config;
         let last = Instant::now();
-        let soon = after(last, config.backoff.delay(self.fruitless.saturating_add(1)));
+        let soon = after(
+            last,
+            config.backoff.delay(self.fruitless.saturating_add(1), &mut fastrand::Rng::new()),
+        );
         loop {
             let due = match self.shared.interests.lock().urgency {
                 Urgency::Now => return,

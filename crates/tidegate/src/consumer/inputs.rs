@@ -10,6 +10,7 @@ use super::Ack;
 use super::ledger::{Ledger, TransactionId};
 use crate::error::{Error, Result};
 use crate::group::Credentials;
+use crate::machine::Effects;
 use crate::position::Position;
 use crate::topic::TopicPartition;
 
@@ -76,7 +77,7 @@ impl Inputs {
         Ok(offsets)
     }
 
-    pub(crate) fn settle(&self, settlement: &Settlement) {
+    pub(crate) fn settle(&self, settlement: &Settlement, _: &mut Effects) {
         self.ledgers.iter().for_each(|ledger| ledger.settle(self.id, settlement));
     }
 }

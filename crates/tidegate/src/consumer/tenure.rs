@@ -197,7 +197,10 @@ impl Tenure {
         let revision = self.revision();
         let in_vain = if revision == self.drops.1 { self.drops.0 } else { 0 };
         self.drops = (in_vain.saturating_add(1), revision);
-        let not_before = after(now, self.ledger.hub.context.config().backoff.delay(self.drops.0));
+        let not_before = after(
+            now,
+            self.ledger.hub.context.config().backoff.delay(self.drops.0, &mut fastrand::Rng::new()),
+        );
         self.phase =
             Phase::Resting { not_before, at_the_latest: after(not_before, plan.revoke_timeout) };
     }

@@ -112,7 +112,9 @@ impl Driver {
         match action {
             Action::Track(topic) => self.tracker.track(topic),
             Action::Refresh => self.context.cluster().refresh(),
-            Action::Identify(failures) => self.identify(self.limits.backoff.delay(failures)),
+            Action::Identify(failures) => {
+                self.identify(self.limits.backoff.delay(failures, &mut fastrand::Rng::new()))
+            }
             Action::Connect(broker) => self.connect(broker),
             Action::Seal(job) => self.seal(job),
             Action::Send(flight, shipments) => self.send(flight, shipments),

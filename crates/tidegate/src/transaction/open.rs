@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::TransactionalProducer;
 use crate::consumer::{Ack, Inputs, Settlement};
 use crate::error::{Error, ErrorKind, Result};
+use crate::machine::Effects;
 use crate::producer::Delivery;
 use crate::record::Record;
 
@@ -116,7 +117,9 @@ impl<'a> Transaction<'a> {
 
     fn abandon(&self) {
         self.producer.shared.tell(|state, _| state.machine.abandon());
-        self.inputs.settle(&Settlement::Aborted);
+        let mut effects = Effects::default();
+        self.inputs.settle(&Settlement::Aborted, &mut effects);
+        effects.run();
     }
 }
 

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::machine::{Effect, Machine};
 use crate::consumer::Inputs;
 use crate::error::Result;
+use crate::machine::Effects;
 use crate::producer::Outlet;
 
 /// Its lock is taken before the producer's or a consumer's.
@@ -84,15 +85,18 @@ impl Shared {
     fn update<T>(&self, event: impl FnOnce(&mut State, Instant) -> T) -> T {
         let mut state = self.state.lock();
         let output = event(&mut state, Instant::now());
+        let mut effects = Effects::default();
         while let Some(effect) = state.machine.effects.pop_front() {
             match effect {
                 Effect::Open(terms) => self.outlet.open(terms, Arc::clone(&self.bell).into()),
                 Effect::Listed(count) => self.outlet.listed(count),
                 Effect::Flush => self.outlet.flush(),
                 Effect::Condemn => self.outlet.condemn(),
-                Effect::Settle(settlement) => state.inputs.settle(&settlement),
+                Effect::Settle(settlement) => state.inputs.settle(&settlement, &mut effects),
             }
         }
+        drop(state);
+        effects.run();
         output
     }
 }

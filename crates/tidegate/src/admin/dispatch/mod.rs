@@ -149,7 +149,12 @@ impl Dispatcher {
         throttle: Duration,
     ) -> Batch<'a, I> {
         let failures = failures.saturating_add(1);
-        let pause = self.cluster().config().backoff.delay(failures).max(throttle);
+        let pause = self
+            .cluster()
+            .config()
+            .backoff
+            .delay(failures, &mut fastrand::Rng::new())
+            .max(throttle);
         Batch { slots, failures, next: Step::RouteAfter(pause) }
     }
 

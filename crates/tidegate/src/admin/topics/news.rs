@@ -68,7 +68,7 @@ async fn reach(
         if awaited.is_empty() {
             break;
         }
-        sleep(PACE.delay(round)).await;
+        sleep(PACE.delay(round, &mut fastrand::Rng::new())).await;
     }
     Ok(())
 }

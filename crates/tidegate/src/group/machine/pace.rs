@@ -24,7 +24,7 @@ impl Pace {
 
     pub(super) fn failed(&mut self, now: Instant, backoff: Backoff) {
         let failures = self.failures.saturating_add(1);
-        let not_before = Some(after(now, backoff.delay(failures)));
+        let not_before = Some(after(now, backoff.delay(failures, &mut fastrand::Rng::new())));
         *self = Self { in_flight: false, not_before, failures };
     }
 

@@ -113,7 +113,8 @@ impl Machine {
         // A new leader is tried at once, and the batches of one round share one wait.
         if queue.leader == Some(broker) && queue.retry_at.is_none() {
             queue.setbacks = queue.setbacks.saturating_add(1);
-            queue.retry_at = Some(after(now, self.limits.backoff.delay(queue.setbacks)));
+            queue.retry_at =
+                Some(after(now, self.limits.backoff.delay(queue.setbacks, &mut self.random)));
             if suggests_move(&error) && !matches!(self.actions.back(), Some(Action::Refresh)) {
                 self.actions.push_back(Action::Refresh);
             }

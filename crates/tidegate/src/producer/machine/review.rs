@@ -20,8 +20,10 @@ impl Machine {
             queue.forget_setbacks();
         } else if queue.leader.is_none() && queue.retry_at.is_none() {
             // The timer asks for metadata, which a new topic is getting in any case.
-            queue.retry_at =
-                Some(after(now, self.limits.backoff.delay(queue.setbacks.saturating_add(1))));
+            queue.retry_at = Some(after(
+                now,
+                self.limits.backoff.delay(queue.setbacks.saturating_add(1), &mut self.random),
+            ));
         }
         let account = queue.account();
         self.budget.transfer(&mut queue.holding, account);

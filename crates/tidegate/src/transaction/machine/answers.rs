@@ -84,7 +84,7 @@ impl Machine {
         let is_busy = error.code() == Some(ErrorCode::CONCURRENT_TRANSACTIONS);
         let backoff = if is_busy { WHILE_BUSY } else { self.backoff };
         self.failures = self.failures.saturating_add(1);
-        self.retry_at = Some(after(now, backoff.delay(self.failures)));
+        self.retry_at = Some(after(now, backoff.delay(self.failures, &mut fastrand::Rng::new())));
         self.last_error = Some(error);
     }
 

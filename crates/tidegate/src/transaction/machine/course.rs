@@ -46,7 +46,8 @@ impl Machine {
 
     pub(super) fn abort_because(&mut self, cause: Error, now: Instant) {
         // A cause that lasts must not make a pipeline spin.
-        self.rest_until = Some(after(now, self.backoff.delay(self.aborts)));
+        self.rest_until =
+            Some(after(now, self.backoff.delay(self.aborts, &mut fastrand::Rng::new())));
         self.aborts = self.aborts.saturating_add(1);
         self.abort(aborted().caused_by(cause));
     }
