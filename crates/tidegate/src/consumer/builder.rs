@@ -9,10 +9,12 @@ use super::steward::Steward;
 use super::tenure::Plan;
 use super::{Assignor, Consumer, Protocol, Topics};
 use crate::client::{Client, Context, Role};
+use crate::config;
+pub(super) use crate::config::ConsumerSettings as Settings;
 use crate::error::{Error, ErrorKind, Result};
-use crate::fetch::{self, Fetcher};
-use crate::group::{self, Group, Subscription};
-use crate::position::{End, Position, Start};
+use crate::fetch::Fetcher;
+use crate::group::{Group, Subscription};
+use crate::position::{End, Isolation, Position, Reset, Start};
 use crate::topic::TopicPartition;
 
 impl Client {
@@ -26,26 +28,12 @@ impl Client {
         topics: impl Into<Topics>,
         first_run: Start,
     ) -> ConsumerBuilder {
-        let config = self.context.config();
-        let settings = Settings {
-            group: group::Settings::new(group, config),
-            fetch: fetch::Settings::new(config),
-            // At a million records a second, this covers 16 ms of an output's latency.
-            ack_window: 16_384,
-            commit_interval: config
-                .defaults
-                .group
-                .commit_interval
-                .unwrap_or(Duration::from_secs(1)),
-            revoke_timeout: None,
-            leave_when_stalled: false,
-        };
         ConsumerBuilder {
             context: self.context.clone(),
             topics: topics.into(),
             first_run,
             until: None,
-            settings,
+            settings: Settings::new(group, self.context.config()),
         }
     }
 }
@@ -59,40 +47,6 @@ pub struct ConsumerBuilder {
     first_run: Start,
     until: Option<End>,
     settings: Settings,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Settings {
-    pub(super) group: group::Settings,
-    pub(super) fetch: fetch::Settings,
-    pub(super) ack_window: usize,
-    pub(super) commit_interval: Duration,
-    revoke_timeout: Option<Duration>,
-    pub(super) leave_when_stalled: bool,
-}
-
-impl Settings {
-    fn revoke_timeout(&self) -> Duration {
-        self.revoke_timeout.unwrap_or(self.group.rebalance_timeout / 2)
-    }
-
-    fn check(&self) -> Result<()> {
-        self.group.check()?;
-        let (revoke, rebalance) = (self.revoke_timeout(), self.group.rebalance_timeout);
-        let problem = if self.ack_window == 0 {
-            "ack_window is zero, so no record could be received".to_owned()
-        } else if self.commit_interval < Duration::from_millis(1) {
-            "commit_interval must be at least 1 ms".to_owned()
-        } else if revoke >= rebalance {
-            format!(
-                "revoke_timeout ({revoke:?}) must be below rebalance_timeout ({rebalance:?}), \
-                 or a slow hand-over would cost the member all its partitions"
-            )
-        } else {
-            return Ok(());
-        };
-        Err(Error::config(problem))
-    }
 }
 
 impl ConsumerBuilder {
@@ -109,90 +63,9 @@ impl ConsumerBuilder {
         self
     }
 
-    /// Insists on one protocol. By default that of KIP-848 is used where the cluster and the group
-    /// allow it, and the classic one elsewhere.
-    pub fn protocol(mut self, protocol: Protocol) -> Self {
-        self.settings.group.protocol = Some(protocol);
-        self
-    }
-
-    /// Selects the classic protocol, and offers this assignor. Call it again to offer more, in order
-    /// of preference. Rebalances are incremental only if nothing but
-    /// [`CooperativeSticky`](Assignor::CooperativeSticky) is offered.
-    ///
-    /// By default a classic member offers that one, and, if the group has none of it, the other two.
-    pub fn assignor(mut self, assignor: Assignor) -> Self {
-        if !self.settings.group.assignors.contains(&assignor) {
-            self.settings.group.assignors.push(assignor);
-        }
-        self
-    }
-
-    /// Selects the protocol of KIP-848, and asks for one of the broker's assignors, such as `range`.
-    pub fn server_assignor(mut self, name: impl Into<String>) -> Self {
-        self.settings.group.server_assignor = Some(name.into());
-        self
-    }
-
-    /// Makes this a static member: when it closes, its partitions wait a session timeout for a
-    /// consumer with the same id, so that a restart causes no rebalance. Each member needs its own.
-    pub fn instance_id(mut self, id: impl Into<String>) -> Self {
-        self.settings.group.instance_id = Some(id.into());
-        self
-    }
-
-    /// How long the member may be out of touch with the coordinator before its partitions are lost.
-    /// The default is 45 s.
-    ///
-    /// Under KIP-848 the broker has its own figure, `group.consumer.session.timeout.ms`, which it
-    /// does not disclose. This one must be no longer, or a member that is cut off reads on too long.
-    pub fn session_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.group.session_timeout = timeout;
-        self
-    }
-
-    /// How often a classic member sends a heartbeat, and so how soon it hears of a rebalance. The
-    /// default is 3 s. Under KIP-848 the broker decides. Neither exceeds a third of the session timeout.
-    pub fn heartbeat_interval(mut self, interval: Duration) -> Self {
-        self.settings.group.heartbeat_interval = interval;
-        self
-    }
-
-    /// How long the coordinator waits for this member in a rebalance. The default is 60 s.
-    pub fn rebalance_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.group.rebalance_timeout = timeout;
-        self
-    }
-
-    /// How long a hand-over waits for unfinished work, which the next owner then repeats. It must
-    /// be below the rebalance timeout. The default is half of that, and so 30 s.
-    pub fn revoke_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.revoke_timeout = Some(timeout);
-        self
-    }
-
-    /// How many Acks a partition may have handed out, counting from its oldest unfinished one. When
-    /// that many are out, the partition waits. The default is 16,384.
-    pub fn ack_window(mut self, acks: usize) -> Self {
-        self.settings.ack_window = acks;
-        self
-    }
-
-    /// How soon finished work is committed, and so about how much a crash repeats. The default is
-    /// 1 s. Nothing is sent while nothing finishes.
-    pub fn commit_interval(mut self, interval: Duration) -> Self {
-        self.settings.commit_interval = interval;
-        self
-    }
-
-    /// Whether to leave the group, and fail every receive, when a partition has been
-    /// [stalled](Self::stall_timeout). By default that is only reported: a slow member is not a dead one.
-    pub fn leave_when_stalled(mut self, leave: bool) -> Self {
-        self.settings.leave_when_stalled = leave;
-        self
-    }
-
-    fetch::setters!(settings.fetch);
+    config::group_setters!();
+    config::consumer_setters!();
+    config::fetch_setters!();
 
     /// Checks the settings and the topics, and begins to join the group in the background.
     ///

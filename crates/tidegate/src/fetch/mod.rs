@@ -18,7 +18,6 @@ mod machine;
 mod merge;
 mod pace;
 mod pool;
-mod settings;
 mod source;
 mod split;
 
@@ -26,5 +25,6 @@ pub(crate) use by_time::TimeMerge;
 pub(crate) use each::for_each;
 pub(crate) use fetcher::{Control, Fetcher, Progress};
 pub(crate) use merge::Merge;
-pub(crate) use settings::{Settings, setters};
 pub(crate) use source::Source;
+
+pub(crate) use crate::config::FetchSettings as Settings;

@@ -9,14 +9,13 @@ mod badge;
 mod driver;
 mod exchange;
 mod machine;
-mod settings;
 mod topics;
 
-pub use assignor::Assignor;
 pub(crate) use badge::{Badge, Credentials};
 pub(crate) use driver::Group;
 pub(crate) use machine::{Commit, News};
-pub use settings::Protocol;
-pub(crate) use settings::Settings;
 pub(crate) use topics::Subscription;
 pub use topics::Topics;
+
+pub(crate) use crate::config::GroupSettings as Settings;
+pub use crate::config::{Assignor, Protocol};

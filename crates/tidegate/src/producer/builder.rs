@@ -1,12 +1,13 @@
 //! Making a producer.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::driver::Driver;
-use super::settings::Settings;
 use super::shared::Shared;
-use super::{Acks, Handle, Producer};
+use super::{Handle, Producer};
 use crate::client::{Client, Context, Role};
+use crate::config::{self, Acks, Compression, Partitioner, ProducerSettings};
 use crate::error::Result;
 
 impl Client {
@@ -14,7 +15,7 @@ impl Client {
     pub fn producer(&self) -> ProducerBuilder {
         ProducerBuilder {
             context: self.context.clone(),
-            settings: Settings::new(self.context.config()),
+            settings: ProducerSettings::new(self.context.config()),
         }
     }
 }
@@ -24,26 +25,12 @@ impl Client {
 #[must_use]
 pub struct ProducerBuilder {
     context: Context,
-    pub(crate) settings: Settings,
+    pub(crate) settings: ProducerSettings,
 }
 
 impl ProducerBuilder {
-    /// Which replicas must have a record. Default: [`Acks::All`]. Any other turns idempotence off.
-    pub fn acks(mut self, acks: Acks) -> Self {
-        self.settings.acks = acks;
-        self
-    }
-
-    /// Whether brokers drop repeats and enforce order. Default: on with [`Acks::All`], which it needs.
-    ///
-    /// Without it a retry can store a record twice and, unless [`max_in_flight`](Self::max_in_flight) is 1, out of
-    /// order.
-    pub fn idempotent(mut self, idempotent: bool) -> Self {
-        self.settings.idempotent = Some(idempotent);
-        self
-    }
-
-    super::setters!();
+    config::durability_setters!();
+    config::producer_setters!();
 
     /// Starts the producer. It contacts no broker until it is given a record.
     ///
@@ -60,7 +47,7 @@ impl ProducerBuilder {
 }
 
 impl Producer {
-    pub(super) fn start(context: &Context, settings: Settings) -> Result<Self> {
+    pub(super) fn start(context: &Context, settings: ProducerSettings) -> Result<Self> {
         let limits = settings.check(context.config())?;
         let shutdown_guard = context.shutdown_guard(Role::Output)?;
         let shared = Shared::new(limits.clone());

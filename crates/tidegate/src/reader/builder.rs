@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::time::timeout_at;
@@ -9,9 +10,10 @@ use super::discovery::Discovery;
 use super::{Reader, Selection};
 use crate::client::{Client, Context, Role};
 use crate::cluster::Topic;
+use crate::config::{self, FetchSettings};
 use crate::error::{Error, ErrorKind, Result};
-use crate::fetch::{self, Fetcher, Source};
-use crate::position::{End, Start};
+use crate::fetch::{Fetcher, Source};
+use crate::position::{End, Isolation, Reset, Start};
 use crate::topic::TopicPartition;
 
 impl Client {
@@ -24,7 +26,7 @@ impl Client {
             from,
             starts: BTreeMap::new(),
             until: None,
-            settings: fetch::Settings::new(self.context.config()),
+            settings: ReaderSettings { fetch: FetchSettings::new(self.context.config()) },
         }
     }
 }
@@ -38,7 +40,13 @@ pub struct ReaderBuilder {
     from: Start,
     starts: BTreeMap<TopicPartition, Start>,
     until: Option<End>,
-    settings: fetch::Settings,
+    settings: ReaderSettings,
+}
+
+/// Keeps `fetch` where a consumer's builder does, so that the two share its setters.
+#[derive(Clone, Debug)]
+struct ReaderSettings {
+    fetch: FetchSettings,
 }
 
 impl ReaderBuilder {
@@ -58,7 +66,7 @@ impl ReaderBuilder {
         self
     }
 
-    fetch::setters!(settings);
+    config::fetch_setters!();
 
     /// Finds the partitions, and their starts and ends. So a record that is written after this
     /// returns is read from [`Start::Latest`], and is not read until [`End::Latest`].
@@ -73,7 +81,7 @@ impl ReaderBuilder {
     ///
     /// Cancelling leaves nothing running.
     pub async fn build(self) -> Result<Reader> {
-        let fetcher = Fetcher::spawn(&self.context, self.settings.clone(), None)?;
+        let fetcher = Fetcher::spawn(&self.context, self.settings.fetch.clone(), None)?;
         let stopping = self.context.shutdown_guard(Role::Input)?.ending();
         let cluster = self.context.cluster();
         let names = self.topic_names()?;

@@ -11,10 +11,9 @@ use super::exchange::Exchange;
 use super::machine::Machine;
 use super::shared::Shared;
 use crate::client::{Client, Context, Role};
+use crate::config::{self, Compression, Partitioner, ProducerSettings, TransactionSettings};
 use crate::error::{Error, Result};
-use crate::producer::{self, Outlet, Settings};
-
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+use crate::producer::Outlet;
 
 impl Client {
     /// Starts to describe a transactional producer.
@@ -26,8 +25,8 @@ impl Client {
         TransactionalBuilder {
             context: self.context.clone(),
             id: id.into(),
-            timeout: config.defaults.transaction_timeout.unwrap_or(DEFAULT_TIMEOUT),
-            settings: Settings::new(config),
+            transaction: config.transaction.clone(),
+            settings: ProducerSettings::new(config),
         }
     }
 }
@@ -38,21 +37,13 @@ impl Client {
 pub struct TransactionalBuilder {
     context: Context,
     id: Arc<str>,
-    timeout: Duration,
-    settings: Settings,
+    transaction: TransactionSettings,
+    settings: ProducerSettings,
 }
 
 impl TransactionalBuilder {
-    /// How long after its first record the coordinator aborts a transaction, and so how long a
-    /// producer that has died can hold up readers. Default: 60 seconds.
-    ///
-    /// A live producer aborts by itself at nine tenths of this.
-    pub fn transaction_timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
-        self
-    }
-
-    producer::setters!();
+    config::transaction_setters!();
+    config::producer_setters!();
 
     /// Takes over the transactional id. That fences any earlier producer with it, and aborts the
     /// transaction which that one left open.
@@ -66,13 +57,12 @@ impl TransactionalBuilder {
     ///
     /// Cancelling leaves nothing running, but the earlier producer may have been fenced.
     pub async fn build(self) -> Result<TransactionalProducer> {
-        let Self { context, id, timeout, settings } = self;
+        let Self { context, id, transaction, settings } = self;
         if !(1..=i16::MAX as usize).contains(&id.len()) {
             return Err(Error::config("a transactional id must have 1 to 32,767 bytes"));
         }
-        if timeout < Duration::from_millis(1) {
-            return Err(Error::config("transaction_timeout must be at least 1 ms"));
-        }
+        transaction.check()?;
+        let timeout = transaction.transaction_timeout;
         let machine = Machine::new(timeout, context.config().backoff);
         let shared = Shared::new(machine, Outlet::start(&context, settings)?);
         let shutdown_guard = context.shutdown_guard(Role::Output)?;

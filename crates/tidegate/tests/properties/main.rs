@@ -22,6 +22,7 @@ async fn settings(owner: &str, config: Config) -> Option<String> {
     let builder = match owner {
         "Config" => return Some(own),
         "Producer" => format!("{:?}", client.producer()),
+        "Transactional" => format!("{:?}", client.transactional("id")),
         "Reader" => format!("{:?}", client.reader("t", Start::Earliest)),
         "Consumer" => format!("{:?}", client.consumer("g", ["t"], Start::Earliest)),
         _ => return None,

@@ -9,13 +9,14 @@ struct Row {
     owner: String,
     setting: String,
     default: String,
+    properties: Vec<String>,
 }
 
 #[tokio::test(start_paused = true)]
 async fn every_default_in_the_manual_is_the_real_one() {
     let cluster = cluster().await;
     let mut checked = 0;
-    for Row { owner, setting, default } in rows() {
+    for Row { owner, setting, default, .. } in rows() {
         let Some(debug) = settings(&owner, config(&cluster, Properties::new())).await else {
             continue;
         };
@@ -27,26 +28,49 @@ async fn every_default_in_the_manual_is_the_real_one() {
 }
 
 #[test]
-fn every_setter_is_in_the_manual() {
+fn every_setter_is_in_the_manual_and_can_be_found_by_itsproperties() {
     let rows = rows();
     for (owner, file) in [
-        ("Config", "config/mod.rs"),
-        ("Producer", "producer/builder.rs"),
-        ("Reader", "fetch/settings.rs"),
-        ("Consumer", "consumer/builder.rs"),
+        ("Config", "client.rs"),
+        ("Producer", "producer.rs"),
+        ("Transactional", "transaction.rs"),
+        ("Reader", "fetch.rs"),
+        ("Consumer", "group.rs"),
+        ("Consumer", "consumer.rs"),
     ] {
-        let source = read(&format!("src/{file}"));
-        let methods = source.split("pub fn ").skip(1).filter_map(|rest| rest.split_once('('));
-        for (name, _) in
-            methods.filter(|(_, parameters)| parameters.trim_start().starts_with("mut self"))
-        {
-            let name = name.split('<').next().unwrap();
-            assert!(
-                rows.iter().any(|row| row.owner == owner && row.setting == name),
-                "docs/settings.md lacks {owner}'s `{name}`"
-            );
+        let source = read(&format!("src/config/{file}"));
+        let setters = setters(&source);
+        assert!(!setters.is_empty(), "found no setter in {file}");
+        for (name, declaration) in setters {
+            let Some(row) = rows.iter().find(|row| row.owner == owner && row.setting == name)
+            else {
+                panic!("docs/settings.md lacks {owner}'s `{name}`");
+            };
+            for property in row.properties.iter().filter(|&property| property != name) {
+                let alias = format!("alias = \"{property}\"");
+                assert!(declaration.contains(&alias), "{owner}'s `{name}` lacks {alias}");
+            }
         }
     }
+}
+
+/// The name and the text of each setter: an entry of a `macro` block, or a method that takes `mut self`.
+fn setters(source: &str) -> Vec<(&str, &str)> {
+    let (_fields, source) = source.split_once("\n    macro ").unwrap();
+    let mut setters = Vec::new();
+    for paragraph in source.split("\n\n").flat_map(|text| text.split("} and {")) {
+        let after_doc =
+            paragraph.lines().map(str::trim).skip_while(|line| !line.starts_with("///"));
+        let mut code = after_doc.filter(|line| !line.starts_with(['/', '#']));
+        let Some(line) = code.next() else { continue };
+        let name = match line.strip_prefix("pub fn ") {
+            Some(method) if method.contains("(mut self") => method.split(['(', '<']).next(),
+            None if line.contains(" = ") => line.split(':').next(),
+            _ => None,
+        };
+        setters.extend(name.map(|name| (name, paragraph)));
+    }
+    setters
 }
 
 fn rows() -> Vec<Row> {
@@ -59,6 +83,7 @@ fn rows() -> Vec<Row> {
                 owner: owner.into(),
                 setting: setting.replace('`', ""),
                 default: default.into(),
+                properties: properties.split('`').skip(1).step_by(2).map(Into::into).collect(),
             };
             rows.extend(owners.split(", ").map(row));
         }

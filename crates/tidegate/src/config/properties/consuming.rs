@@ -3,7 +3,7 @@
 use super::Origin;
 use super::sheet::{Names, Sheet};
 use super::value::{self, Flaw};
-use crate::config::defaults::{Assignment, Assignor, Fetch, Group};
+use crate::config::{Assignor, ConsumerSettings, GroupSettings, Protocol};
 use crate::position::{Isolation, Reset, Start};
 
 const STRATEGY: Names = &["partition.assignment.strategy"];
@@ -13,6 +13,9 @@ const ISOLATIONS: [(&str, Isolation); 2] = [
     ("read_committed", Isolation::ReadCommitted),
     ("read_uncommitted", Isolation::ReadUncommitted),
 ];
+
+const PROTOCOLS: [(&str, Protocol); 2] =
+    [("classic", Protocol::Classic), ("consumer", Protocol::Consumer)];
 
 const RESETS: [(&str, Reset); 8] = [
     ("earliest", Reset::Earliest),
@@ -34,50 +37,54 @@ const ASSIGNORS: [(&str, Assignor); 6] = [
     ("CooperativeStickyAssignor", Assignor::CooperativeSticky),
 ];
 
-/// Also gives the start for a new group.
-pub(super) fn read_fetch(sheet: &mut Sheet) -> (Fetch, Option<Start>) {
-    let fetch = Fetch {
-        budget: sheet.get(&["queued.max.messages.kbytes"], value::kibibytes(16)),
-        isolation: sheet.get(&["isolation.level"], value::choice(&ISOLATIONS)),
-        reset: sheet.get(&["auto.offset.reset"], value::choice(&RESETS)),
-        verify_checksums: sheet.get(&["check.crcs"], value::flag),
-        max_wait: sheet.get(&["fetch.max.wait.ms", "fetch.wait.max.ms"], value::pause),
-    };
-    let start = match fetch.reset {
-        Some(Reset::Earliest) => Some(Start::Earliest),
-        Some(Reset::Latest) => Some(Start::Latest),
-        Some(Reset::Fail) => None,
-        None => sheet.origin.map(|_| Start::Latest),
-    };
-    (fetch, start)
+pub(super) fn read(sheet: &mut Sheet, settings: &mut ConsumerSettings) {
+    let ConsumerSettings { fetch, group, commit_interval, .. } = settings;
+    sheet.set(&mut fetch.budget, &["queued.max.messages.kbytes"], value::kibibytes(16));
+    sheet.set(&mut fetch.isolation, &["isolation.level"], value::choice(&ISOLATIONS));
+    sheet.set(&mut fetch.verify_checksums, &["check.crcs"], value::flag);
+    sheet.set(&mut fetch.max_wait, &["fetch.max.wait.ms", "fetch.wait.max.ms"], value::pause);
+    group.instance_id = sheet.get(&["group.instance.id"], value::text);
+    sheet.set(&mut group.session_timeout, &["session.timeout.ms"], value::period);
+    sheet.set(&mut group.heartbeat_interval, &["heartbeat.interval.ms"], value::period);
+    sheet.set(&mut group.rebalance_timeout, &["max.poll.interval.ms"], value::period);
+    sheet.set(commit_interval, &["auto.commit.interval.ms"], value::pause);
+    read_assignment(sheet, group);
 }
 
-pub(super) fn read_group(sheet: &mut Sheet) -> Group {
-    Group {
-        assignment: read_assignment(sheet),
-        instance_id: sheet.get(&["group.instance.id"], value::text),
-        session_timeout: sheet.get(&["session.timeout.ms"], value::period),
-        heartbeat_interval: sheet.get(&["heartbeat.interval.ms"], value::period),
-        rebalance_timeout: sheet.get(&["max.poll.interval.ms"], value::period),
-        commit_interval: sheet.get(&["auto.commit.interval.ms"], value::pause),
+/// Sets `reset`, and gives the start for a new group, since one key stands for both.
+pub(super) fn read_offset_reset(sheet: &mut Sheet, reset: &mut Reset) -> Option<Start> {
+    let Some(given) = sheet.get(&["auto.offset.reset"], value::choice(&RESETS)) else {
+        return sheet.origin.map(|_| Start::Latest);
+    };
+    *reset = given;
+    match given {
+        Reset::Earliest => Some(Start::Earliest),
+        Reset::Latest => Some(Start::Latest),
+        Reset::Fail => None,
     }
 }
 
-fn read_assignment(sheet: &mut Sheet) -> Option<Assignment> {
-    let is_classic =
-        sheet.get(&["group.protocol"], value::choice(&[("classic", true), ("consumer", false)]));
+fn read_assignment(sheet: &mut Sheet, group: &mut GroupSettings) {
+    let protocol = sheet.get(&["group.protocol"], value::choice(&PROTOCOLS));
     let remote = sheet.get(REMOTE_ASSIGNOR, value::text);
     let assignors = sheet.get(STRATEGY, assignors).or(sheet.origin.map(|origin| match origin {
         Origin::Librdkafka => vec![Assignor::Range, Assignor::RoundRobin],
         // Java also offers the cooperative one, and prefers this.
         Origin::Java => vec![Assignor::Range],
     }));
-    if is_classic.or(assignors.as_ref().map(|_| true)).or(remote.as_ref().map(|_| false))? {
-        sheet.note(REMOTE_ASSIGNOR, "the group protocol is classic");
-        Some(Assignment::Classic(assignors.unwrap_or_default()))
-    } else {
-        sheet.note(STRATEGY, "under this group protocol the broker assigns");
-        Some(Assignment::Consumer(remote))
+    group.protocol = protocol
+        .or(assignors.is_some().then_some(Protocol::Classic))
+        .or(remote.is_some().then_some(Protocol::Consumer));
+    match group.protocol {
+        Some(Protocol::Classic) => {
+            sheet.note(REMOTE_ASSIGNOR, "the group protocol is classic");
+            group.assignors = assignors.unwrap_or_default();
+        }
+        Some(Protocol::Consumer) => {
+            sheet.note(STRATEGY, "under this group protocol the broker assigns");
+            group.server_assignor = remote;
+        }
+        None => {}
     }
 }
 

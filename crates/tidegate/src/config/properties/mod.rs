@@ -145,10 +145,11 @@ impl Properties {
 fn interpret(sheet: &mut Sheet) -> Loaded {
     let mut config = Config::new("");
     client::read(sheet, &mut config);
-    config.defaults.producer = producing::read(sheet);
-    config.defaults.transaction_timeout = sheet.get(&["transaction.timeout.ms"], value::period);
-    let (fetch, start) = consuming::read_fetch(sheet);
-    (config.defaults.fetch, config.defaults.group) = (fetch, consuming::read_group(sheet));
+    producing::read(sheet, &mut config.producer);
+    let transaction = &mut config.transaction;
+    sheet.set(&mut transaction.transaction_timeout, &["transaction.timeout.ms"], value::period);
+    consuming::read(sheet, &mut config.consumer);
+    let start = consuming::read_offset_reset(sheet, &mut config.consumer.fetch.reset);
     Loaded {
         config,
         start,

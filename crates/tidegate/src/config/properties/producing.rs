@@ -1,24 +1,28 @@
 //! The keys for producers.
 
-use tidegate_wire::batch::{Codec, Compression};
+use std::sync::Arc;
 
 use super::Origin;
 use super::sheet::{Names, Sheet};
 use super::value::{self, Flaw};
-use crate::config::defaults::{Acks, KeyHash, Producer};
+use crate::config::{Acks, Compression, KeyHash, ProducerSettings};
 
+const COMPRESSION: Names = &["compression.type", "compression.codec"];
 const IDEMPOTENCE: Names = &["enable.idempotence"];
 const LINGER: Names = &["linger.ms", "queue.buffering.max.ms"];
+const MAX_IN_FLIGHT: Names = &["max.in.flight.requests.per.connection", "max.in.flight"];
+const MAX_REQUEST_SIZE: Names = &["max.request.size", "message.max.bytes"];
+const PROPAGATION: Names = &["topic.metadata.propagation.max.ms"];
 
 const ACKS: [(&str, Acks); 4] =
     [("all", Acks::All), ("-1", Acks::All), ("1", Acks::Leader), ("0", Acks::None)];
 
-const CODECS: [(&str, Codec); 5] = [
-    ("none", Codec::None),
-    ("gzip", Codec::Gzip),
-    ("snappy", Codec::Snappy),
-    ("lz4", Codec::Lz4),
-    ("zstd", Codec::Zstd),
+const CODECS: [(&str, Compression); 5] = [
+    ("none", Compression::None),
+    ("gzip", Compression::Gzip),
+    ("snappy", Compression::Snappy),
+    ("lz4", Compression::Lz4),
+    ("zstd", Compression::Zstd),
 ];
 
 /// Those without `_random` also send every keyless record to one partition, which here they do not.
@@ -31,54 +35,57 @@ const KEY_HASHES: [(&str, KeyHash); 6] = [
     ("fnv1a", KeyHash::Fnv1a),
 ];
 
-pub(super) fn read(sheet: &mut Sheet) -> Producer {
-    let compression = sheet.get(&["compression.type", "compression.codec"], value::choice(&CODECS));
-    let producer = Producer {
-        acks: sheet.get(&["acks", "request.required.acks"], value::choice(&ACKS)),
-        idempotent: sheet.get(IDEMPOTENCE, value::flag),
-        compression,
-        compression_level: read_level(sheet, compression),
-        linger: sheet.get(LINGER, value::delay),
-        // Zero turns batching off.
-        batch_bytes: sheet.get(&["batch.size"], value::at_least(0)).map(|bytes| bytes.max(1)),
-        buffer_bytes: read_buffer(sheet),
-        max_request_bytes: sheet
-            .get(&["max.request.size", "message.max.bytes"], value::at_least(1024)),
-        max_in_flight: sheet
-            .get(&["max.in.flight.requests.per.connection", "max.in.flight"], value::at_least(1)),
-        delivery_timeout: sheet.get(&["delivery.timeout.ms", "message.timeout.ms"], value::limit),
-        missing_topic_timeout: sheet.get(&["topic.metadata.propagation.max.ms"], value::delay),
-        create_topics: sheet.get(&["allow.auto.create.topics"], value::flag),
-        key_hash: read_key_hash(sheet),
-    };
-    sheet.get(&["enable.gapless.guarantee"], value::only(false, "a transaction leaves no gaps"));
-    if producer.idempotent == Some(true) && producer.acks.is_some_and(|acks| acks != Acks::All) {
+pub(super) fn read(sheet: &mut Sheet, settings: &mut ProducerSettings) {
+    sheet.set(&mut settings.acks, &["acks", "request.required.acks"], value::choice(&ACKS));
+    settings.idempotent = sheet.get(IDEMPOTENCE, value::flag);
+    sheet.set(&mut settings.compression, COMPRESSION, value::choice(&CODECS));
+    settings.compression_level = read_level(sheet, settings.compression);
+    settings.linger = sheet.get(LINGER, value::delay);
+    sheet.set(&mut settings.batch_bytes, &["batch.size"], batch_size);
+    sheet.set(&mut settings.max_request_bytes, MAX_REQUEST_SIZE, value::at_least(1024));
+    sheet.set(&mut settings.max_in_flight, MAX_IN_FLIGHT, value::at_least(1));
+    sheet.set(&mut settings.missing_topic_timeout, PROPAGATION, value::delay);
+    sheet.set(&mut settings.create_topics, &["allow.auto.create.topics"], value::flag);
+    if let Some(bytes) = read_buffer(sheet) {
+        settings.buffer_bytes = bytes;
+    }
+    if let Some(hash) = read_key_hash(sheet) {
+        settings.partitioner = Arc::new(hash);
+    }
+    // The linger is not held against the default timeout, which code may yet raise.
+    if let Some(timeout) = sheet.get(&["delivery.timeout.ms", "message.timeout.ms"], value::limit) {
+        settings.delivery_timeout = timeout;
+        if settings.linger.is_some_and(|linger| linger >= timeout) {
+            sheet.reject(LINGER, "must be less than the delivery timeout");
+        }
+    }
+    if settings.idempotent == Some(true) && settings.acks != Acks::All {
         sheet.reject(IDEMPOTENCE, "needs acks=all");
     }
-    if producer
-        .linger
-        .zip(producer.delivery_timeout)
-        .is_some_and(|(linger, timeout)| linger >= timeout)
-    {
-        sheet.reject(LINGER, "must be less than the delivery timeout");
-    }
-    producer
+    sheet.get(&["enable.gapless.guarantee"], value::only(false, "a transaction leaves no gaps"));
+}
+
+/// Zero turns batching off, as a size of one byte does here.
+fn batch_size(bytes: &str) -> Result<usize, Flaw> {
+    Ok(value::at_least(0)(bytes)?.max(1))
 }
 
 /// A level of -1 stands for the codec's default, except in the Java client's key for Zstandard.
-fn read_level(sheet: &mut Sheet, codec: Option<Codec>) -> Option<i32> {
-    let keys: [(Names, &[Codec], _); 3] = [
-        (&["compression.level"], &[Codec::Gzip, Codec::Zstd], Some(-1)),
-        (&["compression.gzip.level"], &[Codec::Gzip], Some(-1)),
-        (&["compression.zstd.level"], &[Codec::Zstd], None),
+fn read_level(sheet: &mut Sheet, codec: Compression) -> Option<i32> {
+    let keys: [(Names, &[Compression], _); 3] = [
+        (&["compression.level"], &[Compression::Gzip, Compression::Zstd], Some(-1)),
+        (&["compression.gzip.level"], &[Compression::Gzip], Some(-1)),
+        (&["compression.zstd.level"], &[Compression::Zstd], None),
     ];
     let mut chosen = None;
     for (names, codecs, default) in keys {
         let level = sheet.get(names, value::integer).filter(|&level| Some(level) != default);
-        match codec.filter(|codec| codecs.contains(codec)) {
-            Some(codec) if Compression::new(codec, level).is_ok() => chosen = level.or(chosen),
-            Some(_) => sheet.reject(names, "must be from 1 to 9 for gzip, and at most 22 for zstd"),
-            None => sheet.note(names, "it is not for the compression in use"),
+        if !codecs.contains(&codec) {
+            sheet.note(names, "it is not for the compression in use");
+        } else if codec.with_level(level).is_err() {
+            sheet.reject(names, "must be from 1 to 9 for gzip, and at most 22 for zstd");
+        } else {
+            chosen = level.or(chosen);
         }
     }
     chosen

@@ -2,12 +2,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use proptest::prelude::*;
-use tidegate_wire::batch::Codec;
 
 use super::{Loaded, Origin, Properties, Sheet, foreign, interpret};
-use crate::config::Config;
-use crate::config::defaults::{Assignment, Assignor, KeyHash};
 use crate::config::security::{Mechanism, Sasl, Tls, TokenSource};
+use crate::config::{Assignor, Compression, Config, GroupSettings, Protocol};
 use crate::position::{Reset, Start};
 
 const CLEAN: &str = "\
@@ -165,30 +163,41 @@ fn a_key_without_effect_is_noted() {
         loaded.notes()[0].to_string(),
         "line 1: `acks` has no effect: a later `acks` replaces it"
     );
-    assert_eq!(loaded.config.defaults.producer.compression, Some(Codec::Lz4));
+    assert_eq!(loaded.config.producer.compression, Compression::Lz4);
 }
 
 #[test]
 fn absent_keys_keep_their_old_meaning_only_for_a_known_origin() {
     let of = |loaded: Loaded| {
-        let defaults = &loaded.config.defaults;
-        (defaults.producer.key_hash, defaults.group.assignment.clone(), loaded.start())
+        let group = &loaded.config.consumer.group;
+        (group.protocol, group.assignors.clone(), loaded.start())
     };
-    let classic = |assignors: &[Assignor]| Some(Assignment::Classic(assignors.to_vec()));
-    let (range, latest) = (Assignor::Range, Some(Start::Latest));
-    assert_eq!(of(load("")), (None, None, None));
-    assert_eq!(of(load_for(Origin::Java, "")), (None, classic(&[range]), latest));
+    let (classic, latest) = (Some(Protocol::Classic), Some(Start::Latest));
+    assert_eq!(of(load("")), (None, vec![], None));
+    assert_eq!(of(load_for(Origin::Java, "")), (classic, vec![Assignor::Range], latest));
     assert_eq!(
         of(load_for(Origin::Librdkafka, "")),
-        (Some(KeyHash::Crc32), classic(&[range, Assignor::RoundRobin]), latest)
+        (classic, vec![Assignor::Range, Assignor::RoundRobin], latest)
     );
     assert_eq!(
-        of(load_for(
-            Origin::Librdkafka,
-            "partitioner=murmur2\ngroup.protocol=consumer\nauto.offset.reset=error"
-        )),
-        (Some(KeyHash::Murmur2), Some(Assignment::Consumer(None)), None)
+        of(load_for(Origin::Librdkafka, "group.protocol=consumer\nauto.offset.reset=error")),
+        (Some(Protocol::Consumer), vec![], None)
     );
+}
+
+#[test]
+fn a_protocol_or_assignor_named_in_code_replaces_those_of_the_properties() {
+    let config = load("partition.assignment.strategy=range").config;
+    let inherit = |protocol, assignors| {
+        let mut group = GroupSettings { protocol, assignors, ..GroupSettings::new("g", &config) };
+        group.inherit_assignment(&config);
+        (group.protocol, group.assignors)
+    };
+    let (classic, consumer) = (Some(Protocol::Classic), Some(Protocol::Consumer));
+    assert_eq!(inherit(None, vec![]), (classic, vec![Assignor::Range]));
+    assert_eq!(inherit(classic, vec![]), (classic, vec![Assignor::Range]));
+    assert_eq!(inherit(consumer, vec![]), (consumer, vec![]));
+    assert_eq!(inherit(None, vec![Assignor::RoundRobin]), (None, vec![Assignor::RoundRobin]));
 }
 
 #[test]
@@ -197,18 +206,12 @@ fn units_and_special_values_are_converted() {
         "queue.buffering.max.kbytes=2048\nqueued.max.messages.kbytes=1024\nlinger.ms=0.5\nmessage.timeout.ms=0\n\
          retry.backoff.ms=5000\nauto.offset.reset=smallest\ngroup.id=g\ntransactional.id=t",
     );
-    let Config { defaults, backoff, .. } = &loaded.config;
-    assert_eq!(
-        (defaults.producer.buffer_bytes, defaults.fetch.budget),
-        (Some(2 << 20), Some(1 << 20))
-    );
-    assert_eq!(defaults.producer.linger, Some(Duration::from_micros(500)));
-    assert_eq!(defaults.producer.delivery_timeout, Some(Duration::MAX));
+    let Config { producer, consumer, backoff, .. } = &loaded.config;
+    assert_eq!((producer.buffer_bytes, consumer.fetch.budget), (2 << 20, 1 << 20));
+    assert_eq!(producer.linger, Some(Duration::from_micros(500)));
+    assert_eq!(producer.delivery_timeout, Duration::MAX);
     assert_eq!((backoff.min.as_secs(), backoff.max.as_secs()), (5, 5));
-    assert_eq!(
-        (defaults.fetch.reset, loaded.start()),
-        (Some(Reset::Earliest), Some(Start::Earliest))
-    );
+    assert_eq!((consumer.fetch.reset, loaded.start()), (Reset::Earliest, Some(Start::Earliest)));
     assert_eq!((loaded.group_id(), loaded.transactional_id()), (Some("g"), Some("t")));
 }
 

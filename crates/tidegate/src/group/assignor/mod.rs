@@ -9,22 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::topics::named;
+use crate::config::Assignor;
 use crate::topic::TopicPartition;
-
-/// A way to share out partitions under the [classic protocol](super::Protocol::Classic).
-///
-/// Each works with the assignor of the same name in the Java client and in librdkafka.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Assignor {
-    /// Balances all partitions and moves as few as it can. The others flow during a rebalance.
-    CooperativeSticky,
-    /// Gives each member a run of each topic's partitions, so that topics of equal size are
-    /// divided alike. Every rebalance stops every partition.
-    Range,
-    /// Deals all partitions out in turn. Every rebalance stops every partition.
-    RoundRobin,
-}
 
 /// What a member said when it joined. It may come from any client, so none of it is trusted.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
