@@ -38,18 +38,6 @@ impl Address {
         Ok(addresses)
     }
 
-    /// Whether a prefix in a bootstrap list, such as `SASL_SSL://`, asks for TLS, and whether one asks for a login.
-    ///
-    /// A prefix can be any listener's name or a URL's scheme, such as `kafka+ssl://`, so a word in it is enough.
-    pub(super) fn security_named(list: &str) -> (bool, bool) {
-        let named = |words: &[&str]| {
-            let mut prefixes = entries(list).filter_map(|entry| Some(entry.split_once("://")?.0));
-            prefixes
-                .any(|prefix| words.iter().any(|word| prefix.to_ascii_uppercase().contains(word)))
-        };
-        (named(&["SSL", "TLS", "HTTPS"]), named(&["SASL"]))
-    }
-
     fn parse(entry: &str) -> Result<Self> {
         // Lists copied from broker settings name a listener, as in `PLAINTEXT://host:9092`.
         let authority = entry.split_once("://").map_or(entry, |(_, rest)| rest);
@@ -61,9 +49,33 @@ impl Address {
             Some(literal) => literal.parse::<Ipv6Addr>().is_ok(),
             None => host.chars().all(|c| c.is_alphanumeric() || "-._".contains(c)),
         };
-        port.filter(|_| well_formed).and_then(|port| Self::advertised(host, port.into())).ok_or_else(|| {
-            Error::config(format!("`{entry}` is not a broker address; expected host:port, or [address]:port for IPv6"))
-        })
+        let address = port.and_then(|port| Self::advertised(host, port.into()));
+        match address {
+            Some(address) if well_formed => Ok(address),
+            _ => Err(Error::config(format!(
+                "`{entry}` is not a broker address; expected host:port, or [address]:port for IPv6"
+            ))),
+        }
+    }
+}
+
+/// What `security.protocol` decides.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct SecurityProtocol {
+    pub(super) tls: bool,
+    pub(super) sasl: bool,
+}
+
+impl SecurityProtocol {
+    /// What the prefixes in a bootstrap list, such as `SASL_SSL://`, ask for.
+    ///
+    /// A prefix can be any listener's name or a URL's scheme, such as `kafka+ssl://`, so a word in it is enough.
+    pub(super) fn from_prefixes(list: &str) -> Self {
+        let has = |word: &str| {
+            let mut prefixes = entries(list).filter_map(|entry| Some(entry.split_once("://")?.0));
+            prefixes.any(|prefix| prefix.to_ascii_uppercase().contains(word))
+        };
+        Self { tls: has("SSL") || has("TLS") || has("HTTPS"), sasl: has("SASL") }
     }
 }
 
@@ -124,7 +136,7 @@ mod tests {
 
     #[test]
     fn a_prefix_asks_for_security_however_it_is_spelt() {
-        for (prefix, named) in [
+        for (prefix, (tls, sasl)) in [
             ("kafka+ssl", (true, false)),
             ("tls", (true, false)),
             ("https", (true, false)),
@@ -133,8 +145,8 @@ mod tests {
             ("INTERNAL", (false, false)),
         ] {
             assert_eq!(
-                Address::security_named(&format!("ssl.a:1,{prefix}://b:1")),
-                named,
+                SecurityProtocol::from_prefixes(&format!("ssl.a:1,{prefix}://b:1")),
+                SecurityProtocol { tls, sasl },
                 "{prefix}"
             );
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::runtime::Handle;
 
-use super::address::Bootstrap;
+use super::address::{Bootstrap, SecurityProtocol};
 use super::macros::settings;
 use super::security::{Sasl, Tls};
 use super::{Address, ConsumerSettings, Dialer, ProducerSettings, TransactionSettings};
@@ -194,7 +194,7 @@ impl Config {
     }
 
     fn check_security(&self) -> Result<()> {
-        let (tls, sasl) = Address::security_named(&self.bootstrap.0);
+        let SecurityProtocol { tls, sasl } = SecurityProtocol::from_prefixes(&self.bootstrap.0);
         if (tls && self.tls.is_none()) || (sasl && self.sasl.is_none()) {
             return Err(Error::config(
                 "the prefix of a bootstrap address asks for TLS or a login that is not set up; \

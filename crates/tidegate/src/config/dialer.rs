@@ -12,11 +12,11 @@ pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Duplex for S {}
 
-type Dialing = BoxFuture<'static, io::Result<Stream>>;
+type DialFuture = BoxFuture<'static, io::Result<Stream>>;
 
 /// The user's way to open a stream, with its types erased.
 #[derive(Clone)]
-pub(crate) struct Dialer(Arc<dyn Fn(String, u16) -> Dialing + Send + Sync>);
+pub(crate) struct Dialer(Arc<dyn Fn(String, u16) -> DialFuture + Send + Sync>);
 
 impl Dialer {
     pub(super) fn new<F, S>(dial: impl Fn(String, u16) -> F + Send + Sync + 'static) -> Self
@@ -29,7 +29,7 @@ impl Dialer {
         }))
     }
 
-    pub(crate) fn dial(&self, host: &str, port: u16) -> Dialing {
+    pub(crate) fn dial(&self, host: &str, port: u16) -> DialFuture {
         (self.0)(host.to_owned(), port)
     }
 }

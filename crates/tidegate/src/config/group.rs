@@ -141,6 +141,7 @@ impl GroupSettings {
 pub enum Protocol {
     /// The protocol of KIP-848, from Kafka 4.0: the broker assigns, and moves one partition
     /// without stopping the others.
+    #[doc(alias = "KIP-848")]
     Consumer,
     /// The protocol that every broker speaks: all members rejoin, and one of them assigns.
     Classic,
@@ -154,10 +155,13 @@ pub enum Protocol {
 #[doc(alias = "ConsumerPartitionAssignor", alias = "GroupBalancer")]
 pub enum Assignor {
     /// Balances all partitions and moves as few as it can. The others flow during a rebalance.
+    #[doc(alias = "cooperative-sticky", alias = "CooperativeStickyAssignor")]
     CooperativeSticky,
     /// Gives each member a run of each topic's partitions, so that topics of equal size are
     /// divided alike. Every rebalance stops every partition.
+    #[doc(alias = "RangeAssignor")]
     Range,
-    /// Deals all partitions out in turn. Every rebalance stops every partition.
+    /// Gives out all partitions one by one, to each member in rotation. Every rebalance stops every partition.
+    #[doc(alias = "RoundRobinAssignor")]
     RoundRobin,
 }

@@ -20,6 +20,7 @@ use crate::record::Record;
 /// let producer = client.producer().partitioner(by_first_byte).build().await?;
 /// # Ok(()) }
 /// ```
+#[doc(alias = "partitioner_cb")]
 pub trait Partitioner: Send + Sync + 'static {
     /// Returns a partition in `0..partitions`, or `None` if any will do. `partitions` is positive.
     ///
@@ -49,13 +50,17 @@ impl fmt::Debug for dyn Partitioner {
 /// Parses from `murmur2`, `crc32` and `fnv1a`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias = "DefaultPartitioner", alias = "StickyKeyPartitioner")]
 pub enum KeyHash {
     /// The default of the Java client and of franz-go.
     #[default]
+    #[doc(alias = "murmur2_random")]
     Murmur2,
     /// The default of librdkafka and of the clients built on it. An empty key counts as no key.
+    #[doc(alias = "consistent_random")]
     Crc32,
     /// The default of sarama.
+    #[doc(alias = "fnv1a_random")]
     Fnv1a,
 }
 
@@ -116,13 +121,16 @@ fn fnv1a(key: &[u8]) -> u32 {
 mod tests {
     use super::*;
 
-    fn place(hash: KeyHash, key: &str, partitions: i32) -> Option<i32> {
+    fn partition_of(hash: KeyHash, key: &str, partitions: i32) -> Option<i32> {
         hash.partition(&Record::to("t").key(key), partitions)
     }
 
     #[test]
     fn crc32_and_fnv1a_match_their_published_check_values() {
-        assert_eq!(place(KeyHash::Crc32, "123456789", 1000), Some((0xcbf4_3926_u32 % 1000) as i32));
+        assert_eq!(
+            partition_of(KeyHash::Crc32, "123456789", 1000),
+            Some((0xcbf4_3926_u32 % 1000) as i32)
+        );
         assert_eq!(fnv1a(b"a"), 0xe40c_292c);
         assert_eq!(fnv1a(b"foobar"), 0xbf9c_f968);
     }
@@ -130,14 +138,14 @@ mod tests {
     #[test]
     fn fnv1a_negates_a_negative_remainder_instead_of_masking_the_hash() {
         let signed = 0xe40c_292c_u32.cast_signed();
-        assert_eq!(place(KeyHash::Fnv1a, "a", 1000), Some(-(signed % 1000)));
+        assert_eq!(partition_of(KeyHash::Fnv1a, "a", 1000), Some(-(signed % 1000)));
     }
 
     #[test]
     fn a_null_key_goes_anywhere_and_an_empty_one_only_under_crc32() {
         for hash in [KeyHash::Murmur2, KeyHash::Crc32, KeyHash::Fnv1a] {
             assert_eq!(hash.partition(&Record::to("t"), 7), None);
-            assert_eq!(place(hash, "", 7).is_none(), hash == KeyHash::Crc32);
+            assert_eq!(partition_of(hash, "", 7).is_none(), hash == KeyHash::Crc32);
         }
     }
 

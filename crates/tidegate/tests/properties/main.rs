@@ -1,6 +1,6 @@
 //! Properties as the builders' defaults, and the manual's table of settings.
 
-mod defaults;
+mod builders;
 mod manual;
 
 use tidegate::properties::Properties;

@@ -2,36 +2,37 @@
 
 use std::collections::BTreeMap;
 
-use super::foreign;
-use super::value::Flaw;
+use super::unapplied;
+use super::value::Problem;
 use crate::config::security::Secret;
 
 const FLAGS: [&str; 4] = ["required", "requisite", "sufficient", "optional"];
 
-/// The options of a login module. Whoever takes one gives it meaning.
+/// The options of a login module. A mechanism takes those that it knows, and any left over are an error.
 #[derive(Default)]
 pub(super) struct Jaas {
     options: BTreeMap<String, Secret>,
-    asked: Vec<&'static str>,
+    known: Vec<&'static str>,
 }
 
 impl Jaas {
-    pub(super) fn parse(text: &str) -> Result<Self, Flaw> {
-        let mut input = Input(text);
-        let (_class, flag) = (input.word(), input.word());
+    pub(super) fn parse(text: &str) -> Result<Self, Problem> {
+        let mut lexer = Lexer(text);
+        let _class = lexer.word();
+        let flag = lexer.word();
         if !FLAGS.iter().any(|known| known.eq_ignore_ascii_case(flag)) {
             return Err("must begin with a login module and `required`".into());
         }
         let mut jaas = Self::default();
-        while !input.eat(';') && !input.0.is_empty() {
-            let name = input.word();
-            if name.is_empty() || !input.eat('=') {
+        while !lexer.eat(';') && !lexer.0.is_empty() {
+            let name = lexer.word();
+            if name.is_empty() || !lexer.eat('=') {
                 return Err("must have options of the form name=\"value\"".into());
             }
-            jaas.options.insert(name.to_owned(), input.value()?);
+            jaas.options.insert(name.to_owned(), lexer.value()?);
         }
-        input.skip_blanks();
-        if input.0.is_empty() {
+        lexer.skip_blanks();
+        if lexer.0.is_empty() {
             Ok(jaas)
         } else {
             Err("must have one login module, and end at its `;`".into())
@@ -39,7 +40,7 @@ impl Jaas {
     }
 
     pub(super) fn take(&mut self, names: &[&'static str]) -> Option<Secret> {
-        self.asked.extend(names);
+        self.known.extend(names);
         names.iter().filter_map(|name| self.options.remove(*name)).last()
     }
 
@@ -50,25 +51,26 @@ impl Jaas {
     }
 
     /// What is wrong, if an option was not taken. With a quote out of place its name is part of a password, so only
-    /// the name that it resembles is told.
-    pub(super) fn leftover(&self) -> Option<Flaw> {
-        let (count, name) = (self.options.len(), self.options.keys().next()?);
-        let (nearest, _) = foreign::nearest(name, self.asked.iter().copied());
+    /// the name that it resembles is shown.
+    pub(super) fn leftover(&self) -> Option<Problem> {
+        let name = self.options.keys().next()?;
+        let count = self.options.len();
+        let (nearest, _) = unapplied::nearest(name, self.known.iter().copied());
         Some(format!(
             "has {count} option(s) that this mechanism does not take; the nearest to one of them is `{nearest}`"
         ))
     }
 }
 
-struct Input<'a>(&'a str);
+struct Lexer<'a>(&'a str);
 
-impl<'a> Input<'a> {
+impl<'a> Lexer<'a> {
     fn word(&mut self) -> &'a str {
         self.until(|c| c == '=')
     }
 
     /// Unlike Java, this takes a bare value whatever it begins with.
-    fn value(&mut self) -> Result<Secret, Flaw> {
+    fn value(&mut self) -> Result<Secret, Problem> {
         self.0 = self.0.trim_start();
         let mut chars = self.0.chars();
         let Some(quote) = chars.next().filter(|c| ['"', '\''].contains(c)) else {
@@ -98,14 +100,16 @@ impl<'a> Input<'a> {
             .0
             .find(|c: char| c.is_whitespace() || c == ';' || also_ends(c))
             .unwrap_or(self.0.len());
-        let word;
-        (word, self.0) = self.0.split_at(end);
+        let (word, rest) = self.0.split_at(end);
+        self.0 = rest;
         word
     }
 
     fn eat(&mut self, expected: char) -> bool {
         self.skip_blanks();
-        self.0.strip_prefix(expected).map(|rest| self.0 = rest).is_some()
+        let Some(rest) = self.0.strip_prefix(expected) else { return false };
+        self.0 = rest;
+        true
     }
 
     fn skip_blanks(&mut self) {

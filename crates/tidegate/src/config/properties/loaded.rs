@@ -1,6 +1,6 @@
 use std::fmt;
 
-use super::sheet::Place;
+use super::table::Location;
 use crate::config::Config;
 use crate::position::Start;
 
@@ -22,6 +22,7 @@ impl Loaded {
     }
 
     /// `group.id`, to pass on when you build a consumer.
+    #[doc(alias = "group.id")]
     pub fn group_id(&self) -> Option<&str> {
         self.group_id.as_deref()
     }
@@ -30,11 +31,13 @@ impl Loaded {
     ///
     /// If the key is absent, this is the latest offset for properties of a known [origin](super::Origin), and `None`
     /// for others. It is also `None` if the key asks for an error.
+    #[doc(alias = "auto.offset.reset")]
     pub fn start(&self) -> Option<Start> {
         self.start
     }
 
     /// `transactional.id`, to pass on when you build a transactional producer. An ordinary producer does not use it.
+    #[doc(alias = "transactional.id")]
     pub fn transactional_id(&self) -> Option<&str> {
         self.transactional_id.as_deref()
     }
@@ -54,7 +57,7 @@ impl From<Loaded> for Config {
 /// A key that has no effect. `Display` says where it is, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Note {
-    pub(super) place: Place,
+    pub(super) location: Location,
     pub(super) key: String,
     pub(super) reason: String,
 }
@@ -67,12 +70,12 @@ impl Note {
 
     /// The line on which it starts, counted from 1, unless it was given as a pair.
     pub fn line(&self) -> Option<usize> {
-        self.place.line
+        self.location.line
     }
 }
 
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}`{}` has no effect: {}", self.place, self.key, self.reason)
+        write!(f, "{}`{}` has no effect: {}", self.location, self.key, self.reason)
     }
 }

@@ -16,24 +16,24 @@
 //! Those that concern producers, readers and consumers become the defaults of their builders.
 
 mod client;
-mod consuming;
-mod foreign;
+mod consumer;
 mod jaas;
 mod loaded;
 mod oauth;
-mod producing;
+mod producer;
 mod sasl;
-mod sheet;
 mod syntax;
+mod table;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod unapplied;
 mod value;
 
 use std::path::PathBuf;
 
 pub use self::loaded::{Loaded, Note};
-use self::sheet::{Place, Sheet};
+use self::table::{Location, PropertyTable};
 use super::Config;
 use super::security::Secret;
 use crate::error::{Error, Result};
@@ -56,6 +56,7 @@ pub enum Origin {
 /// Properties from files, text and pairs. Where a key is given twice, the later value holds.
 #[derive(Clone, Debug, Default)]
 #[must_use]
+#[doc(alias = "ClientConfig", alias = "client.properties")]
 pub struct Properties {
     origin: Option<Origin>,
     inputs: Vec<Input>,
@@ -81,6 +82,7 @@ impl Properties {
     }
 
     /// Adds a properties file in UTF-8, UTF-16 or Latin-1. Paths in it are relative to the working directory.
+    #[doc(alias = "command-config")]
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
         self.inputs.push(Input::File(path.into()));
         self
@@ -100,10 +102,13 @@ impl Properties {
 
     /// Adds each property as [`set`](Self::set) does.
     pub fn pairs(
-        self,
+        mut self,
         pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Self {
-        pairs.into_iter().fold(self, |properties, (key, value)| properties.set(key, value))
+        for (key, value) in pairs {
+            self = self.set(key, value);
+        }
+        self
     }
 
     /// Reads the files, blocking to do so, and interprets every key.
@@ -113,15 +118,17 @@ impl Properties {
     /// Fails if a file cannot be read. Otherwise one error lists every problem, each with its line and none with its
     /// value. The bootstrap list may be absent, since [`Config::bootstrap`] can supply it.
     pub fn load(&self) -> Result<Loaded> {
-        let mut sheet = self.sheet()?;
-        let mut loaded = interpret(&mut sheet);
-        loaded.notes = sheet.finish()?;
-        loaded.notes.iter().for_each(|note| tracing::info!("{note}"));
+        let mut table = self.read_inputs()?;
+        let mut loaded = interpret(&mut table);
+        loaded.notes = table.finish()?;
+        for note in &loaded.notes {
+            tracing::info!("{note}");
+        }
         Ok(loaded)
     }
 
-    fn sheet(&self) -> Result<Sheet> {
-        let mut sheet = Sheet::new(self.origin);
+    fn read_inputs(&self) -> Result<PropertyTable> {
+        let mut table = PropertyTable::new(self.origin);
         for input in &self.inputs {
             match input {
                 Input::File(path) => {
@@ -130,31 +137,35 @@ impl Properties {
                         Error::config(format!("cannot read the properties in `{name}`"))
                             .caused_by(cause)
                     })?;
-                    sheet.add_text(text.expose(), Some(&name));
+                    table.add_text(text.expose(), Some(&name));
                 }
-                Input::Text(text) => sheet.add_text(text.expose(), None),
+                Input::Text(text) => table.add_text(text.expose(), None),
                 Input::Pair(key, value) => {
-                    sheet.add(key.expose(), Ok(value.clone()), Place::default())
+                    table.add(key.expose(), Ok(value.clone()), Location::default())
                 }
             }
         }
-        Ok(sheet)
+        Ok(table)
     }
 }
 
-fn interpret(sheet: &mut Sheet) -> Loaded {
+fn interpret(table: &mut PropertyTable) -> Loaded {
     let mut config = Config::new("");
-    client::read(sheet, &mut config);
-    producing::read(sheet, &mut config.producer);
+    client::read(table, &mut config);
+    producer::read(table, &mut config.producer);
     let transaction = &mut config.transaction;
-    sheet.set(&mut transaction.transaction_timeout, &["transaction.timeout.ms"], value::period);
-    consuming::read(sheet, &mut config.consumer);
-    let start = consuming::read_offset_reset(sheet, &mut config.consumer.fetch.reset);
+    table.set(
+        &mut transaction.transaction_timeout,
+        &["transaction.timeout.ms"],
+        value::positive_millis,
+    );
+    consumer::read(table, &mut config.consumer);
+    let start = consumer::read_offset_reset(table, &mut config.consumer.fetch.reset);
     Loaded {
         config,
         start,
-        group_id: sheet.get(&["group.id"], value::text),
-        transactional_id: sheet.get(&["transactional.id"], value::text),
+        group_id: table.get(&["group.id"], value::text),
+        transactional_id: table.get(&["transactional.id"], value::text),
         notes: Vec::new(),
     }
 }

@@ -2,9 +2,9 @@
 
 use super::jaas::Jaas;
 use super::sasl::JAAS;
-use super::sheet::{Names, Sheet};
+use super::table::{Names, PropertyTable};
 use super::tls;
-use super::value::{self, Flaw};
+use super::value::{self, Problem};
 use crate::config::security::{Material, Mechanism, Sasl, Secret, Tls, TokenSource};
 
 const ENDPOINT: Names = &["sasl.oauthbearer.token.endpoint.url"];
@@ -16,7 +16,7 @@ const SCOPE: Names = &["sasl.oauthbearer.scope"];
 const METHOD: Names = &["sasl.oauthbearer.method"];
 
 #[cfg_attr(not(feature = "oidc"), expect(dead_code))]
-pub(super) struct Keys {
+pub(super) struct OAuthProperties {
     wants_oidc: bool,
     endpoint: Option<Secret>,
     client_id: Option<Secret>,
@@ -27,41 +27,41 @@ pub(super) struct Keys {
     extensions: Vec<(String, Secret)>,
 }
 
-impl Keys {
-    pub(super) fn read(sheet: &mut Sheet) -> Self {
-        sheet.get(
+impl OAuthProperties {
+    pub(super) fn read(table: &mut PropertyTable) -> Self {
+        table.get(
             &["enable.sasl.oauthbearer.unsecure.jwt"],
             value::only(false, "give Config::sasl a token provider"),
         );
         Self {
-            wants_oidc: sheet.get(METHOD, value::choice(&[("oidc", true), ("default", false)]))
+            wants_oidc: table.get(METHOD, value::choice(&[("oidc", true), ("default", false)]))
                 == Some(true),
-            endpoint: sheet.get(ENDPOINT, url),
-            client_id: sheet.get(CLIENT_ID, value::secret),
-            client_secret: sheet.get(CLIENT_SECRET, value::secret),
-            scope: sheet.get(SCOPE, value::secret),
-            url_encode_login: sheet.get(&["sasl.oauthbearer.header.urlencode"], value::flag)
+            endpoint: table.get(ENDPOINT, url),
+            client_id: table.get(CLIENT_ID, value::secret),
+            client_secret: table.get(CLIENT_SECRET, value::secret),
+            scope: table.get(SCOPE, value::secret),
+            url_encode_login: table.get(&["sasl.oauthbearer.header.urlencode"], value::flag)
                 == Some(true),
-            tls: tls::read_roots(sheet, &["https.ca.location"], &["https.ca.pem"]),
-            extensions: sheet.get(&["sasl.oauthbearer.extensions"], extensions).unwrap_or_default(),
+            tls: tls::read_roots(table, &["https.ca.location"], &["https.ca.pem"]),
+            extensions: table.get(&["sasl.oauthbearer.extensions"], extensions).unwrap_or_default(),
         }
     }
 
-    pub(super) fn into_sasl(mut self, sheet: &mut Sheet, jaas: &mut Jaas) -> Option<Sasl> {
-        if let Err(flaw) = self.fill_from(jaas) {
-            sheet.reject(JAAS, &flaw);
+    pub(super) fn into_sasl(mut self, table: &mut PropertyTable, jaas: &mut Jaas) -> Option<Sasl> {
+        if let Err(problem) = self.fill_from(jaas) {
+            table.reject(JAAS, &problem);
         }
         let extensions = std::mem::take(&mut self.extensions);
         let names_oidc = self.wants_oidc || self.endpoint.is_some() || self.client_id.is_some();
-        let source = if names_oidc { self.oidc(sheet)? } else { TokenSource::Missing };
+        let source = if names_oidc { self.oidc(table)? } else { TokenSource::Missing };
         if !names_oidc {
-            sheet.note(CLIENT_SECRET, "no token endpoint is named");
-            sheet.note(SCOPE, "no token endpoint is named");
+            table.note(CLIENT_SECRET, "no token endpoint is named");
+            table.note(SCOPE, "no token endpoint is named");
         }
         Some(Sasl { mechanism: Mechanism::OAuthBearer(source), extensions })
     }
 
-    fn fill_from(&mut self, jaas: &mut Jaas) -> Result<(), Flaw> {
+    fn fill_from(&mut self, jaas: &mut Jaas) -> Result<(), Problem> {
         for (setting, names) in [
             (&mut self.endpoint, &["oauth.token.endpoint.uri"][..]),
             (&mut self.client_id, &["clientId", "oauth.client.id"]),
@@ -81,8 +81,10 @@ impl Keys {
                 .flat_map(|prefix| jaas.take_prefixed(&format!("{prefix}{name}")));
             options.next_back().map(|(_, value)| value)
         };
-        let (store, password, _type) =
-            (ssl("truststore.location"), ssl("truststore.password"), ssl("truststore.type"));
+        let store = ssl("truststore.location");
+        let password = ssl("truststore.password");
+        // The type is read from the store itself.
+        ssl("truststore.type");
         self.tls.roots.extend(store.map(|path| Material::file(path.expose(), password)));
         self.tls
             .roots
@@ -95,10 +97,10 @@ impl Keys {
     }
 
     #[cfg(feature = "oidc")]
-    fn oidc(self, sheet: &mut Sheet) -> Option<TokenSource> {
-        let endpoint = sheet.require(self.endpoint, ENDPOINT, "OIDC");
-        let client_id = sheet.require(self.client_id, CLIENT_ID, "OIDC");
-        let client_secret = sheet.require(self.client_secret, CLIENT_SECRET, "OIDC");
+    fn oidc(self, table: &mut PropertyTable) -> Option<TokenSource> {
+        let endpoint = table.require(self.endpoint, ENDPOINT, "OIDC");
+        let client_id = table.require(self.client_id, CLIENT_ID, "OIDC");
+        let client_secret = table.require(self.client_secret, CLIENT_SECRET, "OIDC");
         Some(TokenSource::Oidc(Box::new(crate::config::security::Oidc {
             endpoint: endpoint?,
             client_id: client_id?.expose().clone(),
@@ -110,8 +112,8 @@ impl Keys {
     }
 
     #[cfg(not(feature = "oidc"))]
-    fn oidc(self, sheet: &mut Sheet) -> Option<TokenSource> {
-        sheet.reject(
+    fn oidc(self, table: &mut PropertyTable) -> Option<TokenSource> {
+        table.reject(
             super::sasl::MECHANISM,
             "is set up for OIDC, which needs Tidegate's `oidc` feature",
         );
@@ -119,14 +121,14 @@ impl Keys {
     }
 }
 
-fn url(url: &str) -> Result<Secret, Flaw> {
+fn url(url: &str) -> Result<Secret, Problem> {
     let is_http = ["https://", "http://"]
         .iter()
         .any(|scheme| url.trim().to_ascii_lowercase().starts_with(scheme));
     if is_http { Ok(Secret::new(url.trim())) } else { Err("must be an https or http URL".into()) }
 }
 
-fn extensions(list: &str) -> Result<Vec<(String, Secret)>, Flaw> {
+fn extensions(list: &str) -> Result<Vec<(String, Secret)>, Problem> {
     let pair = |pair: &str| {
         pair.split_once('=')
             .map(|(name, value)| (name.trim().to_owned(), Secret::new(value.trim())))

@@ -12,23 +12,24 @@ use std::str::Chars;
 use zeroize::Zeroizing;
 
 use super::Origin;
-use super::value::Flaw;
+use super::value::Problem;
 use crate::config::security::Secret;
 
 /// Room for a bundle of certificates given inline.
-const MAX_FILE: u64 = 4 << 20;
+const MAX_FILE_BYTES: u64 = 4 << 20;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
-pub(super) struct Line {
+/// A key and its value, which may be continued over several lines of the file.
+pub(super) struct LogicalLine {
     pub(super) number: usize,
     pub(super) key: String,
-    pub(super) value: Result<Secret, Flaw>,
+    pub(super) value: Result<Secret, Problem>,
 }
 
 pub(super) fn read(path: &Path) -> io::Result<Secret> {
     let mut bytes = Zeroizing::new(Vec::new());
-    if File::open(path)?.take(MAX_FILE).read_to_end(&mut bytes)? as u64 == MAX_FILE {
+    if File::open(path)?.take(MAX_FILE_BYTES).read_to_end(&mut bytes)? as u64 == MAX_FILE_BYTES {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     let utf16 = |unit: fn([u8; 2]) -> u16| {
@@ -42,12 +43,12 @@ pub(super) fn read(path: &Path) -> io::Result<Secret> {
     }))
 }
 
-/// Each line is judged alone, so that a comment from an older editor cannot garble a password.
+/// Each line is decoded by itself, so that a comment from an older editor cannot garble a password.
 fn decode(line: &[u8]) -> Cow<'_, str> {
     str::from_utf8(line).map_or_else(|_| line.iter().copied().map(char::from).collect(), Cow::from)
 }
 
-pub(super) fn parse(text: &str, origin: Option<Origin>) -> Vec<Line> {
+pub(super) fn parse(text: &str, origin: Option<Origin>) -> Vec<LogicalLine> {
     let escapes = origin != Some(Origin::Librdkafka);
     let text = Zeroizing::new(text.replace("\r\n", "\n"));
     // Files that were joined have a mark at the start of each part.
@@ -67,7 +68,7 @@ pub(super) fn parse(text: &str, origin: Option<Origin>) -> Vec<Line> {
         let (key, value) = split(&line);
         let value =
             if escapes { unescape(value, origin) } else { Ok(Secret::new(value.trim_end())) };
-        lines.push(Line { number, key: key.to_owned(), value });
+        lines.push(LogicalLine { number, key: key.to_owned(), value });
     }
     lines
 }
@@ -85,7 +86,7 @@ fn split(line: &str) -> (&str, &str) {
 }
 
 /// Kafka's Java client trims every value, so space at the end goes even if it is escaped.
-fn unescape(value: &str, origin: Option<Origin>) -> Result<Secret, Flaw> {
+fn unescape(value: &str, origin: Option<Origin>) -> Result<Secret, Problem> {
     let mut units = Zeroizing::new(Vec::new());
     let mut chars = value.chars();
     while let Some(c) = chars.next() {
@@ -100,7 +101,7 @@ fn unescape(value: &str, origin: Option<Origin>) -> Result<Secret, Flaw> {
 }
 
 /// The UTF-16 unit that follows a backslash, or none if the backslash is just dropped.
-fn escaped(chars: &mut Chars<'_>, origin: Option<Origin>) -> Result<Option<u16>, Flaw> {
+fn escaped(chars: &mut Chars<'_>, origin: Option<Origin>) -> Result<Option<u16>, Problem> {
     let rest = chars.as_str();
     let byte = match rest.bytes().next() {
         Some(b'u') => {
@@ -123,6 +124,6 @@ fn escaped(chars: &mut Chars<'_>, origin: Option<Origin>) -> Result<Option<u16>,
     Ok(Some(byte.into()))
 }
 
-fn stray_backslash() -> Flaw {
+fn stray_backslash() -> Problem {
     "has a backslash that escapes nothing; double it, or, if it continues the line, remove the space after it".into()
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 
-use super::{Loaded, Origin, Properties, Sheet, foreign, interpret};
+use super::{Loaded, Origin, Properties, PropertyTable, interpret, unapplied};
 use crate::config::security::{Mechanism, Sasl, Tls, TokenSource};
 use crate::config::{Assignor, Compression, Config, GroupSettings, Protocol};
 use crate::position::{Reset, Start};
@@ -36,7 +36,7 @@ fn text_reads_alike_however_it_was_typed() {
         CLEAN.replace("compression.type", "compression.codec").replace("auto.", "topic.auto."),
         format!("compression.codec=gzip\n{}", CLEAN.trim_end()),
     ] {
-        assert_eq!(meaning(&load(&text)), meaning(&load(CLEAN)), "{text}");
+        assert_eq!(summary(&load(&text)), summary(&load(CLEAN)), "{text}");
     }
 }
 
@@ -52,12 +52,12 @@ fn files_in_any_usual_encoding_and_pairs_read_like_text() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
         assert_eq!(
-            meaning(&Properties::new().file(file.path()).load().unwrap()),
-            meaning(&load(CLEAN))
+            summary(&Properties::new().file(file.path()).load().unwrap()),
+            summary(&load(CLEAN))
         );
     }
     let pairs = Properties::new().pairs(CLEAN.lines().filter_map(|line| line.split_once('=')));
-    assert_eq!(meaning(&pairs.load().unwrap()), meaning(&load(CLEAN)));
+    assert_eq!(summary(&pairs.load().unwrap()), summary(&load(CLEAN)));
     assert_eq!(login(&load(CLEAN)), ("zoë", "1=#:é"));
 }
 
@@ -291,15 +291,15 @@ fn a_login_that_could_forge_a_field_is_refused() {
 
 #[test]
 fn the_manual_names_exactly_the_keys_that_are_applied() {
-    let mut sheet = Sheet::new(None);
-    interpret(&mut sheet);
+    let mut table = PropertyTable::new(None);
+    interpret(&mut table);
     let manual =
         std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md"))
             .unwrap();
     let cells = manual.lines().filter_map(|row| row.strip_prefix("| ")?.split('|').nth(3));
     let named: BTreeSet<_> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
-    assert_eq!(Vec::from_iter(named.symmetric_difference(&sheet.asked)), [&""; 0]);
-    assert_eq!(named.iter().find(|key| foreign::judge(key).is_some()), None);
+    assert_eq!(Vec::from_iter(named.symmetric_difference(&table.known)), [&""; 0]);
+    assert_eq!(named.iter().find(|key| unapplied::classify(key).is_some()), None);
 }
 
 proptest! {
@@ -335,7 +335,7 @@ fn problems(text: &str) -> String {
     Properties::new().text(text).load().unwrap_err().to_string()
 }
 
-fn meaning(loaded: &Loaded) -> String {
+fn summary(loaded: &Loaded) -> String {
     format!("{:?} {:?} {:?}", loaded.config, login(loaded), loaded.start())
 }
 

@@ -1,8 +1,8 @@
 //! The `ssl.` keys.
 
 use super::Origin;
-use super::sheet::{Names, Sheet};
-use super::value::{self, Flaw};
+use super::table::{Names, PropertyTable};
+use super::value::{self, Problem};
 use crate::config::security::{Material, Tls};
 
 const CHAIN_FILE: Names = &["ssl.certificate.location"];
@@ -12,42 +12,45 @@ const KEY_TEXT: Names = &["ssl.key.pem", "ssl.keystore.key"];
 const KEYSTORE: Names = &["ssl.keystore.location"];
 const NAME_CHECK: Names = &["ssl.endpoint.identification.algorithm"];
 
-pub(super) fn read(sheet: &mut Sheet) -> Tls {
+pub(super) fn read(table: &mut PropertyTable) -> Tls {
     let mut tls =
-        read_roots(sheet, &["ssl.ca.location"], &["ssl.ca.pem", "ssl.truststore.certificates"]);
-    tls.roots.extend(read_store(sheet, &["ssl.truststore.location"], &["ssl.truststore.password"]));
-    tls.identity = read_identity(sheet);
-    tls.key_password = sheet.get(&["ssl.key.password"], value::secret);
+        read_roots(table, &["ssl.ca.location"], &["ssl.ca.pem", "ssl.truststore.certificates"]);
+    tls.roots.extend(read_store(table, &["ssl.truststore.location"], &["ssl.truststore.password"]));
+    tls.identity = read_identity(table);
+    tls.key_password = table.get(&["ssl.key.password"], value::secret);
 
-    let verify_names = match sheet.origin {
-        Some(Origin::Librdkafka) => sheet.get(NAME_CHECK, checks_names),
-        _ => sheet.get_even_empty(NAME_CHECK, checks_names),
+    let verify_names = match table.origin {
+        Some(Origin::Librdkafka) => table.get(NAME_CHECK, checks_names),
+        _ => table.get_even_empty(NAME_CHECK, checks_names),
     };
-    let only_tls13 = sheet.get(&["ssl.enabled.protocols"], is_only_tls13);
-    sheet.get(
+    let only_tls13 = table.get(&["ssl.enabled.protocols"], is_only_tls13);
+    table.get(
         &["enable.ssl.certificate.verification"],
         value::only(true, "trust the broker's CA with ssl.ca.location"),
     );
     tls.verify_names(verify_names.unwrap_or(true)).require_tls13(only_tls13.unwrap_or(false))
 }
 
-pub(super) fn read_roots(sheet: &mut Sheet, location: Names, text: Names) -> Tls {
-    let mut tls = match sheet.get(location, value::text) {
+pub(super) fn read_roots(table: &mut PropertyTable, location: Names, text: Names) -> Tls {
+    let mut tls = match table.get(location, value::text) {
         Some(path) if path == "probe" => Tls::new().trust_system_roots(),
         Some(path) => Tls::new().trust_file(path),
         None => Tls::new(),
     };
-    tls.roots.extend(sheet.get(text, pem));
+    tls.roots.extend(table.get(text, pem));
     tls
 }
 
-fn read_identity(sheet: &mut Sheet) -> Vec<Material> {
-    let store = read_store(sheet, KEYSTORE, &["ssl.keystore.password"]);
-    match (read_part(sheet, CHAIN_FILE, CHAIN_TEXT), read_part(sheet, KEY_FILE, KEY_TEXT)) {
+fn read_identity(table: &mut PropertyTable) -> Vec<Material> {
+    let store = read_store(table, KEYSTORE, &["ssl.keystore.password"]);
+    match (
+        read_file_or_pem(table, CHAIN_FILE, CHAIN_TEXT),
+        read_file_or_pem(table, KEY_FILE, KEY_TEXT),
+    ) {
         (None, None) => Vec::from_iter(store),
         (chain, key) => {
-            sheet.reject(KEYSTORE, "names a client certificate, and so do other keys; keep one");
-            let chain = sheet.require(
+            table.reject(KEYSTORE, "names a client certificate, and so do other keys; keep one");
+            let chain = table.require(
                 chain,
                 &[
                     "ssl.certificate.location",
@@ -56,7 +59,7 @@ fn read_identity(sheet: &mut Sheet) -> Vec<Material> {
                 ],
                 "a private key",
             );
-            let key = sheet.require(
+            let key = table.require(
                 key,
                 &["ssl.key.location", "ssl.key.pem", "ssl.keystore.key"],
                 "a client certificate",
@@ -66,23 +69,25 @@ fn read_identity(sheet: &mut Sheet) -> Vec<Material> {
     }
 }
 
-fn read_part(sheet: &mut Sheet, file: Names, text: Names) -> Option<Material> {
-    let (path, text) = (sheet.get(file, value::text), sheet.get(text, pem));
+fn read_file_or_pem(table: &mut PropertyTable, file: Names, text: Names) -> Option<Material> {
+    let path = table.get(file, value::text);
+    let text = table.get(text, pem);
     if text.is_some() {
-        sheet.reject(file, "is also given as PEM text; keep one");
+        table.reject(file, "is also given as PEM text; keep one");
     }
     text.or(path.map(|path| Material::file(path, None)))
 }
 
-fn read_store(sheet: &mut Sheet, location: Names, password: Names) -> Option<Material> {
-    let (path, secret) = (sheet.get(location, value::text), sheet.get(password, value::secret));
+fn read_store(table: &mut PropertyTable, location: Names, password: Names) -> Option<Material> {
+    let path = table.get(location, value::text);
+    let secret = table.get(password, value::secret);
     if path.is_none() {
-        sheet.note(password, "no store is named");
+        table.note(password, "no store is named");
     }
     Some(Material::file(path?, secret))
 }
 
-fn pem(text: &str) -> Result<Material, Flaw> {
+fn pem(text: &str) -> Result<Material, Problem> {
     if text.contains("-----END ") {
         return Ok(Material::memory(text));
     }
@@ -91,12 +96,12 @@ fn pem(text: &str) -> Result<Material, Flaw> {
 }
 
 /// Java turns the check off with an empty value, and librdkafka with `none`.
-pub(super) fn checks_names(algorithm: &str) -> Result<bool, Flaw> {
+pub(super) fn checks_names(algorithm: &str) -> Result<bool, Problem> {
     Ok(!algorithm.trim().is_empty()
         && value::choice(&[("https", true), ("none", false)])(algorithm)?)
 }
 
-fn is_only_tls13(protocols: &str) -> Result<bool, Flaw> {
+fn is_only_tls13(protocols: &str) -> Result<bool, Problem> {
     let has =
         |version| value::list(protocols).any(|protocol| protocol.eq_ignore_ascii_case(version));
     if has("TLSv1.2") || has("TLSv1.3") {

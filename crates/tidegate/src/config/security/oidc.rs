@@ -19,6 +19,9 @@ pub struct Oidc {
 
 impl Oidc {
     /// `token_endpoint` is an `https` URL, or an `http` one if the secret may travel unencrypted.
+    #[doc(alias = "sasl.oauthbearer.token.endpoint.url")]
+    #[doc(alias = "sasl.oauthbearer.client.id")]
+    #[doc(alias = "sasl.oauthbearer.client.secret")]
     pub fn new(
         token_endpoint: impl Into<String>,
         client_id: impl Into<String>,
@@ -35,6 +38,7 @@ impl Oidc {
     }
 
     /// The scopes to ask for, with spaces between them. Default: none.
+    #[doc(alias = "sasl.oauthbearer.scope")]
     pub fn scope(mut self, scope: impl Into<String>) -> Self {
         self.scope = Some(scope.into());
         self
@@ -42,12 +46,14 @@ impl Oidc {
 
     /// Whether to percent-encode the id and secret in the `Authorization` header. OAuth says to, but providers
     /// differ. Default: false, as in the Java client.
+    #[doc(alias = "sasl.oauthbearer.header.urlencode")]
     pub fn url_encode_login(mut self, encode: bool) -> Self {
         self.url_encode_login = encode;
         self
     }
 
     /// TLS for the endpoint, which is apart from TLS for brokers. Default: the system's roots.
+    #[doc(alias = "https.ca.location", alias = "https.ca.pem")]
     pub fn tls(mut self, tls: Tls) -> Self {
         self.tls = tls;
         self

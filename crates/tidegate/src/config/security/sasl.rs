@@ -10,6 +10,10 @@ use crate::error::{Error, Result};
 /// before the session ends, and no request is lost to that.
 #[derive(Clone, Debug)]
 #[must_use]
+#[doc(alias = "sasl.mechanism")]
+#[doc(alias = "sasl.jaas.config")]
+#[doc(alias = "sasl.username")]
+#[doc(alias = "sasl.password")]
 pub struct Sasl {
     pub(crate) mechanism: Mechanism,
     pub(crate) extensions: Vec<(String, Secret)>,
@@ -30,16 +34,19 @@ pub(crate) struct Login {
 
 impl Sasl {
     /// `PLAIN`, which sends the password as it is. Use it with [TLS](crate::Config::tls).
+    #[doc(alias = "PlainLoginModule")]
     pub fn plain(user: impl Into<String>, password: impl Into<String>) -> Self {
         Self::with(Mechanism::Plain(Login::new(user, password)))
     }
 
     /// `SCRAM-SHA-256`, in which the broker too proves that it knows the password.
+    #[doc(alias = "SCRAM-SHA-256", alias = "ScramLoginModule")]
     pub fn scram_sha_256(user: impl Into<String>, password: impl Into<String>) -> Self {
         Self::with(Mechanism::Scram(ScramHash::Sha256, Login::new(user, password)))
     }
 
     /// `SCRAM-SHA-512`, in which the broker too proves that it knows the password.
+    #[doc(alias = "SCRAM-SHA-512", alias = "ScramLoginModule")]
     pub fn scram_sha_512(user: impl Into<String>, password: impl Into<String>) -> Self {
         Self::with(Mechanism::Scram(ScramHash::Sha512, Login::new(user, password)))
     }
@@ -60,6 +67,9 @@ impl Sasl {
     ///     Ok(Token::new(token.trim(), SystemTime::now() + Duration::from_secs(60)))
     /// });
     /// ```
+    #[doc(alias = "OAUTHBEARER")]
+    #[doc(alias = "generate_oauth_token")]
+    #[doc(alias = "sasl.login.callback.handler.class")]
     pub fn oauth_bearer<F>(provider: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Token, Box<dyn StdError + Send + Sync>>> + Send + 'static,
@@ -71,12 +81,14 @@ impl Sasl {
 
     /// `OAUTHBEARER`, with tokens from an OpenID Connect provider. It needs the `oidc` feature.
     #[cfg(feature = "oidc")]
+    #[doc(alias = "sasl.oauthbearer.method")]
     pub fn oidc(oidc: super::Oidc) -> Self {
         Self::with(Mechanism::OAuthBearer(TokenSource::Oidc(Box::new(oidc))))
     }
 
     /// Sends a named value with an `OAUTHBEARER` or SCRAM login: for example Confluent Cloud's `logicalCluster`, or
     /// `tokenauth` set to `true` for a delegation token.
+    #[doc(alias = "sasl.oauthbearer.extensions")]
     pub fn extension(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.extensions.push((name.into(), Secret::new(value)));
         self

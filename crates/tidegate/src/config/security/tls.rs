@@ -16,6 +16,7 @@ use super::Secret;
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
+#[doc(alias = "ssl", alias = "DialTLSConfig")]
 pub struct Tls {
     pub(crate) roots: Vec<Material>,
     pub(crate) also_system_roots: bool,
@@ -47,12 +48,14 @@ impl Tls {
     }
 
     /// Trusts every certificate in this PEM text.
+    #[doc(alias = "ssl.ca.pem", alias = "ssl.truststore.certificates")]
     pub fn trust_pem(mut self, pem: impl AsRef<[u8]>) -> Self {
         self.roots.push(Material::memory(pem));
         self
     }
 
     /// Trusts every certificate in this PEM file, or in the PEM files of this directory.
+    #[doc(alias = "ssl.ca.location")]
     pub fn trust_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.roots.push(Material::file(path, None));
         self
@@ -61,6 +64,8 @@ impl Tls {
     /// Trusts every certificate in this JKS or PKCS#12 file. PKCS#12 needs the `keystores` feature.
     ///
     /// As in Java, a JKS file can be read with an empty password, which skips its integrity check.
+    #[doc(alias = "ssl.truststore.location")]
+    #[doc(alias = "ssl.truststore.password")]
     pub fn trust_store(mut self, path: impl Into<PathBuf>, password: impl Into<String>) -> Self {
         self.roots.push(Material::file(path, Some(Secret::new(password))));
         self
@@ -74,12 +79,19 @@ impl Tls {
 
     /// Shows brokers a certificate. `chain` holds it, followed by any intermediates; `key` is its private key, as
     /// PKCS#8, PKCS#1 or SEC1. Both are PEM text.
+    #[doc(alias = "ssl.certificate.pem")]
+    #[doc(alias = "ssl.key.pem")]
+    #[doc(alias = "ssl.keystore.certificate.chain")]
+    #[doc(alias = "ssl.keystore.key")]
     pub fn identity_pem(mut self, chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Self {
         self.identity = vec![Material::memory(chain), Material::memory(key)];
         self
     }
 
     /// Like [`identity_pem`](Self::identity_pem), from files. One file can serve as both.
+    #[doc(alias = "ssl.certificate.location")]
+    #[doc(alias = "ssl.key.location")]
+    #[doc(alias = "mTLS")]
     pub fn identity_files(mut self, chain: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
         self.identity = vec![Material::file(chain, None), Material::file(key, None)];
         self
@@ -87,6 +99,7 @@ impl Tls {
 
     /// Shows brokers the certificate whose private key is in this JKS or PKCS#12 file, which must hold only one.
     /// PKCS#12 needs the `keystores` feature.
+    #[doc(alias = "ssl.keystore.location", alias = "ssl.keystore.password")]
     pub fn identity_store(mut self, path: impl Into<PathBuf>, password: impl Into<String>) -> Self {
         self.identity = vec![Material::file(path, Some(Secret::new(password)))];
         self
@@ -94,12 +107,14 @@ impl Tls {
 
     /// The password of an encrypted PKCS#8 key, which needs the `keystores` feature, or of a key in a JKS file if it
     /// differs from the store's.
+    #[doc(alias = "ssl.key.password")]
     pub fn key_password(mut self, password: impl Into<String>) -> Self {
         self.key_password = Some(Secret::new(password));
         self
     }
 
     /// The name to ask every broker for (SNI) and to find in its certificate. Default: the broker's host.
+    #[doc(alias = "SNI")]
     pub fn server_name(mut self, name: impl Into<String>) -> Self {
         self.server_name = Some(name.into());
         self
@@ -108,12 +123,14 @@ impl Tls {
     /// Whether a certificate must be for the broker's name. Default: true.
     ///
     /// Without this check, whoever holds any certificate from a trusted authority can pose as a broker.
+    #[doc(alias = "ssl.endpoint.identification.algorithm")]
     pub fn verify_names(mut self, verify: bool) -> Self {
         self.any_name = !verify;
         self
     }
 
     /// Whether to refuse TLS 1.2. Default: false.
+    #[doc(alias = "ssl.enabled.protocols")]
     pub fn require_tls13(mut self, require: bool) -> Self {
         self.only_tls13 = require;
         self

@@ -10,6 +10,7 @@ use crate::error::Error;
 
 /// A bearer token, as a provider given to [`Sasl::oauth_bearer`](super::Sasl::oauth_bearer) returns it.
 #[derive(Clone, Debug)]
+#[doc(alias = "OAuthToken", alias = "OAuthBearerToken")]
 pub struct Token {
     pub(crate) value: Secret,
     pub(crate) expires: SystemTime,
@@ -22,11 +23,11 @@ impl Token {
     }
 }
 
-type Providing = BoxFuture<'static, Result<Token, Box<dyn StdError + Send + Sync>>>;
+type TokenFuture = BoxFuture<'static, Result<Token, Box<dyn StdError + Send + Sync>>>;
 
 #[derive(Clone)]
 pub(crate) enum TokenSource {
-    Provider(Arc<dyn Fn() -> Providing + Send + Sync>),
+    Provider(Arc<dyn Fn() -> TokenFuture + Send + Sync>),
     #[cfg(feature = "oidc")]
     Oidc(Box<super::Oidc>),
     /// Properties chose the mechanism, and left its tokens to code.

@@ -1,8 +1,8 @@
 //! The keys for readers and consumers.
 
 use super::Origin;
-use super::sheet::{Names, Sheet};
-use super::value::{self, Flaw};
+use super::table::{Names, PropertyTable};
+use super::value::{self, Problem};
 use crate::config::{Assignor, ConsumerSettings, GroupSettings, Protocol};
 use crate::position::{Isolation, Reset, Start};
 
@@ -37,24 +37,28 @@ const ASSIGNORS: [(&str, Assignor); 6] = [
     ("CooperativeStickyAssignor", Assignor::CooperativeSticky),
 ];
 
-pub(super) fn read(sheet: &mut Sheet, settings: &mut ConsumerSettings) {
+pub(super) fn read(table: &mut PropertyTable, settings: &mut ConsumerSettings) {
     let ConsumerSettings { fetch, group, commit_interval, .. } = settings;
-    sheet.set(&mut fetch.budget, &["queued.max.messages.kbytes"], value::kibibytes(16));
-    sheet.set(&mut fetch.isolation, &["isolation.level"], value::choice(&ISOLATIONS));
-    sheet.set(&mut fetch.verify_checksums, &["check.crcs"], value::flag);
-    sheet.set(&mut fetch.max_wait, &["fetch.max.wait.ms", "fetch.wait.max.ms"], value::pause);
-    group.instance_id = sheet.get(&["group.instance.id"], value::text);
-    sheet.set(&mut group.session_timeout, &["session.timeout.ms"], value::period);
-    sheet.set(&mut group.heartbeat_interval, &["heartbeat.interval.ms"], value::period);
-    sheet.set(&mut group.rebalance_timeout, &["max.poll.interval.ms"], value::period);
-    sheet.set(commit_interval, &["auto.commit.interval.ms"], value::pause);
-    read_assignment(sheet, group);
+    table.set(&mut fetch.budget, &["queued.max.messages.kbytes"], value::kibibytes(16));
+    table.set(&mut fetch.isolation, &["isolation.level"], value::choice(&ISOLATIONS));
+    table.set(&mut fetch.verify_checksums, &["check.crcs"], value::flag);
+    table.set(
+        &mut fetch.max_wait,
+        &["fetch.max.wait.ms", "fetch.wait.max.ms"],
+        value::clamped_millis,
+    );
+    group.instance_id = table.get(&["group.instance.id"], value::text);
+    table.set(&mut group.session_timeout, &["session.timeout.ms"], value::positive_millis);
+    table.set(&mut group.heartbeat_interval, &["heartbeat.interval.ms"], value::positive_millis);
+    table.set(&mut group.rebalance_timeout, &["max.poll.interval.ms"], value::positive_millis);
+    table.set(commit_interval, &["auto.commit.interval.ms"], value::clamped_millis);
+    read_assignment(table, group);
 }
 
 /// Sets `reset`, and gives the start for a new group, since one key stands for both.
-pub(super) fn read_offset_reset(sheet: &mut Sheet, reset: &mut Reset) -> Option<Start> {
-    let Some(given) = sheet.get(&["auto.offset.reset"], value::choice(&RESETS)) else {
-        return sheet.origin.map(|_| Start::Latest);
+pub(super) fn read_offset_reset(table: &mut PropertyTable, reset: &mut Reset) -> Option<Start> {
+    let Some(given) = table.get(&["auto.offset.reset"], value::choice(&RESETS)) else {
+        return table.origin.map(|_| Start::Latest);
     };
     *reset = given;
     match given {
@@ -64,10 +68,10 @@ pub(super) fn read_offset_reset(sheet: &mut Sheet, reset: &mut Reset) -> Option<
     }
 }
 
-fn read_assignment(sheet: &mut Sheet, group: &mut GroupSettings) {
-    let protocol = sheet.get(&["group.protocol"], value::choice(&PROTOCOLS));
-    let remote = sheet.get(REMOTE_ASSIGNOR, value::text);
-    let assignors = sheet.get(STRATEGY, assignors).or(sheet.origin.map(|origin| match origin {
+fn read_assignment(table: &mut PropertyTable, group: &mut GroupSettings) {
+    let protocol = table.get(&["group.protocol"], value::choice(&PROTOCOLS));
+    let remote = table.get(REMOTE_ASSIGNOR, value::text);
+    let assignors = table.get(STRATEGY, assignors).or(table.origin.map(|origin| match origin {
         Origin::Librdkafka => vec![Assignor::Range, Assignor::RoundRobin],
         // Java also offers the cooperative one, and prefers this.
         Origin::Java => vec![Assignor::Range],
@@ -77,18 +81,18 @@ fn read_assignment(sheet: &mut Sheet, group: &mut GroupSettings) {
         .or(remote.is_some().then_some(Protocol::Consumer));
     match group.protocol {
         Some(Protocol::Classic) => {
-            sheet.note(REMOTE_ASSIGNOR, "the group protocol is classic");
+            table.note(REMOTE_ASSIGNOR, "the group protocol is classic");
             group.assignors = assignors.unwrap_or_default();
         }
         Some(Protocol::Consumer) => {
-            sheet.note(STRATEGY, "under this group protocol the broker assigns");
+            table.note(STRATEGY, "under this group protocol the broker assigns");
             group.server_assignor = remote;
         }
         None => {}
     }
 }
 
-fn assignors(list: &str) -> Result<Vec<Assignor>, Flaw> {
+fn assignors(list: &str) -> Result<Vec<Assignor>, Problem> {
     let names =
         value::list(list).map(|name| name.trim_start_matches("org.apache.kafka.clients.consumer."));
     names.map(value::choice(&ASSIGNORS)).collect()

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Origin;
-use super::sheet::{Names, Sheet};
-use super::value::{self, Flaw};
+use super::table::{Names, PropertyTable};
+use super::value::{self, Problem};
 use crate::config::{Acks, Compression, KeyHash, ProducerSettings};
 
 const COMPRESSION: Names = &["compression.type", "compression.codec"];
@@ -35,43 +35,45 @@ const KEY_HASHES: [(&str, KeyHash); 6] = [
     ("fnv1a", KeyHash::Fnv1a),
 ];
 
-pub(super) fn read(sheet: &mut Sheet, settings: &mut ProducerSettings) {
-    sheet.set(&mut settings.acks, &["acks", "request.required.acks"], value::choice(&ACKS));
-    settings.idempotent = sheet.get(IDEMPOTENCE, value::flag);
-    sheet.set(&mut settings.compression, COMPRESSION, value::choice(&CODECS));
-    settings.compression_level = read_level(sheet, settings.compression);
-    settings.linger = sheet.get(LINGER, value::delay);
-    sheet.set(&mut settings.batch_bytes, &["batch.size"], batch_size);
-    sheet.set(&mut settings.max_request_bytes, MAX_REQUEST_SIZE, value::at_least(1024));
-    sheet.set(&mut settings.max_in_flight, MAX_IN_FLIGHT, value::at_least(1));
-    sheet.set(&mut settings.missing_topic_timeout, PROPAGATION, value::delay);
-    sheet.set(&mut settings.create_topics, &["allow.auto.create.topics"], value::flag);
-    if let Some(bytes) = read_buffer(sheet) {
+pub(super) fn read(table: &mut PropertyTable, settings: &mut ProducerSettings) {
+    table.set(&mut settings.acks, &["acks", "request.required.acks"], value::choice(&ACKS));
+    settings.idempotent = table.get(IDEMPOTENCE, value::flag);
+    table.set(&mut settings.compression, COMPRESSION, value::choice(&CODECS));
+    settings.compression_level = read_level(table, settings.compression);
+    settings.linger = table.get(LINGER, value::millis);
+    table.set(&mut settings.batch_bytes, &["batch.size"], batch_size);
+    table.set(&mut settings.max_request_bytes, MAX_REQUEST_SIZE, value::at_least(1024));
+    table.set(&mut settings.max_in_flight, MAX_IN_FLIGHT, value::at_least(1));
+    table.set(&mut settings.missing_topic_timeout, PROPAGATION, value::millis);
+    table.set(&mut settings.create_topics, &["allow.auto.create.topics"], value::flag);
+    if let Some(bytes) = read_buffer(table) {
         settings.buffer_bytes = bytes;
     }
-    if let Some(hash) = read_key_hash(sheet) {
+    if let Some(hash) = read_key_hash(table) {
         settings.partitioner = Arc::new(hash);
     }
     // The linger is not held against the default timeout, which code may yet raise.
-    if let Some(timeout) = sheet.get(&["delivery.timeout.ms", "message.timeout.ms"], value::limit) {
+    if let Some(timeout) =
+        table.get(&["delivery.timeout.ms", "message.timeout.ms"], value::millis_or_never)
+    {
         settings.delivery_timeout = timeout;
         if settings.linger.is_some_and(|linger| linger >= timeout) {
-            sheet.reject(LINGER, "must be less than the delivery timeout");
+            table.reject(LINGER, "must be less than the delivery timeout");
         }
     }
     if settings.idempotent == Some(true) && settings.acks != Acks::All {
-        sheet.reject(IDEMPOTENCE, "needs acks=all");
+        table.reject(IDEMPOTENCE, "needs acks=all");
     }
-    sheet.get(&["enable.gapless.guarantee"], value::only(false, "a transaction leaves no gaps"));
+    table.get(&["enable.gapless.guarantee"], value::only(false, "a transaction leaves no gaps"));
 }
 
 /// Zero turns batching off, as a size of one byte does here.
-fn batch_size(bytes: &str) -> Result<usize, Flaw> {
+fn batch_size(bytes: &str) -> Result<usize, Problem> {
     Ok(value::at_least(0)(bytes)?.max(1))
 }
 
 /// A level of -1 stands for the codec's default, except in the Java client's key for Zstandard.
-fn read_level(sheet: &mut Sheet, codec: Compression) -> Option<i32> {
+fn read_level(table: &mut PropertyTable, codec: Compression) -> Option<i32> {
     let keys: [(Names, &[Compression], _); 3] = [
         (&["compression.level"], &[Compression::Gzip, Compression::Zstd], Some(-1)),
         (&["compression.gzip.level"], &[Compression::Gzip], Some(-1)),
@@ -79,11 +81,11 @@ fn read_level(sheet: &mut Sheet, codec: Compression) -> Option<i32> {
     ];
     let mut chosen = None;
     for (names, codecs, default) in keys {
-        let level = sheet.get(names, value::integer).filter(|&level| Some(level) != default);
+        let level = table.get(names, value::integer).filter(|&level| Some(level) != default);
         if !codecs.contains(&codec) {
-            sheet.note(names, "it is not for the compression in use");
+            table.note(names, "it is not for the compression in use");
         } else if codec.with_level(level).is_err() {
-            sheet.reject(names, "must be from 1 to 9 for gzip, and at most 22 for zstd");
+            table.reject(names, "must be from 1 to 9 for gzip, and at most 22 for zstd");
         } else {
             chosen = level.or(chosen);
         }
@@ -91,26 +93,26 @@ fn read_level(sheet: &mut Sheet, codec: Compression) -> Option<i32> {
     chosen
 }
 
-fn read_buffer(sheet: &mut Sheet) -> Option<usize> {
+fn read_buffer(table: &mut PropertyTable) -> Option<usize> {
     const JAVA: Names = &["buffer.memory"];
-    let java = sheet.get(JAVA, value::at_least(1024));
-    let librdkafka = sheet.get(&["queue.buffering.max.kbytes"], value::kibibytes(1));
+    let java = table.get(JAVA, value::at_least(1024));
+    let librdkafka = table.get(&["queue.buffering.max.kbytes"], value::kibibytes(1));
     if librdkafka.is_some() {
-        sheet.note(JAVA, "queue.buffering.max.kbytes sets the buffer");
+        table.note(JAVA, "queue.buffering.max.kbytes sets the buffer");
     }
     librdkafka.or(java)
 }
 
-fn read_key_hash(sheet: &mut Sheet) -> Option<KeyHash> {
+fn read_key_hash(table: &mut PropertyTable) -> Option<KeyHash> {
     const OWN: &str = "give the producer's builder a Partitioner instead";
-    sheet.get(&["partitioner.ignore.keys"], value::only(false, OWN));
-    let java = sheet.get(&["partitioner.class"], |class| -> Result<_, Flaw> {
+    table.get(&["partitioner.ignore.keys"], value::only(false, OWN));
+    let java = table.get(&["partitioner.class"], |class| -> Result<_, Problem> {
         let is_default =
             class.trim() == "org.apache.kafka.clients.producer.internals.DefaultPartitioner";
         is_default
             .then_some(KeyHash::Murmur2)
             .ok_or_else(|| format!("names a class, which cannot run here; {OWN}"))
     });
-    let inherited = (sheet.origin == Some(Origin::Librdkafka)).then_some(KeyHash::Crc32);
-    sheet.get(&["partitioner"], value::choice(&KEY_HASHES)).or(java).or(inherited)
+    let inherited = (table.origin == Some(Origin::Librdkafka)).then_some(KeyHash::Crc32);
+    table.get(&["partitioner"], value::choice(&KEY_HASHES)).or(java).or(inherited)
 }

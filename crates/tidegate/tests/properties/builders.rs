@@ -66,8 +66,10 @@ async fn keys_stay_where_the_old_client_put_them_unless_code_says_otherwise() {
         (librdkafka, Some(KeyHash::Murmur2), KeyHash::Murmur2),
     ] {
         let client = Client::connect(config(&cluster, properties)).await.unwrap();
-        let builder =
-            in_code.into_iter().fold(client.producer(), |builder, hash| builder.partitioner(hash));
+        let mut builder = client.producer();
+        if let Some(hash) = in_code {
+            builder = builder.partitioner(hash);
+        }
         let producer = builder.build().await.unwrap();
         for key in ["a", "b", "c", "d"] {
             let record = Record::to("t").key(key);
@@ -85,9 +87,10 @@ async fn a_known_origin_joins_by_the_classic_protocol_unless_code_says_otherwise
         let client = Client::connect(config(&cluster, Properties::new().written_for(Origin::Java)))
             .await
             .unwrap();
-        let builder = client.consumer("g", ["t"], Start::Earliest);
-        let builder =
-            in_code.into_iter().fold(builder, |builder, name| builder.server_assignor(name));
+        let mut builder = client.consumer("g", ["t"], Start::Earliest);
+        if let Some(name) = in_code {
+            builder = builder.server_assignor(name);
+        }
         builder.build().await.unwrap().next().await.unwrap();
         assert_eq!(cluster.request_count(Api::JoinGroup) > 0, is_classic);
     }

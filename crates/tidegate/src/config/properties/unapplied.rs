@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 /// Keys whose meaning is lost without harm, and why they have none here.
-const MEANINGLESS: &[(&str, &str)] = &[
+const IGNORED: &[(&str, &str)] = &[
     (
         "records are bytes here, and the application encodes them",
         "key.serializer value.serializer key.deserializer value.deserializer key.converter. value.converter. \
@@ -69,7 +69,7 @@ const MEANINGLESS: &[(&str, &str)] = &[
     ),
     ("Kerberos is not in use", "sasl.kerberos."),
     (
-        "tokens are fetched and renewed by the client's own rules, and judged by brokers",
+        "tokens are fetched and renewed by the client's own rules, and validated by brokers",
         "sasl.login.refresh. sasl.login.retry. sasl.login.connect.timeout.ms sasl.login.read.timeout.ms \
          sasl.oauthbearer.scope.claim.name sasl.oauthbearer.sub.claim.name sasl.oauthbearer.expected. \
          sasl.oauthbearer.jwks. sasl.oauthbearer.clock.skew.seconds",
@@ -94,13 +94,18 @@ const UNSUPPORTED: &[(&str, &str)] = &[
     ),
 ];
 
-/// Why a key can be passed over, or why it cannot, if it is known.
-pub(super) fn judge(key: &str) -> Option<Result<&'static str, &'static str>> {
+/// A key that is known and not applied, with the reason.
+pub(super) enum Unapplied {
+    Ignored(&'static str),
+    Unsupported(&'static str),
+}
+
+pub(super) fn classify(key: &str) -> Option<Unapplied> {
     let matches = |name: &str| name == key || (name.ends_with('.') && key.starts_with(name));
     let find = |table: &[(&'static str, &str)]| {
         table.iter().find(|(_, names)| names.split(' ').any(matches)).map(|(reason, _)| *reason)
     };
-    find(MEANINGLESS).map(Ok).or_else(|| find(UNSUPPORTED).map(Err))
+    find(IGNORED).map(Unapplied::Ignored).or_else(|| find(UNSUPPORTED).map(Unapplied::Unsupported))
 }
 
 /// Describes an unknown key. One that looks like no key at all may be a piece of a secret, and is not repeated.
@@ -110,32 +115,30 @@ pub(super) fn unknown(
     is_line: bool,
     applied: &BTreeSet<&'static str>,
 ) -> String {
-    const LONGEST: usize = 100;
+    const MAX_KEY_LENGTH: usize = 100;
 
-    let unnamed = if is_line {
+    let without_key = if is_line {
         "this is not a known property; if it belongs to the line above, end that with a backslash"
     } else {
         "the key of a pair is not a known property"
     };
-    if key.len() > LONGEST {
-        return unnamed.to_owned();
+    if key.len() > MAX_KEY_LENGTH {
+        return without_key.to_owned();
     }
-    let foreign = MEANINGLESS
-        .iter()
-        .flat_map(|(_, names)| names.split(' '))
-        .filter(|name| !name.ends_with('.'));
+    let ignored =
+        IGNORED.iter().flat_map(|(_, names)| names.split(' ')).filter(|name| !name.ends_with('.'));
     let dotted = key.replace(['_', '-'], ".");
-    let (nearest, distance) = nearest(&dotted, applied.iter().copied().chain(foreign));
-    let is_wordy = (!is_line || dotted.contains('.'))
+    let (nearest, distance) = nearest(&dotted, applied.iter().copied().chain(ignored));
+    let looks_like_key = (!is_line || dotted.contains('.'))
         && dotted.chars().all(|c| c == '.' || c.is_ascii_lowercase());
     let is_near = distance <= nearest.len() / 3;
-    if !value.is_empty() && (is_wordy || is_near) {
+    if !value.is_empty() && (looks_like_key || is_near) {
         format!("`{}` is not a known property; the nearest is `{nearest}`", key.escape_debug())
     } else if is_near {
         // With its `=` left out, a key runs on into its value.
         format!("this is not a known property and a value; the nearest is `{nearest}`")
     } else {
-        unnamed.to_owned()
+        without_key.to_owned()
     }
 }
 
