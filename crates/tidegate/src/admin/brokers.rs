@@ -1,6 +1,6 @@
 //! The cluster and its brokers.
 
-use super::dispatch::{Answers, Exchange, Item, Route};
+use super::dispatch::{BrokerConnection, Item, ItemResults, Route};
 use super::{Admin, Operation};
 use crate::config::Address;
 use crate::error::Result;
@@ -15,13 +15,15 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling changes nothing.
+    #[doc(alias = "describeCluster", alias = "ListBrokers")]
     pub fn describe_cluster(&self) -> Operation<Result<ClusterDescription>> {
-        self.one(DescribeCluster)
+        self.dispatch_one(DescribeCluster)
     }
 }
 
 /// A cluster, as one of its brokers sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "DescribeClusterResult")]
 pub struct ClusterDescription {
     id: Option<String>,
     controller: Option<i32>,
@@ -48,6 +50,7 @@ impl ClusterDescription {
 
 /// A live broker.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "Node", alias = "BrokerMetadata")]
 pub struct Broker {
     id: i32,
     host: String,
@@ -100,13 +103,13 @@ impl Item for DescribeCluster {
         Route::ANY
     }
 
-    async fn ask(broker: &Exchange<'_>, _: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, _: &[&Self]) -> Result<ItemResults<Self>> {
         let reply = broker.metadata(Some(Vec::new())).await?;
-        let brokers = reply.brokers.into_iter().map(|told| Broker {
-            id: told.node_id,
-            host: told.host.trim_matches(['[', ']']).to_owned(),
-            port: told.port.try_into().unwrap_or(0),
-            rack: told.rack,
+        let brokers = reply.brokers.into_iter().map(|node| Broker {
+            id: node.node_id,
+            host: node.host.trim_matches(['[', ']']).to_owned(),
+            port: node.port.try_into().unwrap_or(0),
+            rack: node.rack,
         });
         let mut brokers = Vec::from_iter(brokers);
         brokers.sort_by_key(Broker::id);

@@ -37,7 +37,7 @@ use crate::position::Isolation;
 /// Inspects and changes a cluster. Made by [`Client::admin`], and cheap to clone.
 ///
 /// A method that takes several items gives [`Outcomes`], with a result for each. Every item is
-/// sent to the broker that must answer it, and tried again by itself until it is settled or the
+/// sent to the broker that must answer it, and tried again by itself until it has a result or the
 /// [timeout](Self::timeout) has passed.
 ///
 /// ```no_run
@@ -51,7 +51,7 @@ use crate::position::Isolation;
 ///
 /// # Errors
 ///
-/// Besides what each method names, any item can fail for want of an ACL, on a broker that is too
+/// Besides what each method names, any item can fail because an ACL is missing, on a broker that is too
 /// old, or at the timeout. A change whose reply was lost is sent again. If it then fails, the kind
 /// is [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown): "already exists" may be the work of
 /// the first attempt.
@@ -61,6 +61,7 @@ use crate::position::Isolation;
 /// Every method returns an [`Operation`], which does nothing until it is polled. Dropping it ends
 /// the retries, but a change that has been sent may still take effect.
 #[derive(Clone)]
+#[doc(alias = "AdminClient", alias = "kadm")]
 pub struct Admin {
     context: Context,
     timeout: Duration,
@@ -69,6 +70,7 @@ pub struct Admin {
 
 impl Client {
     /// A handle for administration, which shares this client's connections.
+    #[doc(alias = "AdminClient")]
     pub fn admin(&self) -> Admin {
         Admin {
             context: self.context.clone(),
@@ -82,6 +84,7 @@ impl Admin {
     /// How long each operation may take, retries included. The default is the client's
     /// [operation timeout](crate::Config::operation_timeout).
     #[must_use]
+    #[doc(alias = "default.api.timeout.ms")]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -89,6 +92,7 @@ impl Admin {
     /// Where a log ends, for [`list_offsets`](Self::list_offsets) and [`lag`](Self::lag). By
     /// default that is the last stable offset, where a reader of committed records stops.
     #[must_use]
+    #[doc(alias = "isolation.level")]
     pub fn isolation(self, isolation: Isolation) -> Self {
         Self { isolation, ..self }
     }
@@ -104,6 +108,6 @@ impl fmt::Debug for Admin {
 }
 
 /// An item for each name of a topic, group or user.
-fn named<T>(names: impl IntoIterator<Item: AsRef<str>>, item: fn(String) -> T) -> Vec<T> {
+fn from_names<T>(names: impl IntoIterator<Item: AsRef<str>>, item: fn(String) -> T) -> Vec<T> {
     names.into_iter().map(|name| item(name.as_ref().to_owned())).collect()
 }

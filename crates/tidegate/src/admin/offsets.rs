@@ -9,7 +9,7 @@ use tidegate_wire::protocol::messages::list_offsets::{
     ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic,
 };
 
-use super::dispatch::{Answers, Exchange, Item, Route, by_partition};
+use super::dispatch::{BrokerConnection, Item, ItemResults, Route, by_partition};
 use super::{Admin, Operation, Outcomes};
 use crate::error::{Error, ErrorKind, Result};
 use crate::position::{Isolation, Position, Start};
@@ -32,11 +32,19 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling changes nothing.
+    #[doc(alias = "listOffsets")]
+    #[doc(alias = "fetch_watermarks")]
+    #[doc(alias = "offsetsForTimes")]
+    #[doc(alias = "offsets_for_times")]
+    #[doc(alias = "beginningOffsets")]
+    #[doc(alias = "endOffsets")]
     pub fn list_offsets(
         &self,
         partitions: impl IntoIterator<Item = (TopicPartition, Start)>,
     ) -> Operation<Outcomes<TopicPartition, Position>> {
-        self.each(partitions.into_iter().map(|(partition, start)| ListOffset(partition, start)))
+        self.dispatch_all(
+            partitions.into_iter().map(|(partition, start)| ListOffset(partition, start)),
+        )
     }
 
     /// Deletes each partition's records before a position, and gives the position at which its log
@@ -50,11 +58,16 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling ends the retries, but what has been sent may still take effect.
+    #[doc(alias = "deleteRecords")]
     pub fn delete_records(
         &self,
         partitions: impl IntoIterator<Item = (TopicPartition, Position)>,
     ) -> Operation<Outcomes<TopicPartition, Position>> {
-        self.each(partitions.into_iter().map(|(from, before)| DeleteRecords(from, before.offset())))
+        self.dispatch_all(
+            partitions
+                .into_iter()
+                .map(|(partition, before)| DeleteRecords(partition, before.offset())),
+        )
     }
 }
 
@@ -78,59 +91,64 @@ impl Item for ListOffset {
         Route::Leader(&self.0)
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
         // The end comes first: were it asked for after a search by time that found nothing, it
         // could lie past a record that arrived between the two.
-        let ends = Found::ask(broker, items, broker.isolation(), |start| {
+        let ends = ListedOffsets::fetch(broker, items, broker.isolation(), |start| {
             matches!(start, Start::Latest | Start::BeforeEnd(_) | Start::Time(_)).then_some(LATEST)
         });
         let ends = ends.await?;
-        let firsts = Found::ask(broker, items, broker.isolation(), |start| match start {
+        let firsts = ListedOffsets::fetch(broker, items, broker.isolation(), |start| match start {
             Start::Latest => None,
             Start::Time(time) => Some(time.max(0)),
             Start::Earliest | Start::BeforeEnd(_) | Start::At(_) => Some(EARLIEST),
         });
         let firsts = firsts.await?;
         // A given position may lie within an open transaction.
-        let limits = Found::ask(broker, items, Isolation::ReadUncommitted, |start| {
-            matches!(start, Start::At(_)).then_some(LATEST)
-        });
-        let limits = limits.await?;
+        let high_watermarks =
+            ListedOffsets::fetch(broker, items, Isolation::ReadUncommitted, |start| {
+                matches!(start, Start::At(_)).then_some(LATEST)
+            });
+        let high_watermarks = high_watermarks.await?;
 
         let resolve = |Self(partition, start): &Self| {
-            let (first, end) = (|| firsts.get(partition), || ends.get(partition));
+            let first = || firsts.get(partition);
+            let end = || ends.get(partition);
             Ok(Position::new(match *start {
                 Start::Earliest => first()?,
                 Start::Latest => end()?,
                 Start::BeforeEnd(count) => end()?.saturating_sub_unsigned(count).max(first()?),
                 Start::Time(_) => {
-                    Some(first()?).filter(|found| *found >= 0).map_or_else(end, Ok)?
+                    let found = first()?;
+                    if found >= 0 { found } else { end()? }
                 }
-                Start::At(position) => return within(position, first()?, limits.get(partition)?),
+                Start::At(position) => {
+                    return check_in_range(position, first()?, high_watermarks.get(partition)?);
+                }
             }))
         };
         Ok(items.iter().map(|item| (item.key(), resolve(item))).collect())
     }
 }
 
-fn within(position: Position, first: i64, end: i64) -> Result<Position> {
+fn check_in_range(position: Position, first: i64, end: i64) -> Result<Position> {
     if (first..=end).contains(&position.offset()) {
         return Ok(position);
     }
-    let why = format!("offset {position} is not in the log, which runs from {first} to {end}");
-    Err(Error::new(ErrorKind::OutOfRange, why).at_offset(position.offset()))
+    let reason = format!("offset {position} is not in the log, which runs from {first} to {end}");
+    Err(Error::new(ErrorKind::OutOfRange, reason).at_offset(position.offset()))
 }
 
 /// The offsets that one request found.
-struct Found {
+struct ListedOffsets {
     offsets: BTreeMap<TopicPartition, Result<i64>>,
-    omission: Error,
+    missing: Error,
 }
 
-impl Found {
-    /// Asks about the items for which `timestamp` gives one.
-    async fn ask(
-        broker: &Exchange<'_>,
+impl ListedOffsets {
+    /// Sends ListOffsets for the items for which `timestamp` gives one.
+    async fn fetch(
+        broker: &BrokerConnection<'_>,
         items: &[&ListOffset],
         isolation: Isolation,
         timestamp: fn(Start) -> Option<i64>,
@@ -139,19 +157,19 @@ impl Found {
             replica_id: -1,
             isolation_level: (isolation == Isolation::ReadCommitted).into(),
             topics: queries(items, timestamp),
-            timeout_ms: broker.patience_ms(),
+            timeout_ms: broker.timeout_ms(),
         };
         let topics =
             if request.topics.is_empty() { Vec::new() } else { broker.send(request).await?.topics };
         let topics = topics.into_iter().map(|topic| (topic.name, topic.partitions));
-        let offsets = by_partition(topics, |told| {
-            (told.partition_index, broker.check(told.error_code, None).map(|()| told.offset))
+        let offsets = by_partition(topics, |entry| {
+            (entry.partition_index, broker.check(entry.error_code, None).map(|()| entry.offset))
         });
-        Ok(Self { offsets, omission: broker.omission() })
+        Ok(Self { offsets, missing: broker.missing_from_reply() })
     }
 
     fn get(&self, partition: &TopicPartition) -> Result<i64> {
-        self.offsets.get(partition).cloned().unwrap_or_else(|| Err(self.omission.clone()))
+        self.offsets.get(partition).cloned().unwrap_or_else(|| Err(self.missing.clone()))
     }
 }
 
@@ -184,23 +202,29 @@ impl Item for DeleteRecords {
     }
 
     /// A broker would take -1 to mean every record.
-    fn flaw(&self) -> Option<&'static str> {
+    fn problem(&self) -> Option<&'static str> {
         (self.1 < 0).then_some("an offset cannot be negative")
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
-        let cuts = items.iter().map(|Self(from, offset)| {
-            (from, DeleteRecordsPartition { partition_index: from.partition(), offset: *offset })
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
+        let partitions = items.iter().map(|Self(partition, offset)| {
+            (
+                partition,
+                DeleteRecordsPartition { partition_index: partition.partition(), offset: *offset },
+            )
         });
         let request = DeleteRecordsRequest {
-            topics: by_topic(cuts, |name, partitions| DeleteRecordsTopic { name, partitions }),
-            timeout_ms: broker.patience_ms(),
+            topics: by_topic(partitions, |name, partitions| DeleteRecordsTopic {
+                name,
+                partitions,
+            }),
+            timeout_ms: broker.timeout_ms(),
         };
         let reply = broker.send(request).await?;
         let topics = reply.topics.into_iter().map(|topic| (topic.name, topic.partitions));
-        Ok(by_partition(topics, |told| {
-            let start = Position::new(told.low_watermark);
-            (told.partition_index, broker.check(told.error_code, None).map(|()| start))
+        Ok(by_partition(topics, |entry| {
+            let start = Position::new(entry.low_watermark);
+            (entry.partition_index, broker.check(entry.error_code, None).map(|()| start))
         }))
     }
 }

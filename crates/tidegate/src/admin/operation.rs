@@ -18,6 +18,7 @@ use crate::error::Result;
 ///
 /// Dropping it ends the retries, but a change that has been sent may still take effect.
 #[must_use = "an operation does nothing unless it is awaited"]
+#[doc(alias = "KafkaFuture")]
 pub struct Operation<T>(BoxFuture<'static, T>);
 
 impl<T> Future for Operation<T> {
@@ -35,16 +36,16 @@ impl<T> fmt::Debug for Operation<T> {
 }
 
 impl Admin {
-    pub(super) fn each<I: Item>(
+    pub(super) fn dispatch_all<I: Item>(
         &self,
         items: impl IntoIterator<Item = I>,
     ) -> Operation<Outcomes<I::Key, I::Value>> {
         let items = Vec::from_iter(items);
-        self.operation(|dispatcher| async move { dispatcher.each(items).await })
+        self.operation(|dispatcher| async move { dispatcher.dispatch_all(items).await })
     }
 
-    pub(super) fn one<I: Item>(&self, item: I) -> Operation<Result<I::Value>> {
-        self.operation(|dispatcher| async move { dispatcher.one(item).await })
+    pub(super) fn dispatch_one<I: Item>(&self, item: I) -> Operation<Result<I::Value>> {
+        self.operation(|dispatcher| async move { dispatcher.dispatch_one(item).await })
     }
 
     pub(super) fn operation<F: Future + Send>(

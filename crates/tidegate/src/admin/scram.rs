@@ -10,7 +10,7 @@ use tidegate_wire::protocol::messages::alter_user_scram_credentials::{
 use tidegate_wire::protocol::messages::describe_user_scram_credentials::DescribeUserScramCredentialsRequest;
 
 use super::codes::codes;
-use super::dispatch::{Answers, Exchange, Item, Route};
+use super::dispatch::{BrokerConnection, Item, ItemResults, Route};
 use super::{Admin, Operation, Outcomes};
 use crate::config::security::{ScramHash, Secret, random_text};
 use crate::error::{Error, ErrorKind, Result};
@@ -28,8 +28,9 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling changes nothing.
+    #[doc(alias = "describeUserScramCredentials")]
     pub fn list_scram_credentials(&self) -> Operation<Result<Vec<ScramCredential>>> {
-        self.one(ListCredentials)
+        self.dispatch_one(DescribeUserScramCredentials)
     }
 
     /// Creates or replaces credentials, which reach the brokers a moment later.
@@ -43,11 +44,16 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling ends the retries, but what has been sent may still take effect.
+    #[doc(alias = "alterUserScramCredentials")]
     pub fn set_scram_credentials(
         &self,
         credentials: impl IntoIterator<Item = NewScramCredential>,
     ) -> Operation<Outcomes<(String, ScramMechanism), ()>> {
-        self.each(credentials.into_iter().map(|new| Change::Set(new.credential, new.password)))
+        self.dispatch_all(
+            credentials
+                .into_iter()
+                .map(|new| AlterUserScramCredential::Set(new.credential, new.password)),
+        )
     }
 
     /// Deletes users' credentials for a mechanism. Connections that have logged in stay open.
@@ -59,12 +65,15 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling ends the retries, but what has been sent may still take effect.
+    #[doc(alias = "UserScramCredentialDeletion")]
     pub fn delete_scram_credentials(
         &self,
         credentials: impl IntoIterator<Item = (impl AsRef<str>, ScramMechanism)>,
     ) -> Operation<Outcomes<(String, ScramMechanism), ()>> {
         let credentials = credentials.into_iter();
-        self.each(credentials.map(|(user, of)| Change::Delete(user.as_ref().to_owned(), of)))
+        self.dispatch_all(credentials.map(|(user, mechanism)| {
+            AlterUserScramCredential::Delete(user.as_ref().to_owned(), mechanism)
+        }))
     }
 }
 
@@ -90,6 +99,7 @@ impl ScramMechanism {
 
 /// A way in which a user can log in.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[doc(alias = "ScramCredentialInfo")]
 pub struct ScramCredential {
     user: String,
     mechanism: ScramMechanism,
@@ -116,6 +126,7 @@ impl ScramCredential {
 /// A password to give a user.
 #[derive(Clone, Debug)]
 #[must_use]
+#[doc(alias = "UserScramCredentialUpsertion")]
 pub struct NewScramCredential {
     credential: ScramCredential,
     password: Secret,
@@ -141,9 +152,9 @@ impl NewScramCredential {
 }
 
 #[derive(PartialEq)]
-struct ListCredentials;
+struct DescribeUserScramCredentials;
 
-impl Item for ListCredentials {
+impl Item for DescribeUserScramCredentials {
     type Key = ();
     type Value = Vec<ScramCredential>;
     const WRITES: bool = false;
@@ -158,16 +169,16 @@ impl Item for ListCredentials {
         Route::ANY
     }
 
-    async fn ask(broker: &Exchange<'_>, _: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, _: &[&Self]) -> Result<ItemResults<Self>> {
         let request = DescribeUserScramCredentialsRequest { users: None };
         let reply = broker.send(request).await?;
         broker.check(reply.error_code, reply.error_message.as_deref())?;
 
         let mut credentials = Vec::new();
-        for told in reply.results {
-            broker.check(told.error_code, told.error_message.as_deref())?;
-            credentials.extend(told.credential_infos.iter().map(|info| ScramCredential {
-                user: told.user.clone(),
+        for entry in reply.results {
+            broker.check(entry.error_code, entry.error_message.as_deref())?;
+            credentials.extend(entry.credential_infos.iter().map(|info| ScramCredential {
+                user: entry.user.clone(),
                 mechanism: ScramMechanism(info.mechanism),
                 iterations: info.iterations.try_into().unwrap_or(0),
             }));
@@ -178,12 +189,12 @@ impl Item for ListCredentials {
 }
 
 #[derive(PartialEq)]
-enum Change {
+enum AlterUserScramCredential {
     Set(ScramCredential, Secret),
     Delete(String, ScramMechanism),
 }
 
-impl Item for Change {
+impl Item for AlterUserScramCredential {
     type Key = (String, ScramMechanism);
     type Value = ();
     const WRITES: bool = true;
@@ -206,39 +217,39 @@ impl Item for Change {
     }
 
     /// A request for each, because brokers refuse one that names a user twice.
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
-        let mut answers = Vec::new();
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
+        let mut item_results = Vec::new();
         for item in items {
-            answers.push((item.key(), item.apply(broker).await));
+            item_results.push((item.key(), item.apply(broker).await));
         }
-        Ok(answers)
+        Ok(item_results)
     }
 }
 
-impl Change {
-    async fn apply(&self, broker: &Exchange<'_>) -> Result<()> {
+impl AlterUserScramCredential {
+    async fn apply(&self, broker: &BrokerConnection<'_>) -> Result<()> {
         let mut request = AlterUserScramCredentialsRequest::default();
         match self {
             Self::Set(credential, password) => {
-                let salted = salt(broker, credential, password.clone()).await;
-                request.upsertions.push(salted.map_err(Error::unsent)?);
+                let upsertion = upsertion(broker, credential, password.clone()).await;
+                request.upsertions.push(upsertion.map_err(Error::unsent)?);
             }
             Self::Delete(user, mechanism) => request
                 .deletions
                 .push(ScramCredentialDeletion { name: user.clone(), mechanism: mechanism.get() }),
         }
         let reply = broker.send(request).await?;
-        let told = reply.results.first().ok_or_else(|| broker.omission())?;
-        broker.check(told.error_code, told.error_message.as_deref())
+        let entry = reply.results.first().ok_or_else(|| broker.missing_from_reply())?;
+        broker.check(entry.error_code, entry.error_message.as_deref())
     }
 }
 
-async fn salt(
-    broker: &Exchange<'_>,
+async fn upsertion(
+    broker: &BrokerConnection<'_>,
     credential: &ScramCredential,
     password: Secret,
 ) -> Result<ScramCredentialUpsertion> {
-    let invalid = |why| Error::new(ErrorKind::InvalidInput, why);
+    let invalid = |reason| Error::new(ErrorKind::InvalidInput, reason);
     let hash = credential.mechanism.scram_hash().ok_or_else(|| invalid("its hash is unknown"))?;
     let iterations = NonZeroU32::new(credential.iterations)
         .filter(|iterations| ITERATIONS.contains(&iterations.get()))
@@ -246,7 +257,8 @@ async fn salt(
     if password.expose().is_empty() {
         return Err(invalid("the password is empty"));
     }
-    let (name, mechanism) = (credential.user.clone(), credential.mechanism.get());
+    let name = credential.user.clone();
+    let mechanism = credential.mechanism.get();
     let salt = Bytes::from(random_text()?);
     let derive = move || {
         let salted = hash.salted_password(password.expose(), &salt, iterations);

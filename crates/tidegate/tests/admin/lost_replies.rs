@@ -6,7 +6,7 @@ use tidegate_testkit::{Api, Fault};
 use crate::{REQUEST_TIMEOUT, refuse, start, t};
 
 #[tokio::test(start_paused = true)]
-async fn a_repeat_never_blames_the_caller_for_the_first_attempts_work() -> Result<()> {
+async fn a_retry_that_is_refused_after_a_lost_reply_has_an_unknown_outcome() -> Result<()> {
     let timed_out = Fault::error_after(ErrorCode::REQUEST_TIMED_OUT.get());
     for fault in [Fault::cut_reply(), Fault::lose_reply(), timed_out] {
         let (cluster, admin) = start().await?;
@@ -29,7 +29,7 @@ async fn a_repeat_never_blames_the_caller_for_the_first_attempts_work() -> Resul
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_repeated_deletion_spares_a_new_topic_of_the_same_name() -> Result<()> {
+async fn a_retried_deletion_keeps_a_new_topic_of_the_same_name() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.inject(Fault::lose_reply().api(Api::DeleteTopics).times(1));
     let recreating = async {
@@ -46,7 +46,7 @@ async fn a_repeated_deletion_spares_a_new_topic_of_the_same_name() -> Result<()>
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_repeat_that_succeeds_is_a_success() -> Result<()> {
+async fn a_retry_that_succeeds_is_a_success() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.inject(Fault::cut().api(Api::CreateTopics).times(1));
     cluster.inject(Fault::cut_reply().api(Api::OffsetCommit).times(1));
@@ -71,7 +71,7 @@ async fn a_refusal_that_follows_only_refusals_is_certain() -> Result<()> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_timeout_leaves_the_outcome_open_only_for_a_change_that_was_sent() -> Result<()> {
+async fn a_timeout_leaves_the_outcome_unknown_only_for_a_change_that_was_sent() -> Result<()> {
     let (cluster, admin) = start().await?;
     let admin = admin.timeout(REQUEST_TIMEOUT / 2);
     cluster.inject(Fault::hold().api(Api::DeleteRecords).broker(2));

@@ -132,7 +132,7 @@ async fn the_list_of_groups_is_whole_or_an_error() -> Result<()> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dead_coordinator_or_leader_spoils_only_its_own_lag() -> Result<()> {
+async fn a_dead_coordinator_or_leader_fails_only_its_own_lag() -> Result<()> {
     let (cluster, admin) = start().await?;
     for (group, broker) in [("cut off", 3), ("fine", 1)] {
         cluster.move_group_coordinator(group, broker);

@@ -13,6 +13,7 @@ use super::{AclOperation, PatternType, Permission, ResourceType};
 /// assert_eq!(acl.to_string(), "ALLOW User:billing from * to READ TOPIC `pay.` (PREFIXED)");
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[doc(alias = "AclBinding", alias = "AccessControlEntry")]
 pub struct Acl {
     pub(super) resource: AclResource,
     pub(super) principal: String,
@@ -24,8 +25,13 @@ pub struct Acl {
 impl Acl {
     /// Allows a principal, such as `User:billing` or `User:*`, an operation from any host.
     pub fn allow(principal: impl Into<String>, operation: AclOperation, on: AclResource) -> Self {
-        let (principal, permission) = (principal.into(), Permission::ALLOW);
-        Self { resource: on, principal, host: "*".into(), operation, permission }
+        Self {
+            resource: on,
+            principal: principal.into(),
+            host: "*".into(),
+            operation,
+            permission: Permission::ALLOW,
+        }
     }
 
     /// Denies a principal an operation from any host.
@@ -74,6 +80,7 @@ impl fmt::Display for Acl {
 
 /// What an ACL protects. The name `*` stands for every resource of its type.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[doc(alias = "ResourcePattern")]
 pub struct AclResource {
     pub(super) resource_type: ResourceType,
     pub(super) name: String,

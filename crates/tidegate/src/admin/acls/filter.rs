@@ -2,7 +2,7 @@
 
 use super::{Acl, AclOperation, AclResource, PatternType, Permission, ResourceType};
 
-/// In a filter, the code of any term that matches all of its values.
+/// In a filter, the code that matches every value of a field.
 const ANY: i8 = 1;
 
 /// In a filter, the pattern type that matches every pattern which covers the name.
@@ -11,6 +11,7 @@ const MATCH: i8 = 2;
 /// Chooses ACLs to list or delete. It starts with all of them, and each method narrows it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[must_use]
+#[doc(alias = "AclBindingFilter")]
 pub struct AclFilter {
     pub(super) resource_type: ResourceType,
     pub(super) name: Option<String>,

@@ -3,11 +3,11 @@
 mod acl;
 mod filter;
 mod requests;
-mod terms;
+mod types;
 
 pub use acl::{Acl, AclResource};
 pub use filter::AclFilter;
-pub use terms::{AclOperation, PatternType, Permission, ResourceType};
+pub use types::{AclOperation, PatternType, Permission, ResourceType};
 
 use super::{Admin, Operation, Outcomes};
 use crate::error::Result;
@@ -22,8 +22,9 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling changes nothing.
+    #[doc(alias = "describeAcls", alias = "describe_acls")]
     pub fn list_acls(&self, filter: AclFilter) -> Operation<Result<Vec<Acl>>> {
-        self.one(requests::ListAcls(filter))
+        self.dispatch_one(requests::DescribeAcls(filter))
     }
 
     /// Creates ACLs, which reach the brokers a moment later. One that exists already is no error.
@@ -35,8 +36,9 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling ends the retries, but what has been sent may still take effect.
+    #[doc(alias = "createAcls")]
     pub fn create_acls(&self, acls: impl IntoIterator<Item = Acl>) -> Operation<Outcomes<Acl, ()>> {
-        self.each(acls.into_iter().map(requests::CreateAcl))
+        self.dispatch_all(acls.into_iter().map(requests::CreateAcl))
     }
 
     /// Deletes the ACLs that match each [`AclFilter`] or equal each [`Acl`], and gives them back.
@@ -48,10 +50,11 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling ends the retries, but what has been sent may still take effect.
+    #[doc(alias = "deleteAcls")]
     pub fn delete_acls(
         &self,
         filters: impl IntoIterator<Item: Into<AclFilter>>,
     ) -> Operation<Outcomes<AclFilter, Vec<Acl>>> {
-        self.each(filters.into_iter().map(|filter| requests::DeleteAcls(filter.into())))
+        self.dispatch_all(filters.into_iter().map(|filter| requests::DeleteAcls(filter.into())))
     }
 }

@@ -7,13 +7,13 @@ use tidegate_wire::protocol::messages::delete_acls::{
 use tidegate_wire::protocol::messages::describe_acls::DescribeAclsRequest;
 
 use super::{Acl, AclFilter, AclOperation, AclResource, PatternType, Permission, ResourceType};
-use crate::admin::dispatch::{Answers, Exchange, Item, Route};
+use crate::admin::dispatch::{BrokerConnection, Item, ItemResults, Route};
 use crate::error::Result;
 
 #[derive(PartialEq)]
-pub(super) struct ListAcls(pub(super) AclFilter);
+pub(super) struct DescribeAcls(pub(super) AclFilter);
 
-impl Item for ListAcls {
+impl Item for DescribeAcls {
     type Key = ();
     type Value = Vec<Acl>;
     const WRITES: bool = false;
@@ -28,7 +28,7 @@ impl Item for ListAcls {
         Route::ANY
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
         let filter = items[0].0.clone();
         let request = DescribeAclsRequest {
             resource_type_filter: filter.resource_type.get(),
@@ -43,9 +43,9 @@ impl Item for ListAcls {
         broker.check(reply.error_code, reply.error_message.as_deref())?;
 
         let mut acls = Vec::new();
-        for told in reply.resources {
-            let resource = resource(told.resource_type, told.resource_name, told.pattern_type);
-            acls.extend(told.acls.into_iter().map(|rule| Acl {
+        for entry in reply.resources {
+            let resource = resource(entry.resource_type, entry.resource_name, entry.pattern_type);
+            acls.extend(entry.acls.into_iter().map(|rule| Acl {
                 resource: resource.clone(),
                 principal: rule.principal,
                 host: rule.host,
@@ -78,7 +78,7 @@ impl Item for CreateAcl {
         Route::CONTROLLER
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
         let creations = Self::keys(items).into_iter().map(|acl| AclCreation {
             resource_type: acl.resource.resource_type.get(),
             resource_name: acl.resource.name,
@@ -90,9 +90,10 @@ impl Item for CreateAcl {
         });
         let request = CreateAclsRequest { creations: creations.collect() };
         let results = broker.send(request).await?.results;
-        let verdicts =
-            results.iter().map(|told| broker.check(told.error_code, told.error_message.as_deref()));
-        Ok(Self::keys(items).into_iter().zip(verdicts).collect())
+        let outcomes = results
+            .iter()
+            .map(|entry| broker.check(entry.error_code, entry.error_message.as_deref()));
+        Ok(Self::keys(items).into_iter().zip(outcomes).collect())
     }
 }
 
@@ -120,7 +121,7 @@ impl Item for DeleteAcls {
         !deleted.is_empty()
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
         let filters = Self::keys(items).into_iter().map(|filter| DeleteAclsFilter {
             resource_type_filter: filter.resource_type.get(),
             resource_name_filter: filter.name,
@@ -132,22 +133,22 @@ impl Item for DeleteAcls {
         });
         let request = DeleteAclsRequest { filters: filters.collect() };
         let results = broker.send(request).await?.filter_results;
-        let verdicts = results.into_iter().map(|told| deleted(broker, told));
-        Ok(Self::keys(items).into_iter().zip(verdicts).collect())
+        let outcomes = results.into_iter().map(|entry| deleted(broker, entry));
+        Ok(Self::keys(items).into_iter().zip(outcomes).collect())
     }
 }
 
-fn deleted(broker: &Exchange<'_>, told: DeleteAclsFilterResult) -> Result<Vec<Acl>> {
-    broker.check(told.error_code, told.error_message.as_deref())?;
+fn deleted(broker: &BrokerConnection<'_>, filter: DeleteAclsFilterResult) -> Result<Vec<Acl>> {
+    broker.check(filter.error_code, filter.error_message.as_deref())?;
     let mut acls = Vec::new();
-    for told in told.matching_acls {
-        broker.check(told.error_code, told.error_message.as_deref())?;
+    for entry in filter.matching_acls {
+        broker.check(entry.error_code, entry.error_message.as_deref())?;
         acls.push(Acl {
-            resource: resource(told.resource_type, told.resource_name, told.pattern_type),
-            principal: told.principal,
-            host: told.host,
-            operation: AclOperation::new(told.operation),
-            permission: Permission::new(told.permission_type),
+            resource: resource(entry.resource_type, entry.resource_name, entry.pattern_type),
+            principal: entry.principal,
+            host: entry.host,
+            operation: AclOperation::new(entry.operation),
+            permission: Permission::new(entry.permission_type),
         });
     }
     acls.sort();

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use tidegate_wire::protocol::messages::alter_configs::{self as whole, AlterConfigsRequest};
+use tidegate_wire::protocol::messages::alter_configs::{self as legacy, AlterConfigsRequest};
 use tidegate_wire::protocol::messages::incremental_alter_configs::{
     AlterConfigsResource, AlterableConfig, IncrementalAlterConfigsRequest,
 };
 
 use super::describe::describe;
 use super::{ConfigEntry, ConfigResource};
-use crate::admin::dispatch::{Answers, Exchange, Item, Route};
+use crate::admin::dispatch::{BrokerConnection, Item, ItemResults, Route};
 use crate::error::{Error, Result};
 
 const SET: i8 = 0;
@@ -19,6 +19,7 @@ const DELETE: i8 = 1;
 /// Changes to the configs of one resource. Of two changes to one name, the later counts.
 #[derive(Clone, PartialEq, Eq)]
 #[must_use]
+#[doc(alias = "AlterConfigOp", alias = "AlterConfig")]
 pub struct ConfigChange {
     resource: ConfigResource,
     values: BTreeMap<String, Option<String>>,
@@ -73,26 +74,26 @@ impl Item for AlterConfigs {
         self.0.resource.route(Route::CONTROLLER)
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
         if broker.version::<IncrementalAlterConfigsRequest>().is_none() {
-            let mut answers = Vec::new();
+            let mut item_results = Vec::new();
             for item in items {
-                answers.push((item.key(), rewrite(broker, &item.0).await));
+                item_results.push((item.key(), alter_non_incrementally(broker, &item.0).await));
             }
-            return Ok(answers);
+            return Ok(item_results);
         }
-        let resources = items.iter().map(|item| increments(item.0.clone())).collect();
+        let resources = items.iter().map(|item| incremental_resource(item.0.clone())).collect();
         let request = IncrementalAlterConfigsRequest { resources, validate_only: false };
         let responses = broker.send(request).await?.responses;
-        let answers = responses.into_iter().map(|told| {
-            let resource = ConfigResource { kind: told.resource_type, name: told.resource_name };
-            (resource, broker.check(told.error_code, told.error_message.as_deref()))
+        let item_results = responses.into_iter().map(|entry| {
+            let resource = ConfigResource { kind: entry.resource_type, name: entry.resource_name };
+            (resource, broker.check(entry.error_code, entry.error_message.as_deref()))
         });
-        Ok(answers.collect())
+        Ok(item_results.collect())
     }
 }
 
-fn increments(ConfigChange { resource, values }: ConfigChange) -> AlterConfigsResource {
+fn incremental_resource(ConfigChange { resource, values }: ConfigChange) -> AlterConfigsResource {
     let configs = values.into_iter().map(|(name, value)| {
         let config_operation = if value.is_some() { SET } else { DELETE };
         AlterableConfig { name, config_operation, value }
@@ -105,38 +106,43 @@ fn increments(ConfigChange { resource, values }: ConfigChange) -> AlterConfigsRe
 }
 
 /// Makes a change on a broker that resets every config that a request leaves out.
-async fn rewrite(broker: &Exchange<'_>, change: &ConfigChange) -> Result<()> {
+async fn alter_non_incrementally(
+    broker: &BrokerConnection<'_>,
+    change: &ConfigChange,
+) -> Result<()> {
     let described = describe(broker, vec![change.resource.clone()]).await;
     let current = described
-        .and_then(|mut answers| answers.pop().ok_or_else(|| broker.omission())?.1)
+        .and_then(|mut item_results| {
+            item_results.pop().ok_or_else(|| broker.missing_from_reply())?.1
+        })
         .map_err(Error::unsent)?;
-    let resource = whole::AlterConfigsResource {
+    let resource = legacy::AlterConfigsResource {
         resource_type: change.resource.kind,
         resource_name: change.resource.name.clone(),
         configs: merged(broker, current, change)?,
     };
     let request = AlterConfigsRequest { resources: vec![resource], validate_only: false };
     let reply = broker.send(request).await?;
-    let told = reply.responses.first().ok_or_else(|| broker.omission())?;
-    broker.check(told.error_code, told.error_message.as_deref())
+    let entry = reply.responses.first().ok_or_else(|| broker.missing_from_reply())?;
+    broker.check(entry.error_code, entry.error_message.as_deref())
 }
 
 fn merged(
-    broker: &Exchange<'_>,
+    broker: &BrokerConnection<'_>,
     current: BTreeMap<String, ConfigEntry>,
     change: &ConfigChange,
-) -> Result<Vec<whole::AlterableConfig>> {
+) -> Result<Vec<legacy::AlterableConfig>> {
     let mut values = change.values.clone();
     for (name, entry) in current {
         if entry.source() != change.resource.own_source() || values.contains_key(&name) {
             continue;
         }
         if entry.is_sensitive() {
-            let why = format!("would lose the secret `{name}`; set it again in the same change");
-            return Err(broker.too_old(&why));
+            let reason = format!("would lose the secret `{name}`; set it again in the same change");
+            return Err(broker.unsupported(&reason));
         }
         values.insert(name, entry.value().map(str::to_owned));
     }
     let set = values.into_iter().filter(|(_, value)| value.is_some());
-    Ok(set.map(|(name, value)| whole::AlterableConfig { name, value }).collect())
+    Ok(set.map(|(name, value)| legacy::AlterableConfig { name, value }).collect())
 }

@@ -8,7 +8,7 @@ use tidegate_wire::protocol::messages::describe_configs::{
 
 use super::ConfigResource;
 use crate::admin::codes::codes;
-use crate::admin::dispatch::{Answers, Exchange, Item, Route};
+use crate::admin::dispatch::{BrokerConnection, Item, ItemResults, Route};
 use crate::error::Result;
 
 /// The value of one config, and where it comes from.
@@ -80,15 +80,15 @@ impl Item for DescribeConfigs {
         self.0.route(Route::ANY)
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
         describe(broker, Self::keys(items)).await
     }
 }
 
 pub(super) async fn describe(
-    broker: &Exchange<'_>,
+    broker: &BrokerConnection<'_>,
     resources: Vec<ConfigResource>,
-) -> Result<Answers<DescribeConfigs>> {
+) -> Result<ItemResults<DescribeConfigs>> {
     let resources = resources.into_iter().map(|resource| DescribeConfigsResource {
         resource_type: resource.kind,
         resource_name: resource.name,
@@ -96,20 +96,20 @@ pub(super) async fn describe(
     });
     let request = DescribeConfigsRequest { resources: resources.collect(), ..Default::default() };
     let results = broker.send(request).await?.results;
-    let answers = results.into_iter().map(|told| {
-        let resource = ConfigResource { kind: told.resource_type, name: told.resource_name };
-        let verdict = broker.check(told.error_code, told.error_message.as_deref());
-        (resource, verdict.map(|()| told.configs.into_iter().map(entry).collect()))
+    let item_results = results.into_iter().map(|entry| {
+        let resource = ConfigResource { kind: entry.resource_type, name: entry.resource_name };
+        let result = broker.check(entry.error_code, entry.error_message.as_deref());
+        (resource, result.map(|()| entry.configs.into_iter().map(config_entry).collect()))
     });
-    Ok(answers.collect())
+    Ok(item_results.collect())
 }
 
-fn entry(told: DescribeConfigsResourceResult) -> (String, ConfigEntry) {
-    let entry = ConfigEntry {
-        value: told.value,
-        source: ConfigSource(told.config_source),
-        read_only: told.read_only,
-        sensitive: told.is_sensitive,
+fn config_entry(entry: DescribeConfigsResourceResult) -> (String, ConfigEntry) {
+    let config_entry = ConfigEntry {
+        value: entry.value,
+        source: ConfigSource(entry.config_source),
+        read_only: entry.read_only,
+        sensitive: entry.is_sensitive,
     };
-    (told.name, entry)
+    (entry.name, config_entry)
 }

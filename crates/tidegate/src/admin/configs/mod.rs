@@ -23,11 +23,12 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling changes nothing.
+    #[doc(alias = "describeConfigs")]
     pub fn describe_configs(
         &self,
         resources: impl IntoIterator<Item = ConfigResource>,
     ) -> Operation<Outcomes<ConfigResource, BTreeMap<String, ConfigEntry>>> {
-        self.each(resources.into_iter().map(describe::DescribeConfigs))
+        self.dispatch_all(resources.into_iter().map(describe::DescribeConfigs))
     }
 
     /// Sets and unsets configs, and leaves the others as they are. Each [`ConfigChange`] takes
@@ -43,10 +44,11 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling ends the retries, but what has been sent may still take effect.
+    #[doc(alias = "incrementalAlterConfigs", alias = "alterConfigs")]
     pub fn alter_configs(
         &self,
         changes: impl IntoIterator<Item = ConfigChange>,
     ) -> Operation<Outcomes<ConfigResource, ()>> {
-        self.each(changes.into_iter().map(alter::AlterConfigs))
+        self.dispatch_all(changes.into_iter().map(alter::AlterConfigs))
     }
 }

@@ -12,6 +12,7 @@ const GROUP: i8 = 32;
 
 /// Something that has configs.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[doc(alias = "ResourceSpecifier")]
 pub struct ConfigResource {
     pub(super) kind: i8,
     pub(super) name: String,
@@ -43,11 +44,11 @@ impl ConfigResource {
         &self.name
     }
 
-    /// The broker itself for a broker's configs, and otherwise `usual`.
-    pub(super) fn route(&self, usual: Route<'static>) -> Route<'static> {
+    /// The broker itself for a broker's configs, and `otherwise` for any other resource.
+    pub(super) fn route(&self, otherwise: Route<'static>) -> Route<'static> {
         match self.name.parse() {
             Ok(id) if self.kind == BROKER => Route::To(Target::Broker(id)),
-            _ => usual,
+            _ => otherwise,
         }
     }
 

@@ -1,8 +1,8 @@
 //! Takes the items of a call to the brokers that must answer them, and retries each by itself.
 
-mod exchange;
+mod connection;
+mod item_state;
 mod route;
-mod slot;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,9 +12,9 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep, timeout_at};
 
-pub(super) use exchange::{Exchange, by_partition};
+pub(super) use connection::{BrokerConnection, by_partition};
+use item_state::ItemState;
 pub(super) use route::Route;
-use slot::Slot;
 
 use super::{Admin, Outcomes};
 use crate::client::Context;
@@ -22,12 +22,12 @@ use crate::cluster::{Cluster, Target};
 use crate::error::Result;
 use crate::time::after;
 
-/// One thing to ask of the cluster. Items of a type that go to the same broker share a request.
+/// One topic, group, partition or ACL of a call. Items of a type that go to the same broker share a request.
 pub(super) trait Item: PartialEq + Sized + Send + Sync + 'static {
     type Key: Clone + Ord + Send + Sync;
     type Value: Send + Sync;
 
-    /// Whether it changes something, so that a lost reply leaves its outcome open.
+    /// Whether it changes something, so that a lost reply leaves its outcome unknown.
     const WRITES: bool;
 
     fn key(&self) -> Self::Key;
@@ -42,24 +42,24 @@ pub(super) trait Item: PartialEq + Sized + Send + Sync + 'static {
     fn route(&self) -> Route<'_>;
 
     /// What is wrong with the item, if it must not be sent at all.
-    fn flaw(&self) -> Option<&'static str> {
+    fn problem(&self) -> Option<&'static str> {
         None
     }
 
-    /// Whether a success still tells the truth if an earlier attempt has taken effect unseen.
+    /// Whether this success can be trusted after an earlier attempt whose outcome is unknown.
     fn is_conclusive(_: &Self::Value) -> bool {
         true
     }
 
     /// One attempt at one or more items. An error of the whole counts against each of them.
-    fn ask(
-        broker: &Exchange<'_>,
+    fn send(
+        broker: &BrokerConnection<'_>,
         items: &[&Self],
-    ) -> impl Future<Output = Result<Answers<Self>>> + Send;
+    ) -> impl Future<Output = Result<ItemResults<Self>>> + Send;
 }
 
-/// What a broker said of each item, in any order.
-pub(super) type Answers<I> = Vec<(<I as Item>::Key, Result<<I as Item>::Value>)>;
+/// The result of each item in one attempt, in any order.
+pub(super) type ItemResults<I> = Vec<(<I as Item>::Key, Result<<I as Item>::Value>)>;
 
 /// Carries out one operation, all of whose steps share a deadline.
 pub(super) struct Dispatcher {
@@ -67,9 +67,9 @@ pub(super) struct Dispatcher {
     deadline: Instant,
 }
 
-/// Items that travel together. Batches advance independently, so a silent broker holds up only its own.
-struct Batch<'a, I: Item> {
-    slots: Vec<&'a mut Slot<I>>,
+/// Items that share their next step. Sets advance independently, so a silent broker holds up only its own.
+struct ItemSet<'a, I: Item> {
+    states: Vec<&'a mut ItemState<I>>,
     failures: u32,
     next: Step,
 }
@@ -96,98 +96,108 @@ impl Dispatcher {
         self.deadline
     }
 
-    pub(super) async fn one<I: Item>(&self, item: I) -> Result<I::Value> {
-        self.each(vec![item]).await.single()
+    pub(super) async fn dispatch_one<I: Item>(&self, item: I) -> Result<I::Value> {
+        self.dispatch_all(vec![item]).await.single()
     }
 
-    pub(super) async fn each<I: Item>(&self, items: Vec<I>) -> Outcomes<I::Key, I::Value> {
-        let mut slots = Slot::for_each_key(items);
-        // What the deadline leaves unsettled says so when it is finished.
-        let _ = timeout_at(self.deadline, self.settle(&mut slots)).await;
-        Outcomes(slots.into_iter().map(|slot| slot.finish(self.admin.timeout)).collect())
+    pub(super) async fn dispatch_all<I: Item>(&self, items: Vec<I>) -> Outcomes<I::Key, I::Value> {
+        let mut states = ItemState::for_each_key(items);
+        // An item that has no result at the deadline gets its timeout error from `finish`.
+        let _ = timeout_at(self.deadline, self.run(&mut states)).await;
+        Outcomes(states.into_iter().map(|state| state.finish(self.admin.timeout)).collect())
     }
 
-    async fn settle<I: Item>(&self, slots: &mut [Slot<I>]) {
-        let slots = slots.iter_mut().collect();
-        let first = Batch { slots, failures: 0, next: Step::RouteAfter(Duration::ZERO) };
+    async fn run<I: Item>(&self, states: &mut [ItemState<I>]) {
+        let states = states.iter_mut().collect();
+        let first = ItemSet { states, failures: 0, next: Step::RouteAfter(Duration::ZERO) };
         let mut steps = FuturesUnordered::from_iter([self.advance(first)]);
-        while let Some(batches) = steps.next().await {
-            steps.extend(batches.into_iter().map(|batch| self.advance(batch)));
+        while let Some(sets) = steps.next().await {
+            steps.extend(sets.into_iter().map(|set| self.advance(set)));
         }
     }
 
-    /// Takes a batch one step further, and returns the batches that follow from it.
-    fn advance<'a, I: Item>(&'a self, batch: Batch<'a, I>) -> BoxFuture<'a, Vec<Batch<'a, I>>> {
-        let Batch { mut slots, failures, next } = batch;
-        slots.retain(|slot| !slot.is_settled());
+    /// Takes a set one step further, and returns the sets that follow from it.
+    fn advance<'a, I: Item>(&'a self, set: ItemSet<'a, I>) -> BoxFuture<'a, Vec<ItemSet<'a, I>>> {
+        let ItemSet { mut states, failures, next } = set;
+        states.retain(|state| !state.is_finished());
         async move {
             match next {
-                _ if slots.is_empty() => Vec::new(),
-                Step::RouteAfter(pause) => {
-                    if !pause.is_zero() {
-                        sleep(pause).await;
+                _ if states.is_empty() => Vec::new(),
+                Step::RouteAfter(delay) => {
+                    if !delay.is_zero() {
+                        sleep(delay).await;
                     }
-                    let (routed, unrouted) = self.route(slots).await;
-                    let send = |(to, slots)| Batch { slots, failures, next: Step::SendTo(to) };
-                    let again = self.again(unrouted, failures, Duration::ZERO);
-                    routed.into_iter().map(send).chain([again]).collect()
+                    let (routed, unrouted) = self.route(states).await;
+                    let send = |(to, states)| ItemSet { states, failures, next: Step::SendTo(to) };
+                    let retry = self.retry(unrouted, failures, Duration::ZERO);
+                    routed.into_iter().map(send).chain([retry]).collect()
                 }
                 Step::SendTo(target) => {
-                    let throttle = self.attempt(&target, &mut slots).await;
-                    self.doubt(&slots);
-                    vec![self.again(slots, failures, throttle)]
+                    let throttle = self.attempt(&target, &mut states).await;
+                    self.invalidate_routes(&states);
+                    vec![self.retry(states, failures, throttle)]
                 }
             }
         }
         .boxed()
     }
 
-    fn again<'a, I: Item>(
+    fn retry<'a, I: Item>(
         &self,
-        slots: Vec<&'a mut Slot<I>>,
+        states: Vec<&'a mut ItemState<I>>,
         failures: u32,
         throttle: Duration,
-    ) -> Batch<'a, I> {
+    ) -> ItemSet<'a, I> {
         let failures = failures.saturating_add(1);
-        let pause = self
+        let delay = self
             .cluster()
             .config()
             .backoff
             .delay(failures, &mut fastrand::Rng::new())
             .max(throttle);
-        Batch { slots, failures, next: Step::RouteAfter(pause) }
+        ItemSet { states, failures, next: Step::RouteAfter(delay) }
     }
 
-    /// Asks one broker once, and returns how long it wants to be left alone.
-    async fn attempt<I: Item>(&self, target: &Target, slots: &mut [&mut Slot<I>]) -> Duration {
+    /// Makes one attempt on one broker, and returns the broker's throttle time.
+    async fn attempt<I: Item>(
+        &self,
+        target: &Target,
+        states: &mut [&mut ItemState<I>],
+    ) -> Duration {
         let broker = match self.connect(target).await {
             Ok(broker) => broker,
             Err(error) => {
-                slots.iter_mut().for_each(|slot| slot.fail(error.clone()));
+                for state in states {
+                    state.on_error(error.clone());
+                }
                 return Duration::ZERO;
             }
         };
-        slots.iter_mut().for_each(|slot| slot.send());
-        let items: Vec<_> = slots.iter().map(|slot| slot.item()).collect();
-        let (mut answers, otherwise): (BTreeMap<_, _>, _) = match I::ask(&broker, &items).await {
-            Ok(answers) => (answers.into_iter().collect(), broker.omission()),
+        for state in states.iter_mut() {
+            state.on_sent();
+        }
+        let items: Vec<_> = states.iter().map(|state| state.item()).collect();
+        let (mut item_results, fallback_error): (BTreeMap<_, _>, _) = match I::send(&broker, &items)
+            .await
+        {
+            Ok(item_results) => (item_results.into_iter().collect(), broker.missing_from_reply()),
             Err(error) => (BTreeMap::new(), error),
         };
-        for slot in slots {
-            let answer = answers.remove(&slot.item().key());
-            slot.hear(answer.unwrap_or_else(|| Err(otherwise.clone())));
+        for state in states {
+            let result = item_results.remove(&state.item().key());
+            state.on_response(result.unwrap_or_else(|| Err(fallback_error.clone())));
         }
         broker.throttle()
     }
 
-    pub(super) async fn connect(&self, target: &Target) -> Result<Exchange<'_>> {
-        Ok(Exchange::new(self, self.cluster().connection(target).await?))
+    pub(super) async fn connect(&self, target: &Target) -> Result<BrokerConnection<'_>> {
+        Ok(BrokerConnection::new(self, self.cluster().connection(target).await?))
     }
 
     /// Has the cluster look again for the controller or coordinator of whatever must be retried.
-    fn doubt<I: Item>(&self, slots: &[&mut Slot<I>]) {
-        for slot in slots {
-            if let (Route::To(target), Some(error)) = (slot.item().route(), slot.setback()) {
+    fn invalidate_routes<I: Item>(&self, states: &[&mut ItemState<I>]) {
+        for state in states {
+            if let (Route::To(target), Some(error)) = (state.item().route(), state.last_error()) {
                 self.cluster().doubt(&target, error);
             }
         }

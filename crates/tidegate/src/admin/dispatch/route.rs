@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
 
-use super::{Dispatcher, Item, Slot};
+use super::{Dispatcher, Item, ItemState};
 use crate::admin::TopicDescription;
 use crate::cluster::Target;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
@@ -25,36 +25,38 @@ impl Route<'_> {
     }
 }
 
-type Slots<'a, I> = Vec<&'a mut Slot<I>>;
+type ItemStates<'a, I> = Vec<&'a mut ItemState<I>>;
 type Topics = BTreeMap<String, Result<TopicDescription>>;
 
 impl Dispatcher {
-    /// Sorts slots by broker. Those whose broker was not found come second, and have been told why.
+    /// Sorts items by broker. Those whose broker was not found come second, with the error recorded.
     pub(super) async fn route<'a, I: Item>(
         &self,
-        slots: Slots<'a, I>,
-    ) -> (BTreeMap<Target, Slots<'a, I>>, Slots<'a, I>) {
-        let (mut targets, mut topics) = (BTreeSet::new(), BTreeSet::new());
-        for slot in &slots {
-            match slot.item().route() {
+        states: ItemStates<'a, I>,
+    ) -> (BTreeMap<Target, ItemStates<'a, I>>, ItemStates<'a, I>) {
+        let mut targets = BTreeSet::new();
+        let mut topics = BTreeSet::new();
+        for state in &states {
+            match state.item().route() {
                 Route::To(target) => targets.insert(target),
                 Route::Leader(partition) => topics.insert(partition.topic().to_owned()),
             };
         }
         let targets = self.locate(targets).await;
-        let topics = self.look_up(topics).await;
+        let topics = self.describe_topics(topics).await;
 
-        let (mut routed, mut unrouted) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-        for slot in slots {
-            let found = match slot.item().route() {
+        let mut routed = BTreeMap::<_, Vec<_>>::new();
+        let mut unrouted = Vec::new();
+        for state in states {
+            let found = match state.item().route() {
                 Route::To(target) => targets[&target].clone(),
                 Route::Leader(partition) => leader(&topics, partition),
             };
             match found {
-                Ok(broker) => routed.entry(broker).or_default().push(slot),
+                Ok(broker) => routed.entry(broker).or_default().push(state),
                 Err(error) => {
-                    slot.fail(error);
-                    unrouted.push(slot);
+                    state.on_error(error);
+                    unrouted.push(state);
                 }
             }
         }
@@ -69,8 +71,8 @@ impl Dispatcher {
         join_all(lookups).await.into_iter().collect()
     }
 
-    /// Asks afresh: the client's own metadata covers only the topics that it reads and writes.
-    async fn look_up(&self, names: BTreeSet<String>) -> Result<Topics> {
+    /// Sends Metadata, since the client's own metadata covers only the topics that it reads and writes.
+    async fn describe_topics(&self, names: BTreeSet<String>) -> Result<Topics> {
         if names.is_empty() {
             return Ok(Topics::new());
         }
@@ -84,8 +86,8 @@ fn leader(topics: &Result<Topics>, partition: &TopicPartition) -> Result<Target>
     let topic = topic.ok_or_else(|| Error::new(ErrorKind::Protocol, "metadata omits the topic"))?;
     let topic = topic.as_ref().map_err(Error::clone)?;
     let Some(found) = topic.partition(partition.partition()) else {
-        let why = format!("the topic has {} partitions", topic.partitions().len());
-        return Err(Error::refused(why, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, None));
+        let reason = format!("the topic has {} partitions", topic.partitions().len());
+        return Err(Error::refused(reason, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, None));
     };
     let offline = || Error::refused("it has no leader", ErrorCode::LEADER_NOT_AVAILABLE, None);
     found.leader().map(Target::Broker).ok_or_else(offline)

@@ -8,19 +8,20 @@ use tidegate_wire::protocol::messages::offset_commit::{
 };
 use tidegate_wire::protocol::messages::offset_fetch::OffsetFetchRequest;
 
-use crate::admin::dispatch::{Answers, Exchange, Item, Route, by_partition};
+use crate::admin::dispatch::{BrokerConnection, Item, ItemResults, Route, by_partition};
 use crate::error::{ErrorCode, Result};
 use crate::position::Position;
 use crate::topic::{TopicPartition, by_topic};
 
-/// The last version of OffsetFetch that asks about one group. Later ones add nothing for an outsider.
-const FETCH_ONE_GROUP: i16 = 7;
+/// The last version of OffsetFetch that asks about one group. Later ones add nothing for a non-member.
+const MAX_OFFSET_FETCH_VERSION: i16 = 7;
 
 /// The last version of OffsetCommit that names topics rather than giving their ids.
-const COMMIT_BY_NAME: i16 = 9;
+const MAX_OFFSET_COMMIT_VERSION: i16 = 9;
 
 /// Where a group resumes in one partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "OffsetAndMetadata")]
 pub struct CommittedOffset {
     position: Position,
     metadata: String,
@@ -51,9 +52,9 @@ impl From<Position> for CommittedOffset {
 }
 
 #[derive(PartialEq)]
-pub(super) struct FetchOffsets(pub(super) String);
+pub(super) struct OffsetFetch(pub(super) String);
 
-impl Item for FetchOffsets {
+impl Item for OffsetFetch {
     type Key = ();
     type Value = BTreeMap<TopicPartition, CommittedOffset>;
     const WRITES: bool = false;
@@ -68,21 +69,21 @@ impl Item for FetchOffsets {
         Route::coordinator(&self.0)
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
         let request =
             OffsetFetchRequest { group_id: items[0].0.clone(), topics: None, ..Default::default() };
-        let reply = broker.send_up_to(FETCH_ONE_GROUP, request).await?;
+        let reply = broker.send_up_to(MAX_OFFSET_FETCH_VERSION, request).await?;
         broker.check(reply.error_code, None)?;
 
         let topics = reply.topics.into_iter().map(|topic| (topic.name, topic.partitions));
-        let partitions: Vec<_> = by_partition(topics, |told| (told.partition_index, told));
+        let partitions: Vec<_> = by_partition(topics, |entry| (entry.partition_index, entry));
         let mut offsets = BTreeMap::new();
-        for (partition, told) in partitions {
-            broker.check(told.error_code, None)?;
-            if told.committed_offset >= 0 {
-                let position = Position::new(told.committed_offset)
-                    .with_leader_epoch(told.committed_leader_epoch);
-                let metadata = told.metadata.unwrap_or_default();
+        for (partition, entry) in partitions {
+            broker.check(entry.error_code, None)?;
+            if entry.committed_offset >= 0 {
+                let position = Position::new(entry.committed_offset)
+                    .with_leader_epoch(entry.committed_leader_epoch);
+                let metadata = entry.metadata.unwrap_or_default();
                 offsets.insert(partition, CommittedOffset { position, metadata });
             }
         }
@@ -92,13 +93,13 @@ impl Item for FetchOffsets {
 
 /// The items of one call all have the same group.
 #[derive(PartialEq)]
-pub(super) struct CommitOffset {
+pub(super) struct OffsetCommit {
     pub(super) group: Arc<str>,
     pub(super) partition: TopicPartition,
     pub(super) offset: CommittedOffset,
 }
 
-impl Item for CommitOffset {
+impl Item for OffsetCommit {
     type Key = TopicPartition;
     type Value = ();
     const WRITES: bool = true;
@@ -115,11 +116,11 @@ impl Item for CommitOffset {
         Route::coordinator(&self.group)
     }
 
-    fn flaw(&self) -> Option<&'static str> {
+    fn problem(&self) -> Option<&'static str> {
         (self.offset.position.offset() < 0).then_some("an offset cannot be negative")
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
         let offsets = items.iter().map(|item| (&item.partition, item.entry()));
         let request = OffsetCommitRequest {
             group_id: items[0].group.to_string(),
@@ -130,21 +131,21 @@ impl Item for CommitOffset {
             }),
             ..Default::default()
         };
-        let reply = broker.send_up_to(COMMIT_BY_NAME, request).await?;
+        let reply = broker.send_up_to(MAX_OFFSET_COMMIT_VERSION, request).await?;
         let topics = reply.topics.into_iter().map(|topic| (topic.name, topic.partitions));
-        Ok(by_partition(topics, |told| {
-            let verdict = broker.check(told.error_code, None).map_err(|error| match error.code() {
+        Ok(by_partition(topics, |entry| {
+            let result = broker.check(entry.error_code, None).map_err(|error| match error.code() {
                 Some(ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::REBALANCE_IN_PROGRESS) => {
                     error.context("the group has members, which must stop first")
                 }
                 _ => error,
             });
-            (told.partition_index, verdict)
+            (entry.partition_index, result)
         }))
     }
 }
 
-impl CommitOffset {
+impl OffsetCommit {
     fn entry(&self) -> OffsetCommitRequestPartition {
         OffsetCommitRequestPartition {
             partition_index: self.partition.partition(),

@@ -7,7 +7,7 @@ use tidegate_wire::protocol::messages::offset_delete::{
     OffsetDeleteRequest, OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
 };
 
-use crate::admin::dispatch::{Answers, Exchange, Item, Route, by_partition};
+use crate::admin::dispatch::{BrokerConnection, Item, ItemResults, Route, by_partition};
 use crate::error::Result;
 use crate::topic::{TopicPartition, by_topic};
 
@@ -31,24 +31,24 @@ impl Item for DeleteGroup {
         Route::coordinator(&self.0)
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
         let request = DeleteGroupsRequest { groups_names: Self::keys(items) };
         let results = broker.send(request).await?.results;
-        let answers = results.into_iter().map(|told| {
-            (told.group_id, broker.check(told.error_code, told.error_message.as_deref()))
+        let item_results = results.into_iter().map(|entry| {
+            (entry.group_id, broker.check(entry.error_code, entry.error_message.as_deref()))
         });
-        Ok(answers.collect())
+        Ok(item_results.collect())
     }
 }
 
 /// The items of one call all have the same group.
 #[derive(PartialEq)]
-pub(super) struct DeleteOffset {
+pub(super) struct OffsetDelete {
     pub(super) group: Arc<str>,
     pub(super) partition: TopicPartition,
 }
 
-impl Item for DeleteOffset {
+impl Item for OffsetDelete {
     type Key = TopicPartition;
     type Value = ();
     const WRITES: bool = true;
@@ -65,7 +65,7 @@ impl Item for DeleteOffset {
         Route::coordinator(&self.group)
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
         let entries = items.iter().map(|Self { partition, .. }| {
             (partition, OffsetDeleteRequestPartition { partition_index: partition.partition() })
         });
@@ -75,6 +75,8 @@ impl Item for DeleteOffset {
         let reply = broker.send(request).await?;
         broker.check(reply.error_code, None)?;
         let topics = reply.topics.into_iter().map(|topic| (topic.name, topic.partitions));
-        Ok(by_partition(topics, |told| (told.partition_index, broker.check(told.error_code, None))))
+        Ok(by_partition(topics, |entry| {
+            (entry.partition_index, broker.check(entry.error_code, None))
+        }))
     }
 }

@@ -1,4 +1,4 @@
-//! Describing groups. Each protocol has a request of its own, which denies the other's groups.
+//! Describing groups. Each protocol has a request of its own, which does not find the other's groups.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use tidegate_wire::protocol::messages::consumer_protocol::ConsumerProtocolAssign
 use tidegate_wire::protocol::messages::describe_groups::{self as classic, DescribeGroupsRequest};
 
 use super::{GroupDescription, GroupState, GroupType, Member};
-use crate::admin::dispatch::{Answers, Exchange, Item, Route, by_partition};
+use crate::admin::dispatch::{BrokerConnection, Item, ItemResults, Route, by_partition};
 use crate::error::{ErrorCode, Result};
 use crate::topic::TopicPartition;
 
@@ -37,39 +37,42 @@ impl Item for DescribeGroup {
         Route::coordinator(&self.0)
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
-        let (mut answers, mut groups) = (Vec::new(), Self::keys(items));
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
+        let mut item_results = Vec::new();
+        let mut groups = Self::keys(items);
         if broker.version::<ConsumerGroupDescribeRequest>().is_some() {
             let group_ids = std::mem::take(&mut groups);
             let request = ConsumerGroupDescribeRequest { group_ids, ..Default::default() };
-            for told in broker.send(request).await?.groups {
-                match ErrorCode::new(told.error_code) {
+            for group in broker.send(request).await?.groups {
+                match ErrorCode::new(group.error_code) {
                     ErrorCode::GROUP_ID_NOT_FOUND | ErrorCode::UNSUPPORTED_VERSION => {
-                        groups.push(told.group_id);
+                        groups.push(group.group_id);
                     }
-                    _ => answers.push((told.group_id.clone(), consumer_group(broker, told))),
+                    _ => item_results.push((group.group_id.clone(), consumer_group(broker, group))),
                 }
             }
         }
         if !groups.is_empty() {
             let request = DescribeGroupsRequest { groups, ..Default::default() };
-            for told in broker.send(request).await?.groups {
-                answers.push((told.group_id.clone(), classic_group(broker, told)));
+            for group in broker.send(request).await?.groups {
+                item_results.push((group.group_id.clone(), classic_group(broker, group)));
             }
         }
-        Ok(answers)
+        Ok(item_results)
     }
 }
 
 fn consumer_group(
-    broker: &Exchange<'_>,
-    told: consumer::DescribedGroup,
+    broker: &BrokerConnection<'_>,
+    group: consumer::DescribedGroup,
 ) -> Result<GroupDescription> {
-    broker.check(told.error_code, told.error_message.as_deref())?;
+    broker.check(group.error_code, group.error_message.as_deref())?;
     let partitions = |assignment: consumer::Assignment| {
-        in_order(assignment.topic_partitions.into_iter().map(|t| (t.topic_name, t.partitions)))
+        sorted_partitions(
+            assignment.topic_partitions.into_iter().map(|t| (t.topic_name, t.partitions)),
+        )
     };
-    let members = told.members.into_iter().map(|member| Member {
+    let members = group.members.into_iter().map(|member| Member {
         id: member.member_id,
         instance_id: member.instance_id,
         client_id: member.client_id,
@@ -78,55 +81,58 @@ fn consumer_group(
         target_assignment: Some(partitions(member.target_assignment)),
     });
     Ok(GroupDescription {
-        id: told.group_id,
+        id: group.group_id,
         group_type: GroupType::Consumer,
         protocol_type: CONSUMER.into(),
-        state: GroupState::parse(&told.group_state),
-        assignor: told.assignor_name,
+        state: GroupState::parse(&group.group_state),
+        assignor: group.assignor_name,
         coordinator: broker.id(),
-        members: by_id(members),
+        members: sorted_by_id(members),
     })
 }
 
-fn classic_group(broker: &Exchange<'_>, told: classic::DescribedGroup) -> Result<GroupDescription> {
-    broker.check(told.error_code, told.error_message.as_deref())?;
-    let state = GroupState::parse(&told.group_state);
+fn classic_group(
+    broker: &BrokerConnection<'_>,
+    group: classic::DescribedGroup,
+) -> Result<GroupDescription> {
+    broker.check(group.error_code, group.error_message.as_deref())?;
+    let state = GroupState::parse(&group.group_state);
     if state == GroupState::Dead {
         // This is how brokers before Kafka 4.0 say that there is no such group.
         broker.check(ErrorCode::GROUP_ID_NOT_FOUND.get(), None)?;
     }
-    let consumers = told.protocol_type == CONSUMER;
-    let members = told.members.into_iter().map(|member| {
+    let is_consumer_group = group.protocol_type == CONSUMER;
+    let members = group.members.into_iter().map(|member| {
         // These bytes are another client's. If they make no sense, the rest is still worth showing.
         let assigned = ConsumerProtocolAssignment::from_bytes(&member.member_assignment).ok();
-        let topics = assigned.filter(|_| consumers).into_iter();
+        let topics = assigned.filter(|_| is_consumer_group).into_iter();
         let topics = topics.flat_map(|(assigned, _)| assigned.assigned_partitions);
         Member {
             id: member.member_id,
             instance_id: member.group_instance_id,
             client_id: member.client_id,
             host: member.client_host,
-            assignment: in_order(topics.map(|topic| (topic.topic, topic.partitions))),
+            assignment: sorted_partitions(topics.map(|topic| (topic.topic, topic.partitions))),
             target_assignment: None,
         }
     });
     Ok(GroupDescription {
-        id: told.group_id,
+        id: group.group_id,
         group_type: GroupType::Classic,
-        protocol_type: told.protocol_type,
+        protocol_type: group.protocol_type,
         state,
-        assignor: told.protocol_data,
+        assignor: group.protocol_data,
         coordinator: broker.id(),
-        members: by_id(members),
+        members: sorted_by_id(members),
     })
 }
 
-fn in_order(topics: impl Iterator<Item = (String, Vec<i32>)>) -> Vec<TopicPartition> {
+fn sorted_partitions(topics: impl Iterator<Item = (String, Vec<i32>)>) -> Vec<TopicPartition> {
     let partitions: BTreeMap<_, _> = by_partition(topics, |index| (index, ()));
     partitions.into_keys().collect()
 }
 
-fn by_id(members: impl Iterator<Item = Member>) -> Vec<Member> {
+fn sorted_by_id(members: impl Iterator<Item = Member>) -> Vec<Member> {
     let mut members = Vec::from_iter(members);
     members.sort_by(|a, b| a.id.cmp(&b.id));
     members

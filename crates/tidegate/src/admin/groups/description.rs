@@ -5,6 +5,7 @@ use crate::topic::TopicPartition;
 
 /// A group and its members.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "ConsumerGroupDescription", alias = "GroupInfo")]
 pub struct GroupDescription {
     pub(super) id: String,
     pub(super) group_type: GroupType,
@@ -54,6 +55,7 @@ impl GroupDescription {
 
 /// One member of a group.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "MemberDescription", alias = "GroupMemberInfo")]
 pub struct Member {
     pub(super) id: String,
     pub(super) instance_id: Option<String>,

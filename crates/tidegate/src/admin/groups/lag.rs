@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::{join_all, try_join};
 
-use super::committed::FetchOffsets;
+use super::committed::OffsetFetch;
 use super::describe::DescribeGroup;
 use super::{GroupDescription, Member};
 use crate::admin::Outcomes;
@@ -77,30 +77,30 @@ impl PartitionLag {
     }
 }
 
-/// Each group takes its steps by itself, or one dead coordinator would use up the time of all.
-pub(super) async fn of_each(
+/// Each group is looked up by itself, or one dead coordinator would use up the time of all.
+pub(super) async fn of_groups(
     dispatcher: &Dispatcher,
     mut groups: Vec<String>,
 ) -> Outcomes<String, GroupLag> {
     let mut seen = BTreeSet::new();
     groups.retain(|group| seen.insert(group.clone()));
     let lags = groups.into_iter().map(|group| async move {
-        let lag = of(dispatcher, &group).await;
+        let lag = of_group(dispatcher, &group).await;
         (group, lag)
     });
     Outcomes(join_all(lags).await)
 }
 
-async fn of(dispatcher: &Dispatcher, group: &str) -> Result<GroupLag> {
-    let description = dispatcher.one(DescribeGroup(group.to_owned()));
-    let committed = dispatcher.one(FetchOffsets(group.to_owned()));
+async fn of_group(dispatcher: &Dispatcher, group: &str) -> Result<GroupLag> {
+    let description = dispatcher.dispatch_one(DescribeGroup(group.to_owned()));
+    let committed = dispatcher.dispatch_one(OffsetFetch(group.to_owned()));
     let (group, committed) = try_join(description, committed).await?;
 
     // The ends are read last, so that a busy group's commits do not overtake them.
     let owners = owners(&group);
     let partitions = BTreeSet::from_iter(committed.keys().chain(owners.keys()).cloned());
     let ends = Vec::from_iter(partitions.into_iter().map(|p| ListOffset(p, Start::Latest)));
-    let partitions = dispatcher.each(ends).await.map(|partition, end| PartitionLag {
+    let partitions = dispatcher.dispatch_all(ends).await.map(|partition, end| PartitionLag {
         committed: committed.get(partition).map(|offset| offset.position()),
         end,
         member: owners.get(partition).cloned(),

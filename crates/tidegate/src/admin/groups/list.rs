@@ -4,13 +4,14 @@ use futures_util::future::try_join_all;
 use tidegate_wire::protocol::messages::list_groups::{ListGroupsRequest, ListedGroup};
 
 use super::{GroupState, GroupType};
-use crate::admin::dispatch::{Answers, Dispatcher, Exchange, Item, Route};
+use crate::admin::dispatch::{BrokerConnection, Dispatcher, Item, ItemResults, Route};
 use crate::cluster::Target;
 use crate::error::Result;
 use crate::topic::BrokerId;
 
 /// A group, in brief.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "ConsumerGroupListing")]
 pub struct GroupListing {
     id: String,
     group_type: GroupType,
@@ -39,14 +40,14 @@ impl GroupListing {
         self.state
     }
 
-    fn new(told: ListedGroup) -> Self {
-        let group_type = match told.group_type.as_str() {
+    fn new(group: ListedGroup) -> Self {
+        let group_type = match group.group_type.as_str() {
             // A broker that names no type has only the one.
             "" => GroupType::Classic,
-            word => GroupType::parse(word),
+            name => GroupType::parse(name),
         };
-        let state = GroupState::parse(&told.group_state);
-        Self { id: told.group_id, group_type, protocol_type: told.protocol_type, state }
+        let state = GroupState::parse(&group.group_state);
+        Self { id: group.group_id, group_type, protocol_type: group.protocol_type, state }
     }
 }
 
@@ -70,9 +71,10 @@ impl Item for ListGroups {
         Route::ANY
     }
 
-    async fn ask(broker: &Exchange<'_>, _: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, _: &[&Self]) -> Result<ItemResults<Self>> {
         let brokers = broker.metadata(Some(Vec::new())).await?.brokers;
-        let lists = brokers.into_iter().map(|live| groups_of(broker.dispatcher(), live.node_id));
+        let lists =
+            brokers.into_iter().map(|live| list_on_broker(broker.dispatcher(), live.node_id));
         let groups = try_join_all(lists).await?.into_iter().flatten();
         let mut groups = Vec::from_iter(groups.map(GroupListing::new));
         groups.sort_by(|a, b| a.id.cmp(&b.id));
@@ -81,7 +83,7 @@ impl Item for ListGroups {
     }
 }
 
-async fn groups_of(dispatcher: &Dispatcher, broker: BrokerId) -> Result<Vec<ListedGroup>> {
+async fn list_on_broker(dispatcher: &Dispatcher, broker: BrokerId) -> Result<Vec<ListedGroup>> {
     let broker = dispatcher.connect(&Target::Broker(broker)).await?;
     let reply = broker.send(ListGroupsRequest::default()).await?;
     broker.check(reply.error_code, None)?;

@@ -17,7 +17,7 @@ pub use lag::{GroupLag, PartitionLag};
 pub use list::GroupListing;
 pub use state::{GroupState, GroupType};
 
-use super::{Admin, Operation, Outcomes, named};
+use super::{Admin, Operation, Outcomes, from_names};
 use crate::error::Result;
 use crate::topic::TopicPartition;
 
@@ -32,8 +32,11 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling changes nothing.
+    #[doc(alias = "listGroups")]
+    #[doc(alias = "listConsumerGroups")]
+    #[doc(alias = "fetch_group_list")]
     pub fn list_groups(&self) -> Operation<Result<Vec<GroupListing>>> {
-        self.one(list::ListGroups)
+        self.dispatch_one(list::ListGroups)
     }
 
     /// The state, members and assignments of groups of the classic and the consumer protocol.
@@ -46,11 +49,12 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling changes nothing.
+    #[doc(alias = "describeConsumerGroups")]
     pub fn describe_groups(
         &self,
         groups: impl IntoIterator<Item: AsRef<str>>,
     ) -> Operation<Outcomes<String, GroupDescription>> {
-        self.each(named(groups, describe::DescribeGroup))
+        self.dispatch_all(from_names(groups, describe::DescribeGroup))
     }
 
     /// Deletes groups with their committed offsets.
@@ -63,11 +67,12 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling ends the retries, but what has been sent may still take effect.
+    #[doc(alias = "deleteConsumerGroups")]
     pub fn delete_groups(
         &self,
         groups: impl IntoIterator<Item: AsRef<str>>,
     ) -> Operation<Outcomes<String, ()>> {
-        self.each(named(groups, delete::DeleteGroup))
+        self.dispatch_all(from_names(groups, delete::DeleteGroup))
     }
 
     /// Every offset that a group has committed. A missing group has none.
@@ -79,11 +84,14 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling changes nothing.
+    #[doc(alias = "listConsumerGroupOffsets")]
+    #[doc(alias = "OffsetFetch")]
+    #[doc(alias = "FetchOffsets")]
     pub fn committed_offsets(
         &self,
         group: &str,
     ) -> Operation<Result<BTreeMap<TopicPartition, CommittedOffset>>> {
-        self.one(committed::FetchOffsets(group.to_owned()))
+        self.dispatch_one(committed::OffsetFetch(group.to_owned()))
     }
 
     /// Sets a group's offsets, given as [`Position`](crate::Position)s or [`CommittedOffset`]s. A
@@ -96,13 +104,16 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling ends the retries, but what has been sent may still take effect.
+    #[doc(alias = "alterConsumerGroupOffsets")]
+    #[doc(alias = "OffsetCommit")]
+    #[doc(alias = "reset-offsets")]
     pub fn commit_offsets(
         &self,
         group: &str,
         offsets: impl IntoIterator<Item = (TopicPartition, impl Into<CommittedOffset>)>,
     ) -> Operation<Outcomes<TopicPartition, ()>> {
         let group = Arc::<str>::from(group);
-        self.each(offsets.into_iter().map(|(partition, offset)| committed::CommitOffset {
+        self.dispatch_all(offsets.into_iter().map(|(partition, offset)| committed::OffsetCommit {
             group: Arc::clone(&group),
             partition,
             offset: offset.into(),
@@ -119,14 +130,15 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling ends the retries, but what has been sent may still take effect.
+    #[doc(alias = "deleteConsumerGroupOffsets", alias = "OffsetDelete")]
     pub fn delete_offsets(
         &self,
         group: &str,
         partitions: impl IntoIterator<Item = TopicPartition>,
     ) -> Operation<Outcomes<TopicPartition, ()>> {
         let group = Arc::<str>::from(group);
-        let item = |partition| delete::DeleteOffset { group: Arc::clone(&group), partition };
-        self.each(partitions.into_iter().map(item))
+        let item = |partition| delete::OffsetDelete { group: Arc::clone(&group), partition };
+        self.dispatch_all(partitions.into_iter().map(item))
     }
 
     /// How far groups are behind, in each partition that they are assigned or have committed in.
@@ -141,11 +153,12 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling changes nothing.
+    #[doc(alias = "CalculateGroupLag")]
     pub fn lag(
         &self,
         groups: impl IntoIterator<Item: AsRef<str>>,
     ) -> Operation<Outcomes<String, GroupLag>> {
-        let groups = named(groups, |group| group);
-        self.operation(|dispatcher| async move { lag::of_each(&dispatcher, groups).await })
+        let groups = from_names(groups, |group| group);
+        self.operation(|dispatcher| async move { lag::of_groups(&dispatcher, groups).await })
     }
 }

@@ -1,23 +1,23 @@
-//! The words in which brokers classify groups.
+//! The states and types of groups.
 
 use std::fmt;
 
 /// Defines an enum whose variants are named as brokers spell them, in any letter case.
-macro_rules! words {
-    ($(#[$doc:meta])* $type:ident { $($(#[$about:meta])* $word:ident,)* }) => {
+macro_rules! name_enum {
+    ($(#[$doc:meta])* $type:ident { $($(#[$about:meta])* $name:ident,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum $type {
-            $($(#[$about])* $word,)*
-            /// The broker did not say, or used a word that this client does not know.
+            $($(#[$about])* $name,)*
+            /// The broker did not say, or used a name that this client does not know.
             Unknown,
         }
 
         impl $type {
-            pub(super) fn parse(word: &str) -> Self {
-                let mut known = [$((stringify!($word), Self::$word),)*].into_iter();
-                let found = known.find(|(name, _)| name.eq_ignore_ascii_case(word));
+            pub(super) fn parse(name: &str) -> Self {
+                let mut known = [$((stringify!($name), Self::$name),)*].into_iter();
+                let found = known.find(|(known, _)| known.eq_ignore_ascii_case(name));
                 found.map_or(Self::Unknown, |(_, value)| value)
             }
         }
@@ -30,8 +30,9 @@ macro_rules! words {
     };
 }
 
-words! {
+name_enum! {
     /// What a group is doing.
+    #[doc(alias = "ConsumerGroupState")]
     GroupState {
         /// It has no members, but may have committed offsets.
         Empty,
@@ -52,7 +53,7 @@ words! {
     }
 }
 
-words! {
+name_enum! {
     /// The protocol by which a group's members get their assignments.
     GroupType {
         /// One of the members assigns.

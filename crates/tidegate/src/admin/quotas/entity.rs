@@ -17,6 +17,7 @@ const IP: &str = "ip";
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[must_use]
+#[doc(alias = "ClientQuotaEntity")]
 pub struct QuotaEntity(pub(super) BTreeMap<String, Option<String>>);
 
 impl QuotaEntity {

@@ -12,7 +12,7 @@ use tidegate_wire::protocol::messages::describe_client_quotas::{
     ComponentData, DescribeClientQuotasRequest,
 };
 
-use super::dispatch::{Answers, Exchange, Item, Route};
+use super::dispatch::{BrokerConnection, Item, ItemResults, Route};
 use super::{Admin, Operation, Outcomes};
 use crate::error::Result;
 
@@ -30,8 +30,9 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling changes nothing.
+    #[doc(alias = "describeClientQuotas")]
     pub fn list_quotas(&self, filter: QuotaEntity) -> Operation<Result<Vec<Quota>>> {
-        self.one(ListQuotas(filter))
+        self.dispatch_one(DescribeClientQuotas(filter))
     }
 
     /// Sets and unsets quotas, which reach the brokers a moment later. It takes Kafka 2.6 or later.
@@ -43,11 +44,12 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling ends the retries, but what has been sent may still take effect.
+    #[doc(alias = "alterClientQuotas")]
     pub fn alter_quotas(
         &self,
         changes: impl IntoIterator<Item = QuotaChange>,
     ) -> Operation<Outcomes<QuotaEntity, ()>> {
-        self.each(changes.into_iter().map(AlterQuotas))
+        self.dispatch_all(changes.into_iter().map(AlterClientQuotas))
     }
 }
 
@@ -73,6 +75,7 @@ impl Quota {
 /// Changes to the limits on one entity. Of two changes to one name, the later counts.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
+#[doc(alias = "ClientQuotaAlteration")]
 pub struct QuotaChange {
     entity: QuotaEntity,
     limits: BTreeMap<String, Option<f64>>,
@@ -98,9 +101,9 @@ impl QuotaChange {
 }
 
 #[derive(PartialEq)]
-struct ListQuotas(QuotaEntity);
+struct DescribeClientQuotas(QuotaEntity);
 
-impl Item for ListQuotas {
+impl Item for DescribeClientQuotas {
     type Key = ();
     type Value = Vec<Quota>;
     const WRITES: bool = false;
@@ -115,7 +118,7 @@ impl Item for ListQuotas {
         Route::ANY
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
         let QuotaEntity(parts) = items[0].0.clone();
         let components = parts.into_iter().map(|(entity_type, name)| {
             let match_type = if name.is_some() { MATCH_NAME } else { MATCH_DEFAULT };
@@ -126,9 +129,9 @@ impl Item for ListQuotas {
         let reply = broker.send(request).await?;
         broker.check(reply.error_code, reply.error_message.as_deref())?;
 
-        let quotas = reply.entries.into_iter().flatten().map(|told| {
-            let parts = told.entity.into_iter().map(|part| (part.entity_type, part.entity_name));
-            let limits = told.values.into_iter().map(|limit| (limit.key, limit.value));
+        let quotas = reply.entries.into_iter().flatten().map(|entry| {
+            let parts = entry.entity.into_iter().map(|part| (part.entity_type, part.entity_name));
+            let limits = entry.values.into_iter().map(|limit| (limit.key, limit.value));
             Quota { entity: QuotaEntity(parts.collect()), limits: limits.collect() }
         });
         let mut quotas = Vec::from_iter(quotas);
@@ -138,9 +141,9 @@ impl Item for ListQuotas {
 }
 
 #[derive(PartialEq)]
-struct AlterQuotas(QuotaChange);
+struct AlterClientQuotas(QuotaChange);
 
-impl Item for AlterQuotas {
+impl Item for AlterClientQuotas {
     type Key = QuotaEntity;
     type Value = ();
     const WRITES: bool = true;
@@ -157,25 +160,25 @@ impl Item for AlterQuotas {
         Route::CONTROLLER
     }
 
-    fn flaw(&self) -> Option<&'static str> {
+    fn problem(&self) -> Option<&'static str> {
         let mut limits = self.0.limits.values().flatten();
         limits.any(|limit| !limit.is_finite()).then_some("a limit must be a finite number")
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
-        let entries = items.iter().map(|item| entry(item.0.clone())).collect();
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
+        let entries = items.iter().map(|item| request_entry(item.0.clone())).collect();
         let request = AlterClientQuotasRequest { entries, validate_only: false };
         let entries = broker.send(request).await?.entries;
-        let answers = entries.into_iter().map(|told| {
-            let parts = told.entity.into_iter().map(|part| (part.entity_type, part.entity_name));
-            let verdict = broker.check(told.error_code, told.error_message.as_deref());
-            (QuotaEntity(parts.collect()), verdict)
+        let item_results = entries.into_iter().map(|entry| {
+            let parts = entry.entity.into_iter().map(|part| (part.entity_type, part.entity_name));
+            let result = broker.check(entry.error_code, entry.error_message.as_deref());
+            (QuotaEntity(parts.collect()), result)
         });
-        Ok(answers.collect())
+        Ok(item_results.collect())
     }
 }
 
-fn entry(QuotaChange { entity, limits }: QuotaChange) -> EntryData {
+fn request_entry(QuotaChange { entity, limits }: QuotaChange) -> EntryData {
     let part = |(entity_type, entity_name)| EntityData { entity_type, entity_name };
     let ops = limits.into_iter().map(|(key, limit)| OpData {
         key,

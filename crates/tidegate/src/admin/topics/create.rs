@@ -6,12 +6,12 @@ use tidegate_wire::protocol::messages::create_topics::{
     CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig, CreateTopicsRequest,
 };
 
-use super::news::News;
-use crate::admin::dispatch::{Answers, Exchange, Item, Route};
+use super::propagation::TopicChange;
+use crate::admin::dispatch::{BrokerConnection, Item, ItemResults, Route};
 use crate::error::Result;
 
 /// From this version of CreateTopics, -1 asks for the cluster's default. Before it, some services hang up on -1.
-const KNOWS_DEFAULTS: i16 = 4;
+const FIRST_VERSION_WITH_DEFAULTS: i16 = 4;
 
 /// A topic to create. Whatever is not set is left to the cluster, which takes Kafka 2.4 or later.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +37,7 @@ impl NewTopic {
     }
 
     /// The number of partitions.
+    #[doc(alias = "num.partitions")]
     pub fn partitions(self, partitions: i32) -> Self {
         Self { partitions: Some(partitions), ..self }
     }
@@ -47,6 +48,7 @@ impl NewTopic {
     }
 
     /// Each partition's brokers, preferred leader first, in place of the two numbers.
+    #[doc(alias = "replicasAssignments")]
     pub fn replicas(self, partitions: impl IntoIterator<Item: IntoIterator<Item = i32>>) -> Self {
         Self { replicas: partitions.into_iter().map(Vec::from_iter).collect(), ..self }
     }
@@ -67,7 +69,7 @@ pub(super) struct CreateTopic(pub(super) NewTopic);
 
 impl Item for CreateTopic {
     type Key = String;
-    type Value = News;
+    type Value = TopicChange;
     const WRITES: bool = true;
 
     fn key(&self) -> String {
@@ -82,7 +84,7 @@ impl Item for CreateTopic {
         Route::CONTROLLER
     }
 
-    fn flaw(&self) -> Option<&'static str> {
+    fn problem(&self) -> Option<&'static str> {
         let NewTopic { partitions, replication_factor, replicas, .. } = &self.0;
         let mut numbers = partitions.iter().copied().chain(replication_factor.map(i32::from));
         if replicas.is_empty() {
@@ -92,31 +94,34 @@ impl Item for CreateTopic {
         }
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
-        let old = broker.version::<CreateTopicsRequest>().is_some_and(|v| v < KNOWS_DEFAULTS);
-        let (mut answers, mut topics) = (Vec::new(), Vec::new());
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
+        let lacks_defaults = broker
+            .version::<CreateTopicsRequest>()
+            .is_some_and(|v| v < FIRST_VERSION_WITH_DEFAULTS);
+        let mut item_results = Vec::new();
+        let mut topics = Vec::new();
         for item in items {
-            if old && item.0.needs_defaults() {
-                let why = "has no defaults to offer; set the partitions and replication factor";
-                answers.push((item.key(), Err(broker.too_old(why))));
+            if lacks_defaults && item.0.needs_defaults() {
+                let reason = "has no defaults to offer; set the partitions and replication factor";
+                item_results.push((item.key(), Err(broker.unsupported(reason))));
             } else {
-                topics.push(creatable(item.0.clone()));
+                topics.push(request_topic(item.0.clone()));
             }
         }
         if topics.is_empty() {
-            return Ok(answers);
+            return Ok(item_results);
         }
         let request =
-            CreateTopicsRequest { topics, timeout_ms: broker.patience_ms(), validate_only: false };
-        for told in broker.send(request).await?.topics {
-            let verdict = broker.check(told.error_code, told.error_message.as_deref());
-            answers.push((told.name, verdict.map(|()| News::Created(told.topic_id))));
+            CreateTopicsRequest { topics, timeout_ms: broker.timeout_ms(), validate_only: false };
+        for entry in broker.send(request).await?.topics {
+            let result = broker.check(entry.error_code, entry.error_message.as_deref());
+            item_results.push((entry.name, result.map(|()| TopicChange::Created(entry.topic_id))));
         }
-        Ok(answers)
+        Ok(item_results)
     }
 }
 
-fn creatable(topic: NewTopic) -> CreatableTopic {
+fn request_topic(topic: NewTopic) -> CreatableTopic {
     let assignments = (0..).zip(topic.replicas).map(|(partition_index, broker_ids)| {
         CreatableReplicaAssignment { partition_index, broker_ids }
     });
@@ -126,6 +131,8 @@ fn creatable(topic: NewTopic) -> CreatableTopic {
         num_partitions: topic.partitions.unwrap_or(-1),
         replication_factor: topic.replication_factor.unwrap_or(-1),
         assignments: assignments.collect(),
-        configs: configs.map(|(name, to)| CreatableTopicConfig { name, value: Some(to) }).collect(),
+        configs: configs
+            .map(|(name, value)| CreatableTopicConfig { name, value: Some(value) })
+            .collect(),
     }
 }

@@ -5,17 +5,17 @@ use std::sync::OnceLock;
 use tidegate_wire::protocol::Uuid;
 use tidegate_wire::protocol::messages::delete_topics::{DeleteTopicState, DeleteTopicsRequest};
 
-use super::news::News;
-use crate::admin::dispatch::{Answers, Exchange, Item, Route};
+use super::propagation::TopicChange;
+use crate::admin::dispatch::{BrokerConnection, Item, ItemResults, Route};
 use crate::error::{Error, Result};
 
 /// From this version of DeleteTopics, a topic can be given by id.
-const KNOWS_IDS: i16 = 6;
+const FIRST_VERSION_WITH_IDS: i16 = 6;
 
 #[derive(PartialEq)]
 pub(super) struct DeleteTopic {
     name: String,
-    /// Fixed before the first attempt, so that a repeat spares a new topic of the same name. Zero if unknown.
+    /// Fixed before the first attempt, so that a retry does not delete a new topic of the same name. Zero if unknown.
     id: OnceLock<Uuid>,
 }
 
@@ -38,7 +38,7 @@ impl DeleteTopic {
 
 impl Item for DeleteTopic {
     type Key = String;
-    type Value = News;
+    type Value = TopicChange;
     const WRITES: bool = true;
 
     fn key(&self) -> String {
@@ -53,27 +53,27 @@ impl Item for DeleteTopic {
         Route::CONTROLLER
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
-        if broker.version::<DeleteTopicsRequest>() >= Some(KNOWS_IDS) {
-            identify(broker, items).await.map_err(Error::unsent)?;
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
+        if broker.version::<DeleteTopicsRequest>() >= Some(FIRST_VERSION_WITH_IDS) {
+            resolve_topic_ids(broker, items).await.map_err(Error::unsent)?;
         }
         let request = DeleteTopicsRequest {
             topics: items.iter().map(|item| item.state()).collect(),
             topic_names: Self::keys(items),
-            timeout_ms: broker.patience_ms(),
+            timeout_ms: broker.timeout_ms(),
         };
         let reply = broker.send(request).await?;
-        let answers = reply.responses.into_iter().filter_map(|told| {
-            let by_id = items.iter().find(|item| item.id() == Some(told.topic_id));
-            let name = by_id.map(|item| item.key()).or(told.name)?;
-            let verdict = broker.check(told.error_code, told.error_message.as_deref());
-            Some((name, verdict.map(|()| News::Deleted(told.topic_id))))
+        let item_results = reply.responses.into_iter().filter_map(|entry| {
+            let by_id = items.iter().find(|item| item.id() == Some(entry.topic_id));
+            let name = by_id.map(|item| item.key()).or(entry.name)?;
+            let result = broker.check(entry.error_code, entry.error_message.as_deref());
+            Some((name, result.map(|()| TopicChange::Deleted(entry.topic_id))))
         });
-        Ok(answers.collect())
+        Ok(item_results.collect())
     }
 }
 
-async fn identify(broker: &Exchange<'_>, items: &[&DeleteTopic]) -> Result<()> {
+async fn resolve_topic_ids(broker: &BrokerConnection<'_>, items: &[&DeleteTopic]) -> Result<()> {
     let topics = broker.metadata(Some(DeleteTopic::keys(items))).await?.topics;
     for item in items {
         let found = topics.iter().find(|topic| topic.name.as_ref() == Some(&item.name));

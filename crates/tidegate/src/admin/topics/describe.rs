@@ -6,12 +6,13 @@ use std::sync::Arc;
 use tidegate_wire::protocol::Uuid;
 use tidegate_wire::protocol::messages::metadata::MetadataResponseTopic;
 
-use crate::admin::dispatch::{Answers, Exchange, Item, Route};
+use crate::admin::dispatch::{BrokerConnection, Item, ItemResults, Route};
 use crate::error::Result;
 use crate::topic::TopicPartition;
 
 /// A topic and its partitions.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "MetadataTopic", alias = "TopicListing")]
 pub struct TopicDescription {
     name: Arc<str>,
     id: Option<TopicId>,
@@ -41,28 +42,29 @@ impl TopicDescription {
     }
 
     pub(in crate::admin) fn partition(&self, number: i32) -> Option<&PartitionDescription> {
-        let place = self.partitions.binary_search_by_key(&number, PartitionDescription::partition);
-        self.partitions.get(place.ok()?)
+        let index = self.partitions.binary_search_by_key(&number, PartitionDescription::partition);
+        self.partitions.get(index.ok()?)
     }
 
-    fn new(told: MetadataResponseTopic) -> Self {
-        let name = Arc::<str>::from(told.name.unwrap_or_default());
-        let partitions = told.partitions.into_iter().map(|told| PartitionDescription {
-            partition: TopicPartition::new(Arc::clone(&name), told.partition_index),
-            leader: Some(told.leader_id).filter(|id| *id >= 0),
-            leader_epoch: Some(told.leader_epoch).filter(|epoch| *epoch >= 0),
-            replicas: told.replica_nodes,
-            in_sync: told.isr_nodes,
-            offline: told.offline_replicas,
+    fn new(topic: MetadataResponseTopic) -> Self {
+        let name = Arc::<str>::from(topic.name.unwrap_or_default());
+        let partitions = topic.partitions.into_iter().map(|entry| PartitionDescription {
+            partition: TopicPartition::new(Arc::clone(&name), entry.partition_index),
+            leader: Some(entry.leader_id).filter(|id| *id >= 0),
+            leader_epoch: Some(entry.leader_epoch).filter(|epoch| *epoch >= 0),
+            replicas: entry.replica_nodes,
+            in_sync: entry.isr_nodes,
+            offline: entry.offline_replicas,
         });
         let mut partitions = Vec::from_iter(partitions);
         partitions.sort_by_key(PartitionDescription::partition);
-        Self { name, id: TopicId::new(told.topic_id), internal: told.is_internal, partitions }
+        Self { name, id: TopicId::new(topic.topic_id), internal: topic.is_internal, partitions }
     }
 }
 
 /// Where one partition lives. Brokers are given by id.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "TopicPartitionInfo", alias = "PartitionInfo")]
 pub struct PartitionDescription {
     partition: TopicPartition,
     leader: Option<i32>,
@@ -99,6 +101,7 @@ impl PartitionDescription {
     }
 
     /// The replicas that keep up with the leader.
+    #[doc(alias = "isr")]
     pub fn in_sync_replicas(&self) -> &[i32] {
         &self.in_sync
     }
@@ -111,6 +114,7 @@ impl PartitionDescription {
 
 /// Tells a topic from an earlier one of the same name. It displays as in Kafka's tools.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[doc(alias = "Uuid")]
 pub struct TopicId(Uuid);
 
 impl TopicId {
@@ -125,14 +129,14 @@ impl fmt::Display for TopicId {
     }
 }
 
-impl Exchange<'_> {
+impl BrokerConnection<'_> {
     pub(in crate::admin) async fn describe_topics(
         &self,
         names: Vec<String>,
     ) -> Result<Vec<(String, Result<TopicDescription>)>> {
-        let topics = self.metadata(Some(names)).await?.topics.into_iter().map(|told| {
-            let name = told.name.clone().unwrap_or_default();
-            (name, self.check(told.error_code, None).map(|()| TopicDescription::new(told)))
+        let topics = self.metadata(Some(names)).await?.topics.into_iter().map(|entry| {
+            let name = entry.name.clone().unwrap_or_default();
+            (name, self.check(entry.error_code, None).map(|()| TopicDescription::new(entry)))
         });
         Ok(topics.collect())
     }
@@ -158,7 +162,7 @@ impl Item for DescribeTopic {
         Route::ANY
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
         broker.describe_topics(Self::keys(items)).await
     }
 }
@@ -181,7 +185,7 @@ impl Item for ListTopics {
         Route::ANY
     }
 
-    async fn ask(broker: &Exchange<'_>, _: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, _: &[&Self]) -> Result<ItemResults<Self>> {
         let topics = broker.metadata(None).await?.topics;
         let mut topics = Vec::from_iter(topics.into_iter().map(TopicDescription::new));
         topics.sort_by(|a, b| a.name.cmp(&b.name));

@@ -1,16 +1,16 @@
-//! Listing, creating, growing and deleting topics.
+//! Listing, creating and deleting topics, and adding partitions.
 
 mod create;
+mod create_partitions;
 mod delete;
 mod describe;
-mod grow;
-mod news;
+mod propagation;
 
 pub use create::NewTopic;
+pub use create_partitions::NewPartitions;
 pub use describe::{PartitionDescription, TopicDescription, TopicId};
-pub use grow::NewPartitions;
 
-use super::{Admin, Operation, Outcomes, named};
+use super::{Admin, Operation, Outcomes, from_names};
 use crate::error::Result;
 
 impl Admin {
@@ -23,8 +23,9 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling changes nothing.
+    #[doc(alias = "listTopics", alias = "fetch_metadata")]
     pub fn list_topics(&self) -> Operation<Result<Vec<TopicDescription>>> {
-        self.one(describe::ListTopics)
+        self.dispatch_one(describe::ListTopics)
     }
 
     /// The partitions of these topics and where they live. It never has a topic created.
@@ -36,11 +37,12 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling changes nothing.
+    #[doc(alias = "describeTopics", alias = "partitionsFor")]
     pub fn describe_topics(
         &self,
         topics: impl IntoIterator<Item: AsRef<str>>,
     ) -> Operation<Outcomes<String, TopicDescription>> {
-        self.each(named(topics, describe::DescribeTopic))
+        self.dispatch_all(from_names(topics, describe::DescribeTopic))
     }
 
     /// Creates topics, and waits until every broker that answers knows of them, so that the next
@@ -55,6 +57,7 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling ends the retries, but what has been sent may still take effect.
+    #[doc(alias = "createTopics")]
     pub fn create_topics(
         &self,
         topics: impl IntoIterator<Item = NewTopic>,
@@ -74,11 +77,12 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling ends the retries, but what has been sent may still take effect.
+    #[doc(alias = "createPartitions", alias = "create_partitions")]
     pub fn add_partitions(
         &self,
         topics: impl IntoIterator<Item = NewPartitions>,
     ) -> Operation<Outcomes<String, ()>> {
-        self.change_topics(topics.into_iter().map(grow::GrowTopic).collect())
+        self.change_topics(topics.into_iter().map(create_partitions::CreatePartitions).collect())
     }
 
     /// Deletes topics with all their records, and waits until no broker that answers lists them.
@@ -90,10 +94,11 @@ impl Admin {
     /// # Cancel safety
     ///
     /// Cancelling ends the retries, but what has been sent may still take effect.
+    #[doc(alias = "deleteTopics")]
     pub fn delete_topics(
         &self,
         topics: impl IntoIterator<Item: AsRef<str>>,
     ) -> Operation<Outcomes<String, ()>> {
-        self.change_topics(named(topics, delete::DeleteTopic::new))
+        self.change_topics(from_names(topics, delete::DeleteTopic::new))
     }
 }

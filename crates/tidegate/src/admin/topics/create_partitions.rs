@@ -4,8 +4,8 @@ use tidegate_wire::protocol::messages::create_partitions::{
     CreatePartitionsAssignment, CreatePartitionsRequest, CreatePartitionsTopic,
 };
 
-use super::news::News;
-use crate::admin::dispatch::{Answers, Exchange, Item, Route};
+use super::propagation::TopicChange;
+use crate::admin::dispatch::{BrokerConnection, Item, ItemResults, Route};
 use crate::error::Result;
 
 /// Partitions to add to a topic.
@@ -19,6 +19,7 @@ pub struct NewPartitions {
 
 impl NewPartitions {
     /// As many as bring `topic` to this total.
+    #[doc(alias = "increaseTo")]
     pub fn up_to(topic: impl Into<String>, total: i32) -> Self {
         Self { topic: topic.into(), total, replicas: None }
     }
@@ -30,11 +31,11 @@ impl NewPartitions {
 }
 
 #[derive(PartialEq)]
-pub(super) struct GrowTopic(pub(super) NewPartitions);
+pub(super) struct CreatePartitions(pub(super) NewPartitions);
 
-impl Item for GrowTopic {
+impl Item for CreatePartitions {
     type Key = String;
-    type Value = News;
+    type Value = TopicChange;
     const WRITES: bool = true;
 
     fn key(&self) -> String {
@@ -42,30 +43,33 @@ impl Item for GrowTopic {
     }
 
     fn action(&self) -> String {
-        format!("grow topic `{}` to {} partitions", self.0.topic, self.0.total)
+        format!("increase topic `{}` to {} partitions", self.0.topic, self.0.total)
     }
 
     fn route(&self) -> Route<'_> {
         Route::CONTROLLER
     }
 
-    async fn ask(broker: &Exchange<'_>, items: &[&Self]) -> Result<Answers<Self>> {
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
         let request = CreatePartitionsRequest {
-            topics: items.iter().map(|item| growth(item.0.clone())).collect(),
-            timeout_ms: broker.patience_ms(),
+            topics: items.iter().map(|item| request_topic(item.0.clone())).collect(),
+            timeout_ms: broker.timeout_ms(),
             validate_only: false,
         };
         let reply = broker.send(request).await?;
-        let answers = reply.results.into_iter().filter_map(|told| {
-            let total = items.iter().find(|item| item.0.topic == told.name)?.0.total;
-            let verdict = broker.check(told.error_code, told.error_message.as_deref());
-            Some((told.name, verdict.map(|()| News::Grown(total.try_into().unwrap_or(0)))))
+        let item_results = reply.results.into_iter().filter_map(|entry| {
+            let total = items.iter().find(|item| item.0.topic == entry.name)?.0.total;
+            let result = broker.check(entry.error_code, entry.error_message.as_deref());
+            Some((
+                entry.name,
+                result.map(|()| TopicChange::PartitionsAdded(total.try_into().unwrap_or(0))),
+            ))
         });
-        Ok(answers.collect())
+        Ok(item_results.collect())
     }
 }
 
-fn growth(new: NewPartitions) -> CreatePartitionsTopic {
+fn request_topic(new: NewPartitions) -> CreatePartitionsTopic {
     let assignment = |broker_ids| CreatePartitionsAssignment { broker_ids };
     CreatePartitionsTopic {
         name: new.topic,

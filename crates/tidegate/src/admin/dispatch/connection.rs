@@ -1,4 +1,4 @@
-//! One attempt's conversation with one broker.
+//! The connection on which one attempt is made.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,13 +17,13 @@ use crate::position::Isolation;
 use crate::time::{from_millis, to_millis};
 use crate::topic::TopicPartition;
 
-pub(in crate::admin) struct Exchange<'a> {
+pub(in crate::admin) struct BrokerConnection<'a> {
     dispatcher: &'a Dispatcher,
     connection: Connection,
     throttle: Mutex<Duration>,
 }
 
-impl<'a> Exchange<'a> {
+impl<'a> BrokerConnection<'a> {
     pub(super) fn new(dispatcher: &'a Dispatcher, connection: Connection) -> Self {
         Self { dispatcher, connection, throttle: Mutex::default() }
     }
@@ -46,7 +46,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// How long the broker may work on a request: short enough for its answer to arrive in time.
-    pub(in crate::admin) fn patience_ms(&self) -> i32 {
+    pub(in crate::admin) fn timeout_ms(&self) -> i32 {
         let left = self.dispatcher.deadline.saturating_duration_since(Instant::now());
         to_millis(left.min(self.dispatcher.cluster().config().request_timeout) / 10 * 9).max(1)
     }
@@ -99,13 +99,13 @@ impl<'a> Exchange<'a> {
             .map_err(|error| error.at_broker(peer.id))
     }
 
-    /// Declines to send what this broker is too old for.
-    pub(in crate::admin) fn too_old(&self, why: &str) -> Error {
+    /// The error for a request that is not sent because this broker is too old for it.
+    pub(in crate::admin) fn unsupported(&self, reason: &str) -> Error {
         let peer = self.connection.peer();
-        peer.error(ErrorKind::Unsupported, format!("{peer} {why}")).unsent()
+        peer.error(ErrorKind::Unsupported, format!("{peer} {reason}")).unsent()
     }
 
-    pub(in crate::admin) fn omission(&self) -> Error {
+    pub(in crate::admin) fn missing_from_reply(&self) -> Error {
         let peer = self.connection.peer();
         peer.error(ErrorKind::Protocol, format!("{peer} left it out of its reply"))
     }
@@ -116,7 +116,7 @@ impl<'a> Exchange<'a> {
 }
 
 /// The reverse of [`by_topic`](crate::topic::by_topic), for a reply. `entry` gives a partition's
-/// number and what was said of it.
+/// number and its value.
 pub(in crate::admin) fn by_partition<P, T, C: FromIterator<(TopicPartition, T)>>(
     topics: impl IntoIterator<Item = (String, Vec<P>)>,
     entry: impl Fn(P) -> (i32, T),
@@ -124,7 +124,7 @@ pub(in crate::admin) fn by_partition<P, T, C: FromIterator<(TopicPartition, T)>>
     let entries = topics.into_iter().flat_map(|(name, partitions)| {
         let name = Arc::<str>::from(name);
         let entries = partitions.into_iter().map(&entry);
-        entries.map(move |(index, said)| (TopicPartition::new(Arc::clone(&name), index), said))
+        entries.map(move |(index, value)| (TopicPartition::new(Arc::clone(&name), index), value))
     });
     entries.collect()
 }

@@ -1,4 +1,4 @@
-//! The terms that an ACL is made of.
+//! The protocol's codes for the parts of an ACL.
 
 use crate::admin::codes::codes;
 
@@ -64,6 +64,7 @@ codes! {
 
 codes! {
     /// Whether an ACL allows or denies.
+    #[doc(alias = "AclPermissionType")]
     Permission {
         /// It denies, whatever others allow.
         DENY = 2,
