@@ -61,7 +61,7 @@ impl Metrics {
     /// Publishes the statistics as they are now. Call it just before a scrape, or on a timer.
     pub fn publish(&mut self) {
         let mut page = Page::new(&self.labels);
-        for (source, stats) in self.client.context.stats().parts() {
+        for (source, stats) in self.client.context.stats().snapshot_by_source() {
             series::write(page.source(source), &stats, self.per_partition);
         }
         self.ledger.publish(page);

@@ -47,7 +47,7 @@ impl BrokerStats {
         self.connections
     }
 
-    /// For how long, in all, it has told this client to hold back.
+    /// For how long, in all, it has throttled this client.
     pub fn throttled(&self) -> Duration {
         Duration::from_micros(self.throttled_us)
     }
@@ -93,12 +93,15 @@ pub(super) fn write_table(f: &mut fmt::Formatter<'_>, brokers: &[BrokerStats]) -
     writeln!(f, "broker  state       in flight  peak   mean  throttled  address")?;
     for broker in brokers {
         let id = broker.id.map_or("-".to_owned(), |id| id.to_string());
-        let (state, throttled, address) = (broker.state, broker.throttled(), &broker.address);
-        let flight = broker.traffic.in_flight();
-        let (now, peak, mean) = (flight.now(), flight.peak(), flight.mean());
+        let BrokerStats { state, address, .. } = broker;
+        let throttled = broker.throttled();
+        let in_flight = broker.traffic.in_flight();
         writeln!(
             f,
-            "{id:>6}  {state:<10}  {now:>9}  {peak:>4}  {mean:>5.2}  {throttled:>9.1?}  {address}"
+            "{id:>6}  {state:<10}  {:>9}  {:>4}  {:>5.2}  {throttled:>9.1?}  {address}",
+            in_flight.now(),
+            in_flight.peak(),
+            in_flight.mean()
         )?;
         if let (ConnectionState::Failed | ConnectionState::Connecting, Some(error)) =
             (state, &broker.last_error)
@@ -212,7 +215,7 @@ impl ConnectionMeter {
     }
 
     pub(crate) fn sent(&self, name: &'static str, bytes: usize, expects_reply: bool, now: Instant) {
-        self.count(|traffic| traffic.sent(name, bytes, expects_reply, now));
+        self.count(|traffic| traffic.on_sent(name, bytes, expects_reply, now));
     }
 
     /// `bytes` is `None` if the reply never came.
@@ -223,7 +226,7 @@ impl ConnectionMeter {
         sent: Instant,
         now: Instant,
     ) {
-        self.count(|traffic| traffic.answered(name, bytes, sent, now));
+        self.count(|traffic| traffic.on_completed(name, bytes, sent, now));
     }
 
     fn count(&self, change: impl Fn(&mut TrafficMeter)) {

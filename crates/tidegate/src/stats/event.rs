@@ -12,9 +12,11 @@ use crate::topic::TopicPartition;
 /// Every event also goes to `tracing`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(alias = "ClientContext", alias = "Hook")]
 pub enum Event {
-    /// A broker told the client to hold back, because of a quota.
+    /// A broker throttled the client, because of a quota.
     #[non_exhaustive]
+    #[doc(alias = "throttle_cb")]
     Throttled {
         /// The broker's id.
         broker: i32,
@@ -23,6 +25,7 @@ pub enum Event {
     },
     /// An open connection broke. Its requests are tried again.
     #[non_exhaustive]
+    #[doc(alias = "error_cb")]
     ConnectionLost {
         /// Which broker it led to, and why it broke.
         error: Error,
@@ -45,6 +48,7 @@ pub enum Event {
     },
     /// A consumer gained or gave up partitions.
     #[non_exhaustive]
+    #[doc(alias = "rebalance_cb")]
     AssignmentChanged {
         /// The consumer's group.
         group: String,
@@ -64,7 +68,7 @@ pub enum Event {
 }
 
 impl Event {
-    pub(super) fn trace(&self) {
+    pub(super) fn log(&self) {
         match self {
             Self::Throttled { .. } | Self::AssignmentChanged { .. } => tracing::info!("{self}"),
             _ => tracing::warn!("{self}"),

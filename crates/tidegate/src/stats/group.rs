@@ -60,16 +60,19 @@ impl GroupStats {
     }
 
     /// The member's epoch or generation, or `None` while it is outside the group.
+    #[doc(alias = "generation", alias = "generationId")]
     pub fn epoch(&self) -> Option<i32> {
         self.epoch
     }
 
     /// How many partitions it owns, counting those that it is handing over.
+    #[doc(alias = "assigned-partitions")]
     pub fn partitions(&self) -> usize {
         self.partitions
     }
 
     /// How many epochs or generations it has entered, the first included.
+    #[doc(alias = "rebalance-total", alias = "rebalance_cnt")]
     pub fn rebalances(&self) -> u64 {
         self.rebalances
     }
@@ -95,6 +98,7 @@ impl GroupStats {
     }
 
     /// Commit requests that have ended, well or not.
+    #[doc(alias = "commit-total")]
     pub fn commits(&self) -> u64 {
         self.commits
     }
@@ -127,6 +131,9 @@ impl fmt::Display for GroupStats {
         write!(f, ", rebalances {rebalances}, losses {losses}, hand-overs {}", self.hand_overs)?;
         write!(f, " (longest {:.1?}), ", self.longest_hand_over)?;
         writeln!(f, "commits {commits} ({failed_commits} failed)")?;
-        self.last_error.iter().try_for_each(|error| writeln!(f, "  last error: {error}"))
+        if let Some(error) = &self.last_error {
+            writeln!(f, "  last error: {error}")?;
+        }
+        Ok(())
     }
 }

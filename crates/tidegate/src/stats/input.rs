@@ -44,6 +44,7 @@ impl InputStats {
     }
 
     /// The sum of the partitions' known lags.
+    #[doc(alias = "records-lag", alias = "consumer_lag")]
     pub fn lag(&self) -> u64 {
         self.partitions.iter().filter_map(InputPartitionStats::lag).fold(0, u64::saturating_add)
     }
@@ -88,6 +89,7 @@ impl InputPartitionStats {
     }
 
     /// The end of the log as last heard: the last stable offset when reading committed records.
+    #[doc(alias = "high_watermark", alias = "hi_offset", alias = "ls_offset")]
     pub fn log_end(&self) -> Option<i64> {
         self.log_end
     }
@@ -98,11 +100,13 @@ impl InputPartitionStats {
     }
 
     /// The memory that its prefetched batches take, in bytes.
+    #[doc(alias = "fetchq_size")]
     pub fn buffered_bytes(&self) -> usize {
         self.buffered_bytes
     }
 
     /// The offset that a consumer's group last committed.
+    #[doc(alias = "committed_offset")]
     pub fn committed(&self) -> Option<i64> {
         self.committed
     }
@@ -129,7 +133,7 @@ impl InputPartitionStats {
 
     /// How long it has waited on one thing in all.
     pub fn waited(&self, reason: InputWait) -> Duration {
-        self.waits().filter(|wait| wait.0 == reason).map(|wait| wait.1).sum()
+        self.waits().filter(|&(waited_on, _)| waited_on == reason).map(|(_, time)| time).sum()
     }
 
     /// Why its last request failed, unless one has succeeded since.
@@ -179,7 +183,8 @@ impl fmt::Display for InputStats {
             Some(group) => write!(f, "consumer in `{group}`")?,
             None => f.write_str("reader")?,
         }
-        let (used, budget) = (self.budget_used >> 10, self.budget >> 10);
+        let used = self.budget_used >> 10;
+        let budget = self.budget >> 10;
         writeln!(
             f,
             ": lag {}, {used} of {budget} KiB used, {} evictions",

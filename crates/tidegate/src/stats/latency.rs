@@ -2,7 +2,7 @@ use std::fmt;
 use std::time::Duration;
 
 /// Longer samples count as this long, which bounds a histogram's size.
-const LONGEST: Duration = Duration::from_secs(60 * 60);
+const MAX_SAMPLE: Duration = Duration::from_secs(60 * 60);
 
 /// A summary of many durations. Each figure is within about 6% of the true one, and zero without samples.
 #[derive(Clone, Copy, Debug, Default)]
@@ -65,7 +65,7 @@ impl Histogram {
         }
         if let Some(micros) = &mut self.0 {
             // It grows to fit, so this cannot fail.
-            let _ = micros.record(sample.min(LONGEST).as_micros() as u64);
+            let _ = micros.record(sample.min(MAX_SAMPLE).as_micros() as u64);
         }
     }
 

@@ -33,6 +33,9 @@ pub(crate) use waits::Waits;
 /// duration in microseconds under a name that ends in `_us`. Later releases only add fields.
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[doc(alias = "Statistics")]
+#[doc(alias = "statistics.interval.ms")]
+#[doc(alias = "stats_cb")]
 pub struct Stats {
     traffic: Traffic,
     brokers: Vec<BrokerStats>,
@@ -71,9 +74,16 @@ impl Stats {
 impl fmt::Display for Stats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         broker::write_table(f, &self.brokers)?;
-        self.producers.iter().try_for_each(|producer| write!(f, "\n{producer}"))?;
-        self.inputs.iter().try_for_each(|input| write!(f, "\n{input}"))?;
-        self.groups.iter().try_for_each(|group| write!(f, "\n{group}"))
+        for producer in &self.producers {
+            write!(f, "\n{producer}")?;
+        }
+        for input in &self.inputs {
+            write!(f, "\n{input}")?;
+        }
+        for group in &self.groups {
+            write!(f, "\n{group}")?;
+        }
+        Ok(())
     }
 }
 

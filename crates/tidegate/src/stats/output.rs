@@ -46,11 +46,13 @@ pub(crate) struct OutputCounts {
 
 impl ProducerStats {
     /// The size of the buffer, in bytes.
+    #[doc(alias = "buffer-total-bytes")]
     pub fn buffer_limit(&self) -> usize {
         self.buffer_limit
     }
 
     /// The bytes allocated to batches that are queued, in flight or waiting to be retried.
+    #[doc(alias = "msg_size")]
     pub fn buffer_used(&self) -> usize {
         self.buffer_used
     }
@@ -61,6 +63,7 @@ impl ProducerStats {
     }
 
     /// The sends that are waiting for room now.
+    #[doc(alias = "waiting-threads")]
     pub fn waiting_senders(&self) -> usize {
         self.waiting_senders
     }
@@ -76,6 +79,7 @@ impl ProducerStats {
     }
 
     /// The records that were written.
+    #[doc(alias = "record-send-total")]
     pub fn written(&self) -> u64 {
         self.counts.written
     }
@@ -106,21 +110,25 @@ impl ProducerStats {
     }
 
     /// The mean size of a batch before compression, in bytes.
+    #[doc(alias = "batch-size-avg")]
     pub fn mean_batch_bytes(&self) -> u64 {
         self.counts.raw_bytes.checked_div(self.counts.batches).unwrap_or(0)
     }
 
     /// How many times smaller compression has made the batches: 1 without it.
+    #[doc(alias = "compression-rate-avg")]
     pub fn compression_ratio(&self) -> f64 {
         self.counts.raw_bytes.max(1) as f64 / self.counts.wire_bytes.max(1) as f64
     }
 
     /// How many times a batch was sent again.
+    #[doc(alias = "record-retry-total", alias = "txretries")]
     pub fn retries(&self) -> u64 {
         self.counts.retries
     }
 
     /// How many batches were halved because a broker found them too large.
+    #[doc(alias = "batch-split-total")]
     pub fn splits(&self) -> u64 {
         self.counts.splits
     }
@@ -130,17 +138,19 @@ impl ProducerStats {
         self.counts.sequence_restarts
     }
 
-    /// How many replies told the producer to hold back.
+    /// How many replies throttled the producer.
     pub fn throttles(&self) -> u64 {
         self.counts.throttles
     }
 
     /// For each batch, the time from its first record's admission until it was first sent.
+    #[doc(alias = "record-queue-time-avg")]
     pub fn queue_time(&self) -> Latency {
         self.queue_time
     }
 
     /// For each request, the time from sending it until its reply or its failure.
+    #[doc(alias = "request-latency-avg")]
     pub fn wire_time(&self) -> Latency {
         self.wire_time
     }
@@ -204,7 +214,7 @@ impl OutputStats {
 
     /// How long it has waited on one thing in all.
     pub fn waited(&self, reason: OutputWait) -> Duration {
-        self.waits().filter(|wait| wait.0 == reason).map(|wait| wait.1).sum()
+        self.waits().filter(|&(waited_on, _)| waited_on == reason).map(|(_, time)| time).sum()
     }
 }
 
@@ -223,7 +233,7 @@ pub enum OutputWait {
     Batching,
     /// The leader or the partition has as much in flight as it may.
     InFlightLimit,
-    /// The leader has told the client to hold back, because of a quota.
+    /// The leader is throttling the client, because of a quota.
     Throttle,
     /// A batch failed, and is being sent again.
     Retry,
@@ -262,8 +272,9 @@ impl fmt::Display for OutputWait {
 impl fmt::Display for ProducerStats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let OutputCounts { written, not_written, unknown, retries, .. } = self.counts;
-        let (used, limit, waiting) =
-            (self.buffer_used >> 10, self.buffer_limit >> 10, self.waiting_senders);
+        let used = self.buffer_used >> 10;
+        let limit = self.buffer_limit >> 10;
+        let waiting = self.waiting_senders;
         writeln!(f, "producer: {used} of {limit} KiB used, {waiting} senders waiting")?;
         writeln!(
             f,
@@ -280,7 +291,9 @@ impl fmt::Display for ProducerStats {
         let mut outputs: Vec<_> = self.outputs.iter().collect();
         outputs.sort_by_key(|output| Reverse(output.buffered));
         writeln!(f, "  leader      KiB  waiting on       longest wait               partition")?;
-        outputs.iter().take(TABLE_ROWS).try_for_each(|output| write_row(f, output))?;
+        for output in outputs.iter().take(TABLE_ROWS) {
+            write_row(f, output)?;
+        }
         match outputs.len().saturating_sub(TABLE_ROWS) {
             0 => Ok(()),
             more => writeln!(f, "  and {more} more that hold less"),
@@ -291,11 +304,13 @@ impl fmt::Display for ProducerStats {
 fn write_row(f: &mut fmt::Formatter<'_>, output: &OutputStats) -> fmt::Result {
     let longest = output
         .waits()
-        .max_by_key(|wait| wait.1)
+        .max_by_key(|&(_, time)| time)
         .map(|(reason, time)| format!("{reason} {time:.1?}"));
-    let (leader, waiting_on, longest) =
-        (or_dash(output.leader), or_dash(output.waiting_on), or_dash(longest));
-    let (held, topic, partition) =
-        (output.buffered >> 10, &output.topic, or_dash(output.partition));
+    let longest = or_dash(longest);
+    let leader = or_dash(output.leader);
+    let waiting_on = or_dash(output.waiting_on);
+    let held = output.buffered >> 10;
+    let topic = &output.topic;
+    let partition = or_dash(output.partition);
     writeln!(f, "  {leader:>6}  {held:>7}  {waiting_on:<15}  {longest:<25}  {topic}[{partition}]")
 }

@@ -20,7 +20,7 @@ pub(crate) trait Source: Send + Sync {
     fn report(&self, stats: &mut Stats, now: Instant);
 }
 
-/// Where one client's statistics and events meet.
+/// One client's counters, sources of statistics and event subscribers.
 #[derive(Debug)]
 pub(crate) struct Registry {
     pub(super) total: Mutex<TrafficMeter>,
@@ -61,9 +61,9 @@ impl Registry {
         ConnectionMeter::new(Arc::clone(self), broker, address)
     }
 
-    /// Tells `tracing` and every subscriber. It never waits.
+    /// Logs the event and sends it to every subscriber. It never waits. The caller must hold no lock.
     pub(crate) fn emit(&self, event: Event) {
-        event.trace();
+        event.log();
         let _ = self.events.send(event);
     }
 
@@ -73,7 +73,7 @@ impl Registry {
 
     pub(crate) fn snapshot(&self) -> Stats {
         let now = Instant::now();
-        let mut stats = self.network(now);
+        let mut stats = self.network_snapshot(now);
         for (_, source) in self.live_sources() {
             source.report(&mut stats, now);
         }
@@ -82,17 +82,17 @@ impl Registry {
 
     /// A snapshot in parts: each source's under its serial number, and the network's under zero.
     #[cfg(feature = "metrics")]
-    pub(crate) fn parts(&self) -> impl Iterator<Item = (u64, Stats)> {
+    pub(crate) fn snapshot_by_source(&self) -> impl Iterator<Item = (u64, Stats)> {
         let now = Instant::now();
         let sources = self.live_sources().into_iter().map(move |(serial, source)| {
             let mut stats = Stats::default();
             source.report(&mut stats, now);
             (serial, stats)
         });
-        sources.chain([(0, self.network(now))])
+        sources.chain([(0, self.network_snapshot(now))])
     }
 
-    fn network(&self, now: Instant) -> Stats {
+    fn network_snapshot(&self, now: Instant) -> Stats {
         let traffic = self.total.lock().snapshot(now);
         let brokers =
             self.brokers.lock().values().map(|broker| broker.lock().snapshot(now)).collect();

@@ -8,32 +8,32 @@ fn to_micros(time: Duration) -> u64 {
     time.as_micros().try_into().unwrap_or(u64::MAX)
 }
 
-pub(super) fn micros<S: Serializer>(time: &Duration, to: S) -> Result<S::Ok, S::Error> {
-    to.serialize_u64(to_micros(*time))
+pub(super) fn micros<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(to_micros(*time))
 }
 
 pub(super) fn waits<S: Serializer>(
     waits: &[(impl Serialize, Duration)],
-    to: S,
+    serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    to.collect_map(waits.iter().map(|(reason, time)| (reason, to_micros(*time))))
+    serializer.collect_map(waits.iter().map(|(reason, time)| (reason, to_micros(*time))))
 }
 
 pub(super) fn waits_in_micros<S: Serializer>(
     waits: &[(impl Serialize, u64)],
-    to: S,
+    serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    to.collect_map(waits.iter().map(|(reason, micros)| (reason, micros)))
+    serializer.collect_map(waits.iter().map(|(reason, micros)| (reason, micros)))
 }
 
 pub(super) fn unfinished<S: Serializer>(
     record: &Option<(i64, Duration)>,
-    to: S,
+    serializer: S,
 ) -> Result<S::Ok, S::Error> {
     #[derive(Serialize)]
     struct Unfinished {
         offset: i64,
         age_us: u64,
     }
-    record.map(|(offset, age)| Unfinished { offset, age_us: to_micros(age) }).serialize(to)
+    record.map(|(offset, age)| Unfinished { offset, age_us: to_micros(age) }).serialize(serializer)
 }

@@ -32,11 +32,13 @@ impl Traffic {
     }
 
     /// Bytes of all requests.
+    #[doc(alias = "outgoing-byte-total", alias = "txbytes")]
     pub fn bytes_sent(&self) -> u64 {
         self.requests.iter().map(RequestStats::bytes_sent).sum()
     }
 
     /// Bytes of all replies.
+    #[doc(alias = "incoming-byte-total", alias = "rxbytes")]
     pub fn bytes_received(&self) -> u64 {
         self.requests.iter().map(RequestStats::bytes_received).sum()
     }
@@ -87,6 +89,7 @@ impl RequestStats {
     }
 
     /// From a request's last byte to its reply's last byte. For `Fetch` this includes long polls.
+    #[doc(alias = "rtt", alias = "request-latency-avg")]
     pub fn round_trip(&self) -> Latency {
         self.round_trip
     }
@@ -95,6 +98,7 @@ impl RequestStats {
 /// Requests that have been written and not yet answered. Every change is counted, so no burst is missed.
 #[derive(Clone, Copy, Debug, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[doc(alias = "requests-in-flight", alias = "waitresp_cnt")]
 pub struct InFlight {
     now: usize,
     peak: usize,
@@ -147,7 +151,7 @@ impl TrafficMeter {
         Self { started, in_flight: Gauge::default(), requests: BTreeMap::new() }
     }
 
-    pub(super) fn sent(
+    pub(super) fn on_sent(
         &mut self,
         name: &'static str,
         bytes: usize,
@@ -164,7 +168,7 @@ impl TrafficMeter {
     }
 
     /// `bytes` is `None` if the reply never came.
-    pub(super) fn answered(
+    pub(super) fn on_completed(
         &mut self,
         name: &'static str,
         bytes: Option<usize>,
