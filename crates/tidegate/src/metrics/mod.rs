@@ -1,6 +1,6 @@
 //! Statistics, published through the `metrics` crate.
 
-mod ledger;
+mod samples;
 mod series;
 
 use std::convert::Infallible;
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use ::metrics::Label;
 
-use self::ledger::{Ledger, Page};
+use self::samples::{Published, Samples};
 use crate::client::Client;
 
 impl Client {
@@ -20,7 +20,7 @@ impl Client {
             client: self.clone(),
             labels: Vec::new(),
             per_partition: false,
-            ledger: Ledger::default(),
+            published: Published::default(),
         }
     }
 }
@@ -38,11 +38,15 @@ impl Client {
 /// ```
 #[derive(Debug)]
 #[must_use]
+#[doc(alias = "MetricsReporter")]
+#[doc(alias = "metric.reporters")]
+#[doc(alias = "kprom")]
+#[doc(alias = "prometheus")]
 pub struct Metrics {
     client: Client,
     labels: Vec<Label>,
     per_partition: bool,
-    ledger: Ledger,
+    published: Published,
 }
 
 impl Metrics {
@@ -60,11 +64,11 @@ impl Metrics {
 
     /// Publishes the statistics as they are now. Call it just before a scrape, or on a timer.
     pub fn publish(&mut self) {
-        let mut page = Page::new(&self.labels);
+        let mut samples = Samples::new(&self.labels);
         for (source, stats) in self.client.context.stats().snapshot_by_source() {
-            series::write(page.source(source), &stats, self.per_partition);
+            series::write(samples.writer(source), &stats, self.per_partition);
         }
-        self.ledger.publish(page);
+        self.published.publish(samples);
     }
 
     /// Publishes now, and then after each `period`.
@@ -72,6 +76,7 @@ impl Metrics {
     /// # Cancel safety
     ///
     /// It runs until it is cancelled, which loses nothing.
+    #[doc(alias = "statistics.interval.ms")]
     pub async fn publish_every(mut self, period: Duration) -> Infallible {
         loop {
             self.publish();

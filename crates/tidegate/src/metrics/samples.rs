@@ -1,4 +1,4 @@
-//! From snapshots, whose figures vanish with their owners, to series that go on.
+//! Turns snapshots into series. A snapshot omits what has been dropped, but a counter must never fall.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -12,61 +12,66 @@ type Owner = (u64, Option<i32>);
 
 /// What was last published.
 #[derive(Debug, Default)]
-pub(super) struct Ledger {
+pub(super) struct Published {
     counts: HashMap<(Key, Owner), u64>,
     gauges: HashSet<Key>,
 }
 
 /// The figures of one snapshot.
 #[derive(Debug, Default)]
-pub(super) struct Page {
+pub(super) struct Samples {
     labels: Vec<Label>,
     counts: HashMap<(Key, Owner), u64>,
     gauges: HashMap<Key, f64>,
 }
 
 /// Writes figures that share labels and an owner.
-pub(super) struct Scope<'a> {
-    page: &'a mut Page,
+pub(super) struct SampleWriter<'a> {
+    samples: &'a mut Samples,
     labels: Vec<Label>,
     owner: Owner,
 }
 
-impl Ledger {
-    pub(super) fn publish(&mut self, page: Page) {
+impl Published {
+    /// Adds what each counter has gained, and zeroes the gauges that are gone.
+    pub(super) fn publish(&mut self, samples: Samples) {
         ::metrics::with_recorder(|recorder| {
-            for (entry @ (key, _), &count) in &page.counts {
+            for (entry @ (key, _), &count) in &samples.counts {
                 // A lower count is a new one: the partition left and came back.
                 let before =
                     self.counts.get(entry).filter(|&&before| before <= count).unwrap_or(&0);
                 recorder.register_counter(key, &METADATA).increment(count - before);
             }
-            for key in self.gauges.iter().filter(|key| !page.gauges.contains_key(key)) {
+            for key in self.gauges.iter().filter(|key| !samples.gauges.contains_key(key)) {
                 recorder.register_gauge(key, &METADATA).set(0);
             }
-            for (key, &value) in &page.gauges {
+            for (key, &value) in &samples.gauges {
                 recorder.register_gauge(key, &METADATA).set(value);
             }
         });
-        *self = Self { counts: page.counts, gauges: page.gauges.into_keys().collect() };
+        *self = Self { counts: samples.counts, gauges: samples.gauges.into_keys().collect() };
     }
 }
 
-impl Page {
+impl Samples {
     pub(super) fn new(labels: &[Label]) -> Self {
         Self { labels: labels.to_vec(), ..Self::default() }
     }
 
-    pub(super) fn source(&mut self, source: u64) -> Scope<'_> {
-        Scope { labels: self.labels.clone(), owner: (source, None), page: self }
+    pub(super) fn writer(&mut self, source: u64) -> SampleWriter<'_> {
+        SampleWriter { labels: self.labels.clone(), owner: (source, None), samples: self }
     }
 }
 
-impl Scope<'_> {
-    pub(super) fn with(&mut self, name: &'static str, value: impl ToString) -> Scope<'_> {
+impl SampleWriter<'_> {
+    pub(super) fn with_label(
+        &mut self,
+        name: &'static str,
+        value: impl ToString,
+    ) -> SampleWriter<'_> {
         let labels =
             self.labels.iter().cloned().chain([Label::new(name, value.to_string())]).collect();
-        Scope { page: self.page, labels, owner: self.owner }
+        SampleWriter { samples: self.samples, labels, owner: self.owner }
     }
 
     pub(super) fn partition(
@@ -74,17 +79,17 @@ impl Scope<'_> {
         topic: &str,
         partition: Option<i32>,
         labelled: bool,
-    ) -> Scope<'_> {
-        let mut scope = self.with("topic", topic);
-        scope.owner.1 = partition;
+    ) -> SampleWriter<'_> {
+        let mut writer = self.with_label("topic", topic);
+        writer.owner.1 = partition;
         if labelled {
-            scope.labels.push(Label::new("partition", partition.unwrap_or(-1).to_string()));
+            writer.labels.push(Label::new("partition", partition.unwrap_or(-1).to_string()));
         }
-        scope
+        writer
     }
 
     pub(super) fn count(&mut self, name: &'static str, count: u64) {
-        self.page.counts.insert((self.key(name), self.owner), count);
+        self.samples.counts.insert((self.key(name), self.owner), count);
     }
 
     /// Counters hold whole numbers, so time is counted in milliseconds.
@@ -104,7 +109,7 @@ impl Scope<'_> {
     }
 
     fn gauge(&mut self, name: &'static str) -> &mut f64 {
-        self.page.gauges.entry(self.key(name)).or_default()
+        self.samples.gauges.entry(self.key(name)).or_default()
     }
 
     fn key(&self, name: &'static str) -> Key {
