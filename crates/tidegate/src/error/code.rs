@@ -4,6 +4,9 @@ use super::ErrorKind;
 
 /// An error code of the Kafka protocol. Codes without a constant here keep their number.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[doc(alias = "RDKafkaErrorCode")]
+#[doc(alias = "rd_kafka_resp_err_t")]
+#[doc(alias = "kerr")]
 pub struct ErrorCode(i16);
 
 impl ErrorCode {

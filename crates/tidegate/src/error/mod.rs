@@ -17,9 +17,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. The client retries whatever can be retried, so an error means that retrying has ended.
 ///
-/// `Display` tells the whole story on one line, [last cause](Self::last_cause) included. For that reason
+/// `Display` gives everything on one line, [last cause](Self::last_cause) included. For that reason
 /// [`source`](StdError::source) is `None`: a reporter that walks the chain would print the cause twice.
 #[derive(Clone)]
+#[doc(alias = "KafkaError", alias = "KafkaException")]
 pub struct Error(Arc<Details>);
 
 #[derive(Clone)]
@@ -45,27 +46,28 @@ impl Error {
 
     /// The code that a broker answered with, if one did.
     pub fn code(&self) -> Option<ErrorCode> {
-        self.find(|details| details.code)
+        self.find_detail(|details| details.code)
     }
 
     /// The broker's own explanation, if it gave one.
+    #[doc(alias = "error_message")]
     pub fn broker_text(&self) -> Option<&str> {
-        self.find(|details| details.broker_text.as_deref())
+        self.find_detail(|details| details.broker_text.as_deref())
     }
 
     /// The id of the broker concerned.
     pub fn broker(&self) -> Option<i32> {
-        self.find(|details| details.broker)
+        self.find_detail(|details| details.broker)
     }
 
     /// The partition concerned.
     pub fn partition(&self) -> Option<&TopicPartition> {
-        self.find(|details| details.partition.as_ref())
+        self.find_detail(|details| details.partition.as_ref())
     }
 
     /// The offset concerned, within [`partition`](Self::partition).
     pub fn offset(&self) -> Option<i64> {
-        self.find(|details| details.offset)
+        self.find_detail(|details| details.offset)
     }
 
     /// For an error from `send_all`, how many records were admitted before it. Those are still sent.
@@ -73,15 +75,17 @@ impl Error {
         self.0.admitted
     }
 
-    /// What lay beneath: the last attempt's error, an I/O error, or the error that your own handler returned.
+    /// The underlying cause: the last attempt's error, an I/O error, or the error that your own handler returned.
+    #[doc(alias = "getCause")]
     pub fn last_cause(&self) -> Option<&(dyn StdError + Send + Sync + 'static)> {
         self.0.cause.as_deref()
     }
 
     /// Looks for a detail here, and then down the chain of causes.
-    fn find<'a, T>(&'a self, detail: impl Fn(&'a Details) -> Option<T>) -> Option<T> {
-        std::iter::successors(Some(self), |error| error.last_cause()?.downcast_ref())
-            .find_map(|error| detail(&error.0))
+    fn find_detail<'a, T>(&'a self, detail: impl Fn(&'a Details) -> Option<T>) -> Option<T> {
+        let mut chain =
+            std::iter::successors(Some(self), |error| error.last_cause()?.downcast_ref());
+        chain.find_map(|error| detail(&error.0))
     }
 }
 
@@ -105,7 +109,7 @@ impl Error {
 
     /// A broker's refusal. `what` says what failed, as in "cannot create topic `orders`".
     pub(crate) fn refused(what: impl Into<String>, code: ErrorCode, text: Option<&str>) -> Self {
-        Self::new(code.kind(), what).with(|details| {
+        Self::new(code.kind(), what).update(|details| {
             details.code = Some(code);
             details.broker_text = text.filter(|text| !text.is_empty()).map(str::to_owned);
             details.retriable = code.is_retriable();
@@ -128,46 +132,49 @@ impl Error {
         Self::new(ErrorKind::Closed, "the client is closed")
     }
 
-    /// Says what was being done, and keeps this error's kind and nature.
+    /// Says what was being done, and keeps this error's kind, and whether it is retriable and unsent.
     pub(crate) fn context(self, what: impl Into<String>) -> Self {
         let Details { kind, retriable, unsent, .. } = *self.0;
         Self::new(kind, what)
             .retriable(retriable)
-            .with(|details| details.unsent = unsent)
+            .update(|details| details.unsent = unsent)
             .caused_by(self)
     }
 
     pub(crate) fn caused_by(self, cause: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
-        self.with(|details| details.cause = Some(cause.into().into()))
+        self.update(|details| details.cause = Some(cause.into().into()))
     }
 
     pub(crate) fn caused_by_any(self, cause: Option<Self>) -> Self {
-        cause.into_iter().fold(self, Self::caused_by)
+        match cause {
+            Some(cause) => self.caused_by(cause),
+            None => self,
+        }
     }
 
     pub(crate) fn at_broker(self, broker: impl Into<Option<BrokerId>>) -> Self {
-        self.with(|details| details.broker = broker.into())
+        self.update(|details| details.broker = broker.into())
     }
 
     pub(crate) fn at_partition(self, partition: TopicPartition) -> Self {
-        self.with(|details| details.partition = Some(partition))
+        self.update(|details| details.partition = Some(partition))
     }
 
     pub(crate) fn at_offset(self, offset: i64) -> Self {
-        self.with(|details| details.offset = Some(offset))
+        self.update(|details| details.offset = Some(offset))
     }
 
     pub(crate) fn after_admitting(self, records: usize) -> Self {
-        self.with(|details| details.admitted = Some(records))
+        self.update(|details| details.admitted = Some(records))
     }
 
     pub(crate) fn retriable(self, retriable: bool) -> Self {
-        self.with(|details| details.retriable = retriable)
+        self.update(|details| details.retriable = retriable)
     }
 
     /// Records that the request certainly did not reach the broker whole.
     pub(crate) fn unsent(self) -> Self {
-        self.with(|details| details.unsent = true)
+        self.update(|details| details.unsent = true)
     }
 
     pub(crate) fn is_retriable(&self) -> bool {
@@ -184,7 +191,7 @@ impl Error {
         self.0.unsent
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Details)) -> Self {
+    fn update(mut self, change: impl FnOnce(&mut Details)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
     }
