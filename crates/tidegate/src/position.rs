@@ -1,8 +1,8 @@
-//! Places in a partition's log: where reading is, starts and ends.
+//! Positions in a partition's log: where reading is, starts and ends.
 
 use std::fmt;
 
-/// The place of the **next** record to read in a partition.
+/// The offset of the **next** record to read in a partition.
 ///
 /// Besides the offset it remembers the leader epoch of the record before it. Resuming with that
 /// epoch lets the client notice that the log was truncated and rewritten in the meantime.
@@ -11,6 +11,7 @@ use std::fmt;
 /// With the `serde` feature it is stored as a map, as in `{"offset":42,"leader_epoch":3}`. Later
 /// releases may add optional entries, and will read what this one wrote, in any format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "Offset", alias = "OffsetAndMetadata", alias = "EpochOffset")]
 pub struct Position {
     offset: i64,
     leader_epoch: Option<i32>,
@@ -48,16 +49,23 @@ impl fmt::Display for Position {
 /// Where reading a partition begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "Offset")]
+#[doc(alias = "auto.offset.reset")]
+#[doc(alias = "ConsumeResetOffset")]
 pub enum Start {
     /// The oldest record that the log still holds.
+    #[doc(alias = "Beginning", alias = "seekToBeginning")]
     Earliest,
     /// The end of the log. When reading committed records, an open transaction marks the end.
+    #[doc(alias = "seekToEnd")]
     Latest,
     /// This many offsets before the end, or the oldest record if the log is shorter. Transaction
     /// markers and compacted records take up offsets too, so fewer records may follow.
+    #[doc(alias = "OffsetTail")]
     BeforeEnd(u64),
     /// The first record stamped at or after this time, in milliseconds since the Unix epoch, or
     /// the end of the log if there is none.
+    #[doc(alias = "offsetsForTimes")]
     Time(i64),
     /// A position saved earlier, or made from an offset.
     At(Position),
@@ -72,6 +80,7 @@ impl From<Position> for Start {
 /// Where reading a partition ends. The record at the end is not read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "enable.partition.eof")]
 pub enum End {
     /// The end of the log when reading starts. Later records are left out.
     Latest,
@@ -95,6 +104,7 @@ impl From<Position> for End {
 /// diverged, and a topic that was deleted and created again from its beginning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "auto.offset.reset", alias = "OffsetResetStrategy")]
 pub enum Reset {
     /// Receiving fails until the application seeks.
     #[default]
@@ -108,15 +118,18 @@ pub enum Reset {
 /// Which records of transactional producers are read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "isolation.level", alias = "IsolationLevel")]
 pub enum Isolation {
     /// Only those of committed transactions. Reading waits at the oldest open one.
     #[default]
+    #[doc(alias = "read_committed")]
     ReadCommitted,
     /// All of them, even if their transaction is open or was aborted.
+    #[doc(alias = "read_uncommitted")]
     ReadUncommitted,
 }
 
-/// The offsets from `position` to `end`. An end that was heard of earlier may lie before it.
+/// The offsets from `position` to `end`. A stale `end` may lie before it.
 pub(crate) fn lag(position: i64, end: i64) -> u64 {
     u64::try_from(end.saturating_sub(position)).unwrap_or(0)
 }

@@ -22,11 +22,15 @@ use bytes::Bytes;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use = "a record does nothing until it is sent"]
+#[doc(alias = "ProducerRecord")]
+#[doc(alias = "FutureRecord")]
+#[doc(alias = "BaseRecord")]
+#[doc(alias = "tombstone")]
 pub struct Record<'a> {
     topic: Cow<'a, str>,
-    key: Option<Data<'a>>,
-    value: Option<Data<'a>>,
-    headers: Vec<(Cow<'a, str>, Option<Data<'a>>)>,
+    key: Option<FieldBytes<'a>>,
+    value: Option<FieldBytes<'a>>,
+    headers: Vec<(Cow<'a, str>, Option<FieldBytes<'a>>)>,
     partition: Option<i32>,
     timestamp: Option<i64>,
 }
@@ -54,12 +58,14 @@ impl<'a> Record<'a> {
 
     /// Sets the value. `None` makes it null.
     #[inline]
+    #[doc(alias = "payload")]
     pub fn value(mut self, value: impl Into<Field<'a>>) -> Self {
         self.value = value.into().0;
         self
     }
 
     /// Adds a header. Headers keep their order, and a name may repeat.
+    #[doc(alias = "headers", alias = "OwnedHeaders")]
     pub fn header(mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Field<'a>>) -> Self {
         self.headers.push((name.into(), value.into().0));
         self
@@ -92,10 +98,10 @@ impl<'a> Record<'a> {
         let headers = self.headers.into_iter();
         Record {
             topic: own(self.topic),
-            key: self.key.map(Data::into_owned),
-            value: self.value.map(Data::into_owned),
+            key: self.key.map(FieldBytes::into_owned),
+            value: self.value.map(FieldBytes::into_owned),
             headers: headers
-                .map(|(name, value)| (own(name), value.map(Data::into_owned)))
+                .map(|(name, value)| (own(name), value.map(FieldBytes::into_owned)))
                 .collect(),
             partition: self.partition,
             timestamp: self.timestamp,
@@ -144,7 +150,8 @@ impl<'a> Record<'a> {
 /// There is seldom a reason to name this type: strings, slices, arrays, vectors and [`Bytes`]
 /// convert into it without copying, and so does an `Option` of any of them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Field<'a>(Option<Data<'a>>);
+#[doc(alias = "ToBytes")]
+pub struct Field<'a>(Option<FieldBytes<'a>>);
 
 impl Field<'_> {
     /// Null, which Kafka keeps apart from empty.
@@ -154,14 +161,14 @@ impl Field<'_> {
 impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Field<'a> {
     #[inline]
     fn from(bytes: &'a T) -> Self {
-        Self(Some(Data::Borrowed(bytes.as_ref())))
+        Self(Some(FieldBytes::Borrowed(bytes.as_ref())))
     }
 }
 
 impl From<Vec<u8>> for Field<'_> {
     #[inline]
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Some(Data::Owned(bytes)))
+        Self(Some(FieldBytes::Owned(bytes)))
     }
 }
 
@@ -182,7 +189,7 @@ impl<const N: usize> From<[u8; N]> for Field<'_> {
 impl From<Bytes> for Field<'_> {
     #[inline]
     fn from(bytes: Bytes) -> Self {
-        Self(Some(Data::Shared(bytes)))
+        Self(Some(FieldBytes::Shared(bytes)))
     }
 }
 
@@ -194,24 +201,24 @@ impl<'a, T: Into<Field<'a>>> From<Option<T>> for Field<'a> {
 }
 
 #[derive(Clone)]
-enum Data<'a> {
+enum FieldBytes<'a> {
     Borrowed(&'a [u8]),
     /// Not held as `Bytes`, since converting a vector with spare capacity allocates.
     Owned(Vec<u8>),
     Shared(Bytes),
 }
 
-impl Data<'_> {
-    fn into_owned(self) -> Data<'static> {
+impl FieldBytes<'_> {
+    fn into_owned(self) -> FieldBytes<'static> {
         match self {
-            Self::Borrowed(bytes) => Data::Owned(bytes.to_vec()),
-            Self::Owned(bytes) => Data::Owned(bytes),
-            Self::Shared(bytes) => Data::Shared(bytes),
+            Self::Borrowed(bytes) => FieldBytes::Owned(bytes.to_vec()),
+            Self::Owned(bytes) => FieldBytes::Owned(bytes),
+            Self::Shared(bytes) => FieldBytes::Shared(bytes),
         }
     }
 }
 
-impl Deref for Data<'_> {
+impl Deref for FieldBytes<'_> {
     type Target = [u8];
 
     #[inline]
@@ -224,15 +231,15 @@ impl Deref for Data<'_> {
     }
 }
 
-impl PartialEq for Data<'_> {
+impl PartialEq for FieldBytes<'_> {
     fn eq(&self, other: &Self) -> bool {
         **self == **other
     }
 }
 
-impl Eq for Data<'_> {}
+impl Eq for FieldBytes<'_> {}
 
-impl fmt::Debug for Data<'_> {
+impl fmt::Debug for FieldBytes<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "b\"{}\"", self.escape_ascii())
     }

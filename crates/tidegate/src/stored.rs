@@ -38,7 +38,8 @@ impl<'de> Visitor<'de> for PositionVisitor {
     }
 
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Position, M::Error> {
-        let (mut offset, mut epoch) = (None, None::<Option<i32>>);
+        let mut offset = None;
+        let mut epoch: Option<Option<i32>> = None;
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
                 OFFSET if offset.is_some() => return Err(de::Error::duplicate_field(OFFSET)),
@@ -47,7 +48,9 @@ impl<'de> Visitor<'de> for PositionVisitor {
                     return Err(de::Error::duplicate_field(LEADER_EPOCH));
                 }
                 LEADER_EPOCH => epoch = Some(map.next_value()?),
-                _ => _ = map.next_value::<IgnoredAny>()?,
+                _ => {
+                    map.next_value::<IgnoredAny>()?;
+                }
             }
         }
         let offset = offset.ok_or_else(|| de::Error::missing_field(OFFSET))?;

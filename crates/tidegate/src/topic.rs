@@ -11,6 +11,7 @@ pub(crate) type BrokerId = i32;
 /// With the `serde` feature it is stored as the text that it displays as, `orders[3]`, so it can
 /// be the key of a map in any format. That form will not change.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[doc(alias = "TopicPartitionList", alias = "toppar")]
 pub struct TopicPartition {
     pub(crate) topic: Arc<str>,
     pub(crate) partition: i32,
@@ -62,5 +63,5 @@ pub(crate) fn numbers_by_topic<'a, T>(
     partitions: impl IntoIterator<Item = &'a TopicPartition>,
     topic: impl Fn(String, Vec<i32>) -> T,
 ) -> Vec<T> {
-    by_topic(partitions.into_iter().map(|it| (it, it.partition)), topic)
+    by_topic(partitions.into_iter().map(|partition| (partition, partition.partition)), topic)
 }
