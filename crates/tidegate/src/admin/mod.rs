@@ -16,7 +16,11 @@ mod scram;
 mod topics;
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
+
+use fastrand::Rng;
+use parking_lot::Mutex;
 
 pub use acls::{Acl, AclFilter, AclOperation, AclResource, PatternType, Permission, ResourceType};
 pub use brokers::{Broker, ClusterDescription};
@@ -66,6 +70,8 @@ pub struct Admin {
     context: Context,
     timeout: Duration,
     isolation: Isolation,
+    /// For the jitter of back-offs.
+    rng: Arc<Mutex<Rng>>,
 }
 
 impl Client {
@@ -76,6 +82,7 @@ impl Client {
             context: self.context.clone(),
             timeout: self.context.config().operation_timeout,
             isolation: Isolation::default(),
+            rng: Arc::new(Mutex::new(Rng::new())),
         }
     }
 }

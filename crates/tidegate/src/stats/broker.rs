@@ -11,6 +11,7 @@ use super::traffic::TrafficMeter;
 use super::{Event, Registry, Traffic};
 use crate::config::Address;
 use crate::error::Error;
+use crate::log;
 use crate::topic::BrokerId;
 
 /// A broker, or a bootstrap address, over all the connections to it.
@@ -200,7 +201,7 @@ impl ConnectionMeter {
         if self.open {
             self.registry.emit(Event::ConnectionLost { error: error.clone() });
         } else {
-            tracing::debug!(%error, "cannot connect");
+            tracing::debug!(target: log::CONNECTION, broker = error.broker(), %error, "cannot connect");
         }
     }
 

@@ -5,6 +5,7 @@ use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
 use crate::error::Error;
+use crate::log;
 use crate::topic::TopicPartition;
 
 /// Something that the client dealt with by itself, and that whoever runs it may want to know.
@@ -70,8 +71,20 @@ pub enum Event {
 impl Event {
     pub(super) fn log(&self) {
         match self {
-            Self::Throttled { .. } | Self::AssignmentChanged { .. } => tracing::info!("{self}"),
-            _ => tracing::warn!("{self}"),
+            Self::Throttled { broker, .. } => {
+                tracing::info!(target: log::CONNECTION, broker, "{self}");
+            }
+            Self::ConnectionLost { error } => {
+                tracing::warn!(target: log::CONNECTION, broker = error.broker(), "{self}");
+            }
+            Self::Reset { partition, .. } | Self::Stalled { partition } => {
+                let TopicPartition { topic, partition } = partition;
+                tracing::warn!(target: log::FETCH, %topic, partition, "{self}");
+            }
+            Self::AssignmentChanged { group, .. } => {
+                tracing::info!(target: log::CONSUMER, group, "{self}");
+            }
+            Self::Missed { .. } => tracing::warn!(target: log::CLIENT, "{self}"),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! How administration routes and retries, on the testkit and a paused clock.
 
 mod inputs;
+mod logs;
 mod lost_replies;
 mod old_brokers;
 mod routing;

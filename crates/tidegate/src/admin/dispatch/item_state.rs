@@ -4,7 +4,10 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::time::Duration;
 
 use super::{Item, Route};
+use crate::cluster::Target;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::log;
+use crate::topic::BrokerId;
 
 /// Codes that a broker also gives when it has begun a change and could not finish it in time.
 const INCONCLUSIVE_CODES: [ErrorCode; 3] = [
@@ -19,6 +22,8 @@ pub(super) struct ItemState<I: Item> {
     result: Option<Result<I::Value>>,
     /// Why the latest attempt failed, while another may follow.
     last_error: Option<Error>,
+    /// Where it was last routed, unless any broker will do.
+    broker: Option<BrokerId>,
     in_flight: bool,
     /// An attempt ended without telling whether the broker acted on it.
     unconfirmed: bool,
@@ -31,13 +36,13 @@ impl<I: Item> ItemState<I> {
         let mut indexes = BTreeMap::<_, usize>::new();
         for item in items {
             match indexes.entry(item.key()) {
-                Entry::Vacant(index) => {
-                    index.insert(states.len());
+                Entry::Vacant(entry) => {
+                    entry.insert(states.len());
                     states.push(Self::new(item));
                 }
-                Entry::Occupied(index) if states[*index.get()].item == item => {}
-                Entry::Occupied(index) => {
-                    states[*index.get()].result = Some(invalid("it is given twice, differently"));
+                Entry::Occupied(entry) if states[*entry.get()].item == item => {}
+                Entry::Occupied(entry) => {
+                    states[*entry.get()].result = Some(invalid("it is given twice, differently"));
                 }
             }
         }
@@ -46,7 +51,7 @@ impl<I: Item> ItemState<I> {
 
     fn new(item: I) -> Self {
         let result = item.problem().map(invalid);
-        Self { item, result, last_error: None, in_flight: false, unconfirmed: false }
+        Self { item, result, last_error: None, broker: None, in_flight: false, unconfirmed: false }
     }
 
     pub(super) fn item(&self) -> &I {
@@ -59,6 +64,16 @@ impl<I: Item> ItemState<I> {
 
     pub(super) fn last_error(&self) -> Option<&Error> {
         self.last_error.as_ref().filter(|_| !self.is_finished())
+    }
+
+    pub(super) fn on_routed(&mut self, target: &Target) {
+        let &Target::Broker(broker) = target else { return };
+        if let Some(previous) = self.broker.replace(broker)
+            && previous != broker
+        {
+            let action = self.item.action();
+            tracing::debug!(target: log::ADMIN, action, previous, broker, "routed to another broker");
+        }
     }
 
     pub(super) fn on_sent(&mut self) {

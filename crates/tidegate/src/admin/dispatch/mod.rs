@@ -20,7 +20,8 @@ use super::{Admin, Outcomes};
 use crate::client::Context;
 use crate::cluster::{Cluster, Target};
 use crate::error::Result;
-use crate::time::after;
+use crate::log;
+use crate::time::{Backoff, after};
 
 /// One topic, group, partition or ACL of a call. Items of a type that go to the same broker share a request.
 pub(super) trait Item: PartialEq + Sized + Send + Sync + 'static {
@@ -96,6 +97,10 @@ impl Dispatcher {
         self.deadline
     }
 
+    pub(super) fn delay(&self, backoff: Backoff, failures: u32) -> Duration {
+        backoff.delay(failures, &mut self.admin.rng.lock())
+    }
+
     pub(super) async fn dispatch_one<I: Item>(&self, item: I) -> Result<I::Value> {
         self.dispatch_all(vec![item]).await.single()
     }
@@ -142,6 +147,7 @@ impl Dispatcher {
         .boxed()
     }
 
+    /// Schedules another attempt for those of the items that have no result yet.
     fn retry<'a, I: Item>(
         &self,
         states: Vec<&'a mut ItemState<I>>,
@@ -149,12 +155,20 @@ impl Dispatcher {
         throttle: Duration,
     ) -> ItemSet<'a, I> {
         let failures = failures.saturating_add(1);
-        let delay = self
-            .cluster()
-            .config()
-            .backoff
-            .delay(failures, &mut fastrand::Rng::new())
-            .max(throttle);
+        let delay = self.delay(self.cluster().config().backoff, failures).max(throttle);
+        for state in &states {
+            let Some(error) = state.last_error() else { continue };
+            tracing::debug!(
+                target: log::ADMIN,
+                action = state.item().action(),
+                broker = error.broker(),
+                code = error.code().map(tracing::field::display),
+                %error,
+                failures,
+                backoff = ?delay,
+                "retrying"
+            );
+        }
         ItemSet { states, failures, next: Step::RouteAfter(delay) }
     }
 
@@ -177,14 +191,13 @@ impl Dispatcher {
             state.on_sent();
         }
         let items: Vec<_> = states.iter().map(|state| state.item()).collect();
-        let (mut item_results, fallback_error): (BTreeMap<_, _>, _) = match I::send(&broker, &items)
-            .await
-        {
-            Ok(item_results) => (item_results.into_iter().collect(), broker.missing_from_reply()),
-            Err(error) => (BTreeMap::new(), error),
+        let (results, fallback_error) = match I::send(&broker, &items).await {
+            Ok(results) => (results, broker.missing_from_reply()),
+            Err(error) => (Vec::new(), error),
         };
+        let mut results = BTreeMap::from_iter(results);
         for state in states {
-            let result = item_results.remove(&state.item().key());
+            let result = results.remove(&state.item().key());
             state.on_response(result.unwrap_or_else(|| Err(fallback_error.clone())));
         }
         broker.throttle()

@@ -53,7 +53,10 @@ impl Dispatcher {
                 Route::Leader(partition) => leader(&topics, partition),
             };
             match found {
-                Ok(broker) => routed.entry(broker).or_default().push(state),
+                Ok(broker) => {
+                    state.on_routed(&broker);
+                    routed.entry(broker).or_default().push(state);
+                }
                 Err(error) => {
                     state.on_error(error);
                     unrouted.push(state);

@@ -12,6 +12,7 @@ use crate::admin::dispatch::{Dispatcher, Item};
 use crate::admin::{Admin, Operation, Outcomes};
 use crate::cluster::Target;
 use crate::error::{ErrorKind, Result};
+use crate::log;
 use crate::time::{Backoff, after};
 use crate::topic::BrokerId;
 
@@ -44,7 +45,10 @@ impl Admin {
             if !changes.is_empty() {
                 let deadline =
                     dispatcher.deadline().min(after(Instant::now(), PROPAGATION_TIMEOUT));
-                let _ = timeout_at(deadline, await_all_brokers(&dispatcher, &changes)).await;
+                if timeout_at(deadline, await_all_brokers(&dispatcher, &changes)).await.is_err() {
+let topics = changes.keys();
+tracing::debug!(target: log::ADMIN, ?topics, "gave up waiting for every broker to show the change");
+}
                 dispatcher.cluster().refresh();
             }
             outcomes
@@ -74,7 +78,7 @@ async fn await_broker(
         if awaited.is_empty() {
             break;
         }
-        sleep(POLL_BACKOFF.delay(round, &mut fastrand::Rng::new())).await;
+        sleep(dispatcher.delay(POLL_BACKOFF, round)).await;
     }
     Ok(())
 }

@@ -37,6 +37,7 @@ use self::table::{Location, PropertyTable};
 use super::Config;
 use super::security::Secret;
 use crate::error::{Error, Result};
+use crate::log;
 
 /// The client that properties were written for.
 ///
@@ -122,7 +123,7 @@ impl Properties {
         let mut loaded = interpret(&mut table);
         loaded.notes = table.finish()?;
         for note in &loaded.notes {
-            tracing::info!("{note}");
+            tracing::info!(target: log::CONFIG, "{note}");
         }
         Ok(loaded)
     }
