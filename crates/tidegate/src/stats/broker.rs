@@ -127,7 +127,8 @@ pub(super) struct BrokerMeter {
     open: usize,
     failing: bool,
     throttled: Duration,
-    last_error: Option<Error>,
+    /// As text, because formatting or dropping an error runs the code of its cause, which may be a dialer's.
+    last_error: Option<String>,
     traffic: TrafficMeter,
 }
 
@@ -158,7 +159,7 @@ impl BrokerMeter {
             state,
             connections: self.open,
             throttled_us: u64::try_from(self.throttled.as_micros()).unwrap_or(u64::MAX),
-            last_error: self.last_error.as_ref().map(Error::to_string),
+            last_error: self.last_error.clone(),
             traffic: self.traffic.snapshot(now),
         }
     }
@@ -194,9 +195,10 @@ impl ConnectionMeter {
     }
 
     pub(crate) fn failed(&self, error: &Error) {
+        let text = error.to_string();
         let mut broker = self.broker.lock();
         broker.failing = true;
-        broker.last_error = Some(error.clone());
+        broker.last_error = Some(text);
         drop(broker);
         if self.open {
             self.registry.emit(Event::ConnectionLost { error: error.clone() });
@@ -244,5 +246,55 @@ impl Drop for ConnectionMeter {
         } else {
             broker.connecting -= 1;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+    use crate::error::ErrorKind;
+
+    /// Counts how often it is formatted or dropped while the broker's meter is locked.
+    #[derive(Debug)]
+    struct Cause {
+        meter: Arc<Mutex<BrokerMeter>>,
+        calls_under_lock: Arc<AtomicUsize>,
+    }
+
+    impl Cause {
+        fn on_call(&self) {
+            self.calls_under_lock.fetch_add(self.meter.is_locked().into(), Ordering::Relaxed);
+        }
+    }
+
+    impl fmt::Display for Cause {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            self.on_call();
+            f.write_str("no tunnel")
+        }
+    }
+
+    impl Drop for Cause {
+        fn drop(&mut self) {
+            self.on_call();
+        }
+    }
+
+    impl std::error::Error for Cause {}
+
+    #[test]
+    fn a_dialers_error_is_neither_formatted_nor_dropped_under_the_lock() {
+        let registry = Arc::new(Registry::new());
+        let connection = registry.connecting(Some(1), &Address { host: "a".into(), port: 1 });
+        let calls_under_lock = Arc::new(AtomicUsize::new(0));
+        for _ in 0..2 {
+            let meter = Arc::clone(&connection.broker);
+            let cause = Cause { meter, calls_under_lock: Arc::clone(&calls_under_lock) };
+            connection.failed(&Error::new(ErrorKind::Network, "cannot dial").caused_by(cause));
+        }
+        assert_eq!(registry.snapshot().brokers()[0].last_error(), Some("cannot dial: no tunnel"));
+        assert_eq!(calls_under_lock.load(Ordering::Relaxed), 0);
     }
 }
