@@ -46,19 +46,21 @@
 // The public API can only grow, and says how it fails.
 #![warn(clippy::exhaustive_enums, clippy::exhaustive_structs, clippy::missing_errors_doc)]
 
-// Each module imports only from the paragraphs above its own.
-mod error;
+// Each paragraph is a row. A module imports only from the rows before its own, as `import_order` checks.
 mod log;
-mod message;
 mod position;
 mod record;
-#[cfg(feature = "serde")]
-mod stored;
 mod time;
 mod topic;
 
+mod error;
+#[cfg(feature = "serde")]
+mod stored;
+
 mod config;
 mod machine;
+mod message;
+
 mod runtime;
 pub mod stats;
 
@@ -79,6 +81,9 @@ mod metrics;
 pub mod reader;
 
 mod transaction;
+
+#[cfg(test)]
+mod import_order;
 
 pub use client::Client;
 pub use config::{Config, properties, security};
