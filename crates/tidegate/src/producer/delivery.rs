@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use super::outcome::{DeliveryError, Receipt};
-use super::slot::{Claim, Fate, Handle, Slot};
+use super::promise::{BatchPromise, BatchResult, BatchState, DeliveryStatus};
 
 /// Resolves when a record has been written or has failed, which is within the delivery timeout.
 ///
@@ -17,36 +17,39 @@ use super::slot::{Claim, Fate, Handle, Slot};
 /// # Cancel safety
 ///
 /// Dropping it does not call the record back.
+#[doc(alias("DeliveryFuture", "FutureRecordMetadata", "Callback", "promise"))]
 pub struct Delivery {
     ticket: Ticket,
-    /// The claim that was last made on the record.
-    claim: Claim,
-    /// Whether the outcome has found its way to somebody.
-    told: bool,
+    /// The status that the batch was last told.
+    status: DeliveryStatus,
+    /// Whether somebody has received the outcome, or has taken over reporting it.
+    reported: bool,
 }
 
 impl Delivery {
     #[inline]
-    pub(super) fn new(batch: &Handle, index: u32) -> Self {
+    pub(super) fn new(promise: &BatchPromise, index: u32) -> Self {
         Self {
-            ticket: Ticket { slot: batch.share(), index, seat: 0 },
-            claim: Claim::Held,
-            told: false,
+            ticket: Ticket { batch: promise.share(), index, waker_index: 0 },
+            status: DeliveryStatus::Held,
+            reported: false,
         }
     }
 
     /// Takes on the duty of reporting a failure, so that it does not go to the failure log.
     pub(crate) fn into_ticket(mut self) -> Ticket {
-        self.claim(Claim::Awaited);
-        self.told = true;
+        self.set_status(DeliveryStatus::Awaited);
+        self.reported = true;
         self.ticket.clone()
     }
 
-    fn claim(&mut self, claim: Claim) {
+    fn set_status(&mut self, status: DeliveryStatus) {
         // Nobody needs to be told of a success, so that is not worth a lock.
-        if self.claim != claim && !matches!(self.ticket.slot.fate(), Some(Fate::Written(_))) {
-            self.claim = claim;
-            self.ticket.slot.claim(self.ticket.index, claim);
+        if self.status != status
+            && !matches!(self.ticket.batch.result(), Some(BatchResult::Written(_)))
+        {
+            self.status = status;
+            self.ticket.batch.set_status(self.ticket.index, status);
         }
     }
 }
@@ -55,12 +58,12 @@ impl Future for Delivery {
     type Output = Result<Receipt, DeliveryError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.claim(Claim::Awaited);
+        self.set_status(DeliveryStatus::Awaited);
         let outcome =
-            self.ticket.poll_fate(cx).map(|(fate, index)| fate.map(|first| first.nth(index)));
+            self.ticket.poll_result(cx).map(|(result, index)| result.map(|first| first.nth(index)));
         match outcome {
-            Poll::Ready(_) => self.told = true,
-            Poll::Pending => self.ticket.slot.hurry(),
+            Poll::Ready(_) => self.reported = true,
+            Poll::Pending => self.ticket.batch.mark_awaited(),
         }
         outcome
     }
@@ -69,9 +72,13 @@ impl Future for Delivery {
 impl Drop for Delivery {
     #[inline]
     fn drop(&mut self) {
-        let Ticket { slot, index, .. } = &self.ticket;
-        if !(self.told || self.claim == Claim::Held && slot.count_unseen(*index)) {
-            self.claim(Claim::Abandoned);
+        if self.reported {
+            return;
+        }
+        let Ticket { batch, index, .. } = &self.ticket;
+        let is_counted = self.status == DeliveryStatus::Held && batch.try_count_dropped(*index);
+        if !is_counted {
+            self.set_status(DeliveryStatus::Dropped);
         }
     }
 }
@@ -82,38 +89,43 @@ impl fmt::Debug for Delivery {
     }
 }
 
-/// A record's place in a batch. Unlike a [`Delivery`], polling it does not cut the batch's linger short.
+/// Tells whether a record was written. Unlike a [`Delivery`], polling it does not cut the batch's linger short.
 #[derive(Clone, Debug)]
 pub(crate) struct Ticket {
-    slot: Arc<Slot>,
+    batch: Arc<BatchState>,
     index: u32,
-    seat: u32,
+    waker_index: u32,
 }
 
 impl Ticket {
     /// Whether the record was written. It allocates nothing, and costs one load once the batch has ended.
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), DeliveryError>> {
-        self.poll_fate(cx).map(|(fate, _)| fate.map(drop))
+        self.poll_result(cx).map(|(result, _)| result.map(drop))
     }
 
     /// Follows the record from batch to batch. Yields the receipt of its batch's first record, and its own index.
-    fn poll_fate(&mut self, cx: &mut Context<'_>) -> Poll<(Result<&Receipt, DeliveryError>, u32)> {
+    fn poll_result(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<(Result<&Receipt, DeliveryError>, u32)> {
         loop {
-            match self.slot.watch(cx.waker(), &mut self.seat) {
+            match self.batch.result_or_register(cx.waker(), &mut self.waker_index) {
                 None => return Poll::Pending,
-                Some(Fate::Moved(places)) => {
-                    (self.slot, self.index) = places[self.index as usize].clone()
+                Some(BatchResult::Moved(locations)) => {
+                    let (batch, index) = locations[self.index as usize].clone();
+                    self.batch = batch;
+                    self.index = index;
                 }
                 Some(_) => break,
             }
         }
         let index = self.index;
-        match self.slot.fate() {
-            Some(Fate::Written(first)) => Poll::Ready((Ok(first), index)),
-            Some(Fate::Failed(failure)) => {
+        match self.batch.result() {
+            Some(BatchResult::Written(first)) => Poll::Ready((Ok(first), index)),
+            Some(BatchResult::Failed(failure)) => {
                 Poll::Ready((Err(DeliveryError { failure: Arc::clone(failure), index }), index))
             }
-            Some(Fate::Moved(_)) | None => Poll::Pending,
+            Some(BatchResult::Moved(_)) | None => Poll::Pending,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The task that carries things between the machine and the network.
+//! The task that carries out the machine's actions, and gives it their results.
 
 use std::future::pending;
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -12,12 +12,12 @@ use futures_util::{FutureExt, StreamExt};
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
-use super::machine::{Action, Flight, Job, Shipment, Verdict};
-use super::request::{Produce, identify};
-use super::sealer::{Errand, Sealer};
+use super::machine::{Action, AttemptResult, InFlightRequest, PartitionBatch, SealJob};
+use super::metadata::MetadataTracker;
+use super::request::{PendingProduce, init_producer_id};
+use super::sealer::{SealJobGuard, Sealer};
 use super::settings::Limits;
-use super::shared::{Driving, Shared};
-use super::tracker::Tracker;
+use super::shared::{DriverState, Shared};
 use crate::client::{Context, ShutdownGuard};
 use crate::cluster::Link;
 use crate::error::{Error, ErrorKind};
@@ -32,54 +32,68 @@ pub(super) struct Driver {
     limits: Limits,
     sealer: Arc<Sealer>,
     links: FxHashMap<BrokerId, Link>,
-    tracker: Tracker,
+    tracker: MetadataTracker,
     /// Each gives its own result to the machine.
-    errands: Errands,
+    operations: Operations,
 }
 
-type Errands = FuturesUnordered<BoxFuture<'static, ()>>;
+type Operations = FuturesUnordered<BoxFuture<'static, ()>>;
 
 impl Driver {
     pub(super) fn new(context: Context, shared: Arc<Shared>, limits: Limits) -> Self {
         let sealer = Sealer::new(limits.compression);
-        let (links, errands) = (FxHashMap::default(), no_errands());
-        let tracker =
-            Tracker::new(context.cluster().clone(), Arc::clone(&shared), limits.create_topics);
-        Self { context, shared, limits, sealer, links, tracker, errands }
+
+        let tracker = MetadataTracker::new(
+            context.cluster().clone(),
+            Arc::clone(&shared),
+            limits.create_topics,
+        );
+        Self {
+            context,
+            shared,
+            limits,
+            sealer,
+            links: FxHashMap::default(),
+            tracker,
+            operations: new_operations(),
+        }
     }
 
     /// Runs until the producer is closed and all its records have ended.
     pub(super) async fn run(mut self, shutdown_guard: ShutdownGuard) {
         let mut metadata = self.context.cluster().watch();
-        let (mut stopping, mut ending) =
-            (pin!(shutdown_guard.stopping().fuse()), pin!(shutdown_guard.ending().fuse()));
-        let (mut timer, mut close_timer) = (Timer::new(), Timer::new());
-        let (mut closing, mut give_up_at) = (false, None);
+        let mut stopping = pin!(shutdown_guard.stopping().fuse());
+        let mut ending = pin!(shutdown_guard.ending().fuse());
+        let mut timer = Timer::new();
+        let mut close_timer = Timer::new();
+        let mut closing = false;
+        let mut close_deadline = None;
         while let Continue(deadline) = self.work() {
             tokio::select! {
                 biased;
-                Some(()) = self.errands.next() => {}
-                () = self.shared.mailbox.driver.notified() => {}
+                Some(()) = self.operations.next() => {}
+                () = self.shared.deliveries.driver.notified() => {}
                 () = timer.until(deadline) => {}
                 Ok(()) = metadata.changed() => {}
                 _ = &mut stopping => self.shared.update(|machine, now| machine.stop_lingering(now)),
                 at = &mut ending => {
-                    (closing, give_up_at) = (true, Some(at));
+                    closing = true;
+                    close_deadline = Some(at);
                     self.shared.update(|machine, now| machine.close(Error::closed(), now));
                 }
-                () = close_timer.until(give_up_at) => {
-                    give_up_at = None;
-                    let reason = Error::new(ErrorKind::Closed, "the time to close the client ran out");
+                () = close_timer.until(close_deadline) => {
+                    close_deadline = None;
+                    let reason = Error::new(ErrorKind::Closed, "the client's close timed out");
                     self.shared.update(|machine, now| machine.abort(reason, now));
                 }
             }
             self.tracker.catch_up();
         }
-        // The failures of a transaction are told by its verdict.
+        // The failures of a transaction are reported by its commit.
         if self.shared.state.lock().machine.is_transactional() {
             return;
         }
-        let mut failures = self.shared.mailbox.failures.lock();
+        let mut failures = self.shared.deliveries.failures.lock();
         let period = failures.period();
         shutdown_guard.finish(if closing {
             failures.final_report()
@@ -91,15 +105,20 @@ impl Driver {
     /// Does all that the machine asks. Continues with its next deadline, unless it has finished.
     fn work(&mut self) -> ControlFlow<(), Option<Instant>> {
         loop {
-            let awaited = std::mem::take(&mut *self.shared.mailbox.awaited.lock());
+            let awaited = std::mem::take(&mut *self.shared.deliveries.awaited.lock());
             let mut state = self.shared.state.lock();
             let now = Instant::now();
-            awaited.into_iter().for_each(|batch| state.machine.hurry(batch, now));
+            for batch in awaited {
+                state.machine.on_batch_awaited(batch, now);
+            }
             let action = state.machine.poll(now);
             let (deadline, finished) = (state.machine.deadline(), state.machine.is_finished());
-            state.driver =
-                if action.is_some() { Driving::Awake } else { Driving::AsleepUntil(deadline) };
-            self.shared.follow_up(state);
+            state.driver = if action.is_some() {
+                DriverState::Awake
+            } else {
+                DriverState::AsleepUntil(deadline)
+            };
+            self.shared.unlock(state);
             match action {
                 Some(action) => self.act(action),
                 None if finished => return Break(()),
@@ -110,77 +129,82 @@ impl Driver {
 
     fn act(&mut self, action: Action) {
         match action {
-            Action::Track(topic) => self.tracker.track(topic),
-            Action::Refresh => self.context.cluster().refresh(),
-            Action::Identify(failures) => {
-                self.identify(self.limits.backoff.delay(failures, &mut fastrand::Rng::new()))
-            }
+            Action::TrackTopic(topic) => self.tracker.track(topic),
+            Action::RefreshMetadata => self.context.cluster().refresh(),
+            Action::InitProducerId(failures) => self
+                .init_producer_id(self.limits.backoff.delay(failures, &mut fastrand::Rng::new())),
             Action::Connect(broker) => self.connect(broker),
             Action::Seal(job) => self.seal(job),
-            Action::Send(flight, shipments) => self.send(flight, shipments),
+            Action::Produce(in_flight, batches) => self.send(in_flight, batches),
         }
     }
 
-    fn identify(&mut self, delay: Duration) {
+    fn init_producer_id(&mut self, delay: Duration) {
         let (cluster, shared) = (self.context.cluster().clone(), Arc::clone(&self.shared));
-        self.errands.push(Box::pin(async move {
+        self.operations.push(Box::pin(async move {
             if !delay.is_zero() {
                 tokio::time::sleep(delay).await;
             }
-            let result = identify(&cluster).await;
-            shared.update(|machine, now| machine.identified(result, now));
+            let result = init_producer_id(&cluster).await;
+            shared.update(|machine, now| machine.on_producer_id(result, now));
         }));
     }
 
     fn connect(&mut self, broker: BrokerId) {
         if let Some(address) = self.context.cluster().metadata().brokers.get(&broker).cloned() {
             let name = Peer { id: Some(broker), address }.to_string();
-            self.shared.update(|machine, _| machine.name_broker(broker, name));
+            self.shared.update(|machine, _| machine.set_broker_name(broker, name));
         }
         let link =
             self.links.entry(broker).or_insert_with(|| self.context.cluster().link(broker)).clone();
         let shared = Arc::clone(&self.shared);
-        self.errands.push(Box::pin(async move {
+        self.operations.push(Box::pin(async move {
             let result = link.connect().await.map(drop);
-            shared.update(|machine, now| machine.connected(broker, result, now));
+            shared.update(|machine, now| machine.on_connect_result(broker, result, now));
         }));
     }
 
-    fn seal(&mut self, job: Job) {
+    fn seal(&mut self, job: SealJob) {
         // A connection that closed while idle is found out here, before it can cost a batch an attempt.
         self.connection(job.broker);
         let is_quick = job.raw_bytes() <= self.limits.inline_bytes;
-        let errand = Errand::new(job, &self.shared);
+        let guard = SealJobGuard::new(job, &self.shared);
         if is_quick {
-            return self.sealer.seal(errand);
+            self.sealer.seal(guard);
+            return;
         }
         let (context, sealer) = (self.context.clone(), Arc::clone(&self.sealer));
-        self.errands
-            .push(Box::pin(async move { _ = context.compute(move || sealer.seal(errand)).await }));
+        self.operations.push(Box::pin(async move {
+            // If the runtime never runs the job, its guard still returns it to the machine.
+            let _ = context.compute(move || sealer.seal(guard)).await;
+        }));
     }
 
-    fn send(&mut self, flight: Flight, shipments: Vec<Shipment>) {
-        let Some(connection) = self.connection(flight.broker) else {
-            let message = format!("the connection to broker {} has closed", flight.broker);
-            let lost = Verdict::Lost(
-                Error::new(ErrorKind::Network, message).at_broker(flight.broker).unsent(),
+    fn send(&mut self, in_flight: InFlightRequest, batches: Vec<PartitionBatch>) {
+        let Some(connection) = self.connection(in_flight.broker) else {
+            let message = format!("the connection to broker {} has closed", in_flight.broker);
+            let lost = AttemptResult::Lost(
+                Error::new(ErrorKind::Network, message).at_broker(in_flight.broker).unsent(),
             );
-            let verdicts = vec![lost; shipments.len()];
-            return self
-                .shared
-                .update(|machine, now| machine.answered(flight, verdicts, Duration::ZERO, now));
+            let results = vec![lost; batches.len()];
+            self.shared.update(|machine, now| {
+                machine.on_produce_result(in_flight, results, Duration::ZERO, now)
+            });
+            return;
         };
-        let request = Produce::send(
+        let request = PendingProduce::send(
             connection,
-            shipments,
-            flight.terms.as_ref(),
+            batches,
+            in_flight.txn_identity.as_ref(),
             self.limits.acks,
             self.context.config().request_timeout,
         );
         let (cluster, shared) = (self.context.cluster().clone(), Arc::clone(&self.shared));
-        self.errands.push(Box::pin(async move {
-            let (verdicts, throttle) = request.verdicts(&cluster).await;
-            shared.update(|machine, now| machine.answered(flight, verdicts, throttle, now));
+        self.operations.push(Box::pin(async move {
+            let (results, throttle) = request.results(&cluster).await;
+            shared.update(|machine, now| {
+                machine.on_produce_result(in_flight, results, throttle, now)
+            });
         }));
     }
 
@@ -188,7 +212,7 @@ impl Driver {
     fn connection(&self, broker: BrokerId) -> Option<Connection> {
         let connection = self.links.get(&broker).and_then(Link::current);
         if connection.is_none() {
-            self.shared.update(|machine, now| machine.disconnected(broker, now));
+            self.shared.update(|machine, now| machine.on_disconnected(broker, now));
         }
         connection
     }
@@ -198,14 +222,14 @@ impl Driver {
 impl Drop for Driver {
     fn drop(&mut self) {
         self.shared.update(|machine, now| machine.abort(shut_down(), now));
-        self.shared.mailbox.failures.lock().finish();
+        self.shared.deliveries.failures.lock().finish();
     }
 }
 
 /// A set that has polled all its futures at one go wakes its own task, and tokio takes that as a reason to wake another
 /// worker thread. That would come between every lone request and its socket, so one future is never polled again.
-fn no_errands() -> Errands {
-    Errands::from_iter([pending().boxed()])
+fn new_operations() -> Operations {
+    Operations::from_iter([pending().boxed()])
 }
 
 #[cfg(test)]
@@ -226,13 +250,13 @@ mod tests {
 
     #[test]
     fn starting_to_wait_for_a_lone_reply_wakes_nobody() {
-        let mut errands = no_errands();
-        errands.next().now_or_never();
+        let mut operations = new_operations();
+        operations.next().now_or_never();
 
         let wakes = Arc::new(Wakes::default());
         let waker = Waker::from(Arc::clone(&wakes));
-        errands.push(pending().boxed());
-        assert!(errands.poll_next_unpin(&mut Context::from_waker(&waker)).is_pending());
+        operations.push(pending().boxed());
+        assert!(operations.poll_next_unpin(&mut Context::from_waker(&waker)).is_pending());
         assert_eq!(wakes.0.load(Relaxed), 0);
     }
 }

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 use futures_core::Stream;
 
 use super::outcome::{DeliveryError, Failure};
-use super::slot::{Claim, Mailbox};
+use super::promise::{DeliveryContext, DeliveryStatus};
 use crate::error::{Error, Result};
 
 /// The failures of records whose [`Delivery`](crate::Delivery) was dropped, oldest first.
@@ -18,15 +18,16 @@ use crate::error::{Error, Result};
 /// failures may hold as many bytes as the producer's buffer; further ones are [counted](Self::overflowed) and do
 /// fail the next flush. With several of these, each failure goes to one of them.
 #[derive(Debug)]
+#[doc(alias("dr_msg_cb", "DeliveryReport", "ProducerContext", "onCompletion"))]
 pub struct Failures {
-    mailbox: Arc<Mailbox>,
+    context: Arc<DeliveryContext>,
     id: u64,
 }
 
 impl Failures {
-    pub(super) fn new(mailbox: Arc<Mailbox>) -> Self {
-        let id = mailbox.failures.lock().listen();
-        Self { mailbox, id }
+    pub(super) fn new(context: Arc<DeliveryContext>) -> Self {
+        let id = context.failures.lock().listen();
+        Self { context, id }
     }
 
     /// Waits for the next failure. `None` means that the producer has finished: it was closed, or every handle to it
@@ -36,17 +37,17 @@ impl Failures {
     ///
     /// Cancelling loses nothing.
     pub async fn recv(&mut self) -> Option<DeliveryError> {
-        poll_fn(|cx| self.mailbox.failures.lock().poll_next(self.id, cx)).await
+        poll_fn(|cx| self.context.failures.lock().poll_next(self.id, cx)).await
     }
 
     /// The next failure, if there is one now.
     pub fn try_recv(&mut self) -> Option<DeliveryError> {
-        self.mailbox.failures.lock().pop()
+        self.context.failures.lock().pop()
     }
 
     /// How many failures were left out so far, because too many were unread.
     pub fn overflowed(&self) -> u64 {
-        self.mailbox.failures.lock().overflowed
+        self.context.failures.lock().overflowed
     }
 }
 
@@ -54,21 +55,21 @@ impl Stream for Failures {
     type Item = DeliveryError;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<DeliveryError>> {
-        self.mailbox.failures.lock().poll_next(self.id, cx)
+        self.context.failures.lock().poll_next(self.id, cx)
     }
 }
 
 impl Drop for Failures {
     fn drop(&mut self) {
-        self.mailbox.failures.lock().listeners.remove(&self.id);
+        self.context.failures.lock().listeners.remove(&self.id);
     }
 }
 
 /// Counts the reports made so far. A failure can fail only the flush that ends the period that it happened in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Period(u64);
+pub(super) struct FlushPeriod(u64);
 
-/// Keeps abandoned failures for [`Failures`], and counts those that nobody has seen for `flush`.
+/// Keeps the failures of dropped deliveries for [`Failures`], and counts the unreported ones for `flush`.
 #[derive(Debug, Default)]
 pub(super) struct FailureLog {
     limit: usize,
@@ -79,9 +80,9 @@ pub(super) struct FailureLog {
     listeners: BTreeMap<u64, Option<Waker>>,
     next_listener: u64,
     finished: bool,
-    period: Period,
-    /// This period's failures that have reached nobody, whether they are held, listed or left out.
-    unseen: u64,
+    period: FlushPeriod,
+    /// This period's failures that have reached nobody, whether their deliveries are held or dropped.
+    unreported: u64,
     /// Those among them that are in `entries`.
     listed: u64,
     example: Option<Error>,
@@ -92,7 +93,7 @@ pub(super) struct FailureLog {
 struct Entry {
     failure: Arc<Failure>,
     indexes: VecDeque<u32>,
-    period: Period,
+    period: FlushPeriod,
 }
 
 impl FailureLog {
@@ -100,16 +101,18 @@ impl FailureLog {
         Self { limit, ..Self::default() }
     }
 
-    /// Takes in a batch that has just failed, with the claim on each of its records.
+    /// Takes in a batch that has just failed, with the status of each record's delivery.
     pub(super) fn add(
         &mut self,
         failure: &Arc<Failure>,
-        claims: impl Iterator<Item = Claim>,
+        statuses: impl Iterator<Item = DeliveryStatus>,
         wakers: &mut Vec<Waker>,
-    ) -> Period {
-        for (claim, index) in claims.zip(0..).filter(|(claim, _)| *claim != Claim::Awaited) {
-            self.count_unseen(failure.error(index));
-            if claim == Claim::Abandoned {
+    ) -> FlushPeriod {
+        for (status, index) in
+            statuses.zip(0..).filter(|(status, _)| *status != DeliveryStatus::Awaited)
+        {
+            self.count_unreported(failure.error(index));
+            if status == DeliveryStatus::Dropped {
                 self.list(failure, index, self.period);
             }
         }
@@ -117,43 +120,46 @@ impl FailureLog {
         self.period
     }
 
-    /// Follows a change of claim on a record that failed in `period`.
-    pub(super) fn reclaim(
+    /// Follows a change in the delivery of a record that failed in `period`.
+    pub(super) fn on_status_change(
         &mut self,
         failed: DeliveryError,
-        previous: Claim,
-        claim: Claim,
-        mut period: Period,
+        previous: DeliveryStatus,
+        status: DeliveryStatus,
+        mut period: FlushPeriod,
     ) {
-        if previous == Claim::Awaited {
-            self.count_unseen(failed.error());
+        if previous == DeliveryStatus::Awaited {
+            self.count_unreported(failed.error());
             period = self.period;
         }
-        match claim {
-            Claim::Held => {}
-            Claim::Awaited => self.unseen -= u64::from(period == self.period),
-            Claim::Abandoned => {
+        match status {
+            DeliveryStatus::Held => {}
+            DeliveryStatus::Awaited => self.unreported -= u64::from(period == self.period),
+            DeliveryStatus::Dropped => {
                 self.list(&failed.failure, failed.index, period);
                 self.take_wakers().for_each(Waker::wake);
             }
         }
     }
 
-    fn count_unseen(&mut self, error: &Error) {
-        if self.unseen == 0 {
+    fn count_unreported(&mut self, error: &Error) {
+        if self.unreported == 0 {
             self.example = Some(error.clone());
         }
-        self.unseen += 1;
+        self.unreported += 1;
     }
 
-    fn list(&mut self, failure: &Arc<Failure>, index: u32, period: Period) {
+    fn list(&mut self, failure: &Arc<Failure>, index: u32, period: FlushPeriod) {
         // With nobody listening, only enough is kept to explain a failed flush.
         let limit = if self.listeners.is_empty() { self.limit / 8 } else { self.limit };
         match self.entries.back_mut() {
             Some(last) if Arc::ptr_eq(&last.failure, failure) && last.period == period => {
                 last.indexes.push_back(index)
             }
-            Some(_) if self.bytes + weight(failure) > limit => return self.overflowed += 1,
+            Some(_) if self.bytes + weight(failure) > limit => {
+                self.overflowed += 1;
+                return;
+            }
             _ => {
                 self.bytes += weight(failure);
                 self.entries.push_back(Entry {
@@ -192,7 +198,7 @@ impl FailureLog {
             index: entry.indexes.pop_front()?,
         };
         if entry.period == self.period {
-            self.unseen -= 1;
+            self.unreported -= 1;
             self.listed -= 1;
         }
         if entry.indexes.is_empty() {
@@ -202,21 +208,21 @@ impl FailureLog {
         Some(failed)
     }
 
-    pub(super) fn period(&self) -> Period {
+    pub(super) fn period(&self) -> FlushPeriod {
         self.period
     }
 
     /// The result of a flush that began in `began`. Flushes that overlap all learn of a failure.
-    pub(super) fn report(&mut self, began: Period) -> Result<()> {
-        let entrusted = if self.listeners.is_empty() { 0 } else { self.listed };
-        self.end_period(self.unseen - entrusted);
+    pub(super) fn report(&mut self, began: FlushPeriod) -> Result<()> {
+        let left_to_listeners = if self.listeners.is_empty() { 0 } else { self.listed };
+        self.end_period(self.unreported - left_to_listeners);
         self.last_report.clone().filter(|_| self.period != began).map_or(Ok(()), Err)
     }
 
-    /// The last word, which leaves nothing to a listener that may never read it.
+    /// The result of closing. It counts what a listener has yet to read, since it may never do so.
     pub(super) fn final_report(&mut self) -> Result<()> {
         let began = self.period;
-        self.end_period(self.unseen);
+        self.end_period(self.unreported);
         self.report(began)
     }
 
@@ -232,7 +238,8 @@ impl FailureLog {
             1 => "1 record failed".to_owned(),
             _ => format!("{failed} records failed, among them"),
         }));
-        (self.unseen, self.listed) = (0, 0);
+        self.unreported = 0;
+        self.listed = 0;
         self.period.0 += 1;
     }
 }

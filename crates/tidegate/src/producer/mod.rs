@@ -4,20 +4,20 @@
 //! carries the machine's requests to the network and the answers back.
 
 mod builder;
-mod contents;
 mod delivery;
 mod driver;
+mod encoding;
 mod failures;
 mod machine;
+mod metadata;
 mod outcome;
-mod outlet;
+mod promise;
 mod request;
 mod sealer;
 mod send;
 mod settings;
 mod shared;
-mod slot;
-mod tracker;
+mod transactional;
 
 use std::fmt;
 use std::future::poll_fn;
@@ -28,13 +28,13 @@ pub use self::builder::ProducerBuilder;
 pub use self::delivery::Delivery;
 pub(crate) use self::delivery::Ticket;
 pub use self::failures::Failures;
-pub(crate) use self::machine::{Identity, Report, Terms};
+pub(crate) use self::machine::{ProducerIdAndEpoch, TxnIdentity, TxnProgress};
 pub use self::outcome::{DeliveryError, Outcome, Receipt};
-pub(crate) use self::outlet::Outlet;
+use self::send::PendingSend;
 pub use self::send::SendAll;
-use self::send::Sender;
 pub(crate) use self::settings::Settings;
 use self::shared::Shared;
+pub(crate) use self::transactional::TxnProducer;
 pub use crate::config::{Acks, Compression, KeyHash, Partitioner};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Record;
@@ -62,10 +62,11 @@ use crate::record::Record;
 /// Clones share one buffer. Dropping the last neither blocks nor discards anything: what was admitted is still
 /// sent, for as long as the runtime lives. [`Client::close`](crate::Client::close) waits for that.
 #[derive(Clone)]
-pub struct Producer(Arc<Handle>);
+#[doc(alias("KafkaProducer", "FutureProducer", "BaseProducer", "ThreadedProducer"))]
+pub struct Producer(Arc<HandleGuard>);
 
 /// Closes the producer when it is dropped.
-struct Handle(Arc<Shared>);
+struct HandleGuard(Arc<Shared>);
 
 impl Producer {
     /// Waits until there is room for the record, and puts it in the buffer.
@@ -82,8 +83,9 @@ impl Producer {
     ///
     /// If it is cancelled, the record has not been admitted and will not be sent.
     #[inline]
+    #[doc(alias("produce", "producev", "ProduceSync", "max.block.ms"))]
     pub async fn send(&self, record: Record<'_>) -> Result<Delivery> {
-        let mut sender = Sender::new(self);
+        let mut sender = PendingSend::new(self);
         poll_fn(|cx| {
             ready!(sender.poll_fairness(cx));
             sender.admit(&record, Some(cx.waker()))
@@ -96,8 +98,9 @@ impl Producer {
     /// # Errors
     ///
     /// [`ErrorKind::Full`] where [`send`](Self::send) would have waited, and otherwise as `send`.
+    #[doc(alias("TryProduce", "send_result", "QueueFull"))]
     pub fn try_send(&self, record: &Record<'_>) -> Result<Delivery> {
-        match Sender::new(self).admit(record, None) {
+        match PendingSend::new(self).admit(record, None) {
             Poll::Ready(outcome) => outcome,
             Poll::Pending => {
                 let message = format!(
@@ -125,6 +128,7 @@ impl Producer {
     /// # Cancel safety
     ///
     /// The records that were [admitted](SendAll::admitted) are still sent, and no others.
+    #[doc(alias = "produce_batch")]
     pub fn send_all<'a, I>(&self, records: I) -> SendAll<'a>
     where
         I: IntoIterator<Item = Record<'a>, IntoIter: Send + 'a>,
@@ -145,20 +149,21 @@ impl Producer {
     /// Cancelling only ends the wait. Failures are left for the next flush.
     pub async fn flush(&self) -> Result<()> {
         let shared = self.shared();
-        let began = shared.mailbox.failures.lock().period();
+        let began = shared.deliveries.failures.lock().period();
         let mark = shared.update(|machine, now| machine.flush(now));
         loop {
             let progress = shared.progress.notified();
             if shared.state.lock().machine.has_flushed(mark) {
-                return shared.mailbox.failures.lock().report(began);
+                return shared.deliveries.failures.lock().report(began);
             }
             progress.await;
         }
     }
 
     /// The failures that nobody awaits, each with its record. It begins with the earliest that are still kept.
+    #[doc(alias("poll", "delivery_callback"))]
     pub fn failures(&self) -> Failures {
-        Failures::new(Arc::clone(&self.shared().mailbox))
+        Failures::new(Arc::clone(&self.shared().deliveries))
     }
 
     #[inline]
@@ -167,7 +172,7 @@ impl Producer {
     }
 }
 
-impl Drop for Handle {
+impl Drop for HandleGuard {
     fn drop(&mut self) {
         self.0.update(|machine, now| machine.close(Error::closed(), now));
     }

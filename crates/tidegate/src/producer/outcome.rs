@@ -5,13 +5,14 @@ use std::sync::{Arc, OnceLock};
 
 use tidegate_wire::batch::Sealed;
 
-use super::contents::{Contents, Pins};
+use super::encoding::{DecodedBatch, ExplicitPartitions};
 use crate::error::Error;
 use crate::record::Record;
 use crate::topic::TopicPartition;
 
 /// Where a record was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias("RecordMetadata", "ProduceResult"))]
 pub struct Receipt {
     pub(super) partition: TopicPartition,
     pub(super) offset: Option<i64>,
@@ -36,6 +37,7 @@ impl Receipt {
     }
 
     /// The timestamp that the broker gave the record, if its topic uses `LogAppendTime`.
+    #[doc(alias("LogAppendTime", "timestamp"))]
     pub fn append_time(&self) -> Option<i64> {
         self.append_time
     }
@@ -52,6 +54,7 @@ impl Receipt {
 /// What is known of a record that failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias("rd_kafka_msg_status_t", "PersistenceStatus"))]
 pub enum Outcome {
     /// It is not in the log and never will be. Sending it again cannot repeat it.
     NotWritten,
@@ -81,8 +84,10 @@ impl DeliveryError {
 
     /// The record, ready to be sent again. Its timestamp is filled in.
     pub fn record(&self) -> Record<'_> {
-        let Failure { topic, batch, pins, contents, .. } = &*self.failure;
-        contents.get_or_init(|| Contents::read(Arc::clone(topic), batch)).record(self.index, pins)
+        let Failure { topic, batch, explicit_partitions, decoded, .. } = &*self.failure;
+        decoded
+            .get_or_init(|| DecodedBatch::read(Arc::clone(topic), batch))
+            .record(self.index, explicit_partitions)
     }
 }
 
@@ -114,8 +119,8 @@ pub(super) struct Failure {
     pub(super) errors: Vec<Error>,
     pub(super) topic: Arc<str>,
     pub(super) batch: Sealed,
-    pub(super) pins: Pins,
-    pub(super) contents: OnceLock<Contents>,
+    pub(super) explicit_partitions: ExplicitPartitions,
+    pub(super) decoded: OnceLock<DecodedBatch>,
 }
 
 impl Failure {

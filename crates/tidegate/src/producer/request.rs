@@ -10,7 +10,7 @@ use tidegate_wire::protocol::messages::produce::{
 };
 
 use super::Acks;
-use super::machine::{Identity, Shipment, Terms, Verdict};
+use super::machine::{AttemptResult, PartitionBatch, ProducerIdAndEpoch, TxnIdentity};
 use crate::cluster::{Cluster, Target};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::net::{Call, Connection, Reply};
@@ -24,7 +24,7 @@ const BY_NAME: i16 = 12;
 const WITHOUT_ADDING: i16 = 11;
 
 /// One attempt to get a producer id.
-pub(super) async fn identify(cluster: &Cluster) -> Result<Identity> {
+pub(super) async fn init_producer_id(cluster: &Cluster) -> Result<ProducerIdAndEpoch> {
     const WHAT: &str = "cannot get a producer id, which idempotence needs";
     let request = InitProducerIdRequest {
         transactional_id: None,
@@ -36,28 +36,28 @@ pub(super) async fn identify(cluster: &Cluster) -> Result<Identity> {
     let reply =
         cluster.call(&Target::Any, &request, call).await.map_err(|error| error.context(WHAT))?;
     Error::check(reply.error_code, None, WHAT)?;
-    Ok(Identity { id: reply.producer_id, epoch: reply.producer_epoch })
+    Ok(ProducerIdAndEpoch { id: reply.producer_id, epoch: reply.producer_epoch })
 }
 
 /// A Produce request that has been queued on its connection.
-pub(super) struct Produce {
+pub(super) struct PendingProduce {
     connection: Connection,
     reply: Reply<ProduceRequest>,
     acks: Acks,
-    /// In the order of the shipments, and without their bytes, so that those can be reused after the reply.
+    /// In the order of the request's batches, and without their bytes, so that those can be reused after the reply.
     sent: Vec<(TopicPartition, Uuid)>,
 }
 
-impl Produce {
+impl PendingProduce {
     pub(super) fn send(
         connection: Connection,
-        shipments: Vec<Shipment>,
-        terms: Option<&Terms>,
+        batches: Vec<PartitionBatch>,
+        txn: Option<&TxnIdentity>,
         acks: Acks,
         timeout: Duration,
     ) -> Self {
         let request = ProduceRequest {
-            transactional_id: terms.map(|terms| terms.id.to_string()),
+            transactional_id: txn.map(|txn| txn.transactional_id.to_string()),
             acks: match acks {
                 Acks::All => -1,
                 Acks::Leader => 1,
@@ -65,79 +65,83 @@ impl Produce {
             },
             // A leader that waits in vain for its followers should say so before the connection is given up.
             timeout_ms: to_millis(timeout - timeout / 6),
-            topic_data: shipments
+            topic_data: batches
                 .chunk_by(|a, b| a.partition.topic == b.partition.topic)
                 .map(topic_data)
                 .collect(),
         };
         let mut call = Call::new();
-        if terms.is_some_and(|terms| !terms.version_2) {
+        if txn.is_some_and(|txn| !txn.is_v2) {
             call = call.max_version(WITHOUT_ADDING);
-        } else if shipments.iter().any(|shipment| shipment.uuid == Uuid::ZERO) {
+        } else if batches.iter().any(|batch| batch.uuid == Uuid::ZERO) {
             call = call.max_version(BY_NAME);
         }
         if acks == Acks::None {
             call = call.unanswered();
         }
         let reply = connection.send(&request, call);
-        let sent =
-            shipments.into_iter().map(|shipment| (shipment.partition, shipment.uuid)).collect();
+        let sent = batches.into_iter().map(|batch| (batch.partition, batch.uuid)).collect();
         Self { connection, reply, acks, sent }
     }
 
-    /// A verdict for each shipment, and how long the broker wants no more requests.
-    pub(super) async fn verdicts(mut self, cluster: &Cluster) -> (Vec<Verdict>, Duration) {
+    /// A result for each batch, and how long the broker wants no more requests.
+    pub(super) async fn results(mut self, cluster: &Cluster) -> (Vec<AttemptResult>, Duration) {
         let for_all = match (&mut self.reply).await {
             Ok(_) if self.acks == Acks::None => {
-                Verdict::Written { offset: None, append_time: None }
+                AttemptResult::Written { offset: None, append_time: None }
             }
             Ok(response) => {
                 let throttle = from_millis(response.throttle_time_ms);
                 return (self.read(response, cluster), throttle);
             }
-            Err(error) => Verdict::Lost(error),
+            Err(error) => AttemptResult::Lost(error),
         };
         (vec![for_all; self.sent.len()], Duration::ZERO)
     }
 
-    fn read(&self, mut response: ProduceResponse, cluster: &Cluster) -> Vec<Verdict> {
+    fn read(&self, mut response: ProduceResponse, cluster: &Cluster) -> Vec<AttemptResult> {
         for node in &response.node_endpoints {
             cluster.learn(node.node_id, &node.host, node.port);
         }
         for topic in &mut response.responses {
-            topic.partition_responses.sort_unstable_by_key(|answer| answer.index);
+            topic.partition_responses.sort_unstable_by_key(|response| response.index);
         }
         let by_name = self.reply.version() <= BY_NAME;
-        let mut verdicts = Vec::with_capacity(self.sent.len());
+        let mut results = Vec::with_capacity(self.sent.len());
         for run in self.sent.chunk_by(|a, b| a.0.topic == b.0.topic) {
             let (name, uuid) = (run[0].0.topic(), run[0].1);
             let mut topics = response.responses.iter();
             let topic = topics
                 .find(|topic| if by_name { topic.name == name } else { topic.topic_id == uuid });
-            let answers = topic.map_or(&[][..], |topic| &topic.partition_responses);
-            verdicts.extend(run.iter().map(|(partition, _)| {
-                match answers.binary_search_by_key(&partition.partition, |answer| answer.index) {
-                    Ok(at) => self.verdict(partition, &answers[at], cluster),
-                    Err(_) => self.unanswered(partition),
+            let responses = topic.map_or(&[][..], |topic| &topic.partition_responses);
+            results.extend(run.iter().map(|(partition, _)| {
+                match responses
+                    .binary_search_by_key(&partition.partition, |response| response.index)
+                {
+                    Ok(at) => self.read_partition(partition, &responses[at], cluster),
+                    Err(_) => self.left_out(partition),
                 }
             }));
         }
-        verdicts
+        results
     }
 
-    fn verdict(
+    fn read_partition(
         &self,
         partition: &TopicPartition,
-        answer: &PartitionProduceResponse,
+        response: &PartitionProduceResponse,
         cluster: &Cluster,
-    ) -> Verdict {
+    ) -> AttemptResult {
         let known = |value: i64| (value >= 0).then_some(value);
-        let code = ErrorCode::new(answer.error_code);
+        let code = ErrorCode::new(response.error_code);
         if matches!(code, ErrorCode::NONE | ErrorCode::DUPLICATE_SEQUENCE_NUMBER) {
-            let offset = known(answer.base_offset).filter(|_| code == ErrorCode::NONE);
-            return Verdict::Written { offset, append_time: known(answer.log_append_time_ms) };
+            let offset = known(response.base_offset).filter(|_| code == ErrorCode::NONE);
+            return AttemptResult::Written {
+                offset,
+                append_time: known(response.log_append_time_ms),
+            };
         }
-        let leader = &answer.current_leader;
+        let leader = &response.current_leader;
         cluster.moved(
             partition.topic(),
             partition.partition,
@@ -147,36 +151,36 @@ impl Produce {
 
         let peer = self.connection.peer();
         let refusal = |text: &Option<String>| {
-            let text = text.as_deref().or(answer.error_message.as_deref());
+            let text = text.as_deref().or(response.error_message.as_deref());
             Error::refused(format!("{peer} answered"), code, text).at_broker(peer.id)
         };
-        let culprits = answer.record_errors.iter().filter_map(|culprit| {
+        let record_errors = response.record_errors.iter().filter_map(|record_error| {
             Some((
-                u32::try_from(culprit.batch_index).ok()?,
-                refusal(&culprit.batch_index_error_message),
+                u32::try_from(record_error.batch_index).ok()?,
+                refusal(&record_error.batch_index_error_message),
             ))
         });
-        Verdict::Refused { error: refusal(&None), culprits: culprits.collect() }
+        AttemptResult::Refused { error: refusal(&None), record_errors: record_errors.collect() }
     }
 
-    fn unanswered(&self, partition: &TopicPartition) -> Verdict {
+    fn left_out(&self, partition: &TopicPartition) -> AttemptResult {
         let peer = self.connection.peer();
-        Verdict::Lost(
+        AttemptResult::Lost(
             peer.error(ErrorKind::Protocol, format!("{peer} left {partition} out of its reply"))
                 .retriable(true),
         )
     }
 }
 
-/// `shipments` is not empty, and all of one topic.
-fn topic_data(shipments: &[Shipment]) -> TopicProduceData {
-    let data = |shipment: &Shipment| PartitionProduceData {
-        index: shipment.partition.partition,
-        records: Some(shipment.records.clone()),
+/// `batches` is not empty, and all of one topic.
+fn topic_data(batches: &[PartitionBatch]) -> TopicProduceData {
+    let data = |batch: &PartitionBatch| PartitionProduceData {
+        index: batch.partition.partition,
+        records: Some(batch.records.clone()),
     };
     TopicProduceData {
-        name: shipments[0].partition.topic().to_owned(),
-        topic_id: shipments[0].uuid,
-        partition_data: shipments.iter().map(data).collect(),
+        name: batches[0].partition.topic().to_owned(),
+        topic_id: batches[0].uuid,
+        partition_data: batches.iter().map(data).collect(),
     }
 }

@@ -12,34 +12,34 @@ use tidegate_wire::batch::Draft;
 use tokio::task::coop;
 use tokio::time::Instant;
 
-use super::contents::{Headers, draft};
-use super::machine::{Place, Refusal};
+use super::encoding::{Headers, draft};
+use super::machine::{AdmitError, WaitToken};
+use super::promise::BatchPromise;
 use super::shared::{Shared, State};
-use super::slot::Handle;
 use super::{Delivery, Producer};
 use crate::error::Result;
 use crate::record::Record;
 
-/// How many records of a [`SendAll`] share one reading of the clock and one turn at the lock, and count as one step
+/// How many records of a [`SendAll`] share one reading of the clock and one hold of the lock, and count as one step
 /// to the runtime. The documentation of `send_all` gives this number.
-const RUN: usize = 32;
+const CHUNK_RECORDS: usize = 32;
 
-/// A run ends early once its records come to this much, since they are held outside the budget.
-const RUN_BYTES: usize = 32 << 10;
+/// A chunk ends early once its records come to this much, since they are held outside the budget.
+const CHUNK_BYTES: usize = 32 << 10;
 
-/// Somebody who is sending, and their place in line if they are waiting. Dropping it gives the place up.
-pub(super) struct Sender<P: Borrow<Producer>> {
+/// A send in progress, with its token if it is waiting for room. Dropping it ends the wait.
+pub(super) struct PendingSend<P: Borrow<Producer>> {
     producer: P,
-    place: Option<Place>,
+    token: Option<WaitToken>,
 }
 
-impl<P: Borrow<Producer>> Sender<P> {
+impl<P: Borrow<Producer>> PendingSend<P> {
     #[inline]
     pub(super) fn new(producer: P) -> Self {
-        Self { producer, place: None }
+        Self { producer, token: None }
     }
 
-    /// Admits a record. With a `waker` and no room, takes a place in line.
+    /// Admits a record. With a `waker` and no room, begins to wait for some.
     #[inline]
     pub(super) fn admit(
         &mut self,
@@ -47,30 +47,34 @@ impl<P: Borrow<Producer>> Sender<P> {
         waker: Option<&Waker>,
     ) -> Poll<Result<Delivery>> {
         let draft = draft(record, wall_clock);
-        let mut visit = Visit::new(self.producer.borrow().shared(), &mut self.place);
+        let mut locked = LockedSend::new(self.producer.borrow().shared(), &mut self.token);
         let outcome =
-            visit.admit(record, &draft, waker, |batch, index| Delivery::new(batch, index));
-        visit.end();
+            locked.admit(record, &draft, waker, |batch, index| Delivery::new(batch, index));
+        locked.end();
         outcome
     }
 
-    /// Admits records from the front of `run`, with no deliveries, and counts them.
-    fn admit_run(
+    /// Admits records from the front of `chunk`, with no deliveries, and counts them.
+    fn admit_chunk(
         &mut self,
-        run: &[Record<'_>],
+        chunk: &[Record<'_>],
         admitted: &mut usize,
         waker: &Waker,
     ) -> Poll<Result<()>> {
         let timestamp = wall_clock();
-        let mut visit = Visit::new(self.producer.borrow().shared(), &mut self.place);
+        let mut locked = LockedSend::new(self.producer.borrow().shared(), &mut self.token);
         let mut outcome = Poll::Ready(Ok(()));
-        for record in run {
-            outcome =
-                visit.admit(record, &draft(record, || timestamp), Some(waker), Handle::abandon);
+        for record in chunk {
+            outcome = locked.admit(
+                record,
+                &draft(record, || timestamp),
+                Some(waker),
+                BatchPromise::mark_dropped,
+            );
             let Poll::Ready(Ok(())) = outcome else { break };
             *admitted += 1;
         }
-        visit.end();
+        locked.end();
         outcome
     }
 
@@ -80,42 +84,48 @@ impl<P: Borrow<Producer>> Sender<P> {
     /// in no set order, so making them yield would shuffle their records.
     #[inline]
     pub(super) fn poll_fairness(&self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.place.is_some() || !(coop::has_budget_remaining() || self.is_hog(cx.waker())) {
+        if self.token.is_some()
+            || !(coop::has_budget_remaining() || self.was_last_over_budget(cx.waker()))
+        {
             return Poll::Ready(());
         }
         coop::poll_proceed(cx).map(|step| step.made_progress())
     }
 
     #[cold]
-    fn is_hog(&self, waker: &Waker) -> bool {
-        let last = self.producer.borrow().shared().state.lock().hog.replace(waker.clone());
+    fn was_last_over_budget(&self, waker: &Waker) -> bool {
+        let last =
+            self.producer.borrow().shared().state.lock().last_over_budget.replace(waker.clone());
         // `will_wake` may deny a waker's own clone, and then an endless sender would never yield.
         last.is_some_and(|last| last.data() == waker.data())
     }
 }
 
-impl<P: Borrow<Producer>> Drop for Sender<P> {
+impl<P: Borrow<Producer>> Drop for PendingSend<P> {
     #[inline]
     fn drop(&mut self) {
-        if self.place.is_some() {
-            self.producer.borrow().shared().update(|machine, _| machine.leave(&mut self.place));
+        if self.token.is_some() {
+            self.producer
+                .borrow()
+                .shared()
+                .update(|machine, _| machine.stop_waiting(&mut self.token));
         }
     }
 }
 
-/// A sender's time under the producer's lock.
-struct Visit<'a> {
+/// A send while it holds the producer's lock.
+struct LockedSend<'a> {
     shared: &'a Shared,
     state: MutexGuard<'a, State>,
-    place: &'a mut Option<Place>,
+    token: &'a mut Option<WaitToken>,
     /// Whether more has happened than records going into room that was already paid for.
-    eventful: bool,
+    needs_follow_up: bool,
 }
 
-impl<'a> Visit<'a> {
+impl<'a> LockedSend<'a> {
     #[inline]
-    fn new(shared: &'a Shared, place: &'a mut Option<Place>) -> Self {
-        Self { shared, state: shared.state.lock(), eventful: place.is_some(), place }
+    fn new(shared: &'a Shared, token: &'a mut Option<WaitToken>) -> Self {
+        Self { shared, state: shared.state.lock(), needs_follow_up: token.is_some(), token }
     }
 
     /// Admits a record, and gives `then` its batch and its index.
@@ -125,30 +135,32 @@ impl<'a> Visit<'a> {
         record: &Record<'_>,
         draft: &Draft<'r, impl Headers<'r>>,
         waker: Option<&Waker>,
-        then: impl FnOnce(&mut Handle, u32) -> T,
+        then: impl FnOnce(&mut BatchPromise, u32) -> T,
     ) -> Poll<Result<T>> {
         let machine = &mut self.state.machine;
         let now = || {
-            self.eventful = true;
+            self.needs_follow_up = true;
             Instant::now()
         };
-        let outcome = match machine.admit(record, draft, self.place.as_ref(), now) {
+        let outcome = match machine.admit(record, draft, self.token.as_ref(), now) {
             Ok((batch, index)) => Ok(then(batch, index)),
-            Err(Refusal::Never(error)) => Err(error),
-            Err(Refusal::NoRoom(target)) => {
-                waker.into_iter().for_each(|waker| machine.wait(self.place, target, waker));
-                self.eventful = true;
+            Err(AdmitError::Fatal(error)) => Err(error),
+            Err(AdmitError::NoRoom(destination)) => {
+                if let Some(waker) = waker {
+                    machine.wait_for_room(self.token, destination, waker);
+                }
+                self.needs_follow_up = true;
                 return Poll::Pending;
             }
         };
-        machine.leave(self.place);
+        machine.stop_waiting(self.token);
         Poll::Ready(outcome)
     }
 
     #[inline]
     fn end(self) {
-        if self.eventful {
-            self.shared.follow_up(self.state);
+        if self.needs_follow_up {
+            self.shared.unlock(self.state);
         }
     }
 }
@@ -163,32 +175,32 @@ fn wall_clock() -> i64 {
 /// The future of [`Producer::send_all`]. It yields how many records it admitted.
 #[must_use = "no record is sent until this is awaited"]
 pub struct SendAll<'a> {
-    sender: Sender<Producer>,
-    records: Box<dyn Runs<'a> + Send + 'a>,
+    sender: PendingSend<Producer>,
+    records: Box<dyn Chunks<'a> + Send + 'a>,
     /// Taken from the iterator, which is the user's code and so cannot be called under the lock.
-    run: Vec<Record<'a>>,
-    /// How many records came before the run.
+    chunk: Vec<Record<'a>>,
+    /// How many records came before the chunk.
     before: usize,
     admitted: usize,
 }
 
-/// An iterator of records that costs one dynamic call for each run.
-trait Runs<'a> {
-    fn next_run(&mut self, run: &mut Vec<Record<'a>>);
+/// An iterator of records that costs one dynamic call for each chunk.
+trait Chunks<'a> {
+    fn next_chunk(&mut self, chunk: &mut Vec<Record<'a>>);
 }
 
-impl<'a, I: FusedIterator<Item = Record<'a>>> Runs<'a> for I {
-    fn next_run(&mut self, run: &mut Vec<Record<'a>>) {
+impl<'a, I: FusedIterator<Item = Record<'a>>> Chunks<'a> for I {
+    fn next_chunk(&mut self, chunk: &mut Vec<Record<'a>>) {
         let mut bytes = 0;
-        run.clear();
-        while run.len() < RUN
-            && bytes < RUN_BYTES
+        chunk.clear();
+        while chunk.len() < CHUNK_RECORDS
+            && bytes < CHUNK_BYTES
             && let Some(record) = self.next()
         {
             let size = |field: Option<&[u8]>| field.map_or(0, <[u8]>::len);
             bytes += size(record.get_key()) + size(record.get_value());
             bytes += record.get_headers().map(|(_, value)| size(value)).sum::<usize>();
-            run.push(record);
+            chunk.push(record);
         }
     }
 }
@@ -198,8 +210,9 @@ impl<'a> SendAll<'a> {
         producer: Producer,
         records: impl Iterator<Item = Record<'a>> + Send + 'a,
     ) -> Self {
-        let (sender, records) = (Sender::new(producer), Box::new(records.fuse()));
-        Self { sender, records, run: Vec::new(), before: 0, admitted: 0 }
+        let sender = PendingSend::new(producer);
+        let records = Box::new(records.fuse());
+        Self { sender, records, chunk: Vec::new(), before: 0, admitted: 0 }
     }
 
     /// How many records have been admitted so far. Those are sent even if this future is dropped.
@@ -212,18 +225,18 @@ impl Future for SendAll<'_> {
     type Output = Result<usize>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<usize>> {
-        let Self { sender, records, run, before, admitted } = &mut *self;
+        let Self { sender, records, chunk, before, admitted } = &mut *self;
         loop {
             ready!(sender.poll_fairness(cx));
-            if *admitted == *before + run.len() {
+            if *admitted == *before + chunk.len() {
                 *before = *admitted;
-                records.next_run(run);
-                if run.is_empty() {
+                records.next_chunk(chunk);
+                if chunk.is_empty() {
                     return Poll::Ready(Ok(*admitted));
                 }
             }
-            let rest = &run[*admitted - *before..];
-            ready!(sender.admit_run(rest, admitted, cx.waker()))
+            let rest = &chunk[*admitted - *before..];
+            ready!(sender.admit_chunk(rest, admitted, cx.waker()))
                 .map_err(|error| error.after_admitting(*admitted))?;
         }
     }

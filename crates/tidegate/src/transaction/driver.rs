@@ -32,7 +32,7 @@ impl Driver {
         let (mut timer, mut close_timer, mut give_up_at) = (Timer::new(), Timer::new(), None);
         loop {
             let (ask, deadline) = shared.drive(|State { machine, inputs, .. }, now| {
-                machine.observe(shared.outlet.report(), || shared.outlet.holdup(), now);
+                machine.observe(shared.outlet.progress(), || shared.outlet.delay_cause(), now);
                 (machine.ask(now).map(|ask| (ask, Arc::clone(inputs))), machine.deadline(now))
             });
             if shared.read(Machine::is_finished) {

@@ -22,7 +22,7 @@ use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::group::Credentials;
 use crate::net::{Call, Connection};
 use crate::position::Position;
-use crate::producer::{Identity, Terms};
+use crate::producer::{ProducerIdAndEpoch, TxnIdentity};
 use crate::time::to_millis;
 use crate::topic::{TopicPartition, by_topic, numbers_by_topic};
 
@@ -64,7 +64,7 @@ impl Exchange {
         }
     }
 
-    async fn identify(&self, held: Option<Identity>) -> Result<Terms> {
+    async fn identify(&self, held: Option<ProducerIdAndEpoch>) -> Result<TxnIdentity> {
         let request = InitProducerIdRequest {
             transactional_id: Some(self.id.to_string()),
             transaction_timeout_ms: to_millis(self.timeout),
@@ -73,21 +73,26 @@ impl Exchange {
         };
         self.call(self.coordinator(), &request, i16::MAX, |reply, connection| {
             Error::check(reply.error_code, None, "the coordinator gives no producer id")?;
-            let identity = Identity { id: reply.producer_id, epoch: reply.producer_epoch };
-            Ok(Terms { id: Arc::clone(&self.id), identity, version_2: has_version_2(connection) })
+            let identity =
+                ProducerIdAndEpoch { id: reply.producer_id, epoch: reply.producer_epoch };
+            Ok(TxnIdentity {
+                transactional_id: Arc::clone(&self.id),
+                producer: identity,
+                is_v2: has_version_2(connection),
+            })
         })
         .await
     }
 
-    async fn list(&self, terms: &Terms, partitions: &[TopicPartition]) -> Result<()> {
+    async fn list(&self, terms: &TxnIdentity, partitions: &[TopicPartition]) -> Result<()> {
         let topics = numbers_by_topic(partitions, |name, partitions| AddPartitionsToTxnTopic {
             name,
             partitions,
         });
         let request = AddPartitionsToTxnRequest {
             v3_and_below_transactional_id: self.id.to_string(),
-            v3_and_below_producer_id: terms.identity.id,
-            v3_and_below_producer_epoch: terms.identity.epoch,
+            v3_and_below_producer_id: terms.producer.id,
+            v3_and_below_producer_epoch: terms.producer.epoch,
             v3_and_below_topics: topics,
             ..Default::default()
         };
@@ -101,9 +106,9 @@ impl Exchange {
         .await
     }
 
-    async fn offer(&self, terms: &Terms, inputs: &Inputs) -> Result<()> {
+    async fn offer(&self, terms: &TxnIdentity, inputs: &Inputs) -> Result<()> {
         for (member, offsets) in inputs.offsets()? {
-            if !terms.version_2 {
+            if !terms.is_v2 {
                 self.list_group(terms, &member.group).await?;
             }
             self.offer_for(terms, member, &offsets).await.map_err(|error| {
@@ -116,11 +121,11 @@ impl Exchange {
         inputs.check()
     }
 
-    async fn list_group(&self, terms: &Terms, group: &str) -> Result<()> {
+    async fn list_group(&self, terms: &TxnIdentity, group: &str) -> Result<()> {
         let request = AddOffsetsToTxnRequest {
             transactional_id: self.id.to_string(),
-            producer_id: terms.identity.id,
-            producer_epoch: terms.identity.epoch,
+            producer_id: terms.producer.id,
+            producer_epoch: terms.producer.epoch,
             group_id: group.to_owned(),
         };
         self.call(self.coordinator(), &request, i16::MAX, |reply, _| {
@@ -131,7 +136,7 @@ impl Exchange {
 
     async fn offer_for(
         &self,
-        terms: &Terms,
+        terms: &TxnIdentity,
         member: Credentials,
         offsets: &[(TopicPartition, Position)],
     ) -> Result<()> {
@@ -150,8 +155,8 @@ impl Exchange {
         let request = TxnOffsetCommitRequest {
             transactional_id: self.id.to_string(),
             group_id: member.group.to_string(),
-            producer_id: terms.identity.id,
-            producer_epoch: terms.identity.epoch,
+            producer_id: terms.producer.id,
+            producer_epoch: terms.producer.epoch,
             generation_id_or_member_epoch: member.epoch.ok_or_else(outside)?,
             member_id: member.member_id,
             group_instance_id: member.instance_id,
@@ -173,18 +178,18 @@ impl Exchange {
         .await
     }
 
-    async fn end(&self, terms: &Terms, commit: bool) -> Result<Answer> {
+    async fn end(&self, terms: &TxnIdentity, commit: bool) -> Result<Answer> {
         let request = EndTxnRequest {
             transactional_id: self.id.to_string(),
-            producer_id: terms.identity.id,
-            producer_epoch: terms.identity.epoch,
+            producer_id: terms.producer.id,
+            producer_epoch: terms.producer.epoch,
             committed: commit,
         };
         self.call(self.coordinator(), &request, max_version(terms), |reply, connection| {
             Error::check(reply.error_code, None, "the coordinator did not end the transaction")?;
-            let next = Identity { id: reply.producer_id, epoch: reply.producer_epoch };
-            let next = Some(next).filter(|next| next.id >= 0 && terms.version_2);
-            Ok(Answer::Ended { next, version_2: has_version_2(connection) })
+            let next = ProducerIdAndEpoch { id: reply.producer_id, epoch: reply.producer_epoch };
+            let next = Some(next).filter(|next| next.id >= 0 && terms.is_v2);
+            Ok(Answer::Ended { next, is_v2: has_version_2(connection) })
         })
         .await
     }
@@ -216,8 +221,8 @@ fn has_version_2(connection: &Connection) -> bool {
         && connection.version::<EndTxnRequest>().is_ok_and(|it| it >= FIRST_OF_VERSION_2)
 }
 
-fn max_version(terms: &Terms) -> i16 {
-    FIRST_OF_VERSION_2 - i16::from(!terms.version_2)
+fn max_version(terms: &TxnIdentity) -> i16 {
+    FIRST_OF_VERSION_2 - i16::from(!terms.is_v2)
 }
 
 /// Fails with the most telling of the errors that a reply gives for `partitions`.

@@ -11,12 +11,12 @@ use super::machine::{Effect, Machine};
 use crate::consumer::Inputs;
 use crate::error::Result;
 use crate::machine::Effects;
-use crate::producer::Outlet;
+use crate::producer::TxnProducer;
 
 /// Its lock is taken before the producer's or a consumer's.
 #[derive(Debug)]
 pub(super) struct Shared {
-    pub(super) outlet: Outlet,
+    pub(super) outlet: TxnProducer,
     pub(super) bell: Arc<Bell>,
     state: Mutex<State>,
     /// Told whenever the driver has moved the machine.
@@ -43,7 +43,7 @@ impl Wake for Bell {
 }
 
 impl Shared {
-    pub(super) fn new(machine: Machine, outlet: Outlet) -> Arc<Self> {
+    pub(super) fn new(machine: Machine, outlet: TxnProducer) -> Arc<Self> {
         let state = Mutex::new(State { machine, inputs: Arc::default(), unheard: false });
         Arc::new(Self { outlet, bell: Arc::default(), state, progress: Notify::new() })
     }
@@ -88,10 +88,10 @@ impl Shared {
         let mut effects = Effects::default();
         while let Some(effect) = state.machine.effects.pop_front() {
             match effect {
-                Effect::Open(terms) => self.outlet.open(terms, Arc::clone(&self.bell).into()),
-                Effect::Listed(count) => self.outlet.listed(count),
+                Effect::Open(terms) => self.outlet.begin(terms, Arc::clone(&self.bell).into()),
+                Effect::Listed(count) => self.outlet.on_partitions_added(count),
                 Effect::Flush => self.outlet.flush(),
-                Effect::Condemn => self.outlet.condemn(),
+                Effect::Condemn => self.outlet.fail_batches(),
                 Effect::Settle(settlement) => state.inputs.settle(&settlement, &mut effects),
             }
         }

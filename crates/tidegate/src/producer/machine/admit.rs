@@ -5,15 +5,15 @@ use std::task::Waker;
 use tidegate_wire::batch::Draft;
 use tokio::time::Instant;
 
-use super::Machine;
-use super::batch::Birth;
+use super::ProducerMachine;
+use super::batch::CreatedAt;
+use super::blocked::{Destination, WaitToken};
 use super::budget::{Account, BATCH_OVERHEAD};
-use super::lines::{Place, Target};
 use super::queue::QueueId;
 use super::route::TopicId;
 use crate::error::{Error, ErrorKind};
-use crate::producer::contents::Headers;
-use crate::producer::slot::Handle;
+use crate::producer::encoding::Headers;
+use crate::producer::promise::BatchPromise;
 use crate::record::Record;
 
 /// The smallest buffer for a batch: room for its header and a small record.
@@ -25,10 +25,10 @@ const HINT_SHARE: usize = 16;
 
 /// Why a record was not admitted.
 #[derive(Debug)]
-pub(in crate::producer) enum Refusal {
+pub(in crate::producer) enum AdmitError {
     /// There is no room for it now, or others are waiting for that room.
-    NoRoom(Target),
-    Never(Error),
+    NoRoom(Destination),
+    Fatal(Error),
 }
 
 /// How a queue can take a record that its open batch has no capacity for.
@@ -41,99 +41,110 @@ pub(super) struct Growth {
     pub(super) cost: usize,
 }
 
-impl Machine {
+impl ProducerMachine {
     /// Appends a record to a batch, and returns that batch and the record's index in it.
     ///
-    /// `place` is the sender's, if it has been waiting. `now` is asked only when a batch opens or grows.
+    /// `token` is the sender's, if it has been waiting. `now` is asked only when a batch opens or grows.
     #[inline]
     pub(in crate::producer) fn admit<'a>(
         &mut self,
         record: &Record<'_>,
         draft: &Draft<'a, impl Headers<'a>>,
-        place: Option<&Place>,
+        token: Option<&WaitToken>,
         now: impl FnOnce() -> Instant,
-    ) -> Result<(&mut Handle, u32), Refusal> {
+    ) -> Result<(&mut BatchPromise, u32), AdmitError> {
         if let Some(reason) = &self.closed {
-            return Err(Refusal::Never(reason.clone()));
+            return Err(AdmitError::Fatal(reason.clone()));
         }
-        let topic = self.topic_id(record.get_topic()).map_err(Refusal::Never)?;
+        let topic = self.topic_id(record.get_topic()).map_err(AdmitError::Fatal)?;
         if draft.size_alone() > self.topics[topic].max_record_bytes {
-            return Err(Refusal::Never(self.too_large(topic, draft.size_alone())));
+            return Err(AdmitError::Fatal(self.too_large(topic, draft.size_alone())));
         }
-        let target = self.take_turn(topic, record, place)?;
-        let pin = record.get_partition();
-        let (queue, index) = match self.push(target, draft, pin) {
+        let destination = self.find_destination(topic, record, token)?;
+        let explicit_partition = record.get_partition();
+        let (queue, index) = match self.push(destination, draft, explicit_partition) {
             Some(pushed) => pushed,
-            None => self.make_room_and_push(target, draft, pin, place.is_some(), now())?,
+            None => self.make_room_and_push(
+                destination,
+                draft,
+                explicit_partition,
+                token.is_some(),
+                now(),
+            )?,
         };
         self.meter.counts.admitted += 1;
-        Ok((self.open_handle(queue), index))
+        Ok((self.open_promise(queue), index))
     }
 
     /// Finds where a record should go, unless senders are waiting ahead of it.
     #[inline(always)]
-    fn take_turn(
+    fn find_destination(
         &mut self,
         topic: TopicId,
         record: &Record<'_>,
-        place: Option<&Place>,
-    ) -> Result<Target, Refusal> {
-        // Those who began to wait before the topic's metadata came are ahead of every partition's line.
-        let unrouted = Target::Queue(self.topics[topic].unrouted);
-        match place {
-            Some(place) if !self.lines.is_first(place) => {
-                return Err(Refusal::NoRoom(place.target));
+        token: Option<&WaitToken>,
+    ) -> Result<Destination, AdmitError> {
+        // Those who began to wait before the topic's metadata came are ahead of those who wait for a partition.
+        let unrouted = Destination::Queue(self.topics[topic].unrouted);
+        match token {
+            Some(token) if !self.blocked.is_first(token) => {
+                return Err(AdmitError::NoRoom(token.destination));
             }
-            Some(place) if place.target != unrouted || !self.topics[topic].is_routed() => {
-                return Ok(place.target);
+            Some(token) if token.destination != unrouted || !self.topics[topic].is_routed() => {
+                return Ok(token.destination);
             }
-            None if self.lines.has(unrouted) => return Err(Refusal::NoRoom(unrouted)),
+            None if self.blocked.has(unrouted) => return Err(AdmitError::NoRoom(unrouted)),
             _ => {}
         }
-        let target = self.route(topic, record).map_err(Refusal::Never)?;
-        if self.lines.has(target) { Err(Refusal::NoRoom(target)) } else { Ok(target) }
+        let destination = self.route(topic, record).map_err(AdmitError::Fatal)?;
+        if self.blocked.has(destination) {
+            Err(AdmitError::NoRoom(destination))
+        } else {
+            Ok(destination)
+        }
     }
 
     /// The path of nearly every record: into capacity that is already paid for.
     #[inline]
     pub(super) fn push<'a>(
         &mut self,
-        target: Target,
+        destination: Destination,
         draft: &Draft<'a, impl Headers<'a>>,
-        pin: Option<i32>,
+        explicit_partition: Option<i32>,
     ) -> Option<(QueueId, u32)> {
-        let queue = match target {
-            Target::Queue(queue) => queue,
-            Target::Any(topic) => {
-                self.topics[topic].sticky.filter(|&queue| !self.lines.has(Target::Queue(queue)))?
-            }
+        let queue = match destination {
+            Destination::Queue(queue) => queue,
+            Destination::Any(topic) => self.topics[topic]
+                .sticky
+                .filter(|&queue| !self.blocked.has(Destination::Queue(queue)))?,
         };
-        Some((queue, self.queues[queue].batches.back_mut()?.push(draft, pin)?))
+        Some((queue, self.queues[queue].batches.back_mut()?.push(draft, explicit_partition)?))
     }
 
     #[inline(never)]
     fn make_room_and_push<'a>(
         &mut self,
-        target: Target,
+        destination: Destination,
         draft: &Draft<'a, impl Headers<'a>>,
-        pin: Option<i32>,
+        explicit_partition: Option<i32>,
         has_waited: bool,
         now: Instant,
-    ) -> Result<(QueueId, u32), Refusal> {
-        let queue = match target {
-            Target::Queue(queue) => queue,
-            Target::Any(topic) => self.choose(topic, draft, has_waited, now),
+    ) -> Result<(QueueId, u32), AdmitError> {
+        let queue = match destination {
+            Destination::Queue(queue) => queue,
+            Destination::Any(topic) => self.choose_sticky(topic, draft, has_waited, now),
         };
-        let jumps_line =
-            target != Target::Queue(queue) && !has_waited && self.lines.has(Target::Queue(queue));
+        let overtakes = destination != Destination::Queue(queue)
+            && !has_waited
+            && self.blocked.has(Destination::Queue(queue));
         let growth = self.growth(queue, draft);
-        if jumps_line || !self.has_room(queue, growth.cost, now) {
-            self.relieve(queue, now);
-            return Err(Refusal::NoRoom(target));
+        if overtakes || !self.has_room(queue, growth.cost, now) {
+            self.free_up_room(queue, now);
+            return Err(AdmitError::NoRoom(destination));
         }
-        let birth = Birth { at: now, serial: self.next_batch };
+        let created = CreatedAt { at: now, serial: self.next_batch };
         let growth = self.with_hint(queue, growth, now);
-        Ok((queue, self.grow_and_push(queue, growth, draft, pin, birth, now)))
+        Ok((queue, self.grow_and_push(queue, growth, draft, explicit_partition, created, now)))
     }
 
     /// Capacities are powers of two up to the batch limit, so that growing copies little and buffers can be reused.
@@ -161,7 +172,7 @@ impl Machine {
         let capacity = capacity_for(queue.last_batch_size().min(limit), limit);
         let hinted = Growth { capacity, extends: false, cost: capacity + BATCH_OVERHEAD };
         let helps = !growth.extends && capacity > growth.capacity;
-        let modest = capacity <= (self.budget.free() / HINT_SHARE).max(queue.holding.bytes());
+        let modest = capacity <= (self.budget.free() / HINT_SHARE).max(queue.usage.bytes());
         let affordable = || modest && self.has_room(id, hinted.cost, now);
         if helps && affordable() { hinted } else { growth }
     }
@@ -172,26 +183,26 @@ impl Machine {
         id: QueueId,
         growth: Growth,
         draft: &Draft<'a, impl Headers<'a>>,
-        pin: Option<i32>,
-        birth: Birth,
+        explicit_partition: Option<i32>,
+        created: CreatedAt,
         now: Instant,
     ) -> u32 {
         if growth.extends {
             self.extend_open_batch(id, growth);
         } else {
             self.track(self.queues[id].topic);
-            let batch = self.new_batch(id, growth.capacity, birth);
+            let batch = self.new_batch(id, growth.capacity, created);
             self.queues[id].close_open_batch();
             self.queues[id].batches.push_back(batch);
         }
         let (_, index) = self
-            .push(Target::Queue(id), draft, pin)
+            .push(Destination::Queue(id), draft, explicit_partition)
             .expect("the batch has just been given the capacity");
         if !growth.extends {
             if draft.size_alone() >= self.topics[self.queues[id].topic].batch_bytes {
                 self.queues[id].close_open_batch();
             }
-            self.review(id, now);
+            self.reschedule(id, now);
         }
         index
     }
@@ -204,20 +215,19 @@ impl Machine {
         {
             let outgrown = open.move_to(self.budget.buffer(growth.capacity));
             batch.charge += growth.cost;
-            self.budget.charge(&mut queue.holding, growth.cost);
+            self.budget.charge(&mut queue.usage, growth.cost);
             self.budget.recycle(outgrown);
         }
     }
 
     #[inline]
-    pub(super) fn open_handle(&mut self, queue: QueueId) -> &mut Handle {
+    pub(super) fn open_promise(&mut self, queue: QueueId) -> &mut BatchPromise {
         let open = self.queues[queue].batches.back_mut();
-        &mut open.expect("a record has just been pushed to this queue").handle
+        &mut open.expect("a record has just been pushed to this queue").promise
     }
 
     pub(super) fn has_room(&self, queue: QueueId, bytes: usize, now: Instant) -> bool {
-        bytes == 0
-            || self.budget.allows(&self.queues[queue].holding, bytes, self.drains(queue, now))
+        bytes == 0 || self.budget.allows(&self.queues[queue].usage, bytes, self.drains(queue, now))
     }
 
     pub(super) fn drains(&self, id: QueueId, now: Instant) -> bool {
@@ -226,7 +236,7 @@ impl Machine {
             Account::Broker(broker) => self
                 .nodes
                 .get(&broker)
-                .is_none_or(|node| !node.is_stalled(self.budget.load(&queue.holding), now)),
+                .is_none_or(|node| !node.is_stalled(self.budget.load(&queue.usage), now)),
             Account::Unrouted => queue.last_error.is_none(),
             Account::Stuck => false,
         }
@@ -236,53 +246,55 @@ impl Machine {
     ///
     /// That is left to its own broker's if they can do it, so that a broker that hangs does not shrink the batches
     /// of the others.
-    fn relieve(&mut self, id: QueueId, now: Instant) {
+    fn free_up_room(&mut self, id: QueueId, now: Instant) {
         match self.queues[id].account() {
             account @ Account::Broker(broker) if self.budget.held_by(account) > 0 => {
-                self.rush(broker, now)
+                self.end_linger(broker, now)
             }
-            Account::Stuck if self.queues[id].holding.bytes() > 0 => {}
-            _ => self.rush_all(now),
+            Account::Stuck if self.queues[id].usage.bytes() > 0 => {}
+            _ => self.end_all_linger(now),
         }
     }
 
-    /// Puts a sender in the line that it was refused for, or keeps it there.
-    pub(in crate::producer) fn wait(
+    /// Queues a sender for the destination that had no room, or keeps its position there.
+    pub(in crate::producer) fn wait_for_room(
         &mut self,
-        place: &mut Option<Place>,
-        target: Target,
+        token: &mut Option<WaitToken>,
+        destination: Destination,
         waker: &Waker,
     ) {
-        match place {
-            Some(place) if place.target == target => self.lines.stay(place, waker),
+        match token {
+            Some(token) if token.destination == destination => {
+                self.blocked.update_waker(token, waker)
+            }
             _ => {
-                self.meter.counts.waits += u64::from(place.is_none());
-                self.leave(place);
-                *place = Some(self.lines.join(target, waker));
+                self.meter.counts.waits += u64::from(token.is_none());
+                self.stop_waiting(token);
+                *token = Some(self.blocked.push(destination, waker));
             }
         }
     }
 
     #[inline]
-    pub(in crate::producer) fn leave(&mut self, place: &mut Option<Place>) {
-        if let Some(place) = place.take() {
-            self.lines.leave(place, &mut self.effects.wakers);
+    pub(in crate::producer) fn stop_waiting(&mut self, token: &mut Option<WaitToken>) {
+        if let Some(token) = token.take() {
+            self.blocked.remove(token, &mut self.effects.wakers);
         }
     }
 
     /// Wakes the senders that may now fit. One that waits on a stalled broker sleeps on.
-    pub(super) fn offer_room(&mut self, now: Instant) {
-        if !self.budget.take_eased() {
+    pub(super) fn wake_blocked_senders(&mut self, now: Instant) {
+        if !self.budget.take_room_freed() {
             return;
         }
         let mut wakers = std::mem::take(&mut self.effects.wakers);
-        for (target, waker) in self.lines.firsts() {
-            let may_fit = match target {
+        for (destination, waker) in self.blocked.firsts() {
+            let may_fit = match destination {
                 // What it needs changes as batches leave, so the test is whether the queue may grow at all.
-                Target::Queue(id) if self.queues[id].partition.is_some() => {
+                Destination::Queue(id) if self.queues[id].partition.is_some() => {
                     self.has_room(id, 1, now)
                 }
-                Target::Queue(_) | Target::Any(_) => true,
+                Destination::Queue(_) | Destination::Any(_) => true,
             };
             wakers.extend(may_fit.then(|| waker.clone()));
         }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use tidegate_wire::batch::{Builder, Draft, Sealed, Stamp};
 use tokio::time::Instant;
 
-use super::Machine;
+use super::ProducerMachine;
 use super::budget::BATCH_OVERHEAD;
 use super::queue::QueueId;
-use crate::producer::contents::{Headers, Pins};
-use crate::producer::slot::Handle;
+use crate::producer::encoding::{ExplicitPartitions, Headers};
+use crate::producer::promise::BatchPromise;
 
 /// Names a batch, which may have ended by the time that the name is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub(in crate::producer) struct BatchKey {
 
 /// When a batch's oldest record was admitted. Records take it with them when they move to another batch.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Birth {
+pub(super) struct CreatedAt {
     pub(super) at: Instant,
     /// Orders batches where the clock cannot.
     pub(super) serial: u64,
@@ -57,9 +57,9 @@ impl Payload {
     }
 }
 
-/// A batch's place in its partition's sequence.
+/// A batch's position in its partition's sequence.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Number {
+pub(super) struct BatchSequence {
     pub(super) stamp: Stamp,
     /// Counts batches, where the stamp's sequence counts records.
     pub(super) ordinal: u64,
@@ -68,11 +68,11 @@ pub(super) struct Number {
 #[derive(Debug)]
 pub(super) struct Batch {
     pub(super) key: BatchKey,
-    pub(super) birth: Birth,
-    pub(super) handle: Handle,
+    pub(super) created: CreatedAt,
+    pub(super) promise: BatchPromise,
     /// Absent while a job is sealing it.
     pub(super) payload: Option<Payload>,
-    pub(super) pins: Pins,
+    pub(super) explicit_partitions: ExplicitPartitions,
     /// What the budget is charged for it.
     pub(super) charge: usize,
     /// Its size before compression, once it has been sealed.
@@ -80,7 +80,7 @@ pub(super) struct Batch {
     /// Whether it takes no more records.
     pub(super) closed: bool,
     pub(super) awaited: bool,
-    pub(super) number: Option<Number>,
+    pub(super) number: Option<BatchSequence>,
     pub(super) attempts: u32,
     pub(super) in_flight: bool,
     /// Whether some attempt may have written it. No later answer but a success can clear that doubt, so the batch
@@ -94,10 +94,10 @@ impl Batch {
     pub(super) fn push<'a>(
         &mut self,
         draft: &Draft<'a, impl Headers<'a>>,
-        pin: Option<i32>,
+        explicit_partition: Option<i32>,
     ) -> Option<u32> {
         let index = self.builder()?.push(draft)?;
-        self.pins.push(index, pin);
+        self.explicit_partitions.push(index, explicit_partition);
         Some(index)
     }
 
@@ -111,21 +111,26 @@ impl Batch {
     }
 }
 
-impl Machine {
+impl ProducerMachine {
     /// Makes and charges for an empty batch, which the caller fills and places.
-    pub(super) fn new_batch(&mut self, queue: QueueId, capacity: usize, birth: Birth) -> Batch {
+    pub(super) fn new_batch(
+        &mut self,
+        queue: QueueId,
+        capacity: usize,
+        created: CreatedAt,
+    ) -> Batch {
         let key = BatchKey { queue, id: self.next_batch };
         self.next_batch += 1;
-        *self.unresolved.entry(birth.serial).or_default() += 1;
+        *self.unresolved.entry(created.serial).or_default() += 1;
         let builder = Builder::new(self.budget.buffer(capacity));
         let charge = builder.capacity() + BATCH_OVERHEAD;
-        self.budget.charge(&mut self.queues[queue].holding, charge);
+        self.budget.charge(&mut self.queues[queue].usage, charge);
         Batch {
             key,
-            birth,
-            handle: Handle::new(key, Arc::clone(&self.mailbox)),
+            created,
+            promise: BatchPromise::new(key, Arc::clone(&self.deliveries)),
             payload: Some(Payload::Building(builder)),
-            pins: Pins::default(),
+            explicit_partitions: ExplicitPartitions::default(),
             charge,
             raw_size: 0,
             closed: false,

@@ -30,12 +30,12 @@ pub(super) enum Account {
 
 /// A queue's part of the budget.
 #[derive(Debug)]
-pub(super) struct Holding {
+pub(super) struct Usage {
     account: Account,
     bytes: usize,
 }
 
-impl Holding {
+impl Usage {
     pub(super) fn new(account: Account) -> Self {
         Self { account, bytes: 0 }
     }
@@ -54,7 +54,7 @@ pub(super) struct Budget {
     peak: usize,
     accounts: FxHashMap<Account, usize>,
     /// Whether anybody may have gained room since this was last taken.
-    eased: bool,
+    room_freed: bool,
     /// Buffers for reuse, the most recent last. They give way as the budget fills.
     pool: VecDeque<Vec<u8>>,
     pooled: usize,
@@ -68,55 +68,55 @@ impl Budget {
             used: 0,
             peak: 0,
             accounts: FxHashMap::default(),
-            eased: false,
+            room_freed: false,
             pool: VecDeque::new(),
             pooled: 0,
         }
     }
 
-    /// Whether `holding` may grow by `bytes`. `drains` says that its batches are being acknowledged.
-    pub(super) fn allows(&self, holding: &Holding, bytes: usize, drains: bool) -> bool {
-        let (free, account) = (self.free(), self.held_by(holding.account));
+    /// Whether `usage` may grow by `bytes`. `drains` says that its batches are being acknowledged.
+    pub(super) fn allows(&self, usage: &Usage, bytes: usize, drains: bool) -> bool {
+        let (free, account) = (self.free(), self.held_by(usage.account));
         let shared = free.saturating_sub(self.reserve);
         let within_share =
-            bytes <= shared && holding.bytes < shared && account / ACCOUNT_SHARE < shared;
+            bytes <= shared && usage.bytes < shared && account / ACCOUNT_SHARE < shared;
         // Half at most, because a broker that seems to drain may have hung a moment ago.
         let within_reserve = account == 0 || account + bytes <= free.min(self.reserve) / 2;
         bytes <= free && (within_share || (drains && within_reserve) || self.used == 0)
     }
 
-    pub(super) fn charge(&mut self, holding: &mut Holding, bytes: usize) {
-        holding.bytes += bytes;
-        *self.accounts.entry(holding.account).or_default() += bytes;
+    pub(super) fn charge(&mut self, usage: &mut Usage, bytes: usize) {
+        usage.bytes += bytes;
+        *self.accounts.entry(usage.account).or_default() += bytes;
         self.used += bytes;
         self.peak = self.peak.max(self.used);
         self.trim_pool();
     }
 
-    pub(super) fn release(&mut self, holding: &mut Holding, bytes: usize) {
-        holding.bytes -= bytes;
-        *self.accounts.entry(holding.account).or_default() -= bytes;
+    pub(super) fn release(&mut self, usage: &mut Usage, bytes: usize) {
+        usage.bytes -= bytes;
+        *self.accounts.entry(usage.account).or_default() -= bytes;
         self.used -= bytes;
-        self.eased |= bytes > 0;
+        self.room_freed |= bytes > 0;
         self.trim_pool();
     }
 
-    pub(super) fn transfer(&mut self, holding: &mut Holding, account: Account) {
-        if holding.account != account {
-            *self.accounts.entry(holding.account).or_default() -= holding.bytes;
-            *self.accounts.entry(account).or_default() += holding.bytes;
-            holding.account = account;
-            self.eased = true;
+    pub(super) fn transfer(&mut self, usage: &mut Usage, account: Account) {
+        if usage.account != account {
+            *self.accounts.entry(usage.account).or_default() -= usage.bytes;
+            *self.accounts.entry(account).or_default() += usage.bytes;
+            usage.account = account;
+            self.room_freed = true;
         }
     }
 
-    pub(super) fn take_eased(&mut self) -> bool {
-        std::mem::take(&mut self.eased)
+    pub(super) fn take_room_freed(&mut self) -> bool {
+        std::mem::take(&mut self.room_freed)
     }
 
-    /// What `holding` and the others of its account hold together.
-    pub(super) fn load(&self, holding: &Holding) -> usize {
-        self.held_by(holding.account)
+    /// What `usage` and the others of its account hold together.
+    pub(super) fn load(&self, usage: &Usage) -> usize {
+        self.held_by(usage.account)
     }
 
     pub(super) fn held_by(&self, account: Account) -> usize {
@@ -175,11 +175,13 @@ mod tests {
 
     #[test]
     fn the_pool_shrinks_when_the_last_batch_ends_even_if_that_leaves_no_buffer() {
-        let (mut budget, mut holding) = (Budget::new(64 << 20, 1), Holding::new(Account::Stuck));
-        budget.charge(&mut holding, 100);
-        (0..20).for_each(|_| budget.recycle(Vec::with_capacity(1 << 20)));
+        let (mut budget, mut usage) = (Budget::new(64 << 20, 1), Usage::new(Account::Stuck));
+        budget.charge(&mut usage, 100);
+        for _ in 0..20 {
+            budget.recycle(Vec::with_capacity(1 << 20));
+        }
         assert_eq!(budget.pooled, 20 << 20);
-        budget.release(&mut holding, 100);
+        budget.release(&mut usage, 100);
         assert_eq!(budget.pooled, 8 << 20);
     }
 }

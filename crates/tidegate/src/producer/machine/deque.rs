@@ -95,11 +95,11 @@ mod tests {
 
     #[test]
     fn it_behaves_as_the_standard_one_does() {
-        let mut random = fastrand::Rng::with_seed(1);
+        let mut rng = fastrand::Rng::with_seed(1);
         let (mut ours, mut standard) = (Deque::new(), VecDeque::new());
         for item in 0..2000 {
-            let at = random.usize(..=standard.len());
-            if random.usize(..4) < standard.len() {
+            let at = rng.usize(..=standard.len());
+            if rng.usize(..4) < standard.len() {
                 assert_eq!(ours.remove(at), standard.remove(at));
             } else {
                 ours.insert(at, item);

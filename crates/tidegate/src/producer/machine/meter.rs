@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Machine;
+use super::ProducerMachine;
 use super::batch::Batch;
 use super::queue::QueueId;
 use crate::producer::outcome::Outcome;
@@ -18,7 +18,7 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub(super) fn shipped(&mut self, batch: &Batch, size: usize, now: Instant) {
+    pub(super) fn record_send(&mut self, batch: &Batch, size: usize, now: Instant) {
         if batch.attempts > 0 {
             self.counts.retries += 1;
             return;
@@ -26,23 +26,23 @@ impl Meter {
         self.counts.batches += 1;
         self.counts.raw_bytes += batch.raw_size as u64;
         self.counts.wire_bytes += size as u64;
-        self.queue_time.record(now - batch.birth.at);
+        self.queue_time.record(now - batch.created.at);
     }
 
-    pub(super) fn answered(&mut self, round_trip: Duration, throttle: Duration) {
+    pub(super) fn record_response(&mut self, round_trip: Duration, throttle: Duration) {
         self.wire_time.record(round_trip);
         self.counts.throttles += u64::from(!throttle.is_zero());
     }
 
-    pub(super) fn failed(&mut self, outcome: Outcome, records: u32) {
-        *match outcome {
-            Outcome::NotWritten => &mut self.counts.not_written,
-            Outcome::Unknown => &mut self.counts.unknown,
-        } += u64::from(records);
+    pub(super) fn record_failure(&mut self, outcome: Outcome, records: u32) {
+        match outcome {
+            Outcome::NotWritten => self.counts.not_written += u64::from(records),
+            Outcome::Unknown => self.counts.unknown += u64::from(records),
+        }
     }
 }
 
-impl Machine {
+impl ProducerMachine {
     pub(in crate::producer) fn stats(&self, now: Instant) -> ProducerStats {
         let mut outputs: Vec<_> =
             (0..self.queues.len()).filter_map(|at| self.output_stats(QueueId(at), now)).collect();
@@ -51,7 +51,7 @@ impl Machine {
             buffer_limit: self.limits.buffer_bytes,
             buffer_used: self.budget.used(),
             buffer_peak: self.budget.peak(),
-            waiting_senders: self.lines.waiting(),
+            waiting_senders: self.blocked.waiting(),
             counts: self.meter.counts,
             queue_time: self.meter.queue_time.summary(),
             wire_time: self.meter.wire_time.summary(),
@@ -70,7 +70,7 @@ impl Machine {
             topic: self.topics[queue.topic].name.clone(),
             partition: queue.partition,
             leader: queue.leader,
-            buffered: queue.holding.bytes(),
+            buffered: queue.usage.bytes(),
             batches_in_flight: queue.in_flight,
             waiting_on,
             waited_us,

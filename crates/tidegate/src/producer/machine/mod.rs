@@ -1,33 +1,33 @@
 //! The producer's decisions. Events and the time go in; [`Action`]s, [`Effects`] and a deadline come out.
 //!
 //! Nothing here awaits, locks or reads a clock. A record is admitted to the open batch of its partition's
-//! [`Queue`]. A queue with a batch to send stands in line at its leader's [`Node`], and a node that may send is on
-//! an [`Agenda`], as is a queue with a timer. After any change to a queue, [`Machine::review`] puts it where it now
-//! belongs. So an event costs the same however many partitions and brokers there are.
+//! [`Queue`]. A queue with a batch to send is in the ready set of its leader's [`Node`]. A node that may send, and a
+//! queue with a timer, are in [`Deadlines`]. After any change to a queue, [`ProducerMachine::reschedule`] puts it
+//! where it now belongs. So an event costs the same however many partitions and brokers there are.
 
 mod admit;
-mod agenda;
+mod attempt;
 mod batch;
+mod blocked;
 mod budget;
+mod complete;
+mod deadlines;
 mod deque;
 mod dispatch;
-mod keyless;
-mod lines;
 mod meter;
 mod node;
 mod queue;
 mod recover;
 mod repack;
-mod review;
 mod route;
-mod scope;
+mod schedule;
 mod seal;
 mod sequence;
-mod settle;
 mod setup;
+mod sticky;
 #[cfg(test)]
 mod tests;
-mod verdict;
+mod txn;
 mod waits;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -37,57 +37,57 @@ use std::task::Waker;
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
-pub(super) use self::admit::Refusal;
-use self::agenda::Agenda;
+pub(super) use self::admit::AdmitError;
+pub(super) use self::attempt::AttemptResult;
 pub(super) use self::batch::BatchKey;
+use self::blocked::BlockedSenders;
+pub(super) use self::blocked::WaitToken;
 use self::budget::Budget;
-pub(super) use self::dispatch::{Flight, Shipment};
-use self::lines::Lines;
-pub(super) use self::lines::Place;
+use self::deadlines::Deadlines;
+pub(super) use self::dispatch::{InFlightRequest, PartitionBatch};
 use self::meter::Meter;
 use self::node::Node;
 use self::queue::{Queue, QueueId};
-pub(super) use self::route::TopicView;
+pub(super) use self::route::TopicMetadata;
 use self::route::{Topic, TopicId};
-use self::scope::Scope;
-pub(crate) use self::scope::{Report, Terms};
-pub(super) use self::seal::Job;
-use self::sequence::Identities;
-pub(crate) use self::sequence::Identity;
-pub(super) use self::verdict::Verdict;
+pub(super) use self::seal::SealJob;
+pub(crate) use self::sequence::ProducerIdAndEpoch;
+use self::sequence::ProducerIdState;
+use self::txn::CurrentTxn;
+pub(crate) use self::txn::{TxnIdentity, TxnProgress};
+use super::promise::{BatchPromise, BatchResult, DeliveryContext};
 use super::settings::Limits;
-use super::slot::{Fate, Handle, Mailbox};
 use crate::error::Error;
 use crate::topic::BrokerId;
 
 /// What the driver is to do, and the event with which it answers.
 #[derive(Debug)]
 pub(super) enum Action {
-    /// Follow this topic's metadata: [`Machine::topic_changed`].
-    Track(Arc<str>),
+    /// Follow this topic's metadata: [`ProducerMachine::on_topic_metadata`].
+    TrackTopic(Arc<str>),
     /// Ask for fresh metadata.
-    Refresh,
-    /// Get a producer id, after backing off for this many failures: [`Machine::identified`].
-    Identify(u32),
-    /// Open a connection: [`Machine::connected`].
+    RefreshMetadata,
+    /// Get a producer id, after backing off for this many failures: [`ProducerMachine::on_producer_id`].
+    InitProducerId(u32),
+    /// Open a connection: [`ProducerMachine::on_connect_result`].
     Connect(BrokerId),
-    /// Run the job: [`Machine::sealed`].
-    Seal(Job),
-    /// Send a request, behind the earlier ones to its broker: [`Machine::answered`].
-    Send(Flight, Vec<Shipment>),
+    /// Run the job: [`ProducerMachine::on_sealed`].
+    Seal(SealJob),
+    /// Send a request, behind the earlier ones to its broker: [`ProducerMachine::on_produce_result`].
+    Produce(InFlightRequest, Vec<PartitionBatch>),
 }
 
 /// What an event means for those who wait. It must be applied before anybody else sees the machine.
 #[derive(Debug, Default)]
 pub(super) struct Effects {
-    pub(super) fates: Vec<(Handle, Fate)>,
+    pub(super) completed: Vec<(BatchPromise, BatchResult)>,
     pub(super) wakers: Vec<Waker>,
 }
 
 #[derive(Debug)]
-pub(super) struct Machine {
+pub(super) struct ProducerMachine {
     limits: Limits,
-    mailbox: Arc<Mailbox>,
+    deliveries: Arc<DeliveryContext>,
     topic_ids: FxHashMap<Arc<str>, TopicId>,
     topics: Vec<Topic>,
     /// The topic of the last record, which is nearly always that of the next.
@@ -95,18 +95,18 @@ pub(super) struct Machine {
     /// None is ever removed, since sequence numbers must outlive whatever metadata says.
     queues: Vec<Queue>,
     nodes: FxHashMap<BrokerId, Node>,
-    due_queues: Agenda<QueueId>,
-    due_nodes: Agenda<BrokerId>,
+    due_queues: Deadlines<QueueId>,
+    due_nodes: Deadlines<BrokerId>,
     budget: Budget,
-    lines: Lines,
-    identities: Identities,
+    blocked: BlockedSenders,
+    producer_id: ProducerIdState,
     /// The current transaction, if the producer is transactional.
-    scope: Option<Scope>,
+    txn: Option<CurrentTxn>,
     next_batch: u64,
     /// How many batches of each serial have not ended.
     unresolved: BTreeMap<u64, usize>,
     /// Batches with a lower serial no longer linger.
-    rush_below: u64,
+    linger_from: u64,
     /// Why sends are refused, once they are.
     closed: Option<Error>,
     /// Why batches fail, once the producer has given up.
@@ -114,38 +114,38 @@ pub(super) struct Machine {
     /// Why metadata cannot be had, while it cannot.
     metadata_error: Option<Error>,
     /// Why a producer id cannot be had, while it cannot.
-    identity_error: Option<Error>,
-    identity_failures: u32,
-    random: fastrand::Rng,
+    producer_id_error: Option<Error>,
+    producer_id_failures: u32,
+    rng: fastrand::Rng,
     meter: Meter,
     actions: VecDeque<Action>,
     pub(super) effects: Effects,
 }
 
-impl Machine {
-    pub(super) fn new(limits: Limits, mailbox: Arc<Mailbox>, seed: u64) -> Self {
+impl ProducerMachine {
+    pub(super) fn new(limits: Limits, deliveries: Arc<DeliveryContext>, seed: u64) -> Self {
         Self {
-            mailbox,
+            deliveries,
             topic_ids: FxHashMap::default(),
             topics: Vec::new(),
             last_topic: None,
             queues: Vec::new(),
             nodes: FxHashMap::default(),
-            due_queues: Agenda::default(),
-            due_nodes: Agenda::default(),
+            due_queues: Deadlines::default(),
+            due_nodes: Deadlines::default(),
             budget: Budget::new(limits.buffer_bytes, limits.batch_bytes),
-            lines: Lines::default(),
-            identities: Identities::new(limits.idempotent),
-            scope: None,
+            blocked: BlockedSenders::default(),
+            producer_id: ProducerIdState::new(limits.idempotent),
+            txn: None,
             next_batch: 0,
             unresolved: BTreeMap::new(),
-            rush_below: 0,
+            linger_from: 0,
             closed: None,
             aborted: None,
             metadata_error: None,
-            identity_error: None,
-            identity_failures: 0,
-            random: fastrand::Rng::with_seed(seed),
+            producer_id_error: None,
+            producer_id_failures: 0,
+            rng: fastrand::Rng::with_seed(seed),
             meter: Meter::default(),
             actions: VecDeque::new(),
             effects: Effects::default(),
@@ -161,7 +161,7 @@ impl Machine {
             } else if let Some(broker) = self.due_nodes.pop(now) {
                 self.dispatch(broker, now);
             } else {
-                self.offer_room(now);
+                self.wake_blocked_senders(now);
                 break;
             }
         }
@@ -179,7 +179,7 @@ impl Machine {
 
     /// Ends the linger of every batch so far, and returns a mark for [`has_flushed`](Self::has_flushed).
     pub(super) fn flush(&mut self, now: Instant) -> u64 {
-        self.rush_all(now);
+        self.end_all_linger(now);
         self.next_batch
     }
 
@@ -191,7 +191,7 @@ impl Machine {
     /// Refuses further records, those of waiting senders too, and sends what is left without lingering.
     pub(super) fn close(&mut self, reason: Error, now: Instant) {
         self.closed.get_or_insert(reason);
-        self.lines.wake_all(&mut self.effects.wakers);
+        self.blocked.wake_all(&mut self.effects.wakers);
         self.stop_lingering(now);
     }
 

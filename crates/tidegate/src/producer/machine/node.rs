@@ -9,7 +9,7 @@ use super::queue::QueueId;
 use super::waits::Stopwatch;
 use crate::error::Error;
 
-/// How long a batch waits for company on a busy link, unless a linger is set. It adds little to the time that
+/// How long a batch waits for more records on a busy link, unless a linger is set. It adds little to the time that
 /// replication takes.
 pub(super) const DEFAULT_LINGER: Duration = Duration::from_millis(5);
 
@@ -17,46 +17,46 @@ pub(super) const DEFAULT_LINGER: Duration = Duration::from_millis(5);
 /// many there are, the batches that skip their linger make at most two thousand requests a second in all.
 const QUIET_PER_BROKER: Duration = Duration::from_micros(500);
 
-/// How many requests in a row a rested link may carry and still be quiet. Without this, the second of two records that
-/// come together would wait for a timer, which takes tokio up to 2 ms.
+/// How many requests in a row a link that was idle may carry and still be quiet. Without this, the second of two
+/// records that come together would wait for a timer, which takes tokio up to 2 ms.
 const BURST: u32 = 3;
 
 /// A broker that keeps the producer waiting for longer than this is taken not to drain. Round trips to other
 /// continents and to brokers that write to object storage stay below it.
-const PATIENCE: Duration = Duration::from_secs(1);
+const STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A queue's place in line at its leader.
+/// A queue that has a batch for its leader. The one that has been due longest sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Turn {
+pub(super) struct ReadyEntry {
     pub(super) due: Instant,
     pub(super) serial: u64,
     pub(super) queue: QueueId,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Link {
+pub(super) enum ConnectionState {
     #[default]
-    Down,
-    Dialling,
-    Up,
+    Disconnected,
+    Connecting,
+    Connected,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Node {
     /// How errors name it.
     pub(super) name: Option<String>,
-    pub(super) link: Link,
+    pub(super) connection: ConnectionState,
     /// The queues that have a batch for it.
-    pub(super) ready: BTreeSet<Turn>,
+    pub(super) ready: BTreeSet<ReadyEntry>,
     /// Whether somebody awaits one of those batches.
     pub(super) awaited: bool,
     /// Batches with a lower serial no longer linger.
-    pub(super) rush_below: u64,
+    pub(super) linger_from: u64,
     /// Requests are sealed one at a time, which keeps them in order.
     pub(super) sealing: bool,
     pub(super) in_flight: usize,
-    /// When its requests so far would have been over, had they kept to a quiet pace.
-    rested_at: Option<Instant>,
+    /// When its requests so far would have been over, had they been spaced as on a quiet link.
+    idle_at: Option<Instant>,
     /// Since when a connection or a reply has been owed, with nothing heard.
     pub(super) silent_since: Option<Instant>,
     pub(super) throttled_until: Option<Instant>,
@@ -70,25 +70,24 @@ impl Node {
     pub(super) fn due(
         &self,
         linger: Option<Duration>,
-        rush_below: u64,
+        linger_from: u64,
         brokers: usize,
         now: Instant,
     ) -> Option<Instant> {
         let first = self.ready.first()?;
-        if first.serial < self.rush_below.max(rush_below) {
+        if first.serial < self.linger_from.max(linger_from) {
             return Some(now);
         }
         if linger.is_some() || self.in_flight > 0 {
             return Some(first.due);
         }
-        let quiet_at = self.rested_at.and_then(|at| at.checked_sub(quiet_gap(brokers) * BURST));
+        let quiet_at = self.idle_at.and_then(|at| at.checked_sub(quiet_gap(brokers) * BURST));
         Some(first.due.min(quiet_at.filter(|_| !self.awaited).unwrap_or(now)))
     }
 
-    pub(super) fn sent(&mut self, brokers: usize, now: Instant) {
+    pub(super) fn on_send(&mut self, brokers: usize, now: Instant) {
         let gap = quiet_gap(brokers);
-        self.rested_at =
-            Some(self.rested_at.map_or(now, |at| at.clamp(now, now + gap * BURST)) + gap);
+        self.idle_at = Some(self.idle_at.map_or(now, |at| at.clamp(now, now + gap * BURST)) + gap);
         self.in_flight += 1;
         self.silent_since.get_or_insert(now);
     }
@@ -96,7 +95,7 @@ impl Node {
     /// Whether it is failing to take batches. One that failed is tried again when nothing is left for it.
     pub(super) fn is_stalled(&self, held: usize, now: Instant) -> bool {
         (self.last_error.is_some() && held > 0)
-            || self.silent_since.is_some_and(|since| now > since + PATIENCE)
+            || self.silent_since.is_some_and(|since| now > since + STALL_TIMEOUT)
     }
 }
 

@@ -5,9 +5,9 @@ use std::ops::{Index, IndexMut};
 use tokio::time::Instant;
 
 use super::batch::{Batch, BatchKey, Payload};
-use super::budget::{Account, Holding};
+use super::budget::{Account, Usage};
 use super::deque::Deque;
-use super::node::Turn;
+use super::node::ReadyEntry;
 use super::route::TopicId;
 use super::sequence::Sequence;
 use super::waits::QueueWaits;
@@ -47,10 +47,10 @@ pub(super) struct Queue {
     pub(super) missing: bool,
     /// Every batch that has not ended, oldest first.
     pub(super) batches: Deque<Batch>,
-    pub(super) holding: Holding,
+    pub(super) usage: Usage,
     /// The size of the last batch that was closed.
     pub(super) size_hint: usize,
-    pub(super) turn: Option<(BrokerId, Turn)>,
+    pub(super) ready_entry: Option<(BrokerId, ReadyEntry)>,
     pub(super) sealing: bool,
     /// Attempts that have not been answered. All went to one broker.
     pub(super) in_flight: usize,
@@ -62,16 +62,16 @@ pub(super) struct Queue {
     /// The serial of the last transaction that it had records in.
     pub(super) transaction: u64,
     /// The coordinator has yet to add the partition to that transaction.
-    pub(super) unlisted: bool,
-    /// A numbered batch has ended without being written for certain, so those behind it cannot count on its place.
+    pub(super) awaits_add_to_txn: bool,
+    /// A numbered batch has ended without being written for certain, which leaves a gap in the sequence.
     pub(super) gap: bool,
     /// Until when the leader is known to remember this producer. A broker that does not will take any sequence
     /// number, and so could store a batch after refusing the one before.
     pub(super) remembered_until: Option<Instant>,
     /// Rounds of failure since the last success.
-    pub(super) setbacks: u32,
+    pub(super) failures: u32,
     pub(super) retry_at: Option<Instant>,
-    /// Whether the last setback was about this partition rather than its broker.
+    /// Whether the last failure was about this partition rather than its broker.
     pub(super) refused: bool,
     pub(super) last_error: Option<Error>,
     pub(super) waits: QueueWaits,
@@ -85,23 +85,19 @@ impl Queue {
             leader: None,
             missing: partition.is_some(),
             batches: Deque::new(),
-            holding: Holding::new(if partition.is_some() {
-                Account::Stuck
-            } else {
-                Account::Unrouted
-            }),
+            usage: Usage::new(if partition.is_some() { Account::Stuck } else { Account::Unrouted }),
             size_hint: 0,
-            turn: None,
+            ready_entry: None,
             sealing: false,
             in_flight: 0,
             orphaned: 0,
             draining: false,
             sequence: None,
             transaction: 0,
-            unlisted: false,
+            awaits_add_to_txn: false,
             gap: false,
             remembered_until: None,
-            setbacks: 0,
+            failures: 0,
             retry_at: None,
             refused: false,
             last_error: None,
@@ -124,7 +120,8 @@ impl Queue {
     /// The batch that may go next. Those in flight are always at the front, unless the queue is draining.
     pub(super) fn next_to_send(&self, idempotent: bool, now: Instant) -> Option<&Batch> {
         let next = self.batches.get(self.in_flight)?;
-        let held = self.sealing || self.draining || self.unlisted || self.retry_at.is_some();
+        let held =
+            self.sealing || self.draining || self.awaits_add_to_txn || self.retry_at.is_some();
         let may_follow = || !self.gap && self.is_remembered(now) && self.is_within_window(next);
         (!held && (self.in_flight == 0 || !idempotent || may_follow())).then_some(next)
     }
@@ -156,7 +153,10 @@ impl Queue {
         open.and_then(|batch| batch.payload.as_ref()).map_or(self.size_hint, Payload::size)
     }
 
-    pub(super) fn forget_setbacks(&mut self) {
-        (self.setbacks, self.retry_at, self.refused, self.last_error) = (0, None, false, None);
+    pub(super) fn reset_backoff(&mut self) {
+        self.failures = 0;
+        self.retry_at = None;
+        self.refused = false;
+        self.last_error = None;
     }
 }

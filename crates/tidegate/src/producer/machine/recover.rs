@@ -8,103 +8,114 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::batch::BatchKey;
-use super::dispatch::Flight;
+use super::dispatch::InFlightRequest;
 use super::queue::QueueId;
-use super::sequence::Sequence;
-use super::verdict::{Remedy, Verdict, proves_unwritten, suggests_move};
-use super::{Action, Machine};
+
+use super::attempt::{AttemptResult, Recovery, proves_unwritten, suggests_move};
+use super::{Action, ProducerMachine};
 use crate::error::{Error, ErrorKind};
 use crate::time::after;
 use crate::topic::BrokerId;
 
 /// How long after an acknowledgement a broker is trusted to remember the producer. By default it does for a day.
-const BROKER_MEMORY: Duration = Duration::from_secs(60);
+const PRODUCER_STATE_LIFETIME: Duration = Duration::from_secs(60);
 
-impl Machine {
-    /// Takes a verdict for each of a request's shipments, in their order.
-    pub(in crate::producer) fn answered(
+impl ProducerMachine {
+    /// Takes a result for each of a request's batches, in their order.
+    pub(in crate::producer) fn on_produce_result(
         &mut self,
-        flight: Flight,
-        verdicts: Vec<Verdict>,
+        request: InFlightRequest,
+        results: Vec<AttemptResult>,
         throttle: Duration,
         now: Instant,
     ) {
-        let Flight { broker, sent_at, batches, .. } = flight;
+        let InFlightRequest { broker, sent_at, batches, .. } = request;
         let node = self.nodes.entry(broker).or_default();
         node.in_flight -= 1;
         node.silent_since = (node.in_flight > 0).then_some(now);
-        node.last_error = match verdicts.first() {
-            Some(Verdict::Lost(error)) => Some(error.clone()),
+        node.last_error = match results.first() {
+            Some(AttemptResult::Lost(error)) => Some(error.clone()),
             _ => None,
         };
         if !throttle.is_zero() {
             node.throttled_until = node.throttled_until.max(Some(after(now, throttle)));
         }
-        self.meter.answered(now - sent_at, throttle);
-        for (key, verdict) in batches.into_iter().zip(verdicts) {
+        self.meter.record_response(now - sent_at, throttle);
+        for (key, result) in batches.into_iter().zip(results) {
             self.queues[key.queue].in_flight -= 1;
-            self.judge(key, broker, verdict, now);
-            self.review(key.queue, now);
+            self.on_attempt_result(key, broker, result, now);
+            self.reschedule(key.queue, now);
         }
-        self.review_node(broker, now);
-        self.note_answer();
+        self.reschedule_node(broker, now);
+        self.wake_txn_if_drained();
     }
 
-    fn judge(&mut self, key: BatchKey, broker: BrokerId, verdict: Verdict, now: Instant) {
+    fn on_attempt_result(
+        &mut self,
+        key: BatchKey,
+        broker: BrokerId,
+        result: AttemptResult,
+        now: Instant,
+    ) {
         let queue = &mut self.queues[key.queue];
         let Some(at) = queue.position(key) else { return };
         queue.batches[at].in_flight = false;
-        match verdict {
-            Verdict::Written { offset, append_time } => {
+        match result {
+            AttemptResult::Written { offset, append_time } => {
                 // The broker took this batch after those before it, so they can no longer move behind it.
                 if self.limits.idempotent {
-                    queue.batches.iter_mut().take(at).for_each(|earlier| earlier.in_doubt = true);
+                    for earlier in queue.batches.iter_mut().take(at) {
+                        earlier.in_doubt = true;
+                    }
                 }
                 if at == 0 && queue.leader == Some(broker) {
-                    queue.forget_setbacks();
-                    queue.remembered_until = Some(now + BROKER_MEMORY);
+                    queue.reset_backoff();
+                    queue.remembered_until = Some(now + PRODUCER_STATE_LIFETIME);
                 }
-                self.succeed(key.queue, at, offset, append_time);
+                self.complete(key.queue, at, offset, append_time);
             }
-            Verdict::Refused { error, culprits } => {
+            AttemptResult::Refused { error, record_errors } => {
                 queue.refused = queue.leader == Some(broker);
-                self.remedy(key.queue, at, broker, error, culprits, now);
+                self.recover(key.queue, at, broker, error, record_errors, now);
             }
-            Verdict::Lost(error) => self.remedy(key.queue, at, broker, error, Vec::new(), now),
+            AttemptResult::Lost(error) => {
+                self.recover(key.queue, at, broker, error, Vec::new(), now)
+            }
         }
     }
 
-    fn remedy(
+    fn recover(
         &mut self,
         id: QueueId,
         at: usize,
         broker: BrokerId,
         error: Error,
-        culprits: Vec<(u32, Error)>,
+        record_errors: Vec<(u32, Error)>,
         now: Instant,
     ) {
         let queue = &mut self.queues[id];
-        (queue.draining, queue.remembered_until) = (true, None);
+        queue.draining = true;
+        queue.remembered_until = None;
         let batch = &mut queue.batches[at];
         batch.in_doubt |= !proves_unwritten(&error);
         let (in_doubt, is_numbered) = (batch.in_doubt, batch.number.is_some());
         let is_divisible =
             !in_doubt && batch.payload.as_ref().is_some_and(|payload| payload.count() > 1);
-        match Remedy::of(&error) {
-            Remedy::Retry => self.back_off(id, broker, error, now),
-            // Behind another batch, this is only the echo of that one's failure.
-            Remedy::Renumber if at > 0 => {}
-            Remedy::Renumber if is_numbered && !in_doubt && self.scope.is_none() => {
+        match Recovery::of(&error) {
+            Recovery::Retry => self.back_off(id, broker, error, now),
+            // Behind another batch, this is only a consequence of that one's failure.
+            Recovery::Renumber if at > 0 => {}
+            Recovery::Renumber if is_numbered && !in_doubt && self.txn.is_none() => {
                 // A known gap explains it. Otherwise the broker has lost track, and may do so again.
                 if !std::mem::replace(&mut queue.gap, true) {
                     self.back_off(id, broker, error, now);
                 }
             }
-            Remedy::Split if is_divisible => self.split(id, at),
-            Remedy::GiveUp if !in_doubt && !culprits.is_empty() => {
-                self.weed(id, at, error, culprits)
+            Recovery::Split if is_divisible => self.split(id, at),
+            Recovery::GiveUp if !in_doubt && !record_errors.is_empty() => {
+                self.drop_invalid_records(id, at, error, record_errors)
             }
-            Remedy::Renumber | Remedy::Split | Remedy::GiveUp => self.fail(id, at, error),
+            Recovery::Renumber | Recovery::Split | Recovery::GiveUp => self.fail(id, at, error),
         }
     }
 
@@ -112,11 +123,13 @@ impl Machine {
         let queue = &mut self.queues[id];
         // A new leader is tried at once, and the batches of one round share one wait.
         if queue.leader == Some(broker) && queue.retry_at.is_none() {
-            queue.setbacks = queue.setbacks.saturating_add(1);
+            queue.failures = queue.failures.saturating_add(1);
             queue.retry_at =
-                Some(after(now, self.limits.backoff.delay(queue.setbacks, &mut self.random)));
-            if suggests_move(&error) && !matches!(self.actions.back(), Some(Action::Refresh)) {
-                self.actions.push_back(Action::Refresh);
+                Some(after(now, self.limits.backoff.delay(queue.failures, &mut self.rng)));
+            if suggests_move(&error)
+                && !matches!(self.actions.back(), Some(Action::RefreshMetadata))
+            {
+                self.actions.push_back(Action::RefreshMetadata);
             }
         }
         queue.last_error = Some(error);
@@ -129,7 +142,7 @@ impl Machine {
             return;
         }
         queue.draining = false;
-        self.budget.release(&mut queue.holding, std::mem::take(&mut queue.orphaned));
+        self.budget.release(&mut queue.usage, std::mem::take(&mut queue.orphaned));
         // An oldest batch that is in doubt goes again as it was: the broker will either store it, know it, or refuse it.
         let must_ask =
             queue.batches.front().is_some_and(|oldest| oldest.in_doubt && oldest.number.is_some());
@@ -144,12 +157,17 @@ impl Machine {
             self.fail(id, at, Error::new(ErrorKind::OutcomeUnknown, message));
         }
         let queue = &mut self.queues[id];
-        queue.batches.iter_mut().for_each(|batch| batch.number = None);
-        (queue.gap, queue.remembered_until) = (false, None);
-        if self.scope.is_some() {
-            queue.sequence.iter_mut().for_each(Sequence::close_hole);
+        for batch in queue.batches.iter_mut() {
+            batch.number = None;
+        }
+        queue.gap = false;
+        queue.remembered_until = None;
+        if self.txn.is_some() {
+            if let Some(sequence) = &mut queue.sequence {
+                sequence.rewind();
+            }
         } else if let Some(sequence) = queue.sequence.take() {
-            self.identities.retire(sequence);
+            self.producer_id.retire(sequence);
             self.meter.counts.sequence_restarts += 1;
         }
     }

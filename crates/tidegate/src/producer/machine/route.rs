@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 use tidegate_wire::protocol::Uuid;
 use tokio::time::Instant;
 
+use super::blocked::Destination;
 use super::budget::BATCH_OVERHEAD;
-use super::dispatch::shipment_overhead;
-use super::lines::Target;
+use super::dispatch::partition_overhead;
 use super::queue::{Queue, QueueId};
-use super::{Action, Machine};
+use super::{Action, ProducerMachine};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Record;
 use crate::topic::BrokerId;
@@ -46,7 +46,7 @@ pub(super) struct Topic {
     /// Empty until metadata first names some, and never again.
     pub(super) partitions: Vec<QueueId>,
     /// Partitions that records have named but that the topic does not have now.
-    beyond: FxHashMap<i32, QueueId>,
+    unknown_partitions: FxHashMap<i32, QueueId>,
     pub(super) sticky: Option<QueueId>,
     /// Falls when a broker finds a batch too large.
     pub(super) batch_bytes: usize,
@@ -63,14 +63,14 @@ impl Topic {
 
 /// What metadata says about a topic that exists.
 #[derive(Debug)]
-pub(in crate::producer) struct TopicView {
+pub(in crate::producer) struct TopicMetadata {
     /// Zero if the cluster gives none.
     pub(in crate::producer) uuid: Uuid,
     /// Each partition's leader.
     pub(in crate::producer) leaders: Vec<Option<BrokerId>>,
 }
 
-impl Machine {
+impl ProducerMachine {
     #[inline]
     pub(super) fn topic_id(&mut self, name: &str) -> Result<TopicId> {
         match self.last_topic {
@@ -88,7 +88,7 @@ impl Machine {
     fn add_topic(&mut self, name: &str) -> Result<TopicId> {
         check_name(name)?;
         let (id, name) = (TopicId(self.topics.len()), Arc::<str>::from(name));
-        let request_bytes = self.limits.request_bytes.saturating_sub(shipment_overhead(&name));
+        let request_bytes = self.limits.request_bytes.saturating_sub(partition_overhead(&name));
         let unrouted = self.add_queue(id, None);
         self.topics.push(Topic {
             name: Arc::clone(&name),
@@ -96,7 +96,7 @@ impl Machine {
             tracked: false,
             unrouted,
             partitions: Vec::new(),
-            beyond: FxHashMap::default(),
+            unknown_partitions: FxHashMap::default(),
             sticky: None,
             batch_bytes: self.limits.batch_bytes.min(request_bytes),
             max_record_bytes: request_bytes.min(self.limits.buffer_bytes - BATCH_OVERHEAD),
@@ -108,8 +108,8 @@ impl Machine {
     /// Asks for what a topic's records will need.
     pub(super) fn track(&mut self, id: TopicId) {
         if !std::mem::replace(&mut self.topics[id].tracked, true) {
-            self.actions.push_back(Action::Track(Arc::clone(&self.topics[id].name)));
-            self.request_identity();
+            self.actions.push_back(Action::TrackTopic(Arc::clone(&self.topics[id].name)));
+            self.request_producer_id();
         }
     }
 
@@ -117,8 +117,11 @@ impl Machine {
     pub(in crate::producer) fn untrack_if_idle(&mut self, name: &str) -> bool {
         let Some(&id) = self.topic_ids.get(name) else { return true };
         let topic = &mut self.topics[id];
-        let mut queues =
-            topic.partitions.iter().chain(topic.beyond.values()).chain([&topic.unrouted]);
+        let mut queues = topic
+            .partitions
+            .iter()
+            .chain(topic.unknown_partitions.values())
+            .chain([&topic.unrouted]);
         topic.tracked = queues.any(|&queue| !self.queues[queue].batches.is_empty());
         !topic.tracked
     }
@@ -129,20 +132,20 @@ impl Machine {
     }
 
     #[inline(always)]
-    pub(super) fn route(&mut self, id: TopicId, record: &Record<'_>) -> Result<Target> {
+    pub(super) fn route(&mut self, id: TopicId, record: &Record<'_>) -> Result<Destination> {
         let topic = &self.topics[id];
         let partition = match record.get_partition() {
             Some(partition @ ..0) => return Err(negative_partition(topic, partition)),
-            _ if !topic.is_routed() => return Ok(Target::Queue(topic.unrouted)),
+            _ if !topic.is_routed() => return Ok(Destination::Queue(topic.unrouted)),
             Some(partition) => partition,
             None => match self.ask_partitioner(topic, record)? {
                 Some(partition) => partition,
                 None if topic.partitions.len() == 1 => 0,
-                None => return Ok(Target::Any(id)),
+                None => return Ok(Destination::Any(id)),
             },
         };
         let known = topic.partitions.get(partition as usize).copied();
-        Ok(Target::Queue(known.unwrap_or_else(|| self.queue_beyond(id, partition))))
+        Ok(Destination::Queue(known.unwrap_or_else(|| self.unknown_partition_queue(id, partition))))
     }
 
     /// A panic is caught because this also runs in the driver, for records that were admitted before metadata came.
@@ -160,27 +163,27 @@ impl Machine {
 
     /// The partition may have been added a moment ago, so its records wait while metadata catches up.
     #[cold]
-    fn queue_beyond(&mut self, topic: TopicId, partition: i32) -> QueueId {
-        let known = self.topics[topic].beyond.get(&partition).copied();
+    fn unknown_partition_queue(&mut self, topic: TopicId, partition: i32) -> QueueId {
+        let known = self.topics[topic].unknown_partitions.get(&partition).copied();
         let queue = known.unwrap_or_else(|| self.add_queue(topic, Some(partition)));
-        self.topics[topic].beyond.insert(partition, queue);
+        self.topics[topic].unknown_partitions.insert(partition, queue);
         queue
     }
 
-    pub(in crate::producer) fn topic_changed(
+    pub(in crate::producer) fn on_topic_metadata(
         &mut self,
         name: &str,
-        view: Result<TopicView>,
+        metadata: Result<TopicMetadata>,
         now: Instant,
     ) {
         let Some(&id) = self.topic_ids.get(name) else { return };
-        match view {
-            Ok(view) if view.leaders.is_empty() => {}
-            Ok(view) => {
-                self.resize(id, view.leaders.len(), now);
+        match metadata {
+            Ok(metadata) if metadata.leaders.is_empty() => {}
+            Ok(metadata) => {
+                self.resize(id, metadata.leaders.len(), now);
                 let recreated =
-                    std::mem::replace(&mut self.topics[id].uuid, view.uuid) != view.uuid;
-                for (at, leader) in view.leaders.into_iter().enumerate() {
+                    std::mem::replace(&mut self.topics[id].uuid, metadata.uuid) != metadata.uuid;
+                for (at, leader) in metadata.leaders.into_iter().enumerate() {
                     self.set_leader(self.topics[id].partitions[at], leader, recreated, now);
                 }
                 self.route_waiting(id, now);
@@ -198,7 +201,7 @@ impl Machine {
 
     fn resize(&mut self, id: TopicId, count: usize, now: Instant) {
         for partition in self.topics[id].partitions.len()..count {
-            let known = self.topics[id].beyond.remove(&(partition as i32));
+            let known = self.topics[id].unknown_partitions.remove(&(partition as i32));
             let queue = known.unwrap_or_else(|| self.add_queue(id, Some(partition as i32)));
             self.queues[queue].missing = false;
             self.topics[id].partitions.push(queue);
@@ -207,7 +210,7 @@ impl Machine {
         for (queue, partition) in
             self.topics[id].partitions.split_off(count).into_iter().zip(count as i32..)
         {
-            self.topics[id].beyond.insert(partition, queue);
+            self.topics[id].unknown_partitions.insert(partition, queue);
             self.topics[id].sticky = None;
             self.set_leader(queue, None, true, now);
         }
@@ -216,9 +219,12 @@ impl Machine {
     fn set_leader(&mut self, id: QueueId, leader: Option<BrokerId>, recreated: bool, now: Instant) {
         let queue = &mut self.queues[id];
         if queue.leader != leader || recreated {
-            (queue.leader, queue.remembered_until) = (leader, None);
-            (queue.retry_at, queue.refused, queue.draining) = (None, false, true);
-            self.review(id, now);
+            queue.leader = leader;
+            queue.remembered_until = None;
+            queue.retry_at = None;
+            queue.refused = false;
+            queue.draining = true;
+            self.reschedule(id, now);
         }
     }
 
@@ -229,7 +235,7 @@ impl Machine {
         if !error.is_retriable() {
             self.fail_queue(id, &error);
         }
-        self.review(id, now);
+        self.reschedule(id, now);
     }
 }
 

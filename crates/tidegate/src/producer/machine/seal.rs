@@ -7,51 +7,55 @@ use crate::topic::BrokerId;
 
 /// The batches of a request. It must come back to the machine, even if it was never run.
 #[derive(Debug)]
-pub(in crate::producer) struct Job {
+pub(in crate::producer) struct SealJob {
     pub(in crate::producer) broker: BrokerId,
-    pub(super) parts: Vec<Part>,
+    pub(super) items: Vec<SealItem>,
     /// Buffers that compression has made needless.
     pub(super) spare: Vec<Vec<u8>>,
 }
 
 #[derive(Debug)]
-pub(super) struct Part {
+pub(super) struct SealItem {
     pub(super) key: BatchKey,
     pub(super) stamp: Stamp,
     pub(super) payload: Payload,
 }
 
-impl Job {
+impl SealJob {
     /// The bytes that have yet to go through the codec.
     pub(in crate::producer) fn raw_bytes(&self) -> usize {
-        let raw = self.parts.iter().filter(|part| matches!(part.payload, Payload::Building(_)));
-        raw.map(|part| part.payload.size()).sum()
+        let raw = self.items.iter().filter(|item| matches!(item.payload, Payload::Building(_)));
+        raw.map(|item| item.payload.size()).sum()
     }
 
-    pub(in crate::producer) fn run(&mut self, how: Compression, compressor: &mut Compressor) {
-        let parts =
-            std::mem::take(&mut self.parts).into_iter().map(|Part { key, stamp, payload }| {
-                let sealed = seal(payload, stamp, how, compressor, &mut self.spare);
-                Part { key, stamp, payload: Payload::Sealed(sealed) }
+    pub(in crate::producer) fn run(
+        &mut self,
+        compression: Compression,
+        compressor: &mut Compressor,
+    ) {
+        let items =
+            std::mem::take(&mut self.items).into_iter().map(|SealItem { key, stamp, payload }| {
+                let sealed = seal(payload, stamp, compression, compressor, &mut self.spare);
+                SealItem { key, stamp, payload: Payload::Sealed(sealed) }
             });
-        self.parts = parts.collect();
+        self.items = items.collect();
     }
 }
 
 fn seal(
     payload: Payload,
     stamp: Stamp,
-    how: Compression,
+    compression: Compression,
     codec: &mut Compressor,
     spare: &mut Vec<Vec<u8>>,
 ) -> Sealed {
     match payload {
-        Payload::Sealed(sealed) if bears(&sealed, stamp) => sealed,
+        Payload::Sealed(sealed) if has_stamp(&sealed, stamp) => sealed,
         Payload::Sealed(sealed) => sealed.unstamp().stamp(stamp),
         Payload::Building(builder) => {
             let mut batch = builder.finish();
             let raw_size = batch.size();
-            if let Err(error) = batch.compress(how, codec) {
+            if let Err(error) = batch.compress(compression, codec) {
                 tracing::warn!(%error, "a batch is sent uncompressed");
             }
             if batch.size() < raw_size {
@@ -62,7 +66,7 @@ fn seal(
     }
 }
 
-fn bears(sealed: &Sealed, stamp: Stamp) -> bool {
+fn has_stamp(sealed: &Sealed, stamp: Stamp) -> bool {
     let header = sealed.header();
     (header.producer_id, header.producer_epoch, header.base_sequence)
         == (stamp.producer_id, stamp.producer_epoch, stamp.base_sequence)

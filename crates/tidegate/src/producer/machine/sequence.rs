@@ -6,62 +6,64 @@
 
 use tidegate_wire::batch::Stamp;
 
-use super::batch::Number;
+use super::batch::BatchSequence;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Identity {
+pub(crate) struct ProducerIdAndEpoch {
     pub(crate) id: i64,
     pub(crate) epoch: i16,
 }
 
-/// The identity under which a partition starts its sequence.
+/// The producer id and epoch under which a partition starts its sequence.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Identities {
+pub(super) enum ProducerIdState {
     /// The producer is not idempotent.
-    Unneeded,
+    NotIdempotent,
     Missing,
     Requested,
-    Current(Identity),
+    Current(ProducerIdAndEpoch),
 }
 
-impl Identities {
+impl ProducerIdState {
     pub(super) fn new(idempotent: bool) -> Self {
-        if idempotent { Self::Missing } else { Self::Unneeded }
+        if idempotent { Self::Missing } else { Self::NotIdempotent }
     }
 
-    pub(super) fn are_ready(&self) -> bool {
-        matches!(self, Self::Unneeded | Self::Current(_))
+    pub(super) fn is_ready(&self) -> bool {
+        matches!(self, Self::NotIdempotent | Self::Current(_))
     }
 
     pub(super) fn start_sequence(&self) -> Option<Sequence> {
         match *self {
-            Self::Current(identity) => Some(Sequence { identity, next: 0, batches: 0, hole: None }),
+            Self::Current(producer) => {
+                Some(Sequence { producer, next: 0, batches: 0, first_withdrawn: None })
+            }
             _ => None,
         }
     }
 
-    /// Makes sure that no later sequence shares the identity of this one.
+    /// Makes sure that no later sequence shares the producer id and epoch of this one.
     ///
     /// A broker tracks epochs partition by partition, so the other partitions carry on under theirs.
     pub(super) fn retire(&mut self, sequence: Sequence) {
-        if *self == Self::Current(sequence.identity) {
+        if *self == Self::Current(sequence.producer) {
             // The highest epoch is the coordinator's, for fencing.
-            *self = match sequence.identity.epoch.checked_add(1).filter(|&epoch| epoch < i16::MAX) {
-                Some(epoch) => Self::Current(Identity { epoch, ..sequence.identity }),
+            *self = match sequence.producer.epoch.checked_add(1).filter(|&epoch| epoch < i16::MAX) {
+                Some(epoch) => Self::Current(ProducerIdAndEpoch { epoch, ..sequence.producer }),
                 None => Self::Missing,
             };
         }
     }
 }
 
-/// One partition's numbering under one identity.
+/// One partition's numbering under one producer id and epoch.
 #[derive(Debug)]
 pub(super) struct Sequence {
-    pub(super) identity: Identity,
+    pub(super) producer: ProducerIdAndEpoch,
     pub(super) next: i32,
     batches: u64,
     /// The earliest number whose batch was withdrawn.
-    hole: Option<Number>,
+    first_withdrawn: Option<BatchSequence>,
 }
 
 impl Sequence {
@@ -69,27 +71,30 @@ impl Sequence {
         self.batches
     }
 
-    pub(super) fn withdraw(&mut self, number: Number) {
-        self.hole = self.hole.filter(|hole| hole.ordinal < number.ordinal).or(Some(number));
+    pub(super) fn withdraw(&mut self, number: BatchSequence) {
+        if self.first_withdrawn.is_none_or(|first| number.ordinal <= first.ordinal) {
+            self.first_withdrawn = Some(number);
+        }
     }
 
     /// Goes back to the earliest number that was withdrawn.
-    pub(super) fn close_hole(&mut self) {
-        if let Some(hole) = self.hole.take() {
-            (self.next, self.batches) = (hole.stamp.base_sequence, hole.ordinal);
+    pub(super) fn rewind(&mut self) {
+        if let Some(first_withdrawn) = self.first_withdrawn.take() {
+            self.next = first_withdrawn.stamp.base_sequence;
+            self.batches = first_withdrawn.ordinal;
         }
     }
 
     /// Numbers a batch of `count` records. After `i32::MAX` comes zero, even within a batch.
-    pub(super) fn number(&mut self, count: u32) -> Number {
-        let Identity { id, epoch } = self.identity;
+    pub(super) fn assign(&mut self, count: u32) -> BatchSequence {
+        let ProducerIdAndEpoch { id, epoch } = self.producer;
         let stamp = Stamp {
             producer_id: id,
             producer_epoch: epoch,
             base_sequence: self.next,
             transactional: false,
         };
-        let number = Number { stamp, ordinal: self.batches };
+        let number = BatchSequence { stamp, ordinal: self.batches };
         self.next = self.next.wrapping_add_unsigned(count) & i32::MAX;
         self.batches += 1;
         number

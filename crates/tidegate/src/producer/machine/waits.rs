@@ -1,13 +1,13 @@
 //! What each partition is waiting on.
 //!
-//! A queue that is in line at a node waits on whatever the node does, which changes with every request. So the node
-//! keeps that time, and the queue adds its part when it leaves the line: no event touches every partition.
+//! A queue in a node's ready set waits on whatever the node does, which changes with every request. So the node
+//! keeps that time, and the queue adds its part when it leaves the set: no event touches every partition.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Machine;
+use super::ProducerMachine;
 use super::queue::{Queue, QueueId};
 use crate::stats::OutputWait;
 use crate::topic::BrokerId;
@@ -44,14 +44,14 @@ impl Stopwatch {
 #[derive(Debug, Default)]
 pub(super) struct QueueWaits {
     own: Stopwatch,
-    /// The node that it is in line at, and that node's totals when it joined.
+    /// The node whose ready set it is in, and that node's totals when it joined.
     following: Option<(BrokerId, Totals)>,
 }
 
-impl Machine {
-    pub(super) fn review_reason(&mut self, id: QueueId, now: Instant) {
+impl ProducerMachine {
+    pub(super) fn update_wait_reason(&mut self, id: QueueId, now: Instant) {
         let queue = &self.queues[id];
-        let node = queue.turn.map(|(broker, _)| broker);
+        let node = queue.ready_entry.map(|(broker, _)| broker);
         if node != queue.waits.following.map(|(broker, _)| broker) {
             let (_, totals) = self.waits(id, now);
             let following =
@@ -78,9 +78,9 @@ impl Machine {
 
 fn own_reason(queue: &Queue) -> Option<OutputWait> {
     Some(match queue {
-        _ if queue.batches.is_empty() || queue.turn.is_some() => return None,
+        _ if queue.batches.is_empty() || queue.ready_entry.is_some() => return None,
         Queue { leader: None, .. } => OutputWait::Metadata,
-        Queue { draining: true, .. } | Queue { setbacks: 1.., .. } => OutputWait::Retry,
+        Queue { draining: true, .. } | Queue { failures: 1.., .. } => OutputWait::Retry,
         Queue { sealing: true, .. } => OutputWait::Batching,
         _ if queue.batches.len() > queue.in_flight => OutputWait::InFlightLimit,
         _ => OutputWait::Broker,

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{Effect, Machine, Phase};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
-use crate::producer::{Identity, Terms};
+use crate::producer::{ProducerIdAndEpoch, TxnIdentity};
 use crate::time::{Backoff, after};
 
 /// The coordinator is busy only until the markers of the last transaction are written, which under
@@ -16,15 +16,15 @@ const WHILE_BUSY: Backoff =
 
 #[derive(Debug)]
 pub(in crate::transaction) enum Answer {
-    Identified(Terms),
+    Identified(TxnIdentity),
     Listed(usize),
     Staged,
     Offered,
     Ended {
         /// Version 2 gives each transaction an identity of its own.
-        next: Option<Identity>,
+        next: Option<ProducerIdAndEpoch>,
         /// Whether the cluster is on version 2 by now.
-        version_2: bool,
+        is_v2: bool,
     },
 }
 
@@ -57,14 +57,14 @@ impl Machine {
                 self.phase = Phase::Committing { in_doubt: false }
             }
             (Answer::Staged | Answer::Offered, _) => {}
-            (Answer::Ended { next, version_2 }, _) => self.ended(next, version_2),
+            (Answer::Ended { next, is_v2 }, _) => self.ended(next, is_v2),
         }
     }
 
-    fn ended(&mut self, next: Option<Identity>, version_2: bool) {
+    fn ended(&mut self, next: Option<ProducerIdAndEpoch>, is_v2: bool) {
         if let Some(terms) = &mut self.terms {
-            terms.identity = next.unwrap_or(terms.identity);
-            self.stale = (self.stale && next.is_none()) || terms.version_2 != version_2;
+            terms.producer = next.unwrap_or(terms.producer);
+            self.stale = (self.stale && next.is_none()) || terms.is_v2 != is_v2;
         }
         match &self.phase {
             Phase::Committing { .. } => self.committed(),

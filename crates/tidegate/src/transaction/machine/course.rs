@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::{Effect, Facts, Machine, Phase, aborted, unknown};
 use crate::consumer::Settlement;
 use crate::error::{Error, ErrorKind, Result};
-use crate::producer::Report;
+use crate::producer::TxnProgress;
 use crate::time::after;
 
 impl Machine {
@@ -61,29 +61,29 @@ impl Machine {
     /// Takes in how the records stand. `holdup` says why one of them is late.
     pub(in crate::transaction) fn observe(
         &mut self,
-        report: Report,
+        report: TxnProgress,
         holdup: impl FnOnce() -> Option<Error>,
         now: Instant,
     ) {
         if self.is_over() {
             return;
         }
-        self.facts.unlisted.extend(report.unlisted);
-        self.facts.seen |= report.shipped;
+        self.facts.unlisted.extend(report.new_partitions);
+        self.facts.seen |= report.sent;
         if report.started {
             self.start_clock(now);
         }
         let is_expired = self.facts.expires.is_some_and(|at| at <= now);
         if let Some(failure) = report.failure {
             // Sequences may have gaps, and a request that was given up may yet arrive.
-            self.stale |= report.shipped;
+            self.stale |= report.sent;
             self.spoil(failure, now);
         } else if is_expired && !self.is_decided() {
             self.spoil(self.expiry(holdup), now);
         }
         // Under version 2 the abort itself fences whatever arrives after it.
-        let version_2 = self.terms.as_ref().is_some_and(|terms| terms.version_2);
-        let is_drained = !self.asking && (!report.in_flight || version_2 || is_expired);
+        let is_v2 = self.terms.as_ref().is_some_and(|terms| terms.is_v2);
+        let is_drained = !self.asking && (!report.in_flight || is_v2 || is_expired);
         match &self.phase {
             _ if report.pending => {}
             Phase::Flushing if self.facts.has_inputs => self.phase = Phase::Staging,

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 pub(super) use self::answers::Answer;
 use crate::consumer::Settlement;
 use crate::error::{Error, ErrorKind, Result};
-use crate::producer::{Identity, Terms};
+use crate::producer::{ProducerIdAndEpoch, TxnIdentity};
 use crate::time::Backoff;
 use crate::topic::TopicPartition;
 
@@ -23,14 +23,14 @@ use crate::topic::TopicPartition;
 #[derive(Debug)]
 pub(super) enum Ask {
     /// Get a new epoch, as the holder of this one or as a new instance.
-    Identify(Option<Identity>),
-    List(Terms, Vec<TopicPartition>),
+    Identify(Option<ProducerIdAndEpoch>),
+    List(TxnIdentity, Vec<TopicPartition>),
     /// Fix the inputs' offsets, by this time.
     Stage(Instant),
     /// Give those to their groups' coordinators.
-    Offer(Terms),
+    Offer(TxnIdentity),
     End {
-        terms: Terms,
+        terms: TxnIdentity,
         commit: bool,
     },
 }
@@ -38,7 +38,7 @@ pub(super) enum Ask {
 /// What an event means for records and inputs. It must be applied before anybody else sees the machine.
 #[derive(Debug)]
 pub(super) enum Effect {
-    Open(Terms),
+    Open(TxnIdentity),
     /// This many more partitions may send.
     Listed(usize),
     Flush,
@@ -77,7 +77,7 @@ struct Facts {
 pub(super) struct Machine {
     timeout: Duration,
     backoff: Backoff,
-    terms: Option<Terms>,
+    terms: Option<TxnIdentity>,
     /// Whether the next transaction needs a new epoch.
     stale: bool,
     phase: Phase,
@@ -124,7 +124,7 @@ impl Machine {
         }
         let ask = match (&self.phase, self.terms.clone()) {
             (Phase::Over(_), terms) if self.stale && self.dead.is_none() => {
-                Ask::Identify(terms.map(|terms| terms.identity))
+                Ask::Identify(terms.map(|terms| terms.producer))
             }
             (Phase::Open | Phase::Flushing, Some(terms)) if !self.facts.unlisted.is_empty() => {
                 Ask::List(terms, self.facts.unlisted.clone())

@@ -6,7 +6,7 @@ mod world;
 use std::collections::BTreeMap;
 
 use self::world::World;
-use super::sequence::{Identities, Identity};
+use super::sequence::{ProducerIdAndEpoch, ProducerIdState};
 use crate::producer::Outcome;
 
 #[test]
@@ -15,8 +15,10 @@ fn what_is_reported_written_is_in_the_log_once_and_in_order_and_what_is_not_is_a
     let mut seen = BTreeMap::<&str, u64>::new();
     for seed in 0..seeds {
         let mut world = World::new(seed);
-        (0..600).for_each(|_| world.step());
-        world.settle();
+        for _ in 0..600 {
+            world.step();
+        }
+        world.run_to_end();
         check(&world, seed);
 
         let counts = world.machine.meter.counts;
@@ -29,7 +31,7 @@ fn what_is_reported_written_is_in_the_log_once_and_in_order_and_what_is_not_is_a
             ("splits", counts.splits),
             ("restarts", counts.sequence_restarts),
             ("wraps", wrapped.into()),
-            ("exhausted epochs", world.identities.saturating_sub(1)),
+            ("exhausted epochs", world.producer_ids.saturating_sub(1)),
         ] {
             *seen.entry(what).or_default() += count;
         }
@@ -38,11 +40,11 @@ fn what_is_reported_written_is_in_the_log_once_and_in_order_and_what_is_not_is_a
 }
 
 fn check(world: &World, seed: u64) {
-    let mut places = BTreeMap::new();
+    let mut positions = BTreeMap::new();
     for (log, partition) in world.logs.iter().zip(0..) {
         for (&number, offset) in log.records.iter().zip(0..) {
             assert_eq!(
-                places.insert(number, (partition, offset)),
+                positions.insert(number, (partition, offset)),
                 None,
                 "seed {seed}: {number} is stored twice"
             );
@@ -50,11 +52,11 @@ fn check(world: &World, seed: u64) {
     }
     let mut last_offsets = BTreeMap::new();
     for (&number, outcome) in &world.outcomes {
-        let place = places.get(&number).copied();
+        let position = positions.get(&number).copied();
         match outcome {
             Ok(receipt) => {
                 assert_eq!(
-                    place,
+                    position,
                     receipt.offset().map(|at| (receipt.partition(), at)),
                     "seed {seed}: {number}"
                 );
@@ -64,7 +66,7 @@ fn check(world: &World, seed: u64) {
             Err(failed) => {
                 assert_eq!(model::number_of(failed.record().get_value()), number, "seed {seed}");
                 assert!(
-                    failed.outcome() == Outcome::Unknown || place.is_none(),
+                    failed.outcome() == Outcome::Unknown || position.is_none(),
                     "seed {seed}: {number} is stored"
                 );
             }
@@ -76,19 +78,24 @@ fn check(world: &World, seed: u64) {
 
 #[test]
 fn sequences_count_records_and_wrap_to_zero_within_a_batch() {
-    let mut sequence = Identities::Current(Identity { id: 1, epoch: 0 }).start_sequence().unwrap();
+    let mut sequence =
+        ProducerIdState::Current(ProducerIdAndEpoch { id: 1, epoch: 0 }).start_sequence().unwrap();
     sequence.next = i32::MAX - 4;
-    let bases = [3, 5, 1].map(|records| sequence.number(records).stamp.base_sequence);
+    let bases = [3, 5, 1].map(|records| sequence.assign(records).stamp.base_sequence);
     assert_eq!(bases, [i32::MAX - 4, i32::MAX - 1, 3]);
 }
 
 #[test]
-fn an_identity_is_retired_once_and_the_last_epoch_calls_for_a_new_id() {
-    let mut identities = Identities::Current(Identity { id: 1, epoch: i16::MAX - 2 });
-    let [first, second] = [(); 2].map(|()| identities.start_sequence().unwrap());
-    identities.retire(first);
-    identities.retire(second);
-    assert_eq!(identities, Identities::Current(Identity { id: 1, epoch: i16::MAX - 1 }));
-    identities.retire(identities.start_sequence().unwrap());
-    assert_eq!(identities, Identities::Missing);
+fn an_epoch_is_retired_once_and_the_last_epoch_calls_for_a_new_id() {
+    let mut producer_ids =
+        ProducerIdState::Current(ProducerIdAndEpoch { id: 1, epoch: i16::MAX - 2 });
+    let [first, second] = [(); 2].map(|()| producer_ids.start_sequence().unwrap());
+    producer_ids.retire(first);
+    producer_ids.retire(second);
+    assert_eq!(
+        producer_ids,
+        ProducerIdState::Current(ProducerIdAndEpoch { id: 1, epoch: i16::MAX - 1 })
+    );
+    producer_ids.retire(producer_ids.start_sequence().unwrap());
+    assert_eq!(producer_ids, ProducerIdState::Missing);
 }

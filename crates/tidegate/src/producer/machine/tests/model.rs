@@ -6,7 +6,7 @@ use bytes::Bytes;
 use tidegate_wire::batch::Unpacker;
 
 use crate::error::{Error, ErrorCode};
-use crate::producer::machine::Verdict;
+use crate::producer::machine::AttemptResult;
 
 pub(super) const MAX_BATCH_BYTES: usize = 700;
 
@@ -33,12 +33,15 @@ pub(super) fn number_of(value: Option<&[u8]>) -> u32 {
     u32::from_le_bytes(*value.unwrap().first_chunk().unwrap())
 }
 
-pub(super) fn refusal(code: ErrorCode) -> Verdict {
-    Verdict::Refused { error: Error::refused("refused", code, None), culprits: Vec::new() }
+pub(super) fn refusal(code: ErrorCode) -> AttemptResult {
+    AttemptResult::Refused {
+        error: Error::refused("refused", code, None),
+        record_errors: Vec::new(),
+    }
 }
 
 impl Log {
-    pub(super) fn append(&mut self, batch: &Bytes) -> Verdict {
+    pub(super) fn append(&mut self, batch: &Bytes) -> AttemptResult {
         let unpacked = Unpacker::default().unpack(batch.clone(), 1 << 20, &mut Vec::new()).unwrap();
         let numbers: Vec<_> =
             unpacked.records().map(|record| number_of(record.unwrap().value)).collect();
@@ -55,12 +58,12 @@ impl Log {
         }
         let error = Error::refused("invalid", ErrorCode::INVALID_RECORD, None);
         let invalid = (0..).zip(&numbers).filter(|(_, number)| *number % INVALID_EVERY == 0);
-        let culprits: Vec<_> = invalid.map(|(index, _)| (index, error.clone())).collect();
-        if !culprits.is_empty() {
-            return Verdict::Refused { error, culprits };
+        let record_errors: Vec<_> = invalid.map(|(index, _)| (index, error.clone())).collect();
+        if !record_errors.is_empty() {
+            return AttemptResult::Refused { error, record_errors };
         }
         match self.store(id, epoch, first, numbers) {
-            Ok(offset) => Verdict::Written { offset: Some(offset), append_time: None },
+            Ok(offset) => AttemptResult::Written { offset: Some(offset), append_time: None },
             Err(code) => refusal(code),
         }
     }

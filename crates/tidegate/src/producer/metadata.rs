@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::machine::TopicView;
+use super::machine::TopicMetadata;
 use super::shared::Shared;
 use crate::cluster::{Cluster, Interest, Metadata, Topic};
 
-pub(super) struct Tracker {
+pub(super) struct MetadataTracker {
     cluster: Cluster,
     shared: Arc<Shared>,
     may_create: bool,
@@ -26,7 +26,7 @@ struct Tracked {
     seen: Option<Arc<Topic>>,
 }
 
-impl Tracker {
+impl MetadataTracker {
     pub(super) fn new(cluster: Cluster, shared: Arc<Shared>, may_create: bool) -> Self {
         Self {
             metadata: cluster.metadata(),
@@ -40,7 +40,7 @@ impl Tracker {
     /// Starts from what the client knows already, unless that is an error, which may be out of date.
     pub(super) fn track(&mut self, name: Arc<str>) {
         match self.cluster.metadata().require(&name) {
-            Ok(topic) => self.pass_on(topic),
+            Ok(topic) => self.tell_machine(topic),
             Err(_) => self.follow(name, self.may_create, None),
         }
     }
@@ -51,24 +51,25 @@ impl Tracker {
             return;
         }
         self.shared.update(|machine, _| machine.set_metadata_error(metadata.failure.clone()));
-        let news = self.topics.iter().filter_map(|(name, tracked)| {
+        let changed = self.topics.iter().filter_map(|(name, tracked)| {
             let is_old = |topic| tracked.seen.as_ref().is_some_and(|seen| Arc::ptr_eq(seen, topic));
             // An error is passed on again, for the records that have come since.
             metadata.topic(name).filter(|&topic| topic.error.is_some() || !is_old(topic))
         });
-        news.collect::<Vec<_>>().into_iter().for_each(|topic| self.pass_on(topic));
+        changed.collect::<Vec<_>>().into_iter().for_each(|topic| self.tell_machine(topic));
         self.metadata = metadata;
     }
 
-    fn pass_on(&mut self, topic: &Arc<Topic>) {
+    fn tell_machine(&mut self, topic: &Arc<Topic>) {
         let leaders = topic.partitions.iter().map(|partition| partition.leader).collect();
-        let view = topic.refusal().map_or(Ok(TopicView { uuid: topic.id, leaders }), Err);
-        let is_unusable = view.is_err();
-        let is_abandoned = self.shared.update(|machine, now| {
-            machine.topic_changed(&topic.name, view, now);
+        let topic_metadata =
+            topic.refusal().map_or(Ok(TopicMetadata { uuid: topic.id, leaders }), Err);
+        let is_unusable = topic_metadata.is_err();
+        let is_untracked = self.shared.update(|machine, now| {
+            machine.on_topic_metadata(&topic.name, topic_metadata, now);
             is_unusable && machine.untrack_if_idle(&topic.name)
         });
-        if is_abandoned {
+        if is_untracked {
             self.topics.remove(&topic.name);
         } else {
             self.follow(

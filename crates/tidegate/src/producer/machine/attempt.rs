@@ -3,7 +3,7 @@
 use crate::error::{Error, ErrorCode};
 
 #[derive(Clone, Debug)]
-pub(in crate::producer) enum Verdict {
+pub(in crate::producer) enum AttemptResult {
     Written {
         offset: Option<i64>,
         append_time: Option<i64>,
@@ -11,7 +11,7 @@ pub(in crate::producer) enum Verdict {
     /// The broker answered with an error for the partition, and perhaps named the records at fault by index.
     Refused {
         error: Error,
-        culprits: Vec<(u32, Error)>,
+        record_errors: Vec<(u32, Error)>,
     },
     /// No usable answer came.
     Lost(Error),
@@ -19,7 +19,7 @@ pub(in crate::producer) enum Verdict {
 
 /// What to do about an attempt that failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Remedy {
+pub(super) enum Recovery {
     Retry,
     /// The batch's numbers are not the ones that the broker expects.
     Renumber,
@@ -27,7 +27,7 @@ pub(super) enum Remedy {
     GiveUp,
 }
 
-impl Remedy {
+impl Recovery {
     pub(super) fn of(error: &Error) -> Self {
         match error.code() {
             Some(

@@ -1,4 +1,4 @@
-//! Records into and out of their encoded form.
+//! Encoding records, and decoding the producer's own batches.
 
 use std::sync::Arc;
 
@@ -31,9 +31,9 @@ pub(super) fn draft<'a>(
 ///
 /// Each entry applies from its index up to the next entry, so most batches have one or none.
 #[derive(Debug, Default)]
-pub(super) struct Pins(SmallVec<[(u32, Option<i32>); 1]>);
+pub(super) struct ExplicitPartitions(SmallVec<[(u32, Option<i32>); 1]>);
 
-impl Pins {
+impl ExplicitPartitions {
     #[inline]
     pub(super) fn push(&mut self, index: u32, partition: Option<i32>) {
         if self.0.last().and_then(|run| run.1) != partition {
@@ -48,13 +48,13 @@ impl Pins {
 
 /// One of the producer's own batches, read back so that its records can be moved or returned.
 #[derive(Debug)]
-pub(super) struct Contents {
+pub(super) struct DecodedBatch {
     topic: Arc<str>,
     unpacked: Unpacked,
     spans: Vec<Span>,
 }
 
-impl Contents {
+impl DecodedBatch {
     pub(super) fn read(topic: Arc<str>, batch: &Sealed) -> Self {
         const OURS: &str =
             "a batch that the producer encoded, and that never left its memory, can be read";
@@ -65,7 +65,11 @@ impl Contents {
     }
 
     /// The record as it was sent, but with its timestamp filled in.
-    pub(super) fn record(&self, index: u32, pins: &Pins) -> Record<'_> {
+    pub(super) fn record(
+        &self,
+        index: u32,
+        explicit_partitions: &ExplicitPartitions,
+    ) -> Record<'_> {
         let encoded = self.spans[index as usize].record(self.unpacked.data());
         let mut record = Record::to(&*self.topic)
             .key(encoded.key)
@@ -74,7 +78,7 @@ impl Contents {
         for header in encoded.headers {
             record = record.header(String::from_utf8_lossy(header.name), header.value);
         }
-        match pins.get(index) {
+        match explicit_partitions.get(index) {
             Some(partition) => record.partition(partition),
             None => record,
         }

@@ -8,18 +8,18 @@ use tokio::time::Instant;
 
 /// At most one deadline for each key, earliest first.
 #[derive(Debug)]
-pub(super) struct Agenda<K> {
+pub(super) struct Deadlines<K> {
     by_time: BTreeSet<(Instant, K)>,
     by_key: FxHashMap<K, Instant>,
 }
 
-impl<K> Default for Agenda<K> {
+impl<K> Default for Deadlines<K> {
     fn default() -> Self {
         Self { by_time: BTreeSet::new(), by_key: FxHashMap::default() }
     }
 }
 
-impl<K: Copy + Ord + Hash> Agenda<K> {
+impl<K: Copy + Ord + Hash> Deadlines<K> {
     pub(super) fn set(&mut self, key: K, deadline: Option<Instant>) {
         let previous = match deadline {
             Some(at) => self.by_key.insert(key, at),

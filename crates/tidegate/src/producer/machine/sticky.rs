@@ -6,11 +6,11 @@
 use tidegate_wire::batch::Draft;
 use tokio::time::Instant;
 
-use super::Machine;
-use super::lines::Target;
+use super::ProducerMachine;
+use super::blocked::Destination;
 use super::queue::QueueId;
 use super::route::TopicId;
-use crate::producer::contents::Headers;
+use crate::producer::encoding::Headers;
 
 /// How many partitions are looked at. Neighbours have different leaders, so this many all but surely include a
 /// healthy one, and the cost does not grow with the topic.
@@ -18,24 +18,24 @@ const MAX_CANDIDATES: usize = 32;
 
 /// How well a partition would serve. The fields are in order of importance, and less is better.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Drawbacks {
+struct Penalty {
     /// Waiting for a healthy partition is better than having room in one that is not.
     stalled: bool,
     full: bool,
     load: usize,
 }
 
-impl Drawbacks {
-    fn are_minor(self) -> bool {
+impl Penalty {
+    fn is_minor(self) -> bool {
         !self.stalled && !self.full
     }
 }
 
-impl Machine {
+impl ProducerMachine {
     /// The best partition of a routed topic for this record, even if none has room.
     ///
-    /// A sender that `has_waited` competes with those in a partition's own line, or they could starve it.
-    pub(super) fn choose<'a>(
+    /// A sender that `has_waited` competes with those who wait for that very partition, or they could starve it.
+    pub(super) fn choose_sticky<'a>(
         &mut self,
         topic: TopicId,
         draft: &Draft<'a, impl Headers<'a>>,
@@ -44,19 +44,21 @@ impl Machine {
     ) -> QueueId {
         if let Some(sticky) = self.topics[topic].sticky
             && self.growth(sticky, draft).extends
-            && self.drawbacks(sticky, draft, has_waited, now).are_minor()
+            && self.penalty(sticky, draft, has_waited, now).is_minor()
         {
             return sticky;
         }
         let count = self.topics[topic].partitions.len();
-        let start = self.random.usize(..count);
-        let mut best: Option<(Drawbacks, QueueId)> = None;
+        let start = self.rng.usize(..count);
+        let mut best: Option<(Penalty, QueueId)> = None;
         for at in (start..count).chain(0..start).take(MAX_CANDIDATES) {
             let queue = self.topics[topic].partitions[at];
-            let drawbacks = self.drawbacks(queue, draft, has_waited, now);
+            let penalty = self.penalty(queue, draft, has_waited, now);
             let is_second_choice =
-                drawbacks.are_minor() && best.is_some_and(|(best, _)| best.are_minor());
-            best = best.filter(|&(best, _)| best <= drawbacks).or(Some((drawbacks, queue)));
+                penalty.is_minor() && best.is_some_and(|(best, _)| best.is_minor());
+            if best.is_none_or(|(best, _)| penalty < best) {
+                best = Some((penalty, queue));
+            }
             if is_second_choice {
                 break;
             }
@@ -78,23 +80,23 @@ impl Machine {
             && !self.growth(sticky, draft).extends
         {
             self.queues[sticky].close_open_batch();
-            self.review(sticky, now);
+            self.reschedule(sticky, now);
         }
     }
 
-    fn drawbacks<'a>(
+    fn penalty<'a>(
         &mut self,
         queue: QueueId,
         draft: &Draft<'a, impl Headers<'a>>,
         has_waited: bool,
         now: Instant,
-    ) -> Drawbacks {
+    ) -> Penalty {
         let cost = self.growth(queue, draft).cost;
-        Drawbacks {
+        Penalty {
             stalled: !self.drains(queue, now),
-            full: (!has_waited && self.lines.has(Target::Queue(queue)))
+            full: (!has_waited && self.blocked.has(Destination::Queue(queue)))
                 || !self.has_room(queue, cost, now),
-            load: self.budget.load(&self.queues[queue].holding),
+            load: self.budget.load(&self.queues[queue].usage),
         }
     }
 }

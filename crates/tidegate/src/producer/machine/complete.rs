@@ -1,4 +1,4 @@
-//! The ends of batches.
+//! Completing and failing batches, and explaining why one is late.
 
 use std::collections::btree_map::Entry;
 use std::sync::{Arc, OnceLock};
@@ -7,17 +7,17 @@ use std::time::Duration;
 use tidegate_wire::batch::Sealed;
 use tokio::time::Instant;
 
-use super::Machine;
+use super::ProducerMachine;
 use super::batch::{Batch, Payload};
-use super::node::Link;
+use super::node::ConnectionState;
 use super::queue::{Queue, QueueId};
 use crate::error::{Error, ErrorKind};
 use crate::producer::outcome::{Failure, Outcome, Receipt};
-use crate::producer::slot::Fate;
+use crate::producer::promise::BatchResult;
 use crate::topic::{BrokerId, TopicPartition};
 
-impl Machine {
-    pub(super) fn succeed(
+impl ProducerMachine {
+    pub(super) fn complete(
         &mut self,
         id: QueueId,
         at: usize,
@@ -27,17 +27,19 @@ impl Machine {
         let Some(partition) = self.partition(id) else { return };
         let Some(mut batch) = self.queues[id].batches.remove(at) else { return };
         let payload = batch.payload.take();
-        self.end(batch, Fate::Written(Receipt { partition, offset, append_time }));
+        self.finish(batch, BatchResult::Written(Receipt { partition, offset, append_time }));
         if let Some(Payload::Sealed(sealed)) = payload {
             self.meter.counts.written += u64::from(sealed.header().count);
             // A buffer that the connection still holds is left to it.
-            sealed.into_buffer().into_iter().for_each(|buffer| self.budget.recycle(buffer));
+            if let Some(buffer) = sealed.into_buffer() {
+                self.budget.recycle(buffer);
+            }
         }
     }
 
     pub(super) fn fail(&mut self, id: QueueId, at: usize, error: Error) {
         if let Some((batch, bytes)) = self.withdraw(id, at) {
-            self.end_in_failure(batch, bytes, vec![error]);
+            self.finish_with_failure(batch, bytes, vec![error]);
         }
     }
 
@@ -59,38 +61,52 @@ impl Machine {
     }
 
     /// `causes` holds one error for each record, or one for all.
-    pub(super) fn end_in_failure(&mut self, mut batch: Batch, bytes: Sealed, causes: Vec<Error>) {
+    pub(super) fn finish_with_failure(
+        &mut self,
+        mut batch: Batch,
+        bytes: Sealed,
+        causes: Vec<Error>,
+    ) {
         let topic = Arc::clone(&self.topics[self.queues[batch.key.queue].topic].name);
         let partition = self.partition(batch.key.queue);
-        let place =
+        let destination =
             partition.as_ref().map_or_else(|| format!("`{topic}`"), TopicPartition::to_string);
         let (outcome, verb) = match batch.in_doubt {
             true => (Outcome::Unknown, "may or may not have been"),
             false => (Outcome::NotWritten, "was not"),
         };
         let explain = |cause: Error| {
-            let error = cause.context(format!("a record {verb} written to {place}"));
-            partition.iter().cloned().fold(error, Error::at_partition)
+            let error = cause.context(format!("a record {verb} written to {destination}"));
+            match &partition {
+                Some(partition) => error.at_partition(partition.clone()),
+                None => error,
+            }
         };
         let errors: Vec<_> = causes.into_iter().map(explain).collect();
         tracing::debug!(records = bytes.header().count, error = %errors[0], "a batch failed");
-        self.note_failure(&errors[0]);
-        self.meter.failed(outcome, bytes.header().count);
-        let pins = std::mem::take(&mut batch.pins);
-        let failure =
-            Failure { outcome, errors, topic, batch: bytes, pins, contents: OnceLock::new() };
-        self.end(batch, Fate::Failed(Arc::new(failure)));
+        self.on_txn_batch_failed(&errors[0]);
+        self.meter.record_failure(outcome, bytes.header().count);
+        let explicit_partitions = std::mem::take(&mut batch.explicit_partitions);
+        let failure = Failure {
+            outcome,
+            errors,
+            topic,
+            batch: bytes,
+            explicit_partitions,
+            decoded: OnceLock::new(),
+        };
+        self.finish(batch, BatchResult::Failed(Arc::new(failure)));
     }
 
-    pub(super) fn end(&mut self, batch: Batch, fate: Fate) {
-        self.budget.release(&mut self.queues[batch.key.queue].holding, batch.charge);
-        if let Entry::Occupied(mut batches) = self.unresolved.entry(batch.birth.serial) {
+    pub(super) fn finish(&mut self, batch: Batch, result: BatchResult) {
+        self.budget.release(&mut self.queues[batch.key.queue].usage, batch.charge);
+        if let Entry::Occupied(mut batches) = self.unresolved.entry(batch.created.serial) {
             *batches.get_mut() -= 1;
             if *batches.get() == 0 {
                 batches.remove();
             }
         }
-        self.effects.fates.push((batch.handle, fate));
+        self.effects.completed.push((batch.promise, result));
     }
 
     pub(super) fn fail_queue(&mut self, id: QueueId, error: &Error) {
@@ -106,9 +122,9 @@ impl Machine {
     /// Fails the queues that are waiting to send to a broker.
     pub(super) fn fail_ready(&mut self, broker: BrokerId, error: &Error, now: Instant) {
         let ready = self.nodes.get(&broker).into_iter().flat_map(|node| &node.ready);
-        for id in ready.map(|turn| turn.queue).collect::<Vec<_>>() {
+        for id in ready.map(|entry| entry.queue).collect::<Vec<_>>() {
             self.fail_queue(id, error);
-            self.review(id, now);
+            self.reschedule(id, now);
         }
     }
 
@@ -117,65 +133,69 @@ impl Machine {
         self.close(reason.clone(), now);
         for id in (0..self.queues.len()).map(QueueId) {
             if !self.queues[id].batches.is_empty() {
-                self.fail_queue(id, &reason.clone().caused_by(self.obstacle(id)));
-                self.review(id, now);
+                self.fail_queue(id, &reason.clone().caused_by(self.delay_cause(id)));
+                self.reschedule(id, now);
             }
         }
         self.aborted = Some(reason);
     }
 
-    pub(super) fn time_allowed(&self, queue: &Queue) -> Duration {
+    pub(super) fn timeout_of(&self, queue: &Queue) -> Duration {
         match queue.missing {
-            _ if self.doom().is_some() => Duration::ZERO,
+            _ if self.abort_reason().is_some() => Duration::ZERO,
             true => self.limits.missing_topic_timeout,
             false => self.limits.delivery_timeout,
         }
     }
 
     pub(super) fn expire_oldest(&mut self, id: QueueId) {
-        if let Some(reason) = self.doom() {
-            return self.fail(id, 0, reason.clone());
+        if let Some(reason) = self.abort_reason() {
+            self.fail(id, 0, reason.clone());
+            return;
         }
         let queue = &self.queues[id];
-        let (allowed, obstacle) = (self.time_allowed(queue), self.obstacle(id));
+        let (allowed, delay_cause) = (self.timeout_of(queue), self.delay_cause(id));
         let error = match queue.missing {
-            true => obstacle.context(format!("it was still missing after {allowed:?}")),
+            true => delay_cause.context(format!("it was still missing after {allowed:?}")),
             false => Error::new(
                 ErrorKind::Timeout,
                 format!("the delivery timeout of {allowed:?} passed"),
             )
-            .caused_by(obstacle),
+            .caused_by(delay_cause),
         };
         self.fail(id, 0, error);
     }
 
     /// The best account of why a queue's batches have not been written yet.
-    pub(super) fn obstacle(&self, id: QueueId) -> Error {
+    pub(super) fn delay_cause(&self, id: QueueId) -> Error {
         let queue = &self.queues[id];
         let Some((broker, node)) =
             queue.leader.and_then(|leader| self.nodes.get_key_value(&leader))
         else {
             return self.why_leaderless(queue);
         };
-        let identity_error = self.identity_error.as_ref().filter(|_| !self.identities.are_ready());
+        let producer_id_error =
+            self.producer_id_error.as_ref().filter(|_| !self.producer_id.is_ready());
         if let Some(error) =
-            node.last_error.as_ref().or(queue.last_error.as_ref()).or(identity_error)
+            node.last_error.as_ref().or(queue.last_error.as_ref()).or(producer_id_error)
         {
             return error.clone();
         }
         let name = node.name.clone().unwrap_or_else(|| format!("broker {broker}"));
-        let message = match node.link {
+        let message = match node.connection {
             _ if node.throttled_until.is_some() => {
                 format!("{name} is throttling this client; see its quotas")
             }
-            Link::Down | Link::Dialling => format!("the connection to {name} was not ready"),
-            Link::Up if !self.identities.are_ready() => {
+            ConnectionState::Disconnected | ConnectionState::Connecting => {
+                format!("the connection to {name} was not ready")
+            }
+            ConnectionState::Connected if !self.producer_id.is_ready() => {
                 "no broker had answered the request for a producer id".to_owned()
             }
-            Link::Up if queue.unlisted => {
+            ConnectionState::Connected if queue.awaits_add_to_txn => {
                 "the coordinator had not added the partition to the transaction".to_owned()
             }
-            Link::Up => format!("{name} was too slow to answer"),
+            ConnectionState::Connected => format!("{name} was too slow to answer"),
         };
         Error::new(ErrorKind::Timeout, message).at_broker(*broker)
     }

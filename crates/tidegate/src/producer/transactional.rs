@@ -1,0 +1,45 @@
+//! The producer's interface for the transactions that it writes.
+
+use std::task::Waker;
+
+use super::{Acks, Producer, Settings, TxnIdentity, TxnProgress};
+use crate::client::Context;
+use crate::error::{Error, Result};
+
+#[derive(Debug)]
+pub(crate) struct TxnProducer {
+    /// It must be given records only between [`begin`](Self::begin) and the transaction's end.
+    pub(crate) producer: Producer,
+}
+
+impl TxnProducer {
+    pub(crate) fn start(context: &Context, settings: Settings) -> Result<Self> {
+        let settings = Settings { acks: Acks::All, idempotent: Some(true), ..settings };
+        Ok(Self { producer: Producer::start(context, settings)? })
+    }
+
+    /// Begins a transaction. `waker` is woken when its [`progress`](Self::progress) changes.
+    pub(crate) fn begin(&self, txn_identity: TxnIdentity, waker: Waker) {
+        self.producer.shared().update(|machine, now| machine.begin_txn(txn_identity, waker, now));
+    }
+
+    pub(crate) fn progress(&self) -> TxnProgress {
+        self.producer.shared().state.lock().machine.txn_progress()
+    }
+
+    pub(crate) fn delay_cause(&self) -> Option<Error> {
+        self.producer.shared().state.lock().machine.txn_delay_cause()
+    }
+
+    pub(crate) fn on_partitions_added(&self, count: usize) {
+        self.producer.shared().update(|machine, now| machine.on_partitions_added(count, now));
+    }
+
+    pub(crate) fn flush(&self) {
+        self.producer.shared().update(|machine, now| machine.flush_txn(now));
+    }
+
+    pub(crate) fn fail_batches(&self) {
+        self.producer.shared().update(|machine, now| machine.fail_txn_batches(now));
+    }
+}
