@@ -2,14 +2,14 @@
 
 use std::task::Waker;
 
-use super::{Acks, Producer, Settings, TxnIdentity, TxnProgress};
+use super::{Acks, Delivery, Producer, Settings, TxnIdentity, TxnProgress};
 use crate::client::Context;
 use crate::error::{Error, Result};
+use crate::record::Record;
 
 #[derive(Debug)]
 pub(crate) struct TxnProducer {
-    /// It must be given records only between [`begin`](Self::begin) and the transaction's end.
-    pub(crate) producer: Producer,
+    producer: Producer,
 }
 
 impl TxnProducer {
@@ -21,6 +21,12 @@ impl TxnProducer {
     /// Begins a transaction. `waker` is woken when its [`progress`](Self::progress) changes.
     pub(crate) fn begin(&self, txn_identity: TxnIdentity, waker: Waker) {
         self.producer.shared().update(|machine, now| machine.begin_txn(txn_identity, waker, now));
+    }
+
+    /// Must be called only between [`begin`](Self::begin) and the transaction's end.
+    #[inline]
+    pub(crate) fn send(&self, record: Record<'_>) -> impl Future<Output = Result<Delivery>> {
+        self.producer.send(record)
     }
 
     pub(crate) fn progress(&self) -> TxnProgress {

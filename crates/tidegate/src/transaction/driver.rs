@@ -1,4 +1,4 @@
-//! The task that carries things between the machine, the producer and the network.
+//! The task that carries out the machine's actions, and gives it their results and the producer's progress.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -8,8 +8,8 @@ use futures_util::future::Fuse;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::exchange::Exchange;
-use super::machine::Machine;
+use super::machine::TransactionMachine;
+use super::requests::Requests;
 use super::shared::{Shared, State};
 use crate::client::{Context, ShutdownGuard};
 use crate::error::{Error, ErrorKind};
@@ -19,52 +19,67 @@ use crate::time::{Timer, after};
 pub(super) struct Driver {
     pub(super) context: Context,
     pub(super) shared: Arc<Shared>,
-    pub(super) exchange: Exchange,
+    pub(super) requests: Requests,
 }
 
 impl Driver {
-    /// Runs until no transaction can begin and the last is over. `handle` ends with the handle.
+    /// Runs until no transaction can begin and the last is over. `handle` resolves when the
+    /// [`TransactionalProducer`](super::TransactionalProducer) is dropped.
     pub(super) async fn run(self, shutdown_guard: ShutdownGuard, handle: oneshot::Receiver<()>) {
-        let (shared, close_timeout) = (&self.shared, self.context.config().close_timeout);
+        let shared = &self.shared;
+        let close_timeout = self.context.config().close_timeout;
         let mut ending = pin!(shutdown_guard.ending().fuse());
         let mut dropped = pin!(handle.map(|_| after(Instant::now(), close_timeout)).fuse());
         let mut attempt = pin!(Fuse::terminated());
-        let (mut timer, mut close_timer, mut give_up_at) = (Timer::new(), Timer::new(), None);
+        let mut timer = Timer::new();
+        let mut close_timer = Timer::new();
+        let mut close_deadline = None;
         loop {
-            let (ask, deadline) = shared.drive(|State { machine, inputs, .. }, now| {
-                machine.observe(shared.outlet.progress(), || shared.outlet.delay_cause(), now);
-                (machine.ask(now).map(|ask| (ask, Arc::clone(inputs))), machine.deadline(now))
-            });
-            if shared.read(Machine::is_finished) {
-                // A verdict that nobody has asked for by the end is for `close` to tell.
-                match shared.unheard_verdict() {
+            let (action, deadline) =
+                shared.update_from_driver(|State { machine, inputs, .. }, now| {
+                    machine.on_progress(
+                        shared.producer.progress(),
+                        || shared.producer.delay_cause(),
+                        now,
+                    );
+                    (
+                        machine.poll(now).map(|action| (action, Arc::clone(inputs))),
+                        machine.deadline(now),
+                    )
+                });
+            if shared.read(TransactionMachine::is_finished) {
+                // `close` reports an outcome that the user has not asked for by then.
+                match shared.unreported_outcome() {
                     None => return,
-                    Some(verdict) if give_up_at.is_some() => return shutdown_guard.finish(verdict),
+                    Some(outcome) if close_deadline.is_some() => {
+                        shutdown_guard.finish(outcome);
+                        return;
+                    }
                     Some(_) => {}
                 }
             }
-            if let Some((ask, inputs)) = ask {
-                attempt.set(self.exchange.carry(ask, inputs).fuse());
+            if let Some((action, inputs)) = action {
+                attempt.set(self.requests.perform(action, inputs).fuse());
             }
             let close_by = tokio::select! {
                 biased;
-                answer = &mut attempt => {
-                    shared.drive(|state, now| state.machine.answered(answer, now));
+                response = &mut attempt => {
+                    shared.update_from_driver(|state, now| state.machine.on_response(response, now));
                     continue;
                 }
                 at = &mut ending => at,
                 at = &mut dropped => at,
-                () = close_timer.until(give_up_at) => break,
+                () = close_timer.until(close_deadline) => break,
                 () = timer.until(deadline) => continue,
-                () = shared.bell.0.notified() => continue,
+                () = shared.driver_waker.0.notified() => continue,
             };
-            give_up_at = Some(give_up_at.map_or(close_by, |earlier| close_by.min(earlier)));
-            shared.drive(|state, now| state.machine.close(now));
+            close_deadline = Some(close_deadline.map_or(close_by, |earlier| close_by.min(earlier)));
+            shared.update_from_driver(|state, now| state.machine.close(now));
         }
-        shutdown_guard.finish(shared.drive(|State { machine, .. }, _| {
-            let late = Error::new(ErrorKind::Closed, "the time to close ran out");
-            machine.die(late.caused_by(machine.obstacle()));
-            machine.verdict()
+        shutdown_guard.finish(shared.update_from_driver(|State { machine, .. }, _| {
+            let late = Error::new(ErrorKind::Closed, "closing timed out");
+            machine.on_fatal_error(late.caused_by(machine.delay_cause()));
+            machine.outcome()
         }));
     }
 }
@@ -72,6 +87,6 @@ impl Driver {
 /// However the task ends, even with its runtime, nobody is left waiting.
 impl Drop for Driver {
     fn drop(&mut self) {
-        self.shared.drive(|state, _| state.machine.die(shut_down()));
+        self.shared.update_from_driver(|state, _| state.machine.on_fatal_error(shut_down()));
     }
 }

@@ -1,14 +1,14 @@
 //! Writing records and committing offsets as one.
 //!
-//! Records go through an ordinary producer, and Acks stay in their consumers' ledgers. The
+//! Records go through an ordinary producer, and Acks stay with their consumers. The
 //! [`machine`] decides what to ask of the coordinator and what its answers mean for both, and a
 //! [`driver`] task carries that out, so that no handle has to be polled.
 
 mod builder;
 mod driver;
-mod exchange;
+mod handle;
 mod machine;
-mod open;
+mod requests;
 mod shared;
 
 use std::fmt;
@@ -19,8 +19,8 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 pub use self::builder::TransactionalBuilder;
-use self::machine::Machine;
-pub use self::open::Transaction;
+pub use self::handle::Transaction;
+use self::machine::TransactionMachine;
 use self::shared::Shared;
 use crate::error::Result;
 
@@ -42,7 +42,7 @@ use crate::error::Result;
 ///     }
 ///     match transaction.commit().await {
 ///         Err(error) if error.kind() == ErrorKind::Aborted => eprintln!("reading again: {error}"),
-///         verdict => verdict?,
+///         outcome => outcome?,
 ///     }
 /// }
 /// # client.close().await }
@@ -51,11 +51,12 @@ use crate::error::Result;
 /// Dropping it does not block. A commit or abort that is under way goes on in the background for up
 /// to the [close timeout](crate::Config::close_timeout), and [`Client::close`](crate::Client::close)
 /// waits for it.
+#[doc(alias("GroupTransactSession", "exactly-once", "EOS"))]
 pub struct TransactionalProducer {
     id: Arc<str>,
     shared: Arc<Shared>,
     /// How long a call waits for the coordinator.
-    patience: Duration,
+    operation_timeout: Duration,
     _alive: oneshot::Sender<()>,
 }
 
@@ -75,8 +76,9 @@ impl TransactionalProducer {
     /// # Cancel safety
     ///
     /// If it is cancelled, no transaction has begun.
+    #[doc(alias("beginTransaction", "begin_transaction", "BeginTransaction"))]
     pub async fn begin(&mut self) -> Result<Transaction<'_>> {
-        self.until_ready("begin a transaction as", Machine::begin).await?;
+        self.until_ready("begin a transaction as", TransactionMachine::begin).await?;
         Ok(Transaction::new(self))
     }
 
@@ -91,35 +93,36 @@ impl TransactionalProducer {
     ///
     /// Cancelling only ends the wait.
     pub async fn verdict(&mut self) -> Result<()> {
-        self.until_over().await;
-        self.shared.tell(|state, _| {
-            state.unheard &= state.machine.is_committing();
-            state.machine.verdict()
+        self.until_complete().await;
+        self.shared.update_from_handle(|state, _| {
+            state.is_unreported &= state.machine.is_committing();
+            state.machine.outcome()
         })
     }
 
-    async fn until_over(&self) {
+    async fn until_complete(&self) {
         self.until_decided().await;
-        let over = self.shared.until(|machine| machine.is_over().then_some(()));
-        let _ = timeout(self.patience, over).await;
+        let complete = self.shared.until(|machine| machine.is_complete().then_some(()));
+        let _ = timeout(self.operation_timeout, complete).await;
     }
 
     async fn until_ready(
         &self,
         verb: &str,
-        probe: impl FnMut(&mut Machine) -> Option<Result<()>>,
+        probe: impl FnMut(&mut TransactionMachine) -> Option<Result<()>>,
     ) -> Result<()> {
         self.until_decided().await;
-        let readiness = timeout(self.patience, self.shared.until(probe)).await;
-        self.shared.tell(|state, _| state.unheard &= state.machine.is_committing());
+        let readiness = timeout(self.operation_timeout, self.shared.until(probe)).await;
+        self.shared
+            .update_from_handle(|state, _| state.is_unreported &= state.machine.is_committing());
         readiness
-            .unwrap_or_else(|_| Err(self.shared.read(Machine::unreadiness)))
+            .unwrap_or_else(|_| Err(self.shared.read(TransactionMachine::not_ready_error)))
             .map_err(|error| error.context(format!("cannot {verb} transactional id `{}`", self.id)))
     }
 
     /// The transaction timeout bounds this wait. Only a transaction that was leaked can still be open.
     async fn until_decided(&self) {
-        self.shared.tell(|state, _| state.machine.abandon());
+        self.shared.update_from_handle(|state, _| state.machine.on_abort());
         self.shared.until(|machine| machine.is_decided().then_some(())).await;
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::machine::{Effect, Machine};
+use super::machine::{Command, TransactionMachine};
 use crate::consumer::Inputs;
 use crate::error::Result;
 use crate::machine::Effects;
@@ -16,54 +16,57 @@ use crate::producer::TxnProducer;
 /// Its lock is taken before the producer's or a consumer's.
 #[derive(Debug)]
 pub(super) struct Shared {
-    pub(super) outlet: TxnProducer,
-    pub(super) bell: Arc<Bell>,
+    pub(super) producer: TxnProducer,
+    pub(super) driver_waker: Arc<DriverWaker>,
     state: Mutex<State>,
-    /// Told whenever the driver has moved the machine.
+    /// Notified whenever the driver has moved the machine.
     progress: Notify,
 }
 
 #[derive(Debug)]
 pub(super) struct State {
-    pub(super) machine: Machine,
-    /// Those of the latest transaction that was asked to commit.
+    pub(super) machine: TransactionMachine,
+    /// The Acks of the latest transaction that was asked to commit.
     pub(super) inputs: Arc<Inputs>,
     /// Whether the user has yet to learn how that commit ended.
-    pub(super) unheard: bool,
+    pub(super) is_unreported: bool,
 }
 
 /// Wakes the driver.
 #[derive(Debug, Default)]
-pub(super) struct Bell(pub(super) Notify);
+pub(super) struct DriverWaker(pub(super) Notify);
 
-impl Wake for Bell {
+impl Wake for DriverWaker {
     fn wake(self: Arc<Self>) {
         self.0.notify_one();
     }
 }
 
 impl Shared {
-    pub(super) fn new(machine: Machine, outlet: TxnProducer) -> Arc<Self> {
-        let state = Mutex::new(State { machine, inputs: Arc::default(), unheard: false });
-        Arc::new(Self { outlet, bell: Arc::default(), state, progress: Notify::new() })
+    pub(super) fn new(machine: TransactionMachine, producer: TxnProducer) -> Arc<Self> {
+        let state = Mutex::new(State { machine, inputs: Arc::default(), is_unreported: false });
+        Arc::new(Self { producer, driver_waker: Arc::default(), state, progress: Notify::new() })
     }
 
     /// Gives the machine an event from a handle.
-    pub(super) fn tell<T>(&self, event: impl FnOnce(&mut State, Instant) -> T) -> T {
+    pub(super) fn update_from_handle<T>(&self, event: impl FnOnce(&mut State, Instant) -> T) -> T {
         let output = self.update(event);
-        self.bell.0.notify_one();
+        self.driver_waker.0.notify_one();
         output
     }
 
     /// Gives the machine an event from the driver.
-    pub(super) fn drive<T>(&self, event: impl FnOnce(&mut State, Instant) -> T) -> T {
+    pub(super) fn update_from_driver<T>(&self, event: impl FnOnce(&mut State, Instant) -> T) -> T {
         let output = self.update(event);
         self.progress.notify_waiters();
         output
     }
 
     /// Waits until `probe` yields something.
-    pub(super) async fn until<T>(&self, mut probe: impl FnMut(&mut Machine) -> Option<T>) -> T {
+    pub(super) async fn until<T>(
+        &self,
+        mut probe: impl FnMut(&mut TransactionMachine) -> Option<T>,
+    ) -> T {
         loop {
             let progress = self.progress.notified();
             if let Some(found) = self.update(|state, _| probe(&mut state.machine)) {
@@ -73,26 +76,28 @@ impl Shared {
         }
     }
 
-    pub(super) fn read<T>(&self, question: impl FnOnce(&Machine) -> T) -> T {
+    pub(super) fn read<T>(&self, question: impl FnOnce(&TransactionMachine) -> T) -> T {
         question(&self.state.lock().machine)
     }
 
-    pub(super) fn unheard_verdict(&self) -> Option<Result<()>> {
+    pub(super) fn unreported_outcome(&self) -> Option<Result<()>> {
         let state = self.state.lock();
-        state.unheard.then(|| state.machine.verdict())
+        state.is_unreported.then(|| state.machine.outcome())
     }
 
     fn update<T>(&self, event: impl FnOnce(&mut State, Instant) -> T) -> T {
         let mut state = self.state.lock();
         let output = event(&mut state, Instant::now());
         let mut effects = Effects::default();
-        while let Some(effect) = state.machine.effects.pop_front() {
-            match effect {
-                Effect::Open(terms) => self.outlet.begin(terms, Arc::clone(&self.bell).into()),
-                Effect::Listed(count) => self.outlet.on_partitions_added(count),
-                Effect::Flush => self.outlet.flush(),
-                Effect::Condemn => self.outlet.fail_batches(),
-                Effect::Settle(settlement) => state.inputs.settle(&settlement, &mut effects),
+        while let Some(command) = state.machine.commands.pop_front() {
+            match command {
+                Command::Begin(identity) => {
+                    self.producer.begin(identity, Arc::clone(&self.driver_waker).into())
+                }
+                Command::PartitionsAdded(count) => self.producer.on_partitions_added(count),
+                Command::Flush => self.producer.flush(),
+                Command::FailBatches => self.producer.fail_batches(),
+                Command::Settle(settlement) => state.inputs.settle(&settlement, &mut effects),
             }
         }
         drop(state);

@@ -77,7 +77,7 @@ async fn a_keyless_record_overtakes_no_sender_that_waits_for_a_partition() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_cancelled_send_queues_nothing_and_passes_its_turn_on() {
+async fn a_cancelled_send_queues_nothing_and_lets_the_next_sender_go() {
     let rig = Rig::warm(cluster(1, 1), small_buffer).await;
     rig.cluster.pause_broker(1);
     rig.fill(0);

@@ -27,10 +27,9 @@ fn an_idle_producer_never_wakes_its_runtime() {
     let wakes = Arc::new(AtomicUsize::new(0));
     let counter = Arc::clone(&wakes);
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime
-        .enable_all()
-        .start_paused(true)
-        .on_thread_unpark(move || _ = counter.fetch_add(1, Ordering::Relaxed));
+    runtime.enable_all().start_paused(true).on_thread_unpark(move || {
+        counter.fetch_add(1, Ordering::Relaxed);
+    });
     runtime.build().unwrap().block_on(async {
         let _rig = Rig::warm(cluster(30, 300), defaults).await;
         // Timers that were armed for the last requests go off once more, and metadata is next due after a minute.

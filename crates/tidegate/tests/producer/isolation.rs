@@ -22,7 +22,9 @@ async fn assert_flows(rig: &Rig, partition: i32) {
 async fn a_hung_broker_with_many_partitions_leaves_room_for_the_others() {
     let rig = Rig::warm(cluster(3, 300), megabyte_buffer).await;
     rig.cluster.pause_broker(1);
-    (0..300).step_by(3).for_each(|partition| _ = rig.fill(partition));
+    for partition in (0..300).step_by(3) {
+        rig.fill(partition);
+    }
     assert!(rig.stats().buffer_used() > 512 << 10);
     assert_flows(&rig, 1).await;
 }
@@ -30,13 +32,17 @@ async fn a_hung_broker_with_many_partitions_leaves_room_for_the_others() {
 #[tokio::test(start_paused = true)]
 async fn the_last_healthy_broker_keeps_the_reserve_however_many_hang() {
     let rig = Rig::warm(cluster(20, 80), megabyte_buffer).await;
-    (2..=20).for_each(|broker| rig.cluster.pause_broker(broker));
+    for broker in 2..=20 {
+        rig.cluster.pause_broker(broker);
+    }
     let hung = || (0..80).filter(|partition| partition % 20 != 0);
     for partition in hung() {
         rig.send(partition, 0..1).await;
     }
     sleep(secs(2)).await;
-    hung().for_each(|partition| _ = rig.fill(partition));
+    for partition in hung() {
+        rig.fill(partition);
+    }
     assert_flows(&rig, 0).await;
 }
 
@@ -48,7 +54,9 @@ async fn refused_partitions_do_not_use_up_their_brokers_share() {
         rig.send(partition, 0..1).await;
     }
     sleep(secs(1)).await;
-    (1..9).for_each(|partition| _ = rig.fill(partition));
+    for partition in 1..9 {
+        rig.fill(partition);
+    }
     assert_flows(&rig, 0).await;
 }
 

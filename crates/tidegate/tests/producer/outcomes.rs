@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::*;
 
-fn impatient(builder: ProducerBuilder) -> ProducerBuilder {
+fn short_timeout(builder: ProducerBuilder) -> ProducerBuilder {
     builder.delivery_timeout(secs(5))
 }
 
@@ -18,9 +18,10 @@ async fn forbidden(settings: impl FnOnce(ProducerBuilder) -> ProducerBuilder) ->
 
 #[tokio::test(start_paused = true)]
 async fn with_every_broker_down_flush_ends_on_time_and_names_the_address_and_the_cause() {
-    for rig in
-        [Rig::warm(cluster(1, 1), impatient).await, Rig::cold(cluster(1, 1), impatient).await]
-    {
+    for rig in [
+        Rig::warm(cluster(1, 1), short_timeout).await,
+        Rig::cold(cluster(1, 1), short_timeout).await,
+    ] {
         rig.cluster.unplug_broker(1);
         sleep(ms(10)).await;
         rig.send(0, 0..3).await;
@@ -35,7 +36,7 @@ async fn with_every_broker_down_flush_ends_on_time_and_names_the_address_and_the
 
 #[tokio::test(start_paused = true)]
 async fn a_record_in_flight_expires_on_time_as_unknown_and_names_the_silent_broker() {
-    let rig = Rig::warm(cluster(1, 1), impatient).await;
+    let rig = Rig::warm(cluster(1, 1), short_timeout).await;
     rig.cluster.pause_broker(1);
     let start = Instant::now();
     let failed = failure(rig.send(0, 0..1).await).await;
@@ -56,7 +57,7 @@ async fn only_an_error_raised_before_the_append_means_not_written() {
         (ErrorCode::UNKNOWN_SERVER_ERROR, Outcome::Unknown),
         (ErrorCode::new(9999), Outcome::Unknown),
     ] {
-        let rig = Rig::warm(cluster(1, 1), impatient).await;
+        let rig = Rig::warm(cluster(1, 1), short_timeout).await;
         rig.cluster.inject(refuse(code));
         let failed = failure(rig.send(0, 0..1).await).await;
         assert_eq!((failed.outcome(), failed.error().code()), (outcome, Some(code)), "{failed}");

@@ -14,20 +14,20 @@ fn numbers(rig: &Rig) -> Vec<(i16, i32)> {
         .collect()
 }
 
-fn stored_but(code: ErrorCode) -> Fault {
+fn fail_after_append(code: ErrorCode) -> Fault {
     Fault::error_after(code.get()).api(Api::Produce)
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fault_anywhere_in_a_full_pipeline_is_mended_under_the_same_epoch() {
+async fn a_fault_anywhere_in_a_full_pipeline_is_recovered_from_under_the_same_epoch() {
     let faults: [fn() -> Fault; 7] = [
         || Fault::cut().api(Api::Produce),
         || Fault::cut_reply().api(Api::Produce),
         || Fault::lose_reply().api(Api::Produce),
         || refuse(ErrorCode::NOT_ENOUGH_REPLICAS),
         || refuse(ErrorCode::NOT_LEADER_OR_FOLLOWER),
-        || stored_but(ErrorCode::REQUEST_TIMED_OUT),
-        || stored_but(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND),
+        || fail_after_append(ErrorCode::REQUEST_TIMED_OUT),
+        || fail_after_append(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND),
     ];
     for (fault, skip) in faults.into_iter().flat_map(|fault| [0, 2, 4].map(|skip| (fault, skip))) {
         let rig =
@@ -44,8 +44,8 @@ async fn the_window_of_five_counts_from_the_oldest_unresolved_batch() {
     let rig = Rig::warm(cluster(1, 1).latency(ms(20)), |p| unbatched(p).max_in_flight(20)).await;
     // The first two are stored unbeknown to the producer, and the three after them are acknowledged. Once the
     // first is mended, the second goes out at the head of a new pipeline and is left in doubt again.
-    rig.cluster.inject(stored_but(ErrorCode::REQUEST_TIMED_OUT).times(2));
-    rig.cluster.inject(stored_but(ErrorCode::REQUEST_TIMED_OUT).skip(6).times(1));
+    rig.cluster.inject(fail_after_append(ErrorCode::REQUEST_TIMED_OUT).times(2));
+    rig.cluster.inject(fail_after_append(ErrorCode::REQUEST_TIMED_OUT).skip(6).times(1));
     assert_eq!(offsets(rig.send(0, 0..20).await).await, (1..=20).collect::<Vec<_>>());
 }
 
@@ -88,7 +88,9 @@ async fn a_refused_batch_is_not_written_behind_a_later_one_that_a_forgetful_brok
 
 #[tokio::test(start_paused = true)]
 async fn after_an_unknown_outcome_new_records_get_a_new_epoch() {
-    for fault in [stored_but(ErrorCode::REQUEST_TIMED_OUT), refuse(ErrorCode::REQUEST_TIMED_OUT)] {
+    for fault in
+        [fail_after_append(ErrorCode::REQUEST_TIMED_OUT), refuse(ErrorCode::REQUEST_TIMED_OUT)]
+    {
         let rig = Rig::warm(cluster(1, 1), |p| p.delivery_timeout(secs(2))).await;
         let fault = rig.cluster.inject(fault);
         assert_eq!(failure(rig.send(0, 0..1).await).await.outcome(), Outcome::Unknown);
@@ -141,7 +143,7 @@ async fn a_broker_that_lost_the_producer_or_its_last_batches_is_written_to_again
 #[tokio::test(start_paused = true)]
 async fn a_duplicate_sequence_is_a_success_without_an_offset() {
     let rig = Rig::warm(cluster(1, 1), defaults).await;
-    rig.cluster.inject(stored_but(ErrorCode::DUPLICATE_SEQUENCE_NUMBER).times(1));
+    rig.cluster.inject(fail_after_append(ErrorCode::DUPLICATE_SEQUENCE_NUMBER).times(1));
     assert_eq!(rig.send(0, 0..1).await.remove(0).await.unwrap().offset(), None);
 }
 

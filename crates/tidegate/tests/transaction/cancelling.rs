@@ -7,7 +7,11 @@ use std::task::Poll;
 use super::*;
 
 /// Drops `future` at its `waits`th wait, after the background has had `late` to move on.
-async fn cut_short<T>(waits: u32, late: Duration, future: impl Future<Output = T>) -> Option<T> {
+async fn cancel_at_wait<T>(
+    waits: u32,
+    late: Duration,
+    future: impl Future<Output = T>,
+) -> Option<T> {
     let (mut future, mut left) = (pin!(future), waits);
     let output = poll_fn(|cx| match future.as_mut().poll(cx) {
         Poll::Pending if left > 1 => {
@@ -24,7 +28,9 @@ async fn cut_short<T>(waits: u32, late: Duration, future: impl Future<Output = T
 
 under_both_versions! {
     async fn a_pipeline_that_is_dropped_at_any_wait_loses_and_repeats_nothing(rig: Rig) {
-        (1..=3).for_each(|broker| rig.cluster.set_latency(broker, ms(4)));
+        for broker in 1..=3 {
+            rig.cluster.set_latency(broker, ms(4));
+        }
         let mut input = rig.input(0).await;
         let mut output = rig.client.transactional(ID).buffer_bytes(1024).build().await.unwrap();
         let mut total = 0;
@@ -34,27 +40,28 @@ under_both_versions! {
                 total += 1;
             }
             let run = timeout(secs(1), resumable(&mut input, &mut output));
-            let ran_through = cut_short(waits, late, run).await.is_some();
+            let ran_through = cancel_at_wait(waits, late, run).await.is_some();
             timeout(secs(1), resumable(&mut input, &mut output)).await.unwrap_err();
             assert_eq!((rig.visible(0), rig.offset()), ((0..total).collect(), Some(total.into())));
             if ran_through {
-                return assert!(waits > 8, "the pipeline waited only {waits} times");
+                assert!(waits > 8, "the pipeline waited only {waits} times");
+                return;
             }
         }
     }
 
     async fn a_commit_goes_on_once_polled_and_aborts_if_it_never_was(rig: Rig) {
         let mut output = rig.output().await;
-        drop(holding(&mut output, 1).await.commit());
+        drop(with_record(&mut output, 1).await.commit());
         assert_eq!(kind(output.verdict().await), ErrorKind::Aborted);
 
         rig.cluster.inject(Fault::delay(secs(5)).api(Api::EndTxn));
-        assert!(cut_short(1, ms(0), holding(&mut output, 2).await.commit()).await.is_none());
+        assert!(cancel_at_wait(1, ms(0), with_record(&mut output, 2).await.commit()).await.is_none());
         let transaction = output.begin().await.unwrap();
         assert_eq!(rig.visible(0), [2]);
 
         transaction.send(numbered(0, 3)).await.unwrap();
-        assert!(cut_short(1, ms(0), transaction.commit()).await.is_none());
+        assert!(cancel_at_wait(1, ms(0), transaction.commit()).await.is_none());
         drop(output);
         rig.client.close().await.unwrap();
         assert_eq!(rig.visible(0), [2, 3]);
@@ -64,9 +71,9 @@ under_both_versions! {
         for (is_asked, late) in [(false, ms(0)), (false, secs(5)), (true, secs(5))] {
             let client = connect(&rig.cluster).await;
             let mut output = client.transactional(ID).build().await.unwrap();
-            let transaction = holding(&mut output, 1).await;
+            let transaction = with_record(&mut output, 1).await;
             rig.refuse(Api::EndTxn, ErrorCode::PRODUCER_FENCED, 1);
-            assert!(cut_short(1, late, transaction.commit()).await.is_none());
+            assert!(cancel_at_wait(1, late, transaction.commit()).await.is_none());
             if is_asked {
                 assert_eq!(kind(output.verdict().await), ErrorKind::Fenced);
             }
@@ -78,11 +85,11 @@ under_both_versions! {
         }
     }
 
-    async fn a_begin_that_closing_cuts_short_leaves_the_verdict_to_close(rig: Rig) {
+    async fn a_begin_that_closing_cuts_short_leaves_the_outcome_to_close(rig: Rig) {
         let mut output = rig.output().await;
         rig.cluster.inject(Fault::delay(secs(2)).api(Api::EndTxn));
         rig.refuse(Api::EndTxn, ErrorCode::PRODUCER_FENCED, 1);
-        cut_short(1, secs(1), holding(&mut output, 1).await.commit()).await;
+        cancel_at_wait(1, secs(1), with_record(&mut output, 1).await.commit()).await;
         let (closed, begun) = tokio::join!(rig.client.close(), output.begin());
         assert_eq!((kind(closed), kind(begun)), (ErrorKind::Incomplete, ErrorKind::Closed));
     }
@@ -90,18 +97,20 @@ under_both_versions! {
     async fn a_transaction_that_is_leaked_is_aborted_by_the_next(rig: Rig) {
         let mut output = rig.output().await;
         std::mem::forget(output.begin().await.unwrap());
-        std::mem::forget(holding(&mut output, 1).await);
+        std::mem::forget(with_record(&mut output, 1).await);
         write(&mut output, 2).await.unwrap();
         assert_eq!(rig.visible(0), [2]);
     }
 
     async fn an_abort_or_a_build_that_is_dropped_leaves_nothing_open(rig: Rig) {
-        (1..=3).for_each(|broker| rig.cluster.set_latency(broker, ms(4)));
+        for broker in 1..=3 {
+            rig.cluster.set_latency(broker, ms(4));
+        }
         for waits in 1..6 {
-            cut_short(waits, ms(0), rig.output()).await;
+            cancel_at_wait(waits, ms(0), rig.output()).await;
             sleep(secs(1)).await;
             let mut output = rig.output().await;
-            cut_short(waits, ms(0), holding(&mut output, 1).await.abort()).await;
+            cancel_at_wait(waits, ms(0), with_record(&mut output, 1).await.abort()).await;
             drop(output);
             sleep(secs(1)).await;
             assert!(!rig.cluster.in_transaction(ID) && rig.client.stats().producers().is_empty());

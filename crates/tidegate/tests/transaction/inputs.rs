@@ -21,23 +21,23 @@ under_both_versions! {
 
     async fn an_abort_rewinds_the_input_and_voids_its_later_acks(rig: Rig) {
         let (mut input, mut output) = (rig.input(3).await, rig.output().await);
-        copying(&mut input, &mut output).await.commit().await.unwrap();
-        let transaction = copying(&mut input, &mut output).await;
+        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
+        let transaction = with_copied_record(&mut input, &mut output).await;
         let (number, void) = next(&mut input).await;
         drop(transaction);
 
-        let mut transaction = holding(&mut output, number).await;
+        let mut transaction = with_record(&mut output, number).await;
         transaction.include(void);
         assert_eq!(kind(transaction.commit().await), ErrorKind::Aborted);
         for _ in 1..3 {
-            copying(&mut input, &mut output).await.commit().await.unwrap();
+            with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
         }
         assert_eq!((rig.visible(0), rig.offset()), (vec![0, 1, 2], Some(3)));
     }
 
     async fn an_abort_wakes_a_receive_that_is_waiting(rig: Rig) {
         let (mut input, mut output) = (rig.input(1).await, rig.output().await);
-        let transaction = copying(&mut input, &mut output).await;
+        let transaction = with_copied_record(&mut input, &mut output).await;
         let waiting = tokio::spawn(async move { next(&mut input).await.0 });
         sleep(secs(1)).await;
         transaction.abort().await.unwrap();
@@ -65,7 +65,7 @@ under_both_versions! {
     async fn an_unfinished_predecessor_forces_an_abort(rig: Rig) {
         let (mut input, mut output) = (rig.input(2).await, rig.output().await);
         let _unfinished = next(&mut input).await;
-        let error = copying(&mut input, &mut output).await.commit().await.unwrap_err();
+        let error = with_copied_record(&mut input, &mut output).await.commit().await.unwrap_err();
         assert_eq!((error.kind(), error.offset()), (ErrorKind::Aborted, Some(0)));
         assert_eq!((next(&mut input).await.0, rig.visible(0)), (0, vec![]));
     }
@@ -73,16 +73,16 @@ under_both_versions! {
     async fn a_predecessor_in_another_transaction_forces_an_abort_of_the_later_only(rig: Rig) {
         let (mut input, mut output) = (rig.input(2).await, rig.output().await);
         let mut other = rig.client.transactional("other").build().await.unwrap();
-        let first = copying(&mut input, &mut output).await;
-        assert_eq!(kind(copying(&mut input, &mut other).await.commit().await), ErrorKind::Aborted);
+        let first = with_copied_record(&mut input, &mut output).await;
+        assert_eq!(kind(with_copied_record(&mut input, &mut other).await.commit().await), ErrorKind::Aborted);
         first.commit().await.unwrap();
-        copying(&mut input, &mut other).await.commit().await.unwrap();
+        with_copied_record(&mut input, &mut other).await.commit().await.unwrap();
         assert_eq!((rig.visible(0), rig.offset()), (vec![0, 1], Some(2)));
     }
 
     async fn a_seek_forces_an_abort_and_stands(rig: Rig) {
         let (mut input, mut output) = (rig.input(3).await, rig.output().await);
-        let transaction = copying(&mut input, &mut output).await;
+        let transaction = with_copied_record(&mut input, &mut output).await;
         input.seek(&TopicPartition::new("in", 0), tidegate::Position::new(2)).unwrap();
         assert_eq!(kind(transaction.commit().await), ErrorKind::Aborted);
         assert_eq!(next(&mut input).await.0, 2);
@@ -92,7 +92,7 @@ under_both_versions! {
         let mut consumer = rig.consumer(2).revoke_timeout(secs(1)).build().await.unwrap();
         let mut output = rig.output().await;
         let mut partition = consumer.next().await.unwrap().unwrap().resume();
-        let mut transaction = holding(&mut output, 0).await;
+        let mut transaction = with_record(&mut output, 0).await;
         transaction.include(partition.recv().await.unwrap().unwrap().1);
         let held = rig.cluster.inject(Fault::hold().api(Api::EndTxn));
         timeout(secs(1), transaction.commit()).await.unwrap_err();
@@ -103,16 +103,16 @@ under_both_versions! {
         output.verdict().await.unwrap();
     }
 
-    async fn a_hand_over_waits_for_the_verdict(rig: Rig) {
+    async fn a_hand_over_waits_for_the_outcome(rig: Rig) {
         for (commit, start) in [(false, 0), (true, 1)] {
             let (mut input, mut output) = (rig.input(2).await, rig.output().await);
-            let transaction = copying(&mut input, &mut output).await;
-            let mut heir = rig.input(0).await;
+            let transaction = with_copied_record(&mut input, &mut output).await;
+            let mut new_owner = rig.input(0).await;
             rig.hand_over().await;
-            assert!(timeout(secs(10), heir.recv()).await.is_err());
+            assert!(timeout(secs(10), new_owner.recv()).await.is_err());
             if commit { transaction.commit().await } else { transaction.abort().await }.unwrap();
-            assert_eq!(timeout(secs(5), next(&mut heir)).await.unwrap().0, start);
-            drop((input, heir));
+            assert_eq!(timeout(secs(5), next(&mut new_owner)).await.unwrap().0, start);
+            drop((input, new_owner));
             rig.cluster.until(|cluster| cluster.members(GROUP).is_empty()).await;
         }
     }
@@ -120,32 +120,32 @@ under_both_versions! {
     async fn an_assignment_that_ends_before_its_offset_arrives_forces_an_abort(rig: Rig) {
         let mut input = rig.consumer(1).revoke_timeout(secs(1)).build().await.unwrap().merged();
         let mut output = rig.output().await;
-        let transaction = copying(&mut input, &mut output).await;
-        let mut heir = rig.input(0).await;
+        let transaction = with_copied_record(&mut input, &mut output).await;
+        let mut new_owner = rig.input(0).await;
         let held = rig.cluster.inject(Fault::hold_reply().api(Api::TxnOffsetCommit));
-        let (verdict, ()) = tokio::join!(transaction.commit(), async {
+        let (outcome, ()) = tokio::join!(transaction.commit(), async {
             held.hit(1).await;
             rig.hand_over().await;
             sleep(secs(5)).await;
             held.release();
         });
-        assert_eq!(kind(verdict), ErrorKind::Aborted);
-        assert_eq!((next(&mut heir).await.0, rig.visible(0)), (0, vec![]));
+        assert_eq!(kind(outcome), ErrorKind::Aborted);
+        assert_eq!((next(&mut new_owner).await.0, rig.visible(0)), (0, vec![]));
     }
 
     async fn an_evicted_member_commits_nothing(rig: Rig) {
         let (mut input, mut output) = (rig.input(1).await, rig.output().await);
-        let transaction = copying(&mut input, &mut output).await;
+        let transaction = with_copied_record(&mut input, &mut output).await;
         rig.cluster.evict_member(GROUP, rig.cluster.members(GROUP)[0].id());
         assert_eq!(kind(transaction.commit().await), ErrorKind::Aborted);
-        copying(&mut input, &mut output).await.commit().await.unwrap();
+        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
         assert_eq!(rig.visible(0), [0]);
     }
 
     async fn a_new_generation_does_not_cost_a_kept_partition_its_transaction(rig: Rig) {
         let mut input = rig.consumer(1).protocol(Protocol::Classic).build().await.unwrap().merged();
         let mut output = rig.output().await;
-        let transaction = copying(&mut input, &mut output).await;
+        let transaction = with_copied_record(&mut input, &mut output).await;
         rig.cluster.rebalance(GROUP);
         sleep(secs(10)).await;
         rig.refuse(Api::TxnOffsetCommit, ErrorCode::ILLEGAL_GENERATION, 2);
@@ -158,7 +158,7 @@ under_both_versions! {
         let slow = rig.cluster.inject(Fault::delay(secs(10)).api(Api::OffsetCommit));
         next(&mut input).await.1.done();
         slow.hit(1).await;
-        copying(&mut input, &mut output).await.commit().await.unwrap();
+        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
         sleep(secs(20)).await;
         assert_eq!(rig.offset(), Some(2));
     }
@@ -176,7 +176,7 @@ under_both_versions! {
         assert_eq!(rig.offset(), Some(2));
     }
 
-    async fn a_seek_during_a_commit_moves_the_offset_only_once_it_has_found_its_place(rig: Rig) {
+    async fn a_seek_during_a_commit_moves_the_offset_only_once_it_has_found_its_offset(rig: Rig) {
         let (mut input, mut output) = (rig.input(3).await, rig.output().await);
         let held = rig.committing(&mut input, &mut output).await;
         input.seek(&TopicPartition::new("in", 0), Start::Latest).unwrap();
@@ -203,19 +203,19 @@ under_both_versions! {
         let (mut input, mut output) = (rig.input(3).await, rig.output().await);
         rig.cluster.inject(Fault::error_after(ErrorCode::INVALID_REQUEST.get()).api(Api::EndTxn));
         next(&mut input).await.1.done();
-        let verdict = copying(&mut input, &mut output).await.commit().await;
-        assert_eq!(kind(verdict), ErrorKind::OutcomeUnknown);
+        let outcome = with_copied_record(&mut input, &mut output).await.commit().await;
+        assert_eq!(kind(outcome), ErrorKind::OutcomeUnknown);
         input.seek(&TopicPartition::new("in", 0), Start::Latest).unwrap();
         sleep(secs(20)).await;
         assert_eq!(rig.offset(), Some(2));
     }
 
-    async fn an_unknown_outcome_stands_until_a_seek_has_found_its_place(rig: Rig) {
+    async fn an_unknown_outcome_stands_until_a_seek_has_found_its_offset(rig: Rig) {
         let (mut input, mut output) = (rig.input(3).await, rig.output().await);
         rig.cluster.inject(Fault::error_after(ErrorCode::INVALID_REQUEST.get()).api(Api::EndTxn));
         rig.leave_a_stray_commit(&mut input).await;
-        let verdict = copying(&mut input, &mut output).await.commit().await;
-        assert_eq!(kind(verdict), ErrorKind::OutcomeUnknown);
+        let outcome = with_copied_record(&mut input, &mut output).await.commit().await;
+        assert_eq!(kind(outcome), ErrorKind::OutcomeUnknown);
         let partition = TopicPartition::new("in", 0);
         input.seek(&partition, Start::Latest).unwrap();
         sleep(secs(120)).await;
@@ -231,12 +231,12 @@ under_both_versions! {
         let (mut input, mut output) = (consumer.build().await.unwrap().merged(), rig.output().await);
         rig.cluster.inject(Fault::error_after(ErrorCode::INVALID_REQUEST.get()).api(Api::EndTxn));
         let held = rig.committing(&mut input, &mut output).await;
-        let mut heir = rig.input(0).await;
+        let mut new_owner = rig.input(0).await;
         rig.hand_over().await;
         sleep(secs(3)).await;
         held.release();
         assert_eq!(kind(output.verdict().await), ErrorKind::OutcomeUnknown);
-        assert_eq!(timeout(secs(10), next(&mut heir)).await.unwrap().0, 2);
+        assert_eq!(timeout(secs(10), next(&mut new_owner)).await.unwrap().0, 2);
     }
 
     async fn the_last_commit_of_a_hand_over_follows_an_abort_at_once(rig: Rig) {
@@ -257,22 +257,22 @@ under_both_versions! {
         let mut input = rig.consumer(3).revoke_timeout(secs(1)).build().await.unwrap().merged();
         let mut output = rig.output().await;
         rig.leave_a_stray_commit(&mut input).await;
-        copying(&mut input, &mut output).await.commit().await.unwrap();
+        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
         rig.cluster.set_committed_offset(GROUP, "in", 0, 1);
-        let (_unfinished, mut heir) = (next(&mut input).await, rig.input(0).await);
+        let (_unfinished, mut new_owner) = (next(&mut input).await, rig.input(0).await);
         rig.hand_over().await;
-        assert_eq!(next(&mut heir).await.0, 2);
+        assert_eq!(next(&mut new_owner).await.0, 2);
     }
 
     async fn a_late_commit_is_repaired_although_a_transaction_is_open(rig: Rig) {
         let mut input = rig.consumer(3).revoke_timeout(secs(1)).build().await.unwrap().merged();
         let mut output = rig.output().await;
         rig.leave_a_stray_commit(&mut input).await;
-        copying(&mut input, &mut output).await.commit().await.unwrap();
+        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
         rig.cluster.set_committed_offset(GROUP, "in", 0, 1);
-        let (_open, mut heir) = (copying(&mut input, &mut output).await, rig.input(0).await);
+        let (_open, mut new_owner) = (with_copied_record(&mut input, &mut output).await, rig.input(0).await);
         rig.hand_over().await;
-        assert_eq!(next(&mut heir).await.0, 2);
+        assert_eq!(next(&mut new_owner).await.0, 2);
     }
 
     async fn a_repair_does_not_undo_a_commit_under_way(rig: Rig) {
@@ -280,34 +280,34 @@ under_both_versions! {
         let mut output = rig.output().await;
         rig.leave_a_stray_commit(&mut input).await;
         let held = rig.cluster.inject(Fault::hold().api(Api::EndTxn));
-        timeout(ms(100), copying(&mut input, &mut output).await.commit()).await.unwrap_err();
-        let mut heir = rig.input(0).await;
+        timeout(ms(100), with_copied_record(&mut input, &mut output).await.commit()).await.unwrap_err();
+        let mut new_owner = rig.input(0).await;
         rig.hand_over().await;
         sleep(secs(5)).await;
         held.release();
-        assert_eq!(timeout(secs(10), next(&mut heir)).await.unwrap().0, 2);
+        assert_eq!(timeout(secs(10), next(&mut new_owner)).await.unwrap().0, 2);
         assert_eq!(rig.offset(), Some(2));
     }
 
-    async fn a_repair_that_waited_for_a_verdict_is_still_made(rig: Rig) {
+    async fn a_repair_that_waited_for_an_outcome_is_still_made(rig: Rig) {
         let mut input = rig.consumer(3).revoke_timeout(secs(1)).build().await.unwrap().merged();
         let mut output = rig.output().await;
         rig.leave_a_stray_commit(&mut input).await;
         let held = rig.cluster.inject(Fault::hold_reply().api(Api::EndTxn));
-        timeout(ms(100), copying(&mut input, &mut output).await.commit()).await.unwrap_err();
+        timeout(ms(100), with_copied_record(&mut input, &mut output).await.commit()).await.unwrap_err();
         assert_eq!(rig.offset(), Some(2));
         rig.cluster.set_committed_offset(GROUP, "in", 0, 1);
-        let mut heir = rig.input(0).await;
+        let mut new_owner = rig.input(0).await;
         rig.hand_over().await;
         sleep(secs(5)).await;
         held.release();
-        assert_eq!(timeout(secs(10), next(&mut heir)).await.unwrap().0, 2);
+        assert_eq!(timeout(secs(10), next(&mut new_owner)).await.unwrap().0, 2);
     }
 
     async fn a_late_commit_of_the_consumers_own_is_repaired_with_the_transactions_offset(rig: Rig) {
         let (mut input, mut output) = (rig.input(2).await, rig.output().await);
         rig.leave_a_stray_commit(&mut input).await;
-        copying(&mut input, &mut output).await.commit().await.unwrap();
+        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
         rig.cluster.set_committed_offset(GROUP, "in", 0, 1);
         rig.client.close().await.unwrap();
         assert_eq!(rig.offset(), Some(2));
@@ -316,7 +316,7 @@ under_both_versions! {
     async fn included_acks_take_neither_room_in_the_window_nor_memory(rig: Rig) {
         let mut input = rig.consumer(500).ack_window(2).build().await.unwrap().merged();
         let mut output = rig.output().await;
-        let mut transaction = copying(&mut input, &mut output).await;
+        let mut transaction = with_copied_record(&mut input, &mut output).await;
         for _ in 1..500 {
             let (_, ack) = next(&mut input).await;
             assert_eq!(allocation_counter::measure(|| transaction.include(ack)).count_total, 0);
@@ -343,12 +343,12 @@ under_both_versions! {
 
     async fn stopping_lets_the_last_transaction_commit(rig: Rig) {
         let (mut input, mut output) = (rig.input(2).await, rig.output().await);
-        let transaction = copying(&mut input, &mut output).await;
-        let (closed, verdict) = tokio::join!(rig.client.close(), async {
+        let transaction = with_copied_record(&mut input, &mut output).await;
+        let (closed, outcome) = tokio::join!(rig.client.close(), async {
             sleep(secs(1)).await;
             transaction.commit().await
         });
-        closed.and(verdict).unwrap();
+        closed.and(outcome).unwrap();
         assert_eq!((rig.visible(0), rig.offset()), (vec![0], Some(1)));
     }
 
@@ -378,7 +378,7 @@ impl Rig {
     ) -> testkit::Injected {
         next(input).await.1.done();
         let held = self.cluster.inject(Fault::hold().api(Api::EndTxn));
-        timeout(ms(100), copying(input, output).await.commit()).await.unwrap_err();
+        timeout(ms(100), with_copied_record(input, output).await.commit()).await.unwrap_err();
         assert_eq!((held.hits(), self.offset()), (1, None));
         held
     }
@@ -394,7 +394,7 @@ impl Rig {
     async fn hand_over(&self) {
         self.cluster.until(|cluster| cluster.members(GROUP).len() == 2).await;
         let members = self.cluster.members(GROUP);
-        let heir = members.iter().find(|member| member.partitions().is_empty()).unwrap();
-        self.cluster.reassign(GROUP, "in", 0, heir.id());
+        let new_owner = members.iter().find(|member| member.partitions().is_empty()).unwrap();
+        self.cluster.reassign(GROUP, "in", 0, new_owner.id());
     }
 }

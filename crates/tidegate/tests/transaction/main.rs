@@ -23,8 +23,8 @@ macro_rules! under_both_versions {
 
 mod cancelling;
 mod inputs;
+mod outcomes;
 mod records;
-mod verdicts;
 mod versions;
 
 use std::time::Duration;
@@ -92,7 +92,7 @@ impl Rig {
     }
 
     /// The producer id, epoch and first sequence of each batch that was sent.
-    fn stamps(&self) -> Vec<(i64, i16, i32)> {
+    fn sequences(&self) -> Vec<(i64, i16, i32)> {
         let requests = self.cluster.requests_of(Api::Produce);
         requests.iter().flat_map(|it| it.partitions()).filter_map(|it| it.sequence()).collect()
     }
@@ -107,7 +107,7 @@ fn numbered(partition: i32, number: u32) -> Record<'static> {
 }
 
 /// A transaction in which `number` has been written to partition 0.
-async fn holding(output: &mut TransactionalProducer, number: u32) -> Transaction<'_> {
+async fn with_record(output: &mut TransactionalProducer, number: u32) -> Transaction<'_> {
     let transaction = output.begin().await.unwrap();
     transaction.send(numbered(0, number)).await.unwrap().await.unwrap();
     transaction
@@ -125,9 +125,12 @@ async fn next(input: &mut Merged) -> (u32, Ack) {
 }
 
 /// A transaction that has copied the next record of `input`.
-async fn copying<'a>(input: &mut Merged, output: &'a mut TransactionalProducer) -> Transaction<'a> {
+async fn with_copied_record<'a>(
+    input: &mut Merged,
+    output: &'a mut TransactionalProducer,
+) -> Transaction<'a> {
     let (number, ack) = next(input).await;
-    let mut transaction = holding(output, number).await;
+    let mut transaction = with_record(output, number).await;
     transaction.include(ack);
     transaction
 }
@@ -142,7 +145,7 @@ async fn pipeline(input: &mut Merged, output: &mut TransactionalProducer) -> Res
         }
         match transaction.commit().await {
             Err(error) if error.kind() == ErrorKind::Aborted => {}
-            verdict => verdict?,
+            outcome => outcome?,
         }
     }
     Ok(())

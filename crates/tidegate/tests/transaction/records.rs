@@ -7,13 +7,13 @@ use super::*;
 under_both_versions! {
     async fn only_committed_records_are_visible(rig: Rig) {
         let mut output = rig.output().await;
-        let transaction = holding(&mut output, 1).await;
+        let transaction = with_record(&mut output, 1).await;
         transaction.send(numbered(1, 2)).await.unwrap();
         assert!(rig.visible(0).is_empty());
         transaction.commit().await.unwrap();
-        holding(&mut output, 3).await.abort().await.unwrap();
+        with_record(&mut output, 3).await.abort().await.unwrap();
         assert!(!rig.cluster.in_transaction(ID));
-        drop(holding(&mut output, 4).await);
+        drop(with_record(&mut output, 4).await);
         write(&mut output, 5).await.unwrap();
         assert_eq!((rig.visible(0), rig.visible(1)), (vec![1, 5], vec![2]));
         assert_eq!(rig.cluster.request_count(Api::InitProducerId), 1);
@@ -22,14 +22,14 @@ under_both_versions! {
 
     async fn a_record_that_times_out_unawaited_aborts_the_transaction(rig: Rig) {
         let mut output = rig.client.transactional(ID).delivery_timeout(secs(5)).build().await.unwrap();
-        let transaction = holding(&mut output, 1).await;
+        let transaction = with_record(&mut output, 1).await;
         let stuck = Fault::error(ErrorCode::NOT_ENOUGH_REPLICAS.get()).api(Api::Produce);
         let stuck = rig.cluster.inject(stuck.partition("out", 1));
         transaction.send(numbered(1, 2)).await.unwrap();
         let error = transaction.commit().await.unwrap_err();
         assert_eq!((error.kind(), error.code()), (ErrorKind::Aborted, Some(ErrorCode::NOT_ENOUGH_REPLICAS)));
         stuck.release();
-        let transaction = holding(&mut output, 3).await;
+        let transaction = with_record(&mut output, 3).await;
         transaction.send(numbered(1, 4)).await.unwrap();
         transaction.commit().await.unwrap();
         assert_eq!((rig.visible(0), rig.visible(1)), (vec![3], vec![4]));
@@ -38,7 +38,7 @@ under_both_versions! {
 
     async fn a_record_that_is_refused_at_once_aborts_the_transaction(rig: Rig) {
         let mut output = rig.output().await;
-        let transaction = holding(&mut output, 1).await;
+        let transaction = with_record(&mut output, 1).await;
         let huge = Record::to("out").value(vec![0; 2 << 20]);
         assert_eq!(kind(transaction.send(huge).await), ErrorKind::TooLarge);
         assert_eq!(kind(transaction.commit().await), ErrorKind::Aborted);
@@ -47,18 +47,18 @@ under_both_versions! {
 
     async fn a_sequence_error_aborts_and_only_then_raises_the_epoch(rig: Rig) {
         let mut output = rig.output().await;
-        let transaction = holding(&mut output, 1).await;
+        let transaction = with_record(&mut output, 1).await;
         rig.refuse(Api::Produce, ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, 1);
         transaction.send(numbered(0, 2)).await.unwrap();
         assert_eq!(kind(transaction.commit().await), ErrorKind::Aborted);
         write(&mut output, 3).await.unwrap();
-        let numbers = Vec::from_iter(rig.stamps().iter().map(|&(_, epoch, first)| (epoch, first)));
+        let numbers = Vec::from_iter(rig.sequences().iter().map(|&(_, epoch, first)| (epoch, first)));
         assert_eq!((numbers, rig.visible(0)), (vec![(0, 0), (0, 1), (1, 0)], vec![3]));
     }
 
     async fn records_sent_after_a_forced_abort_reach_no_transaction(rig: Rig) {
         let mut output = rig.output().await;
-        let transaction = holding(&mut output, 1).await;
+        let transaction = with_record(&mut output, 1).await;
         rig.refuse(Api::Produce, ErrorCode::INVALID_RECORD, 1);
         transaction.send(numbered(0, 2)).await.unwrap().await.unwrap_err();
         sleep(secs(1)).await;
@@ -80,7 +80,7 @@ under_both_versions! {
 
     async fn lost_replies_and_a_new_leader_do_not_disturb_a_transaction(rig: Rig) {
         let mut output = rig.output().await;
-        let transaction = holding(&mut output, 1).await;
+        let transaction = with_record(&mut output, 1).await;
         rig.cluster.inject(Fault::cut_reply().api(Api::Produce).times(2));
         rig.cluster.move_leader("out", 0, 2);
         transaction.send(numbered(0, 2)).await.unwrap();
@@ -91,7 +91,7 @@ under_both_versions! {
     async fn a_batch_that_is_too_large_is_split_within_the_transaction(rig: Rig) {
         rig.cluster.configure_topic("out", "max.message.bytes", 3000);
         let mut output = rig.output().await;
-        let transaction = holding(&mut output, 0).await;
+        let transaction = with_record(&mut output, 0).await;
         for number in 1..40 {
             transaction.send(numbered(0, 0).value(format!("{number:1000}"))).await.unwrap();
         }

@@ -9,7 +9,7 @@ impl Rig {
     async fn copy(&self, count: u32) {
         let (mut input, mut output) = (self.input(count).await, self.output().await);
         for _ in 0..count {
-            copying(&mut input, &mut output).await.commit().await.unwrap();
+            with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
         }
         assert_eq!((self.visible(0), self.offset()), ((0..count).collect(), Some(count.into())));
     }
@@ -29,17 +29,17 @@ async fn without_the_feature_new_requests_are_not_used_though_brokers_offer_them
     let rig = Rig::new(cluster(1)).await;
     rig.copy(2).await;
     assert_eq!((rig.versions(), rig.additions()), ([11, 4, 4], [2, 2]));
-    let (id, ..) = rig.stamps()[0];
-    assert_eq!(rig.stamps(), [(id, 0, 0), (id, 0, 1)]);
+    let (id, ..) = rig.sequences()[0];
+    assert_eq!(rig.sequences(), [(id, 0, 0), (id, 0, 1)]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn version_2_adds_nothing_and_takes_each_identity_from_the_last_verdict() {
+async fn version_2_adds_nothing_and_takes_each_epoch_from_the_last_outcome() {
     let rig = Rig::new(cluster(2).first_producer_epoch(i16::MAX - 2)).await;
     rig.copy(3).await;
     assert_eq!((rig.versions(), rig.additions()), ([13, 5, 5], [0, 0]));
-    let (id, ..) = rig.stamps()[0];
-    assert_eq!(rig.stamps(), [(id, i16::MAX - 2, 0), (id, i16::MAX - 1, 0), (id + 1, 0, 0)]);
+    let (id, ..) = rig.sequences()[0];
+    assert_eq!(rig.sequences(), [(id, i16::MAX - 2, 0), (id, i16::MAX - 1, 0), (id + 1, 0, 0)]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -47,9 +47,11 @@ async fn the_version_changes_only_between_transactions_and_under_a_new_epoch() {
     for (from, to, ends) in [(1, 2, [4, 5]), (2, 1, [5, 4])] {
         let rig = Rig::new(cluster(from)).await;
         let mut output = rig.output().await;
-        let transaction = holding(&mut output, 1).await;
+        let transaction = with_record(&mut output, 1).await;
         rig.cluster.set_transaction_version(to);
-        (1..=3).for_each(|broker| rig.cluster.disconnect_broker(broker));
+        for broker in 1..=3 {
+            rig.cluster.disconnect_broker(broker);
+        }
         sleep(secs(1)).await;
         transaction.send(numbered(1, 2)).await.unwrap();
         transaction.commit().await.unwrap();
@@ -69,7 +71,7 @@ async fn a_transaction_that_the_coordinator_timed_out_fences_only_under_version_
     for (version, expected) in [(1, ErrorKind::Fenced), (2, ErrorKind::Aborted)] {
         let rig = Rig::new(cluster(version)).await;
         let mut output = rig.output().await;
-        let transaction = holding(&mut output, 1).await;
+        let transaction = with_record(&mut output, 1).await;
         rig.cluster.expire_transaction(ID);
         assert_eq!(kind(transaction.commit().await), expected);
         assert_eq!(write(&mut output, 2).await.is_ok(), version == 2);

@@ -1,57 +1,59 @@
 //! Every decision of a transactional producer. Events and the time go in; requests, effects and the
 //! next deadline come out. One request is in flight at a time.
 //!
-//! A commit goes `Open`, `Flushing`, `Staging`, `Offering`, `Committing`, `Over`. Until `Committing`
-//! anything can turn it to `Draining`, `Aborting`, `Over`. From then on only the coordinator can.
+//! A commit goes through `Open`, `Flushing`, `StagingOffsets`, `SendingOffsets`, `Committing` and `Complete`. Before
+//! `Committing` anything can turn it to `Draining`, `Aborting` and `Complete`. From then on only the coordinator can.
 
-mod answers;
-mod course;
+mod events;
+mod responses;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-pub(super) use self::answers::Answer;
+pub(super) use self::responses::Response;
 use crate::consumer::Settlement;
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::{ProducerIdAndEpoch, TxnIdentity};
 use crate::time::Backoff;
 use crate::topic::TopicPartition;
 
-/// Something to attempt once. Each is followed by its [`Answer`].
+/// Something to attempt once. Each is followed by its [`Response`].
 #[derive(Debug)]
-pub(super) enum Ask {
+pub(super) enum Action {
     /// Get a new epoch, as the holder of this one or as a new instance.
-    Identify(Option<ProducerIdAndEpoch>),
-    List(TxnIdentity, Vec<TopicPartition>),
+    InitProducerId(Option<ProducerIdAndEpoch>),
+    /// Version 1 needs this before a partition is written to.
+    AddPartitionsToTxn(TxnIdentity, Vec<TopicPartition>),
     /// Fix the inputs' offsets, by this time.
-    Stage(Instant),
-    /// Give those to their groups' coordinators.
-    Offer(TxnIdentity),
-    End {
-        terms: TxnIdentity,
+    StageOffsets(Instant),
+    /// Send those to their groups' coordinators, after AddOffsetsToTxn under version 1.
+    TxnOffsetCommit(TxnIdentity),
+    EndTxn {
+        identity: TxnIdentity,
         commit: bool,
     },
 }
 
 /// What an event means for records and inputs. It must be applied before anybody else sees the machine.
 #[derive(Debug)]
-pub(super) enum Effect {
-    Open(TxnIdentity),
+pub(super) enum Command {
+    Begin(TxnIdentity),
     /// This many more partitions may send.
-    Listed(usize),
+    PartitionsAdded(usize),
     Flush,
-    Condemn,
+    FailBatches,
     Settle(Settlement),
 }
 
 #[derive(Debug)]
 enum Phase {
     Open,
+    /// The user has asked for a commit, and some records have yet to be written.
     Flushing,
-    Staging,
-    Offering,
+    StagingOffsets,
+    SendingOffsets,
     /// `in_doubt` once some attempt may have taken effect.
     Committing {
         in_doubt: bool,
@@ -59,137 +61,144 @@ enum Phase {
     /// Waiting for the answers to requests, which must not arrive after the abort.
     Draining(Error),
     Aborting(Error),
-    Over(Result<()>),
+    Complete(Result<()>),
 }
 
 /// What is known of the latest transaction.
 #[derive(Debug, Default)]
-struct Facts {
+struct TxnState {
     has_inputs: bool,
     /// Whether the coordinator may have heard of it.
-    seen: bool,
-    unlisted: Vec<TopicPartition>,
+    may_be_ongoing: bool,
+    partitions_to_add: Vec<TopicPartition>,
     /// When it is given up, unless it is `Committing`. The clock starts with its first record.
-    expires: Option<Instant>,
+    expires_at: Option<Instant>,
 }
 
 #[derive(Debug)]
-pub(super) struct Machine {
+pub(super) struct TransactionMachine {
     timeout: Duration,
     backoff: Backoff,
-    terms: Option<TxnIdentity>,
+    identity: Option<TxnIdentity>,
     /// Whether the next transaction needs a new epoch.
-    stale: bool,
+    needs_new_epoch: bool,
     phase: Phase,
-    facts: Facts,
-    asking: bool,
+    txn: TxnState,
+    in_flight: bool,
     /// Failed attempts in a row, the last one's error, and when the next may be made.
     failures: u32,
     last_error: Option<Error>,
     retry_at: Option<Instant>,
     /// Transactions in a row that were forced to abort, and until when the next is held back.
-    aborts: u32,
-    rest_until: Option<Instant>,
+    forced_aborts: u32,
+    next_begin_at: Option<Instant>,
     /// Why no transaction can begin any more.
-    dead: Option<Error>,
-    pub(super) effects: VecDeque<Effect>,
+    stop_reason: Option<Error>,
+    pub(super) commands: VecDeque<Command>,
 }
 
-impl Machine {
+impl TransactionMachine {
     pub(super) fn new(timeout: Duration, backoff: Backoff) -> Self {
         Self {
             timeout,
             backoff,
-            terms: None,
-            stale: true,
-            phase: Phase::Over(Ok(())),
-            facts: Facts::default(),
-            asking: false,
+            identity: None,
+            needs_new_epoch: true,
+            phase: Phase::Complete(Ok(())),
+            txn: TxnState::default(),
+            in_flight: false,
             failures: 0,
             last_error: None,
             retry_at: None,
-            aborts: 0,
-            rest_until: None,
-            dead: None,
-            effects: VecDeque::new(),
+            forced_aborts: 0,
+            next_begin_at: None,
+            stop_reason: None,
+            commands: VecDeque::new(),
         }
     }
 
     /// The next thing to attempt, if it is time for one.
-    pub(super) fn ask(&mut self, now: Instant) -> Option<Ask> {
+    pub(super) fn poll(&mut self, now: Instant) -> Option<Action> {
         self.retry_at.take_if(|at| *at <= now);
-        self.rest_until.take_if(|at| *at <= now);
-        if self.asking || self.retry_at.is_some() {
+        self.next_begin_at.take_if(|at| *at <= now);
+        if self.in_flight || self.retry_at.is_some() {
             return None;
         }
-        let ask = match (&self.phase, self.terms.clone()) {
-            (Phase::Over(_), terms) if self.stale && self.dead.is_none() => {
-                Ask::Identify(terms.map(|terms| terms.producer))
+        let action = match (&self.phase, self.identity.clone()) {
+            (Phase::Complete(_), identity)
+                if self.needs_new_epoch && self.stop_reason.is_none() =>
+            {
+                Action::InitProducerId(identity.map(|identity| identity.producer))
             }
-            (Phase::Open | Phase::Flushing, Some(terms)) if !self.facts.unlisted.is_empty() => {
-                Ask::List(terms, self.facts.unlisted.clone())
+            (Phase::Open | Phase::Flushing, Some(identity))
+                if !self.txn.partitions_to_add.is_empty() =>
+            {
+                Action::AddPartitionsToTxn(identity, self.txn.partitions_to_add.clone())
             }
-            (Phase::Staging, _) => Ask::Stage(self.facts.expires.unwrap_or(now)),
-            (Phase::Offering, Some(terms)) => {
-                self.facts.seen = true;
-                Ask::Offer(terms)
+            (Phase::StagingOffsets, _) => Action::StageOffsets(self.txn.expires_at.unwrap_or(now)),
+            (Phase::SendingOffsets, Some(identity)) => {
+                self.txn.may_be_ongoing = true;
+                Action::TxnOffsetCommit(identity)
             }
-            (Phase::Committing { .. }, Some(terms)) => Ask::End { terms, commit: true },
-            (Phase::Aborting(_), Some(terms)) => Ask::End { terms, commit: false },
+            (Phase::Committing { .. }, Some(identity)) => Action::EndTxn { identity, commit: true },
+            (Phase::Aborting(_), Some(identity)) => Action::EndTxn { identity, commit: false },
             _ => return None,
         };
-        self.asking = true;
-        Some(ask)
+        self.in_flight = true;
+        Some(action)
     }
 
     pub(super) fn deadline(&self, now: Instant) -> Option<Instant> {
-        let expires = self.facts.expires.filter(|&at| at > now && !self.is_over());
-        [self.retry_at, self.rest_until, expires].into_iter().flatten().min()
+        let expires_at = self.txn.expires_at.filter(|&at| at > now && !self.is_complete());
+        [self.retry_at, self.next_begin_at, expires_at].into_iter().flatten().min()
     }
 
     /// Whether a transaction may begin, once that is known.
     pub(super) fn readiness(&self) -> Option<Result<()>> {
-        let is_ready = self.is_over() && !self.stale && self.rest_until.is_none();
-        self.dead.clone().map(Err).or(is_ready.then_some(Ok(())))
+        let is_ready = self.is_complete() && !self.needs_new_epoch && self.next_begin_at.is_none();
+        self.stop_reason.clone().map(Err).or(is_ready.then_some(Ok(())))
     }
 
-    /// Whether the transaction has taken its direction, which it does by the time that it expires.
+    /// Whether the transaction is committing, aborting or complete, which it is by the time that it expires.
     pub(super) fn is_decided(&self) -> bool {
-        !matches!(self.phase, Phase::Open | Phase::Flushing | Phase::Staging | Phase::Offering)
+        !matches!(
+            self.phase,
+            Phase::Open | Phase::Flushing | Phase::StagingOffsets | Phase::SendingOffsets
+        )
     }
 
     pub(super) fn is_committing(&self) -> bool {
         matches!(self.phase, Phase::Committing { .. })
     }
 
-    pub(super) fn is_over(&self) -> bool {
-        matches!(self.phase, Phase::Over(_))
+    pub(super) fn is_complete(&self) -> bool {
+        matches!(self.phase, Phase::Complete(_))
     }
 
     pub(super) fn is_finished(&self) -> bool {
-        self.dead.is_some() && self.is_over()
+        self.stop_reason.is_some() && self.is_complete()
     }
 
     /// The latest transaction's outcome, as far as it is known.
-    pub(super) fn verdict(&self) -> Result<()> {
+    pub(super) fn outcome(&self) -> Result<()> {
         match &self.phase {
-            Phase::Over(verdict) => verdict.clone(),
+            Phase::Complete(outcome) => outcome.clone(),
             Phase::Draining(reason) | Phase::Aborting(reason) => Err(reason.clone()),
-            _ => Err(unknown(self.obstacle())),
+            _ => Err(unknown(self.delay_cause())),
         }
     }
 
     /// Why the coordinator has not got further.
-    pub(super) fn obstacle(&self) -> Error {
+    pub(super) fn delay_cause(&self) -> Error {
         let error = Error::new(ErrorKind::Timeout, "the coordinator did not answer in time");
         error.caused_by_any(self.last_error.clone())
     }
 
     /// Why no transaction can begin, after a wait for that.
-    pub(super) fn unreadiness(&self) -> Error {
+    pub(super) fn not_ready_error(&self) -> Error {
         match self.phase {
-            Phase::Committing { .. } => unknown(self.obstacle()),
-            _ => self.obstacle(),
+            Phase::Committing { .. } => unknown(self.delay_cause()),
+            _ => self.delay_cause(),
         }
     }
 }

@@ -5,9 +5,9 @@ use super::*;
 under_both_versions! {
     async fn a_new_instance_fences_the_old_for_good(rig: Rig) {
         let mut old = rig.output().await;
-        let transaction = holding(&mut old, 1).await;
+        let transaction = with_record(&mut old, 1).await;
         let mut new = rig.output().await;
-        let successor = holding(&mut new, 2).await;
+        let successor = with_record(&mut new, 2).await;
         rig.cluster.clear_requests();
         assert_eq!(kind(transaction.commit().await), ErrorKind::Fenced);
         assert_eq!(kind(old.begin().await), ErrorKind::Fenced);
@@ -29,7 +29,7 @@ under_both_versions! {
             rig.refuse(api, ErrorCode::CONCURRENT_TRANSACTIONS, 50);
         }
         let start = Instant::now();
-        copying(&mut input, &mut output).await.commit().await.unwrap();
+        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
         assert!(start.elapsed() < secs(25), "{:?}", start.elapsed());
         output.begin().await.unwrap().commit().await.unwrap();
         assert_eq!(rig.cluster.request_count(Api::InitProducerId), 1);
@@ -63,8 +63,8 @@ under_both_versions! {
     async fn an_answer_that_is_not_understood_is_not_taken_for_an_abort(rig: Rig) {
         let (mut input, mut output) = (rig.input(1).await, rig.output().await);
         rig.cluster.inject(Fault::error_after(i16::MAX).api(Api::EndTxn));
-        let verdict = copying(&mut input, &mut output).await.commit().await;
-        assert_eq!((kind(verdict), rig.visible(0)), (ErrorKind::OutcomeUnknown, vec![0]));
+        let outcome = with_copied_record(&mut input, &mut output).await.commit().await;
+        assert_eq!((kind(outcome), rig.visible(0)), (ErrorKind::OutcomeUnknown, vec![0]));
         assert_eq!(kind(input.recv().await), ErrorKind::OutcomeUnknown);
     }
 
@@ -72,12 +72,12 @@ under_both_versions! {
         let mut input = rig.input(2).await;
         let mut output = rig.client.transactional(ID).transaction_timeout(secs(600)).build().await.unwrap();
         let failing = rig.refuse(Api::EndTxn, ErrorCode::UNKNOWN_SERVER_ERROR, usize::MAX);
-        assert_eq!(kind(copying(&mut input, &mut output).await.commit().await), ErrorKind::OutcomeUnknown);
+        assert_eq!(kind(with_copied_record(&mut input, &mut output).await.commit().await), ErrorKind::OutcomeUnknown);
         assert_eq!(kind(output.begin().await), ErrorKind::OutcomeUnknown);
         let (number, ack) = next(&mut input).await;
         failing.release();
         output.verdict().await.unwrap();
-        let mut transaction = holding(&mut output, number).await;
+        let mut transaction = with_record(&mut output, number).await;
         transaction.include(ack);
         transaction.commit().await.unwrap();
         assert_eq!((rig.visible(0), rig.offset()), (vec![0, 1], Some(2)));
@@ -85,13 +85,13 @@ under_both_versions! {
 
     async fn fencing_after_a_lost_reply_leaves_the_outcome_unknown_and_stops_the_input(rig: Rig) {
         let (mut input, mut output) = (rig.input(2).await, rig.output().await);
-        let transaction = copying(&mut input, &mut output).await;
+        let transaction = with_copied_record(&mut input, &mut output).await;
         let lost = rig.cluster.inject(Fault::cut_reply().api(Api::EndTxn).times(1));
-        let (verdict, _successor) = tokio::join!(transaction.commit(), async {
+        let (outcome, _successor) = tokio::join!(transaction.commit(), async {
             lost.hit(1).await;
             connect(&rig.cluster).await.transactional(ID).build().await.unwrap()
         });
-        assert_eq!(kind(verdict), ErrorKind::OutcomeUnknown);
+        assert_eq!(kind(outcome), ErrorKind::OutcomeUnknown);
         assert_eq!(kind(output.begin().await), ErrorKind::Fenced);
         assert_eq!(kind(input.recv().await), ErrorKind::OutcomeUnknown);
         let _ = rig.client.close().await;
@@ -100,7 +100,7 @@ under_both_versions! {
 
     async fn a_coordinator_that_moves_is_followed(rig: Rig) {
         let (mut input, mut output) = (rig.input(1).await, rig.output().await);
-        let transaction = copying(&mut input, &mut output).await;
+        let transaction = with_copied_record(&mut input, &mut output).await;
         let cluster = &rig.cluster;
         cluster.move_transaction_coordinator(ID, cluster.transaction_coordinator(ID).unwrap() % 3 + 1);
         cluster.move_group_coordinator(GROUP, cluster.group_coordinator(GROUP).unwrap() % 3 + 1);
@@ -112,7 +112,7 @@ under_both_versions! {
         let mut output = rig.output().await;
         let late = rig.cluster.inject(Fault::hold().api(Api::EndTxn).times(1));
         write(&mut output, 1).await.unwrap();
-        let transaction = holding(&mut output, 2).await;
+        let transaction = with_record(&mut output, 2).await;
         late.release();
         sleep(secs(1)).await;
         transaction.abort().await.unwrap();
@@ -137,7 +137,7 @@ under_both_versions! {
 
     async fn closing_aborts_an_open_transaction(rig: Rig) {
         let mut output = rig.output().await;
-        let transaction = holding(&mut output, 1).await;
+        let transaction = with_record(&mut output, 1).await;
         rig.client.close().await.unwrap();
         assert!(!rig.cluster.in_transaction(ID));
         assert_eq!(kind(transaction.commit().await), ErrorKind::Aborted);

@@ -15,7 +15,7 @@ use tidegate_wire::protocol::messages::txn_offset_commit::{
     TxnOffsetCommitRequest, TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
 };
 
-use super::machine::{Answer, Ask};
+use super::machine::{Action, Response};
 use crate::cluster::{Cluster, Target};
 use crate::consumer::Inputs;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
@@ -28,13 +28,13 @@ use crate::topic::{TopicPartition, by_topic, numbers_by_topic};
 
 /// The version of EndTxn and TxnOffsetCommit by which a broker knows version 2 of transactions.
 /// The next of TxnOffsetCommit names topics by id.
-const FIRST_OF_VERSION_2: i16 = 5;
+const FIRST_V2_VERSION: i16 = 5;
 
 /// Later versions of AddPartitionsToTxn are for brokers.
-const LAST_FOR_CLIENTS: i16 = 3;
+const LAST_CLIENT_VERSION: i16 = 3;
 
 /// Refusals of a member whose epoch is changing. If it has been evicted instead, it soon finds
-/// that out, and its Acks become void.
+/// that out, and its Acks no longer count.
 const REBALANCING: [ErrorCode; 4] = [
     ErrorCode::ILLEGAL_GENERATION,
     ErrorCode::REBALANCE_IN_PROGRESS,
@@ -43,60 +43,69 @@ const REBALANCING: [ErrorCode; 4] = [
 ];
 
 #[derive(Debug)]
-pub(super) struct Exchange {
+pub(super) struct Requests {
     pub(super) cluster: Cluster,
     pub(super) id: Arc<str>,
     pub(super) timeout: Duration,
 }
 
-impl Exchange {
-    pub(super) async fn carry(&self, ask: Ask, inputs: Arc<Inputs>) -> Result<Answer> {
-        match ask {
-            Ask::Identify(held) => self.identify(held).await.map(Answer::Identified),
-            Ask::List(terms, partitions) => {
-                self.list(&terms, &partitions).await.map(|()| Answer::Listed(partitions.len()))
+impl Requests {
+    pub(super) async fn perform(&self, action: Action, inputs: Arc<Inputs>) -> Result<Response> {
+        match action {
+            Action::InitProducerId(current) => {
+                self.init_producer_id(current).await.map(Response::InitProducerId)
             }
-            Ask::Stage(deadline) => {
-                inputs.stage(deadline).await.map(|()| Answer::Staged).map_err(Error::unsent)
+            Action::AddPartitionsToTxn(identity, partitions) => self
+                .add_partitions_to_txn(&identity, &partitions)
+                .await
+                .map(|()| Response::AddPartitionsToTxn(partitions.len())),
+            Action::StageOffsets(deadline) => {
+                inputs.stage(deadline).await.map(|()| Response::StageOffsets).map_err(Error::unsent)
             }
-            Ask::Offer(terms) => self.offer(&terms, &inputs).await.map(|()| Answer::Offered),
-            Ask::End { terms, commit } => self.end(&terms, commit).await,
+            Action::TxnOffsetCommit(identity) => {
+                self.commit_offsets(&identity, &inputs).await.map(|()| Response::TxnOffsetCommit)
+            }
+            Action::EndTxn { identity, commit } => self.end_txn(&identity, commit).await,
         }
     }
 
-    async fn identify(&self, held: Option<ProducerIdAndEpoch>) -> Result<TxnIdentity> {
+    async fn init_producer_id(&self, current: Option<ProducerIdAndEpoch>) -> Result<TxnIdentity> {
         let request = InitProducerIdRequest {
             transactional_id: Some(self.id.to_string()),
             transaction_timeout_ms: to_millis(self.timeout),
-            producer_id: held.map_or(-1, |held| held.id),
-            producer_epoch: held.map_or(-1, |held| held.epoch),
+            producer_id: current.map_or(-1, |current| current.id),
+            producer_epoch: current.map_or(-1, |current| current.epoch),
         };
         self.call(self.coordinator(), &request, i16::MAX, |reply, connection| {
-            Error::check(reply.error_code, None, "the coordinator gives no producer id")?;
-            let identity =
+            Error::check(reply.error_code, None, "cannot get a producer id from the coordinator")?;
+            let producer =
                 ProducerIdAndEpoch { id: reply.producer_id, epoch: reply.producer_epoch };
             Ok(TxnIdentity {
                 transactional_id: Arc::clone(&self.id),
-                producer: identity,
-                is_v2: has_version_2(connection),
+                producer,
+                is_v2: supports_v2(connection),
             })
         })
         .await
     }
 
-    async fn list(&self, terms: &TxnIdentity, partitions: &[TopicPartition]) -> Result<()> {
+    async fn add_partitions_to_txn(
+        &self,
+        identity: &TxnIdentity,
+        partitions: &[TopicPartition],
+    ) -> Result<()> {
         let topics = numbers_by_topic(partitions, |name, partitions| AddPartitionsToTxnTopic {
             name,
             partitions,
         });
         let request = AddPartitionsToTxnRequest {
             v3_and_below_transactional_id: self.id.to_string(),
-            v3_and_below_producer_id: terms.producer.id,
-            v3_and_below_producer_epoch: terms.producer.epoch,
+            v3_and_below_producer_id: identity.producer.id,
+            v3_and_below_producer_epoch: identity.producer.epoch,
             v3_and_below_topics: topics,
             ..Default::default()
         };
-        self.call(self.coordinator(), &request, LAST_FOR_CLIENTS, |reply, _| {
+        self.call(self.coordinator(), &request, LAST_CLIENT_VERSION, |reply, _| {
             let rows = reply.results_by_topic_v3_and_below.iter().flat_map(|topic| {
                 let results = topic.results_by_partition.iter();
                 results.map(|it| ((&*topic.name, it.partition_index), it.partition_error_code))
@@ -106,26 +115,26 @@ impl Exchange {
         .await
     }
 
-    async fn offer(&self, terms: &TxnIdentity, inputs: &Inputs) -> Result<()> {
+    async fn commit_offsets(&self, identity: &TxnIdentity, inputs: &Inputs) -> Result<()> {
         for (member, offsets) in inputs.offsets()? {
-            if !terms.is_v2 {
-                self.list_group(terms, &member.group).await?;
+            if !identity.is_v2 {
+                self.add_offsets_to_txn(identity, &member.group).await?;
             }
-            self.offer_for(terms, member, &offsets).await.map_err(|error| {
+            self.txn_offset_commit(identity, member, &offsets).await.map_err(|error| {
                 let is_rebalancing = error.code().is_some_and(|code| REBALANCING.contains(&code));
                 if is_rebalancing { error.retriable(true).unsent() } else { error }
             })?;
         }
-        // From here on a new owner waits for the verdict. One that came earlier did not, and no
+        // From here on a new owner waits for the outcome. One that came earlier did not, and no
         // broker checks whose partitions these are.
         inputs.check()
     }
 
-    async fn list_group(&self, terms: &TxnIdentity, group: &str) -> Result<()> {
+    async fn add_offsets_to_txn(&self, identity: &TxnIdentity, group: &str) -> Result<()> {
         let request = AddOffsetsToTxnRequest {
             transactional_id: self.id.to_string(),
-            producer_id: terms.producer.id,
-            producer_epoch: terms.producer.epoch,
+            producer_id: identity.producer.id,
+            producer_epoch: identity.producer.epoch,
             group_id: group.to_owned(),
         };
         self.call(self.coordinator(), &request, i16::MAX, |reply, _| {
@@ -134,13 +143,13 @@ impl Exchange {
         .await
     }
 
-    async fn offer_for(
+    async fn txn_offset_commit(
         &self,
-        terms: &TxnIdentity,
+        identity: &TxnIdentity,
         member: Credentials,
         offsets: &[(TopicPartition, Position)],
     ) -> Result<()> {
-        let outside = || {
+        let not_a_member = || {
             Error::refused("the consumer is not in its group", ErrorCode::UNKNOWN_MEMBER_ID, None)
         };
         let rows = offsets.iter().map(|(partition, position)| {
@@ -155,9 +164,9 @@ impl Exchange {
         let request = TxnOffsetCommitRequest {
             transactional_id: self.id.to_string(),
             group_id: member.group.to_string(),
-            producer_id: terms.producer.id,
-            producer_epoch: terms.producer.epoch,
-            generation_id_or_member_epoch: member.epoch.ok_or_else(outside)?,
+            producer_id: identity.producer.id,
+            producer_epoch: identity.producer.epoch,
+            generation_id_or_member_epoch: member.epoch.ok_or_else(not_a_member)?,
             member_id: member.member_id,
             group_instance_id: member.instance_id,
             topics: by_topic(rows, |name, partitions| TxnOffsetCommitRequestTopic {
@@ -166,7 +175,7 @@ impl Exchange {
                 ..Default::default()
             }),
         };
-        self.call(Target::Group(member.group), &request, max_version(terms), |reply, _| {
+        self.call(Target::Group(member.group), &request, max_version(identity), |reply, _| {
             let rows = reply.topics.iter().flat_map(|topic| {
                 topic
                     .partitions
@@ -178,18 +187,18 @@ impl Exchange {
         .await
     }
 
-    async fn end(&self, terms: &TxnIdentity, commit: bool) -> Result<Answer> {
+    async fn end_txn(&self, identity: &TxnIdentity, commit: bool) -> Result<Response> {
         let request = EndTxnRequest {
             transactional_id: self.id.to_string(),
-            producer_id: terms.producer.id,
-            producer_epoch: terms.producer.epoch,
+            producer_id: identity.producer.id,
+            producer_epoch: identity.producer.epoch,
             committed: commit,
         };
-        self.call(self.coordinator(), &request, max_version(terms), |reply, connection| {
+        self.call(self.coordinator(), &request, max_version(identity), |reply, connection| {
             Error::check(reply.error_code, None, "the coordinator did not end the transaction")?;
             let next = ProducerIdAndEpoch { id: reply.producer_id, epoch: reply.producer_epoch };
-            let next = Some(next).filter(|next| next.id >= 0 && terms.is_v2);
-            Ok(Answer::Ended { next, is_v2: has_version_2(connection) })
+            let next = Some(next).filter(|next| next.id >= 0 && identity.is_v2);
+            Ok(Response::EndTxn { next, is_v2: supports_v2(connection) })
         })
         .await
     }
@@ -216,13 +225,13 @@ impl Exchange {
 }
 
 /// The versions of requests that a broker offers do not tell: the whole cluster must have agreed.
-fn has_version_2(connection: &Connection) -> bool {
+fn supports_v2(connection: &Connection) -> bool {
     connection.feature("transaction.version") >= 2
-        && connection.version::<EndTxnRequest>().is_ok_and(|it| it >= FIRST_OF_VERSION_2)
+        && connection.version::<EndTxnRequest>().is_ok_and(|it| it >= FIRST_V2_VERSION)
 }
 
-fn max_version(terms: &TxnIdentity) -> i16 {
-    FIRST_OF_VERSION_2 - i16::from(!terms.is_v2)
+fn max_version(identity: &TxnIdentity) -> i16 {
+    if identity.is_v2 { FIRST_V2_VERSION } else { FIRST_V2_VERSION - 1 }
 }
 
 /// Fails with the most telling of the errors that a reply gives for `partitions`.
@@ -238,6 +247,7 @@ fn check_each<'a>(
         };
         outcome.err().map(|error| error.at_partition(partition.clone()))
     });
-    let is_echo = |error: &Error| error.code() == Some(ErrorCode::OPERATION_NOT_ATTEMPTED);
-    errors.min_by_key(|error| (is_echo(error), error.is_retriable())).map_or(Ok(()), Err)
+    let was_not_attempted =
+        |error: &Error| error.code() == Some(ErrorCode::OPERATION_NOT_ATTEMPTED);
+    errors.min_by_key(|error| (was_not_attempted(error), error.is_retriable())).map_or(Ok(()), Err)
 }

@@ -1,4 +1,4 @@
-//! A transaction in the user's hands.
+//! The user's handle to an open transaction.
 
 use std::fmt;
 use std::mem::take;
@@ -28,16 +28,17 @@ impl<'a> Transaction<'a> {
     /// Makes the commit of this Ack's offset part of the transaction. Do it before anything that
     /// can fail, since an Ack that is dropped fails its stream.
     ///
-    /// The Ack settles with the verdict, so a hand-over of its partition waits for that. After an
-    /// abort the partition is read again from its first unfinished record, and its other Acks are
-    /// void. Included Acks take no memory, and no room in their partition's window.
+    /// The Ack settles with the transaction's outcome, so a hand-over of its partition waits for that.
+    /// After an abort the partition is read again from its first unfinished record, and its other Acks
+    /// are void. Included Acks take no memory, and no room in their partition's window.
     ///
     /// The transaction is aborted if the Ack is void, if its assignment is lost before the commit,
     /// or if an earlier Ack of the partition is then neither finished nor in this transaction.
     #[inline]
+    #[doc(alias("sendOffsetsToTransaction", "send_offsets_to_transaction", "TxnOffsetCommit"))]
     pub fn include(&mut self, ack: Ack) {
         if let Err(error) = self.inputs.include(ack) {
-            self.spoil(error);
+            self.force_abort(error);
         }
     }
 
@@ -60,9 +61,10 @@ impl<'a> Transaction<'a> {
     ///
     /// If it is cancelled, the record is no part of the transaction, which goes on without it.
     #[inline]
+    #[doc(alias = "produce")]
     pub async fn send(&self, record: Record<'_>) -> Result<Delivery> {
-        let admitted = self.producer.shared.outlet.producer.send(record).await;
-        admitted.inspect_err(|error| self.spoil(error.clone()))
+        let admitted = self.producer.shared.producer.send(record).await;
+        admitted.inspect_err(|error| self.force_abort(error.clone()))
     }
 
     /// Waits until every record is written, and commits them with the offsets of the included Acks.
@@ -79,13 +81,15 @@ impl<'a> Transaction<'a> {
     /// # Cancel safety
     ///
     /// Once polled, the commit goes on in the background, and the next
-    /// [`begin`](TransactionalProducer::begin) waits for its verdict. Failing that,
+    /// [`begin`](TransactionalProducer::begin) waits for its outcome. Failing that,
     /// [`Client::close`](crate::Client::close) reports it. Dropped before it is polled, it aborts.
+    #[doc(alias("commitTransaction", "commit_transaction", "EndTransaction", "EndTxn"))]
     pub async fn commit(mut self) -> Result<()> {
         let inputs = Arc::new(take(&mut self.inputs));
-        self.producer.shared.tell(|state, now| {
-            state.machine.commit(!inputs.is_empty(), now);
-            (state.inputs, state.unheard) = (inputs, true);
+        self.producer.shared.update_from_handle(|state, now| {
+            state.machine.on_commit(!inputs.is_empty(), now);
+            state.inputs = inputs;
+            state.is_unreported = true;
         });
         self.producer.verdict().await
     }
@@ -100,23 +104,26 @@ impl<'a> Transaction<'a> {
     /// # Cancel safety
     ///
     /// The abort goes on in the background.
+    #[doc(alias("abortTransaction", "abort_transaction", "rollback"))]
     pub async fn abort(self) -> Result<()> {
-        self.abandon();
-        self.producer.until_over().await;
-        self.producer.shared.read(|machine| match machine.verdict() {
-            _ if !machine.is_over() => Err(machine.obstacle().context("the abort is unconfirmed")),
+        self.start_abort();
+        self.producer.until_complete().await;
+        self.producer.shared.read(|machine| match machine.outcome() {
+            _ if !machine.is_complete() => {
+                Err(machine.delay_cause().context("the abort is unconfirmed"))
+            }
             Err(error) if error.kind() != ErrorKind::Aborted => Err(error),
             _ => Ok(()),
         })
     }
 
     #[cold]
-    fn spoil(&self, cause: Error) {
-        self.producer.shared.tell(|state, now| state.machine.spoil(cause, now));
+    fn force_abort(&self, cause: Error) {
+        self.producer.shared.update_from_handle(|state, now| state.machine.force_abort(cause, now));
     }
 
-    fn abandon(&self) {
-        self.producer.shared.tell(|state, _| state.machine.abandon());
+    fn start_abort(&self) {
+        self.producer.shared.update_from_handle(|state, _| state.machine.on_abort());
         let mut effects = Effects::default();
         self.inputs.settle(&Settlement::Aborted, &mut effects);
         effects.run();
@@ -125,7 +132,7 @@ impl<'a> Transaction<'a> {
 
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
-        self.abandon();
+        self.start_abort();
     }
 }
 
