@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 
 use super::outcome::{DeliveryError, Receipt};
 use super::promise::{BatchPromise, BatchResult, BatchState, DeliveryStatus};
+use crate::machine::Effects;
 
 /// Resolves when a record has been written or has failed, which is within the delivery timeout.
 ///
@@ -37,6 +38,8 @@ impl Delivery {
     }
 
     /// Takes on the duty of reporting a failure, so that it does not go to the failure log.
+    ///
+    /// It wakes nobody, so it may be called under a consumer's lock.
     pub(crate) fn into_ticket(mut self) -> Ticket {
         self.set_status(DeliveryStatus::Awaited);
         self.reported = true;
@@ -49,7 +52,9 @@ impl Delivery {
             && !matches!(self.ticket.batch.result(), Some(BatchResult::Written(_)))
         {
             self.status = status;
-            self.ticket.batch.set_status(self.ticket.index, status);
+            let mut effects = Effects::default();
+            self.ticket.batch.set_status(self.ticket.index, status, &mut effects);
+            effects.run();
         }
     }
 }
@@ -90,6 +95,8 @@ impl fmt::Debug for Delivery {
 }
 
 /// Tells whether a record was written. Unlike a [`Delivery`], polling it does not cut the batch's linger short.
+///
+/// Polling it only clones the waker, and dropping it wakes nobody, so both may be done under a consumer's lock.
 #[derive(Clone, Debug)]
 pub(crate) struct Ticket {
     batch: Arc<BatchState>,

@@ -21,6 +21,7 @@ use super::shared::{DriverState, Shared};
 use crate::client::{Context, ShutdownGuard};
 use crate::cluster::Link;
 use crate::error::{Error, ErrorKind};
+use crate::machine::{Effects, Machine};
 use crate::net::{Connection, Peer};
 use crate::runtime::shut_down;
 use crate::time::Timer;
@@ -95,11 +96,9 @@ impl Driver {
         }
         let mut failures = self.shared.deliveries.failures.lock();
         let period = failures.period();
-        shutdown_guard.finish(if closing {
-            failures.final_report()
-        } else {
-            failures.report(period)
-        });
+        let outcome = if closing { failures.final_report() } else { failures.report(period) };
+        drop(failures);
+        shutdown_guard.finish(outcome);
     }
 
     /// Does all that the machine asks. Continues with its next deadline, unless it has finished.
@@ -112,7 +111,8 @@ impl Driver {
                 state.machine.on_batch_awaited(batch, now);
             }
             let action = state.machine.poll(now);
-            let (deadline, finished) = (state.machine.deadline(), state.machine.is_finished());
+            let deadline = state.machine.deadline(now);
+            let finished = state.machine.is_finished();
             state.driver = if action.is_some() {
                 DriverState::Awake
             } else {
@@ -131,20 +131,16 @@ impl Driver {
         match action {
             Action::TrackTopic(topic) => self.tracker.track(topic),
             Action::RefreshMetadata => self.context.cluster().refresh(),
-            Action::InitProducerId(failures) => self
-                .init_producer_id(self.limits.backoff.delay(failures, &mut fastrand::Rng::new())),
+            Action::InitProducerId => self.init_producer_id(),
             Action::Connect(broker) => self.connect(broker),
             Action::Seal(job) => self.seal(job),
             Action::Produce(in_flight, batches) => self.send(in_flight, batches),
         }
     }
 
-    fn init_producer_id(&mut self, delay: Duration) {
+    fn init_producer_id(&mut self) {
         let (cluster, shared) = (self.context.cluster().clone(), Arc::clone(&self.shared));
         self.operations.push(Box::pin(async move {
-            if !delay.is_zero() {
-                tokio::time::sleep(delay).await;
-            }
             let result = init_producer_id(&cluster).await;
             shared.update(|machine, now| machine.on_producer_id(result, now));
         }));
@@ -222,7 +218,9 @@ impl Driver {
 impl Drop for Driver {
     fn drop(&mut self) {
         self.shared.update(|machine, now| machine.abort(shut_down(), now));
-        self.shared.deliveries.failures.lock().finish();
+        let mut effects = Effects::default();
+        self.shared.deliveries.failures.lock().finish(&mut effects);
+        effects.run();
     }
 }
 

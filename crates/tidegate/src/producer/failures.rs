@@ -11,6 +11,7 @@ use futures_core::Stream;
 use super::outcome::{DeliveryError, Failure};
 use super::promise::{DeliveryContext, DeliveryStatus};
 use crate::error::{Error, Result};
+use crate::machine::Effects;
 
 /// The failures of records whose [`Delivery`](crate::Delivery) was dropped, oldest first.
 ///
@@ -37,7 +38,7 @@ impl Failures {
     ///
     /// Cancelling loses nothing.
     pub async fn recv(&mut self) -> Option<DeliveryError> {
-        poll_fn(|cx| self.context.failures.lock().poll_next(self.id, cx)).await
+        poll_fn(|cx| self.poll_recv(cx)).await
     }
 
     /// The next failure, if there is one now.
@@ -49,19 +50,28 @@ impl Failures {
     pub fn overflowed(&self) -> u64 {
         self.context.failures.lock().overflowed
     }
+
+    fn poll_recv(&self, cx: &mut Context<'_>) -> Poll<Option<DeliveryError>> {
+        let mut effects = Effects::default();
+        let next = self.context.failures.lock().poll_next(self.id, cx.waker(), &mut effects);
+        effects.run();
+        next
+    }
 }
 
 impl Stream for Failures {
     type Item = DeliveryError;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<DeliveryError>> {
-        self.context.failures.lock().poll_next(self.id, cx)
+        self.poll_recv(cx)
     }
 }
 
 impl Drop for Failures {
     fn drop(&mut self) {
-        self.context.failures.lock().listeners.remove(&self.id);
+        let waker = self.context.failures.lock().listeners.remove(&self.id);
+        // Not under the lock, since this may drop its task.
+        drop(waker);
     }
 }
 
@@ -106,7 +116,7 @@ impl FailureLog {
         &mut self,
         failure: &Arc<Failure>,
         statuses: impl Iterator<Item = DeliveryStatus>,
-        wakers: &mut Vec<Waker>,
+        effects: &mut Effects,
     ) -> FlushPeriod {
         for (status, index) in
             statuses.zip(0..).filter(|(status, _)| *status != DeliveryStatus::Awaited)
@@ -116,7 +126,7 @@ impl FailureLog {
                 self.list(failure, index, self.period);
             }
         }
-        wakers.extend(self.take_wakers());
+        self.wake_listeners(effects);
         self.period
     }
 
@@ -127,6 +137,7 @@ impl FailureLog {
         previous: DeliveryStatus,
         status: DeliveryStatus,
         mut period: FlushPeriod,
+        effects: &mut Effects,
     ) {
         if previous == DeliveryStatus::Awaited {
             self.count_unreported(failed.error());
@@ -137,7 +148,7 @@ impl FailureLog {
             DeliveryStatus::Awaited => self.unreported -= u64::from(period == self.period),
             DeliveryStatus::Dropped => {
                 self.list(&failed.failure, failed.index, period);
-                self.take_wakers().for_each(Waker::wake);
+                self.wake_listeners(effects);
             }
         }
     }
@@ -178,16 +189,23 @@ impl FailureLog {
         self.next_listener
     }
 
-    fn take_wakers(&mut self) -> impl Iterator<Item = Waker> {
-        self.listeners.values_mut().filter_map(Option::take)
+    fn wake_listeners(&mut self, effects: &mut Effects) {
+        for waker in self.listeners.values_mut() {
+            effects.wake(waker.take());
+        }
     }
 
-    fn poll_next(&mut self, listener: u64, cx: &mut Context<'_>) -> Poll<Option<DeliveryError>> {
+    fn poll_next(
+        &mut self,
+        listener: u64,
+        waker: &Waker,
+        effects: &mut Effects,
+    ) -> Poll<Option<DeliveryError>> {
         let next = self.pop();
         if next.is_some() || self.finished {
             return Poll::Ready(next);
         }
-        self.listeners.insert(listener, Some(cx.waker().clone()));
+        effects.register(self.listeners.entry(listener).or_default(), waker);
         Poll::Pending
     }
 
@@ -227,9 +245,9 @@ impl FailureLog {
     }
 
     /// Ends every [`Failures`] once it has been read.
-    pub(super) fn finish(&mut self) {
+    pub(super) fn finish(&mut self, effects: &mut Effects) {
         self.finished = true;
-        self.take_wakers().for_each(Waker::wake);
+        self.wake_listeners(effects);
     }
 
     fn end_period(&mut self, failed: u64) {

@@ -167,7 +167,7 @@ impl Producer {
     }
 
     #[inline]
-    fn shared(&self) -> &Shared {
+    fn shared(&self) -> &Arc<Shared> {
         &self.0.0
     }
 }

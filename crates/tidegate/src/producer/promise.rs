@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use super::failures::{FailureLog, FlushPeriod};
 use super::machine::BatchKey;
 use super::outcome::{DeliveryError, Failure, Receipt};
+use crate::machine::Effects;
 
 /// What deliveries reach of their producer. It outlives the producer, and holds none of its buffers.
 #[derive(Debug, Default)]
@@ -101,8 +102,8 @@ impl BatchPromise {
         }
     }
 
-    /// Ends the batch, and adds those who await it to `wakers`.
-    pub(super) fn resolve(self, result: BatchResult, wakers: &mut Vec<Waker>) {
+    /// Ends the batch, and wakes those who await it.
+    pub(super) fn resolve(self, result: BatchResult, effects: &mut Effects) {
         if !matches!(result, BatchResult::Written(_)) {
             let statuses = &mut self.batch.waiters.lock().statuses;
             let dropped_prefix = 0..self.batch.dropped_prefix.swap(u32::MAX, Ordering::Relaxed);
@@ -110,7 +111,7 @@ impl BatchPromise {
                 statuses.replace(index, DeliveryStatus::Dropped);
             }
         }
-        self.batch.resolve(result, wakers);
+        self.batch.resolve(result, effects);
     }
 }
 
@@ -119,19 +120,21 @@ impl BatchState {
         self.result.get()
     }
 
-    fn resolve(&self, result: BatchResult, wakers: &mut Vec<Waker>) {
+    fn resolve(&self, result: BatchResult, effects: &mut Effects) {
         let mut waiters = self.waiters.lock();
         // First, since a delivery that sees the move sets its status there, which these would overwrite.
         if let BatchResult::Moved(locations) = &result {
             for ((batch, index), old_index) in locations.iter().zip(0..) {
-                batch.set_status(*index, waiters.statuses.get(old_index));
+                batch.set_status(*index, waiters.statuses.get(old_index), effects);
             }
         }
         if let BatchResult::Failed(failure) = self.result.get_or_init(|| result) {
             let statuses = (0..failure.count()).map(|index| waiters.statuses.get(index));
-            waiters.failed_in = self.context.failures.lock().add(failure, statuses, wakers);
+            waiters.failed_in = self.context.failures.lock().add(failure, statuses, effects);
         }
-        wakers.extend(waiters.wakers.drain(..));
+        for waker in waiters.wakers.drain(..) {
+            effects.wake(waker);
+        }
     }
 
     /// Marks a [held](DeliveryStatus::Held) delivery as dropped without the lock, if all before it were dropped
@@ -145,11 +148,11 @@ impl BatchState {
 
     /// Records who will learn of a record's failure, before or after the batch has ended.
     #[inline]
-    pub(super) fn set_status(&self, index: u32, status: DeliveryStatus) {
+    pub(super) fn set_status(&self, index: u32, status: DeliveryStatus, effects: &mut Effects) {
         let mut waiters = self.waiters.lock();
         let previous = waiters.statuses.replace(index, status);
         if previous != status && self.result().is_some() {
-            self.on_late_status_change(index, previous, status, waiters.failed_in);
+            self.on_late_status_change(index, previous, status, waiters.failed_in, effects);
         }
     }
 
@@ -159,15 +162,19 @@ impl BatchState {
         previous: DeliveryStatus,
         status: DeliveryStatus,
         failed_in: FlushPeriod,
+        effects: &mut Effects,
     ) {
         match self.result() {
             Some(BatchResult::Failed(failure)) => {
                 let failed = DeliveryError { failure: Arc::clone(failure), index };
-                self.context.failures.lock().on_status_change(failed, previous, status, failed_in);
+                self.context
+                    .failures
+                    .lock()
+                    .on_status_change(failed, previous, status, failed_in, effects);
             }
             Some(BatchResult::Moved(locations)) => {
                 let (batch, index) = &locations[index as usize];
-                batch.set_status(*index, status);
+                batch.set_status(*index, status, effects);
             }
             Some(BatchResult::Written(_)) | None => {}
         }
@@ -247,11 +254,11 @@ mod tests {
     fn a_move_is_not_visible_until_every_status_has_gone_ahead() {
         let [old, first, second] =
             [(); 3].map(|()| BatchPromise::new(BatchKey::default(), Arc::default()).share());
-        old.set_status(0, DeliveryStatus::Awaited);
+        old.set_status(0, DeliveryStatus::Awaited, &mut Effects::default());
         let moved = BatchResult::Moved(vec![(Arc::clone(&first), 0), (Arc::clone(&second), 0)]);
         thread::scope(|scope| {
             let _half_way = second.waiters.lock();
-            scope.spawn(|| old.resolve(moved, &mut Vec::new()));
+            scope.spawn(|| old.resolve(moved, &mut Effects::default()));
             while first.waiters.lock().statuses.get(0) != DeliveryStatus::Awaited {
                 thread::yield_now();
             }

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::failures::FailureLog;
-use super::machine::{Effects, ProducerMachine};
+use super::machine::ProducerMachine;
 use super::promise::DeliveryContext;
 use super::settings::Limits;
+use crate::machine::{Effects, Machine};
 use crate::stats::{Source, Stats};
 
 /// Locks are taken in this order: the state, a batch, the batch that its records moved to, the failure log.
@@ -37,11 +39,19 @@ pub(super) enum DriverState {
     AsleepUntil(Option<Instant>),
 }
 
+/// Who must be woken now that the machine has been unlocked.
+#[must_use]
+struct Wakeups {
+    effects: Effects,
+    flushes: bool,
+    driver: bool,
+}
+
 impl Shared {
     pub(super) fn new(limits: Limits) -> Arc<Self> {
         let failures = Mutex::new(FailureLog::new(limits.buffer_bytes));
         let deliveries = Arc::new(DeliveryContext { failures, ..DeliveryContext::default() });
-        let machine = ProducerMachine::new(limits, Arc::clone(&deliveries), fastrand::u64(..));
+        let machine = ProducerMachine::new(limits, Arc::clone(&deliveries), Rng::new());
         let state =
             Mutex::new(State { machine, driver: DriverState::Awake, last_over_budget: None });
         Arc::new(Self { state, deliveries, progress: Notify::new() })
@@ -55,34 +65,59 @@ impl Shared {
         output
     }
 
-    /// Applies the machine's effects, unlocks it, and wakes whoever has something to do.
-    pub(super) fn unlock(&self, mut state: MutexGuard<'_, State>) {
-        let Effects { completed, mut wakers } = std::mem::take(&mut state.machine.effects);
-        let progressed = !completed.is_empty();
-        for (promise, result) in completed {
-            promise.resolve(result, &mut wakers);
-        }
-        let needs_driver = state.needs_driver();
-        if needs_driver {
-            state.driver = DriverState::Awake;
-        }
+    /// Like [`update`](Self::update), for a caller that holds a lock of its own and runs `effects` after releasing it.
+    pub(super) fn update_deferred(
+        self: &Arc<Self>,
+        effects: &mut Effects,
+        event: impl FnOnce(&mut ProducerMachine, Instant),
+    ) {
+        let mut state = self.state.lock();
+        event(&mut state.machine, Instant::now());
+        let wakeups = state.take_wakeups();
         drop(state);
+        let shared = Arc::clone(self);
+        effects.defer(move || shared.wake(wakeups));
+    }
 
-        wakers.into_iter().for_each(Waker::wake);
-        if progressed {
-            self.progress.notify_waiters();
-        }
-        if needs_driver {
+    /// Unlocks the machine, and then runs its effects and wakes whoever has something to do.
+    pub(super) fn unlock(&self, mut state: MutexGuard<'_, State>) {
+        let wakeups = state.take_wakeups();
+        drop(state);
+        self.wake(wakeups);
+    }
+
+    fn wake(&self, wakeups: Wakeups) {
+        // The driver goes first, so that it is not left asleep if a logger or a waker panics.
+        if wakeups.driver {
             self.deliveries.driver.notify_one();
+        }
+        wakeups.effects.run();
+        if wakeups.flushes {
+            self.progress.notify_waiters();
         }
     }
 }
 
 impl State {
+    /// Resolves the batches that have ended, which takes only the producer's own locks.
+    fn take_wakeups(&mut self) -> Wakeups {
+        let mut effects = self.machine.take_effects();
+        let completed = self.machine.take_completed();
+        let flushes = !completed.is_empty();
+        for (promise, result) in completed {
+            promise.resolve(result, &mut effects);
+        }
+        let driver = self.needs_driver();
+        if driver {
+            self.driver = DriverState::Awake;
+        }
+        Wakeups { effects, flushes, driver }
+    }
+
     fn needs_driver(&self) -> bool {
         let DriverState::AsleepUntil(timer) = self.driver else { return false };
-        let sooner =
-            self.machine.deadline().is_some_and(|due| timer.is_none_or(|timer| due < timer));
+        let deadline = self.machine.deadline(Instant::now());
+        let sooner = deadline.is_some_and(|due| timer.is_none_or(|timer| due < timer));
         sooner || self.machine.has_actions() || self.machine.is_finished()
     }
 }

@@ -5,8 +5,10 @@ use std::task::Waker;
 use super::{Acks, Delivery, Producer, Settings, TxnIdentity, TxnProgress};
 use crate::client::Context;
 use crate::error::{Error, Result};
+use crate::machine::Effects;
 use crate::record::Record;
 
+/// Apart from `send`, it is called under the transaction's lock, so it leaves wake-ups and logs in `effects`.
 #[derive(Debug)]
 pub(crate) struct TxnProducer {
     producer: Producer,
@@ -19,8 +21,10 @@ impl TxnProducer {
     }
 
     /// Begins a transaction. `waker` is woken when its [`progress`](Self::progress) changes.
-    pub(crate) fn begin(&self, txn_identity: TxnIdentity, waker: Waker) {
-        self.producer.shared().update(|machine, now| machine.begin_txn(txn_identity, waker, now));
+    pub(crate) fn begin(&self, txn_identity: TxnIdentity, waker: Waker, effects: &mut Effects) {
+        self.producer
+            .shared()
+            .update_deferred(effects, |machine, now| machine.begin_txn(txn_identity, waker, now));
     }
 
     /// Must be called only between [`begin`](Self::begin) and the transaction's end.
@@ -37,15 +41,19 @@ impl TxnProducer {
         self.producer.shared().state.lock().machine.txn_delay_cause()
     }
 
-    pub(crate) fn on_partitions_added(&self, count: usize) {
-        self.producer.shared().update(|machine, now| machine.on_partitions_added(count, now));
+    pub(crate) fn on_partitions_added(&self, count: usize, effects: &mut Effects) {
+        self.producer
+            .shared()
+            .update_deferred(effects, |machine, now| machine.on_partitions_added(count, now));
     }
 
-    pub(crate) fn flush(&self) {
-        self.producer.shared().update(|machine, now| machine.flush_txn(now));
+    pub(crate) fn flush(&self, effects: &mut Effects) {
+        self.producer.shared().update_deferred(effects, |machine, now| machine.flush_txn(now));
     }
 
-    pub(crate) fn fail_batches(&self) {
-        self.producer.shared().update(|machine, now| machine.fail_txn_batches(now));
+    pub(crate) fn fail_batches(&self, effects: &mut Effects) {
+        self.producer
+            .shared()
+            .update_deferred(effects, |machine, now| machine.fail_txn_batches(now));
     }
 }

@@ -91,12 +91,16 @@ impl Shared {
         let mut effects = Effects::default();
         while let Some(command) = state.machine.commands.pop_front() {
             match command {
-                Command::Begin(identity) => {
-                    self.producer.begin(identity, Arc::clone(&self.driver_waker).into())
+                Command::Begin(identity) => self.producer.begin(
+                    identity,
+                    Arc::clone(&self.driver_waker).into(),
+                    &mut effects,
+                ),
+                Command::PartitionsAdded(count) => {
+                    self.producer.on_partitions_added(count, &mut effects)
                 }
-                Command::PartitionsAdded(count) => self.producer.on_partitions_added(count),
-                Command::Flush => self.producer.flush(),
-                Command::FailBatches => self.producer.fail_batches(),
+                Command::Flush => self.producer.flush(&mut effects),
+                Command::FailBatches => self.producer.fail_batches(&mut effects),
                 Command::Settle(settlement) => state.inputs.settle(&settlement, &mut effects),
             }
         }

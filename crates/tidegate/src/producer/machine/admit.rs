@@ -265,7 +265,7 @@ impl ProducerMachine {
     ) {
         match token {
             Some(token) if token.destination == destination => {
-                self.blocked.update_waker(token, waker)
+                self.blocked.update_waker(token, waker, &mut self.effects)
             }
             _ => {
                 self.meter.counts.waits += u64::from(token.is_none());
@@ -278,7 +278,7 @@ impl ProducerMachine {
     #[inline]
     pub(in crate::producer) fn stop_waiting(&mut self, token: &mut Option<WaitToken>) {
         if let Some(token) = token.take() {
-            self.blocked.remove(token, &mut self.effects.wakers);
+            self.blocked.remove(token, &mut self.effects);
         }
     }
 
@@ -287,7 +287,7 @@ impl ProducerMachine {
         if !self.budget.take_room_freed() {
             return;
         }
-        let mut wakers = std::mem::take(&mut self.effects.wakers);
+
         for (destination, waker) in self.blocked.firsts() {
             let may_fit = match destination {
                 // What it needs changes as batches leave, so the test is whether the queue may grow at all.
@@ -296,9 +296,10 @@ impl ProducerMachine {
                 }
                 Destination::Queue(_) | Destination::Any(_) => true,
             };
-            wakers.extend(may_fit.then(|| waker.clone()));
+            if may_fit {
+                self.effects.wake(waker.clone());
+            }
         }
-        self.effects.wakers = wakers;
     }
 
     #[cold]

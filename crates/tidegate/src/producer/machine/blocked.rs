@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::queue::QueueId;
 use super::route::TopicId;
+use crate::machine::Effects;
 
 /// What a sender waits for room in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,18 +60,22 @@ impl BlockedSenders {
         WaitToken { destination, number }
     }
 
-    pub(super) fn update_waker(&mut self, token: &WaitToken, waker: &Waker) {
-        if let Some((senders, at)) = self.find(token) {
-            senders[at].waker.clone_from(waker);
+    pub(super) fn update_waker(&mut self, token: &WaitToken, waker: &Waker, effects: &mut Effects) {
+        if let Some((senders, at)) = self.find(token)
+            && !senders[at].waker.will_wake(waker)
+        {
+            let replaced = std::mem::replace(&mut senders[at].waker, waker.clone());
+            effects.defer(move || drop(replaced));
         }
     }
 
     /// Removes a sender, and wakes the next if it was the first.
-    pub(super) fn remove(&mut self, token: WaitToken, wakers: &mut Vec<Waker>) {
+    pub(super) fn remove(&mut self, token: WaitToken, effects: &mut Effects) {
         let Some((senders, at)) = self.find(&token) else { return };
-        senders.remove(at);
+        let removed = senders.remove(at);
+        effects.defer(move || drop(removed));
         match senders.front() {
-            Some(next) if at == 0 => wakers.push(next.waker.clone()),
+            Some(next) if at == 0 => effects.wake(next.waker.clone()),
             Some(_) => {}
             None => {
                 self.by_destination.remove(&token.destination);
@@ -91,8 +96,10 @@ impl BlockedSenders {
         })
     }
 
-    pub(super) fn wake_all(&self, wakers: &mut Vec<Waker>) {
-        wakers.extend(self.by_destination.values().flatten().map(|sender| sender.waker.clone()));
+    pub(super) fn wake_all(&self, effects: &mut Effects) {
+        for sender in self.by_destination.values().flatten() {
+            effects.wake(sender.waker.clone());
+        }
     }
 
     pub(super) fn waiting(&self) -> usize {

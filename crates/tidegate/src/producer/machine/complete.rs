@@ -83,7 +83,7 @@ impl ProducerMachine {
             }
         };
         let errors: Vec<_> = causes.into_iter().map(explain).collect();
-        tracing::debug!(records = bytes.header().count, error = %errors[0], "a batch failed");
+        self.log_failure(batch.key.queue, bytes.header().count, outcome, &errors[0]);
         self.on_txn_batch_failed(&errors[0]);
         self.meter.record_failure(outcome, bytes.header().count);
         let explicit_partitions = std::mem::take(&mut batch.explicit_partitions);
@@ -106,7 +106,7 @@ impl ProducerMachine {
                 batches.remove();
             }
         }
-        self.effects.completed.push((batch.promise, result));
+        self.completed.push((batch.promise, result));
     }
 
     pub(super) fn fail_queue(&mut self, id: QueueId, error: &Error) {

@@ -14,6 +14,7 @@ mod complete;
 mod deadlines;
 mod deque;
 mod dispatch;
+mod logs;
 mod meter;
 mod node;
 mod queue;
@@ -32,8 +33,8 @@ mod waits;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::task::Waker;
 
+use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
@@ -58,6 +59,7 @@ pub(crate) use self::txn::{TxnIdentity, TxnProgress};
 use super::promise::{BatchPromise, BatchResult, DeliveryContext};
 use super::settings::Limits;
 use crate::error::Error;
+use crate::machine::{Effects, Machine, Pacer};
 use crate::topic::BrokerId;
 
 /// What the driver is to do, and the event with which it answers.
@@ -67,21 +69,14 @@ pub(super) enum Action {
     TrackTopic(Arc<str>),
     /// Ask for fresh metadata.
     RefreshMetadata,
-    /// Get a producer id, after backing off for this many failures: [`ProducerMachine::on_producer_id`].
-    InitProducerId(u32),
+    /// Get a producer id: [`ProducerMachine::on_producer_id`].
+    InitProducerId,
     /// Open a connection: [`ProducerMachine::on_connect_result`].
     Connect(BrokerId),
     /// Run the job: [`ProducerMachine::on_sealed`].
     Seal(SealJob),
     /// Send a request, behind the earlier ones to its broker: [`ProducerMachine::on_produce_result`].
     Produce(InFlightRequest, Vec<PartitionBatch>),
-}
-
-/// What an event means for those who wait. It must be applied before anybody else sees the machine.
-#[derive(Debug, Default)]
-pub(super) struct Effects {
-    pub(super) completed: Vec<(BatchPromise, BatchResult)>,
-    pub(super) wakers: Vec<Waker>,
 }
 
 #[derive(Debug)]
@@ -115,15 +110,17 @@ pub(super) struct ProducerMachine {
     metadata_error: Option<Error>,
     /// Why a producer id cannot be had, while it cannot.
     producer_id_error: Option<Error>,
-    producer_id_failures: u32,
-    rng: fastrand::Rng,
+    producer_id_retry: Pacer,
+    rng: Rng,
     meter: Meter,
     actions: VecDeque<Action>,
-    pub(super) effects: Effects,
+    /// Batches that have ended, and whose deliveries have yet to learn of it.
+    completed: Vec<(BatchPromise, BatchResult)>,
+    effects: Effects,
 }
 
 impl ProducerMachine {
-    pub(super) fn new(limits: Limits, deliveries: Arc<DeliveryContext>, seed: u64) -> Self {
+    pub(super) fn new(limits: Limits, deliveries: Arc<DeliveryContext>, rng: Rng) -> Self {
         Self {
             deliveries,
             topic_ids: FxHashMap::default(),
@@ -144,35 +141,23 @@ impl ProducerMachine {
             aborted: None,
             metadata_error: None,
             producer_id_error: None,
-            producer_id_failures: 0,
-            rng: fastrand::Rng::with_seed(seed),
+            producer_id_retry: Pacer::default(),
+            rng,
             meter: Meter::default(),
             actions: VecDeque::new(),
+            completed: Vec::new(),
             effects: Effects::default(),
             limits,
         }
     }
 
-    /// Does what is due, and yields the next thing for the driver to do.
-    pub(super) fn poll(&mut self, now: Instant) -> Option<Action> {
-        while self.actions.is_empty() {
-            if let Some(queue) = self.due_queues.pop(now) {
-                self.on_timer(queue, now);
-            } else if let Some(broker) = self.due_nodes.pop(now) {
-                self.dispatch(broker, now);
-            } else {
-                self.wake_blocked_senders(now);
-                break;
-            }
-        }
-        self.actions.pop_front()
+    /// The batches that have ended. They must be resolved before anybody else sees the machine, or a flush could
+    /// return ahead of their deliveries and failures.
+    pub(super) fn take_completed(&mut self) -> Vec<(BatchPromise, BatchResult)> {
+        std::mem::take(&mut self.completed)
     }
 
-    /// When [`poll`](Self::poll) next has something to do, unless it [has now](Self::has_actions).
-    pub(super) fn deadline(&self) -> Option<Instant> {
-        self.due_queues.next().into_iter().chain(self.due_nodes.next()).min()
-    }
-
+    /// Whether an event has left an action for the next poll.
     pub(super) fn has_actions(&self) -> bool {
         !self.actions.is_empty()
     }
@@ -190,13 +175,51 @@ impl ProducerMachine {
 
     /// Refuses further records, those of waiting senders too, and sends what is left without lingering.
     pub(super) fn close(&mut self, reason: Error, now: Instant) {
-        self.closed.get_or_insert(reason);
-        self.blocked.wake_all(&mut self.effects.wakers);
+        if self.closed.is_none() {
+            self.closed = Some(reason);
+            self.log_close();
+        }
+        self.blocked.wake_all(&mut self.effects);
         self.stop_lingering(now);
     }
 
     /// Whether the producer is closed and all its records have ended.
     pub(super) fn is_finished(&self) -> bool {
         self.closed.is_some() && self.unresolved.is_empty()
+    }
+}
+
+impl Machine for ProducerMachine {
+    type Action = Action;
+
+    fn poll(&mut self, now: Instant) -> Option<Action> {
+        while self.actions.is_empty() {
+            if self.producer_id == ProducerIdState::Requested
+                && self.producer_id_retry.try_start(now)
+            {
+                self.actions.push_back(Action::InitProducerId);
+            } else if let Some(queue) = self.due_queues.pop(now) {
+                self.on_timer(queue, now);
+            } else if let Some(broker) = self.due_nodes.pop(now) {
+                self.dispatch(broker, now);
+            } else {
+                self.wake_blocked_senders(now);
+                break;
+            }
+        }
+        self.actions.pop_front()
+    }
+
+    /// It also holds after an event that no poll has followed, unless that [left an action](Self::has_actions).
+    fn deadline(&self, now: Instant) -> Option<Instant> {
+        [self.due_queues.next(), self.due_nodes.next(), self.producer_id_deadline(now)]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    #[inline]
+    fn take_effects(&mut self) -> Effects {
+        std::mem::take(&mut self.effects)
     }
 }

@@ -12,6 +12,7 @@ use super::route::TopicId;
 use super::sequence::Sequence;
 use super::waits::QueueWaits;
 use crate::error::Error;
+use crate::machine::Pacer;
 use crate::topic::BrokerId;
 
 /// A broker recognises a repeat of only the last five batches that it stored for a producer and partition.
@@ -68,9 +69,9 @@ pub(super) struct Queue {
     /// Until when the leader is known to remember this producer. A broker that does not will take any sequence
     /// number, and so could store a batch after refusing the one before.
     pub(super) remembered_until: Option<Instant>,
-    /// Rounds of failure since the last success.
-    pub(super) failures: u32,
-    pub(super) retry_at: Option<Instant>,
+    /// Spaces the rounds of retries or, without a leader, the requests for metadata. It is never started, since many
+    /// attempts can be in flight.
+    pub(super) retry: Pacer,
     /// Whether the last failure was about this partition rather than its broker.
     pub(super) refused: bool,
     pub(super) last_error: Option<Error>,
@@ -97,8 +98,7 @@ impl Queue {
             awaits_add_to_txn: false,
             gap: false,
             remembered_until: None,
-            failures: 0,
-            retry_at: None,
+            retry: Pacer::default(),
             refused: false,
             last_error: None,
             waits: QueueWaits::default(),
@@ -121,7 +121,7 @@ impl Queue {
     pub(super) fn next_to_send(&self, idempotent: bool, now: Instant) -> Option<&Batch> {
         let next = self.batches.get(self.in_flight)?;
         let held =
-            self.sealing || self.draining || self.awaits_add_to_txn || self.retry_at.is_some();
+            self.sealing || self.draining || self.awaits_add_to_txn || !self.retry.is_due(now);
         let may_follow = || !self.gap && self.is_remembered(now) && self.is_within_window(next);
         (!held && (self.in_flight == 0 || !idempotent || may_follow())).then_some(next)
     }
@@ -154,8 +154,7 @@ impl Queue {
     }
 
     pub(super) fn reset_backoff(&mut self) {
-        self.failures = 0;
-        self.retry_at = None;
+        self.retry.reset_backoff();
         self.refused = false;
         self.last_error = None;
     }

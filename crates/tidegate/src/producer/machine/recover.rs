@@ -39,6 +39,7 @@ impl ProducerMachine {
         };
         if !throttle.is_zero() {
             node.throttled_until = node.throttled_until.max(Some(after(now, throttle)));
+            self.log_throttle(broker, throttle);
         }
         self.meter.record_response(now - sent_at, throttle);
         for (key, result) in batches.into_iter().zip(results) {
@@ -122,17 +123,18 @@ impl ProducerMachine {
     fn back_off(&mut self, id: QueueId, broker: BrokerId, error: Error, now: Instant) {
         let queue = &mut self.queues[id];
         // A new leader is tried at once, and the batches of one round share one wait.
-        if queue.leader == Some(broker) && queue.retry_at.is_none() {
-            queue.failures = queue.failures.saturating_add(1);
-            queue.retry_at =
-                Some(after(now, self.limits.backoff.delay(queue.failures, &mut self.rng)));
+        if queue.leader == Some(broker) && queue.retry.is_due(now) {
+            let retry_at = queue.retry.on_failure(now, self.limits.backoff, &mut self.rng);
+            self.log_retry(id, broker, &error, retry_at - now);
             if suggests_move(&error)
                 && !matches!(self.actions.back(), Some(Action::RefreshMetadata))
             {
                 self.actions.push_back(Action::RefreshMetadata);
             }
+        } else if queue.leader != Some(broker) {
+            self.log_retry(id, broker, &error, Duration::ZERO);
         }
-        queue.last_error = Some(error);
+        self.queues[id].last_error = Some(error);
     }
 
     /// Once nothing of a queue is on the wire, lets it send again, under a new epoch if its sequence has a gap.
@@ -167,6 +169,7 @@ impl ProducerMachine {
                 sequence.rewind();
             }
         } else if let Some(sequence) = queue.sequence.take() {
+            self.log_sequence_restart(id, sequence.producer);
             self.producer_id.retire(sequence);
             self.meter.counts.sequence_restarts += 1;
         }

@@ -83,6 +83,8 @@ impl ProducerMachine {
         let Some(mut repack) = self.start_repack(id, at) else { return };
         let topic = &mut self.topics[self.queues[id].topic];
         topic.batch_bytes = topic.batch_bytes.min(repack.batch.raw_size / 2);
+        let batch_bytes = topic.batch_bytes;
+        self.log_split(id, repack.count, batch_bytes);
         let half = repack.count / 2;
         for indexes in [half..repack.count, 0..half] {
             let batch = self.copy_records(&mut repack, indexes);

@@ -219,11 +219,15 @@ impl ProducerMachine {
     fn set_leader(&mut self, id: QueueId, leader: Option<BrokerId>, recreated: bool, now: Instant) {
         let queue = &mut self.queues[id];
         if queue.leader != leader || recreated {
-            queue.leader = leader;
+            let old_leader = std::mem::replace(&mut queue.leader, leader);
             queue.remembered_until = None;
-            queue.retry_at = None;
+            queue.retry.reset_backoff();
             queue.refused = false;
             queue.draining = true;
+            // A topic's first metadata is no change, and may name thousands of partitions.
+            if old_leader.is_some() || !queue.batches.is_empty() {
+                self.log_leader_change(id, old_leader, recreated && old_leader.is_some());
+            }
             self.reschedule(id, now);
         }
     }

@@ -18,18 +18,25 @@ impl ProducerMachine {
         let queue = &mut self.queues[id];
         if queue.batches.is_empty() {
             queue.reset_backoff();
-        } else if queue.leader.is_none() && queue.retry_at.is_none() {
-            // The timer asks for metadata, which a new topic is getting in any case.
-            queue.retry_at = Some(after(
-                now,
-                self.limits.backoff.delay(queue.failures.saturating_add(1), &mut self.rng),
-            ));
+        } else if queue.leader.is_none() && queue.retry.is_due(now) {
+            self.wait_for_leader(id, now);
         }
+        let queue = &mut self.queues[id];
         let account = queue.account();
         self.budget.transfer(&mut queue.usage, account);
         let queue = &self.queues[id];
-        self.due_queues.set(id, self.expiry(queue).into_iter().chain(queue.retry_at).min());
+        self.due_queues
+            .set(id, self.expiry(queue).into_iter().chain(queue.retry.deadline(now)).min());
         self.update_ready_entry(id, now);
+    }
+
+    /// Asks for metadata after each back-off. It does not before the first, since a new topic is getting some anyway.
+    fn wait_for_leader(&mut self, id: QueueId, now: Instant) {
+        if self.queues[id].retry.failures() > 0 {
+            self.actions.push_back(Action::RefreshMetadata);
+            self.log_no_leader(id);
+        }
+        self.queues[id].retry.on_failure(now, self.limits.backoff, &mut self.rng);
     }
 
     fn update_ready_entry(&mut self, id: QueueId, now: Instant) {
@@ -69,11 +76,7 @@ impl ProducerMachine {
         while self.expiry(&self.queues[id]).is_some_and(|expiry| expiry <= now) {
             self.expire_oldest(id);
         }
-        let queue = &mut self.queues[id];
-        if queue.retry_at.take_if(|at| *at <= now).is_some() && queue.leader.is_none() {
-            queue.failures = queue.failures.saturating_add(1);
-            self.actions.push_back(Action::RefreshMetadata);
-        }
+
         self.reschedule(id, now);
     }
 

@@ -3,6 +3,7 @@
 use tidegate_wire::batch::{Compression, Compressor, Sealed, Stamp};
 
 use super::batch::{BatchKey, Payload};
+use crate::log;
 use crate::topic::BrokerId;
 
 /// The batches of a request. It must come back to the machine, even if it was never run.
@@ -56,7 +57,7 @@ fn seal(
             let mut batch = builder.finish();
             let raw_size = batch.size();
             if let Err(error) = batch.compress(compression, codec) {
-                tracing::warn!(%error, "a batch is sent uncompressed");
+                tracing::warn!(target: log::PRODUCER, %error, "a batch is sent uncompressed");
             }
             if batch.size() < raw_size {
                 spare.push(batch.move_to(Vec::new()));

@@ -19,7 +19,9 @@ pub(crate) struct ProducerIdAndEpoch {
 pub(super) enum ProducerIdState {
     /// The producer is not idempotent.
     NotIdempotent,
+    /// There is none, and no record needs one.
     Missing,
+    /// Records need one. InitProducerId is in flight, or backing off.
     Requested,
     Current(ProducerIdAndEpoch),
 }

@@ -28,6 +28,7 @@ impl ProducerMachine {
             if result.is_ok() { ConnectionState::Connected } else { ConnectionState::Disconnected };
         if let Err(error) = result {
             node.last_error = Some(error.clone());
+            self.log_connect_failure(broker, error.clone());
             if !error.is_retriable() {
                 self.fail_ready(broker, &error, now);
             }
@@ -51,8 +52,13 @@ impl ProducerMachine {
     pub(super) fn request_producer_id(&mut self) {
         if self.producer_id == ProducerIdState::Missing {
             self.producer_id = ProducerIdState::Requested;
-            self.actions.push_back(Action::InitProducerId(self.producer_id_failures));
         }
+    }
+
+    pub(super) fn producer_id_deadline(&self, now: Instant) -> Option<Instant> {
+        let is_waiting = self.producer_id == ProducerIdState::Requested
+            && !self.producer_id_retry.is_in_flight();
+        is_waiting.then(|| self.producer_id_retry.deadline(now).unwrap_or(now))
     }
 
     pub(in crate::producer) fn on_producer_id(
@@ -61,8 +67,17 @@ impl ProducerMachine {
         now: Instant,
     ) {
         self.producer_id_error = result.as_ref().err().cloned();
-        self.producer_id_failures =
-            if result.is_ok() { 0 } else { self.producer_id_failures.saturating_add(1) };
+        match &result {
+            Ok(producer) => {
+                self.producer_id_retry.on_success(now);
+                self.log_producer_id(*producer);
+            }
+            Err(error) => {
+                let retry_at =
+                    self.producer_id_retry.on_failure(now, self.limits.backoff, &mut self.rng);
+                self.log_producer_id_failure(error.clone(), retry_at - now);
+            }
+        }
         let brokers: Vec<_> = self.nodes.keys().copied().collect();
         if let Some(error) = result.as_ref().err().filter(|error| !error.is_retriable()) {
             for &broker in &brokers {

@@ -45,7 +45,7 @@ pub(crate) struct TxnProgress {
 pub(super) struct CurrentTxn {
     identity: TxnIdentity,
     serial: u64,
-    /// Woken when the progress changes.
+    /// Woken when the progress changes. It is the client's own, so it may be dropped under the lock.
     waker: Waker,
     progress: TxnProgress,
     /// The queues that wait to be added, in the order in which they were reported.
@@ -167,19 +167,25 @@ impl ProducerMachine {
                 has_changed = true;
             }
         }
-        self.effects.wakers.extend(has_changed.then(|| txn.waker.clone()));
+        if has_changed {
+            self.effects.wake(txn.waker.clone());
+        }
     }
 
     pub(super) fn on_txn_batch_failed(&mut self, error: &Error) {
         if let Some(txn) = &mut self.txn {
             txn.progress.failure.get_or_insert_with(|| error.clone());
             txn.fail_batches();
-            self.effects.wakers.push(txn.waker.clone());
+            self.effects.wake(txn.waker.clone());
         }
     }
 
     pub(super) fn wake_txn_if_drained(&mut self) {
-        let txn = self.txn.as_ref().filter(|txn| txn.ending && self.unresolved.is_empty());
-        self.effects.wakers.extend(txn.map(|txn| txn.waker.clone()));
+        if let Some(txn) = &self.txn
+            && txn.ending
+            && self.unresolved.is_empty()
+        {
+            self.effects.wake(txn.waker.clone());
+        }
     }
 }

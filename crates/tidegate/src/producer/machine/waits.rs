@@ -80,7 +80,7 @@ fn own_reason(queue: &Queue) -> Option<OutputWait> {
     Some(match queue {
         _ if queue.batches.is_empty() || queue.ready_entry.is_some() => return None,
         Queue { leader: None, .. } => OutputWait::Metadata,
-        Queue { draining: true, .. } | Queue { failures: 1.., .. } => OutputWait::Retry,
+        _ if queue.draining || queue.retry.failures() > 0 => OutputWait::Retry,
         Queue { sealing: true, .. } => OutputWait::Batching,
         _ if queue.batches.len() > queue.in_flight => OutputWait::InFlightLimit,
         _ => OutputWait::Broker,

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use self::world::World;
 use super::sequence::{ProducerIdAndEpoch, ProducerIdState};
+use crate::machine::Machine;
 use crate::producer::Outcome;
 
 #[test]
@@ -73,7 +74,7 @@ fn check(world: &World, seed: u64) {
         }
     }
     assert_eq!(world.machine.budget.used(), 0, "seed {seed}");
-    assert_eq!(world.machine.deadline(), None, "seed {seed}");
+    assert_eq!(world.machine.deadline(world.now), None, "seed {seed}");
 }
 
 #[test]

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use super::model::{Log, MAX_BATCH_BYTES, refusal};
 use crate::config::Config;
 use crate::error::{Error, ErrorCode, ErrorKind};
+use crate::machine::{Effects, Machine};
 use crate::producer::encoding::draft;
 use crate::producer::machine::{
     Action, AttemptResult, InFlightRequest, PartitionBatch, ProducerIdAndEpoch, ProducerMachine,
@@ -41,7 +42,7 @@ pub(super) struct World {
     /// How many producer ids have been given out.
     pub(super) producer_ids: u64,
     rng: fastrand::Rng,
-    now: Instant,
+    pub(super) now: Instant,
     /// The chance, in percent, that something that can fail does.
     fault_percent: u8,
     leaders: [BrokerId; PARTITIONS],
@@ -70,7 +71,7 @@ impl World {
         let limits = settings.check(&Config { backoff, ..Config::new("") }).unwrap();
 
         Self {
-            machine: ProducerMachine::new(limits, Arc::default(), seed),
+            machine: ProducerMachine::new(limits, Arc::default(), rng.fork()),
             fault_percent: rng.u8(..20),
             leaders: [0, 1, 0],
             now: Instant::now(),
@@ -116,7 +117,7 @@ impl World {
             self.drive();
             let busy =
                 self.connections.iter().position(|c| !c.unread.is_empty() || !c.replies.is_empty());
-            match (busy, self.machine.deadline()) {
+            match (busy, self.machine.deadline(self.now)) {
                 _ if !self.actions.is_empty() => self.do_action(),
                 (Some(broker), _) => {
                     self.serve(broker);
@@ -143,9 +144,10 @@ impl World {
                 action => self.actions.push(action),
             }
         }
-        for (promise, result) in self.machine.effects.completed.drain(..) {
-            promise.resolve(result, &mut Vec::new());
+        for (promise, result) in self.machine.take_completed() {
+            promise.resolve(result, &mut Effects::default());
         }
+        self.machine.take_effects().run();
         let is_sealing = self.actions.iter().any(|action| matches!(action, Action::Seal(_)));
         self.pending.retain_mut(|(number, admitted, delivery)| {
             match delivery.poll_unpin(&mut Context::from_waker(Waker::noop())) {
@@ -180,7 +182,7 @@ impl World {
         match self.actions.swap_remove(self.rng.usize(..self.actions.len())) {
             Action::TrackTopic(_) | Action::RefreshMetadata => self.tell_metadata(),
             Action::Connect(broker) => self.machine.on_connect_result(broker, outcome, self.now),
-            Action::InitProducerId(_) => self.init_producer_id(outcome),
+            Action::InitProducerId => self.init_producer_id(outcome),
             Action::Seal(mut job) => {
                 job.run(self.machine.limits.compression, &mut Compressor::default());
                 self.machine.on_sealed(job, self.now);
