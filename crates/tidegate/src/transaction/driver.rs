@@ -13,6 +13,7 @@ use super::requests::Requests;
 use super::shared::{Shared, State};
 use crate::client::{Context, ShutdownGuard};
 use crate::error::{Error, ErrorKind};
+use crate::machine::Machine;
 use crate::runtime::shut_down;
 use crate::time::{Timer, after};
 
@@ -35,18 +36,13 @@ impl Driver {
         let mut close_timer = Timer::new();
         let mut close_deadline = None;
         loop {
-            let (action, deadline) =
-                shared.update_from_driver(|State { machine, inputs, .. }, now| {
-                    machine.on_progress(
-                        shared.producer.progress(),
-                        || shared.producer.delay_cause(),
-                        now,
-                    );
-                    (
-                        machine.poll(now).map(|action| (action, Arc::clone(inputs))),
-                        machine.deadline(now),
-                    )
-                });
+            let (action, deadline) = shared.update_from_driver(|state, now| {
+                let State { machine, inputs, .. } = state;
+                let producer = &shared.producer;
+                machine.on_progress(producer.progress(), || producer.delay_cause(), now);
+                let action = machine.poll(now).map(|action| (action, Arc::clone(inputs)));
+                (action, machine.deadline(now))
+            });
             if shared.read(TransactionMachine::is_finished) {
                 // `close` reports an outcome that the user has not asked for by then.
                 match shared.unreported_outcome() {

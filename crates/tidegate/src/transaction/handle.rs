@@ -1,7 +1,7 @@
 //! The user's handle to an open transaction.
 
 use std::fmt;
-use std::mem::take;
+use std::mem::{replace, take};
 use std::sync::Arc;
 
 use super::TransactionalProducer;
@@ -86,11 +86,13 @@ impl<'a> Transaction<'a> {
     #[doc(alias("commitTransaction", "commit_transaction", "EndTransaction", "EndTxn"))]
     pub async fn commit(mut self) -> Result<()> {
         let inputs = Arc::new(take(&mut self.inputs));
-        self.producer.shared.update_from_handle(|state, now| {
+        let previous = self.producer.shared.update_from_handle(|state, now| {
             state.machine.on_commit(!inputs.is_empty(), now);
-            state.inputs = inputs;
             state.is_unreported = true;
+            replace(&mut state.inputs, inputs)
         });
+        // Not under the lock, since they may be the last to hold their consumer and its wakers.
+        drop(previous);
         self.producer.verdict().await
     }
 

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 pub use self::builder::TransactionalBuilder;
 pub use self::handle::Transaction;
@@ -102,14 +102,14 @@ impl TransactionalProducer {
 
     async fn until_complete(&self) {
         self.until_decided().await;
-        let complete = self.shared.until(|machine| machine.is_complete().then_some(()));
+        let complete = self.shared.until(|machine, _| machine.is_complete().then_some(()));
         let _ = timeout(self.operation_timeout, complete).await;
     }
 
     async fn until_ready(
         &self,
         verb: &str,
-        probe: impl FnMut(&mut TransactionMachine) -> Option<Result<()>>,
+        probe: impl FnMut(&mut TransactionMachine, Instant) -> Option<Result<()>>,
     ) -> Result<()> {
         self.until_decided().await;
         let readiness = timeout(self.operation_timeout, self.shared.until(probe)).await;
@@ -123,7 +123,7 @@ impl TransactionalProducer {
     /// The transaction timeout bounds this wait. Only a transaction that was leaked can still be open.
     async fn until_decided(&self) {
         self.shared.update_from_handle(|state, _| state.machine.on_abort());
-        self.shared.until(|machine| machine.is_decided().then_some(())).await;
+        self.shared.until(|machine, _| machine.is_decided().then_some(())).await;
     }
 }
 

@@ -10,10 +10,10 @@ use tokio::time::Instant;
 use super::machine::{Command, TransactionMachine};
 use crate::consumer::Inputs;
 use crate::error::Result;
-use crate::machine::Effects;
+use crate::machine::Machine;
 use crate::producer::TxnProducer;
 
-/// Its lock is taken before the producer's or a consumer's.
+/// Its lock is taken before the producer's or a consumer's. What those would wake or log waits until it is released.
 #[derive(Debug)]
 pub(super) struct Shared {
     pub(super) producer: TxnProducer,
@@ -65,11 +65,11 @@ impl Shared {
     /// Waits until `probe` yields something.
     pub(super) async fn until<T>(
         &self,
-        mut probe: impl FnMut(&mut TransactionMachine) -> Option<T>,
+        mut probe: impl FnMut(&mut TransactionMachine, Instant) -> Option<T>,
     ) -> T {
         loop {
             let progress = self.progress.notified();
-            if let Some(found) = self.update(|state, _| probe(&mut state.machine)) {
+            if let Some(found) = self.update(|state, now| probe(&mut state.machine, now)) {
                 return found;
             }
             progress.await;
@@ -88,8 +88,8 @@ impl Shared {
     fn update<T>(&self, event: impl FnOnce(&mut State, Instant) -> T) -> T {
         let mut state = self.state.lock();
         let output = event(&mut state, Instant::now());
-        let mut effects = Effects::default();
-        while let Some(command) = state.machine.commands.pop_front() {
+        let mut effects = state.machine.take_effects();
+        while let Some(command) = state.machine.next_command() {
             match command {
                 Command::Begin(identity) => self.producer.begin(
                     identity,

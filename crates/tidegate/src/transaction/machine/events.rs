@@ -10,12 +10,12 @@ use crate::time::after;
 
 impl TransactionMachine {
     /// Begins a transaction, unless it is too early to say whether one can.
-    pub(in crate::transaction) fn begin(&mut self) -> Option<Result<()>> {
-        let readiness = self.readiness()?;
+    pub(in crate::transaction) fn begin(&mut self, now: Instant) -> Option<Result<()>> {
+        let readiness = self.readiness(now)?;
         if let (Ok(()), Some(identity)) = (&readiness, &self.identity) {
-            self.phase = Phase::Open;
-            self.txn = TxnState::default();
             self.commands.push_back(Command::Begin(identity.clone()));
+            self.txn = TxnState::default();
+            self.enter(Phase::Open);
         }
         Some(readiness)
     }
@@ -23,7 +23,7 @@ impl TransactionMachine {
     /// No more records will come.
     pub(in crate::transaction) fn on_commit(&mut self, has_inputs: bool, now: Instant) {
         if matches!(self.phase, Phase::Open) {
-            self.phase = Phase::Flushing;
+            self.enter(Phase::Flushing);
             self.txn.has_inputs = has_inputs;
             self.start_clock(now);
             self.commands.push_back(Command::Flush);
@@ -48,15 +48,16 @@ impl TransactionMachine {
 
     pub(super) fn abort_with_backoff(&mut self, cause: Error, now: Instant) {
         // A cause that lasts must not make a pipeline spin.
-        self.next_begin_at =
-            Some(after(now, self.backoff.delay(self.forced_aborts, &mut fastrand::Rng::new())));
-        self.forced_aborts = self.forced_aborts.saturating_add(1);
+        if self.has_forced_abort {
+            self.next_begin.on_failure(now, self.backoff, &mut self.rng);
+        }
+        self.has_forced_abort = true;
         self.abort(aborted().caused_by(cause));
     }
 
     /// No commit has been or will be asked for, so the inputs need not wait for the coordinator.
     fn abort(&mut self, reason: Error) {
-        self.phase = Phase::Draining(reason);
+        self.enter(Phase::Draining(reason));
         self.commands.extend([Command::FailBatches, Command::Settle(Settlement::Aborted)]);
     }
 
@@ -85,19 +86,19 @@ impl TransactionMachine {
         }
         // Under version 2 the abort itself fences whatever arrives after it.
         let is_v2 = self.identity.as_ref().is_some_and(|identity| identity.is_v2);
-        let is_drained = !self.in_flight && (!progress.in_flight || is_v2 || is_expired);
+        let is_drained = !self.retry.is_in_flight() && (!progress.in_flight || is_v2 || is_expired);
         match &self.phase {
             _ if progress.pending => {}
-            Phase::Flushing if self.txn.has_inputs => self.phase = Phase::StagingOffsets,
+            Phase::Flushing if self.txn.has_inputs => self.enter(Phase::StagingOffsets),
             Phase::Flushing if self.txn.may_be_ongoing => {
-                self.phase = Phase::Committing { in_doubt: false }
+                self.enter(Phase::Committing { in_doubt: false })
             }
             Phase::Flushing => self.complete_commit(),
             Phase::Draining(reason) if is_drained && self.txn.may_be_ongoing => {
-                self.phase = Phase::Aborting(reason.clone());
+                self.enter(Phase::Aborting(reason.clone()));
             }
             Phase::Draining(reason) if is_drained => {
-                self.phase = Phase::Complete(Err(reason.clone()))
+                self.enter(Phase::Complete(Err(reason.clone())))
             }
             _ => {}
         }
@@ -117,14 +118,18 @@ impl TransactionMachine {
     }
 
     pub(super) fn complete_commit(&mut self) {
-        self.phase = Phase::Complete(Ok(()));
-        self.forced_aborts = 0;
+        self.enter(Phase::Complete(Ok(())));
+        self.has_forced_abort = false;
+        self.next_begin.reset_backoff();
         self.commands.push_back(Command::Settle(Settlement::Committed));
     }
 
     /// Lets a commit finish, and aborts a transaction that is still open.
     pub(in crate::transaction) fn close(&mut self, now: Instant) {
-        self.stop_reason.get_or_insert_with(Error::closed);
+        if self.stop_reason.is_none() {
+            self.stop_reason = Some(Error::closed());
+            self.log_step("closing", None);
+        }
         if matches!(self.phase, Phase::Open) {
             self.abort_with_backoff(Error::closed(), now);
         }
@@ -133,17 +138,23 @@ impl TransactionMachine {
     /// Nothing more can be asked of the coordinator.
     pub(in crate::transaction) fn on_fatal_error(&mut self, cause: Error) {
         let (error, settlement) = match self.phase {
+            Phase::Complete(_) if self.stop_reason.is_some() => return,
             Phase::Complete(_) => {
-                self.stop_reason.get_or_insert(cause);
+                self.stop(cause);
                 return;
             }
-            Phase::Committing { in_doubt } if in_doubt || self.in_flight => {
+            Phase::Committing { in_doubt } if in_doubt || self.retry.is_in_flight() => {
                 (unknown(cause.clone()), Settlement::Unknown(unknown(cause.clone())))
             }
             _ => (cause.clone().context("the transaction was not committed"), Settlement::Aborted),
         };
-        self.phase = Phase::Complete(Err(error));
-        self.stop_reason = Some(cause);
+        self.enter(Phase::Complete(Err(error)));
+        self.stop(cause);
         self.commands.extend([Command::FailBatches, Command::Settle(settlement)]);
+    }
+
+    fn stop(&mut self, cause: Error) {
+        self.log_step("no further transaction can begin", Some(cause.clone()));
+        self.stop_reason = Some(cause);
     }
 }

@@ -5,16 +5,20 @@
 //! `Committing` anything can turn it to `Draining`, `Aborting` and `Complete`. From then on only the coordinator can.
 
 mod events;
+mod logs;
 mod responses;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
+use fastrand::Rng;
 use tokio::time::Instant;
 
 pub(super) use self::responses::Response;
 use crate::consumer::Settlement;
 use crate::error::{Error, ErrorKind, Result};
+use crate::machine::{Effects, Machine, Pacer};
 use crate::producer::{ProducerIdAndEpoch, TxnIdentity};
 use crate::time::Backoff;
 use crate::topic::TopicPartition;
@@ -36,7 +40,20 @@ pub(super) enum Action {
     },
 }
 
-/// What an event means for records and inputs. It must be applied before anybody else sees the machine.
+impl Action {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::InitProducerId(_) => "InitProducerId",
+            Self::AddPartitionsToTxn(..) => "AddPartitionsToTxn",
+            Self::StageOffsets(_) => "OffsetCommit",
+            Self::TxnOffsetCommit(_) => "TxnOffsetCommit",
+            Self::EndTxn { .. } => "EndTxn",
+        }
+    }
+}
+
+/// What an event means for the producer and the consumers. Unlike [`Effects`], it must be applied before anybody else
+/// sees the machine.
 #[derive(Debug)]
 pub(super) enum Command {
     Begin(TxnIdentity),
@@ -77,6 +94,7 @@ struct TxnState {
 
 #[derive(Debug)]
 pub(super) struct TransactionMachine {
+    id: Arc<str>,
     timeout: Duration,
     backoff: Backoff,
     identity: Option<TxnIdentity>,
@@ -84,46 +102,56 @@ pub(super) struct TransactionMachine {
     needs_new_epoch: bool,
     phase: Phase,
     txn: TxnState,
-    in_flight: bool,
-    /// Failed attempts in a row, the last one's error, and when the next may be made.
-    failures: u32,
+    /// Keeps to one action at a time, and backs off after one fails.
+    retry: Pacer,
+    /// The name of the latest action, for the logs.
+    last_request: &'static str,
+    /// Why the latest action failed, if it is to be retried.
     last_error: Option<Error>,
-    retry_at: Option<Instant>,
-    /// Transactions in a row that were forced to abort, and until when the next is held back.
-    forced_aborts: u32,
-    next_begin_at: Option<Instant>,
+    /// Whether an abort has been forced since the last commit.
+    has_forced_abort: bool,
+    /// Holds the next transaction back after each further one.
+    next_begin: Pacer,
     /// Why no transaction can begin any more.
     stop_reason: Option<Error>,
-    pub(super) commands: VecDeque<Command>,
+    rng: Rng,
+    commands: VecDeque<Command>,
+    effects: Effects,
 }
 
 impl TransactionMachine {
-    pub(super) fn new(timeout: Duration, backoff: Backoff) -> Self {
+    pub(super) fn new(id: Arc<str>, timeout: Duration, backoff: Backoff, rng: Rng) -> Self {
         Self {
+            id,
             timeout,
             backoff,
             identity: None,
             needs_new_epoch: true,
             phase: Phase::Complete(Ok(())),
             txn: TxnState::default(),
-            in_flight: false,
-            failures: 0,
+            retry: Pacer::default(),
+            last_request: "",
             last_error: None,
-            retry_at: None,
-            forced_aborts: 0,
-            next_begin_at: None,
+            has_forced_abort: false,
+            next_begin: Pacer::default(),
             stop_reason: None,
+            rng,
             commands: VecDeque::new(),
+            effects: Effects::default(),
         }
     }
 
-    /// The next thing to attempt, if it is time for one.
-    pub(super) fn poll(&mut self, now: Instant) -> Option<Action> {
-        self.retry_at.take_if(|at| *at <= now);
-        self.next_begin_at.take_if(|at| *at <= now);
-        if self.in_flight || self.retry_at.is_some() {
-            return None;
-        }
+    pub(super) fn next_command(&mut self) -> Option<Command> {
+        self.commands.pop_front()
+    }
+
+    fn enter(&mut self, phase: Phase) {
+        self.phase = phase;
+        self.log_phase();
+    }
+
+    /// What the phase calls for, whether or not it is time for that.
+    fn next_action(&self, now: Instant) -> Option<Action> {
         let action = match (&self.phase, self.identity.clone()) {
             (Phase::Complete(_), identity)
                 if self.needs_new_epoch && self.stop_reason.is_none() =>
@@ -136,26 +164,17 @@ impl TransactionMachine {
                 Action::AddPartitionsToTxn(identity, self.txn.partitions_to_add.clone())
             }
             (Phase::StagingOffsets, _) => Action::StageOffsets(self.txn.expires_at.unwrap_or(now)),
-            (Phase::SendingOffsets, Some(identity)) => {
-                self.txn.may_be_ongoing = true;
-                Action::TxnOffsetCommit(identity)
-            }
+            (Phase::SendingOffsets, Some(identity)) => Action::TxnOffsetCommit(identity),
             (Phase::Committing { .. }, Some(identity)) => Action::EndTxn { identity, commit: true },
             (Phase::Aborting(_), Some(identity)) => Action::EndTxn { identity, commit: false },
             _ => return None,
         };
-        self.in_flight = true;
         Some(action)
     }
 
-    pub(super) fn deadline(&self, now: Instant) -> Option<Instant> {
-        let expires_at = self.txn.expires_at.filter(|&at| at > now && !self.is_complete());
-        [self.retry_at, self.next_begin_at, expires_at].into_iter().flatten().min()
-    }
-
     /// Whether a transaction may begin, once that is known.
-    pub(super) fn readiness(&self) -> Option<Result<()>> {
-        let is_ready = self.is_complete() && !self.needs_new_epoch && self.next_begin_at.is_none();
+    pub(super) fn readiness(&self, now: Instant) -> Option<Result<()>> {
+        let is_ready = self.is_complete() && !self.needs_new_epoch && self.next_begin.is_due(now);
         self.stop_reason.clone().map(Err).or(is_ready.then_some(Ok(())))
     }
 
@@ -200,6 +219,35 @@ impl TransactionMachine {
             Phase::Committing { .. } => unknown(self.delay_cause()),
             _ => self.delay_cause(),
         }
+    }
+}
+
+impl Machine for TransactionMachine {
+    type Action = Action;
+
+    fn poll(&mut self, now: Instant) -> Option<Action> {
+        let action = self.next_action(now)?;
+        if !self.retry.try_start(now) {
+            return None;
+        }
+        if matches!(action, Action::TxnOffsetCommit(_)) {
+            self.txn.may_be_ongoing = true;
+        }
+        self.last_request = action.name();
+        Some(action)
+    }
+
+    /// At the deadline the driver reports [progress](Self::on_progress) before it polls, as it does at every wake-up.
+    fn deadline(&self, now: Instant) -> Option<Instant> {
+        let expires_at = self.txn.expires_at.filter(|&at| at > now && !self.is_complete());
+        [self.retry.deadline(now), self.next_begin.deadline(now), expires_at]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    fn take_effects(&mut self) -> Effects {
+        std::mem::take(&mut self.effects)
     }
 }
 

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{Command, Phase, TransactionMachine};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::producer::{ProducerIdAndEpoch, TxnIdentity};
-use crate::time::{Backoff, after};
+use crate::time::Backoff;
 
 /// The coordinator is busy only until the markers of the last transaction are written, which under
 /// version 1 the next one nearly always has to wait for.
@@ -30,16 +30,15 @@ pub(in crate::transaction) enum Response {
 
 impl TransactionMachine {
     pub(in crate::transaction) fn on_response(&mut self, response: Result<Response>, now: Instant) {
-        self.in_flight = false;
         match response {
             Ok(response) => {
-                self.failures = 0;
+                self.retry.on_success(now);
                 self.last_error = None;
                 self.on_success(response);
             }
             Err(error) if error.is_passing() => self.on_retriable_error(error, now),
             Err(error) => {
-                self.failures = 0;
+                self.retry.on_success(now);
                 self.last_error = None;
                 self.on_final_error(error, now);
             }
@@ -49,17 +48,24 @@ impl TransactionMachine {
     fn on_success(&mut self, response: Response) {
         match (response, &self.phase) {
             (Response::InitProducerId(identity), _) => {
+                let step = if identity.is_v2 {
+                    "got an epoch, under transaction version 2"
+                } else {
+                    "got an epoch, under transaction version 1"
+                };
                 self.identity = Some(identity);
                 self.needs_new_epoch = false;
+                self.log_step(step, None);
             }
             (Response::AddPartitionsToTxn(count), _) => {
                 self.txn.may_be_ongoing = true;
-                self.txn.partitions_to_add.drain(..count);
+                let added = self.txn.partitions_to_add.drain(..count).collect();
+                self.log_partitions_added(added);
                 self.commands.push_back(Command::PartitionsAdded(count));
             }
-            (Response::StageOffsets, Phase::StagingOffsets) => self.phase = Phase::SendingOffsets,
+            (Response::StageOffsets, Phase::StagingOffsets) => self.enter(Phase::SendingOffsets),
             (Response::TxnOffsetCommit, Phase::SendingOffsets) => {
-                self.phase = Phase::Committing { in_doubt: false }
+                self.enter(Phase::Committing { in_doubt: false })
             }
             (Response::StageOffsets | Response::TxnOffsetCommit, _) => {}
             (Response::EndTxn { next, is_v2 }, _) => self.on_end_txn(next, is_v2),
@@ -74,7 +80,7 @@ impl TransactionMachine {
         }
         match &self.phase {
             Phase::Committing { .. } => self.complete_commit(),
-            Phase::Aborting(reason) => self.phase = Phase::Complete(Err(reason.clone())),
+            Phase::Aborting(reason) => self.enter(Phase::Complete(Err(reason.clone()))),
             _ => {}
         }
     }
@@ -90,8 +96,8 @@ impl TransactionMachine {
         }
         let is_concurrent = error.code() == Some(ErrorCode::CONCURRENT_TRANSACTIONS);
         let backoff = if is_concurrent { CONCURRENT_TXN_BACKOFF } else { self.backoff };
-        self.failures = self.failures.saturating_add(1);
-        self.retry_at = Some(after(now, backoff.delay(self.failures, &mut fastrand::Rng::new())));
+        let retry_at = self.retry.on_failure(now, backoff, &mut self.rng);
+        self.log_retry(error.clone(), retry_at - now);
         self.last_error = Some(error);
     }
 
@@ -105,7 +111,7 @@ impl TransactionMachine {
             }
             // The request that would have opened it was lost.
             Phase::Aborting(reason) if is_not_open => {
-                self.phase = Phase::Complete(Err(reason.clone()));
+                self.enter(Phase::Complete(Err(reason.clone())));
                 self.needs_new_epoch = true;
             }
             // An unreadable reply, or a code that is new, does not show that it was not committed.
