@@ -132,6 +132,10 @@ impl Driver {
             Action::TrackTopic(topic) => self.tracker.track(topic),
             Action::RefreshMetadata => self.context.cluster().refresh(),
             Action::InitProducerId => self.init_producer_id(),
+            Action::Partition(mut job) => {
+                job.run(&self.limits.partitioner);
+                self.shared.update(|machine, now| machine.on_partitioned(job, now));
+            }
             Action::Connect(broker) => self.connect(broker),
             Action::Seal(job) => self.seal(job),
             Action::Produce(in_flight, batches) => self.send(in_flight, batches),

@@ -30,7 +30,7 @@ pub(super) fn draft<'a>(
 /// The partitions that a batch's records named themselves, which their encoding does not hold.
 ///
 /// Each entry applies from its index up to the next entry, so most batches have one or none.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct ExplicitPartitions(SmallVec<[(u32, Option<i32>); 1]>);
 
 impl ExplicitPartitions {

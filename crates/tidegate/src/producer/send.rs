@@ -13,7 +13,7 @@ use tokio::task::coop;
 use tokio::time::Instant;
 
 use super::encoding::{Headers, draft};
-use super::machine::{AdmitError, WaitToken};
+use super::machine::{AdmitError, PartitionChoice, WaitToken};
 use super::promise::BatchPromise;
 use super::shared::{Shared, State};
 use super::{Delivery, Producer};
@@ -49,7 +49,7 @@ impl<P: Borrow<Producer>> PendingSend<P> {
         let draft = draft(record, wall_clock);
         let mut locked = LockedSend::new(self.producer.borrow().shared(), &mut self.token);
         let outcome =
-            locked.admit(record, &draft, waker, |batch, index| Delivery::new(batch, index));
+            locked.admit(record, &draft, waker, |promise, index| Delivery::new(promise, index));
         locked.end();
         outcome
     }
@@ -137,24 +137,45 @@ impl<'a> LockedSend<'a> {
         waker: Option<&Waker>,
         then: impl FnOnce(&mut BatchPromise, u32) -> T,
     ) -> Poll<Result<T>> {
-        let machine = &mut self.state.machine;
-        let now = || {
-            self.needs_follow_up = true;
-            Instant::now()
-        };
-        let outcome = match machine.admit(record, draft, self.token.as_ref(), now) {
-            Ok((batch, index)) => Ok(then(batch, index)),
-            Err(AdmitError::Fatal(error)) => Err(error),
-            Err(AdmitError::NoRoom(destination)) => {
-                if let Some(waker) = waker {
-                    machine.wait_for_room(self.token, destination, waker);
-                }
+        let mut choice = None;
+        let outcome = loop {
+            let machine = &mut self.state.machine;
+            let now = || {
                 self.needs_follow_up = true;
-                return Poll::Pending;
+                Instant::now()
+            };
+            match machine.admit(record, draft, self.token.as_ref(), choice.as_ref(), now) {
+                Ok((promise, index)) => break Ok(then(promise, index)),
+                Err(AdmitError::Fatal(error)) => break Err(error),
+                Err(AdmitError::NeedsPartition { partition_count }) => {
+                    choice = Some(self.partition_unlocked(record, partition_count));
+                }
+                Err(AdmitError::NoRoom(destination)) => {
+                    if let Some(waker) = waker {
+                        machine.wait_for_room(self.token, destination, waker);
+                    }
+                    self.needs_follow_up = true;
+                    return Poll::Pending;
+                }
             }
         };
-        machine.stop_waiting(self.token);
+        self.state.machine.stop_waiting(self.token);
         Poll::Ready(outcome)
+    }
+
+    /// Releases the lock while the user's partitioner runs.
+    #[inline(never)]
+    fn partition_unlocked(&mut self, record: &Record<'_>, partition_count: i32) -> PartitionChoice {
+        let shared = self.shared;
+        // Earlier records of a chunk may have ended batches or given the driver work.
+        let wakeups = self.needs_follow_up.then(|| self.state.take_wakeups());
+        self.needs_follow_up = self.token.is_some();
+        MutexGuard::unlocked(&mut self.state, || {
+            if let Some(wakeups) = wakeups {
+                shared.wake(wakeups);
+            }
+            PartitionChoice::new(&shared.partitioner, record, partition_count)
+        })
     }
 
     #[inline]

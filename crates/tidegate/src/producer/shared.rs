@@ -12,6 +12,7 @@ use super::failures::FailureLog;
 use super::machine::ProducerMachine;
 use super::promise::DeliveryContext;
 use super::settings::Limits;
+use crate::config::Partitioning;
 use crate::machine::{Effects, Machine};
 use crate::stats::{Source, Stats};
 
@@ -22,6 +23,8 @@ pub(super) struct Shared {
     pub(super) deliveries: Arc<DeliveryContext>,
     /// Notified whenever batches have ended.
     pub(super) progress: Notify,
+    /// For senders to call while they do not hold the lock.
+    pub(super) partitioner: Partitioning,
 }
 
 #[derive(Debug)]
@@ -41,7 +44,7 @@ pub(super) enum DriverState {
 
 /// Who must be woken now that the machine has been unlocked.
 #[must_use]
-struct Wakeups {
+pub(super) struct Wakeups {
     effects: Effects,
     flushes: bool,
     driver: bool,
@@ -51,10 +54,11 @@ impl Shared {
     pub(super) fn new(limits: Limits) -> Arc<Self> {
         let failures = Mutex::new(FailureLog::new(limits.buffer_bytes));
         let deliveries = Arc::new(DeliveryContext { failures, ..DeliveryContext::default() });
+        let partitioner = limits.partitioner.clone();
         let machine = ProducerMachine::new(limits, Arc::clone(&deliveries), Rng::new());
         let state =
             Mutex::new(State { machine, driver: DriverState::Awake, last_over_budget: None });
-        Arc::new(Self { state, deliveries, progress: Notify::new() })
+        Arc::new(Self { state, deliveries, progress: Notify::new(), partitioner })
     }
 
     /// Gives the machine an event, and sees to what follows from it.
@@ -86,7 +90,7 @@ impl Shared {
         self.wake(wakeups);
     }
 
-    fn wake(&self, wakeups: Wakeups) {
+    pub(super) fn wake(&self, wakeups: Wakeups) {
         // The driver goes first, so that it is not left asleep if a logger or a waker panics.
         if wakeups.driver {
             self.deliveries.driver.notify_one();
@@ -100,7 +104,7 @@ impl Shared {
 
 impl State {
     /// Resolves the batches that have ended, which takes only the producer's own locks.
-    fn take_wakeups(&mut self) -> Wakeups {
+    pub(super) fn take_wakeups(&mut self) -> Wakeups {
         let mut effects = self.machine.take_effects();
         let completed = self.machine.take_completed();
         let flushes = !completed.is_empty();

@@ -9,6 +9,7 @@ use super::ProducerMachine;
 use super::batch::CreatedAt;
 use super::blocked::{Destination, WaitToken};
 use super::budget::{Account, BATCH_OVERHEAD};
+use super::partition::PartitionChoice;
 use super::queue::QueueId;
 use super::route::TopicId;
 use crate::error::{Error, ErrorKind};
@@ -28,6 +29,10 @@ const HINT_SHARE: usize = 16;
 pub(in crate::producer) enum AdmitError {
     /// There is no room for it now, or others are waiting for that room.
     NoRoom(Destination),
+    /// The user's partitioner must be asked first.
+    NeedsPartition {
+        partition_count: i32,
+    },
     Fatal(Error),
 }
 
@@ -44,13 +49,15 @@ pub(super) struct Growth {
 impl ProducerMachine {
     /// Appends a record to a batch, and returns that batch and the record's index in it.
     ///
-    /// `token` is the sender's, if it has been waiting. `now` is asked only when a batch opens or grows.
+    /// `token` is the sender's, if it has been waiting, and `choice` is for this record, if one was needed.
+    /// `now` is asked only when a batch opens or grows.
     #[inline]
     pub(in crate::producer) fn admit<'a>(
         &mut self,
         record: &Record<'_>,
         draft: &Draft<'a, impl Headers<'a>>,
         token: Option<&WaitToken>,
+        choice: Option<&PartitionChoice>,
         now: impl FnOnce() -> Instant,
     ) -> Result<(&mut BatchPromise, u32), AdmitError> {
         if let Some(reason) = &self.closed {
@@ -60,7 +67,7 @@ impl ProducerMachine {
         if draft.size_alone() > self.topics[topic].max_record_bytes {
             return Err(AdmitError::Fatal(self.too_large(topic, draft.size_alone())));
         }
-        let destination = self.find_destination(topic, record, token)?;
+        let destination = self.find_destination(topic, record, token, choice)?;
         let explicit_partition = record.get_partition();
         let (queue, index) = match self.push(destination, draft, explicit_partition) {
             Some(pushed) => pushed,
@@ -83,6 +90,7 @@ impl ProducerMachine {
         topic: TopicId,
         record: &Record<'_>,
         token: Option<&WaitToken>,
+        choice: Option<&PartitionChoice>,
     ) -> Result<Destination, AdmitError> {
         // Those who began to wait before the topic's metadata came are ahead of those who wait for a partition.
         let unrouted = Destination::Queue(self.topics[topic].unrouted);
@@ -96,7 +104,7 @@ impl ProducerMachine {
             None if self.blocked.has(unrouted) => return Err(AdmitError::NoRoom(unrouted)),
             _ => {}
         }
-        let destination = self.route(topic, record).map_err(AdmitError::Fatal)?;
+        let destination = self.route(topic, record, choice)?;
         if self.blocked.has(destination) {
             Err(AdmitError::NoRoom(destination))
         } else {

@@ -17,6 +17,7 @@ mod dispatch;
 mod logs;
 mod meter;
 mod node;
+mod partition;
 mod queue;
 mod recover;
 mod repack;
@@ -48,6 +49,7 @@ use self::deadlines::Deadlines;
 pub(super) use self::dispatch::{InFlightRequest, PartitionBatch};
 use self::meter::Meter;
 use self::node::Node;
+pub(super) use self::partition::{PartitionChoice, PartitionJob};
 use self::queue::{Queue, QueueId};
 pub(super) use self::route::TopicMetadata;
 use self::route::{Topic, TopicId};
@@ -71,6 +73,8 @@ pub(super) enum Action {
     RefreshMetadata,
     /// Get a producer id: [`ProducerMachine::on_producer_id`].
     InitProducerId,
+    /// Run the job: [`ProducerMachine::on_partitioned`].
+    Partition(PartitionJob),
     /// Open a connection: [`ProducerMachine::on_connect_result`].
     Connect(BrokerId),
     /// Run the job: [`ProducerMachine::on_sealed`].

@@ -7,7 +7,7 @@ use tidegate_wire::batch::HEADER_SIZE;
 use tokio::time::Instant;
 
 use super::ProducerMachine;
-use super::batch::{Batch, Payload};
+use super::batch::{Batch, CreatedAt, Payload};
 use super::blocked::Destination;
 use super::queue::QueueId;
 use super::route::TopicId;
@@ -25,57 +25,54 @@ struct Repack {
     locations: BTreeMap<u32, (Arc<BatchState>, u32)>,
 }
 
-impl Repack {
-    fn record(&self, index: u32) -> Record<'_> {
-        self.decoded.record(index, &self.batch.explicit_partitions)
-    }
-}
-
 impl ProducerMachine {
-    /// Routes the records that were admitted before their topic's metadata came, in order.
-    pub(super) fn route_waiting(&mut self, topic: TopicId, now: Instant) {
-        let unrouted = self.topics[topic].unrouted;
-        while let Some(mut repack) = self.start_repack(unrouted, 0) {
-            let mut rejects = BTreeMap::new();
-            for index in 0..repack.count {
-                match self.readmit(topic, &repack, index, now) {
-                    Ok(location) => {
-                        repack.locations.insert(index, location);
-                    }
-                    Err(error) => {
-                        rejects.insert(index, error);
-                    }
+    /// Moves the records of a topic's oldest unrouted batch to the partitions that `choose` gives for their indexes.
+    pub(super) fn route_oldest(
+        &mut self,
+        topic: TopicId,
+        choose: impl Fn(u32, &Record<'_>) -> Result<Option<i32>>,
+        now: Instant,
+    ) {
+        let Some(mut repack) = self.start_repack(self.topics[topic].unrouted, 0) else { return };
+        let mut rejects = BTreeMap::new();
+        for index in 0..repack.count {
+            let record = repack.decoded.record(index, &repack.batch.explicit_partitions);
+            match choose(index, &record) {
+                Ok(partition) => {
+                    let destination = self.destination(topic, partition);
+                    let location = self.readmit(&record, destination, repack.batch.created, now);
+                    repack.locations.insert(index, location);
+                }
+                Err(error) => {
+                    rejects.insert(index, error);
                 }
             }
-            self.reject(&mut repack, rejects);
-            self.finish_repack(repack);
         }
-        self.reschedule(unrouted, now);
+        self.reject(&mut repack, rejects);
+        self.finish_repack(repack);
     }
 
     /// The record has been accepted already, so it does not ask the budget again.
     fn readmit(
         &mut self,
-        topic: TopicId,
-        repack: &Repack,
-        index: u32,
+        record: &Record<'_>,
+        destination: Destination,
+        created: CreatedAt,
         now: Instant,
-    ) -> Result<(Arc<BatchState>, u32)> {
-        let record = repack.record(index);
-        let draft = draft(&record, i64::default);
+    ) -> (Arc<BatchState>, u32) {
+        let draft = draft(record, i64::default);
         let explicit_partition = record.get_partition();
-        let destination = self.route(topic, &record)?;
         if let Some((queue, index)) = self.push(destination, &draft, explicit_partition) {
-            return Ok((self.open_promise(queue).share(), index));
+            return (self.open_promise(queue).share(), index);
         }
         let queue = match destination {
             Destination::Queue(queue) => queue,
             Destination::Any(topic) => self.choose_sticky(topic, &draft, true, now),
         };
         let growth = self.growth(queue, &draft);
-        let created = repack.batch.created;
+
         let index = self.grow_and_push(queue, growth, &draft, explicit_partition, created, now);
-        Ok((self.open_promise(queue).share(), index))
+        (self.open_promise(queue).share(), index)
     }
 
     /// Halves a batch that the broker found too large, and keeps the topic's later batches from growing as large.

@@ -1,18 +1,21 @@
 //! Topics, and what metadata says about them.
 
 use std::ops::{Index, IndexMut};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tidegate_wire::protocol::Uuid;
 use tokio::time::Instant;
 
+use super::admit::AdmitError;
 use super::blocked::Destination;
 use super::budget::BATCH_OVERHEAD;
 use super::dispatch::partition_overhead;
+use super::partition::PartitionChoice;
 use super::queue::{Queue, QueueId};
 use super::{Action, ProducerMachine};
+use crate::config::{Partitioner, Partitioning};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Record;
 use crate::topic::BrokerId;
@@ -47,6 +50,8 @@ pub(super) struct Topic {
     pub(super) partitions: Vec<QueueId>,
     /// Partitions that records have named but that the topic does not have now.
     unknown_partitions: FxHashMap<i32, QueueId>,
+    /// Whether the driver is running the user's partitioner over the unrouted records.
+    pub(super) has_partition_job: bool,
     pub(super) sticky: Option<QueueId>,
     /// Falls when a broker finds a batch too large.
     pub(super) batch_bytes: usize,
@@ -55,9 +60,15 @@ pub(super) struct Topic {
 }
 
 impl Topic {
+    /// Whether new records go straight to their partitions.
     #[inline]
     pub(super) fn is_routed(&self) -> bool {
-        !self.partitions.is_empty()
+        !self.partitions.is_empty() && !self.has_partition_job
+    }
+
+    #[inline]
+    pub(super) fn partition_count(&self) -> i32 {
+        self.partitions.len() as i32
     }
 }
 
@@ -97,6 +108,7 @@ impl ProducerMachine {
             unrouted,
             partitions: Vec::new(),
             unknown_partitions: FxHashMap::default(),
+            has_partition_job: false,
             sticky: None,
             batch_bytes: self.limits.batch_bytes.min(request_bytes),
             max_record_bytes: request_bytes.min(self.limits.buffer_bytes - BATCH_OVERHEAD),
@@ -132,33 +144,44 @@ impl ProducerMachine {
     }
 
     #[inline(always)]
-    pub(super) fn route(&mut self, id: TopicId, record: &Record<'_>) -> Result<Destination> {
+    pub(super) fn route(
+        &mut self,
+        id: TopicId,
+        record: &Record<'_>,
+        choice: Option<&PartitionChoice>,
+    ) -> Result<Destination, AdmitError> {
         let topic = &self.topics[id];
+        let count = topic.partition_count();
         let partition = match record.get_partition() {
-            Some(partition @ ..0) => return Err(negative_partition(topic, partition)),
+            Some(partition @ ..0) => {
+                return Err(AdmitError::Fatal(negative_partition(topic, partition)));
+            }
             _ if !topic.is_routed() => return Ok(Destination::Queue(topic.unrouted)),
-            Some(partition) => partition,
-            None => match self.ask_partitioner(topic, record)? {
-                Some(partition) => partition,
-                None if topic.partitions.len() == 1 => 0,
-                None => return Ok(Destination::Any(id)),
+            Some(partition) => Some(partition),
+            None => match (&self.limits.partitioner, choice) {
+                (Partitioning::KeyHash(hash), _) => hash.partition(record, count),
+                (Partitioning::Custom(_), Some(choice)) if choice.partition_count == count => {
+                    choice.partition.clone().map_err(AdmitError::Fatal)?
+                }
+                (Partitioning::Custom(_), _) => {
+                    return Err(AdmitError::NeedsPartition { partition_count: count });
+                }
             },
         };
-        let known = topic.partitions.get(partition as usize).copied();
-        Ok(Destination::Queue(known.unwrap_or_else(|| self.unknown_partition_queue(id, partition))))
+        Ok(self.destination(id, partition))
     }
 
-    /// A panic is caught because this also runs in the driver, for records that were admitted before metadata came.
-    #[inline]
-    fn ask_partitioner(&self, topic: &Topic, record: &Record<'_>) -> Result<Option<i32>> {
-        let count = topic.partitions.len() as i32;
-        match catch_unwind(AssertUnwindSafe(|| self.limits.partitioner.partition(record, count))) {
-            Ok(Some(partition)) if !(0..count).contains(&partition) => {
-                Err(partitioner_failed(topic, &format!("chose partition {partition} of {count}")))
-            }
-            Ok(choice) => Ok(choice),
-            Err(_) => Err(partitioner_failed(topic, "panicked")),
-        }
+    /// Where a record goes that must be in `partition`, or may be in any.
+    #[inline(always)]
+    pub(super) fn destination(&mut self, id: TopicId, partition: Option<i32>) -> Destination {
+        let partitions = &self.topics[id].partitions;
+        let partition = match partition {
+            Some(partition) => partition,
+            None if partitions.len() == 1 => 0,
+            None => return Destination::Any(id),
+        };
+        let known = partitions.get(partition as usize).copied();
+        Destination::Queue(known.unwrap_or_else(|| self.unknown_partition_queue(id, partition)))
     }
 
     /// The partition may have been added a moment ago, so its records wait while metadata catches up.
@@ -189,7 +212,7 @@ impl ProducerMachine {
                 self.route_waiting(id, now);
             }
             // The leaders last known will say so themselves if the topic is really gone.
-            Err(_) if self.topics[id].is_routed() => {}
+            Err(_) if !self.topics[id].partitions.is_empty() => {}
             Err(error) => self.cannot_route(self.topics[id].unrouted, error, now),
         }
     }
@@ -261,12 +284,4 @@ fn negative_partition(topic: &Topic, partition: i32) -> Error {
         topic.name
     );
     Error::new(ErrorKind::InvalidInput, message)
-}
-
-#[cold]
-fn partitioner_failed(topic: &Topic, how: &str) -> Error {
-    Error::new(
-        ErrorKind::Handler,
-        format!("the partitioner {how}, given a record for `{}`", topic.name),
-    )
 }
