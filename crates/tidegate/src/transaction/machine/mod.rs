@@ -7,6 +7,8 @@
 mod events;
 mod logs;
 mod responses;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
