@@ -113,3 +113,21 @@ async fn a_connection_that_closed_while_idle_costs_no_retry() {
     offsets(rig.send(0, 0..1).await).await;
     assert_eq!((start.elapsed(), rig.stats().retries()), (ms(0), 0));
 }
+
+#[test]
+fn on_the_clients_own_threads_a_producer_outlives_the_runtime_that_built_it() {
+    let servers = tokio::runtime::Runtime::new().unwrap();
+    let cluster = servers.block_on(Cluster::builder().topic("t", 1).start()).unwrap();
+    let caller = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let producer = caller.block_on(async {
+        let client = Client::connect(Config::new(cluster.bootstrap()).io_threads(1)).await.unwrap();
+        client.producer().build().await.unwrap()
+    });
+    drop(caller);
+
+    // The retry needs the driver's timer.
+    cluster.inject(refuse(ErrorCode::NOT_ENOUGH_REPLICAS).times(1));
+    let delivery = producer.try_send(&numbered(0, 0)).unwrap();
+    let receipt = servers.block_on(async { timeout(secs(20), delivery).await }).unwrap();
+    assert_eq!(receipt.unwrap().offset(), Some(0));
+}

@@ -2,11 +2,14 @@
 
 mod admission;
 mod batching;
+mod callbacks;
 mod cost;
 mod isolation;
 mod lifecycle;
+mod logs;
 mod outcomes;
 mod recovery;
+mod reentrancy;
 mod routing;
 mod stats;
 

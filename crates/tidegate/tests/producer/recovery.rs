@@ -272,3 +272,15 @@ async fn a_batch_that_expires_halfway_into_the_socket_is_not_overwritten() {
     );
     assert_eq!(rig.stats().buffer_used(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn requests_for_a_producer_id_back_off() {
+    let rig = Rig::cold(cluster(1, 1), defaults).await;
+    let loading = Fault::error(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS.get());
+    let loading = rig.cluster.inject(loading.api(Api::InitProducerId).times(100));
+    let deliveries = rig.send(0, 0..1).await;
+    sleep(secs(5)).await;
+    assert!((8..=12).contains(&loading.hits()), "{} attempts", loading.hits());
+    loading.release();
+    assert_eq!(offsets(deliveries).await, [0]);
+}

@@ -21,10 +21,14 @@ macro_rules! under_both_versions {
     )*};
 }
 
+#[path = "../producer/callbacks.rs"]
+mod callbacks;
 mod cancelling;
 mod inputs;
+mod logs;
 mod outcomes;
 mod records;
+mod reentrancy;
 mod versions;
 
 use std::time::Duration;

@@ -17,8 +17,8 @@ use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::machine::{Effects, Machine};
 use crate::producer::encoding::draft;
 use crate::producer::machine::{
-    Action, AdmitError, PartitionChoice, AttemptResult, InFlightRequest, PartitionBatch, ProducerIdAndEpoch, ProducerMachine,
-    TopicMetadata,
+    Action, AdmitError, AttemptResult, InFlightRequest, PartitionBatch, PartitionChoice,
+    ProducerIdAndEpoch, ProducerMachine, TopicMetadata,
 };
 use crate::producer::settings::Settings;
 use crate::producer::{Compression, Delivery, DeliveryError, Receipt};
@@ -66,7 +66,11 @@ impl World {
             linger: (rng.u8(..4) == 0).then_some(Duration::from_millis(20)),
             compression: if rng.u8(..8) == 0 { Compression::Snappy } else { Compression::None },
             delivery_timeout: DELIVERY_TIMEOUT,
-partitioner: if rng.bool() { Partitioning::new(KeyHash::Murmur2) } else { Partitioning::new(by_first_byte) },
+            partitioner: if rng.bool() {
+                Partitioning::new(KeyHash::Murmur2)
+            } else {
+                Partitioning::new(by_first_byte)
+            },
             ..Settings::new(&Config::new(""))
         };
         let backoff = Backoff { min: Duration::from_millis(2), max: Duration::from_millis(50) };
@@ -170,14 +174,21 @@ partitioner: if rng.bool() { Partitioning::new(KeyHash::Murmur2) } else { Partit
         value.resize(self.rng.usize(4..longest), 0);
         let record = Record::to("t").value(value).key(self.rng.bool().then(|| [self.rng.u8(..)]));
         let draft = draft(&record, i64::default);
-let choice = match self.machine.admit(&record, &draft, None, None, || self.now) {
-Ok((promise, index)) => { self.pending.push((self.sent, self.now, Delivery::new(promise, index))); return; }
-Err(AdmitError::NeedsPartition { partition_count }) => PartitionChoice::new(&self.machine.limits.partitioner, &record, partition_count),
-Err(_) => return,
-};
-if let Ok((promise, index)) = self.machine.admit(&record, &draft, None, Some(&choice), || self.now) {
-self.pending.push((self.sent, self.now, Delivery::new(promise, index)));
-}
+        let choice = match self.machine.admit(&record, &draft, None, None, || self.now) {
+            Ok((promise, index)) => {
+                self.pending.push((self.sent, self.now, Delivery::new(promise, index)));
+                return;
+            }
+            Err(AdmitError::NeedsPartition { partition_count }) => {
+                PartitionChoice::new(&self.machine.limits.partitioner, &record, partition_count)
+            }
+            Err(_) => return,
+        };
+        if let Ok((promise, index)) =
+            self.machine.admit(&record, &draft, None, Some(&choice), || self.now)
+        {
+            self.pending.push((self.sent, self.now, Delivery::new(promise, index)));
+        }
     }
 
     fn do_action(&mut self) {
@@ -189,8 +200,11 @@ self.pending.push((self.sent, self.now, Delivery::new(promise, index)));
             Action::TrackTopic(_) | Action::RefreshMetadata => self.tell_metadata(),
             Action::Connect(broker) => self.machine.on_connect_result(broker, outcome, self.now),
             Action::InitProducerId => self.init_producer_id(outcome),
-            Action::Partition(mut job) => { job.run(&self.machine.limits.partitioner); self.machine.on_partitioned(job, self.now); }
-Action::Seal(mut job) => {
+            Action::Partition(mut job) => {
+                job.run(&self.machine.limits.partitioner);
+                self.machine.on_partitioned(job, self.now);
+            }
+            Action::Seal(mut job) => {
                 job.run(self.machine.limits.compression, &mut Compressor::default());
                 self.machine.on_sealed(job, self.now);
             }
@@ -299,7 +313,9 @@ Action::Seal(mut job) => {
     }
 }
 
-fn by_first_byte(record: &Record<'_>, partitions: i32) -> Option<i32> { Some(i32::from(*record.get_key()?.first()?) % partitions) }
+fn by_first_byte(record: &Record<'_>, partitions: i32) -> Option<i32> {
+    Some(i32::from(*record.get_key()?.first()?) % partitions)
+}
 
 fn network_error() -> Error {
     Error::new(ErrorKind::Network, "the connection broke")
