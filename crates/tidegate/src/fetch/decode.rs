@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tidegate_wire::batch::{self, Batch, Cursor, Span, TimestampType, Unpacked, Unpacker};
 
 use super::Settings;
-use super::machine::{Loan, cannot_read};
+use super::machine::{LentBatch, cannot_read};
 use crate::error::{Error, ErrorKind, Result};
 use crate::message::{Run, TimestampKind};
 use crate::position::Position;
@@ -19,7 +19,7 @@ const RUN_LENGTH: usize = 512;
 /// Output buffers kept at once. More are needed only when as many tasks unpack in step.
 const MAX_SPARES: usize = 16;
 
-/// The codec contexts and output buffers that an engine's partitions share.
+/// The codec contexts and output buffers that a fetcher's partitions share.
 #[derive(Debug)]
 pub(super) struct Decoders {
     unpackers: Mutex<Vec<Unpacker>>,
@@ -37,7 +37,7 @@ pub(super) struct Decoder {
     unpacked: Unpacked,
     data: Bytes,
     cursor: Cursor,
-    /// What follows the records decoded so far.
+    /// The position after the records decoded so far.
     position: Position,
     next: Position,
 }
@@ -61,15 +61,15 @@ impl Decoders {
 
     pub(super) fn open(
         self: &Arc<Self>,
-        loan: Loan,
+        batch: LentBatch,
         partition: &TopicPartition,
     ) -> Result<Decoder> {
-        let Loan { bytes, from, next } = loan;
+        let LentBatch { bytes, from, next } = batch;
         let unpacked =
             self.unpack(bytes).map_err(|cause| undecodable(partition, from, next, cause))?;
         let data = match unpacked.capacity() {
             0 => unpacked.data().clone(),
-            _ => Bytes::from_owner(Recycled(Some(unpacked.clone()), Arc::clone(self))),
+            _ => Bytes::from_owner(RecycledBuffer(Some(unpacked.clone()), Arc::clone(self))),
         };
         Ok(Decoder { unpacked, data, cursor: Cursor::default(), position: from, next })
     }
@@ -82,11 +82,11 @@ impl Decoders {
         let mut spare = self.spares.lock().pop().unwrap_or_default();
         let unpacked = unpacker.unpack(bytes, self.max_unpacked_bytes, &mut spare);
         self.unpackers.lock().push(unpacker);
-        self.keep(spare);
+        self.recycle(spare);
         unpacked
     }
 
-    fn keep(&self, spare: Vec<u8>) {
+    fn recycle(&self, spare: Vec<u8>) {
         if spare.capacity() > 0 {
             let mut spares = self.spares.lock();
             let kept: usize = spares.iter().map(Vec::capacity).sum();
@@ -174,18 +174,18 @@ fn undecodable(
 }
 
 /// Unpacked data, whose buffer is kept for another batch once no message refers to it.
-struct Recycled(Option<Unpacked>, Arc<Decoders>);
+struct RecycledBuffer(Option<Unpacked>, Arc<Decoders>);
 
-impl AsRef<[u8]> for Recycled {
+impl AsRef<[u8]> for RecycledBuffer {
     fn as_ref(&self) -> &[u8] {
         self.0.as_ref().map_or(&[], |unpacked| unpacked.data())
     }
 }
 
-impl Drop for Recycled {
+impl Drop for RecycledBuffer {
     fn drop(&mut self) {
         if let Some(buffer) = self.0.take().and_then(Unpacked::into_buffer) {
-            self.1.keep(buffer);
+            self.1.recycle(buffer);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The handles to one engine, and the lock around its machine.
+//! The handles to one fetcher, and the lock around its machine.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::decode::Decoders;
-use super::machine::{Effects, Machine, SlotId};
+use super::machine::{Effects, FetchMachine, StreamId};
 use super::pool::Pool;
 use super::{Settings, Source, driver};
 use crate::client::{Context, Role};
@@ -22,10 +22,10 @@ use crate::topic::TopicPartition;
 /// Fetches for one reader or consumer, until the last clone and [`Source`] is dropped or the
 /// client stops.
 #[derive(Clone, Debug)]
-pub(crate) struct Fetcher(Arc<Running>);
+pub(crate) struct Fetcher(Arc<StopOnDrop>);
 
 #[derive(Debug)]
-struct Running(Arc<Shared>);
+struct StopOnDrop(Arc<Shared>);
 
 pub(super) struct Shared {
     pub(super) context: Context,
@@ -33,11 +33,11 @@ pub(super) struct Shared {
     pub(super) pool: Pool,
     pub(super) decoders: Arc<Decoders>,
     /// The memory in batches that wait to fill.
-    pub(super) gathered: Arc<AtomicUsize>,
-    pub(super) drive: Notify,
+    pub(super) pending_batch_bytes: Arc<AtomicUsize>,
+    pub(super) driver_notify: Notify,
     /// Locked once for each batch and each reply, and never while anything is copied or unpacked.
-    machine: Mutex<Machine>,
-    observers: Mutex<FxHashMap<SlotId, Observer>>,
+    machine: Mutex<FetchMachine>,
+    observers: Mutex<FxHashMap<StreamId, Observer>>,
     group: Option<String>,
 }
 
@@ -64,16 +64,20 @@ impl Fetcher {
             context: context.clone(),
             pool: Pool::new(settings.budget),
             decoders: Arc::new(Decoders::new(&settings)),
-            gathered: Arc::default(),
-            drive: Notify::new(),
-            machine: Mutex::new(Machine::new(settings.clone(), context.config(), Instant::now())),
+            pending_batch_bytes: Arc::default(),
+            driver_notify: Notify::new(),
+            machine: Mutex::new(FetchMachine::new(
+                settings.clone(),
+                context.config(),
+                Instant::now(),
+            )),
             observers: Mutex::default(),
             group: group.map(str::to_owned),
             settings,
         });
         context.stats().register(&shared);
         context.spawn(driver::run(Arc::clone(&shared), shutdown_guard));
-        Ok(Self(Arc::new(Running(shared))))
+        Ok(Self(Arc::new(StopOnDrop(shared))))
     }
 
     /// Adds a partition, and ends any earlier source of it. It is not fetched until it has been
@@ -82,10 +86,10 @@ impl Fetcher {
         let cluster = self.shared().context.cluster();
         let interest = cluster.track(&partition.topic, false);
         // Read under the lock, so that it is no older than what the driver has passed on.
-        let (id, cell) = self
+        let (id, shared_cursor) = self
             .shared()
             .with(|machine, now| machine.add(partition.clone(), until, &cluster.metadata(), now));
-        Source::new(self.clone(), id, cell, partition, interest)
+        Source::new(self.clone(), id, shared_cursor, partition, interest)
     }
 
     #[inline]
@@ -94,18 +98,18 @@ impl Fetcher {
     }
 }
 
-impl Drop for Running {
+impl Drop for StopOnDrop {
     fn drop(&mut self) {
-        self.0.with(Machine::stop);
+        self.0.with(FetchMachine::stop);
     }
 }
 
 impl Shared {
     /// Changes the machine, and then, with the lock released, does what it asks for.
-    pub(super) fn with<T>(&self, change: impl FnOnce(&mut Machine, Instant) -> T) -> T {
+    pub(super) fn with<T>(&self, change: impl FnOnce(&mut FetchMachine, Instant) -> T) -> T {
         let mut machine = self.machine.lock();
         let output = change(&mut machine, Instant::now());
-        let Effects { wakers, events, drive, refresh_metadata } =
+        let Effects { wakers, events, wake_driver, refresh_metadata } =
             std::mem::take(&mut machine.effects);
         drop(machine);
 
@@ -114,14 +118,14 @@ impl Shared {
         if refresh_metadata {
             self.context.cluster().refresh();
         }
-        if drive {
-            self.drive.notify_one();
+        if wake_driver {
+            self.driver_notify.notify_one();
         }
         output
     }
 
-    pub(super) fn read<T>(&self, look: impl FnOnce(&Machine) -> T) -> T {
-        look(&self.machine.lock())
+    pub(super) fn read<T>(&self, read: impl FnOnce(&FetchMachine) -> T) -> T {
+        read(&self.machine.lock())
     }
 }
 
@@ -151,7 +155,7 @@ impl stats::Source for Shared {
 #[derive(Clone, Debug)]
 pub(crate) struct Control {
     pub(super) shared: Arc<Shared>,
-    pub(super) id: SlotId,
+    pub(super) id: StreamId,
 }
 
 impl Control {
@@ -168,7 +172,7 @@ impl Control {
 
     /// Tells the statistics why the source is not being polled, or that it is again.
     pub(crate) fn hold(&self, why: Option<InputWait>) {
-        self.shared.with(|machine, now| machine.hold(self.id, why, now));
+        self.shared.with(|machine, now| machine.set_wait_reason(self.id, why, now));
     }
 
     /// Has the statistics ask `progress`, which is called without any lock held.

@@ -3,120 +3,121 @@
 use std::collections::BTreeSet;
 use std::task::{Context, Poll, ready};
 
-use super::lanes::Lanes;
-use super::machine::Machine;
-use super::pace::Pace;
-use super::source::Mode;
+use super::machine::FetchMachine;
+use super::poll_set::PollSet;
+use super::source::MergeRole;
+use super::yielding::YieldCounter;
 use super::{Fetcher, Source};
 use crate::error::Result;
 use crate::topic::TopicPartition;
 
-/// Receiving batches may never end where a stored batch does. A turn is then cut short after this
-/// many of them, at the price of unpacking the last twice.
-const LONGEST_TURN: u64 = 8;
+/// Receiving batches may never end where a stored batch does. A burst is then cut short after this
+/// many stored batches, at the price of unpacking the last twice.
+const MAX_BURST_BATCHES: u64 = 8;
 
-/// A turn goes on past a batch smaller than this. Among thousands of partitions, turning to another costs more than
-/// reading such a batch.
+/// A burst continues past a batch smaller than this. Among thousands of partitions, switching to
+/// another costs more than reading such a batch.
 const SMALL_BATCH: usize = 4 << 10;
 
-/// The fair merge of lanes that each hold a [`Source`].
+/// The fair merge of inputs that each hold a [`Source`].
 #[derive(Debug)]
-pub(crate) struct Merge<L> {
-    lanes: Lanes<L>,
-    turn: Option<Turn>,
-    /// Includes the lanes that hold records back for a batch to fill.
-    gathering: BTreeSet<usize>,
-    /// The lane that [`all`](Self::all) last found wanting.
-    exception: usize,
-    pace: Pace,
+pub(crate) struct Merge<I> {
+    inputs: PollSet<I>,
+    burst: Option<Burst>,
+    /// Includes every input that has a pending batch.
+    filling: BTreeSet<usize>,
+    /// The input that last failed the test of [`all`](Self::all).
+    last_failing: usize,
+    yield_counter: YieldCounter,
     fetcher: Fetcher,
 }
 
+/// Consecutive receives from one input.
 #[derive(Clone, Copy, Debug)]
-struct Turn {
-    lane: usize,
-    loans_before: u64,
+struct Burst {
+    index: usize,
+    batches_before: u64,
 }
 
-impl<L: AsMut<Source>> Merge<L> {
+impl<I: AsMut<Source>> Merge<I> {
     pub(crate) fn new(fetcher: &Fetcher) -> Self {
-        fetcher.shared().with(|machine, _| machine.merge_fairly());
+        fetcher.shared().with(|machine, _| machine.limit_shares());
         Self {
-            lanes: Lanes::default(),
-            turn: None,
-            gathering: BTreeSet::new(),
-            exception: 0,
-            pace: Pace::default(),
+            inputs: PollSet::default(),
+            burst: None,
+            filling: BTreeSet::new(),
+            last_failing: 0,
+            yield_counter: YieldCounter::default(),
             fetcher: fetcher.clone(),
         }
     }
 
-    /// Adds a lane, and drops any other of the same partition.
-    pub(crate) fn insert(&mut self, mut lane: L) {
-        let source = lane.as_mut();
-        source.mode = Mode::Optional;
+    /// Adds an input, and drops any other of the same partition.
+    pub(crate) fn insert(&mut self, mut input: I) {
+        let source = input.as_mut();
+        source.merge_role = MergeRole::Optional;
         let partition = source.partition().clone();
-        self.turn.take_if(|turn| Some(turn.lane) == self.lanes.find(&partition));
-        self.lanes.insert(partition, lane);
+        self.burst.take_if(|burst| Some(burst.index) == self.inputs.find(&partition));
+        self.inputs.insert(partition, input);
     }
 
-    pub(crate) fn get(&self, partition: &TopicPartition) -> Option<&L> {
-        self.lanes.get(partition)
+    pub(crate) fn get(&self, partition: &TopicPartition) -> Option<&I> {
+        self.inputs.get(partition)
     }
 
-    /// The lane is polled again, whatever is done to it.
-    pub(crate) fn get_mut(&mut self, partition: &TopicPartition) -> Option<&mut L> {
-        let index = self.lanes.find(partition)?;
-        self.lanes.wake(index);
-        Some(self.lanes.at(index)?.0)
+    /// The input is polled again, whatever is done to it.
+    pub(crate) fn get_mut(&mut self, partition: &TopicPartition) -> Option<&mut I> {
+        let index = self.inputs.find(partition)?;
+        self.inputs.wake(index);
+        Some(self.inputs.at(index)?.0)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &L> {
-        self.lanes.iter()
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &I> {
+        self.inputs.iter()
     }
 
-    /// Whether every lane passes `test`. Asking again does not go over those that have passed,
+    /// Whether every input passes `test`. Asking again does not go over those that have passed,
     /// until the rest have too.
-    pub(crate) fn all(&mut self, test: impl Fn(&L) -> bool) -> bool {
-        let exception = self.lanes.position(self.exception, |lane| !test(lane));
-        self.exception = exception.unwrap_or(0);
-        exception.is_none()
+    pub(crate) fn all(&mut self, test: impl Fn(&I) -> bool) -> bool {
+        let last_failing = self.inputs.position(self.last_failing, |input| !test(input));
+        self.last_failing = last_failing.unwrap_or(0);
+        last_failing.is_none()
     }
 
-    /// A short cut past [`poll_next`](Self::poll_next), for what `take` finds in the lane whose turn
-    /// it is. That must leave the lane holding records, so that its turn goes on.
+    /// A short cut past [`poll_next`](Self::poll_next), for what `take` finds in the input of the
+    /// present burst. That must leave the input holding records, so that the burst continues.
     #[inline]
-    pub(crate) fn at_hand<T>(&mut self, take: impl FnOnce(&mut L) -> Option<T>) -> Option<T> {
-        self.pace.allow(|| take(self.lanes.at(self.turn?.lane)?.0))
+    pub(crate) fn at_hand<T>(&mut self, take: impl FnOnce(&mut I) -> Option<T>) -> Option<T> {
+        self.yield_counter.try_without_polling(|| take(self.inputs.at(self.burst?.index)?.0))
     }
 
-    /// Polls lanes until one gives something. One that gives `None` is dropped, and `None` from
-    /// here means that no lane is left. Each lane is polled with a waker of its own.
+    /// Polls inputs until one gives something. One that gives `None` is dropped, and `None` from
+    /// here means that no input is left. Each input is polled with a waker of its own.
     #[inline]
     pub(crate) fn poll_next<T>(
         &mut self,
         cx: &mut Context<'_>,
-        mut poll: impl FnMut(&mut L, &mut Context<'_>) -> Poll<Result<Option<T>>>,
+        mut poll: impl FnMut(&mut I, &mut Context<'_>) -> Poll<Result<Option<T>>>,
     ) -> Poll<Result<Option<T>>> {
-        ready!(self.pace.poll(cx));
+        ready!(self.yield_counter.poll(cx));
         let mut probed = false;
-        // Bounded, in case a lane wakes itself each time it is polled.
-        for _ in 0..2 * self.lanes.len() + 2 {
-            let turn = self.turn.or_else(|| self.next_turn(cx, &mut probed));
-            let Some(turn) = turn else { return self.idle() };
-            self.turn = None;
-            let Some((lane, mut lane_cx)) = self.lanes.at(turn.lane) else { continue };
-            match poll(lane, &mut lane_cx) {
-                Poll::Pending if lane.as_mut().gathering.is_some() => {
-                    self.gathering.insert(turn.lane);
+        // Bounded, in case an input wakes itself each time it is polled.
+        for _ in 0..2 * self.inputs.len() + 2 {
+            let burst = self.burst.or_else(|| self.next_burst(cx, &mut probed));
+            let Some(burst) = burst else { return self.on_idle() };
+            self.burst = None;
+            let Some((input, mut input_cx)) = self.inputs.at(burst.index) else { continue };
+            match poll(input, &mut input_cx) {
+                Poll::Pending if input.as_mut().pending_batch.is_some() => {
+                    self.filling.insert(burst.index);
                 }
                 Poll::Pending => {}
-                Poll::Ready(Ok(None)) => self.lanes.remove(turn.lane),
+                Poll::Ready(Ok(None)) => self.inputs.remove(burst.index),
                 Poll::Ready(outcome) => {
-                    if outcome.is_ok() && turn.goes_on(lane.as_mut()) {
-                        self.turn = Some(turn);
+                    if outcome.is_ok() && burst.continues(input.as_mut()) {
+                        self.burst = Some(burst);
                     } else {
-                        self.lanes.wake(turn.lane);
+                        self.inputs.wake(burst.index);
                     }
                     return Poll::Ready(outcome);
                 }
@@ -126,34 +127,45 @@ impl<L: AsMut<Source>> Merge<L> {
         Poll::Pending
     }
 
-    /// If no lane has news, one that is gathering is tried: this receive may not want to wait.
-    fn next_turn(&mut self, cx: &Context<'_>, probed: &mut bool) -> Option<Turn> {
-        let lane = match self.lanes.next_woken(cx) {
-            Some(lane) => lane,
+    /// If no input was woken, one with a pending batch is tried: this receive may not want to wait.
+    fn next_burst(&mut self, cx: &Context<'_>, probed: &mut bool) -> Option<Burst> {
+        let index = match self.inputs.next_woken(cx) {
+            Some(index) => index,
             None if std::mem::replace(probed, true) => return None,
-            None => std::iter::from_fn(|| self.gathering.pop_first()).find(|&lane| {
-                self.lanes.at(lane).is_some_and(|(lane, _)| lane.as_mut().gathering.is_some())
-            })?,
+            None => self.pop_filling()?,
         };
-        Some(Turn { lane, loans_before: self.lanes.at(lane)?.0.as_mut().loans })
+        let (input, _) = self.inputs.at(index)?;
+        Some(Burst { index, batches_before: input.as_mut().batches_read })
     }
 
-    fn idle<T>(&self) -> Poll<Result<Option<T>>> {
-        if self.lanes.len() == 0 {
+    fn pop_filling(&mut self) -> Option<usize> {
+        while let Some(index) = self.filling.pop_first() {
+            if let Some((input, _)) = self.inputs.at(index)
+                && input.as_mut().pending_batch.is_some()
+            {
+                return Some(index);
+            }
+        }
+        None
+    }
+
+    fn on_idle<T>(&self) -> Poll<Result<Option<T>>> {
+        if self.inputs.len() == 0 {
             return Poll::Ready(Ok(None));
         }
-        self.fetcher.shared().with(Machine::starve);
+        self.fetcher.shared().with(FetchMachine::on_merge_starved);
         Poll::Pending
     }
 }
 
-impl Turn {
+impl Burst {
     #[inline]
-    fn goes_on(self, source: &mut Source) -> bool {
-        let loans = source.loans - self.loans_before;
-        if loans > LONGEST_TURN {
-            source.park();
+    fn continues(self, source: &mut Source) -> bool {
+        let batches = source.batches_read - self.batches_before;
+        if batches > MAX_BURST_BATCHES {
+            source.repack();
         }
-        source.holds_records() || (loans < LONGEST_TURN && source.loan_size < SMALL_BATCH)
+        source.holds_records()
+            || (batches < MAX_BURST_BATCHES && source.last_batch_size < SMALL_BATCH)
     }
 }

@@ -1,30 +1,30 @@
-//! The engine under readers and consumers: prefetching within one byte budget.
+//! Prefetching for readers and consumers, within one byte budget.
 //!
-//! A record's way: the [`driver`] sends what the [`machine`] decides; a reply waits in its socket
-//! until the budget has room; its [`landing`] reads the batches, still compressed, into buffers of
-//! one partition each; [`split`] finds those to show; a [`Source`] borrows one at a time, and
-//! [`decode`]s it on the task that reads.
+//! The [`driver`] sends what the [`machine`] decides. A reply waits in its socket until the budget
+//! has room; then the [`reply_reader`] reads its batches, still compressed, into buffers of one
+//! partition each, and [`split`] finds those that the application may see. A [`Source`] borrows one
+//! batch at a time, and [`decode`]s it on the task that reads.
 
-mod by_time;
 mod decode;
 mod driver;
-mod each;
-mod exchange;
 mod fetcher;
-mod gathering;
-mod landing;
-mod lanes;
+mod for_each;
 mod machine;
 mod merge;
-mod pace;
+mod pending_batch;
+mod poll_set;
 mod pool;
+mod reply_reader;
+mod request;
 mod source;
 mod split;
+mod time_merge;
+mod yielding;
 
-pub(crate) use by_time::TimeMerge;
-pub(crate) use each::for_each;
 pub(crate) use fetcher::{Control, Fetcher, Progress};
+pub(crate) use for_each::for_each;
 pub(crate) use merge::Merge;
 pub(crate) use source::Source;
+pub(crate) use time_merge::TimeMerge;
 
 pub(crate) use crate::config::FetchSettings as Settings;

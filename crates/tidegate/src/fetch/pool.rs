@@ -8,22 +8,22 @@ use parking_lot::Mutex;
 
 /// What is lent and kept together stays within the limit, and near the most that was lent at once.
 #[derive(Clone, Debug)]
-pub(super) struct Pool(Arc<Mutex<Shelves>>);
+pub(super) struct Pool(Arc<Mutex<FreeLists>>);
 
 #[derive(Debug, Default)]
-struct Shelves {
-    /// No shelf is empty.
+struct FreeLists {
+    /// No list is empty.
     by_capacity: BTreeMap<usize, Vec<Vec<u8>>>,
     kept: usize,
     lent: usize,
-    most_lent: usize,
+    peak_lent: usize,
     limit: usize,
-    used_lately: bool,
+    used_since_trim: bool,
 }
 
 /// A buffer that goes back to its pool when dropped. It may hold bytes from an earlier use.
 #[derive(Debug)]
-pub(super) struct Buffer {
+pub(super) struct PooledBuffer {
     pub(super) bytes: Vec<u8>,
     lent: usize,
     pool: Pool,
@@ -31,49 +31,49 @@ pub(super) struct Buffer {
 
 impl Pool {
     pub(super) fn new(limit: usize) -> Self {
-        Self(Arc::new(Mutex::new(Shelves { limit, ..Shelves::default() })))
+        Self(Arc::new(Mutex::new(FreeLists { limit, ..FreeLists::default() })))
     }
 
     /// A buffer with a capacity of at least `len`, and little more.
-    pub(super) fn take(&self, len: usize) -> Buffer {
+    pub(super) fn take(&self, len: usize) -> PooledBuffer {
         let (lent, kept) = self.0.lock().take(size_class(len));
         let bytes = kept.unwrap_or_else(|| Vec::with_capacity(lent));
-        Buffer { bytes, lent, pool: self.clone() }
+        PooledBuffer { bytes, lent, pool: self.clone() }
     }
 
     /// Frees what is kept, unless a buffer was taken since the last call.
     pub(super) fn trim(&self) {
-        let mut shelves = self.0.lock();
-        if !std::mem::take(&mut shelves.used_lately) {
-            shelves.most_lent = shelves.lent;
-            shelves.shrink_to(0);
+        let mut free_lists = self.0.lock();
+        if !std::mem::take(&mut free_lists.used_since_trim) {
+            free_lists.peak_lent = free_lists.lent;
+            free_lists.shrink_to(0);
         }
     }
 
     /// Frees what is kept, and keeps nothing from now on.
     pub(super) fn close(&self) {
-        let mut shelves = self.0.lock();
-        shelves.limit = 0;
-        shelves.shrink_to(0);
+        let mut free_lists = self.0.lock();
+        free_lists.limit = 0;
+        free_lists.shrink_to(0);
     }
 }
 
-impl Shelves {
+impl FreeLists {
     /// Lends a buffer of about this capacity. Gives its exact one, and the buffer if one was kept.
     fn take(&mut self, wanted: usize) -> (usize, Option<Vec<u8>>) {
         let near = self.by_capacity.range(wanted..=wanted + wanted / 8).next();
         let capacity = near.map_or(wanted, |(&capacity, _)| capacity);
         let kept = self.pop(capacity);
-        self.used_lately = true;
+        self.used_since_trim = true;
         self.lent += capacity;
-        self.most_lent = self.most_lent.max(self.lent);
-        self.shrink_to(self.room());
+        self.peak_lent = self.peak_lent.max(self.lent);
+        self.shrink_to(self.max_kept());
         (capacity, kept)
     }
 
     /// The most that may be kept now.
-    fn room(&self) -> usize {
-        self.limit.min(self.most_lent + self.most_lent / 4).saturating_sub(self.lent)
+    fn max_kept(&self) -> usize {
+        self.limit.min(self.peak_lent + self.peak_lent / 4).saturating_sub(self.lent)
     }
 
     fn shrink_to(&mut self, bytes: usize) {
@@ -85,9 +85,9 @@ impl Shelves {
     }
 
     fn pop(&mut self, capacity: usize) -> Option<Vec<u8>> {
-        let shelf = self.by_capacity.get_mut(&capacity)?;
-        let bytes = shelf.pop();
-        if shelf.is_empty() {
+        let list = self.by_capacity.get_mut(&capacity)?;
+        let bytes = list.pop();
+        if list.is_empty() {
             self.by_capacity.remove(&capacity);
         }
         self.kept -= capacity;
@@ -101,26 +101,30 @@ fn size_class(len: usize) -> usize {
     len.max(1).next_multiple_of(step)
 }
 
-impl Buffer {
+impl PooledBuffer {
     pub(super) fn freeze(self) -> Bytes {
         Bytes::from_owner(self)
     }
 }
 
-impl AsRef<[u8]> for Buffer {
+impl AsRef<[u8]> for PooledBuffer {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
 }
 
-impl Drop for Buffer {
+impl Drop for PooledBuffer {
     fn drop(&mut self) {
         let capacity = self.bytes.capacity();
-        let mut shelves = self.pool.0.lock();
-        shelves.lent -= self.lent;
-        if capacity == self.lent && shelves.kept + capacity <= shelves.room() {
-            shelves.kept += capacity;
-            shelves.by_capacity.entry(capacity).or_default().push(std::mem::take(&mut self.bytes));
+        let mut free_lists = self.pool.0.lock();
+        free_lists.lent -= self.lent;
+        if capacity == self.lent && free_lists.kept + capacity <= free_lists.max_kept() {
+            free_lists.kept += capacity;
+            free_lists
+                .by_capacity
+                .entry(capacity)
+                .or_default()
+                .push(std::mem::take(&mut self.bytes));
         }
     }
 }

@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use super::decode::Decoder;
 use super::fetcher::{Control, Fetcher};
-use super::gathering::Gathering;
-use super::machine::{Ask, Cell, Machine, Next, SlotId};
-use super::pace::Pace;
+use super::machine::{FetchMachine, ReadOptions, ReadOutcome, SharedCursor, StreamId};
+use super::pending_batch::PendingBatch;
+use super::yielding::YieldCounter;
 use crate::cluster::Interest;
 use crate::error::{Error, Result};
 use crate::message::{Batch, Limit, Message, Records};
@@ -23,30 +23,30 @@ use crate::topic::TopicPartition;
 #[derive(Debug)]
 pub(crate) struct Source {
     ready: Records,
-    cell: Arc<Cell>,
-    pace: Pace,
-    pub(super) mode: Mode,
+    shared_cursor: Arc<SharedCursor>,
+    yield_counter: YieldCounter,
+    pub(super) merge_role: MergeRole,
     /// The batch that more records are still to be decoded from.
     decoder: Option<Decoder>,
-    /// What follows `ready`.
+    /// The position after the records in `ready`.
     decoded: Option<Position>,
     /// Why the next record cannot be decoded.
-    damage: Option<Error>,
-    pub(super) gathering: Option<Gathering>,
+    decode_error: Option<Error>,
+    pub(super) pending_batch: Option<PendingBatch>,
     timer: Option<Timer>,
     /// Batches borrowed so far.
-    pub(super) loans: u64,
+    pub(super) batches_read: u64,
     /// The memory that the last of them takes, unpacked.
-    pub(super) loan_size: usize,
-    id: SlotId,
+    pub(super) last_batch_size: usize,
+    id: StreamId,
     partition: TopicPartition,
     fetcher: Fetcher,
     _interest: Interest,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Mode {
-    Alone,
+pub(super) enum MergeRole {
+    Unmerged,
     /// In a merge that can go on without it.
     Optional,
     /// In a merge that waits for it.
@@ -56,23 +56,23 @@ pub(super) enum Mode {
 impl Source {
     pub(super) fn new(
         fetcher: Fetcher,
-        id: SlotId,
-        cell: Arc<Cell>,
+        id: StreamId,
+        shared_cursor: Arc<SharedCursor>,
         partition: TopicPartition,
         interest: Interest,
     ) -> Self {
         Self {
             ready: Records::default(),
-            cell,
-            pace: Pace::default(),
-            mode: Mode::Alone,
+            shared_cursor,
+            yield_counter: YieldCounter::default(),
+            merge_role: MergeRole::Unmerged,
             decoder: None,
             decoded: None,
-            damage: None,
-            gathering: None,
+            decode_error: None,
+            pending_batch: None,
             timer: None,
-            loans: 0,
-            loan_size: 0,
+            batches_read: 0,
+            last_batch_size: 0,
             id,
             partition,
             fetcher,
@@ -118,9 +118,9 @@ impl Source {
     #[inline]
     fn pop(&mut self) -> Option<Message> {
         let message = self.ready.pop();
-        self.gathering = None;
-        self.cell
-            .set_offset(message.as_ref().filter(|_| self.holds_records()).map(|m| m.offset() + 1));
+        self.pending_batch = None;
+        let next_offset = message.as_ref().map(|message| message.offset() + 1);
+        self.shared_cursor.set_offset(next_offset.filter(|_| self.holds_records()));
         message
     }
 
@@ -136,13 +136,13 @@ impl Source {
                 // An end or an error comes up again when the records before it are gone.
                 Poll::Ready(_) => break,
                 Poll::Pending => {
-                    ready!(self.poll_due(cx, limit));
+                    ready!(self.poll_batch_deadline(cx, limit));
                     break;
                 }
             }
         }
         let batch = self.ready.take(limit);
-        self.gathering = None;
+        self.pending_batch = None;
         self.publish_offset();
         Poll::Ready(Ok(batch))
     }
@@ -155,8 +155,8 @@ impl Source {
     /// Resolves when there is a record in `ready`, or never will be.
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        if self.mode == Mode::Alone {
-            ready!(self.pace.poll(cx));
+        if self.merge_role == MergeRole::Unmerged {
+            ready!(self.yield_counter.poll(cx));
         }
         if self.has_ended() {
             self.decoded = self.cursor();
@@ -170,11 +170,11 @@ impl Source {
     /// Adds records to `ready`, or else gives false at the end.
     fn poll_decode(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool>> {
         loop {
-            if let Some(error) = &self.damage {
+            if let Some(error) = &self.decode_error {
                 return Poll::Ready(Err(error.clone()));
             }
             let Some(decoder) = &mut self.decoder else {
-                if ready!(self.poll_borrow(cx))? {
+                if ready!(self.poll_next_batch(cx))? {
                     continue;
                 }
                 return Poll::Ready(Ok(false));
@@ -189,59 +189,64 @@ impl Source {
                     return Poll::Ready(Ok(true));
                 }
                 Ok(None) => {}
-                Err(error) => self.damage = Some(error),
+                Err(error) => self.decode_error = Some(error),
             }
         }
     }
 
     /// Asks the machine for a batch, and gives false at the end.
-    fn poll_borrow(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool>> {
-        let urgent = self.mode != Mode::Optional;
-        let ask = Ask { waker: cx.waker(), urgent, may_reset: self.ready.is_empty() };
-        let (next, position) =
-            self.with(|machine, id, now| (machine.next(id, ask, now), machine.position(id)));
+    fn poll_next_batch(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool>> {
+        let is_urgent = self.merge_role != MergeRole::Optional;
+        let options =
+            ReadOptions { waker: cx.waker(), is_urgent, may_reset: self.ready.is_empty() };
+        let (next, position) = self
+            .with(|machine, id, now| (machine.next_batch(id, options, now), machine.position(id)));
         self.decoded = match &next {
-            Next::Batch(loan) => Some(loan.from),
-            Next::Ended => position.or(self.decoded),
+            ReadOutcome::Batch(batch) => Some(batch.from),
+            ReadOutcome::Ended => position.or(self.decoded),
             _ => position,
         };
         self.publish_offset();
         match next {
-            Next::Batch(loan) => match self.fetcher.shared().decoders.open(loan, &self.partition) {
-                Ok(decoder) => {
-                    (self.loans, self.loan_size) = (self.loans + 1, decoder.size());
-                    self.decoder = Some(decoder);
+            ReadOutcome::Batch(batch) => {
+                match self.fetcher.shared().decoders.open(batch, &self.partition) {
+                    Ok(decoder) => {
+                        self.batches_read += 1;
+                        self.last_batch_size = decoder.size();
+                        self.decoder = Some(decoder);
+                    }
+                    Err(error) => {
+                        self.decode_error = Some(error);
+                        self.publish_offset();
+                    }
                 }
-                Err(error) => {
-                    self.damage = Some(error);
-                    self.publish_offset();
-                }
-            },
-            Next::Reset => {}
-            Next::Pending => return Poll::Pending,
-            Next::Failed(error) => return Poll::Ready(Err(error)),
-            Next::Ended => return Poll::Ready(Ok(false)),
+            }
+            ReadOutcome::Reset => {}
+            ReadOutcome::Pending => return Poll::Pending,
+            ReadOutcome::Failed(error) => return Poll::Ready(Err(error)),
+            ReadOutcome::Ended => return Poll::Ready(Ok(false)),
         }
         Poll::Ready(Ok(true))
     }
 
-    /// Resolves when the batch that is being gathered has waited long enough.
-    fn poll_due(&mut self, cx: &mut Context<'_>, limit: Limit) -> Poll<()> {
+    /// Resolves when the pending batch has waited long enough.
+    fn poll_batch_deadline(&mut self, cx: &mut Context<'_>, limit: Limit) -> Poll<()> {
         if limit.wait.is_zero() {
             return Poll::Ready(());
         }
         let latest = after(Instant::now(), limit.wait);
         let shared = self.fetcher.shared();
-        let gathering =
-            self.gathering.get_or_insert_with(|| Gathering::new(latest, &shared.gathered));
-        gathering.due = gathering.due.min(latest);
+        let pending_batch = self
+            .pending_batch
+            .get_or_insert_with(|| PendingBatch::new(latest, &shared.pending_batch_bytes));
+        pending_batch.deadline = pending_batch.deadline.min(latest);
         // One receive from a merge would otherwise hold a batch for every partition.
-        if self.mode == Mode::Optional
-            && gathering.resize(self.ready.size()) > shared.settings.budget / 4
+        if self.merge_role == MergeRole::Optional
+            && pending_batch.resize(self.ready.size()) > shared.settings.budget / 4
         {
             return Poll::Ready(());
         }
-        self.timer.get_or_insert_with(Timer::new).poll_until(gathering.due, cx)
+        self.timer.get_or_insert_with(Timer::new).poll_until(pending_batch.deadline, cx)
     }
 
     /// Resolves when the start and the end have been looked up, or that has failed for good.
@@ -251,32 +256,36 @@ impl Source {
     }
 
     /// Frees the unpacked batch. Its remaining records are unpacked again when they are asked for.
-    pub(super) fn park(&mut self) {
+    pub(super) fn repack(&mut self) {
         if let Some(position) = self.cursor().filter(|_| self.holds_records()) {
             self.discard();
             self.decoded = Some(position);
-            self.with(|machine, id, now| machine.give_back(id, position, now));
+            self.with(|machine, id, now| machine.return_batch(id, position, now));
         }
     }
 
     fn discard(&mut self) {
-        (self.ready, self.decoder, self.damage, self.gathering) = Default::default();
+        self.ready = Records::default();
+        self.decoder = None;
+        self.decode_error = None;
+        self.pending_batch = None;
         self.publish_offset();
     }
 
     fn publish_offset(&self) {
-        self.cell.set_offset(self.cursor().filter(|_| self.holds_records()).map(Position::offset));
+        self.shared_cursor
+            .set_offset(self.cursor().filter(|_| self.holds_records()).map(Position::offset));
     }
 
     /// Whether it is part of the way through a batch.
     #[inline]
     pub(super) fn holds_records(&self) -> bool {
-        !self.ready.is_empty() || self.decoder.is_some() || self.damage.is_some()
+        !self.ready.is_empty() || self.decoder.is_some() || self.decode_error.is_some()
     }
 
     #[inline]
     pub(crate) fn has_ended(&self) -> bool {
-        self.cell.has_ended() || self.fetcher.shared().context.is_stopped()
+        self.shared_cursor.has_ended() || self.fetcher.shared().context.is_stopped()
     }
 
     /// The position of the next record, as of the last poll. It takes no lock.
@@ -308,7 +317,7 @@ impl Source {
         self.fetcher.shared().read(|machine| machine.last_error(self.id))
     }
 
-    fn with<T>(&self, change: impl FnOnce(&mut Machine, SlotId, Instant) -> T) -> T {
+    fn with<T>(&self, change: impl FnOnce(&mut FetchMachine, StreamId, Instant) -> T) -> T {
         self.fetcher.shared().with(|machine, now| change(machine, self.id, now))
     }
 }

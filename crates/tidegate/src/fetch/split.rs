@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use tidegate_wire::batch::{self, Batch, Batches, Control, Unpacker};
 use tidegate_wire::protocol::messages::fetch::{AbortedTransaction, PartitionData};
 
-use super::landing::Piece;
+use super::reply_reader::Chunk;
 use crate::position::{Isolation, Position};
 
 /// Far more than a control record needs.
@@ -13,49 +13,53 @@ const MAX_CONTROL_BATCH: usize = 1 << 20;
 
 /// A fetched batch of records, not yet verified or unpacked.
 #[derive(Debug)]
-pub(super) struct Stored {
+pub(super) struct RawBatch {
     pub(super) bytes: Bytes,
-    /// What follows the batch and any hidden ones directly behind it.
+    /// The position after the batch and any hidden ones directly behind it.
     pub(super) next: Position,
     /// The memory that is freed with it. The last batch in a buffer carries the whole buffer.
-    pub(super) charge: usize,
+    pub(super) memory: usize,
 }
 
 /// What one partition's part of a reply holds.
 #[derive(Debug, Default)]
-pub(super) struct Records {
-    pub(super) batches: Vec<Stored>,
-    /// What follows the last whole batch, hidden or not.
+pub(super) struct PartitionRecords {
+    pub(super) batches: Vec<RawBatch>,
+    /// The position after the last whole batch, hidden or not.
     pub(super) next: Option<Position>,
     /// The size of the batch that the reply cut short, or else of the last whole one.
     pub(super) batch_size: Option<usize>,
     /// Why the batch at `next` cannot be read.
-    pub(super) damage: Option<batch::Error>,
+    pub(super) corruption: Option<batch::Error>,
 }
 
-/// `pieces` are the records that came with `data`.
-pub(super) fn split(pieces: &[Piece], data: &mut PartitionData, isolation: Isolation) -> Records {
+/// `chunks` are the records that came with `data`.
+pub(super) fn split(
+    chunks: &[Chunk],
+    data: &mut PartitionData,
+    isolation: Isolation,
+) -> PartitionRecords {
     // Some brokers send the list whatever the isolation level.
     let aborted =
         data.aborted_transactions.take().filter(|_| isolation == Isolation::ReadCommitted);
-    let mut filter = Filter::new(aborted.unwrap_or_default());
+    let mut filter = BatchFilter::new(aborted.unwrap_or_default());
 
-    let mut records = Records::default();
-    records.damage = pieces.iter().try_for_each(|piece| records.add(piece, &mut filter)).err();
+    let mut records = PartitionRecords::default();
+    records.corruption = chunks.iter().try_for_each(|chunk| records.add(chunk, &mut filter)).err();
     records
 }
 
-impl Records {
-    fn add(&mut self, piece: &Piece, filter: &mut Filter) -> Result<(), batch::Error> {
+impl PartitionRecords {
+    fn add(&mut self, chunk: &Chunk, filter: &mut BatchFilter) -> Result<(), batch::Error> {
         let before = self.batches.len();
-        let mut batches = Batches::new(&piece.bytes);
+        let mut batches = Batches::new(&chunk.bytes);
         let walk = batches.try_for_each(|batch| {
             let batch = batch?;
             let header = &batch.header;
             let next = Position::new(header.next_offset()).with_leader_epoch(header.leader_epoch);
             if !filter.hides(&batch)? {
-                let bytes = piece.bytes.slice_ref(batch.bytes);
-                self.batches.push(Stored { bytes, next, charge: size_of::<Stored>() });
+                let bytes = chunk.bytes.slice_ref(batch.bytes);
+                self.batches.push(RawBatch { bytes, next, memory: size_of::<RawBatch>() });
             } else if let Some(previous) = self.batches.last_mut() {
                 previous.next = next;
             }
@@ -66,38 +70,38 @@ impl Records {
             Ok(())
         });
         self.batch_size = batches.truncated().and_then(|cut| cut.size).max(self.batch_size);
-        charge(&mut self.batches[before..], piece);
+        attribute_memory(&mut self.batches[before..], chunk);
         walk
     }
 }
 
-/// Charges the last of a piece's visible batches for their buffer. Watermarks count only what is visible, so they are
-/// copied out of a piece that holds much else.
-fn charge(batches: &mut [Stored], piece: &Piece) {
+/// Counts the chunk's buffer against the last of its visible batches. Watermarks count only what is
+/// visible, so those are copied out of a chunk that holds much else.
+fn attribute_memory(batches: &mut [RawBatch], chunk: &Chunk) {
     let visible: usize = batches.iter().map(|batch| batch.bytes.len()).sum();
-    let mut capacity = piece.capacity;
-    if visible < piece.bytes.len() / 4 * 3 {
-        let mut snug = BytesMut::with_capacity(visible);
+    let mut capacity = chunk.capacity;
+    if visible < chunk.bytes.len() / 4 * 3 {
+        let mut compact = BytesMut::with_capacity(visible);
         for batch in &mut *batches {
-            snug.extend_from_slice(&batch.bytes);
-            batch.bytes = snug.split().freeze();
+            compact.extend_from_slice(&batch.bytes);
+            batch.bytes = compact.split().freeze();
         }
         capacity = visible;
     }
     if let Some(last) = batches.last_mut() {
-        last.charge += capacity;
+        last.memory += capacity;
     }
 }
 
 /// Tells which batches are markers, are empty, or belong to an aborted transaction.
-struct Filter {
+struct BatchFilter {
     /// The aborted transactions not yet reached, the nearest last.
     ahead: Vec<AbortedTransaction>,
     /// The producers whose present transaction ends in an abort.
     aborting: FxHashSet<i64>,
 }
 
-impl Filter {
+impl BatchFilter {
     fn new(mut aborted: Vec<AbortedTransaction>) -> Self {
         aborted.sort_unstable_by_key(|transaction| std::cmp::Reverse(transaction.first_offset));
         Self { ahead: aborted, aborting: FxHashSet::default() }
@@ -146,7 +150,7 @@ mod tests {
         cluster.batches("t", 0)
     }
 
-    fn take_apart(bytes: &[u8], aborted: &[(i64, i64)], isolation: Isolation) -> Records {
+    fn split_bytes(bytes: &[u8], aborted: &[(i64, i64)], isolation: Isolation) -> PartitionRecords {
         let aborted = aborted
             .iter()
             .map(|&(producer_id, first_offset)| AbortedTransaction { producer_id, first_offset });
@@ -154,22 +158,22 @@ mod tests {
             aborted_transactions: Some(aborted.collect()),
             ..PartitionData::default()
         };
-        let piece = Piece { bytes: Bytes::copy_from_slice(bytes), capacity: bytes.len() };
-        split(&[piece], &mut data, isolation)
+        let chunk = Chunk { bytes: Bytes::copy_from_slice(bytes), capacity: bytes.len() };
+        split(&[chunk], &mut data, isolation)
     }
 
     /// Each visible batch's offset, and the offset that follows it.
-    fn visible(records: &Records) -> Vec<(i64, i64)> {
+    fn visible(records: &PartitionRecords) -> Vec<(i64, i64)> {
         let base =
-            |stored: &Stored| Batch::first(&stored.bytes).unwrap().unwrap().header.base_offset;
-        records.batches.iter().map(|stored| (base(stored), stored.next.offset())).collect()
+            |batch: &RawBatch| Batch::first(&batch.bytes).unwrap().unwrap().header.base_offset;
+        records.batches.iter().map(|batch| (base(batch), batch.next.offset())).collect()
     }
 
     #[tokio::test]
     async fn aborted_batches_are_hidden_in_whatever_order_they_are_listed() {
         let log = log().await.concat();
         for aborted in [[(1, 0), (2, 3)], [(2, 3), (1, 0)]] {
-            let records = take_apart(&log, &aborted, Isolation::ReadCommitted);
+            let records = split_bytes(&log, &aborted, Isolation::ReadCommitted);
             assert_eq!(visible(&records), [(1, 4), (4, 7)]);
         }
     }
@@ -177,16 +181,16 @@ mod tests {
     #[tokio::test]
     async fn hidden_batches_are_not_kept_for_the_sake_of_a_few_visible_ones() {
         let log = log().await;
-        let records = take_apart(&log.concat(), &[(1, 0), (2, 3)], Isolation::ReadCommitted);
+        let records = split_bytes(&log.concat(), &[(1, 0), (2, 3)], Isolation::ReadCommitted);
         assert!(records.batches.iter().map(|batch| &batch.bytes).eq([&log[1], &log[4]]));
-        let charged: usize = records.batches.iter().map(|batch| batch.charge).sum();
-        assert_eq!(charged, log[1].len() + log[4].len() + 2 * size_of::<Stored>());
+        let held: usize = records.batches.iter().map(|batch| batch.memory).sum();
+        assert_eq!(held, log[1].len() + log[4].len() + 2 * size_of::<RawBatch>());
     }
 
     #[tokio::test]
     async fn the_list_of_aborts_is_ignored_when_reading_uncommitted() {
         let records =
-            take_apart(&log().await.concat(), &[(1, 0), (2, 3)], Isolation::ReadUncommitted);
+            split_bytes(&log().await.concat(), &[(1, 0), (2, 3)], Isolation::ReadUncommitted);
         assert_eq!(visible(&records), [(0, 1), (1, 3), (3, 4), (4, 7)]);
     }
 
@@ -194,7 +198,7 @@ mod tests {
     async fn only_an_abort_marker_ends_the_hiding() {
         let log = log().await;
         let bytes = [&log[4], &log[5], &log[4], &log[2], &log[4]].map(|batch| &batch[..]).concat();
-        assert_eq!(take_apart(&bytes, &[(1, 0)], Isolation::ReadCommitted).batches.len(), 1);
+        assert_eq!(split_bytes(&bytes, &[(1, 0)], Isolation::ReadCommitted).batches.len(), 1);
     }
 
     #[tokio::test]
@@ -202,9 +206,9 @@ mod tests {
         let log = log().await;
         for kept in 0..log[1].len() {
             let bytes = [&log[0], &log[1][..kept]].concat();
-            let records = take_apart(&bytes, &[], Isolation::ReadCommitted);
+            let records = split_bytes(&bytes, &[], Isolation::ReadCommitted);
             assert_eq!(visible(&records), [(0, 1)]);
-            assert_eq!((records.next.map(Position::offset), records.damage), (Some(1), None));
+            assert_eq!((records.next.map(Position::offset), records.corruption), (Some(1), None));
         }
     }
 
@@ -214,8 +218,8 @@ mod tests {
         const CONTROL: u8 = 0x20;
         let mut batch = log().await[1].to_vec();
         batch[ATTRIBUTES] |= CONTROL;
-        let records = take_apart(&batch, &[], Isolation::ReadCommitted);
-        assert!(matches!(records.damage, Some(batch::Error::Checksum { .. })));
+        let records = split_bytes(&batch, &[], Isolation::ReadCommitted);
+        assert!(matches!(records.corruption, Some(batch::Error::Checksum { .. })));
         assert_eq!(records.next, None);
     }
 }

@@ -39,7 +39,7 @@ impl ByTime {
     /// The order then depends on timing: a record that comes to it later may be out of order.
     #[must_use]
     pub fn skip_idle(mut self, after: Duration) -> Self {
-        self.merge.patience = Some(after);
+        self.merge.idle_timeout = Some(after);
         self
     }
 

@@ -97,8 +97,8 @@ async fn what_a_merge_had_gathered_goes_at_once_to_a_receive_that_does_not_wait(
     let (cluster, client) = setup(1, 3).await;
     (0..3).for_each(|partition| append(&cluster, partition, 1));
     let mut merged = client.reader("t", Start::Earliest).build().await.unwrap().merged();
-    let patient = Limit::default().wait(Duration::MAX);
-    assert!(timeout(SECOND, merged.recv_batch(patient)).await.is_err());
+    let until_full = Limit::default().wait(Duration::MAX);
+    assert!(timeout(SECOND, merged.recv_batch(until_full)).await.is_err());
 
     assert!(soon(merged.recv()).await.unwrap().is_some());
     assert!(soon(merged.recv_batch(Limit::default())).await.unwrap().is_some());
@@ -112,9 +112,9 @@ async fn a_merge_gathers_little_more_than_a_quarter_of_the_budget() {
     (0..40).for_each(|partition| fill(&cluster, partition, 1, 10 * KIB));
     let reader = client.reader("t", Start::Earliest).budget(256 * KIB);
     let mut merged = reader.build().await.unwrap().merged();
-    let patient = Limit::default().wait(Duration::MAX);
+    let until_full = Limit::default().wait(Duration::MAX);
     let mut held = 40;
-    while let Ok(batch) = timeout(SECOND, merged.recv_batch(patient)).await {
+    while let Ok(batch) = timeout(SECOND, merged.recv_batch(until_full)).await {
         held -= batch.unwrap().unwrap().len();
     }
     assert_eq!(held, 7);

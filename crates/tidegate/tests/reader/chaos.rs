@@ -166,6 +166,7 @@ async fn maybe_cancel<T>(future: impl Future<Output = T>, rng: &mut Rng) -> Opti
         }
     });
     // Without a deadline at times, so that a lost wake-up would show.
-    let patience = if rng.bool() { Duration::from_millis(rng.u64(..50)) } else { Duration::MAX };
-    timeout(patience, polling).await.ok().flatten()
+    let cancel_after =
+        if rng.bool() { Duration::from_millis(rng.u64(..50)) } else { Duration::MAX };
+    timeout(cancel_after, polling).await.ok().flatten()
 }

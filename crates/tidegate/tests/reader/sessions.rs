@@ -50,12 +50,12 @@ async fn a_partition_that_is_full_dropped_or_moved_is_forgotten() {
 async fn a_lost_session_starts_afresh_and_a_doubtful_one_is_replaced() {
     let (cluster, client) = setup(1, 2).await;
     let mut merged = client.reader("t", Start::Earliest).build().await.unwrap().merged();
-    let troubles = [
+    let faults = [
         (code(ErrorCode::FETCH_SESSION_ID_NOT_FOUND), false),
         (code(ErrorCode::INVALID_FETCH_SESSION_EPOCH), true),
         (Fault::cut_reply(), true),
     ];
-    for (offset, (fault, names_old)) in (0..).zip(troubles) {
+    for (offset, (fault, names_old)) in (0..).zip(faults) {
         sleep(10 * SECOND).await;
         let (old, _) = last_session(&cluster);
         cluster.clear_requests();

@@ -6,67 +6,68 @@ use tidegate_wire::protocol::messages::fetch::{FetchRequest, ForgottenTopic};
 
 use crate::topic::TopicPartition;
 
-const FULL: i32 = 0;
-const CLOSE: i32 = -1;
+const INITIAL_EPOCH: i32 = 0;
+const FINAL_EPOCH: i32 = -1;
 
 #[derive(Debug, Default)]
 pub(super) struct Session {
     /// Zero while the broker has granted none.
     id: i32,
     epoch: i32,
-    restart: bool,
+    must_restart: bool,
     /// The broker goes on fetching these until it is told to forget them.
-    left: FxHashMap<TopicPartition, Uuid>,
+    to_forget: FxHashMap<TopicPartition, Uuid>,
 }
 
 impl Session {
     /// Makes the next request a full one, which also closes the present session.
     pub(super) fn restart(&mut self) {
-        self.restart = true;
+        self.must_restart = true;
     }
 
     /// The broker no longer knows the session.
-    pub(super) fn lose(&mut self) {
+    pub(super) fn on_not_found(&mut self) {
         *self = Self::default();
     }
 
-    pub(super) fn leave(&mut self, partition: TopicPartition, topic_id: Uuid) {
-        self.left.insert(partition, topic_id);
+    pub(super) fn forget(&mut self, partition: TopicPartition, topic_id: Uuid) {
+        self.to_forget.insert(partition, topic_id);
     }
 
-    /// Notes that the next request lists `partition`, and says whether the broker still has it.
-    pub(super) fn rejoin(&mut self, partition: &TopicPartition) -> bool {
-        self.left.remove(partition).is_some()
+    /// Notes that the next request lists `partition`. True if it was about to be forgotten.
+    pub(super) fn keep(&mut self, partition: &TopicPartition) -> bool {
+        self.to_forget.remove(partition).is_some()
     }
 
     /// Fills in the session's part of a request, and says whether that must list every partition.
     pub(super) fn begin(&mut self, request: &mut FetchRequest) -> bool {
-        if std::mem::take(&mut self.restart) {
-            self.epoch = FULL;
+        if std::mem::take(&mut self.must_restart) {
+            self.epoch = INITIAL_EPOCH;
         }
-        (request.session_id, request.session_epoch) = (self.id, self.epoch);
-        let left = std::mem::take(&mut self.left);
-        if self.epoch != FULL {
-            request.forgotten_topics_data = forgotten(left.into_iter().collect());
+        request.session_id = self.id;
+        request.session_epoch = self.epoch;
+        let to_forget = std::mem::take(&mut self.to_forget);
+        if self.epoch != INITIAL_EPOCH {
+            request.forgotten_topics_data = forgotten(to_forget.into_iter().collect());
         }
-        self.epoch == FULL
+        self.epoch == INITIAL_EPOCH
     }
 
     /// Whether the request in flight lists only changes.
     pub(super) fn is_incremental(&self) -> bool {
-        self.epoch != FULL
+        self.epoch != INITIAL_EPOCH
     }
 
-    pub(super) fn replied(&mut self, id: i32) {
+    pub(super) fn on_response(&mut self, id: i32) {
         self.id = id;
-        self.epoch = if id == 0 { FULL } else { self.epoch.checked_add(1).unwrap_or(1) };
+        self.epoch = if id == 0 { INITIAL_EPOCH } else { self.epoch.checked_add(1).unwrap_or(1) };
     }
 
-    /// The request that frees the session's place in the broker's cache.
-    pub(super) fn farewell(&self) -> Option<FetchRequest> {
+    /// The request that removes the session from the broker's cache.
+    pub(super) fn close_request(&self) -> Option<FetchRequest> {
         (self.id != 0).then(|| FetchRequest {
             session_id: self.id,
-            session_epoch: CLOSE,
+            session_epoch: FINAL_EPOCH,
             // Redpanda never answers if the wait is zero.
             max_wait_ms: 1,
             ..FetchRequest::default()
@@ -74,9 +75,10 @@ impl Session {
     }
 }
 
-fn forgotten(mut left: Vec<(TopicPartition, Uuid)>) -> Vec<ForgottenTopic> {
-    left.sort_unstable();
-    left.chunk_by(|(a, _), (b, _)| a.topic() == b.topic())
+fn forgotten(mut to_forget: Vec<(TopicPartition, Uuid)>) -> Vec<ForgottenTopic> {
+    to_forget.sort_unstable();
+    to_forget
+        .chunk_by(|(a, _), (b, _)| a.topic() == b.topic())
         .map(|run| ForgottenTopic {
             topic: run[0].0.topic().to_owned(),
             topic_id: run[0].1,
@@ -99,27 +101,27 @@ mod tests {
     fn epochs_count_up_from_zero_and_wrap_to_one() {
         let mut session = Session::default();
         assert_eq!(next(&mut session), (0, 0));
-        session.replied(7);
+        session.on_response(7);
         assert_eq!(next(&mut session), (7, 1));
         session.epoch = i32::MAX;
-        session.replied(7);
+        session.on_response(7);
         assert_eq!(next(&mut session), (7, 1));
     }
 
     #[test]
     fn requests_stay_full_while_the_broker_grants_no_session() {
         let mut session = Session::default();
-        session.replied(0);
+        session.on_response(0);
         assert_eq!(next(&mut session), (0, 0));
-        assert_eq!(session.farewell(), None);
+        assert_eq!(session.close_request(), None);
     }
 
     #[test]
     fn a_restart_outlasts_the_reply_in_flight_and_names_the_old_session() {
         let mut session = Session::default();
-        session.replied(7);
+        session.on_response(7);
         session.restart();
-        session.replied(7);
+        session.on_response(7);
         assert_eq!(next(&mut session), (7, 0));
     }
 }

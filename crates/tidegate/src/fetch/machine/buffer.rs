@@ -4,18 +4,18 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
-use crate::fetch::split::Stored;
+use crate::fetch::split::RawBatch;
 use crate::position::Position;
 
 #[derive(Debug)]
-pub(super) struct Queue {
-    batches: VecDeque<Stored>,
-    /// The offset from which the reader has the front batch. That batch stays here, and stays
-    /// charged, so that a reader can give it back instead of fetching it again.
+pub(super) struct FetchBuffer {
+    batches: VecDeque<RawBatch>,
+    /// The offset from which the reader has the front batch. That batch stays here, and counts
+    /// in the budget, so that a reader can return it instead of fetching it again.
     lent_from: Option<i64>,
-    /// What follows everything lent so far.
+    /// The position after everything lent so far.
     read: Position,
-    /// What follows everything fetched so far.
+    /// The position after everything fetched so far.
     fetched: Position,
     held: usize,
     unread: usize,
@@ -23,13 +23,13 @@ pub(super) struct Queue {
 
 /// A batch for the reader, which wants its records from `from` up to `next`.
 #[derive(Debug)]
-pub(in crate::fetch) struct Loan {
+pub(in crate::fetch) struct LentBatch {
     pub(in crate::fetch) bytes: Bytes,
     pub(in crate::fetch) from: Position,
     pub(in crate::fetch) next: Position,
 }
 
-impl Queue {
+impl FetchBuffer {
     pub(super) fn at(position: Position) -> Self {
         let batches = VecDeque::new();
         Self { batches, lent_from: None, read: position, fetched: position, held: 0, unread: 0 }
@@ -49,18 +49,18 @@ impl Queue {
         self.fetched
     }
 
-    /// What follows everything lent so far, past any markers or gaps that end the queue.
+    /// The position after everything lent so far, and after any markers or gaps that end the buffer.
     pub(super) fn read(&self) -> Position {
         if self.unread == 0 { self.fetched } else { self.read }
     }
 
     /// Adds the batches of a reply that reaches `next`, except those that were fetched before.
-    pub(super) fn extend(&mut self, batches: Vec<Stored>, next: Position) {
+    pub(super) fn extend(&mut self, batches: Vec<RawBatch>, next: Position) {
         self.read = self.read();
         for batch in batches {
             if batch.next.offset() > self.fetched.offset() {
                 self.fetched = batch.next;
-                self.held += batch.charge;
+                self.held += batch.memory;
                 self.unread += batch.bytes.len();
                 self.batches.push_back(batch);
             }
@@ -71,21 +71,21 @@ impl Queue {
     }
 
     /// Frees the batch that was lent last, and lends the next.
-    pub(super) fn lend(&mut self) -> Option<Loan> {
+    pub(super) fn lend(&mut self) -> Option<LentBatch> {
         if self.lent_from.take().is_some()
             && let Some(finished) = self.batches.pop_front()
         {
-            self.held -= finished.charge;
+            self.held -= finished.memory;
         }
-        let Some(Stored { bytes, next, .. }) = self.batches.front() else {
+        let Some(RawBatch { bytes, next, .. }) = self.batches.front() else {
             self.batches.shrink_to(16);
             return None;
         };
-        let loan = Loan { bytes: bytes.clone(), from: self.read, next: *next };
-        self.lent_from = Some(loan.from.offset());
-        self.unread -= loan.bytes.len();
-        self.read = loan.next;
-        Some(loan)
+        let batch = LentBatch { bytes: bytes.clone(), from: self.read, next: *next };
+        self.lent_from = Some(batch.from.offset());
+        self.unread -= batch.bytes.len();
+        self.read = batch.next;
+        Some(batch)
     }
 
     /// Takes back the lent batch, unread from `position` on. False if that is no longer here.

@@ -9,9 +9,9 @@ use tokio::task::coop;
 const RECEIVES_PER_UNIT: u8 = 8;
 
 #[derive(Debug, Default)]
-pub(super) struct Pace(u8);
+pub(super) struct YieldCounter(u8);
 
-impl Pace {
+impl YieldCounter {
     #[inline]
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if self.0 == 0 {
@@ -24,7 +24,10 @@ impl Pace {
 
     /// Counts a receive that needs no polling, unless it is time to ask the runtime.
     #[inline]
-    pub(super) fn allow<T>(&mut self, receive: impl FnOnce() -> Option<T>) -> Option<T> {
+    pub(super) fn try_without_polling<T>(
+        &mut self,
+        receive: impl FnOnce() -> Option<T>,
+    ) -> Option<T> {
         let left = self.0.checked_sub(1)?;
         receive().inspect(|_| self.0 = left)
     }

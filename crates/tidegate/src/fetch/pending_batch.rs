@@ -5,17 +5,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::time::Instant;
 
-/// Counts toward a total that all of an engine's partitions share, until it is dropped.
+/// Counts toward a total that all of a fetcher's partitions share, until it is dropped.
 #[derive(Debug)]
-pub(super) struct Gathering {
-    pub(super) due: Instant,
+pub(super) struct PendingBatch {
+    pub(super) deadline: Instant,
     size: usize,
     total: Arc<AtomicUsize>,
 }
 
-impl Gathering {
-    pub(super) fn new(due: Instant, total: &Arc<AtomicUsize>) -> Self {
-        Self { due, size: 0, total: Arc::clone(total) }
+impl PendingBatch {
+    pub(super) fn new(deadline: Instant, total: &Arc<AtomicUsize>) -> Self {
+        Self { deadline, size: 0, total: Arc::clone(total) }
     }
 
     /// Notes the memory that the batch now takes, and gives what the other batches take.
@@ -25,7 +25,7 @@ impl Gathering {
     }
 }
 
-impl Drop for Gathering {
+impl Drop for PendingBatch {
     fn drop(&mut self) {
         self.resize(0);
     }

@@ -5,17 +5,19 @@ use crate::position::{Position, Reset, Start};
 use crate::topic::TopicPartition;
 
 #[derive(Clone, Debug)]
-pub(super) enum Fault {
+pub(super) enum ReadError {
     OutOfRange,
-    /// The log was cut at this offset, below what has been read.
+    /// The log was truncated to this offset, below what has been read.
     Truncated(i64),
+    /// The topic was deleted and created again.
     Recreated,
+    /// No reset policy applies.
     Failed(Error),
 }
 
-impl Fault {
+impl ReadError {
     /// Where `policy` goes on reading, if it does.
-    pub(super) fn restart(&self, policy: Reset) -> Option<Start> {
+    pub(super) fn reset_to(&self, policy: Reset) -> Option<Start> {
         match (self, policy) {
             (Self::Failed(_), _) | (_, Reset::Fail) => None,
             (Self::OutOfRange, Reset::Latest) => Some(Start::Latest),
@@ -24,7 +26,7 @@ impl Fault {
         }
     }
 
-    pub(super) fn error(&self, partition: &TopicPartition, at: Option<Position>) -> Error {
+    pub(super) fn to_error(&self, partition: &TopicPartition, at: Option<Position>) -> Error {
         const ADVICE: &str = "seek to go on, or choose a reset policy";
         let what = cannot_read(partition, at);
         let error = match self {
@@ -44,7 +46,10 @@ impl Fault {
             Self::Failed(cause) => cause.clone().context(what),
         };
         let error = error.at_partition(partition.clone());
-        at.into_iter().fold(error, |error, at| error.at_offset(at.offset()))
+        match at {
+            Some(position) => error.at_offset(position.offset()),
+            None => error,
+        }
     }
 }
 

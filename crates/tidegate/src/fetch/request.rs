@@ -1,4 +1,4 @@
-//! One request's way to its broker, and its reply's way into the machine.
+//! Sends one request, and gives its outcome to the machine.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -10,8 +10,8 @@ use tidegate_wire::protocol::messages::offset_for_leader_epoch::OffsetForLeaderE
 use tokio::sync::oneshot;
 
 use super::fetcher::Shared;
-use super::landing::Landing;
-use super::machine::{Fetched, Lane, Request};
+use super::machine::{Request, RequestKind, SplitResponse};
+use super::reply_reader::ReplyReader;
 use crate::cluster::{Cluster, Link, Target};
 use crate::error::Result;
 use crate::net::Call;
@@ -19,62 +19,67 @@ use crate::time::from_millis;
 use crate::topic::BrokerId;
 
 /// The last version of Fetch that names topics by name.
-const FETCH_BY_NAME: i16 = 12;
+const MAX_FETCH_VERSION_WITH_NAMES: i16 = 12;
 
 /// Before this version OffsetForLeaderEpoch needs a permission that only brokers have.
-const EPOCHS_FOR_CLIENTS: i16 = 3;
+const MIN_OFFSET_FOR_LEADER_EPOCH_VERSION: i16 = 3;
 
 /// A fetch goes over `link`, and a look-up over the shared connection to the same broker.
-pub(super) async fn exchange(shared: &Arc<Shared>, link: Link, request: Request) {
-    let (broker, lane) = (link.broker(), request.lane());
+pub(super) async fn send_request(shared: &Arc<Shared>, link: Link, request: Request) {
+    let (broker, kind) = (link.broker(), request.kind());
     let outcome = match request {
-        Request::Fetch { request, by_id, .. } => fetch(shared, &link, lane, request, by_id).await,
-        Request::Offsets(request) => offsets(shared, broker, request).await,
-        Request::Epochs(request) => epochs(shared, broker, request).await,
+        Request::Fetch { request, use_topic_ids, .. } => {
+            fetch(shared, &link, kind, request, use_topic_ids).await
+        }
+        Request::ListOffsets(request) => list_offsets(shared, broker, request).await,
+        Request::OffsetForLeaderEpoch(request) => {
+            offset_for_leader_epoch(shared, broker, request).await
+        }
     };
     if let Err(error) = outcome {
-        shared.with(|machine, now| machine.failed(broker, lane, &error, now));
+        shared.with(|machine, now| machine.on_request_error(broker, kind, &error, now));
     }
 }
 
 async fn fetch(
     shared: &Arc<Shared>,
     link: &Link,
-    lane: Lane,
+    kind: RequestKind,
     request: FetchRequest,
-    by_id: bool,
+    use_topic_ids: bool,
 ) -> Result<()> {
     let broker = link.broker();
     let connection = link.connect().await?;
-    let version =
-        connection.version::<FetchRequest>()?.min(if by_id { i16::MAX } else { FETCH_BY_NAME });
-    let (gatekeeper, (deliver, mut landed)) = (Arc::clone(shared), oneshot::channel());
+    let max_version = if use_topic_ids { i16::MAX } else { MAX_FETCH_VERSION_WITH_NAMES };
+    let version = connection.version::<FetchRequest>()?.min(max_version);
+    let (chunks_sender, mut chunks_receiver) = oneshot::channel();
+    let for_gate = Arc::clone(shared);
     let call = Call::new().max_version(version).parked_for(from_millis(request.max_wait_ms)).gate(
         move |length| async move {
-            admit(&gatekeeper, (broker, lane), length).await;
-            Landing::new(version, length, gatekeeper.pool.clone(), deliver)
+            admit(&for_gate, (broker, kind), length).await;
+            ReplyReader::new(version, length, for_gate.pool.clone(), chunks_sender)
         },
     );
 
     let reply = connection.send(&request, call);
     drop(request);
     let reply = reply.await?;
-    follow_leaders(shared.context.cluster(), &reply);
+    learn_leaders(shared.context.cluster(), &reply);
 
-    let records = landed.try_recv().unwrap_or_default();
-    let reply = Fetched::new(reply, records, shared.settings.isolation);
-    shared.with(|machine, now| machine.fetch_replied(broker, lane, reply, now));
+    let chunks = chunks_receiver.try_recv().unwrap_or_default();
+    let reply = SplitResponse::new(reply, chunks, shared.settings.isolation);
+    shared.with(|machine, now| machine.on_fetch_response(broker, kind, reply, now));
     Ok(())
 }
 
 /// Waits until the budget has room for a reply.
-async fn admit(shared: &Shared, request: (BrokerId, Lane), length: usize) {
+async fn admit(shared: &Shared, request: (BrokerId, RequestKind), length: usize) {
     poll_fn(|cx| shared.with(|machine, now| machine.poll_admit(request, length, cx.waker(), now)))
         .await;
 }
 
 /// Passes on the new leaders that a reply names, which saves waiting for metadata.
-fn follow_leaders(cluster: &Cluster, reply: &FetchResponse) {
+fn learn_leaders(cluster: &Cluster, reply: &FetchResponse) {
     for node in &reply.node_endpoints {
         cluster.learn(node.node_id, &node.host, node.port);
     }
@@ -91,24 +96,29 @@ fn follow_leaders(cluster: &Cluster, reply: &FetchResponse) {
     }
 }
 
-async fn offsets(shared: &Shared, broker: BrokerId, request: ListOffsetsRequest) -> Result<()> {
+async fn list_offsets(
+    shared: &Shared,
+    broker: BrokerId,
+    request: ListOffsetsRequest,
+) -> Result<()> {
     let connection = shared.context.cluster().connection(&Target::Broker(broker)).await?;
     let reply = connection.send(&request, Call::new()).await?;
-    shared.with(|machine, now| machine.offsets_replied(broker, reply, now));
+    shared.with(|machine, now| machine.on_list_offsets_response(broker, reply, now));
     Ok(())
 }
 
-async fn epochs(
+async fn offset_for_leader_epoch(
     shared: &Shared,
     broker: BrokerId,
     request: OffsetForLeaderEpochRequest,
 ) -> Result<()> {
     let connection = shared.context.cluster().connection(&Target::Broker(broker)).await?;
-    if !connection.version::<OffsetForLeaderEpochRequest>().is_ok_and(|v| v >= EPOCHS_FOR_CLIENTS) {
-        shared.with(|machine, now| machine.epochs_unsupported(broker, now));
+    let version = connection.version::<OffsetForLeaderEpochRequest>();
+    if !version.is_ok_and(|version| version >= MIN_OFFSET_FOR_LEADER_EPOCH_VERSION) {
+        shared.with(|machine, now| machine.on_validation_unsupported(broker, now));
         return Ok(());
     }
     let reply = connection.send(&request, Call::new()).await?;
-    shared.with(|machine, now| machine.epochs_replied(broker, reply, now));
+    shared.with(|machine, now| machine.on_offset_for_leader_epoch_response(broker, reply, now));
     Ok(())
 }

@@ -1,14 +1,14 @@
-//! Turns a start or an end into an offset, with at most two questions to the partition's leader.
+//! Turns a start or an end into an offset, with at most two ListOffsets requests.
 
 use crate::position::{End, Position, Start};
 
 /// What ListOffsets takes in place of a timestamp.
-pub(super) const LATEST: i64 = -1;
-const EARLIEST: i64 = -2;
+pub(super) const LATEST_TIMESTAMP: i64 = -1;
+const EARLIEST_TIMESTAMP: i64 = -2;
 
-/// A place in the log, known or still to be looked up.
+/// A position in the log, known or still to be looked up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Search {
+pub(super) enum OffsetLookup {
     Found(Position),
     Latest,
     BeforeEnd(u64),
@@ -16,29 +16,30 @@ pub(super) enum Search {
     EarliestFrom(i64),
     /// The end is asked for first. Asked second, it could lie past records written in between.
     Time(i64),
+    /// The first record at or after `time`, or else `end`.
     TimeOr {
         time: i64,
         end: i64,
     },
 }
 
-impl Search {
+impl OffsetLookup {
     pub(super) fn found(self) -> Option<Position> {
         if let Self::Found(position) = self { Some(position) } else { None }
     }
 
-    /// The timestamp to put to ListOffsets next.
-    pub(super) fn question(self) -> Option<i64> {
+    /// The timestamp to send in the next ListOffsets.
+    pub(super) fn timestamp(self) -> Option<i64> {
         match self {
             Self::Found(_) => None,
-            Self::Latest | Self::BeforeEnd(_) | Self::Time(_) => Some(LATEST),
-            Self::EarliestFrom(_) => Some(EARLIEST),
+            Self::Latest | Self::BeforeEnd(_) | Self::Time(_) => Some(LATEST_TIMESTAMP),
+            Self::EarliestFrom(_) => Some(EARLIEST_TIMESTAMP),
             Self::TimeOr { time, .. } => Some(time.max(0)),
         }
     }
 
-    /// The search after its question is answered, or `None` if the answer is of no use.
-    pub(super) fn answered(self, offset: i64) -> Option<Self> {
+    /// The next step once ListOffsets has returned `offset`, or `None` if that is not usable.
+    pub(super) fn with_offset(self, offset: i64) -> Option<Self> {
         let found = |offset| Self::Found(Position::new(offset));
         Some(match self {
             Self::TimeOr { end, .. } if offset < 0 => found(end),
@@ -52,7 +53,7 @@ impl Search {
     }
 }
 
-impl From<Start> for Search {
+impl From<Start> for OffsetLookup {
     fn from(start: Start) -> Self {
         match start {
             Start::Earliest => Self::EarliestFrom(0),
@@ -64,7 +65,7 @@ impl From<Start> for Search {
     }
 }
 
-impl From<End> for Search {
+impl From<End> for OffsetLookup {
     fn from(end: End) -> Self {
         match end {
             End::Latest => Self::Latest,

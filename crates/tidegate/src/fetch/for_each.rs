@@ -20,15 +20,15 @@ where
     Fut: Future<Output = Result<(), Box<dyn StdError + Send + Sync>>> + Send + 'static,
 {
     let mut tasks = JoinSet::new();
-    let mut more = true;
+    let mut has_more = true;
     loop {
         tokio::select! {
-            item = poll_fn(&mut next), if more => match item? {
+            item = poll_fn(&mut next), if has_more => match item? {
                 Some((partition, item)) => {
                     let handling = handler(item);
-                    tasks.spawn(async move { handling.await.map_err(|cause| failed(partition, cause)) });
+                    tasks.spawn(async move { handling.await.map_err(|cause| handler_error(partition, cause)) });
                 }
-                None => more = false,
+                None => has_more = false,
             },
             Some(ended) = tasks.join_next() => match ended.map_err(|error| error.try_into_panic()) {
                 Ok(outcome) => outcome?,
@@ -41,7 +41,7 @@ where
 }
 
 /// An error of the client's own, which a handler merely passed on, stays as it is.
-fn failed(partition: TopicPartition, cause: Box<dyn StdError + Send + Sync>) -> Error {
+fn handler_error(partition: TopicPartition, cause: Box<dyn StdError + Send + Sync>) -> Error {
     match cause.downcast::<Error>() {
         Ok(error) => *error,
         Err(cause) => Error::new(ErrorKind::Handler, format!("the handler of {partition} failed"))

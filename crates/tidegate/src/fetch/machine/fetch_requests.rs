@@ -1,0 +1,333 @@
+//! Fetch requests, and what their replies do to each partition.
+
+use std::time::Duration;
+
+use tidegate_wire::protocol::Uuid;
+use tidegate_wire::protocol::messages::fetch::{
+    FetchPartition, FetchRequest, FetchResponse, FetchTopic, PartitionData,
+};
+use tokio::time::Instant;
+
+use super::partition::{Demand, PartitionState};
+use super::read_error::ReadError;
+use super::schedule::{RequestKind, Status};
+use super::{FetchMachine, Request, StreamId, group_by_topic};
+use crate::error::{Error, ErrorCode, ErrorKind};
+use crate::fetch::reply_reader::ReplyChunks;
+use crate::fetch::split::{PartitionRecords, split};
+use crate::position::{Isolation, Position};
+use crate::time::{after, to_millis};
+use crate::topic::BrokerId;
+
+/// The wait of a fetch that another partition may soon want to join. It bounds how long, beyond a
+/// round trip, a partition below its low watermark stays out.
+const SHORT_WAIT: Duration = Duration::from_millis(20);
+
+/// How long data that a receive was waiting for is spared eviction. Without this, large replies
+/// would evict each other unread for ever. It has to end, as the receive may have been cancelled.
+const EVICTION_GRACE: Duration = Duration::from_millis(100);
+
+/// How long a follower is fetched from before the leader is asked for the nearest replica again.
+const PREFERRED_REPLICA_MAX_AGE: Duration = Duration::from_secs(300);
+
+/// A Fetch response, with each partition's records split into batches.
+#[derive(Debug)]
+pub(in crate::fetch) struct SplitResponse {
+    error: ErrorCode,
+    session_id: i32,
+    topics: Vec<FetchedTopic>,
+}
+
+#[derive(Debug)]
+struct FetchedTopic {
+    name: String,
+    id: Uuid,
+    partitions: Vec<(PartitionData, PartitionRecords)>,
+}
+
+impl SplitResponse {
+    /// `chunks` holds each partition's records, in the reply's order. Walking them takes long enough that the
+    /// machine should not be locked for it.
+    pub(in crate::fetch) fn new(
+        reply: FetchResponse,
+        chunks: ReplyChunks,
+        isolation: Isolation,
+    ) -> Self {
+        let mut chunks = chunks.into_iter();
+        let mut split_partition = |mut data: PartitionData| {
+            let records = split(&chunks.next().unwrap_or_default(), &mut data, isolation);
+            (data, records)
+        };
+        let topics = reply.responses.into_iter().map(|topic| FetchedTopic {
+            name: topic.topic,
+            id: topic.topic_id,
+            partitions: topic.partitions.into_iter().map(&mut split_partition).collect(),
+        });
+        let error = ErrorCode::new(reply.error_code);
+        Self { error, session_id: reply.session_id, topics: topics.collect() }
+    }
+}
+
+impl FetchMachine {
+    pub(super) fn fetch_request(&mut self, id: BrokerId, now: Instant) -> Option<Request> {
+        let broker = self.brokers.entry(id).or_default();
+        let side_busy = broker.in_flight.contains(&RequestKind::SideFetch);
+        let kind = match broker.in_flight.contains(&RequestKind::Fetch) {
+            false => RequestKind::Fetch,
+            true if broker.is_long_polling && !side_busy => RequestKind::SideFetch,
+            true => return None,
+        };
+        let mut ids = self.schedule.all(Status::Queued(id, RequestKind::Fetch));
+        if ids.is_empty() && self.schedule.first(Status::InFlight(id, kind)).is_none() {
+            return None;
+        }
+        self.begin_request(id, kind, &ids, now);
+
+        // A broker answers at once if it has data, and a side fetch's partitions must rejoin the session.
+        let behind =
+            ids.iter().filter_map(|id| self.partitions.get(id)).any(PartitionState::is_behind);
+        let is_short = kind == RequestKind::SideFetch || side_busy || behind;
+        let mut request = self.empty_request(is_short, now);
+        let use_topic_ids = self.all_topics_have_ids();
+        if kind == RequestKind::Fetch
+            && self.continue_session(id, &ids, use_topic_ids, &mut request)
+        {
+            ids = self.schedule.all(Status::InFlight(id, kind));
+        }
+        request.topics = fetch_topics(ids.iter().filter_map(|id| self.partitions.get(id)));
+        Some(Request::Fetch { kind, request, use_topic_ids })
+    }
+
+    fn empty_request(&self, is_short: bool, now: Instant) -> FetchRequest {
+        let wait = self.settings.max_wait.min(if is_short { SHORT_WAIT } else { Duration::MAX });
+        FetchRequest {
+            max_wait_ms: to_millis(wait),
+            min_bytes: 1,
+            max_bytes: to_i32(self.budget.fetch_max_bytes),
+            isolation_level: self.isolation_level(),
+            rack_id: if now < self.avoid_followers_until {
+                String::new()
+            } else {
+                self.rack.clone()
+            },
+            ..FetchRequest::default()
+        }
+    }
+
+    /// Makes `request` the session's next, and says whether it must list every partition.
+    fn continue_session(
+        &mut self,
+        broker: BrokerId,
+        joining: &[StreamId],
+        use_topic_ids: bool,
+        request: &mut FetchRequest,
+    ) -> bool {
+        let broker = self.brokers.entry(broker).or_default();
+        broker.is_long_polling = request.max_wait_ms > to_millis(SHORT_WAIT);
+        if std::mem::replace(&mut broker.use_topic_ids, use_topic_ids) != use_topic_ids {
+            broker.session.restart();
+        }
+        for state in joining.iter().filter_map(|id| self.partitions.get(id)) {
+            // The broker does not repeat a log end that it has already told this session.
+            if broker.session.keep(&state.partition) && state.log_end.is_none() {
+                broker.session.restart();
+            }
+        }
+        broker.session.begin(request)
+    }
+
+    pub(in crate::fetch) fn on_fetch_response(
+        &mut self,
+        broker: BrokerId,
+        kind: RequestKind,
+        reply: SplitResponse,
+        now: Instant,
+    ) {
+        if reply.error != ErrorCode::NONE {
+            self.on_fetch_error(broker, kind, reply.error, now);
+            return;
+        }
+        if kind == RequestKind::Fetch {
+            self.broker(broker).session.on_response(reply.session_id);
+        }
+        let sizes = reply.topics.iter().flat_map(|topic| &topic.partitions);
+        let batch_size = sizes.filter_map(|(_, records)| records.batch_size).max();
+        for topic in reply.topics {
+            let name =
+                self.topic_names.get(&topic.id).cloned().unwrap_or_else(|| topic.name.into());
+            for (data, records) in topic.partitions {
+                self.on_partition_data((broker, kind), &name, &data, records, batch_size, now);
+            }
+        }
+        if kind == RequestKind::SideFetch {
+            for id in self.schedule.all(Status::InFlight(broker, kind)) {
+                self.requeue(id, now);
+            }
+        }
+        self.finish_request(broker, kind, now);
+    }
+
+    fn on_fetch_error(
+        &mut self,
+        broker: BrokerId,
+        kind: RequestKind,
+        code: ErrorCode,
+        now: Instant,
+    ) {
+        let session = &mut self.broker(broker).session;
+        let about_session = matches!(
+            code,
+            ErrorCode::FETCH_SESSION_ID_NOT_FOUND
+                | ErrorCode::INVALID_FETCH_SESSION_EPOCH
+                | ErrorCode::FETCH_SESSION_TOPIC_ID_ERROR
+        );
+        let retry_at_once = about_session && kind == RequestKind::Fetch && session.is_incremental();
+        if kind == RequestKind::Fetch {
+            match code {
+                ErrorCode::FETCH_SESSION_ID_NOT_FOUND => session.on_not_found(),
+                _ => session.restart(),
+            }
+        }
+        if !retry_at_once {
+            let error = Error::refused("the broker refused to fetch", code, None);
+            self.fail_request(broker, kind, &error, now);
+        }
+        self.finish_request(broker, kind, now);
+    }
+
+    /// `others_size` is the size of the largest batches that any partition got in this reply.
+    fn on_partition_data(
+        &mut self,
+        (broker, kind): (BrokerId, RequestKind),
+        topic: &str,
+        data: &PartitionData,
+        records: PartitionRecords,
+        others_size: Option<usize>,
+        now: Instant,
+    ) {
+        let Some(id) = self.find(topic, data.partition_index) else { return };
+        let log_end = self.log_end_in(data);
+        let Some(state) = self.partitions.get_mut(&id) else { return };
+        if state.status != Some(Status::InFlight(broker, kind)) {
+            // The data is for an old position, but a session tells each log end only once.
+            state.log_end = state.log_end.max(log_end);
+            self.wake(id);
+            self.update_status(id, now);
+            return;
+        }
+        if data.error_code != 0 {
+            self.on_partition_error_code(id, broker, ErrorCode::new(data.error_code), now);
+            return;
+        }
+        state.meter.last_error = None;
+        if let Some(offset) = log_end {
+            state.on_log_end(offset);
+        }
+        self.effects.wakers.extend(state.waker.take());
+
+        let replica = data.preferred_read_replica;
+        if replica >= 0 && replica != broker {
+            state.route.preferred_replica = Some((replica, after(now, PREFERRED_REPLICA_MAX_AGE)));
+            self.requeue(id, now);
+        } else if records.next.is_some() || records.corruption.is_some() {
+            self.on_records(id, records, now);
+        } else if state.is_behind() {
+            // It may have asked for less than its next batch, and this is the best guess there is.
+            state.batch_size =
+                records.batch_size.or(others_size).unwrap_or(0).max(state.batch_size);
+            self.reschedule(id, now);
+        } else {
+            state.failures = 0;
+            self.update_status(id, now);
+        }
+    }
+
+    fn log_end_in(&self, data: &PartitionData) -> Option<i64> {
+        let committed = self.settings.isolation == Isolation::ReadCommitted;
+        let stable = Some(data.last_stable_offset).filter(|offset| committed && *offset >= 0);
+        stable.or(Some(data.high_watermark)).filter(|offset| data.error_code == 0 && *offset >= 0)
+    }
+
+    fn on_partition_error_code(
+        &mut self,
+        id: StreamId,
+        broker: BrokerId,
+        code: ErrorCode,
+        now: Instant,
+    ) {
+        let Some(state) = self.partitions.get_mut(&id) else { return };
+        let from_leader = state.route.leader == Some(broker);
+        if code == ErrorCode::OFFSET_OUT_OF_RANGE && from_leader {
+            self.fail_partition(id, ReadError::OutOfRange, now);
+            return;
+        }
+        // A follower may only be lagging, so the leader is asked before anything is concluded.
+        // Brokers also report transient problems of their own as an unknown error.
+        let may_pass =
+            !from_leader || code.is_retriable() || code == ErrorCode::UNKNOWN_SERVER_ERROR;
+        let is_retriable = may_pass && code != ErrorCode::CORRUPT_MESSAGE;
+        let error = Error::refused("the broker refused to fetch", code, None).at_broker(broker);
+        self.on_partition_error(id, error.retriable(is_retriable), now);
+    }
+
+    fn on_records(&mut self, id: StreamId, records: PartitionRecords, now: Instant) {
+        // The schedule is keyed by rank, so the partition leaves it while that changes.
+        self.set_status(id, None, now);
+        let rank = self.next_serial();
+        let (_, high) = self.budget.watermarks();
+        let Some(state) = self.partitions.get_mut(&id) else { return };
+        let Some(buffer) = &mut state.buffer else { return };
+        let (before, was_empty) = (buffer.fetched(), buffer.unread() == 0);
+        buffer.extend(records.batches, records.next.unwrap_or(before));
+
+        state.rank = rank;
+        state.is_full = state.unread() >= high;
+        state.batch_size = records.batch_size.unwrap_or(state.batch_size);
+        // This leader has served the position, whatever the epoch of the records.
+        state.route.validated_epoch = state.route.leader_epoch;
+        if was_empty && state.unread() > 0 {
+            let awaited = std::mem::replace(&mut state.demand, Demand::Prefetch) == Demand::Waiting;
+            state.evictable_from = if awaited { after(now, EVICTION_GRACE) } else { now };
+            state.meter.on_progress(now);
+            self.budget.is_merge_starved = false;
+        }
+        if let Some(corruption) = records.corruption {
+            let error = Error::new(ErrorKind::Corrupt, corruption.to_string());
+            self.fail_partition(id, ReadError::Failed(error), now);
+        } else if state.fetched() == Some(before) {
+            let error = Error::new(
+                ErrorKind::Protocol,
+                "the broker sent only records before the fetch offset",
+            );
+            self.on_partition_error(id, error.retriable(true), now);
+        } else {
+            state.failures = 0;
+            self.reschedule(id, now);
+        }
+    }
+
+    /// Puts a partition that got no data into the next fetch, with the memory that it had reserved.
+    fn requeue(&mut self, id: StreamId, now: Instant) {
+        let status = self.partitions.get(&id).and_then(PartitionState::queued_for_fetch);
+        self.set_status(id, status, now);
+    }
+}
+
+fn fetch_topics<'a>(states: impl Iterator<Item = &'a PartitionState>) -> Vec<FetchTopic> {
+    let partition = |state: &PartitionState| FetchPartition {
+        partition: state.partition.partition,
+        current_leader_epoch: state.route.leader_epoch.unwrap_or(-1),
+        fetch_offset: state.fetched().map_or(0, Position::offset),
+        partition_max_bytes: to_i32(state.max_bytes),
+        ..FetchPartition::default()
+    };
+    group_by_topic(states, partition, |state, partitions| FetchTopic {
+        topic: state.partition.topic().to_owned(),
+        topic_id: state.route.topic_id,
+        partitions,
+    })
+}
+
+fn to_i32(bytes: usize) -> i32 {
+    i32::try_from(bytes).unwrap_or(i32::MAX)
+}

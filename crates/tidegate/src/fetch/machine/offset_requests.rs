@@ -1,0 +1,173 @@
+//! ListOffsets, which finds starts, ends and lag, and OffsetForLeaderEpoch, which detects truncation.
+
+use tidegate_wire::protocol::messages::list_offsets::{
+    ListOffsetsPartition, ListOffsetsRequest, ListOffsetsResponse, ListOffsetsTopic,
+};
+use tidegate_wire::protocol::messages::offset_for_leader_epoch::{
+    EpochEndOffset, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
+    OffsetForLeaderPartition, OffsetForLeaderTopic,
+};
+use tokio::time::Instant;
+
+use super::partition::PartitionState;
+use super::read_error::ReadError;
+use super::schedule::{RequestKind, Status};
+use super::{FetchMachine, Request, StreamId, group_by_topic};
+use crate::error::{Error, ErrorKind};
+use crate::position::{Isolation, Position};
+use crate::time::to_millis;
+use crate::topic::BrokerId;
+
+/// The replica id of a client. With -2 the protocol lets a follower answer too.
+const CONSUMER_REPLICA_ID: i32 = -1;
+
+impl FetchMachine {
+    pub(super) fn lookup_request(&mut self, broker: BrokerId, now: Instant) -> Option<Request> {
+        let kind = [RequestKind::ListOffsets, RequestKind::OffsetForLeaderEpoch].into_iter().find(
+            |kind| {
+                let busy = self.brokers.get(&broker).is_some_and(|b| b.in_flight.contains(kind));
+                !busy && self.schedule.first(Status::Queued(broker, *kind)).is_some()
+            },
+        )?;
+        let ids = self.schedule.all(Status::Queued(broker, kind));
+        self.begin_request(broker, kind, &ids, now);
+
+        let mut states: Vec<&PartitionState> =
+            ids.iter().filter_map(|id| self.partitions.get(id)).collect();
+        states.sort_unstable_by_key(|state| &state.partition);
+        Some(match kind {
+            RequestKind::ListOffsets => Request::ListOffsets(self.list_offsets_request(states)),
+            _ => Request::OffsetForLeaderEpoch(offset_for_leader_epoch_request(states)),
+        })
+    }
+
+    fn list_offsets_request(&self, states: Vec<&PartitionState>) -> ListOffsetsRequest {
+        let partition = |state: &PartitionState| ListOffsetsPartition {
+            partition_index: state.partition.partition,
+            current_leader_epoch: state.route.leader_epoch.unwrap_or(-1),
+            timestamp: state.lookup_timestamp(),
+        };
+        ListOffsetsRequest {
+            replica_id: CONSUMER_REPLICA_ID,
+            isolation_level: self.isolation_level(),
+            topics: group_by_topic(states.into_iter(), partition, |state, partitions| {
+                ListOffsetsTopic { name: state.partition.topic().to_owned(), partitions }
+            }),
+            timeout_ms: to_millis(self.request_timeout),
+        }
+    }
+
+    pub(super) fn isolation_level(&self) -> i8 {
+        i8::from(self.settings.isolation == Isolation::ReadCommitted)
+    }
+
+    pub(in crate::fetch) fn on_list_offsets_response(
+        &mut self,
+        broker: BrokerId,
+        reply: ListOffsetsResponse,
+        now: Instant,
+    ) {
+        for topic in reply.topics {
+            for answer in topic.partitions {
+                let sent = Status::InFlight(broker, RequestKind::ListOffsets);
+                let Some(id) = self.find_with_status(sent, &topic.name, answer.partition_index)
+                else {
+                    continue;
+                };
+                match Error::check(
+                    answer.error_code,
+                    None,
+                    "the leader refused to look up an offset",
+                ) {
+                    Ok(()) => self.on_offset(id, answer.offset, now),
+                    Err(error) => self.on_partition_error(id, error.at_broker(broker), now),
+                }
+            }
+        }
+        self.finish_lookup(broker, RequestKind::ListOffsets, now);
+    }
+
+    fn on_offset(&mut self, id: StreamId, offset: i64, now: Instant) {
+        if let Some(state) = self.partitions.get_mut(&id)
+            && state.on_offset(offset)
+        {
+            state.failures = 0;
+            self.reschedule(id, now);
+            self.wake(id);
+        }
+    }
+
+    pub(in crate::fetch) fn on_offset_for_leader_epoch_response(
+        &mut self,
+        broker: BrokerId,
+        reply: OffsetForLeaderEpochResponse,
+        now: Instant,
+    ) {
+        for topic in reply.topics {
+            for answer in topic.partitions {
+                let sent = Status::InFlight(broker, RequestKind::OffsetForLeaderEpoch);
+                let Some(id) = self.find_with_status(sent, &topic.topic, answer.partition) else {
+                    continue;
+                };
+                match Error::check(
+                    answer.error_code,
+                    None,
+                    "the leader refused to check for truncation",
+                ) {
+                    Ok(()) => self.on_epoch_end_offset(id, &answer, now),
+                    Err(error) => self.on_partition_error(id, error.at_broker(broker), now),
+                }
+            }
+        }
+        self.finish_lookup(broker, RequestKind::OffsetForLeaderEpoch, now);
+    }
+
+    /// The broker cannot check for truncation, so its partitions go on unchecked.
+    pub(in crate::fetch) fn on_validation_unsupported(&mut self, broker: BrokerId, now: Instant) {
+        for id in self.schedule.all(Status::InFlight(broker, RequestKind::OffsetForLeaderEpoch)) {
+            self.on_epoch_end_offset(id, &EpochEndOffset::default(), now);
+        }
+        self.finish_request(broker, RequestKind::OffsetForLeaderEpoch, now);
+    }
+
+    /// `answer` says where the epoch of the last record fetched ends in the leader's log.
+    fn on_epoch_end_offset(&mut self, id: StreamId, answer: &EpochEndOffset, now: Instant) {
+        let Some(state) = self.partitions.get_mut(&id) else { return };
+        state.route.validated_epoch = state.route.leader_epoch;
+        state.failures = 0;
+        let end = answer.end_offset;
+        let beyond = |position: Option<Position>| position.is_some_and(|at| at.offset() > end);
+        // An undefined answer proves nothing. If the offset is gone, the fetch will say so.
+        if end >= 0 && answer.leader_epoch >= 0 && beyond(state.fetched()) {
+            state.drop_prefetch();
+            state.log_end = None;
+            if beyond(state.fetched()) {
+                state.read_error = Some(ReadError::Truncated(end));
+            } else {
+                state.truncate_end(end);
+            }
+        }
+        self.reschedule(id, now);
+        self.wake(id);
+    }
+
+    fn finish_lookup(&mut self, broker: BrokerId, kind: RequestKind, now: Instant) {
+        let unanswered = Error::new(ErrorKind::Protocol, "the leader's reply has no usable offset");
+        self.fail_request(broker, kind, &unanswered.retriable(true), now);
+        self.finish_request(broker, kind, now);
+    }
+}
+
+fn offset_for_leader_epoch_request(states: Vec<&PartitionState>) -> OffsetForLeaderEpochRequest {
+    let partition = |state: &PartitionState| OffsetForLeaderPartition {
+        partition: state.partition.partition,
+        current_leader_epoch: state.route.leader_epoch.unwrap_or(-1),
+        leader_epoch: state.epoch_to_validate().unwrap_or(-1),
+    };
+    OffsetForLeaderEpochRequest {
+        replica_id: CONSUMER_REPLICA_ID,
+        topics: group_by_topic(states.into_iter(), partition, |state, partitions| {
+            OffsetForLeaderTopic { topic: state.partition.topic().to_owned(), partitions }
+        }),
+    }
+}

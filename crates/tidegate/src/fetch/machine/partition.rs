@@ -1,0 +1,277 @@
+//! What the machine knows of one partition.
+
+use std::task::Waker;
+
+use tidegate_wire::protocol::Uuid;
+use tokio::time::Instant;
+
+use super::budget::Usage;
+use super::buffer::FetchBuffer;
+use super::offset_lookup::{LATEST_TIMESTAMP, OffsetLookup};
+use super::read_error::ReadError;
+use super::schedule::{Rank, RequestKind, Status};
+use super::stats::Meter;
+use crate::position::{End, Position};
+use crate::topic::{BrokerId, TopicPartition};
+
+#[derive(Debug)]
+pub(super) struct PartitionState {
+    pub(super) partition: TopicPartition,
+    pub(super) route: Route,
+    pub(super) status: Option<Status>,
+    pub(super) rank: Rank,
+    /// Retriable failures in a row.
+    pub(super) failures: u32,
+
+    /// Whether it may be fetched.
+    pub(super) is_open: bool,
+    /// The start, while it is being looked up.
+    pub(super) start: Option<OffsetLookup>,
+    /// The start, once it is known.
+    start_position: Option<Position>,
+    pub(super) end: Option<OffsetLookup>,
+    /// Whether the end is an offset that the log has never been seen to reach.
+    end_is_ahead: bool,
+    /// Present once the start is known.
+    pub(super) buffer: Option<FetchBuffer>,
+    /// The reader gets it once the buffer has been read.
+    pub(super) read_error: Option<ReadError>,
+    /// The last stable offset when reading committed records, and else the high watermark.
+    pub(super) log_end: Option<i64>,
+    pub(super) log_end_is_stale: bool,
+
+    pub(super) demand: Demand,
+    /// Reached the high watermark, and has not been read down to the low one.
+    pub(super) is_full: bool,
+    /// The likely size of the next batch.
+    pub(super) batch_size: usize,
+    /// How many bytes the next or present request asks for.
+    pub(super) max_bytes: usize,
+    /// What the budget counts for this partition.
+    pub(super) usage: Usage,
+    /// When it was last read, or else a time ahead while a receive is on its way to the data.
+    pub(super) evictable_from: Instant,
+    pub(super) waker: Option<Waker>,
+    pub(super) meter: Meter,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Route {
+    pub(super) topic_id: Uuid,
+    pub(super) leader: Option<BrokerId>,
+    pub(super) leader_epoch: Option<i32>,
+    /// The nearer replica that the leader named, and when to ask the leader again.
+    pub(super) preferred_replica: Option<(BrokerId, Instant)>,
+    /// The leader epoch in which the position was last found to be in the log.
+    pub(super) validated_epoch: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Demand {
+    /// Its prefetch was evicted. Fetching it again before it is read would only evict another's.
+    Evicted,
+    /// Prefetched as far as memory allows.
+    Prefetch,
+    /// A receive is waiting, so memory is made for it.
+    Waiting,
+}
+
+impl PartitionState {
+    pub(super) fn new(
+        partition: TopicPartition,
+        end: Option<End>,
+        rank: Rank,
+        meter: Meter,
+        now: Instant,
+    ) -> Self {
+        Self {
+            partition,
+            route: Route::default(),
+            status: None,
+            rank,
+            failures: 0,
+            is_open: false,
+            start: None,
+            start_position: None,
+            end: end.map(OffsetLookup::from),
+            end_is_ahead: matches!(end, Some(End::At(_))),
+            buffer: None,
+            read_error: None,
+            log_end: None,
+            log_end_is_stale: false,
+            demand: Demand::Prefetch,
+            is_full: false,
+            batch_size: 0,
+            max_bytes: 0,
+            usage: Usage::default(),
+            evictable_from: now,
+            waker: None,
+            meter,
+        }
+    }
+
+    /// What the partition should wait for when it is in no request and not backing off.
+    pub(super) fn next_status(&self) -> Option<Status> {
+        let leader = self.route.leader?;
+        if self.read_error.is_none() && self.pending_lookup().is_some() {
+            Some(Status::Queued(leader, RequestKind::ListOffsets))
+        } else if self.epoch_to_validate().is_some() {
+            Some(Status::Queued(leader, RequestKind::OffsetForLeaderEpoch))
+        } else if self.wants_data() && !self.must_wait_for_memory() {
+            self.queued_for_fetch()
+        } else if self.log_end_is_stale {
+            Some(Status::Queued(leader, RequestKind::ListOffsets))
+        } else {
+            self.wants_data().then_some(Status::AwaitingMemory)
+        }
+    }
+
+    pub(super) fn queued_for_fetch(&self) -> Option<Status> {
+        let broker =
+            self.route.preferred_replica.map(|(replica, _)| replica).or(self.route.leader)?;
+        Some(Status::Queued(broker, RequestKind::Fetch))
+    }
+
+    /// A partition with nothing buffered and nothing to fetch costs no memory until data comes.
+    fn must_wait_for_memory(&self) -> bool {
+        let has_room = matches!(self.status, Some(Status::Queued(_, RequestKind::Fetch)));
+        !(has_room || self.demand == Demand::Waiting || self.is_caught_up())
+    }
+
+    pub(super) fn wants_data(&self) -> bool {
+        self.can_advance() && !self.is_full && self.demand != Demand::Evicted
+    }
+
+    fn can_advance(&self) -> bool {
+        self.is_open
+            && self.read_error.is_none()
+            && self.buffer.is_some()
+            && !self.is_fetched_to_the_end()
+    }
+
+    /// The look-up still to be done. The end comes first, so that it is never before the start.
+    fn pending_lookup(&self) -> Option<OffsetLookup> {
+        self.end.filter(|end| end.found().is_none()).or(self.start)
+    }
+
+    pub(super) fn is_located(&self) -> bool {
+        self.pending_lookup().is_none()
+    }
+
+    /// The timestamp to send in ListOffsets: for a look-up, or else to refresh the lag.
+    pub(super) fn lookup_timestamp(&self) -> i64 {
+        self.pending_lookup().and_then(OffsetLookup::timestamp).unwrap_or(LATEST_TIMESTAMP)
+    }
+
+    /// Takes the offset that ListOffsets returned. False if it is not usable.
+    pub(super) fn on_offset(&mut self, offset: i64) -> bool {
+        if self.lookup_timestamp() == LATEST_TIMESTAMP && offset >= 0 {
+            self.on_log_end(offset);
+        }
+        let Some(lookup) = self.pending_lookup() else { return offset >= 0 };
+        let Some(next) = lookup.with_offset(offset) else { return false };
+        if self.end == Some(lookup) {
+            self.end = Some(next);
+        } else {
+            self.start_from(next);
+        }
+        true
+    }
+
+    pub(super) fn start_from(&mut self, start: OffsetLookup) {
+        self.start_position = start.found();
+        self.buffer = self.start_position.map(FetchBuffer::at);
+        self.start = self.buffer.is_none().then_some(start);
+    }
+
+    pub(super) fn on_log_end(&mut self, offset: i64) {
+        self.end_is_ahead &=
+            self.end.and_then(OffsetLookup::found).is_some_and(|end| offset < end.offset());
+        self.log_end = Some(offset);
+        self.log_end_is_stale = false;
+    }
+
+    /// The epoch of the last record fetched, if it must be validated with a leader of another epoch.
+    pub(super) fn epoch_to_validate(&self) -> Option<i32> {
+        let (fetched, current) = (self.fetched()?.leader_epoch()?, self.route.leader_epoch?);
+        let is_validated = fetched == current || self.route.validated_epoch == Some(current);
+        (self.can_advance() && !is_validated).then_some(fetched)
+    }
+
+    pub(super) fn fetched(&self) -> Option<Position> {
+        self.buffer.as_ref().map(FetchBuffer::fetched)
+    }
+
+    /// The position after everything lent so far.
+    pub(super) fn position(&self) -> Option<Position> {
+        self.buffer.as_ref().map(|buffer| self.within_end(buffer.read()))
+    }
+
+    pub(super) fn within_end(&self, position: Position) -> Position {
+        match self.end_position() {
+            Some(end) if end.offset() < position.offset() => end,
+            _ => position,
+        }
+    }
+
+    /// Never before the start, or reaching it would move the position back.
+    fn end_position(&self) -> Option<Position> {
+        let end = self.end?.found()?;
+        match self.start_position {
+            Some(start) if start.offset() > end.offset() => Some(start),
+            _ => Some(end),
+        }
+    }
+
+    /// The log was truncated to `offset`, so an end among the lost records might never be reached.
+    pub(super) fn truncate_end(&mut self, offset: i64) {
+        let beyond =
+            self.end.and_then(OffsetLookup::found).is_some_and(|end| end.offset() > offset);
+        if beyond && !self.end_is_ahead {
+            self.end = Some(OffsetLookup::Found(Position::new(offset)));
+        }
+    }
+
+    fn has_reached_end(&self, position: Option<Position>) -> bool {
+        self.end_position()
+            .zip(position)
+            .is_some_and(|(end, position)| position.offset() >= end.offset())
+    }
+
+    fn is_fetched_to_the_end(&self) -> bool {
+        self.has_reached_end(self.fetched())
+    }
+
+    pub(super) fn is_read_to_the_end(&self) -> bool {
+        self.has_reached_end(self.position())
+    }
+
+    /// Whether the broker has more to fetch, or is not known not to.
+    pub(super) fn is_behind(&self) -> bool {
+        let at_log_end =
+            self.log_end.zip(self.fetched()).is_some_and(|(end, at)| at.offset() >= end);
+        !(at_log_end || self.is_fetched_to_the_end())
+    }
+
+    pub(super) fn is_caught_up(&self) -> bool {
+        self.unread() == 0 && !self.is_behind()
+    }
+
+    pub(super) fn unread(&self) -> usize {
+        self.buffer.as_ref().map_or(0, FetchBuffer::unread)
+    }
+
+    pub(super) fn held(&self) -> usize {
+        self.buffer.as_ref().map_or(0, FetchBuffer::held)
+    }
+
+    /// Drops what is buffered. An error that came after it recurs when that is fetched again.
+    pub(super) fn drop_prefetch(&mut self) {
+        let Some(buffer) = &mut self.buffer else { return };
+        if buffer.unread() > 0 && !matches!(self.read_error, Some(ReadError::Recreated)) {
+            self.read_error = None;
+        }
+        buffer.clear();
+        self.is_full = false;
+    }
+}

@@ -1,0 +1,174 @@
+//! The reader's side of the machine: starting, seeking, and borrowing one batch at a time.
+
+use std::task::Waker;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::buffer::{FetchBuffer, LentBatch};
+use super::offset_lookup::OffsetLookup;
+use super::partition::Demand;
+use super::read_error::ReadError;
+use super::{FetchMachine, StreamId};
+use crate::error::Error;
+use crate::position::{Position, Start};
+use crate::stats::Event;
+
+/// Reads this close together count as one in the order of eviction, which is costly to change.
+const READ_TIME_RESOLUTION: Duration = Duration::from_millis(1);
+
+/// How a reader asks for a batch.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::fetch) struct ReadOptions<'a> {
+    pub(in crate::fetch) waker: &'a Waker,
+    /// It has nothing else to do if there is no batch, unlike one partition of a fair merge.
+    pub(in crate::fetch) is_urgent: bool,
+    /// It has handed out every record before this batch, so the position may jump.
+    pub(in crate::fetch) may_reset: bool,
+}
+
+/// What a reader gets when it has finished a batch.
+#[derive(Debug)]
+pub(in crate::fetch) enum ReadOutcome {
+    Batch(LentBatch),
+    /// Nothing yet. The waker fires when there is, or when the position or the lag changes.
+    Pending,
+    /// The reset policy has moved the position. Ask again.
+    Reset,
+    Failed(Error),
+    Ended,
+}
+
+impl FetchMachine {
+    pub(in crate::fetch) fn open(&mut self, id: StreamId, now: Instant) {
+        let Some(state) = self.partitions.get_mut(&id) else { return };
+        state.is_open = true;
+        state.meter.on_progress(now);
+        self.update_status(id, now);
+        self.allocate_memory(now);
+    }
+
+    pub(in crate::fetch) fn seek(&mut self, id: StreamId, to: Start, now: Instant) {
+        let Some(state) = self.partitions.get_mut(&id) else { return };
+        state.start_from(to.into());
+        // Only now, or the partition would have ended instead of reporting the truncation.
+        if let Some(ReadError::Truncated(offset)) = state.read_error.take() {
+            state.truncate_end(offset);
+        }
+        state.is_full = false;
+        state.demand = Demand::Prefetch;
+        state.route.validated_epoch = None;
+        state.meter.on_progress(now);
+        self.reschedule(id, now);
+        self.wake(id);
+        self.allocate_memory(now);
+    }
+
+    /// Frees the batch that the reader had, and lends it the next.
+    pub(in crate::fetch) fn next_batch(
+        &mut self,
+        id: StreamId,
+        options: ReadOptions<'_>,
+        now: Instant,
+    ) -> ReadOutcome {
+        let (low, _) = self.budget.watermarks();
+        let Some(state) = self.partitions.get_mut(&id) else { return ReadOutcome::Ended };
+        self.budget.recheck |= state.evictable_from > now;
+        if !(state.evictable_from..state.evictable_from + READ_TIME_RESOLUTION).contains(&now) {
+            state.evictable_from = now;
+        }
+        state.meter.on_progress(now);
+        state.demand = Demand::Prefetch;
+
+        let next = if state.is_read_to_the_end() {
+            state.drop_prefetch();
+            ReadOutcome::Ended
+        } else if let Some(batch) = state.buffer.as_mut().and_then(FetchBuffer::lend) {
+            self.budget.is_merge_starved = false;
+            ReadOutcome::Batch(LentBatch { next: state.within_end(batch.next), ..batch })
+        } else if let Some(read_error) = state.read_error.clone() {
+            return self.apply_reset_policy(id, &read_error, options.may_reset, now);
+        } else {
+            state.demand = if options.is_urgent { Demand::Waiting } else { Demand::Prefetch };
+            state.waker = Some(options.waker.clone());
+            ReadOutcome::Pending
+        };
+        state.meter.is_reading = !matches!(next, ReadOutcome::Pending);
+        state.is_full &= state.unread() >= low.max(1);
+        self.update_status(id, now);
+        self.allocate_memory(now);
+        next
+    }
+
+    /// Applies the reset policy, now that everything before the error has been read.
+    fn apply_reset_policy(
+        &mut self,
+        id: StreamId,
+        read_error: &ReadError,
+        may_reset: bool,
+        now: Instant,
+    ) -> ReadOutcome {
+        let Some(state) = self.partitions.get_mut(&id) else { return ReadOutcome::Ended };
+        let reason = read_error.to_error(&state.partition, state.position());
+        let Some(to) = read_error.reset_to(self.settings.reset).filter(|_| may_reset) else {
+            self.update_status(id, now);
+            self.allocate_memory(now);
+            return ReadOutcome::Failed(reason);
+        };
+        if matches!(read_error, ReadError::Recreated) && state.end.is_some() {
+            // What was to be read is gone.
+            state.end = Some(OffsetLookup::Found(Position::new(0)));
+        }
+        let (partition, from) =
+            (state.partition.clone(), state.position().map_or(-1, Position::offset));
+        self.effects.events.push(Event::Reset { partition, from, reason });
+        if self.is_deleted(id) {
+            self.remove(id, now);
+        }
+        self.seek(id, to, now);
+        ReadOutcome::Reset
+    }
+
+    /// The reader has dropped what it was lent, and will want it again from `position`.
+    pub(in crate::fetch) fn return_batch(
+        &mut self,
+        id: StreamId,
+        position: Position,
+        now: Instant,
+    ) {
+        let Some(state) = self.partitions.get_mut(&id) else { return };
+        if state.buffer.as_mut().is_some_and(|buffer| buffer.take_back(position)) {
+            state.demand = Demand::Prefetch;
+            self.update_status(id, now);
+        } else {
+            state.buffer = Some(FetchBuffer::at(position));
+            state.read_error.take_if(|read_error| !matches!(read_error, ReadError::Recreated));
+            state.is_full = false;
+            state.demand = Demand::Evicted;
+            state.route.validated_epoch = None;
+            self.reschedule(id, now);
+        }
+        self.allocate_memory(now);
+    }
+
+    /// The position after everything lent so far.
+    pub(in crate::fetch) fn position(&self, id: StreamId) -> Option<Position> {
+        self.partitions.get(&id)?.position()
+    }
+
+    pub(in crate::fetch) fn log_end(&self, id: StreamId) -> Option<i64> {
+        self.partitions.get(&id)?.log_end
+    }
+
+    /// Whether everything that the broker is known to have has been lent.
+    pub(in crate::fetch) fn is_caught_up(&self, id: StreamId) -> bool {
+        self.partitions.get(&id).is_none_or(|state| state.is_caught_up())
+    }
+
+    /// Whether looking up the start and the end is over. If not, the waker fires on progress.
+    pub(in crate::fetch) fn is_located(&mut self, id: StreamId, waker: &Waker) -> bool {
+        let Some(state) = self.partitions.get_mut(&id) else { return true };
+        state.waker = Some(waker.clone());
+        state.is_located() || state.read_error.is_some()
+    }
+}

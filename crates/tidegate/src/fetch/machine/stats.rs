@@ -1,0 +1,213 @@
+//! What each partition is waiting on, whether it is stalled, and how far it lags.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+
+use tokio::time::Instant;
+
+use super::partition::{Demand, PartitionState};
+use super::schedule::{RequestKind, Status};
+use super::{FetchMachine, StreamId};
+use crate::error::Error;
+use crate::position::Position;
+use crate::stats::{Event, InputPartitionStats, InputStats, InputWait, Waits};
+use crate::topic::BrokerId;
+
+/// What a partition's reader and the machine tell each other for every record, without a lock.
+#[derive(Debug)]
+pub(in crate::fetch) struct SharedCursor {
+    ended: AtomicBool,
+    /// The reader's offset while it has records in hand, and otherwise negative.
+    offset: AtomicI64,
+}
+
+impl Default for SharedCursor {
+    fn default() -> Self {
+        Self { ended: AtomicBool::new(false), offset: AtomicI64::new(-1) }
+    }
+}
+
+impl SharedCursor {
+    pub(super) fn end(&self) {
+        self.ended.store(true, Ordering::Release);
+    }
+
+    #[inline]
+    pub(in crate::fetch) fn has_ended(&self) -> bool {
+        self.ended.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub(in crate::fetch) fn set_offset(&self, offset: Option<i64>) {
+        self.offset.store(offset.unwrap_or(-1), Ordering::Relaxed);
+    }
+
+    fn offset(&self) -> Option<i64> {
+        Some(self.offset.load(Ordering::Relaxed)).filter(|offset| *offset >= 0)
+    }
+}
+
+/// The part of a partition's state that only statistics read.
+#[derive(Debug)]
+pub(super) struct Meter {
+    pub(super) shared_cursor: Arc<SharedCursor>,
+    /// The reader has a batch, and has not come back for the next.
+    pub(super) is_reading: bool,
+    /// Its reply waits in the socket for memory.
+    pub(super) is_reply_waiting: bool,
+    pub(super) last_error: Option<Error>,
+    /// Set by the consumer, and reported in place of the machine's own reason.
+    wait_reason: Option<InputWait>,
+    waits: Waits<InputWait>,
+    progress_at: Instant,
+    /// The shared cursor's offset at the last check for a stall.
+    seen_offset: Option<i64>,
+    reported_stalled: bool,
+}
+
+impl Meter {
+    pub(super) fn new(shared_cursor: Arc<SharedCursor>, now: Instant) -> Self {
+        Self {
+            shared_cursor,
+            is_reading: false,
+            is_reply_waiting: false,
+            last_error: None,
+            wait_reason: None,
+            waits: Waits::default(),
+            progress_at: now,
+            seen_offset: None,
+            reported_stalled: false,
+        }
+    }
+
+    pub(super) fn on_progress(&mut self, now: Instant) {
+        self.progress_at = now;
+        self.reported_stalled = false;
+    }
+}
+
+impl PartitionState {
+    pub(super) fn record_wait(&mut self, now: Instant) {
+        let reason = self.meter.wait_reason.unwrap_or_else(|| self.wait());
+        self.meter.waits.set(Some(reason), now);
+    }
+
+    fn wait(&self) -> InputWait {
+        if self.has_unread_data()
+            || self.meter.is_reading
+            || !self.is_open
+            || self.read_error.is_some()
+        {
+            InputWait::Application
+        } else if self.status == Some(Status::AwaitingMemory) || self.meter.is_reply_waiting {
+            InputWait::Memory
+        } else if self.is_behind() || self.failures > 0 || self.route.leader.is_none() {
+            InputWait::Broker
+        } else {
+            InputWait::NoData
+        }
+    }
+
+    fn has_unread_data(&self) -> bool {
+        self.unread() > 0 || self.demand == Demand::Evicted
+    }
+
+    /// Since when the reader has had records to take, or been held, and has taken none.
+    fn unread_since(&mut self, now: Instant) -> Option<Instant> {
+        let offset = self.meter.shared_cursor.offset();
+        if std::mem::replace(&mut self.meter.seen_offset, offset) != offset {
+            self.meter.on_progress(now);
+        }
+        let held = matches!(self.meter.wait_reason, Some(InputWait::AckWindow | InputWait::Output));
+        (held || offset.is_some() || self.has_unread_data()).then_some(self.meter.progress_at)
+    }
+}
+
+impl FetchMachine {
+    /// The periodic work, and the only visit to every partition.
+    pub(super) fn sweep(&mut self, now: Instant) {
+        self.fail_missing_topics(now);
+        for id in self.partitions.keys().copied().collect::<Vec<_>>() {
+            let stalled = self.is_stalled(id, now);
+            let Some(state) = self.partitions.get_mut(&id) else { continue };
+            if stalled && !std::mem::replace(&mut state.meter.reported_stalled, true) {
+                self.effects.events.push(Event::Stalled { partition: state.partition.clone() });
+            }
+            if state.route.preferred_replica.take_if(|(_, until)| *until <= now).is_some() {
+                self.reschedule(id, now);
+            } else if matches!(state.status, None | Some(Status::AwaitingMemory)) {
+                state.log_end_is_stale = state.is_open && !state.is_read_to_the_end();
+                self.update_status(id, now);
+            }
+        }
+    }
+
+    pub(super) fn set_reply_waiting(
+        &mut self,
+        broker: BrokerId,
+        kind: RequestKind,
+        is_reply_waiting: bool,
+        now: Instant,
+    ) {
+        for id in self.schedule.at(Status::InFlight(broker, kind)) {
+            let Some(state) = self.partitions.get_mut(&id) else { continue };
+            state.meter.is_reply_waiting = is_reply_waiting;
+            state.record_wait(now);
+        }
+    }
+
+    pub(in crate::fetch) fn last_error(&self, id: StreamId) -> Option<Error> {
+        self.partitions.get(&id)?.meter.last_error.clone()
+    }
+
+    pub(in crate::fetch) fn is_stalled(&mut self, id: StreamId, now: Instant) -> bool {
+        let since = self.partitions.get_mut(&id).and_then(|state| state.unread_since(now));
+        since.is_some_and(|since| now - since >= self.settings.stall_timeout)
+    }
+
+    /// Has the statistics give `reason` as the partition's wait, in place of the machine's own reason.
+    pub(in crate::fetch) fn set_wait_reason(
+        &mut self,
+        id: StreamId,
+        reason: Option<InputWait>,
+        now: Instant,
+    ) {
+        let Some(state) = self.partitions.get_mut(&id) else { return };
+        if std::mem::replace(&mut state.meter.wait_reason, reason).is_some() != reason.is_some() {
+            state.meter.on_progress(now);
+        }
+        state.record_wait(now);
+    }
+
+    /// The statistics, and the id of each partition in them.
+    pub(in crate::fetch) fn stats(&mut self, now: Instant) -> (InputStats, Vec<StreamId>) {
+        let mut ids: Vec<_> = self.partitions.keys().copied().collect();
+        ids.sort_unstable_by_key(|id| self.partitions.get(id).map(|state| &state.partition));
+        let partitions = ids.iter().filter_map(|&id| self.partition_stats(id, now)).collect();
+        let stats = InputStats {
+            group: None,
+            budget: self.settings.budget,
+            budget_used: self.budget.used(),
+            evictions: self.budget.evictions,
+            partitions,
+        };
+        (stats, ids)
+    }
+
+    fn partition_stats(&mut self, id: StreamId, now: Instant) -> Option<InputPartitionStats> {
+        let stalled = self.is_stalled(id, now);
+        let state = self.partitions.get(&id)?;
+        Some(InputPartitionStats {
+            partition: state.partition.clone(),
+            position: state.meter.shared_cursor.offset().or(state.position().map(Position::offset)),
+            log_end: state.log_end,
+            buffered_bytes: state.held(),
+            committed: None,
+            oldest_unfinished: None,
+            stalled,
+            waiting_on: state.meter.waits.current(),
+            waited: state.meter.waits.totals(now),
+            last_error: state.meter.last_error.as_ref().map(Error::to_string),
+        })
+    }
+}

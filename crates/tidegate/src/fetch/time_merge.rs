@@ -1,0 +1,213 @@
+//! Merges partitions by timestamp, keeping unpacked only the batches that are needed soonest.
+
+use std::collections::BTreeSet;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::poll_set::PollSet;
+use super::source::MergeRole;
+use super::yielding::YieldCounter;
+use super::{Fetcher, Source};
+use crate::error::Result;
+use crate::message::Message;
+use crate::time::{Timer, after};
+use crate::topic::TopicPartition;
+
+#[derive(Debug)]
+pub(crate) struct TimeMerge {
+    inputs: PollSet<Input>,
+    /// The next record of each input that has one.
+    heads: BTreeSet<Head>,
+    /// The heads whose batches are unpacked, the memory that those take, and its limit.
+    unpacked: BTreeSet<Head>,
+    unpacked_bytes: usize,
+    unpacked_limit: usize,
+    /// The inputs that have no head because they are at the end of their logs, and since when.
+    idle: BTreeSet<(Instant, usize)>,
+    /// How long an idle input is waited for, if not for ever.
+    pub(crate) idle_timeout: Option<Duration>,
+    timer: Option<Timer>,
+    yield_counter: YieldCounter,
+    fetcher: Fetcher,
+}
+
+/// Sorts in the order of the merge. Offsets keep their order within a partition by themselves.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Head {
+    timestamp: i64,
+    partition: TopicPartition,
+    index: usize,
+}
+
+#[derive(Debug)]
+struct Input {
+    source: Source,
+    state: HeadState,
+}
+
+#[derive(Debug, Default)]
+enum HeadState {
+    #[default]
+    Unknown,
+    Idle(Instant),
+    /// With the memory that it counts for while it is unpacked.
+    Known(Head, usize),
+}
+
+impl TimeMerge {
+    pub(crate) fn new(fetcher: &Fetcher) -> Self {
+        Self {
+            inputs: PollSet::default(),
+            heads: BTreeSet::new(),
+            unpacked: BTreeSet::new(),
+            unpacked_bytes: 0,
+            unpacked_limit: fetcher.shared().with(|machine, _| machine.reserve_for_unpacking()),
+            idle: BTreeSet::new(),
+            idle_timeout: None,
+            timer: None,
+            yield_counter: YieldCounter::default(),
+            fetcher: fetcher.clone(),
+        }
+    }
+
+    pub(crate) fn insert(&mut self, mut source: Source) {
+        if let Some(earlier) = self.inputs.find(source.partition()) {
+            self.clear_head(earlier);
+        }
+        source.merge_role = MergeRole::Required;
+        self.inputs.insert(source.partition().clone(), Input { source, state: HeadState::Unknown });
+    }
+
+    pub(crate) fn get(&self, partition: &TopicPartition) -> Option<&Source> {
+        Some(&self.inputs.get(partition)?.source)
+    }
+
+    /// The source's head is looked at afresh, whatever is done to it.
+    pub(crate) fn get_mut(&mut self, partition: &TopicPartition) -> Option<&mut Source> {
+        let index = self.inputs.find(partition)?;
+        self.clear_head(index);
+        self.inputs.wake(index);
+        Some(&mut self.inputs.at(index)?.0.source)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Source> {
+        self.inputs.iter().map(|input| &input.source)
+    }
+
+    /// The earliest record. `None` means that no input is left.
+    pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Message>>> {
+        ready!(self.yield_counter.poll(cx));
+        if self.fetcher.shared().context.is_stopped() {
+            return Poll::Ready(Ok(None));
+        }
+        loop {
+            while let Some(index) = self.inputs.next_woken(cx) {
+                self.peek(index).inspect_err(|_| self.inputs.wake(index))?;
+            }
+            if self.inputs.len() == 0 {
+                return Poll::Ready(Ok(None));
+            }
+            ready!(self.poll_all_heads(cx));
+            let Some(first) = self.heads.first() else { return Poll::Pending };
+            let (index, is_unpacked) = (first.index, self.unpacked.contains(first));
+            // A head whose batch was repacked is peeked at again first: the log may have changed since.
+            self.clear_head(index);
+            self.inputs.wake(index);
+            if is_unpacked
+                && let Some((input, mut input_cx)) = self.inputs.at(index)
+                && let Poll::Ready(Some(message)) = input.source.poll_next(&mut input_cx)?
+            {
+                return Poll::Ready(Ok(Some(message)));
+            }
+        }
+    }
+
+    /// Resolves when every input has a head, or has been idle for long enough to do without.
+    fn poll_all_heads(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let missing = self.inputs.len() - self.heads.len();
+        match (self.idle.last(), self.idle_timeout) {
+            _ if missing == 0 => Poll::Ready(()),
+            (Some(&(since, _)), Some(idle_timeout)) if missing == self.idle.len() => {
+                let due = after(since, idle_timeout);
+                if due <= Instant::now() {
+                    return Poll::Ready(());
+                }
+                self.timer.get_or_insert_with(Timer::new).poll_until(due, cx)
+            }
+            _ => Poll::Pending,
+        }
+    }
+
+    /// Learns the head of an input that was woken, if it has none yet.
+    fn peek(&mut self, index: usize) -> Result<()> {
+        let Some((input, mut cx)) = self.inputs.at(index) else { return Ok(()) };
+        if matches!(input.state, HeadState::Known(..)) && !input.source.has_ended() {
+            return Ok(());
+        }
+        let state = match input.source.poll_peek(&mut cx)? {
+            Poll::Ready(Some(timestamp)) => {
+                let partition = input.source.partition().clone();
+                HeadState::Known(Head { timestamp, partition, index }, input.source.last_batch_size)
+            }
+            Poll::Ready(None) => {
+                self.clear_head(index);
+                self.inputs.remove(index);
+                return Ok(());
+            }
+            Poll::Pending if !input.source.is_caught_up() => HeadState::Unknown,
+            Poll::Pending if matches!(input.state, HeadState::Idle(_)) => return Ok(()),
+            Poll::Pending => HeadState::Idle(Instant::now()),
+        };
+        self.clear_head(index);
+        self.set_head(index, state);
+        self.repack_latest();
+        Ok(())
+    }
+
+    fn set_head(&mut self, index: usize, state: HeadState) {
+        match &state {
+            HeadState::Unknown => {}
+            HeadState::Idle(since) => {
+                self.idle.insert((*since, index));
+            }
+            HeadState::Known(head, size) => {
+                self.heads.insert(head.clone());
+                self.unpacked.insert(head.clone());
+                self.unpacked_bytes += size;
+            }
+        }
+        if let Some((input, _)) = self.inputs.at(index) {
+            input.state = state;
+        }
+    }
+
+    fn clear_head(&mut self, index: usize) {
+        match self.inputs.at(index).map(|(input, _)| std::mem::take(&mut input.state)) {
+            None | Some(HeadState::Unknown) => {}
+            Some(HeadState::Idle(since)) => {
+                self.idle.remove(&(since, index));
+            }
+            Some(HeadState::Known(head, size)) => {
+                self.heads.remove(&head);
+                if self.unpacked.remove(&head) {
+                    self.unpacked_bytes -= size;
+                }
+            }
+        }
+    }
+
+    /// Frees the batches that will be needed last, until the rest fit. The next record's stays.
+    fn repack_latest(&mut self) {
+        while self.unpacked_bytes > self.unpacked_limit
+            && self.unpacked.last() != self.heads.first()
+            && let Some(latest) = self.unpacked.pop_last()
+            && let Some((Input { source, state: HeadState::Known(_, size) }, _)) =
+                self.inputs.at(latest.index)
+        {
+            source.repack();
+            self.unpacked_bytes -= *size;
+        }
+    }
+}
