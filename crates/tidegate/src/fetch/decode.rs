@@ -9,12 +9,12 @@ use tidegate_wire::batch::{self, Batch, Cursor, Span, TimestampType, Unpacked, U
 use super::Settings;
 use super::machine::{LentBatch, cannot_read};
 use crate::error::{Error, ErrorKind, Result};
-use crate::message::{Run, TimestampKind};
+use crate::message::{DecodedRecords, TimestampKind};
 use crate::position::Position;
 use crate::topic::TopicPartition;
 
 /// Records decoded at once: enough to share two allocations, and few enough to stay in the cache.
-const RUN_LENGTH: usize = 512;
+const RECORDS_PER_DECODE: usize = 512;
 
 /// Output buffers kept at once. More are needed only when as many tasks unpack in step.
 const MAX_SPARES: usize = 16;
@@ -106,17 +106,20 @@ impl Decoder {
         self.position == self.next
     }
 
-    /// The memory that the batch and one run of its records take.
+    /// The memory that the batch and one group of its decoded records take.
     pub(super) fn size(&self) -> usize {
-        let spans = RUN_LENGTH.min(self.unpacked.header().count as usize);
+        let spans = RECORDS_PER_DECODE.min(self.unpacked.header().count as usize);
         self.unpacked.capacity().max(self.data.len()) + spans * size_of::<Span>()
     }
 
     /// The next records, if any are wanted. A malformed one fails the call after those before it.
-    pub(super) fn next_run(&mut self, partition: &TopicPartition) -> Result<Option<Run>> {
+    pub(super) fn next_records(
+        &mut self,
+        partition: &TopicPartition,
+    ) -> Result<Option<DecodedRecords>> {
         let header = *self.unpacked.header();
         let left = header.count.saturating_sub(self.cursor.index()) as usize;
-        let mut spans = Vec::with_capacity(left.min(RUN_LENGTH));
+        let mut spans = Vec::with_capacity(left.min(RECORDS_PER_DECODE));
         let outcome = self.decode(&mut spans);
 
         let from = self.position;
@@ -128,7 +131,7 @@ impl Decoder {
             (Ok(false), None) => from,
             (Err(cause), None) => return Err(undecodable(partition, from, self.next, cause)),
         };
-        Ok((!spans.is_empty()).then(|| Run {
+        Ok((!spans.is_empty()).then(|| DecodedRecords {
             partition: partition.clone(),
             data: self.data.clone(),
             spans,
@@ -142,11 +145,11 @@ impl Decoder {
         }))
     }
 
-    /// Adds up to a run of wanted records to `spans`, and says whether they were the last.
+    /// Adds up to [`RECORDS_PER_DECODE`] wanted records to `spans`, and says whether they were the last.
     fn decode(&mut self, spans: &mut Vec<Span>) -> Result<bool, batch::Error> {
         let (from, until) = (self.position.offset(), self.next.offset());
         let count = self.unpacked.header().count;
-        while spans.len() < RUN_LENGTH || self.cursor.index() == count {
+        while spans.len() < RECORDS_PER_DECODE || self.cursor.index() == count {
             match self.cursor.next(&self.unpacked)? {
                 Some(span) if span.offset < from => {}
                 Some(span) if span.offset < until => spans.push(span),

@@ -12,7 +12,7 @@ use super::pending_batch::PendingBatch;
 use super::yielding::YieldCounter;
 use crate::cluster::Interest;
 use crate::error::{Error, Result};
-use crate::message::{Batch, Limit, Message, Records};
+use crate::message::{Batch, Limit, Message, RecordQueue};
 use crate::position::{self, Position, Start};
 use crate::time::{Timer, after};
 use crate::topic::TopicPartition;
@@ -22,7 +22,7 @@ use crate::topic::TopicPartition;
 /// A record leaves `ready` only in the poll that returns it, so every receive can be cancelled.
 #[derive(Debug)]
 pub(crate) struct Source {
-    ready: Records,
+    ready: RecordQueue,
     shared_cursor: Arc<SharedCursor>,
     yield_counter: YieldCounter,
     pub(super) merge_role: MergeRole,
@@ -62,7 +62,7 @@ impl Source {
         interest: Interest,
     ) -> Self {
         Self {
-            ready: Records::default(),
+            ready: RecordQueue::default(),
             shared_cursor,
             yield_counter: YieldCounter::default(),
             merge_role: MergeRole::Unmerged,
@@ -179,12 +179,12 @@ impl Source {
                 }
                 return Poll::Ready(Ok(false));
             };
-            let run = decoder.next_run(&self.partition);
+            let records = decoder.next_records(&self.partition);
             self.decoded = Some(decoder.position());
             self.decoder.take_if(|decoder| decoder.is_done());
-            match run {
-                Ok(Some(run)) => {
-                    self.ready.push(run);
+            match records {
+                Ok(Some(records)) => {
+                    self.ready.push(records);
                     self.publish_offset();
                     return Poll::Ready(Ok(true));
                 }
@@ -265,7 +265,7 @@ impl Source {
     }
 
     fn discard(&mut self) {
-        self.ready = Records::default();
+        self.ready = RecordQueue::default();
         self.decoder = None;
         self.decode_error = None;
         self.pending_batch = None;

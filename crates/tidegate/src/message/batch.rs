@@ -3,8 +3,8 @@ use std::{fmt, slice};
 
 use tidegate_wire::batch::Span;
 
-use super::records::Slice;
-use super::{Message, MessageRef, Records, Run};
+use super::queue::RecordRange;
+use super::{DecodedRecords, Message, MessageRef, RecordQueue};
 use crate::position::Position;
 use crate::topic::TopicPartition;
 
@@ -13,11 +13,12 @@ use crate::topic::TopicPartition;
 /// Iterating over a reference lends each record, which allocates and counts nothing. Iterating
 /// over the batch itself gives owned [`Message`]s.
 #[derive(Clone)]
-pub struct Batch(Records);
+#[doc(alias("ConsumerRecords", "FetchPartition", "Fetches"))]
+pub struct Batch(RecordQueue);
 
 #[expect(clippy::len_without_is_empty, reason = "a batch is never empty")]
 impl Batch {
-    pub(super) fn new(records: Records) -> Option<Self> {
+    pub(super) fn new(records: RecordQueue) -> Option<Self> {
         (!records.is_empty()).then_some(Self(records))
     }
 
@@ -38,26 +39,26 @@ impl Batch {
 
     /// Where to resume once the whole batch is dealt with.
     pub fn next_position(&self) -> Position {
-        let slice = &self.0.slices[self.0.slices.len() - 1];
-        let spans = slice.spans();
-        slice.run.position_after(&spans[spans.len() - 1])
+        let range = &self.0.ranges[self.0.ranges.len() - 1];
+        let spans = range.spans();
+        range.records.position_after(&spans[spans.len() - 1])
     }
 
     /// Lends its records in order.
     #[inline]
     pub fn iter(&self) -> BatchIter<'_> {
-        let first = &self.0.slices[0];
+        let first = &self.0.ranges[0];
         BatchIter {
-            run: &first.run,
+            records: &first.records,
             spans: first.spans().iter(),
-            later: self.0.slices.range(1..),
+            later: self.0.ranges.range(1..),
             remaining: self.len(),
         }
     }
 
     fn first(&self) -> MessageRef<'_> {
-        let slice = &self.0.slices[0];
-        MessageRef::new(&slice.run, &slice.spans()[0])
+        let range = &self.0.ranges[0];
+        MessageRef::new(&range.records, &range.spans()[0])
     }
 }
 
@@ -93,9 +94,9 @@ impl IntoIterator for Batch {
 /// Lends the records of a [`Batch`].
 #[derive(Clone, Debug)]
 pub struct BatchIter<'a> {
-    run: &'a Run,
+    records: &'a DecodedRecords,
     spans: slice::Iter<'a, Span>,
-    later: vec_deque::Iter<'a, Slice>,
+    later: vec_deque::Iter<'a, RecordRange>,
     remaining: usize,
 }
 
@@ -105,11 +106,12 @@ impl<'a> Iterator for BatchIter<'a> {
     #[inline]
     fn next(&mut self) -> Option<MessageRef<'a>> {
         if self.spans.len() == 0 {
-            let slice = self.later.next()?;
-            (self.run, self.spans) = (&slice.run, slice.spans().iter());
+            let range = self.later.next()?;
+            self.records = &range.records;
+            self.spans = range.spans().iter();
         }
         self.remaining -= 1;
-        Some(MessageRef::new(self.run, self.spans.next()?))
+        Some(MessageRef::new(self.records, self.spans.next()?))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -121,7 +123,7 @@ impl ExactSizeIterator for BatchIter<'_> {}
 
 /// Gives the records of a [`Batch`] as owned messages.
 #[derive(Clone, Debug)]
-pub struct BatchIntoIter(Records);
+pub struct BatchIntoIter(RecordQueue);
 
 impl Iterator for BatchIntoIter {
     type Item = Message;

@@ -25,6 +25,7 @@ impl Default for Limit {
 impl Limit {
     /// The most records in a batch.
     #[must_use]
+    #[doc(alias = "max.poll.records")]
     pub const fn records(self, records: usize) -> Self {
         Self { records, ..self }
     }

@@ -1,9 +1,10 @@
 //! Records that have been read, singly and in batches.
 
 mod batch;
+mod headers;
 mod limit;
-mod records;
-mod view;
+mod message_ref;
+mod queue;
 
 use std::fmt;
 use std::ops::Range;
@@ -13,15 +14,16 @@ use bytes::Bytes;
 use tidegate_wire::batch::Span;
 
 pub use batch::{Batch, BatchIntoIter, BatchIter};
+pub use headers::{Header, Headers};
 pub use limit::Limit;
-pub(crate) use records::Records;
-pub use view::{Header, Headers, MessageRef, TimestampKind};
+pub use message_ref::{MessageRef, TimestampKind};
+pub(crate) use queue::RecordQueue;
 
 use crate::position::Position;
 use crate::topic::TopicPartition;
 
 /// Decoded records that follow each other in one batch. Messages share it, and copy nothing.
-pub(crate) struct Run {
+pub(crate) struct DecodedRecords {
     pub(crate) partition: TopicPartition,
     pub(crate) data: Bytes,
     /// Never empty.
@@ -34,7 +36,7 @@ pub(crate) struct Run {
     pub(crate) next: Position,
 }
 
-impl Run {
+impl DecodedRecords {
     #[inline]
     fn view(&self, index: usize) -> MessageRef<'_> {
         MessageRef::new(self, &self.spans[index])
@@ -49,7 +51,7 @@ impl Run {
     }
 }
 
-impl fmt::Debug for Run {
+impl fmt::Debug for DecodedRecords {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} from {} to {}", self.partition, self.from, self.next)
     }
@@ -60,8 +62,9 @@ impl fmt::Debug for Run {
 /// Its key, value and headers are slices of the buffer that its batch was unpacked into. So a clone
 /// is cheap, and a message that is kept keeps that buffer: copy out what you will hold for long.
 #[derive(Clone)]
+#[doc(alias("ConsumerRecord", "OwnedMessage"))]
 pub struct Message {
-    run: Arc<Run>,
+    records: Arc<DecodedRecords>,
     index: usize,
 }
 
@@ -69,13 +72,13 @@ impl Message {
     /// The message as a [`Batch`] would lend it, for code that takes either.
     #[inline]
     pub fn view(&self) -> MessageRef<'_> {
-        self.run.view(self.index)
+        self.records.view(self.index)
     }
 
     /// The partition that it was read from.
     #[inline]
     pub fn topic_partition(&self) -> &TopicPartition {
-        &self.run.partition
+        &self.records.partition
     }
 
     /// The name of its topic.
@@ -90,7 +93,7 @@ impl Message {
         self.view().partition()
     }
 
-    /// Its place in the partition.
+    /// Its offset in the partition.
     #[inline]
     pub fn offset(&self) -> i64 {
         self.view().offset()
@@ -98,6 +101,7 @@ impl Message {
 
     /// Where to resume once this message is dealt with.
     #[inline]
+    #[doc(alias("leaderEpoch", "nextOffsets"))]
     pub fn next_position(&self) -> Position {
         self.view().next_position()
     }
@@ -110,8 +114,9 @@ impl Message {
 
     /// Whose clock the timestamp comes from.
     #[inline]
+    #[doc(alias("timestampType", "timestamp_type"))]
     pub fn timestamp_kind(&self) -> TimestampKind {
-        self.run.timestamp_kind
+        self.records.timestamp_kind
     }
 
     /// Its key. `None` is null, which differs from empty.
@@ -122,6 +127,7 @@ impl Message {
 
     /// Its value. `None` is null: in a compacted topic, a tombstone.
     #[inline]
+    #[doc(alias = "payload")]
     pub fn value(&self) -> Option<&[u8]> {
         self.view().value()
     }

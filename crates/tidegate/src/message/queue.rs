@@ -3,33 +3,33 @@ use std::sync::Arc;
 
 use tidegate_wire::batch::Span;
 
-use super::{Batch, Limit, Message, Run, payload_size};
+use super::{Batch, DecodedRecords, Limit, Message, payload_size};
 use crate::position::Position;
 
 /// Decoded records of one partition, in order, which are taken from the front.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Records {
-    pub(super) slices: VecDeque<Slice>,
+pub(crate) struct RecordQueue {
+    pub(super) ranges: VecDeque<RecordRange>,
     len: usize,
     bytes: usize,
 }
 
-/// Some of a run's records, and at least one.
+/// One or more of the records that were decoded together.
 #[derive(Clone, Debug)]
-pub(super) struct Slice {
-    pub(super) run: Arc<Run>,
+pub(super) struct RecordRange {
+    pub(super) records: Arc<DecodedRecords>,
     start: usize,
     end: usize,
 }
 
-impl Slice {
+impl RecordRange {
     #[inline]
     pub(super) fn spans(&self) -> &[Span] {
-        &self.run.spans[self.start..self.end]
+        &self.records.spans[self.start..self.end]
     }
 }
 
-impl Records {
+impl RecordQueue {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.len == 0
@@ -45,36 +45,39 @@ impl Records {
         self.bytes + self.len * size_of::<Span>()
     }
 
-    pub(crate) fn push(&mut self, run: Run) {
-        let end = run.spans.len();
+    pub(crate) fn push(&mut self, records: DecodedRecords) {
+        let end = records.spans.len();
         self.len += end;
-        self.bytes += run.spans.iter().map(payload_size).sum::<usize>();
-        self.slices.push_back(Slice { run: Arc::new(run), start: 0, end });
+        self.bytes += records.spans.iter().map(payload_size).sum::<usize>();
+        self.ranges.push_back(RecordRange { records: Arc::new(records), start: 0, end });
     }
 
     /// The position before the first record.
     pub(crate) fn position(&self) -> Option<Position> {
-        let Slice { run, start, .. } = self.slices.front()?;
-        Some(start.checked_sub(1).map_or(run.from, |before| run.position_after(&run.spans[before])))
+        let RecordRange { records, start, .. } = self.ranges.front()?;
+        match start.checked_sub(1) {
+            Some(previous) => Some(records.position_after(&records.spans[previous])),
+            None => Some(records.from),
+        }
     }
 
     pub(crate) fn first_timestamp(&self) -> Option<i64> {
-        Some(self.slices.front()?.spans().first()?.timestamp)
+        Some(self.ranges.front()?.spans().first()?.timestamp)
     }
 
     #[inline]
     pub(crate) fn pop(&mut self) -> Option<Message> {
-        let slice = self.slices.front_mut()?;
-        let index = slice.start;
-        slice.start += 1;
+        let range = self.ranges.front_mut()?;
+        let index = range.start;
+        range.start += 1;
         self.len -= 1;
-        self.bytes -= payload_size(&slice.run.spans[index]);
-        let run = if slice.start < slice.end {
-            Arc::clone(&slice.run)
+        self.bytes -= payload_size(&range.records.spans[index]);
+        let records = if range.start < range.end {
+            Arc::clone(&range.records)
         } else {
-            self.slices.pop_front()?.run
+            self.ranges.pop_front()?.records
         };
-        Some(Message { run, index })
+        Some(Message { records, index })
     }
 
     pub(crate) fn fills(&self, limit: Limit) -> bool {
@@ -87,17 +90,22 @@ impl Records {
             return Batch::new(std::mem::take(self));
         }
         let mut taken = Self::default();
-        while let Some(slice) = self.slices.front_mut() {
-            let count = slice.spans().iter().take_while(|span| taken.admit(span, limit)).count();
-            let (start, end) = (slice.start, slice.start + count);
+        while let Some(range) = self.ranges.front_mut() {
+            let count =
+                range.spans().iter().take_while(|span| taken.try_count(span, limit)).count();
+            let (start, end) = (range.start, range.start + count);
             if count > 0 {
-                taken.slices.push_back(Slice { run: Arc::clone(&slice.run), start, end });
+                taken.ranges.push_back(RecordRange {
+                    records: Arc::clone(&range.records),
+                    start,
+                    end,
+                });
             }
-            if end < slice.end {
-                slice.start = end;
+            if end < range.end {
+                range.start = end;
                 break;
             }
-            self.slices.pop_front();
+            self.ranges.pop_front();
         }
         self.len -= taken.len;
         self.bytes -= taken.bytes;
@@ -106,11 +114,12 @@ impl Records {
 
     /// Counts one more record, if it fits.
     #[inline]
-    fn admit(&mut self, span: &Span, limit: Limit) -> bool {
+    fn try_count(&mut self, span: &Span, limit: Limit) -> bool {
         let bytes = self.bytes + payload_size(span);
         let fits = self.len == 0 || (self.len < limit.records && bytes <= limit.bytes);
         if fits {
-            (self.len, self.bytes) = (self.len + 1, bytes);
+            self.len += 1;
+            self.bytes = bytes;
         }
         fits
     }
