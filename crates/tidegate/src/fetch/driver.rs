@@ -11,10 +11,11 @@ use rustc_hash::FxHashMap;
 use tokio::time::{Instant, timeout_at};
 
 use super::fetcher::Shared;
-use super::machine::{FetchMachine, RequestKind};
+use super::machine::{Action, FetchMachine, RequestKind};
 use super::request::send_request;
 use crate::client::ShutdownGuard;
 use crate::cluster::Link;
+use crate::machine::Machine;
 use crate::net::Call;
 use crate::time::{Timer, after};
 use crate::topic::BrokerId;
@@ -22,23 +23,27 @@ use crate::topic::BrokerId;
 /// The longest wait for sessions to close. A broker forgets them by itself if it has to.
 const CLOSE_SESSIONS_TIMEOUT: Duration = Duration::from_millis(500);
 
-struct Driver {
+pub(super) struct Driver {
     shared: Arc<Shared>,
     links: FxHashMap<(BrokerId, RequestKind), Link>,
 }
 
-pub(super) async fn run(shared: Arc<Shared>, shutdown_guard: ShutdownGuard) {
-    let mut driver = Driver { shared, links: FxHashMap::default() };
-    let deadline = tokio::select! {
-        deadline = shutdown_guard.ending() => deadline,
-        () = driver.fetch() => after(Instant::now(), CLOSE_SESSIONS_TIMEOUT),
-    };
-    driver.shared.with(FetchMachine::stop);
-    let deadline = deadline.min(after(Instant::now(), CLOSE_SESSIONS_TIMEOUT));
-    _ = timeout_at(deadline, driver.close_sessions()).await;
-}
-
 impl Driver {
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, links: FxHashMap::default() }
+    }
+
+    pub(super) async fn run(mut self, shutdown_guard: ShutdownGuard) {
+        let deadline = tokio::select! {
+            deadline = shutdown_guard.ending() => deadline,
+            () = self.fetch() => after(Instant::now(), CLOSE_SESSIONS_TIMEOUT),
+        };
+        self.shared.with(FetchMachine::stop);
+        let deadline = deadline.min(after(Instant::now(), CLOSE_SESSIONS_TIMEOUT));
+        // A session that is left open expires at the broker.
+        _ = timeout_at(deadline, self.close_sessions()).await;
+    }
+
     /// Runs until the machine is stopped.
     async fn fetch(&mut self) {
         let shared = Arc::clone(&self.shared);
@@ -48,26 +53,37 @@ impl Driver {
         let mut timer = Timer::new();
         let mut woken = pin!(shared.driver_notify.notified());
 
-        while let Some((requests, deadline)) = shared.with(FetchMachine::poll) {
-            for (broker, request) in requests {
-                in_flight.push(send_request(&shared, self.link(broker, request.kind()), request));
+        let mut actions = Vec::new();
+
+        loop {
+            let deadline = shared.with(|machine, now| {
+                actions.extend(std::iter::from_fn(|| machine.poll(now)));
+                machine.deadline(now)
+            });
+            // Only a machine that has stopped has no deadline.
+            if deadline.is_none() {
+                return;
+            }
+            for action in actions.drain(..) {
+                match action {
+                    Action::Send(broker, request) => {
+                        let link = self.link(broker, request.kind());
+                        in_flight.push(send_request(&shared, link, request));
+                    }
+                    Action::RefreshMetadata => shared.context.cluster().refresh(),
+                    Action::TrimBuffers => {
+                        shared.pool.trim();
+                        shared.decoders.trim();
+                    }
+                }
             }
             tokio::select! {
                 biased;
-                Ok(()) = metadata.changed() => shared.with(|machine, now| {
-                    machine.on_metadata(&shared.context.cluster().metadata(), now);
-                }),
-                () = timer.until(Some(deadline)) => self.on_tick(),
+                Ok(()) = metadata.changed() => shared.with_metadata(FetchMachine::on_metadata),
+                () = timer.until(deadline) => {}
                 Some(()) = in_flight.next() => {}
                 () = &mut woken => woken.set(shared.driver_notify.notified()),
             }
-        }
-    }
-
-    fn on_tick(&self) {
-        if self.shared.with(FetchMachine::on_tick) {
-            self.shared.pool.trim();
-            self.shared.decoders.trim();
         }
     }
 

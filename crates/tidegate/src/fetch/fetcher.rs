@@ -4,17 +4,23 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
+use fastrand::Rng;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::decode::Decoders;
-use super::machine::{Effects, FetchMachine, StreamId};
+use super::driver::Driver;
+use super::machine::{FetchMachine, StreamId};
 use super::pool::Pool;
-use super::{Settings, Source, driver};
+use super::{Settings, Source};
 use crate::client::{Context, Role};
+use crate::cluster::Metadata;
 use crate::error::Result;
+use crate::log;
+use crate::machine::Machine;
 use crate::position::End;
 use crate::stats::{self, InputWait, Stats};
 use crate::topic::TopicPartition;
@@ -60,23 +66,22 @@ impl Fetcher {
     ) -> Result<Self> {
         settings.check()?;
         let shutdown_guard = context.shutdown_guard(Role::Input)?;
+        let machine =
+            FetchMachine::new(settings.clone(), context.config(), Rng::new(), Instant::now());
         let shared = Arc::new(Shared {
             context: context.clone(),
             pool: Pool::new(settings.budget),
             decoders: Arc::new(Decoders::new(&settings)),
             pending_batch_bytes: Arc::default(),
             driver_notify: Notify::new(),
-            machine: Mutex::new(FetchMachine::new(
-                settings.clone(),
-                context.config(),
-                Instant::now(),
-            )),
+            machine: Mutex::new(machine),
             observers: Mutex::default(),
             group: group.map(str::to_owned),
             settings,
         });
         context.stats().register(&shared);
-        context.spawn(driver::run(Arc::clone(&shared), shutdown_guard));
+        let span = tracing::debug_span!(target: log::FETCH, parent: None, "fetcher", group);
+        context.spawn(Driver::new(Arc::clone(&shared)).run(shutdown_guard).instrument(span));
         Ok(Self(Arc::new(StopOnDrop(shared))))
     }
 
@@ -85,10 +90,9 @@ impl Fetcher {
     pub(crate) fn add(&self, partition: TopicPartition, until: Option<End>) -> Source {
         let cluster = self.shared().context.cluster();
         let interest = cluster.track(&partition.topic, false);
-        // Read under the lock, so that it is no older than what the driver has passed on.
-        let (id, shared_cursor) = self
-            .shared()
-            .with(|machine, now| machine.add(partition.clone(), until, &cluster.metadata(), now));
+        let (id, shared_cursor) = self.shared().with_metadata(|machine, metadata, now| {
+            machine.add(partition.clone(), until, metadata, now)
+        });
         Source::new(self.clone(), id, shared_cursor, partition, interest)
     }
 
@@ -109,18 +113,31 @@ impl Shared {
     pub(super) fn with<T>(&self, change: impl FnOnce(&mut FetchMachine, Instant) -> T) -> T {
         let mut machine = self.machine.lock();
         let output = change(&mut machine, Instant::now());
-        let Effects { wakers, events, wake_driver, refresh_metadata } =
-            std::mem::take(&mut machine.effects);
+        let effects = machine.take_effects();
+        let events = machine.take_events();
+        let needs_poll = machine.take_needs_poll();
         drop(machine);
 
-        events.into_iter().for_each(|event| self.context.stats().emit(event));
-        wakers.into_iter().for_each(std::task::Waker::wake);
-        if refresh_metadata {
-            self.context.cluster().refresh();
+        for event in events {
+            self.context.stats().emit(event);
         }
-        if wake_driver {
+        effects.run();
+        if needs_poll {
             self.driver_notify.notify_one();
         }
+        output
+    }
+
+    /// The metadata is read under the lock, so that the machine never sees it go backwards. It is
+    /// dropped outside, as it may hold an error from the application's dialer.
+    pub(super) fn with_metadata<T>(
+        &self,
+        change: impl FnOnce(&mut FetchMachine, &Metadata, Instant) -> T,
+    ) -> T {
+        let (output, _metadata) = self.with(|machine, now| {
+            let metadata = self.context.cluster().metadata();
+            (change(machine, &metadata, now), metadata)
+        });
         output
     }
 
@@ -138,9 +155,10 @@ impl fmt::Debug for Shared {
 impl stats::Source for Shared {
     fn report(&self, stats: &mut Stats, _: Instant) {
         let report = self.with(|machine, now| (!machine.is_stopped()).then(|| machine.stats(now)));
-        let Some((mut input, ids)) = report else { return };
+        let Some((mut input, streams)) = report else { return };
         input.group.clone_from(&self.group);
-        for (row, id) in input.partitions.iter_mut().zip(ids) {
+        for (row, (id, last_error)) in input.partitions.iter_mut().zip(streams) {
+            row.last_error = last_error.map(|error| error.to_string());
             let observer = self.observers.lock().get(&id).cloned();
             let progress = observer.map(|observe| observe()).unwrap_or_default();
             row.committed = progress.committed;
@@ -162,7 +180,8 @@ impl Control {
     /// Makes the source's next poll give `None`, and frees what it had prefetched.
     pub(crate) fn end(&self) {
         self.shared.with(|machine, now| machine.remove(self.id, now));
-        let _dropped_unlocked = self.shared.observers.lock().remove(&self.id);
+        // Bound, so that it outlives the lock.
+        let _removed = self.shared.observers.lock().remove(&self.id);
     }
 
     /// Whether the source has had records to take, or been held, for the whole stall timeout.
@@ -178,8 +197,12 @@ impl Control {
     /// Has the statistics ask `progress`, which is called without any lock held.
     pub(crate) fn observe(&self, progress: Observer) {
         let mut observers = self.shared.observers.lock();
-        if self.shared.read(|machine| machine.contains(self.id)) {
-            observers.insert(self.id, progress);
-        }
+        let _unused = if self.shared.read(|machine| machine.contains(self.id)) {
+            observers.insert(self.id, progress)
+        } else {
+            Some(progress)
+        };
+        // Dropping an observer may drop the consumer's wakers.
+        drop(observers);
     }
 }

@@ -121,7 +121,10 @@ impl<T> PollSet<T> {
                 return Some(index);
             }
         }
-        wake_queue.task = Some(cx.waker().clone());
+        let replaced = wake_queue.task.replace(cx.waker().clone());
+        // Dropping a waker may drop its task, which may wake an entry.
+        drop(wake_queue);
+        drop(replaced);
         None
     }
 }

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::partition::{Demand, PartitionState};
 use super::schedule::{RequestKind, Status};
-use super::{FetchMachine, Settings, StreamId};
+use super::{FetchMachine, Settings, StreamId, drop_later};
 use crate::topic::BrokerId;
 
 /// A reply this small is little but framing, and is never kept waiting.
@@ -175,15 +175,24 @@ impl Budget {
         }
     }
 
-    /// The request is over, whether or not its reply was admitted.
-    pub(super) fn on_request_finished(&mut self, broker: BrokerId, kind: RequestKind) {
-        match self.admitted.remove(&(broker, kind)) {
-            Some(size) => self.admitted_bytes -= size,
-            None => self
-                .waiting_replies
-                .retain(|(other, _)| (other.broker, other.kind) != (broker, kind)),
-        }
+    /// The request is over, whether or not its reply was admitted. Gives the waker of one that was not.
+    pub(super) fn on_request_finished(
+        &mut self,
+        broker: BrokerId,
+        kind: RequestKind,
+    ) -> Option<Waker> {
         self.recheck = true;
+        if let Some(size) = self.admitted.remove(&(broker, kind)) {
+            self.admitted_bytes -= size;
+        }
+        let index = self.find_waiting(broker, kind)?;
+        Some(self.waiting_replies.remove(index).1)
+    }
+
+    fn find_waiting(&self, broker: BrokerId, kind: RequestKind) -> Option<usize> {
+        self.waiting_replies
+            .iter()
+            .position(|(reply, _)| reply.broker == broker && reply.kind == kind)
     }
 
     fn fits(&self, size: usize) -> bool {
@@ -224,11 +233,11 @@ impl FetchMachine {
             return Poll::Ready(());
         }
         let reply = WaitingReply { broker, kind, size };
-        let same =
-            |(other, _): &(WaitingReply, Waker)| (other.broker, other.kind) == (broker, kind);
-        let waiting = self.budget.waiting_replies.iter().position(same);
-        if let Some(index) = waiting {
-            self.budget.waiting_replies[index].1.clone_from(waker);
+        if let Some(index) = self.budget.find_waiting(broker, kind) {
+            let (_, known) = &mut self.budget.waiting_replies[index];
+            if !known.will_wake(waker) {
+                drop_later(&mut self.effects, Some(std::mem::replace(known, waker.clone())));
+            }
         } else if self.admit(reply, now) {
             return Poll::Ready(());
         } else {
@@ -258,7 +267,7 @@ impl FetchMachine {
         if std::mem::take(&mut self.budget.recheck) || oldest_fits {
             for (reply, waker) in std::mem::take(&mut self.budget.waiting_replies) {
                 if self.admit(reply, now) {
-                    self.effects.wakers.push(waker);
+                    self.effects.wake(waker);
                     self.set_reply_waiting(reply.broker, reply.kind, false, now);
                 } else {
                     self.budget.waiting_replies.push((reply, waker));
@@ -291,7 +300,7 @@ impl FetchMachine {
             && let Some(&(from, id)) = self.budget.eviction_order.first()
         {
             if from > now {
-                self.effects.wake_driver |= self.budget.evict_at.replace(from) != Some(from);
+                self.needs_poll |= self.budget.evict_at.replace(from) != Some(from);
                 return false;
             }
             self.evict(id, now);
@@ -302,7 +311,7 @@ impl FetchMachine {
     fn evict(&mut self, id: StreamId, now: Instant) {
         let Some(state) = self.partitions.get_mut(&id) else { return };
         let loses_data = state.unread() > 0;
-        state.drop_prefetch();
+        state.drop_prefetch(&mut self.effects);
         if loses_data {
             state.demand = Demand::Evicted;
             self.budget.evictions += 1;

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::partition::{Demand, PartitionState};
 use super::read_error::ReadError;
 use super::schedule::{RequestKind, Status};
-use super::{FetchMachine, Request, StreamId, group_by_topic};
+use super::{FetchMachine, Request, StreamId, drop_later, group_by_topic};
 use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::fetch::reply_reader::ReplyChunks;
 use crate::fetch::split::{PartitionRecords, split};
@@ -219,11 +219,11 @@ impl FetchMachine {
             self.on_partition_error_code(id, broker, ErrorCode::new(data.error_code), now);
             return;
         }
-        state.meter.last_error = None;
+        drop_later(&mut self.effects, state.meter.last_error.take());
         if let Some(offset) = log_end {
             state.on_log_end(offset);
         }
-        self.effects.wakers.extend(state.waker.take());
+        self.effects.wake(state.waker.take());
 
         let replica = data.preferred_read_replica;
         if replica >= 0 && replica != broker {
@@ -237,7 +237,7 @@ impl FetchMachine {
                 records.batch_size.or(others_size).unwrap_or(0).max(state.batch_size);
             self.reschedule(id, now);
         } else {
-            state.failures = 0;
+            state.retry.reset_backoff();
             self.update_status(id, now);
         }
     }
@@ -301,7 +301,7 @@ impl FetchMachine {
             );
             self.on_partition_error(id, error.retriable(true), now);
         } else {
-            state.failures = 0;
+            state.retry.reset_backoff();
             self.reschedule(id, now);
         }
     }

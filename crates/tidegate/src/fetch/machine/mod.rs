@@ -1,8 +1,8 @@
 //! Every decision about fetching. The machine awaits nothing, locks nothing and reads no clock.
 //!
-//! Reads, responses, metadata and time go in. Requests come out of [`FetchMachine::poll`], and the
-//! rest out of [`FetchMachine::effects`]. After any change to a partition, `update_status` or
-//! `reschedule` decides what it waits for next, and brings the budget's totals up to date.
+//! Reads, responses, metadata and time go in, and [`Action`]s come out. After any change to a
+//! partition, `update_status` or `reschedule` decides what it waits for next, and brings the budget's
+//! totals up to date.
 
 mod budget;
 mod buffer;
@@ -12,6 +12,7 @@ mod offset_requests;
 mod partition;
 mod read_error;
 mod reading;
+mod retry;
 mod routing;
 mod schedule;
 mod session;
@@ -19,9 +20,9 @@ mod stats;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
+use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use tidegate_wire::protocol::Uuid;
 use tidegate_wire::protocol::messages::fetch::FetchRequest;
@@ -38,19 +39,16 @@ pub(super) use stats::SharedCursor;
 
 use self::budget::Budget;
 use self::partition::PartitionState;
-use self::read_error::ReadError;
+
 use self::routing::TopicState;
 use self::schedule::{Schedule, Status};
 use self::session::Session;
 use super::Settings;
 use crate::config::Config;
-use crate::error::Error;
+use crate::machine::{Effects, Machine};
 use crate::stats::Event;
 use crate::time::{Backoff, after};
 use crate::topic::BrokerId;
-
-/// How long leaders are fetched from, whatever their rack, after a follower has failed repeatedly.
-const AVOID_FOLLOWERS_FOR: Duration = Duration::from_secs(30);
 
 /// Identifies a partition from when it is added until it is removed. Adding it again gives a new id.
 pub(super) type StreamId = u64;
@@ -62,6 +60,9 @@ pub(super) struct FetchMachine {
     /// Until then the rack is not mentioned, so that leaders serve the records themselves.
     avoid_followers_until: Instant,
     backoff: Backoff,
+    rng: Rng,
+    /// Seeds the jitter of every back-off that the next reply or failure causes.
+    jitter_seed: u64,
     /// How long a topic may be missing before its readers are told.
     missing_topic_timeout: Duration,
     request_timeout: Duration,
@@ -78,7 +79,11 @@ pub(super) struct FetchMachine {
     last_serial: u64,
     next_sweep: Instant,
     is_stopped: bool,
-    pub(super) effects: Effects,
+    effects: Effects,
+    events: Vec<Event>,
+    /// Whether an action or an earlier deadline has come up since the last poll.
+    needs_poll: bool,
+    needs_metadata: bool,
 }
 
 #[derive(Debug, Default)]
@@ -91,14 +96,13 @@ struct BrokerState {
     use_topic_ids: bool,
 }
 
-/// What the machine leaves for its owner to do.
-#[derive(Debug, Default)]
-pub(super) struct Effects {
-    pub(super) wakers: Vec<Waker>,
-    pub(super) events: Vec<Event>,
-    /// The driver has something new to do.
-    pub(super) wake_driver: bool,
-    pub(super) refresh_metadata: bool,
+#[derive(Debug)]
+pub(super) enum Action {
+    /// Its response must come back, or else [`FetchMachine::on_request_error`].
+    Send(BrokerId, Request),
+    RefreshMetadata,
+    /// Free the spare buffers that have not been used lately.
+    TrimBuffers,
 }
 
 #[derive(Debug)]
@@ -118,12 +122,52 @@ impl Request {
     }
 }
 
+impl Machine for FetchMachine {
+    type Action = Action;
+
+    fn poll(&mut self, now: Instant) -> Option<Action> {
+        if self.is_stopped {
+            return None;
+        }
+        if self.next_sweep <= now {
+            self.next_sweep = after(now, self.settings.lag_interval);
+            self.sweep(now);
+            return Some(Action::TrimBuffers);
+        }
+        if std::mem::take(&mut self.needs_metadata) {
+            return Some(Action::RefreshMetadata);
+        }
+
+        self.end_backoffs(now);
+        self.budget.recheck |= self.budget.evict_at.take_if(|at| *at <= now).is_some();
+        self.allocate_memory(now);
+        let request = self.next_request(now);
+        self.needs_poll = request.is_some();
+        request.map(|(broker, request)| Action::Send(broker, request))
+    }
+
+    fn deadline(&self, _: Instant) -> Option<Instant> {
+        if self.is_stopped {
+            return None;
+        }
+        let next_retry = self.schedule.next_retry().map(|(at, _)| at);
+        [next_retry, self.budget.evict_at, Some(self.next_sweep)].into_iter().flatten().min()
+    }
+
+    #[inline]
+    fn take_effects(&mut self) -> Effects {
+        std::mem::take(&mut self.effects)
+    }
+}
+
 impl FetchMachine {
-    pub(super) fn new(settings: Settings, config: &Config, now: Instant) -> Self {
+    pub(super) fn new(settings: Settings, config: &Config, mut rng: Rng, now: Instant) -> Self {
         Self {
             rack: config.rack.clone().unwrap_or_default(),
             avoid_followers_until: now,
             backoff: config.backoff,
+            jitter_seed: rng.u64(..),
+            rng,
             missing_topic_timeout: config.operation_timeout,
             request_timeout: config.request_timeout,
             partitions: FxHashMap::default(),
@@ -137,18 +181,23 @@ impl FetchMachine {
             next_sweep: after(now, settings.lag_interval),
             is_stopped: false,
             effects: Effects::default(),
+            events: Vec::new(),
+            needs_poll: false,
+            needs_metadata: false,
             settings,
         }
     }
 
-    /// The requests to send, and when to [`on_tick`](Self::on_tick). `None` once stopped.
-    ///
-    /// Each request must be answered, or reported to [`on_request_error`](Self::on_request_error).
-    pub(super) fn poll(&mut self, now: Instant) -> Option<(Vec<(BrokerId, Request)>, Instant)> {
-        let requests = std::iter::from_fn(|| self.next_request(now)).collect();
-        let retries = self.schedule.next_retry().map(|(at, _)| at).into_iter();
-        let deadline = retries.chain(self.budget.evict_at).fold(self.next_sweep, Instant::min);
-        (!self.is_stopped).then_some((requests, deadline))
+    /// The events for the client's subscribers since the last call.
+    #[inline]
+    pub(super) fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    /// Whether the driver must be woken. Most reads give it nothing to do.
+    #[inline]
+    pub(super) fn take_needs_poll(&mut self) -> bool {
+        std::mem::take(&mut self.needs_poll)
     }
 
     fn next_request(&mut self, now: Instant) -> Option<(BrokerId, Request)> {
@@ -163,39 +212,9 @@ impl FetchMachine {
         None
     }
 
-    /// A request as a whole has failed.
-    pub(super) fn on_request_error(
-        &mut self,
-        broker: BrokerId,
-        kind: RequestKind,
-        error: &Error,
-        now: Instant,
-    ) {
-        if kind == RequestKind::Fetch {
-            self.broker(broker).session.restart();
-        }
-        self.fail_request(broker, kind, error, now);
-        self.finish_request(broker, kind, now);
-    }
-
-    /// Ends the back-offs that are over, and says whether it also did the periodic work.
-    pub(super) fn on_tick(&mut self, now: Instant) -> bool {
-        while let Some((_, id)) = self.schedule.next_retry().filter(|&(at, _)| at <= now) {
-            self.reschedule(id, now);
-        }
-        self.budget.recheck |= self.budget.evict_at.take_if(|at| *at <= now).is_some();
-        let sweep = self.next_sweep <= now;
-        if sweep {
-            self.next_sweep = after(now, self.settings.lag_interval);
-            self.sweep(now);
-        }
-        self.allocate_memory(now);
-        sweep
-    }
-
     /// Ends every partition, and any that is added later.
     pub(super) fn stop(&mut self, now: Instant) {
-        self.effects.wake_driver |= !std::mem::replace(&mut self.is_stopped, true);
+        self.needs_poll |= !std::mem::replace(&mut self.is_stopped, true);
         for id in self.partitions.keys().copied().collect::<Vec<_>>() {
             self.remove(id, now);
         }
@@ -237,55 +256,16 @@ impl FetchMachine {
 
     fn finish_request(&mut self, broker: BrokerId, kind: RequestKind, now: Instant) {
         self.broker(broker).in_flight.remove(&kind);
-        self.budget.on_request_finished(broker, kind);
+        drop_later(&mut self.effects, self.budget.on_request_finished(broker, kind));
+        self.jitter_seed = self.rng.u64(..);
         self.brokers_to_poll.insert(broker);
         self.allocate_memory(now);
     }
 
-    /// Fails every partition that is still in the request.
-    fn fail_request(&mut self, broker: BrokerId, kind: RequestKind, error: &Error, now: Instant) {
-        for id in self.schedule.all(Status::InFlight(broker, kind)) {
-            self.on_partition_error(id, error.clone().at_broker(broker), now);
-        }
-    }
-
-    /// Has the partition try again later, at its leader, or else stops it with `error`.
-    fn on_partition_error(&mut self, id: StreamId, error: Error, now: Instant) {
-        let Some(state) = self.partitions.get_mut(&id) else { return };
-        let is_lag_refresh =
-            matches!(state.status, Some(Status::InFlight(_, RequestKind::ListOffsets)))
-                && state.is_located();
-        state.log_end_is_stale = false;
-        state.meter.last_error = Some(error.clone());
-        self.effects.refresh_metadata |= error.is_retriable();
-        if is_lag_refresh {
-            self.reschedule(id, now);
-        } else if error.is_retriable() {
-            // A leader goes on naming a follower that is in sync, even if this client cannot reach it.
-            if state.route.preferred_replica.take().is_some() && state.failures > 0 {
-                self.avoid_followers_until = after(now, AVOID_FOLLOWERS_FOR);
-            }
-            state.failures = state.failures.saturating_add(1);
-            // Without jitter, so that partitions which failed together share their next request.
-            let factor = 2u32.saturating_pow(state.failures - 1);
-            let delay = self.backoff.min.saturating_mul(factor).min(self.backoff.max);
-            self.set_status(id, Some(Status::BackingOff(after(now, delay))), now);
-        } else {
-            self.fail_partition(id, ReadError::Failed(error), now);
-        }
-    }
-
-    fn fail_partition(&mut self, id: StreamId, read_error: ReadError, now: Instant) {
-        let Some(state) = self.partitions.get_mut(&id) else { return };
-        state.read_error = Some(read_error);
-        self.reschedule(id, now);
-        self.wake(id);
-    }
-
     fn wake(&mut self, id: StreamId) {
-        self.effects
-            .wakers
-            .extend(self.partitions.get_mut(&id).and_then(|state| state.waker.take()));
+        if let Some(state) = self.partitions.get_mut(&id) {
+            self.effects.wake(state.waker.take());
+        }
     }
 
     /// Takes the partition out of its request or back-off, so that a late reply is ignored.
@@ -331,7 +311,7 @@ impl FetchMachine {
             }
             if let Some(Status::Queued(broker, _)) = status {
                 state.max_bytes = self.budget.max_bytes(state);
-                self.effects.wake_driver |= self.brokers_to_poll.insert(broker);
+                self.needs_poll |= self.brokers_to_poll.insert(broker);
             }
         }
         self.budget.account(id, state);
@@ -341,6 +321,14 @@ impl FetchMachine {
     fn next_serial(&mut self) -> u64 {
         self.last_serial += 1;
         self.last_serial
+    }
+}
+
+/// For a value whose drop may run the application's code: a waker, or an error that came from its
+/// dialer or token provider.
+fn drop_later<T: Send + Sync + 'static>(effects: &mut Effects, value: Option<T>) {
+    if let Some(value) = value {
+        effects.defer(move || drop(value));
     }
 }
 

@@ -91,7 +91,7 @@ impl FetchMachine {
         if let Some(state) = self.partitions.get_mut(&id)
             && state.on_offset(offset)
         {
-            state.failures = 0;
+            state.retry.reset_backoff();
             self.reschedule(id, now);
             self.wake(id);
         }
@@ -134,12 +134,12 @@ impl FetchMachine {
     fn on_epoch_end_offset(&mut self, id: StreamId, answer: &EpochEndOffset, now: Instant) {
         let Some(state) = self.partitions.get_mut(&id) else { return };
         state.route.validated_epoch = state.route.leader_epoch;
-        state.failures = 0;
+        state.retry.reset_backoff();
         let end = answer.end_offset;
         let beyond = |position: Option<Position>| position.is_some_and(|at| at.offset() > end);
         // An undefined answer proves nothing. If the offset is gone, the fetch will say so.
         if end >= 0 && answer.leader_epoch >= 0 && beyond(state.fetched()) {
-            state.drop_prefetch();
+            state.drop_prefetch(&mut self.effects);
             state.log_end = None;
             if beyond(state.fetched()) {
                 state.read_error = Some(ReadError::Truncated(end));

@@ -7,10 +7,12 @@ use tokio::time::Instant;
 
 use super::budget::Usage;
 use super::buffer::FetchBuffer;
+use super::drop_later;
 use super::offset_lookup::{LATEST_TIMESTAMP, OffsetLookup};
 use super::read_error::ReadError;
 use super::schedule::{Rank, RequestKind, Status};
 use super::stats::Meter;
+use crate::machine::{Effects, Pacer};
 use crate::position::{End, Position};
 use crate::topic::{BrokerId, TopicPartition};
 
@@ -20,8 +22,8 @@ pub(super) struct PartitionState {
     pub(super) route: Route,
     pub(super) status: Option<Status>,
     pub(super) rank: Rank,
-    /// Retriable failures in a row.
-    pub(super) failures: u32,
+    /// Counts failures in a row, and gives the time in [`Status::BackingOff`].
+    pub(super) retry: Pacer,
 
     /// Whether it may be fetched.
     pub(super) is_open: bool,
@@ -89,7 +91,7 @@ impl PartitionState {
             route: Route::default(),
             status: None,
             rank,
-            failures: 0,
+            retry: Pacer::default(),
             is_open: false,
             start: None,
             start_position: None,
@@ -266,10 +268,10 @@ impl PartitionState {
     }
 
     /// Drops what is buffered. An error that came after it recurs when that is fetched again.
-    pub(super) fn drop_prefetch(&mut self) {
+    pub(super) fn drop_prefetch(&mut self, effects: &mut Effects) {
         let Some(buffer) = &mut self.buffer else { return };
         if buffer.unread() > 0 && !matches!(self.read_error, Some(ReadError::Recreated)) {
-            self.read_error = None;
+            drop_later(effects, self.read_error.take());
         }
         buffer.clear();
         self.is_full = false;

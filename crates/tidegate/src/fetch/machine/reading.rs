@@ -9,7 +9,7 @@ use super::buffer::{FetchBuffer, LentBatch};
 use super::offset_lookup::OffsetLookup;
 use super::partition::Demand;
 use super::read_error::ReadError;
-use super::{FetchMachine, StreamId};
+use super::{FetchMachine, StreamId, drop_later};
 use crate::error::Error;
 use crate::position::{Position, Start};
 use crate::stats::Event;
@@ -52,9 +52,10 @@ impl FetchMachine {
         let Some(state) = self.partitions.get_mut(&id) else { return };
         state.start_from(to.into());
         // Only now, or the partition would have ended instead of reporting the truncation.
-        if let Some(ReadError::Truncated(offset)) = state.read_error.take() {
+        if let Some(ReadError::Truncated(offset)) = state.read_error {
             state.truncate_end(offset);
         }
+        drop_later(&mut self.effects, state.read_error.take());
         state.is_full = false;
         state.demand = Demand::Prefetch;
         state.route.validated_epoch = None;
@@ -81,7 +82,7 @@ impl FetchMachine {
         state.demand = Demand::Prefetch;
 
         let next = if state.is_read_to_the_end() {
-            state.drop_prefetch();
+            state.drop_prefetch(&mut self.effects);
             ReadOutcome::Ended
         } else if let Some(batch) = state.buffer.as_mut().and_then(FetchBuffer::lend) {
             self.budget.is_merge_starved = false;
@@ -90,7 +91,7 @@ impl FetchMachine {
             return self.apply_reset_policy(id, &read_error, options.may_reset, now);
         } else {
             state.demand = if options.is_urgent { Demand::Waiting } else { Demand::Prefetch };
-            state.waker = Some(options.waker.clone());
+            self.effects.register(&mut state.waker, options.waker);
             ReadOutcome::Pending
         };
         state.meter.is_reading = !matches!(next, ReadOutcome::Pending);
@@ -121,7 +122,7 @@ impl FetchMachine {
         }
         let (partition, from) =
             (state.partition.clone(), state.position().map_or(-1, Position::offset));
-        self.effects.events.push(Event::Reset { partition, from, reason });
+        self.events.push(Event::Reset { partition, from, reason });
         if self.is_deleted(id) {
             self.remove(id, now);
         }
@@ -142,7 +143,9 @@ impl FetchMachine {
             self.update_status(id, now);
         } else {
             state.buffer = Some(FetchBuffer::at(position));
-            state.read_error.take_if(|read_error| !matches!(read_error, ReadError::Recreated));
+            if !matches!(state.read_error, Some(ReadError::Recreated)) {
+                drop_later(&mut self.effects, state.read_error.take());
+            }
             state.is_full = false;
             state.demand = Demand::Evicted;
             state.route.validated_epoch = None;
@@ -168,7 +171,7 @@ impl FetchMachine {
     /// Whether looking up the start and the end is over. If not, the waker fires on progress.
     pub(in crate::fetch) fn is_located(&mut self, id: StreamId, waker: &Waker) -> bool {
         let Some(state) = self.partitions.get_mut(&id) else { return true };
-        state.waker = Some(waker.clone());
+        self.effects.register(&mut state.waker, waker);
         state.is_located() || state.read_error.is_some()
     }
 }

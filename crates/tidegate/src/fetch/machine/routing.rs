@@ -10,7 +10,7 @@ use super::partition::{PartitionState, Route};
 use super::read_error::ReadError;
 use super::schedule::Status;
 use super::stats::{Meter, SharedCursor};
-use super::{FetchMachine, StreamId};
+use super::{FetchMachine, StreamId, drop_later};
 use crate::cluster::{Metadata, Topic};
 use crate::error::{Error, ErrorKind};
 use crate::position::End;
@@ -69,7 +69,8 @@ impl FetchMachine {
         state.buffer = None;
         self.wake(id);
         self.set_status(id, None, now);
-        let Some(PartitionState { partition, .. }) = self.partitions.remove(&id) else { return };
+        let Some(state) = self.partitions.remove(&id) else { return };
+        let partition = &state.partition;
         if let Some(topic) = self.topics.get_mut(partition.topic()) {
             topic.partitions.remove(&partition.partition);
             if topic.partitions.is_empty() {
@@ -77,6 +78,7 @@ impl FetchMachine {
                 self.topics.remove(partition.topic());
             }
         }
+        drop_later(&mut self.effects, Some(state));
         self.allocate_memory(now);
     }
 
@@ -123,12 +125,13 @@ impl FetchMachine {
         let old = &state.route;
         if old.topic_id != topic.id && old.topic_id != Uuid::ZERO {
             state.log_end = None;
+            drop_later(&mut self.effects, state.read_error.take());
             state.read_error = state.buffer.is_some().then_some(ReadError::Recreated);
         }
         if (old.topic_id, old.leader, old.leader_epoch) != (topic.id, leader, epoch) {
             state.route =
                 Route { topic_id: topic.id, leader, leader_epoch: epoch, ..Route::default() };
-            state.failures = 0;
+            state.retry.reset_backoff();
             self.reschedule(id, now);
             self.wake(id);
         }

@@ -101,7 +101,7 @@ impl PartitionState {
             InputWait::Application
         } else if self.status == Some(Status::AwaitingMemory) || self.meter.is_reply_waiting {
             InputWait::Memory
-        } else if self.is_behind() || self.failures > 0 || self.route.leader.is_none() {
+        } else if self.is_behind() || self.retry.failures() > 0 || self.route.leader.is_none() {
             InputWait::Broker
         } else {
             InputWait::NoData
@@ -131,7 +131,7 @@ impl FetchMachine {
             let stalled = self.is_stalled(id, now);
             let Some(state) = self.partitions.get_mut(&id) else { continue };
             if stalled && !std::mem::replace(&mut state.meter.reported_stalled, true) {
-                self.effects.events.push(Event::Stalled { partition: state.partition.clone() });
+                self.events.push(Event::Stalled { partition: state.partition.clone() });
             }
             if state.route.preferred_replica.take_if(|(_, until)| *until <= now).is_some() {
                 self.reschedule(id, now);
@@ -179,8 +179,12 @@ impl FetchMachine {
         state.record_wait(now);
     }
 
-    /// The statistics, and the id of each partition in them.
-    pub(in crate::fetch) fn stats(&mut self, now: Instant) -> (InputStats, Vec<StreamId>) {
+    /// The statistics, and the id and last error of each partition in them. The caller formats the
+    /// errors, which may run the application's code.
+    pub(in crate::fetch) fn stats(
+        &mut self,
+        now: Instant,
+    ) -> (InputStats, Vec<(StreamId, Option<Error>)>) {
         let mut ids: Vec<_> = self.partitions.keys().copied().collect();
         ids.sort_unstable_by_key(|id| self.partitions.get(id).map(|state| &state.partition));
         let partitions = ids.iter().filter_map(|&id| self.partition_stats(id, now)).collect();
@@ -191,7 +195,7 @@ impl FetchMachine {
             evictions: self.budget.evictions,
             partitions,
         };
-        (stats, ids)
+        (stats, ids.into_iter().map(|id| (id, self.last_error(id))).collect())
     }
 
     fn partition_stats(&mut self, id: StreamId, now: Instant) -> Option<InputPartitionStats> {
@@ -207,7 +211,7 @@ impl FetchMachine {
             stalled,
             waiting_on: state.meter.waits.current(),
             waited: state.meter.waits.totals(now),
-            last_error: state.meter.last_error.as_ref().map(Error::to_string),
+            last_error: None,
         })
     }
 }

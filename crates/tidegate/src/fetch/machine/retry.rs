@@ -1,0 +1,87 @@
+//! What an error does to a partition: it backs off and tries again, or its reader is told.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use tokio::time::Instant;
+
+use super::read_error::ReadError;
+use super::schedule::{RequestKind, Status};
+use super::{FetchMachine, StreamId, drop_later};
+use crate::error::Error;
+use crate::time::after;
+use crate::topic::BrokerId;
+
+/// How long leaders are fetched from, whatever their rack, after a follower has failed repeatedly.
+const AVOID_FOLLOWERS_FOR: Duration = Duration::from_secs(30);
+
+impl FetchMachine {
+    /// A request as a whole has failed.
+    pub(in crate::fetch) fn on_request_error(
+        &mut self,
+        broker: BrokerId,
+        kind: RequestKind,
+        error: &Error,
+        now: Instant,
+    ) {
+        if kind == RequestKind::Fetch {
+            self.broker(broker).session.restart();
+        }
+        self.fail_request(broker, kind, error, now);
+        self.finish_request(broker, kind, now);
+    }
+
+    /// Gives the error to every partition that is still in the request.
+    pub(super) fn fail_request(
+        &mut self,
+        broker: BrokerId,
+        kind: RequestKind,
+        error: &Error,
+        now: Instant,
+    ) {
+        for id in self.schedule.all(Status::InFlight(broker, kind)) {
+            self.on_partition_error(id, error.clone().at_broker(broker), now);
+        }
+    }
+
+    /// Has the partition try again later, at its leader, or else stops it with `error`.
+    pub(super) fn on_partition_error(&mut self, id: StreamId, error: Error, now: Instant) {
+        let Some(state) = self.partitions.get_mut(&id) else { return };
+        let is_lag_refresh =
+            matches!(state.status, Some(Status::InFlight(_, RequestKind::ListOffsets)))
+                && state.is_located();
+        state.log_end_is_stale = false;
+        drop_later(&mut self.effects, state.meter.last_error.replace(error.clone()));
+        self.needs_metadata |= error.is_retriable();
+        if is_lag_refresh {
+            self.reschedule(id, now);
+        } else if error.is_retriable() {
+            // A leader goes on naming a follower that is in sync, even if this client cannot reach it.
+            if state.route.preferred_replica.take().is_some() && state.retry.failures() > 0 {
+                self.avoid_followers_until = after(now, AVOID_FOLLOWERS_FOR);
+            }
+            // Partitions that fail together get the same jitter, so they share their next request.
+            let jitter = &mut Rng::with_seed(self.jitter_seed);
+            let retry_at = state.retry.on_failure(now, self.backoff, jitter);
+            self.set_status(id, Some(Status::BackingOff(retry_at)), now);
+        } else {
+            self.fail_partition(id, ReadError::Failed(error), now);
+        }
+    }
+
+    /// Stops fetching the partition. Its reader gets the error after what is buffered.
+    pub(super) fn fail_partition(&mut self, id: StreamId, read_error: ReadError, now: Instant) {
+        let Some(state) = self.partitions.get_mut(&id) else { return };
+        drop_later(&mut self.effects, state.read_error.replace(read_error));
+        self.reschedule(id, now);
+        self.wake(id);
+    }
+
+    pub(super) fn end_backoffs(&mut self, now: Instant) {
+        while let Some((retry_at, id)) = self.schedule.next_retry()
+            && retry_at <= now
+        {
+            self.reschedule(id, now);
+        }
+    }
+}
