@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::task::{Context, Poll, ready};
 
+use tokio::time::Instant;
+
 use super::machine::FetchMachine;
 use super::poll_set::PollSet;
 use super::source::MergeRole;
@@ -24,8 +26,8 @@ const SMALL_BATCH: usize = 4 << 10;
 pub(crate) struct Merge<I> {
     inputs: PollSet<I>,
     burst: Option<Burst>,
-    /// Includes every input that has a pending batch.
-    filling: BTreeSet<usize>,
+    /// Includes every input that has a pending batch, under that batch's deadline.
+    filling: BTreeSet<(Instant, usize)>,
     /// The input that last failed the test of [`all`](Self::all).
     last_failing: usize,
     yield_counter: YieldCounter,
@@ -108,10 +110,11 @@ impl<I: AsMut<Source>> Merge<I> {
             self.burst = None;
             let Some((input, mut input_cx)) = self.inputs.at(burst.index) else { continue };
             match poll(input, &mut input_cx) {
-                Poll::Pending if input.as_mut().pending_batch.is_some() => {
-                    self.filling.insert(burst.index);
+                Poll::Pending => {
+                    if let Some(deadline) = input.as_mut().batch_deadline() {
+                        self.push_filling(deadline, burst.index);
+                    }
                 }
-                Poll::Pending => {}
                 Poll::Ready(Ok(None)) => self.inputs.remove(burst.index),
                 Poll::Ready(outcome) => {
                     if outcome.is_ok() && burst.continues(input.as_mut()) {
@@ -127,7 +130,8 @@ impl<I: AsMut<Source>> Merge<I> {
         Poll::Pending
     }
 
-    /// If no input was woken, one with a pending batch is tried: this receive may not want to wait.
+    /// If no input was woken, the one whose pending batch is due first is tried. This receive may not
+    /// want to wait, and if it does, that input's timer must be on the runtime where it waits.
     fn next_burst(&mut self, cx: &Context<'_>, probed: &mut bool) -> Option<Burst> {
         let index = match self.inputs.next_woken(cx) {
             Some(index) => index,
@@ -138,11 +142,17 @@ impl<I: AsMut<Source>> Merge<I> {
         Some(Burst { index, batches_before: input.as_mut().batches_read })
     }
 
+    fn push_filling(&mut self, deadline: Instant, index: usize) {
+        self.filling.insert((deadline, index));
+        // A merge that is never idle would otherwise keep an entry for every batch.
+        if self.filling.len() > 2 * self.inputs.len() {
+            self.filling.retain(|&entry| is_filling(&mut self.inputs, entry));
+        }
+    }
+
     fn pop_filling(&mut self) -> Option<usize> {
-        while let Some(index) = self.filling.pop_first() {
-            if let Some((input, _)) = self.inputs.at(index)
-                && input.as_mut().pending_batch.is_some()
-            {
+        while let Some(entry @ (_, index)) = self.filling.pop_first() {
+            if is_filling(&mut self.inputs, entry) {
                 return Some(index);
             }
         }
@@ -156,6 +166,14 @@ impl<I: AsMut<Source>> Merge<I> {
         self.fetcher.shared().with(FetchMachine::on_merge_starved);
         Poll::Pending
     }
+}
+
+/// Whether the input still has the pending batch with this deadline.
+fn is_filling(
+    inputs: &mut PollSet<impl AsMut<Source>>,
+    (deadline, index): (Instant, usize),
+) -> bool {
+    inputs.at(index).is_some_and(|(input, _)| input.as_mut().batch_deadline() == Some(deadline))
 }
 
 impl Burst {

@@ -19,6 +19,7 @@ mod request;
 mod source;
 mod split;
 mod time_merge;
+mod timer;
 mod yielding;
 
 pub(crate) use fetcher::{Control, Fetcher, Progress};

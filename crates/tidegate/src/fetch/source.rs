@@ -9,12 +9,13 @@ use super::decode::Decoder;
 use super::fetcher::{Control, Fetcher};
 use super::machine::{FetchMachine, ReadOptions, ReadOutcome, SharedCursor, StreamId};
 use super::pending_batch::PendingBatch;
+use super::timer::StreamTimer;
 use super::yielding::YieldCounter;
 use crate::cluster::Interest;
 use crate::error::{Error, Result};
 use crate::message::{Batch, Limit, Message, RecordQueue};
 use crate::position::{self, Position, Start};
-use crate::time::{Timer, after};
+use crate::time::after;
 use crate::topic::TopicPartition;
 
 /// Dropping it removes the partition from its [`Fetcher`].
@@ -32,8 +33,8 @@ pub(crate) struct Source {
     decoded: Option<Position>,
     /// Why the next record cannot be decoded.
     decode_error: Option<Error>,
-    pub(super) pending_batch: Option<PendingBatch>,
-    timer: Option<Timer>,
+    pending_batch: Option<PendingBatch>,
+    timer: StreamTimer,
     /// Batches borrowed so far.
     pub(super) batches_read: u64,
     /// The memory that the last of them takes, unpacked.
@@ -70,7 +71,7 @@ impl Source {
             decoded: None,
             decode_error: None,
             pending_batch: None,
-            timer: None,
+            timer: StreamTimer::default(),
             batches_read: 0,
             last_batch_size: 0,
             id,
@@ -246,7 +247,12 @@ impl Source {
         {
             return Poll::Ready(());
         }
-        self.timer.get_or_insert_with(Timer::new).poll_until(pending_batch.deadline, cx)
+        self.timer.poll_until(pending_batch.deadline, cx)
+    }
+
+    /// When the records that are held back for a batch to fill must be handed over.
+    pub(super) fn batch_deadline(&self) -> Option<Instant> {
+        Some(self.pending_batch.as_ref()?.deadline)
     }
 
     /// Resolves when the start and the end have been looked up, or that has failed for good.

@@ -8,11 +8,12 @@ use tokio::time::Instant;
 
 use super::poll_set::PollSet;
 use super::source::MergeRole;
+use super::timer::StreamTimer;
 use super::yielding::YieldCounter;
 use super::{Fetcher, Source};
 use crate::error::Result;
 use crate::message::Message;
-use crate::time::{Timer, after};
+use crate::time::after;
 use crate::topic::TopicPartition;
 
 #[derive(Debug)]
@@ -28,7 +29,7 @@ pub(crate) struct TimeMerge {
     idle: BTreeSet<(Instant, usize)>,
     /// How long an idle input is waited for, if not for ever.
     pub(crate) idle_timeout: Option<Duration>,
-    timer: Option<Timer>,
+    timer: StreamTimer,
     yield_counter: YieldCounter,
     fetcher: Fetcher,
 }
@@ -66,7 +67,7 @@ impl TimeMerge {
             unpacked_limit: fetcher.shared().with(|machine, _| machine.reserve_for_unpacking()),
             idle: BTreeSet::new(),
             idle_timeout: None,
-            timer: None,
+            timer: StreamTimer::default(),
             yield_counter: YieldCounter::default(),
             fetcher: fetcher.clone(),
         }
@@ -130,11 +131,7 @@ impl TimeMerge {
         match (self.idle.last(), self.idle_timeout) {
             _ if missing == 0 => Poll::Ready(()),
             (Some(&(since, _)), Some(idle_timeout)) if missing == self.idle.len() => {
-                let due = after(since, idle_timeout);
-                if due <= Instant::now() {
-                    return Poll::Ready(());
-                }
-                self.timer.get_or_insert_with(Timer::new).poll_until(due, cx)
+                self.timer.poll_until(after(since, idle_timeout), cx)
             }
             _ => Poll::Pending,
         }
