@@ -10,6 +10,7 @@ use std::task::{Poll, Waker};
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
+use super::logging::debug_partition;
 use super::partition::{Demand, PartitionState};
 use super::schedule::{RequestKind, Status};
 use super::{FetchMachine, Settings, StreamId, drop_later};
@@ -310,9 +311,15 @@ impl FetchMachine {
 
     fn evict(&mut self, id: StreamId, now: Instant) {
         let Some(state) = self.partitions.get_mut(&id) else { return };
-        let loses_data = state.unread() > 0;
+        let bytes = state.unread();
         state.drop_prefetch(&mut self.effects);
-        if loses_data {
+        if bytes > 0 {
+            debug_partition!(
+                self.effects,
+                state,
+                bytes,
+                "evicted prefetched data for a waiting receive"
+            );
             state.demand = Demand::Evicted;
             self.budget.evictions += 1;
             self.reschedule(id, now);

@@ -8,6 +8,7 @@ use tidegate_wire::protocol::messages::fetch::{
 };
 use tokio::time::Instant;
 
+use super::logging::{debug_later, debug_partition};
 use super::partition::{Demand, PartitionState};
 use super::read_error::ReadError;
 use super::schedule::{RequestKind, Status};
@@ -117,21 +118,30 @@ impl FetchMachine {
     /// Makes `request` the session's next, and says whether it must list every partition.
     fn continue_session(
         &mut self,
-        broker: BrokerId,
+        broker_id: BrokerId,
         joining: &[StreamId],
         use_topic_ids: bool,
         request: &mut FetchRequest,
     ) -> bool {
-        let broker = self.brokers.entry(broker).or_default();
+        let broker = self.brokers.entry(broker_id).or_default();
         broker.is_long_polling = request.max_wait_ms > to_millis(SHORT_WAIT);
         if std::mem::replace(&mut broker.use_topic_ids, use_topic_ids) != use_topic_ids {
-            broker.session.restart();
+            broker.session.restart("switching between topic names and ids");
         }
         for state in joining.iter().filter_map(|id| self.partitions.get(id)) {
             // The broker does not repeat a log end that it has already told this session.
             if broker.session.keep(&state.partition) && state.log_end.is_none() {
-                broker.session.restart();
+                broker.session.restart("a partition's log end is unknown");
             }
+        }
+        if let Some((session, reason)) = broker.session.pending_restart() {
+            debug_later!(
+                self.effects,
+                broker = broker_id,
+                session,
+                reason,
+                "resetting the fetch session"
+            );
         }
         broker.session.begin(request)
     }
@@ -185,8 +195,11 @@ impl FetchMachine {
         if kind == RequestKind::Fetch {
             match code {
                 ErrorCode::FETCH_SESSION_ID_NOT_FOUND => session.on_not_found(),
-                _ => session.restart(),
+                _ => session.restart("the broker refused the last fetch"),
             }
+        }
+        if about_session {
+            debug_later!(self.effects, broker, %code, "the broker rejected the fetch session");
         }
         if !retry_at_once {
             let error = Error::refused("the broker refused to fetch", code, None);
@@ -227,6 +240,13 @@ impl FetchMachine {
 
         let replica = data.preferred_read_replica;
         if replica >= 0 && replica != broker {
+            debug_partition!(
+                self.effects,
+                state,
+                broker,
+                replica,
+                "fetching from the preferred replica"
+            );
             state.route.preferred_replica = Some((replica, after(now, PREFERRED_REPLICA_MAX_AGE)));
             self.requeue(id, now);
         } else if records.next.is_some() || records.corruption.is_some() {

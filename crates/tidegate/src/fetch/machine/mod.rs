@@ -7,6 +7,7 @@
 mod budget;
 mod buffer;
 mod fetch_requests;
+mod logging;
 mod offset_lookup;
 mod offset_requests;
 mod partition;

@@ -9,6 +9,7 @@ use tidegate_wire::protocol::messages::offset_for_leader_epoch::{
 };
 use tokio::time::Instant;
 
+use super::logging::{debug_later, debug_partition};
 use super::partition::PartitionState;
 use super::read_error::ReadError;
 use super::schedule::{RequestKind, Status};
@@ -88,13 +89,19 @@ impl FetchMachine {
     }
 
     fn on_offset(&mut self, id: StreamId, offset: i64, now: Instant) {
-        if let Some(state) = self.partitions.get_mut(&id)
-            && state.on_offset(offset)
-        {
-            state.retry.reset_backoff();
-            self.reschedule(id, now);
-            self.wake(id);
+        let Some(state) = self.partitions.get_mut(&id) else { return };
+        let was_located = state.is_located();
+        if !state.on_offset(offset) {
+            return;
         }
+        if !was_located && state.is_located() {
+            let start = state.fetched().map(Position::offset);
+            let end = state.end_position().map(Position::offset);
+            debug_partition!(self.effects, state, start, end, "looked up the offsets to read");
+        }
+        state.retry.reset_backoff();
+        self.reschedule(id, now);
+        self.wake(id);
     }
 
     pub(in crate::fetch) fn on_offset_for_leader_epoch_response(
@@ -124,6 +131,7 @@ impl FetchMachine {
 
     /// The broker cannot check for truncation, so its partitions go on unchecked.
     pub(in crate::fetch) fn on_validation_unsupported(&mut self, broker: BrokerId, now: Instant) {
+        debug_later!(self.effects, broker, "the broker is too old to check for truncation");
         for id in self.schedule.all(Status::InFlight(broker, RequestKind::OffsetForLeaderEpoch)) {
             self.on_epoch_end_offset(id, &EpochEndOffset::default(), now);
         }
@@ -139,6 +147,16 @@ impl FetchMachine {
         let beyond = |position: Option<Position>| position.is_some_and(|at| at.offset() > end);
         // An undefined answer proves nothing. If the offset is gone, the fetch will say so.
         if end >= 0 && answer.leader_epoch >= 0 && beyond(state.fetched()) {
+            let fetched = state.fetched().map(Position::offset);
+            let position = state.position().map(Position::offset);
+            debug_partition!(
+                self.effects,
+                state,
+                truncated_to = end,
+                position,
+                fetched,
+                "the log was truncated"
+            );
             state.drop_prefetch(&mut self.effects);
             state.log_end = None;
             if beyond(state.fetched()) {

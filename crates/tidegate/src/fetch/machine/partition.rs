@@ -217,7 +217,7 @@ impl PartitionState {
     }
 
     /// Never before the start, or reaching it would move the position back.
-    fn end_position(&self) -> Option<Position> {
+    pub(super) fn end_position(&self) -> Option<Position> {
         let end = self.end?.found()?;
         match self.start_position {
             Some(start) if start.offset() > end.offset() => Some(start),

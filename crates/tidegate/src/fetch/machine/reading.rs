@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::buffer::{FetchBuffer, LentBatch};
+use super::logging::debug_partition;
 use super::offset_lookup::OffsetLookup;
 use super::partition::Demand;
 use super::read_error::ReadError;
@@ -50,6 +51,8 @@ impl FetchMachine {
 
     pub(in crate::fetch) fn seek(&mut self, id: StreamId, to: Start, now: Instant) {
         let Some(state) = self.partitions.get_mut(&id) else { return };
+        let from = state.position().map(Position::offset);
+        debug_partition!(self.effects, state, from, ?to, "seeking");
         state.start_from(to.into());
         // Only now, or the partition would have ended instead of reporting the truncation.
         if let Some(ReadError::Truncated(offset)) = state.read_error {
@@ -120,8 +123,10 @@ impl FetchMachine {
             // What was to be read is gone.
             state.end = Some(OffsetLookup::Found(Position::new(0)));
         }
-        let (partition, from) =
-            (state.partition.clone(), state.position().map_or(-1, Position::offset));
+        let from = state.position().map_or(-1, Position::offset);
+        let error = reason.clone();
+        debug_partition!(self.effects, state, from, ?to, %error, "resetting the position");
+        let partition = state.partition.clone();
         self.events.push(Event::Reset { partition, from, reason });
         if self.is_deleted(id) {
             self.remove(id, now);

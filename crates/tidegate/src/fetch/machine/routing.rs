@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use tidegate_wire::protocol::Uuid;
 use tokio::time::Instant;
 
+use super::logging::debug_partition;
 use super::partition::{PartitionState, Route};
 use super::read_error::ReadError;
 use super::schedule::Status;
@@ -109,7 +110,7 @@ impl FetchMachine {
             }
             // A session may know the name under its old id.
             for broker in self.brokers.values_mut() {
-                broker.session.restart();
+                broker.session.restart("a topic's id changed");
             }
         }
         for id in ids {
@@ -124,11 +125,21 @@ impl FetchMachine {
         let epoch = known.map(|partition| partition.epoch).filter(|epoch| *epoch >= 0);
         let old = &state.route;
         if old.topic_id != topic.id && old.topic_id != Uuid::ZERO {
+            debug_partition!(self.effects, state, "the topic was deleted and created again");
             state.log_end = None;
             drop_later(&mut self.effects, state.read_error.take());
             state.read_error = state.buffer.is_some().then_some(ReadError::Recreated);
         }
         if (old.topic_id, old.leader, old.leader_epoch) != (topic.id, leader, epoch) {
+            let previous = old.leader;
+            debug_partition!(
+                self.effects,
+                state,
+                previous,
+                leader,
+                leader_epoch = epoch,
+                "the leader changed"
+            );
             state.route =
                 Route { topic_id: topic.id, leader, leader_epoch: epoch, ..Route::default() };
             state.retry.reset_backoff();

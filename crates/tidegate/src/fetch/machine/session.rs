@@ -14,15 +14,22 @@ pub(super) struct Session {
     /// Zero while the broker has granted none.
     id: i32,
     epoch: i32,
-    must_restart: bool,
+    /// Why the next request must be a full one, if it must.
+    restart_reason: Option<&'static str>,
     /// The broker goes on fetching these until it is told to forget them.
     to_forget: FxHashMap<TopicPartition, Uuid>,
 }
 
 impl Session {
     /// Makes the next request a full one, which also closes the present session.
-    pub(super) fn restart(&mut self) {
-        self.must_restart = true;
+    pub(super) fn restart(&mut self, reason: &'static str) {
+        self.restart_reason.get_or_insert(reason);
+    }
+
+    /// The id of the session that the next request replaces, and why.
+    pub(super) fn pending_restart(&self) -> Option<(i32, &'static str)> {
+        let reason = self.restart_reason?;
+        (self.id != 0).then_some((self.id, reason))
     }
 
     /// The broker no longer knows the session.
@@ -41,7 +48,7 @@ impl Session {
 
     /// Fills in the session's part of a request, and says whether that must list every partition.
     pub(super) fn begin(&mut self, request: &mut FetchRequest) -> bool {
-        if std::mem::take(&mut self.must_restart) {
+        if self.restart_reason.take().is_some() {
             self.epoch = INITIAL_EPOCH;
         }
         request.session_id = self.id;
@@ -120,7 +127,7 @@ mod tests {
     fn a_restart_outlasts_the_reply_in_flight_and_names_the_old_session() {
         let mut session = Session::default();
         session.on_response(7);
-        session.restart();
+        session.restart("a test");
         session.on_response(7);
         assert_eq!(next(&mut session), (7, 0));
     }

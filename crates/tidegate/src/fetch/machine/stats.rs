@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use tokio::time::Instant;
 
+use super::logging::debug_partition;
 use super::partition::{Demand, PartitionState};
 use super::schedule::{RequestKind, Status};
 use super::{FetchMachine, StreamId};
@@ -131,9 +132,26 @@ impl FetchMachine {
             let stalled = self.is_stalled(id, now);
             let Some(state) = self.partitions.get_mut(&id) else { continue };
             if stalled && !std::mem::replace(&mut state.meter.reported_stalled, true) {
+                let waiting_on = state.meter.waits.current().map(tracing::field::debug);
+                let buffered_bytes = state.held();
+                debug_partition!(
+                    self.effects,
+                    state,
+                    waiting_on,
+                    buffered_bytes,
+                    "a partition is stalled"
+                );
                 self.events.push(Event::Stalled { partition: state.partition.clone() });
             }
-            if state.route.preferred_replica.take_if(|(_, until)| *until <= now).is_some() {
+            if let Some((replica, _)) =
+                state.route.preferred_replica.take_if(|(_, until)| *until <= now)
+            {
+                debug_partition!(
+                    self.effects,
+                    state,
+                    replica,
+                    "the preferred replica expired; returning to the leader"
+                );
                 self.reschedule(id, now);
             } else if matches!(state.status, None | Some(Status::AwaitingMemory)) {
                 state.log_end_is_stale = state.is_open && !state.is_read_to_the_end();
