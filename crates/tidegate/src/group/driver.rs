@@ -1,4 +1,4 @@
-//! Runs a [`Member`] inside its owner's task.
+//! Runs a [`GroupMachine`] inside its owner's task.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::exchange::Line;
-use super::machine::{Answer, Ask, Member};
+use super::coordinator::CoordinatorConnection;
+use super::machine::{Action, GroupMachine, Response};
 use super::{Badge, Commit, News, Settings, Subscription};
 use crate::client::Context;
 use crate::cluster::{Cluster, Interest, Metadata};
@@ -21,18 +21,18 @@ use crate::topic::TopicPartition;
 
 /// A member of a group. It acts only while [`Group::next`] is being awaited.
 pub(crate) struct Group {
-    member: Member,
+    machine: GroupMachine,
     cluster: Cluster,
     subscription: Subscription,
     metadata: watch::Receiver<Arc<Metadata>>,
-    /// The topics of the other members, since this one last led them.
-    led: Vec<Interest>,
+    /// The topics of all members, from when this one was last the group's leader.
+    group_topics: Vec<Interest>,
     /// For requests that are answered at once.
-    line: Arc<Line>,
-    calls: FuturesUnordered<BoxFuture<'static, Answer>>,
-    /// For the steps of a classic round, which the coordinator holds until everyone is there.
-    round_line: Arc<Line>,
-    round: Option<BoxFuture<'static, Answer>>,
+    coordinator: Arc<CoordinatorConnection>,
+    requests: FuturesUnordered<BoxFuture<'static, Response>>,
+    /// For JoinGroup and SyncGroup, which the coordinator holds until every member has sent its own.
+    rebalance_coordinator: Arc<CoordinatorConnection>,
+    rebalance_request: Option<BoxFuture<'static, Response>>,
     timer: Timer,
     stats: Arc<Mutex<GroupStats>>,
 }
@@ -41,21 +41,22 @@ impl Group {
     pub(crate) fn new(context: &Context, settings: Settings, subscription: Subscription) -> Self {
         let cluster = context.cluster().clone();
         let mut metadata = cluster.watch();
-        let catalog = subscription.catalog(&metadata.borrow_and_update());
-        let [line, round_line] = [(); 2].map(|()| Line::new(&cluster, &settings));
-        let member = Member::new(settings, context.config().backoff, catalog);
-        let stats = Arc::new(Mutex::new(member.stats()));
+        let topics = subscription.catalog(&metadata.borrow_and_update());
+        let coordinator = CoordinatorConnection::new(&cluster, &settings);
+        let rebalance_coordinator = CoordinatorConnection::new(&cluster, &settings);
+        let machine = GroupMachine::new(settings, context.config().backoff, topics);
+        let stats = Arc::new(Mutex::new(machine.stats()));
         context.stats().register(&stats);
         Self {
-            member,
+            machine,
             cluster,
             subscription,
             metadata,
-            led: Vec::new(),
-            line,
-            calls: FuturesUnordered::new(),
-            round_line,
-            round: None,
+            group_topics: Vec::new(),
+            coordinator,
+            requests: FuturesUnordered::new(),
+            rebalance_coordinator,
+            rebalance_request: None,
             timer: Timer::new(),
             stats,
         }
@@ -71,15 +72,15 @@ impl Group {
     pub(crate) async fn next(&mut self) -> News {
         loop {
             let now = Instant::now();
-            while let Some(ask) = self.member.ask(now) {
-                self.send(ask);
+            while let Some(action) = self.machine.poll(now) {
+                self.send(action);
             }
-            match self.member.doubt() {
+            match self.machine.take_routing_error() {
                 Some(error) if error.kind() == ErrorKind::UnknownTopic => self.cluster.refresh(),
-                Some(error) => self.line.doubt(&error),
+                Some(error) => self.coordinator.on_error(&error),
                 None => {}
             }
-            if let Some(news) = self.member.news() {
+            if let Some(news) = self.machine.next_news() {
                 if matches!(news, News::Lost) {
                     self.publish();
                 }
@@ -87,62 +88,63 @@ impl Group {
             }
             tokio::select! {
                 biased;
-                Some(answer) = self.calls.next() => self.answered(answer),
-                Some(answer) = OptionFuture::from(self.round.as_mut()) => {
-                    self.round = None;
-                    self.answered(answer);
+                Some(response) = self.requests.next() => self.on_response(response),
+                Some(response) = OptionFuture::from(self.rebalance_request.as_mut()) => {
+                    self.rebalance_request = None;
+                    self.on_response(response);
                 }
-                Ok(()) = self.metadata.changed() => self.learn(),
-                () = self.timer.until(self.member.deadline(now)) => {}
+                Ok(()) = self.metadata.changed() => self.on_metadata(),
+                () = self.timer.until(self.machine.deadline(now)) => {}
             }
         }
     }
 
-    fn send(&mut self, ask: Ask) {
-        if let Ask::Describe(topics) = &ask {
-            self.led = topics.iter().map(|topic| self.cluster.track(topic, false)).collect();
+    fn send(&mut self, action: Action) {
+        if let Action::Metadata(topics) = &action {
+            self.group_topics =
+                topics.iter().map(|topic| self.cluster.track(topic, false)).collect();
         }
-        if matches!(ask, Ask::Join(_) | Ask::Describe(_) | Ask::Sync(_)) {
-            let step = Arc::clone(&self.round_line).carry(ask).boxed();
-            if self.round.replace(step).is_some() {
-                self.round_line.hang_up();
+        if matches!(action, Action::JoinGroup(_) | Action::Metadata(_) | Action::SyncGroup(_)) {
+            let request = Arc::clone(&self.rebalance_coordinator).send(action).boxed();
+            if self.rebalance_request.replace(request).is_some() {
+                self.rebalance_coordinator.disconnect();
             }
         } else {
-            self.calls.push(Arc::clone(&self.line).carry(ask).boxed());
+            self.requests.push(Arc::clone(&self.coordinator).send(action).boxed());
         }
     }
 
-    fn answered(&mut self, answer: Answer) {
-        if matches!(answer, Answer::Described) {
-            self.learn();
+    fn on_response(&mut self, response: Response) {
+        if matches!(response, Response::Metadata) {
+            self.on_metadata();
         }
-        self.member.answered(answer, Instant::now());
-        if self.member.lacks_metadata() {
+        self.machine.on_response(response, Instant::now());
+        if self.machine.lacks_metadata() {
             self.cluster.refresh();
         }
         self.publish();
     }
 
-    fn learn(&mut self) {
+    fn on_metadata(&mut self) {
         let metadata = Arc::clone(&self.metadata.borrow_and_update());
-        self.member.learn(self.subscription.catalog(&metadata));
+        self.machine.on_metadata(self.subscription.catalog(&metadata));
     }
 
     /// Transactions take the member's id and epoch from here, so it must follow every change.
     fn publish(&self) {
-        *self.stats.lock() = self.member.stats();
+        *self.stats.lock() = self.machine.stats();
     }
 
     pub(crate) fn commit(&mut self, partition: TopicPartition, commit: Commit) {
-        self.member.commit(partition, commit);
+        self.machine.commit(partition, commit);
     }
 
     pub(crate) fn release(&mut self, partition: &TopicPartition, now: Instant) {
-        self.member.release(partition, now);
+        self.machine.release(partition, now);
         self.publish();
     }
 
     pub(crate) fn leave(&mut self, for_good: bool) {
-        self.member.leave(for_good);
+        self.machine.leave(for_good);
     }
 }

@@ -1,13 +1,13 @@
 //! Membership of a consumer group, and its committed offsets. Nothing here reads records.
 //!
-//! A [`Group`] tells its owner which partitions to take up and which to give back. It goes on
-//! claiming a revoked partition until the owner releases it, and so the owner decides when a
-//! hand-over is complete.
+//! A [`Group`] tells its owner which partitions to start reading and which to give back. The member goes on
+//! owning a revoked partition until the owner releases it, and so the owner decides when a
+//! revocation is complete.
 
 mod assignor;
 mod badge;
+mod coordinator;
 mod driver;
-mod exchange;
 mod machine;
 mod topics;
 

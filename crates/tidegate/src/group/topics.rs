@@ -12,10 +12,11 @@ use crate::topic::TopicPartition;
 
 /// The topics that a consumer subscribes to: a name, a list of names, or a pattern.
 #[derive(Clone, Debug)]
-pub struct Topics(Choice);
+#[doc(alias = "subscribe", alias = "subscription", alias = "ConsumeTopics")]
+pub struct Topics(Selector);
 
 #[derive(Clone, Debug)]
-enum Choice {
+enum Selector {
     Names(BTreeSet<Arc<str>>),
     Pattern(String),
 }
@@ -25,14 +26,15 @@ impl Topics {
     /// internal topics never match.
     ///
     /// A new topic is noticed within [`Config::metadata_max_age`](crate::Config::metadata_max_age).
+    #[doc(alias = "regex", alias = "SubscriptionPattern", alias = "ConsumeRegex")]
     pub fn matching(pattern: impl Into<String>) -> Self {
-        Self(Choice::Pattern(pattern.into()))
+        Self(Selector::Pattern(pattern.into()))
     }
 }
 
 impl<S: AsRef<str>> FromIterator<S> for Topics {
     fn from_iter<I: IntoIterator<Item = S>>(names: I) -> Self {
-        Self(Choice::Names(names.into_iter().map(|name| name.as_ref().into()).collect()))
+        Self(Selector::Names(names.into_iter().map(|name| name.as_ref().into()).collect()))
     }
 }
 
@@ -68,52 +70,55 @@ impl Subscription {
     /// Resolves once the metadata covers the topics. One that is named must exist.
     pub(crate) async fn open(cluster: &Cluster, topics: Topics) -> Result<Self> {
         match topics.0 {
-            Choice::Names(names) if names.is_empty() => {
+            Selector::Names(names) if names.is_empty() => {
                 Err(Error::config("a consumer needs at least one topic"))
             }
-            Choice::Names(names) => {
+            Selector::Names(names) => {
                 let _interests = names.iter().map(|name| cluster.track(name, false)).collect();
                 cluster.resolve(&Vec::from_iter(names.iter().cloned())).await?;
                 Ok(Self { names, pattern: None, _interests })
             }
-            Choice::Pattern(pattern) => {
+            Selector::Pattern(pattern) => {
                 // Checked alone first, because the anchors' brackets could balance a stray one.
-                let whole =
+                let anchored =
                     Regex::new(&pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")));
-                let whole = whole.map_err(|error| {
+                let anchored = anchored.map_err(|error| {
                     Error::config(format!("`{pattern}` is not a regular expression"))
                         .caused_by(error)
                 })?;
                 let _interests = vec![cluster.track_all()];
                 cluster.fresh().await?;
-                Ok(Self { names: BTreeSet::new(), pattern: Some(whole), _interests })
+                Ok(Self { names: BTreeSet::new(), pattern: Some(anchored), _interests })
             }
         }
     }
 
-    pub(crate) fn catalog(&self, metadata: &Metadata) -> Catalog {
-        let mut catalog = Catalog { subscribed: self.names.clone(), ..Catalog::default() };
+    pub(crate) fn catalog(&self, metadata: &Metadata) -> SubscriptionMetadata {
+        let mut result = SubscriptionMetadata {
+            subscribed: self.names.clone(),
+            ..SubscriptionMetadata::default()
+        };
         for (name, topic) in &metadata.topics {
             let exists = topic.error != Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
             if exists
                 && !topic.internal
-                && self.pattern.as_ref().is_some_and(|it| it.is_match(name))
+                && self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(name))
             {
-                catalog.subscribed.insert(Arc::clone(name));
+                result.subscribed.insert(Arc::clone(name));
             }
             if !exists {
-                catalog.deleted.insert(Arc::clone(name));
+                result.deleted.insert(Arc::clone(name));
             }
             let count = i32::try_from(topic.partitions.len()).unwrap_or(i32::MAX);
-            catalog.topics.insert(Arc::clone(name), (topic.id, count));
+            result.topics.insert(Arc::clone(name), (topic.id, count));
         }
-        catalog
+        result
     }
 }
 
 /// As much of the metadata as a member needs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Catalog {
+pub(crate) struct SubscriptionMetadata {
     pub(super) subscribed: BTreeSet<Arc<str>>,
     /// The id and the number of partitions of every known topic, subscribed to or not.
     pub(super) topics: BTreeMap<Arc<str>, (Uuid, i32)>,
@@ -121,9 +126,9 @@ pub(crate) struct Catalog {
     pub(super) deleted: BTreeSet<Arc<str>>,
 }
 
-impl Catalog {
-    /// Keeps a topic that the metadata has dropped, so that a successor can be told from it.
-    pub(super) fn remember(&mut self, topic: &str, from: &Self) {
+impl SubscriptionMetadata {
+    /// Keeps a topic that the metadata has dropped, so that a new one of the same name is noticed.
+    pub(super) fn keep_deleted(&mut self, topic: &str, from: &Self) {
         if !self.topics.contains_key(topic)
             && let Some((name, &known)) = from.topics.get_key_value(topic)
         {
@@ -132,17 +137,17 @@ impl Catalog {
         }
     }
 
-    pub(super) fn id(&self, topic: &str) -> Uuid {
+    pub(super) fn topic_id(&self, topic: &str) -> Uuid {
         self.topics.get(topic).map_or(Uuid::ZERO, |&(id, _)| id)
     }
 
-    pub(super) fn count(&self, topic: &str) -> i32 {
+    pub(super) fn partition_count(&self, topic: &str) -> i32 {
         self.topics.get(topic).map_or(0, |&(_, count)| count)
     }
 
     /// Every partition of the subscribed topics.
     pub(crate) fn partitions(&self) -> impl Iterator<Item = TopicPartition> {
-        self.subscribed.iter().flat_map(|topic| named(topic, 0..self.count(topic)))
+        self.subscribed.iter().flat_map(|topic| named(topic, 0..self.partition_count(topic)))
     }
 }
 

@@ -9,13 +9,13 @@ use tidegate_wire::protocol::messages::sync_group::SyncGroupRequestAssignment;
 use crate::error::{Error, ErrorKind, Result};
 use crate::group::Assignor;
 use crate::group::assignor::{Counts, Subscriber, wire};
-use crate::group::topics::Catalog;
+use crate::group::topics::SubscriptionMetadata;
 
 #[derive(Debug)]
 pub(super) struct Leader {
     /// `None` for a static leader that has returned to an assignment that still stands.
     assignor: Option<Assignor>,
-    ids: Vec<String>,
+    member_ids: Vec<String>,
     members: Vec<Subscriber>,
     topics: BTreeSet<Arc<str>>,
     /// What the assignment was made from, once it is.
@@ -24,7 +24,7 @@ pub(super) struct Leader {
 
 impl Leader {
     /// `None` if another member leads.
-    pub(super) fn elected(
+    pub(super) fn if_elected(
         mut reply: JoinGroupResponse,
         offered: &[Assignor],
     ) -> Result<Option<Self>> {
@@ -43,7 +43,7 @@ impl Leader {
             let instance = member.group_instance_id.clone();
             (instance.is_none(), instance, member.member_id.clone())
         });
-        let (ids, members): (_, Vec<_>) = reply
+        let (member_ids, members): (_, Vec<_>) = reply
             .members
             .into_iter()
             .map(|it| (it.member_id, Subscriber::decode(&it.metadata)))
@@ -51,7 +51,7 @@ impl Leader {
         Ok(Some(Self {
             assignor: (!reply.skip_assignment).then_some(assignor),
             topics: members.iter().flat_map(|member| member.topics.iter().cloned()).collect(),
-            ids,
+            member_ids,
             members,
             counts: Counts::new(),
         }))
@@ -62,23 +62,30 @@ impl Leader {
         &self.topics
     }
 
-    pub(super) fn assign(&mut self, catalog: &Catalog) -> Result<Vec<SyncGroupRequestAssignment>> {
-        self.counts = self.topics.iter().map(|it| (Arc::clone(it), catalog.count(it))).collect();
-        let (ids, members) = (std::mem::take(&mut self.ids), std::mem::take(&mut self.members));
-        let shares = self.assignor.map(|it| it.assign(&members, &self.counts)).unwrap_or_default();
-        ids.into_iter()
-            .zip(shares)
-            .map(|(member_id, share)| {
+    pub(super) fn assign(
+        &mut self,
+        metadata: &SubscriptionMetadata,
+    ) -> Result<Vec<SyncGroupRequestAssignment>> {
+        self.counts =
+            self.topics.iter().map(|it| (Arc::clone(it), metadata.partition_count(it))).collect();
+        let (member_ids, members) =
+            (std::mem::take(&mut self.member_ids), std::mem::take(&mut self.members));
+        let assignments =
+            self.assignor.map(|it| it.assign(&members, &self.counts)).unwrap_or_default();
+        member_ids
+            .into_iter()
+            .zip(assignments)
+            .map(|(member_id, partitions)| {
                 Ok(SyncGroupRequestAssignment {
                     member_id,
-                    assignment: wire::encode_assignment(&share)?,
+                    assignment: wire::encode_assignment(&partitions)?,
                 })
             })
             .collect()
     }
 
     /// Only the leader can notice that a topic has grown, and only by rejoining can it say so.
-    pub(super) fn is_outdated(&self, catalog: &Catalog) -> bool {
-        self.counts.iter().any(|(topic, &count)| catalog.count(topic) != count)
+    pub(super) fn is_outdated(&self, metadata: &SubscriptionMetadata) -> bool {
+        self.counts.iter().any(|(topic, &count)| metadata.partition_count(topic) != count)
     }
 }

@@ -1,13 +1,13 @@
-//! Every decision of a group member. Answers and the time go in; requests, news and the next
+//! Every decision of a group member. Responses and the time go in; requests, news and the next
 //! deadline come out.
 
-mod census;
-mod classic;
+mod classic_protocol;
+mod consumer_protocol;
 mod leader;
-mod modern;
+mod member;
 mod offsets;
 mod pace;
-mod seat;
+mod stability;
 #[cfg(test)]
 mod tests;
 
@@ -25,15 +25,15 @@ use tidegate_wire::protocol::messages::offset_fetch::{OffsetFetchRequest, Offset
 use tidegate_wire::protocol::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
 use tokio::time::Instant;
 
-use census::Census;
-pub(super) use census::Roll;
-use classic::Classic;
-use modern::Modern;
-use offsets::{Commits, Lookups};
+use classic_protocol::ClassicProtocol;
+use consumer_protocol::ConsumerProtocol;
+use member::MemberState;
+use offsets::{OffsetCommits, OffsetFetches};
 use pace::Pace;
-use seat::Seat;
+pub(super) use stability::GroupSnapshot;
+use stability::StabilityCheck;
 
-use super::topics::Catalog;
+use super::topics::SubscriptionMetadata;
 use super::{Protocol, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::position::Position;
@@ -72,283 +72,338 @@ pub(crate) struct Commit {
     pub(crate) revision: u64,
 }
 
-/// A request for the coordinator. Each is followed by its [`Answer`], except that a step of a
-/// classic round (`Join`, `Describe`, `Sync`) takes the place of an unanswered one.
+/// A request to send. Each is followed by its [`Response`], except that a step of a classic rebalance
+/// (`JoinGroup`, `Metadata`, `SyncGroup`) takes the place of an unanswered one.
 #[derive(Debug)]
-pub(super) enum Ask {
-    Beat(ConsumerGroupHeartbeatRequest),
-    StepDown(ConsumerGroupHeartbeatRequest),
-    Join(JoinGroupRequest),
-    /// Keep these topics in the catalog, and answer when it is fresh.
-    Describe(Vec<Arc<str>>),
-    Sync(SyncGroupRequest),
+pub(super) enum Action {
+    ConsumerGroupHeartbeat(ConsumerGroupHeartbeatRequest),
+    /// The heartbeat with which a member leaves.
+    ConsumerGroupLeave(ConsumerGroupHeartbeatRequest),
+    JoinGroup(JoinGroupRequest),
+    /// Keep these topics in the metadata, and respond when it has been refreshed.
+    Metadata(Vec<Arc<str>>),
+    SyncGroup(SyncGroupRequest),
     Heartbeat(HeartbeatRequest),
-    Leave(LeaveGroupRequest),
-    Lookup(OffsetFetchRequest),
-    Commit(OffsetCommitRequest),
-    Census(Protocol),
+    LeaveGroup(LeaveGroupRequest),
+    OffsetFetch(OffsetFetchRequest),
+    OffsetCommit(OffsetCommitRequest),
+    /// ConsumerGroupDescribe or DescribeGroups, as the protocol requires.
+    DescribeGroup(Protocol),
 }
 
 #[derive(Debug)]
-pub(super) enum Answer {
-    Beat(Result<ConsumerGroupHeartbeatResponse>),
-    Join(Result<JoinGroupResponse>),
-    Described,
-    Sync(Result<SyncGroupResponse>),
+pub(super) enum Response {
+    ConsumerGroupHeartbeat(Result<ConsumerGroupHeartbeatResponse>),
+    JoinGroup(Result<JoinGroupResponse>),
+    Metadata,
+    SyncGroup(Result<SyncGroupResponse>),
     Heartbeat(Result<()>),
-    /// To `StepDown` or `Leave`.
-    Leave(Result<()>),
-    Lookup(Result<OffsetFetchResponse>),
-    Commit(Result<OffsetCommitResponse>),
-    Census(Result<Roll>),
+    /// To `ConsumerGroupLeave` or `LeaveGroup`.
+    LeaveGroup(Result<()>),
+    OffsetFetch(Result<OffsetFetchResponse>),
+    OffsetCommit(Result<OffsetCommitResponse>),
+    DescribeGroup(Result<GroupSnapshot>),
 }
 
 #[derive(Debug)]
-pub(super) struct Member {
-    seat: Seat,
+pub(super) struct GroupMachine {
+    member: MemberState,
     membership: Membership,
-    lookups: Lookups,
-    commits: Commits,
-    census: Census,
-    stage: Stage,
+    offset_fetches: OffsetFetches,
+    offset_commits: OffsetCommits,
+    stability: StabilityCheck,
+    lifecycle: Lifecycle,
 }
 
 #[derive(Debug)]
 enum Membership {
-    Modern(Modern),
-    Classic(Classic),
+    Consumer(ConsumerProtocol),
+    Classic(ClassicProtocol),
 }
 
 #[derive(Debug)]
-enum Stage {
-    Present,
+enum Lifecycle {
+    Active,
     Leaving { for_good: bool, pace: Pace },
-    Gone,
+    Left,
 }
 
-impl Member {
-    pub(super) fn new(settings: Settings, backoff: Backoff, catalog: Catalog) -> Self {
-        let mut seat = Seat::new(settings, backoff, catalog);
-        let membership = match seat.settings.required() {
-            Some(Protocol::Classic) => Membership::Classic(Classic::new(&mut seat)),
-            _ => Membership::Modern(Modern::new(&mut seat)),
+impl GroupMachine {
+    pub(super) fn new(
+        settings: Settings,
+        backoff: Backoff,
+        metadata: SubscriptionMetadata,
+    ) -> Self {
+        let mut member = MemberState::new(settings, backoff, metadata);
+        let membership = match member.settings.required() {
+            Some(Protocol::Classic) => Membership::Classic(ClassicProtocol::new(&mut member)),
+            _ => Membership::Consumer(ConsumerProtocol::new(&mut member)),
         };
-        let (lookups, commits, census) = Default::default();
-        Self { seat, membership, lookups, commits, census, stage: Stage::Present }
+        Self {
+            member,
+            membership,
+            offset_fetches: OffsetFetches::default(),
+            offset_commits: OffsetCommits::default(),
+            stability: StabilityCheck::default(),
+            lifecycle: Lifecycle::Active,
+        }
     }
 
     /// The next request to send. Call it until it gives none, after every input and at the deadline.
-    pub(super) fn ask(&mut self, now: Instant) -> Option<Ask> {
-        let ask = matches!(self.stage, Stage::Present).then(|| self.take_part(now)).flatten();
-        if let (Some(error), Stage::Present) = (self.seat.fatal.take(), &self.stage) {
-            let what = format!("cannot take part in group `{}`", self.seat.settings.group);
-            self.seat.news.push_back(News::Failed(error.context(what)));
-            self.seat.lose();
-            self.leave(false);
+    pub(super) fn poll(&mut self, now: Instant) -> Option<Action> {
+        let mut action = None;
+        if self.is_active() {
+            action = self.poll_active(now);
+            if let Some(error) = self.member.fatal_error.take() {
+                self.fail(error);
+            }
         }
-        ask.or_else(|| self.depart(now))
+        action.or_else(|| self.poll_leave(now))
     }
 
-    fn take_part(&mut self, now: Instant) -> Option<Ask> {
+    fn is_active(&self) -> bool {
+        matches!(self.lifecycle, Lifecycle::Active)
+    }
+
+    fn fail(&mut self, error: Error) {
+        let what = format!("cannot take part in group `{}`", self.member.settings.group);
+        self.member.news.push_back(News::Failed(error.context(what)));
+        self.member.lose_assignment();
+        self.leave(false);
+    }
+
+    fn poll_active(&mut self, now: Instant) -> Option<Action> {
         self.check_session(now);
-        let (protocol, seat) = (self.protocol(), &mut self.seat);
-        if seat.fatal.is_some() {
+        let kind = self.protocol();
+        let member = &mut self.member;
+        if member.fatal_error.is_some() {
             return None;
         }
-        let (ask, may_commit, steady) = match &mut self.membership {
-            Membership::Modern(it) => (it.ask(seat, now), true, it.is_steady(seat)),
-            Membership::Classic(it) => (it.ask(seat, now), it.may_commit(), it.is_steady()),
+        let (action, may_commit, is_steady) = match &mut self.membership {
+            Membership::Consumer(protocol) => {
+                (protocol.poll(member, now), true, protocol.is_steady(member))
+            }
+            Membership::Classic(protocol) => {
+                (protocol.poll(member, now), protocol.may_commit(), protocol.is_steady())
+            }
         };
-        let may_settle = seat.settings.report_settled && steady && !seat.is_revoking();
-        ask.or_else(|| may_commit.then(|| self.commits.ask(seat, now))?)
-            .or_else(|| self.lookups.ask(seat, now))
-            .or_else(|| may_settle.then(|| self.census.ask(seat, protocol, now))?)
+        if action.is_some() {
+            return action;
+        }
+        if may_commit && let Some(action) = self.offset_commits.poll(member, now) {
+            return Some(action);
+        }
+        if let Some(action) = self.offset_fetches.poll(member, now) {
+            return Some(action);
+        }
+        if member.settings.report_settled && is_steady && !member.is_revoking() {
+            return self.stability.poll(member, kind, now);
+        }
+        None
     }
 
     fn check_session(&mut self, now: Instant) {
-        if self.seat.expires.is_some_and(|at| at <= now) {
-            let silence = self.seat.settings.session_timeout;
-            let message = format!("the coordinator accepted no heartbeat for {silence:?}");
-            self.seat.note(&Error::new(ErrorKind::Timeout, message));
-            self.lose();
+        if self.member.session_deadline.is_some_and(|at| at <= now) {
+            let timeout = self.member.settings.session_timeout;
+            let message = format!("the coordinator accepted no heartbeat for {timeout:?}");
+            self.member.record_error(&Error::new(ErrorKind::Timeout, message));
+            self.lose_assignment();
         }
     }
 
-    fn lose(&mut self) {
+    fn lose_assignment(&mut self) {
         match &mut self.membership {
-            Membership::Modern(it) => it.lose(&mut self.seat),
-            Membership::Classic(it) => it.lose(&mut self.seat),
+            Membership::Consumer(protocol) => protocol.lose_assignment(&mut self.member),
+            Membership::Classic(protocol) => protocol.lose_assignment(&mut self.member),
         }
     }
 
-    fn depart(&mut self, now: Instant) -> Option<Ask> {
-        let Stage::Leaving { for_good, pace } = &mut self.stage else { return None };
-        // A heartbeat that arrived after the farewell could join the group again.
-        if self.seat.heartbeat.is_in_flight() || !pace.begin(now) {
+    fn poll_leave(&mut self, now: Instant) -> Option<Action> {
+        let Lifecycle::Leaving { for_good, pace } = &mut self.lifecycle else { return None };
+        // A heartbeat that arrived after the request to leave could join the group again.
+        if self.member.heartbeat.is_in_flight() || !pace.begin(now) {
             return None;
         }
-        let ask = match self.membership {
-            Membership::Modern(_) => Some(Modern::leave(&self.seat, *for_good)),
-            Membership::Classic(_) => Classic::leave(&self.seat, *for_good),
+        let action = match self.membership {
+            Membership::Consumer(_) => Some(ConsumerProtocol::leave(&self.member, *for_good)),
+            Membership::Classic(_) => ClassicProtocol::leave(&self.member, *for_good),
         };
-        if ask.is_none() {
-            self.departed(Ok(()), now);
+        if action.is_none() {
+            self.on_leave(Ok(()), now);
         }
-        ask
+        action
     }
 
-    fn departed(&mut self, answer: Result<()>, now: Instant) {
-        let Stage::Leaving { pace, .. } = &mut self.stage else { return };
-        match answer {
+    fn on_leave(&mut self, response: Result<()>, now: Instant) {
+        let Lifecycle::Leaving { pace, .. } = &mut self.lifecycle else { return };
+        match response {
             Err(error) if error.is_retriable() && pace.failures() + 1 < LEAVE_ATTEMPTS => {
-                pace.failed(now, self.seat.backoff);
-                self.seat.suffer(error);
+                pace.failed(now, self.member.backoff);
+                self.member.on_error(error);
             }
             _ => {
-                self.stage = Stage::Gone;
-                self.seat.news.push_back(News::Left);
+                self.lifecycle = Lifecycle::Left;
+                self.member.news.push_back(News::Left);
             }
         }
     }
 
-    pub(super) fn answered(&mut self, answer: Answer, now: Instant) {
-        // A process that was frozen finds old answers waiting, which must not revive its session.
+    pub(super) fn on_response(&mut self, response: Response, now: Instant) {
+        // A process that was frozen finds old responses waiting, which must not revive its session.
         self.check_session(now);
-        let seat = &mut self.seat;
-        match (answer, &mut self.membership) {
-            (Answer::Leave(answer), _) => self.departed(answer, now),
-            (Answer::Beat(_) | Answer::Heartbeat(_), _)
-                if !matches!(self.stage, Stage::Present) =>
-            {
-                seat.heartbeat.succeeded(now);
+        let is_active = self.is_active();
+        let member = &mut self.member;
+        match (response, &mut self.membership) {
+            (Response::LeaveGroup(response), _) => self.on_leave(response, now),
+            (Response::ConsumerGroupHeartbeat(_) | Response::Heartbeat(_), _) if !is_active => {
+                member.heartbeat.succeeded(now);
             }
-            (Answer::Beat(answer), Membership::Modern(it)) => {
-                let epoch = seat.identity.epoch;
-                match it.answered(seat, answer, now) {
-                    Ok(()) if seat.identity.epoch != epoch => self.commits.pace.forgive(),
+            (Response::ConsumerGroupHeartbeat(response), Membership::Consumer(protocol)) => {
+                let epoch = member.identity.epoch;
+                match protocol.on_heartbeat(member, response, now) {
+                    Ok(()) if member.identity.epoch != epoch => self.offset_commits.pace.forgive(),
                     Ok(()) => {}
-                    Err(error) => self.fall_back(error, now),
+                    Err(error) => self.fall_back_to_classic(error, now),
                 }
             }
-            (Answer::Join(answer), Membership::Classic(it)) => it.joined(seat, answer, now),
-            (Answer::Described, Membership::Classic(it)) => it.described(),
-            (Answer::Sync(answer), Membership::Classic(it)) => {
-                it.synced(seat, answer, now);
-                self.commits.pace.forgive();
+            (Response::JoinGroup(response), Membership::Classic(protocol)) => {
+                protocol.on_join_group(member, response, now)
             }
-            (Answer::Heartbeat(answer), Membership::Classic(it)) => it.heard(seat, answer, now),
-            (Answer::Lookup(answer), _) => self.lookups.answered(seat, answer, now),
-            (Answer::Commit(answer), membership) => {
-                match (self.commits.answered(seat, answer, now), membership) {
-                    (Some(_), Membership::Modern(it)) => it.fenced(seat),
-                    (Some(error), Membership::Classic(it)) if !it.awaits_generation(&error) => {
-                        it.fenced(seat, &error);
+            (Response::Metadata, Membership::Classic(protocol)) => protocol.on_metadata_refreshed(),
+            (Response::SyncGroup(response), Membership::Classic(protocol)) => {
+                protocol.on_sync_group(member, response, now);
+                self.offset_commits.pace.forgive();
+            }
+            (Response::Heartbeat(response), Membership::Classic(protocol)) => {
+                protocol.on_heartbeat(member, response, now)
+            }
+            (Response::OffsetFetch(response), _) => {
+                self.offset_fetches.on_response(member, response, now)
+            }
+            (Response::OffsetCommit(response), membership) => {
+                match (self.offset_commits.on_response(member, response, now), membership) {
+                    (Some(_), Membership::Consumer(protocol)) => protocol.on_fenced(member),
+                    (Some(error), Membership::Classic(protocol))
+                        if !protocol.awaits_generation(&error) =>
+                    {
+                        protocol.on_fenced(member, &error);
                     }
                     _ => {}
                 }
             }
-            (Answer::Census(answer), _) => self.census.answered(seat, answer, now),
+            (Response::DescribeGroup(response), _) => {
+                self.stability.on_response(member, response, now)
+            }
             // The protocol changes only while nothing of the other one is in flight.
             _ => {}
         }
     }
 
-    fn fall_back(&mut self, error: Error, now: Instant) {
-        if self.seat.settings.required().is_some() {
-            self.seat.heartbeat.succeeded(now);
+    fn fall_back_to_classic(&mut self, error: Error, now: Instant) {
+        if self.member.settings.required().is_some() {
+            self.member.heartbeat.succeeded(now);
             let what = "the cluster or the group does not allow KIP-848; use the classic protocol";
-            self.seat.suffer(error.context(what));
+            self.member.on_error(error.context(what));
         } else {
-            self.membership = Membership::Classic(Classic::new(&mut self.seat));
+            self.membership = Membership::Classic(ClassicProtocol::new(&mut self.member));
         }
     }
 
-    pub(super) fn learn(&mut self, mut catalog: Catalog) {
-        for partition in &self.seat.owned {
-            catalog.remember(partition.topic(), &self.seat.catalog);
+    pub(super) fn on_metadata(&mut self, mut metadata: SubscriptionMetadata) {
+        for partition in &self.member.owned {
+            metadata.keep_deleted(partition.topic(), &self.member.metadata);
         }
-        if catalog == self.seat.catalog {
+        if metadata == self.member.metadata {
             return;
         }
-        let old = std::mem::replace(&mut self.seat.catalog, catalog);
-        let new = &self.seat.catalog;
+        let old = std::mem::replace(&mut self.member.metadata, metadata);
+        let new = &self.member.metadata;
         let resubscribed = old.subscribed != new.subscribed;
-        let recreated = self.seat.owned.iter().any(|partition| {
-            let ids = [&old, new].map(|catalog| catalog.id(partition.topic()));
-            ids[0] != ids[1] && !ids.contains(&Uuid::ZERO)
+        let recreated = self.member.owned.iter().any(|partition| {
+            let old_id = old.topic_id(partition.topic());
+            let new_id = new.topic_id(partition.topic());
+            old_id != new_id && old_id != Uuid::ZERO && new_id != Uuid::ZERO
         });
         match &mut self.membership {
             // The offsets of the old topic mean nothing in the new.
-            _ if recreated => self.lose(),
-            Membership::Modern(it) if resubscribed || it.lacks_metadata() => it.changed(),
-            Membership::Modern(_) => {}
-            Membership::Classic(it) => it.catalog_changed(&self.seat, resubscribed),
+            _ if recreated => self.lose_assignment(),
+            Membership::Consumer(protocol) if resubscribed || protocol.lacks_metadata() => {
+                protocol.on_change()
+            }
+            Membership::Consumer(_) => {}
+            Membership::Classic(protocol) => {
+                protocol.on_metadata_change(&self.member, resubscribed)
+            }
         }
     }
 
     /// Replaces any earlier commit of the partition that has not been sent.
     pub(super) fn commit(&mut self, partition: TopicPartition, commit: Commit) {
-        if self.seat.owned.contains(&partition) {
-            self.seat.uncommitted.insert(partition, commit);
+        if self.member.owned.contains(&partition) {
+            self.member.uncommitted.insert(partition, commit);
         }
     }
 
-    /// Stops claiming a partition, if it was revoked. An unconfirmed commit is given up.
+    /// Stops owning a partition, if it was revoked. An unconfirmed commit is given up.
     pub(super) fn release(&mut self, partition: &TopicPartition, now: Instant) {
-        if self.seat.release(partition, now)
-            && let Membership::Modern(it) = &mut self.membership
+        if self.member.release(partition, now)
+            && let Membership::Consumer(protocol) = &mut self.membership
         {
-            it.changed();
+            protocol.on_change();
         }
     }
 
-    /// A static member keeps its place for a session, unless it leaves `for_good`.
+    /// A static member keeps its assignment for a session, unless it leaves `for_good`.
     pub(super) fn leave(&mut self, for_good: bool) {
-        if matches!(self.stage, Stage::Present) {
-            self.seat.expires = None;
-            self.stage = Stage::Leaving { for_good, pace: Pace::default() };
+        if self.is_active() {
+            self.member.session_deadline = None;
+            self.lifecycle = Lifecycle::Leaving { for_good, pace: Pace::default() };
         }
     }
 
     pub(super) fn deadline(&self, now: Instant) -> Option<Instant> {
-        let round = match &self.membership {
-            Membership::Classic(it) => Some(&it.pace),
-            Membership::Modern(_) => None,
+        let rebalance = match &self.membership {
+            Membership::Classic(protocol) => Some(&protocol.pace),
+            Membership::Consumer(_) => None,
         };
-        let farewell = match &self.stage {
-            Stage::Leaving { pace, .. } => Some(pace),
-            Stage::Present | Stage::Gone => None,
+        let leave = match &self.lifecycle {
+            Lifecycle::Leaving { pace, .. } => Some(pace),
+            Lifecycle::Active | Lifecycle::Left => None,
         };
-        let always =
-            [&self.seat.heartbeat, &self.lookups.pace, &self.commits.pace, &self.census.pace];
-        let paces = always.into_iter().chain(round).chain(farewell);
-        let expiry = self.seat.expires.filter(|&at| at > now);
-        paces.filter_map(|pace| pace.deadline(now)).chain(expiry).min()
+        let others = [
+            &self.member.heartbeat,
+            &self.offset_fetches.pace,
+            &self.offset_commits.pace,
+            &self.stability.pace,
+        ];
+        let pacers = others.into_iter().chain(rebalance).chain(leave);
+        let expiry = self.member.session_deadline.filter(|&at| at > now);
+        pacers.filter_map(|pace| pace.deadline(now)).chain(expiry).min()
     }
 
-    pub(super) fn news(&mut self) -> Option<News> {
-        self.seat.news.pop_front()
+    pub(super) fn next_news(&mut self) -> Option<News> {
+        self.member.news.pop_front()
     }
 
     /// A failure after which the coordinator, or a topic, should be looked up again.
-    pub(super) fn doubt(&mut self) -> Option<Error> {
-        self.seat.doubt.take()
+    pub(super) fn take_routing_error(&mut self) -> Option<Error> {
+        self.member.routing_error.take()
     }
 
-    /// Whether an assignment names a topic that the catalog lacks.
+    /// Whether an assignment names a topic that the metadata lacks.
     pub(super) fn lacks_metadata(&self) -> bool {
-        matches!(&self.membership, Membership::Modern(it) if it.lacks_metadata())
+        matches!(&self.membership, Membership::Consumer(protocol) if protocol.lacks_metadata())
     }
 
     fn protocol(&self) -> Protocol {
         match self.membership {
-            Membership::Modern(_) => Protocol::Consumer,
+            Membership::Consumer(_) => Protocol::Consumer,
             Membership::Classic(_) => Protocol::Classic,
         }
     }
 
     pub(super) fn stats(&self) -> GroupStats {
-        let Seat { identity, owned, stats, .. } = &self.seat;
+        let MemberState { identity, owned, stats, .. } = &self.member;
         GroupStats {
             classic: self.protocol() == Protocol::Classic,
             member_id: identity.member_id.clone(),

@@ -14,30 +14,30 @@ use tidegate_wire::protocol::messages::offset_fetch::{
 };
 use tokio::time::Instant;
 
+use super::member::{Identity, MemberState};
 use super::pace::Pace;
-use super::seat::{Identity, Seat};
-use super::{Ask, Commit, News};
+use super::{Action, Commit, News};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::position::Position;
 use crate::topic::{TopicPartition, by_topic, numbers_by_topic};
 
 #[derive(Debug, Default)]
-pub(super) struct Lookups {
+pub(super) struct OffsetFetches {
     pub(super) pace: Pace,
-    term: u64,
+    assignment_version: u64,
 }
 
-impl Lookups {
-    pub(super) fn ask(&mut self, seat: &Seat, now: Instant) -> Option<Ask> {
-        if seat.unlocated.is_empty() || !self.pace.begin(now) {
+impl OffsetFetches {
+    pub(super) fn poll(&mut self, member: &MemberState, now: Instant) -> Option<Action> {
+        if member.missing_offsets.is_empty() || !self.pace.begin(now) {
             return None;
         }
-        self.term = seat.term;
-        let group_id = seat.settings.group.to_string();
-        let before_v8 = numbers_by_topic(&seat.unlocated, |name, partition_indexes| {
+        self.assignment_version = member.assignment_version;
+        let group_id = member.settings.group.to_string();
+        let before_v8 = numbers_by_topic(&member.missing_offsets, |name, partition_indexes| {
             OffsetFetchRequestTopic { name, partition_indexes }
         });
-        let topics = numbers_by_topic(&seat.unlocated, |name, partition_indexes| {
+        let topics = numbers_by_topic(&member.missing_offsets, |name, partition_indexes| {
             OffsetFetchRequestTopics { name, partition_indexes, ..Default::default() }
         });
         let group = OffsetFetchRequestGroup {
@@ -46,7 +46,7 @@ impl Lookups {
             member_epoch: -1,
             topics: Some(topics),
         };
-        Some(Ask::Lookup(OffsetFetchRequest {
+        Some(Action::OffsetFetch(OffsetFetchRequest {
             group_id,
             topics: Some(before_v8),
             groups: vec![group],
@@ -57,31 +57,35 @@ impl Lookups {
 
     /// A partition with an error, or missing from the reply, is asked for again. Only a clean -1
     /// means that nothing was ever committed.
-    pub(super) fn answered(
+    pub(super) fn on_response(
         &mut self,
-        seat: &mut Seat,
-        answer: Result<OffsetFetchResponse>,
+        member: &mut MemberState,
+        response: Result<OffsetFetchResponse>,
         now: Instant,
     ) {
-        let found = answer.and_then(found).unwrap_or_else(|error| {
-            seat.suffer(error);
+        let offsets = response.and_then(fetched_offsets).unwrap_or_else(|error| {
+            member.on_error(error);
             Vec::new()
         });
-        for (partition, code, position) in found {
-            if !seat.has_kept(&partition, self.term) {
+        for (partition, code, position) in offsets {
+            if !member.has_owned_since(&partition, self.assignment_version) {
                 continue;
             }
             match Error::check(code, None, format_args!("cannot read the offset of {partition}")) {
-                Ok(()) if seat.unlocated.remove(&partition) => {
+                Ok(()) if member.missing_offsets.remove(&partition) => {
                     let committed = Some(position).filter(|position| position.offset() >= 0);
-                    seat.news.push_back(News::Located(partition, committed));
+                    member.news.push_back(News::Located(partition, committed));
                 }
                 Ok(()) => {}
-                Err(error) => seat.suffer(error.at_partition(partition)),
+                Err(error) => member.on_error(error.at_partition(partition)),
             }
         }
-        if seat.unlocated.iter().any(|partition| seat.has_kept(partition, self.term)) {
-            self.pace.failed(now, seat.backoff);
+        if member
+            .missing_offsets
+            .iter()
+            .any(|partition| member.has_owned_since(partition, self.assignment_version))
+        {
+            self.pace.failed(now, member.backoff);
         } else {
             self.pace.succeeded(now);
         }
@@ -89,7 +93,7 @@ impl Lookups {
 }
 
 /// Each partition's error code and position, from the layouts before and since version 8.
-fn found(reply: OffsetFetchResponse) -> Result<Vec<(TopicPartition, i16, Position)>> {
+fn fetched_offsets(reply: OffsetFetchResponse) -> Result<Vec<(TopicPartition, i16, Position)>> {
     macro_rules! rows {
         ($topics:expr) => {
             $topics.flat_map(|topic| {
@@ -109,23 +113,24 @@ fn found(reply: OffsetFetchResponse) -> Result<Vec<(TopicPartition, i16, Positio
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Commits {
+pub(super) struct OffsetCommits {
     pub(super) pace: Pace,
     sent: BTreeMap<TopicPartition, Commit>,
     /// The names of the topics in the request, for a reply that has only their ids.
     names: BTreeMap<Uuid, String>,
-    sent_as: Identity,
-    term: u64,
+    sent_identity: Identity,
+    assignment_version: u64,
 }
 
-impl Commits {
-    /// A deleted topic is left out: a retry that goes by name would succeed on its successor.
-    pub(super) fn ask(&mut self, seat: &mut Seat, now: Instant) -> Option<Ask> {
-        if seat.uncommitted.is_empty() || !self.pace.begin(now) {
+impl OffsetCommits {
+    /// A deleted topic is left out: a retry that goes by name would succeed on a new topic of that name.
+    pub(super) fn poll(&mut self, member: &mut MemberState, now: Instant) -> Option<Action> {
+        if member.uncommitted.is_empty() || !self.pace.begin(now) {
             return None;
         }
-        (self.sent, self.sent_as) = (seat.uncommitted.clone(), seat.identity.clone());
-        self.term = seat.term;
+        self.sent = member.uncommitted.clone();
+        self.sent_identity = member.identity.clone();
+        self.assignment_version = member.assignment_version;
 
         let rows = self.sent.iter().map(|(partition, Commit { position, .. })| {
             let row = OffsetCommitRequestPartition {
@@ -137,36 +142,36 @@ impl Commits {
             (partition, row)
         });
         let mut topics = by_topic(rows, |name, partitions| OffsetCommitRequestTopic {
-            topic_id: seat.catalog.id(&name),
+            topic_id: member.metadata.topic_id(&name),
             name,
             partitions,
         });
-        topics.retain(|topic| !seat.catalog.deleted.contains(&*topic.name));
+        topics.retain(|topic| !member.metadata.deleted.contains(&*topic.name));
         self.names = topics.iter().map(|topic| (topic.topic_id, topic.name.clone())).collect();
         if topics.is_empty() {
-            self.answered(seat, Ok(OffsetCommitResponse::default()), now);
+            self.on_response(member, Ok(OffsetCommitResponse::default()), now);
             return None;
         }
-        Some(Ask::Commit(OffsetCommitRequest {
-            group_id: seat.settings.group.to_string(),
-            generation_id_or_member_epoch: seat.identity.epoch,
-            member_id: seat.identity.member_id.clone(),
-            group_instance_id: seat.settings.instance_id.clone(),
+        Some(Action::OffsetCommit(OffsetCommitRequest {
+            group_id: member.settings.group.to_string(),
+            generation_id_or_member_epoch: member.identity.epoch,
+            member_id: member.identity.member_id.clone(),
+            group_instance_id: member.settings.instance_id.clone(),
             topics,
             ..Default::default()
         }))
     }
 
-    /// Returns the error, if there was one, by which the coordinator disowned the member as it
-    /// now is.
-    pub(super) fn answered(
+    /// Returns the error, if there was one, by which the coordinator fenced the member's current
+    /// identity.
+    pub(super) fn on_response(
         &mut self,
-        seat: &mut Seat,
-        answer: Result<OffsetCommitResponse>,
+        member: &mut MemberState,
+        response: Result<OffsetCommitResponse>,
         now: Instant,
     ) -> Option<Error> {
         let names = std::mem::take(&mut self.names);
-        let codes = answer.as_ref().map(|reply| {
+        let codes = response.as_ref().map(|reply| {
             let rows = reply.topics.iter().flat_map(|topic| {
                 let by_id = names.get(&topic.topic_id).filter(|_| topic.name.is_empty());
                 let name = by_id.unwrap_or(&topic.name).as_str();
@@ -174,49 +179,55 @@ impl Commits {
             });
             BTreeMap::from_iter(rows)
         });
-        let (mut failed, mut fence) = (false, None);
+        let mut failed = false;
+        let mut fencing_error = None;
         for (partition, commit) in std::mem::take(&mut self.sent) {
-            if !seat.has_kept(&partition, self.term) {
+            if !member.has_owned_since(&partition, self.assignment_version) {
                 continue;
             }
             let outcome = match &codes {
                 Ok(codes) => {
                     let code = codes.get(&(partition.topic(), partition.partition()));
-                    verdict(code, seat.catalog.deleted.contains(partition.topic()))
+                    partition_result(code, member.metadata.deleted.contains(partition.topic()))
                 }
                 Err(error) => Err(Error::clone(error)),
             };
             let outcome = outcome.map_err(|error| {
                 failed = true;
-                let passing = self.weigh(seat, &error, &mut fence);
+                let is_retriable = self.on_commit_error(member, &error, &mut fencing_error);
                 let what = format!("cannot commit offset {} of {partition}", commit.position);
-                error.context(what).at_partition(partition.clone()).retriable(passing)
+                error.context(what).at_partition(partition.clone()).retriable(is_retriable)
             });
-            let is_over = !outcome.as_ref().is_err_and(Error::is_retriable);
-            if is_over && seat.uncommitted.get(&partition) == Some(&commit) {
-                seat.uncommitted.remove(&partition);
+            let is_final = !outcome.as_ref().is_err_and(Error::is_retriable);
+            if is_final && member.uncommitted.get(&partition) == Some(&commit) {
+                member.uncommitted.remove(&partition);
             }
-            seat.news.push_back(News::Committed(partition, outcome.map(|()| commit)));
+            member.news.push_back(News::Committed(partition, outcome.map(|()| commit)));
         }
 
-        seat.stats.commits += 1;
-        seat.stats.failed_commits += u64::from(failed);
+        member.stats.commits += 1;
+        member.stats.failed_commits += u64::from(failed);
         if failed {
-            self.pace.failed(now, seat.backoff);
+            self.pace.failed(now, member.backoff);
         } else {
             self.pace.succeeded(now);
         }
-        fence.filter(|_| self.sent_as == seat.identity)
+        fencing_error.filter(|_| self.sent_identity == member.identity)
     }
 
     /// Acts on what a failure says about the member. Says whether to try again, should the
     /// partition still be owned.
-    fn weigh(&self, seat: &mut Seat, error: &Error, fence: &mut Option<Error>) -> bool {
-        seat.note(error);
+    fn on_commit_error(
+        &self,
+        member: &mut MemberState,
+        error: &Error,
+        fencing_error: &mut Option<Error>,
+    ) -> bool {
+        member.record_error(error);
         match error.code() {
             Some(ErrorCode::STALE_MEMBER_EPOCH | ErrorCode::REBALANCE_IN_PROGRESS) => {
-                if self.sent_as == seat.identity {
-                    seat.heartbeat.hasten();
+                if self.sent_identity == member.identity {
+                    member.heartbeat.hasten();
                 }
             }
             Some(
@@ -224,9 +235,9 @@ impl Commits {
                 | ErrorCode::ILLEGAL_GENERATION
                 | ErrorCode::FENCED_MEMBER_EPOCH
                 | ErrorCode::GROUP_ID_NOT_FOUND,
-            ) => *fence = Some(error.clone()),
+            ) => *fencing_error = Some(error.clone()),
             _ if error.is_passing() || error.kind() == ErrorKind::Fenced => {
-                seat.suffer(error.clone())
+                member.on_error(error.clone())
             }
             _ => return false,
         }
@@ -234,12 +245,15 @@ impl Commits {
     }
 }
 
-fn verdict(code: Option<&i16>, is_deleted: bool) -> Result<()> {
+fn partition_result(code: Option<&i16>, is_deleted: bool) -> Result<()> {
     match code {
         Some(&code) => Error::check(code, None, "the coordinator refused"),
-        None if is_deleted => {
-            Error::check(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.get(), None, "its topic is gone")
-        }
-        None => Err(Error::new(ErrorKind::Protocol, "the reply left it out").retriable(true)),
+        None if is_deleted => Error::check(
+            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.get(),
+            None,
+            "its topic has been deleted",
+        ),
+        None => Err(Error::new(ErrorKind::Protocol, "the response does not mention the partition")
+            .retriable(true)),
     }
 }

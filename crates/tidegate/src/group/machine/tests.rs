@@ -14,8 +14,8 @@ const ID: Uuid = Uuid([1; 16]);
 const INTERVAL: Duration = Duration::from_secs(5);
 
 /// A member under KIP-848, and its clock.
-struct Talk {
-    member: Member,
+struct Fixture {
+    machine: GroupMachine,
     now: Instant,
 }
 
@@ -27,30 +27,36 @@ fn owned(request: &ConsumerGroupHeartbeatRequest) -> Option<Vec<i32>> {
     Some(request.topic_partitions.as_ref()?.iter().flat_map(|it| it.partitions.clone()).collect())
 }
 
-impl Talk {
+impl Fixture {
     fn new(instance_id: Option<&str>) -> Self {
         let mut settings = Settings::new("g", &crate::Config::new("broker").rack("rack"));
         settings.instance_id = instance_id.map(Into::into);
         let topics = [("t".into(), (ID, 2))].into();
-        let catalog = Catalog { subscribed: ["t".into()].into(), topics, ..Catalog::default() };
+        let metadata = SubscriptionMetadata {
+            subscribed: ["t".into()].into(),
+            topics,
+            ..SubscriptionMetadata::default()
+        };
         let backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(1) };
-        Self { member: Member::new(settings, backoff, catalog), now: Instant::now() }
+        Self { machine: GroupMachine::new(settings, backoff, metadata), now: Instant::now() }
     }
 
-    /// Owns both partitions in epoch 1, and has said so. Their look-up is in flight.
+    /// Owns both partitions in epoch 1, and has said so. Their OffsetFetch is in flight.
     fn joined() -> Self {
-        let mut talk = Self::new(None);
-        talk.beat();
-        talk.accept(1, Some(&[0, 1]));
-        talk.beat();
-        talk.accept(1, None);
-        assert!(matches!(talk.ask(), Some(Ask::Lookup(request)) if request.require_stable));
-        talk.news();
-        talk
+        let mut fixture = Self::new(None);
+        fixture.heartbeat();
+        fixture.accept(1, Some(&[0, 1]));
+        fixture.heartbeat();
+        fixture.accept(1, None);
+        assert!(
+            matches!(fixture.poll(), Some(Action::OffsetFetch(request)) if request.require_stable)
+        );
+        fixture.news();
+        fixture
     }
 
-    fn ask(&mut self) -> Option<Ask> {
-        self.member.ask(self.now)
+    fn poll(&mut self) -> Option<Action> {
+        self.machine.poll(self.now)
     }
 
     fn wait(&mut self, time: Duration) -> &mut Self {
@@ -59,9 +65,11 @@ impl Talk {
     }
 
     #[track_caller]
-    fn beat(&mut self) -> ConsumerGroupHeartbeatRequest {
-        match self.ask() {
-            Some(Ask::Beat(request) | Ask::StepDown(request)) => request,
+    fn heartbeat(&mut self) -> ConsumerGroupHeartbeatRequest {
+        match self.poll() {
+            Some(Action::ConsumerGroupHeartbeat(request) | Action::ConsumerGroupLeave(request)) => {
+                request
+            }
             other => panic!("expected a heartbeat, not {other:?}"),
         }
     }
@@ -77,23 +85,23 @@ impl Talk {
             assignment,
             ..Default::default()
         };
-        self.member.answered(Answer::Beat(Ok(reply)), self.now);
+        self.machine.on_response(Response::ConsumerGroupHeartbeat(Ok(reply)), self.now);
     }
 
     fn refuse(&mut self, code: ErrorCode) {
         let reply = ConsumerGroupHeartbeatResponse { error_code: code.get(), ..Default::default() };
-        self.member.answered(Answer::Beat(Ok(reply)), self.now);
+        self.machine.on_response(Response::ConsumerGroupHeartbeat(Ok(reply)), self.now);
     }
 
     fn news(&mut self) -> String {
-        format!("{:?}", Vec::from_iter(std::iter::from_fn(|| self.member.news())))
+        format!("{:?}", Vec::from_iter(std::iter::from_fn(|| self.machine.next_news())))
     }
 }
 
 #[test]
 fn a_member_joins_under_its_own_id_with_an_empty_list_and_then_sends_only_changes() {
-    let mut talk = Talk::new(None);
-    let join = talk.beat();
+    let mut fixture = Fixture::new(None);
+    let join = fixture.heartbeat();
     assert_eq!(
         (join.member_epoch, join.rebalance_timeout_ms, owned(&join)),
         (0, 60_000, Some(vec![]))
@@ -101,12 +109,12 @@ fn a_member_joins_under_its_own_id_with_an_empty_list_and_then_sends_only_change
     assert_eq!((join.member_id.len(), join.rack_id.as_deref()), (22, Some("rack")));
     assert_eq!(join.subscribed_topic_names, Some(vec!["t".to_owned()]));
 
-    talk.accept(1, Some(&[]));
+    fixture.accept(1, Some(&[]));
     assert_eq!(
-        (talk.ask().is_none(), talk.member.deadline(talk.now)),
-        (true, Some(talk.now + INTERVAL))
+        (fixture.poll().is_none(), fixture.machine.deadline(fixture.now)),
+        (true, Some(fixture.now + INTERVAL))
     );
-    let next = talk.wait(INTERVAL).beat();
+    let next = fixture.wait(INTERVAL).heartbeat();
     assert_eq!((&next.member_id, next.member_epoch, owned(&next)), (&join.member_id, 1, None));
 }
 
@@ -115,75 +123,79 @@ fn only_a_static_member_that_will_return_leaves_with_minus_two() {
     for (instance, for_good, epoch) in
         [(None, false, -1), (Some("i"), false, -2), (Some("i"), true, -1)]
     {
-        let mut talk = Talk::new(instance);
-        talk.beat();
-        talk.member.leave(for_good);
-        assert!(talk.ask().is_none(), "the farewell could overtake the join");
-        talk.accept(1, None);
-        assert_eq!(talk.beat().member_epoch, epoch);
+        let mut fixture = Fixture::new(instance);
+        fixture.heartbeat();
+        fixture.machine.leave(for_good);
+        assert!(fixture.poll().is_none(), "the leave could overtake the join");
+        fixture.accept(1, None);
+        assert_eq!(fixture.heartbeat().member_epoch, epoch);
     }
 }
 
 #[test]
 fn a_revocation_is_acknowledged_at_once_but_only_when_it_has_finished() {
-    let mut talk = Talk::joined();
-    talk.wait(INTERVAL).beat();
-    talk.accept(1, Some(&[0]));
-    assert_eq!(talk.news(), "[Revoked([t[1]])]");
-    assert_eq!(owned(&talk.beat()), Some(vec![0, 1]));
+    let mut fixture = Fixture::joined();
+    fixture.wait(INTERVAL).heartbeat();
+    fixture.accept(1, Some(&[0]));
+    assert_eq!(fixture.news(), "[Revoked([t[1]])]");
+    assert_eq!(owned(&fixture.heartbeat()), Some(vec![0, 1]));
 
-    talk.member.release(&partition(1), talk.now);
-    talk.accept(1, None);
-    assert_eq!(owned(&talk.beat()), Some(vec![0]));
+    fixture.machine.release(&partition(1), fixture.now);
+    fixture.accept(1, None);
+    assert_eq!(owned(&fixture.heartbeat()), Some(vec![0]));
 }
 
 #[test]
-fn a_partition_that_comes_back_during_its_hand_over_is_gained_afresh_after_it() {
-    let mut talk = Talk::joined();
-    talk.wait(INTERVAL).beat();
-    talk.accept(1, Some(&[0]));
-    talk.beat();
-    talk.accept(2, Some(&[0, 1]));
-    assert_eq!(talk.news(), "[Revoked([t[1]])]");
+fn a_partition_that_comes_back_during_its_revocation_is_gained_afresh_after_it() {
+    let mut fixture = Fixture::joined();
+    fixture.wait(INTERVAL).heartbeat();
+    fixture.accept(1, Some(&[0]));
+    fixture.heartbeat();
+    fixture.accept(2, Some(&[0, 1]));
+    assert_eq!(fixture.news(), "[Revoked([t[1]])]");
 
-    talk.member.release(&partition(1), talk.now);
-    talk.beat();
-    talk.accept(2, None);
-    assert_eq!(talk.news(), "[Gained([t[1]])]");
+    fixture.machine.release(&partition(1), fixture.now);
+    fixture.heartbeat();
+    fixture.accept(2, None);
+    assert_eq!(fixture.news(), "[Gained([t[1]])]");
 }
 
 #[test]
 fn after_a_failure_every_field_is_sent_again_and_after_fencing_nothing_is_owned() {
-    let mut talk = Talk::joined();
-    let id = talk.wait(INTERVAL).beat().member_id;
-    talk.refuse(ErrorCode::NOT_COORDINATOR);
-    assert!(talk.member.doubt().is_some() && talk.ask().is_none());
-    let again = talk.wait(INTERVAL).beat();
+    let mut fixture = Fixture::joined();
+    let id = fixture.wait(INTERVAL).heartbeat().member_id;
+    fixture.refuse(ErrorCode::NOT_COORDINATOR);
+    assert!(fixture.machine.take_routing_error().is_some() && fixture.poll().is_none());
+    let again = fixture.wait(INTERVAL).heartbeat();
     assert_eq!((again.member_epoch, owned(&again)), (1, Some(vec![0, 1])));
     assert!(again.subscribed_topic_names.is_some() && again.rebalance_timeout_ms > 0);
 
-    talk.refuse(ErrorCode::FENCED_MEMBER_EPOCH);
-    assert_eq!(talk.news(), "[Lost]");
-    let rejoin = talk.wait(INTERVAL).beat();
+    fixture.refuse(ErrorCode::FENCED_MEMBER_EPOCH);
+    assert_eq!(fixture.news(), "[Lost]");
+    let rejoin = fixture.wait(INTERVAL).heartbeat();
     assert_eq!((owned(&rejoin), rejoin.member_epoch, rejoin.member_id), (Some(vec![]), 0, id));
 }
 
 #[test]
-fn an_answer_that_waited_out_the_session_does_not_revive_it() {
-    let mut talk = Talk::joined();
-    talk.wait(INTERVAL).beat();
-    talk.wait(Duration::from_secs(60)).accept(1, Some(&[0, 1]));
-    assert_eq!(talk.news(), "[Lost]");
-    assert_eq!(owned(&talk.beat()), Some(vec![]));
+fn a_response_that_waited_out_the_session_does_not_revive_it() {
+    let mut fixture = Fixture::joined();
+    fixture.wait(INTERVAL).heartbeat();
+    fixture.wait(Duration::from_secs(60)).accept(1, Some(&[0, 1]));
+    assert_eq!(fixture.news(), "[Lost]");
+    assert_eq!(owned(&fixture.heartbeat()), Some(vec![]));
 }
 
 #[test]
 fn a_stale_commit_is_sent_again_in_the_new_epoch_for_what_is_still_owned() {
-    let mut talk = Talk::joined();
+    let mut fixture = Fixture::joined();
     for number in 0..2 {
-        talk.member.commit(partition(number), Commit { position: Position::new(5), revision: 1 });
+        fixture
+            .machine
+            .commit(partition(number), Commit { position: Position::new(5), revision: 1 });
     }
-    assert!(matches!(talk.ask(), Some(Ask::Commit(it)) if it.generation_id_or_member_epoch == 1));
+    assert!(
+        matches!(fixture.poll(), Some(Action::OffsetCommit(it)) if it.generation_id_or_member_epoch == 1)
+    );
     let error_code = ErrorCode::STALE_MEMBER_EPOCH.get();
     let partitions =
         (0..2).map(|partition_index| OffsetCommitResponsePartition { partition_index, error_code });
@@ -193,27 +205,30 @@ fn a_stale_commit_is_sent_again_in_the_new_epoch_for_what_is_still_owned() {
         ..Default::default()
     };
     let reply = OffsetCommitResponse { topics: vec![topic], ..Default::default() };
-    talk.member.answered(Answer::Commit(Ok(reply)), talk.now);
+    fixture.machine.on_response(Response::OffsetCommit(Ok(reply)), fixture.now);
 
-    talk.beat();
-    talk.accept(2, Some(&[0]));
-    talk.member.release(&partition(1), talk.now);
-    talk.beat();
-    let Some(Ask::Commit(retry)) = talk.ask() else { panic!("no retry") };
+    fixture.heartbeat();
+    fixture.accept(2, Some(&[0]));
+    fixture.machine.release(&partition(1), fixture.now);
+    fixture.heartbeat();
+    let Some(Action::OffsetCommit(retry)) = fixture.poll() else { panic!("no retry") };
     let numbers = Vec::from_iter(retry.topics[0].partitions.iter().map(|it| it.partition_index));
     assert_eq!((retry.generation_id_or_member_epoch, numbers), (2, vec![0]));
 }
 
 #[test]
 fn partitions_that_a_reply_leaves_out_are_asked_for_again() {
-    let mut talk = Talk::joined();
-    talk.member.commit(partition(0), Commit { position: Position::new(5), revision: 1 });
-    talk.ask();
-    talk.member.answered(Answer::Lookup(Ok(Default::default())), talk.now);
-    assert_eq!(talk.news(), "[]");
-    talk.member.answered(Answer::Commit(Ok(Default::default())), talk.now);
-    assert!(talk.news().contains("Err"));
+    let mut fixture = Fixture::joined();
+    fixture.machine.commit(partition(0), Commit { position: Position::new(5), revision: 1 });
+    fixture.poll();
+    fixture.machine.on_response(Response::OffsetFetch(Ok(Default::default())), fixture.now);
+    assert_eq!(fixture.news(), "[]");
+    fixture.machine.on_response(Response::OffsetCommit(Ok(Default::default())), fixture.now);
+    assert!(fixture.news().contains("Err"));
 
-    talk.wait(Duration::from_secs(1));
-    assert!(matches!((talk.ask(), talk.ask()), (Some(Ask::Commit(_)), Some(Ask::Lookup(_)))));
+    fixture.wait(Duration::from_secs(1));
+    assert!(matches!(
+        (fixture.poll(), fixture.poll()),
+        (Some(Action::OffsetCommit(_)), Some(Action::OffsetFetch(_)))
+    ));
 }

@@ -9,7 +9,7 @@ use super::pace::Pace;
 use super::{Commit, News};
 use crate::error::Error;
 use crate::group::Settings;
-use crate::group::topics::Catalog;
+use crate::group::topics::SubscriptionMetadata;
 use crate::stats::GroupStats;
 use crate::time::{Backoff, after};
 use crate::topic::TopicPartition;
@@ -23,103 +23,114 @@ pub(super) struct Identity {
 }
 
 #[derive(Debug)]
-pub(super) struct Seat {
+pub(super) struct MemberState {
     pub(super) settings: Settings,
     pub(super) backoff: Backoff,
-    pub(super) catalog: Catalog,
+    pub(super) metadata: SubscriptionMetadata,
     pub(super) identity: Identity,
-    /// All that the member claims, which includes what it is handing over.
+    /// The partitions that the member owns, including those that are being revoked.
     pub(super) owned: BTreeSet<TopicPartition>,
     revoking: BTreeSet<TopicPartition>,
     revoking_since: Option<Instant>,
     /// Owned partitions whose committed offset is not known yet.
-    pub(super) unlocated: BTreeSet<TopicPartition>,
+    pub(super) missing_offsets: BTreeSet<TopicPartition>,
     /// The latest commit asked for on each owned partition, until it is confirmed.
     pub(super) uncommitted: BTreeMap<TopicPartition, Commit>,
-    /// Counts the times that partitions came or went, and so dates what a request was about.
-    pub(super) term: u64,
-    gained_in: BTreeMap<TopicPartition, u64>,
+    /// Goes up whenever partitions are assigned, revoked or lost, to tell which responses are out of date.
+    pub(super) assignment_version: u64,
+    /// The version in which each owned partition was assigned.
+    assigned_in: BTreeMap<TopicPartition, u64>,
     pub(super) heartbeat: Pace,
-    /// When the coordinator may give the partitions away, unless it is heard from first.
-    pub(super) expires: Option<Instant>,
+    /// When the coordinator may give the partitions away, unless it accepts a heartbeat first.
+    pub(super) session_deadline: Option<Instant>,
     pub(super) news: VecDeque<News>,
     /// A failure that may mean that the coordinator has moved, or that a topic has gone.
-    pub(super) doubt: Option<Error>,
-    pub(super) fatal: Option<Error>,
+    pub(super) routing_error: Option<Error>,
+    pub(super) fatal_error: Option<Error>,
     pub(super) stats: GroupStats,
 }
 
-impl Seat {
-    pub(super) fn new(settings: Settings, backoff: Backoff, catalog: Catalog) -> Self {
+impl MemberState {
+    pub(super) fn new(
+        settings: Settings,
+        backoff: Backoff,
+        metadata: SubscriptionMetadata,
+    ) -> Self {
         Self {
             stats: GroupStats::new(&settings.group),
             settings,
             backoff,
-            catalog,
+            metadata,
             identity: Identity::default(),
             owned: BTreeSet::new(),
             revoking: BTreeSet::new(),
             revoking_since: None,
-            unlocated: BTreeSet::new(),
+            missing_offsets: BTreeSet::new(),
             uncommitted: BTreeMap::new(),
-            term: 0,
-            gained_in: BTreeMap::new(),
+            assignment_version: 0,
+            assigned_in: BTreeMap::new(),
             heartbeat: Pace::default(),
-            expires: None,
+            session_deadline: None,
             news: VecDeque::new(),
-            doubt: None,
-            fatal: None,
+            routing_error: None,
+            fatal_error: None,
         }
     }
 
-    /// Takes up what `target` adds, and starts to hand over what it lacks.
+    /// Takes the partitions that `target` adds, and starts to revoke those that it lacks.
     pub(super) fn reconcile(&mut self, target: &BTreeSet<TopicPartition>, now: Instant) {
         let surplus = self.owned.difference(target).filter(|it| !self.revoking.contains(it));
         let revoked = Vec::from_iter(surplus.cloned());
         if !revoked.is_empty() {
-            self.term += 1;
+            self.assignment_version += 1;
             self.revoking.extend(revoked.iter().cloned());
             self.revoking_since.get_or_insert(now);
             self.news.push_back(News::Revoked(revoked));
         }
         let gained = Vec::from_iter(target.difference(&self.owned).cloned());
         if !gained.is_empty() {
-            self.term += 1;
+            self.assignment_version += 1;
             self.owned.extend(gained.iter().cloned());
-            self.unlocated.extend(gained.iter().cloned());
-            self.gained_in.extend(gained.iter().map(|it| (it.clone(), self.term)));
+            self.missing_offsets.extend(gained.iter().cloned());
+            self.assigned_in.extend(gained.iter().map(|it| (it.clone(), self.assignment_version)));
             self.news.push_back(News::Gained(gained));
         }
     }
 
-    /// Cheap to repeat while the hand-over lasts.
+    /// Cheap to repeat while the revocation lasts.
     pub(super) fn revoke_all(&mut self, now: Instant) {
         if self.revoking.len() < self.owned.len() {
             self.reconcile(&BTreeSet::new(), now);
         }
     }
 
-    /// Gives up a revoked partition. Says whether that completed the hand-over.
+    /// Gives up a revoked partition. Says whether that completed the revocation.
     pub(super) fn release(&mut self, partition: &TopicPartition, now: Instant) -> bool {
         if !self.revoking.remove(partition) {
             return false;
         }
         self.owned.remove(partition);
-        self.unlocated.remove(partition);
+        self.missing_offsets.remove(partition);
         self.uncommitted.remove(partition);
-        self.gained_in.remove(partition);
-        let complete = self.revoking_since.take_if(|_| self.revoking.is_empty());
-        complete.inspect(|&since| self.stats.handed_over(now - since)).is_some()
+        self.assigned_in.remove(partition);
+        if self.revoking.is_empty()
+            && let Some(since) = self.revoking_since.take()
+        {
+            self.stats.handed_over(now - since);
+            return true;
+        }
+        false
     }
 
     /// Forgets every partition at once. Another member may have them already.
-    pub(super) fn lose(&mut self) {
-        self.term += 1;
-        (self.expires, self.revoking_since) = (None, None);
+    pub(super) fn lose_assignment(&mut self) {
+        self.assignment_version += 1;
+        self.session_deadline = None;
+        self.revoking_since = None;
         self.revoking.clear();
-        self.unlocated.clear();
+        self.missing_offsets.clear();
         self.uncommitted.clear();
-        self.gained_in.clear();
+        self.assigned_in.clear();
         if !take(&mut self.owned).is_empty() {
             self.stats.losses += 1;
             self.news.push_back(News::Lost);
@@ -130,32 +141,39 @@ impl Seat {
         !self.revoking.is_empty()
     }
 
-    /// Whether the partition has been owned without a break since `term`.
-    pub(super) fn has_kept(&self, partition: &TopicPartition, term: u64) -> bool {
-        self.gained_in.get(partition).is_some_and(|&gained| gained <= term)
+    /// Whether the partition has been owned without a break since `assignment_version`.
+    pub(super) fn has_owned_since(
+        &self,
+        partition: &TopicPartition,
+        assignment_version: u64,
+    ) -> bool {
+        self.assigned_in.get(partition).is_some_and(|&gained| gained <= assignment_version)
     }
 
-    pub(super) fn enter(&mut self, epoch: i32) {
-        self.stats.rebalances += u64::from(epoch != self.identity.epoch);
-        self.identity.epoch = epoch;
-    }
-
-    /// Notes that the coordinator restarted the session no earlier than `at`.
-    pub(super) fn renew(&mut self, at: Instant) {
-        self.expires = self.expires.max(Some(after(at, self.settings.session_timeout)));
-    }
-
-    /// Handles a failure that has no remedy of its own: it is either tried again or the end.
-    pub(super) fn suffer(&mut self, error: Error) {
-        self.note(&error);
-        if error.is_passing() {
-            self.doubt = Some(error);
-        } else {
-            self.fatal.get_or_insert(error);
+    pub(super) fn set_epoch(&mut self, epoch: i32) {
+        if epoch != self.identity.epoch {
+            self.stats.rebalances += 1;
+            self.identity.epoch = epoch;
         }
     }
 
-    pub(super) fn note(&mut self, error: &Error) {
+    /// Notes that the coordinator restarted the session no earlier than `at`.
+    pub(super) fn renew_session(&mut self, at: Instant) {
+        self.session_deadline =
+            self.session_deadline.max(Some(after(at, self.settings.session_timeout)));
+    }
+
+    /// Handles an error that needs no special treatment: it is retried, or else the member fails.
+    pub(super) fn on_error(&mut self, error: Error) {
+        self.record_error(&error);
+        if error.is_passing() {
+            self.routing_error = Some(error);
+        } else {
+            self.fatal_error.get_or_insert(error);
+        }
+    }
+
+    pub(super) fn record_error(&mut self, error: &Error) {
         tracing::debug!(group = &*self.settings.group, %error, "a group request failed");
         self.stats.last_error = Some(error.to_string());
     }

@@ -1,7 +1,7 @@
-//! Finding out whether the group has come to rest.
+//! Finding out whether the group is stable, with every partition assigned.
 //!
 //! A member's own assignment does not show that. It is just as empty when there is nothing for it
-//! as when its share is still held by another member, which may be slow or dead.
+//! as when its partitions are still held by another member, which may be slow or dead.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,9 +10,9 @@ use tidegate_wire::protocol::messages::consumer_group_describe::ConsumerGroupDes
 use tidegate_wire::protocol::messages::describe_groups::DescribeGroupsResponse;
 use tokio::time::Instant;
 
+use super::member::MemberState;
 use super::pace::Pace;
-use super::seat::Seat;
-use super::{Ask, News};
+use super::{Action, News};
 use crate::error::{Error, ErrorCode, Result};
 use crate::group::Protocol;
 use crate::group::assignor::wire;
@@ -25,13 +25,15 @@ const INTERVAL: Duration = Duration::from_millis(250);
 
 /// The coordinator's view of the group.
 #[derive(Debug, Default)]
-pub(in crate::group) struct Roll {
-    stable: bool,
+pub(in crate::group) struct GroupSnapshot {
+    is_stable: bool,
     members: Vec<(String, BTreeSet<TopicPartition>)>,
 }
 
-impl Roll {
-    pub(in crate::group) fn modern(reply: ConsumerGroupDescribeResponse) -> Result<Self> {
+impl GroupSnapshot {
+    pub(in crate::group) fn from_consumer_group(
+        reply: ConsumerGroupDescribeResponse,
+    ) -> Result<Self> {
         let Some(group) = reply.groups.into_iter().next() else { return Ok(Self::default()) };
         let members = group.members.into_iter().map(|member| {
             let topics = member.assignment.topic_partitions.into_iter();
@@ -41,7 +43,7 @@ impl Roll {
         Self::new(group.error_code, &group.group_state, members.collect())
     }
 
-    pub(in crate::group) fn classic(reply: DescribeGroupsResponse) -> Result<Self> {
+    pub(in crate::group) fn from_classic_group(reply: DescribeGroupsResponse) -> Result<Self> {
         let Some(group) = reply.groups.into_iter().next() else { return Ok(Self::default()) };
         let members = group.members.into_iter().map(|member| {
             (
@@ -61,58 +63,70 @@ impl Roll {
         let code =
             if code == 0 && state == "Dead" { ErrorCode::GROUP_ID_NOT_FOUND.get() } else { code };
         Error::check(code, None, "cannot describe the group")?;
-        Ok(Self { stable: state == "Stable", members })
+        Ok(Self { is_stable: state == "Stable", members })
     }
 
-    fn is_at_rest(&self, seat: &Seat) -> bool {
-        let taken: BTreeSet<_> = self.members.iter().flat_map(|(_, share)| share).collect();
-        let mine = self.members.iter().find(|(id, _)| *id == seat.identity.member_id);
-        self.stable
-            && mine.is_some_and(|(_, share)| *share == seat.owned)
-            && seat.catalog.partitions().all(|partition| taken.contains(&partition))
+    fn is_settled(&self, member: &MemberState) -> bool {
+        let assigned: BTreeSet<_> =
+            self.members.iter().flat_map(|(_, partitions)| partitions).collect();
+        let own = self.members.iter().find(|(id, _)| *id == member.identity.member_id);
+        self.is_stable
+            && own.is_some_and(|(_, partitions)| *partitions == member.owned)
+            && member.metadata.partitions().all(|partition| assigned.contains(&partition))
     }
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Census {
+pub(super) struct StabilityCheck {
     pub(super) pace: Pace,
-    asked_in: u64,
-    settled_in: Option<u64>,
+    /// The assignment versions of the request in flight, and of the last `Settled`.
+    sent_version: u64,
+    settled_version: Option<u64>,
 }
 
-impl Census {
+impl StabilityCheck {
     /// To be called only while the member itself is steady.
-    pub(super) fn ask(&mut self, seat: &mut Seat, protocol: Protocol, now: Instant) -> Option<Ask> {
-        if self.settled_in == Some(seat.term) || !self.pace.begin(now) {
+    pub(super) fn poll(
+        &mut self,
+        member: &mut MemberState,
+        protocol: Protocol,
+        now: Instant,
+    ) -> Option<Action> {
+        if self.settled_version == Some(member.assignment_version) || !self.pace.begin(now) {
             return None;
         }
-        self.asked_in = seat.term;
-        if seat.catalog.partitions().all(|partition| seat.owned.contains(&partition)) {
-            self.settle(seat, now);
+        self.sent_version = member.assignment_version;
+        if member.metadata.partitions().all(|partition| member.owned.contains(&partition)) {
+            self.on_settled(member, now);
             return None;
         }
-        Some(Ask::Census(protocol))
+        Some(Action::DescribeGroup(protocol))
     }
 
-    pub(super) fn answered(&mut self, seat: &mut Seat, answer: Result<Roll>, now: Instant) {
-        match answer {
-            _ if self.asked_in != seat.term => self.pace.succeeded(now),
-            Ok(roll) if roll.is_at_rest(seat) => self.settle(seat, now),
+    pub(super) fn on_response(
+        &mut self,
+        member: &mut MemberState,
+        response: Result<GroupSnapshot>,
+        now: Instant,
+    ) {
+        match response {
+            _ if self.sent_version != member.assignment_version => self.pace.succeeded(now),
+            Ok(group) if group.is_settled(member) => self.on_settled(member, now),
             Ok(_) => self.pace.succeeded(after(now, INTERVAL)),
             Err(error) if error.is_passing() => {
-                self.pace.failed(now, seat.backoff);
-                seat.suffer(error);
+                self.pace.failed(now, member.backoff);
+                member.on_error(error);
             }
             Err(error) => {
                 tracing::warn!(%error, "taking this member's present assignment to be final");
-                self.settle(seat, now);
+                self.on_settled(member, now);
             }
         }
     }
 
-    fn settle(&mut self, seat: &mut Seat, now: Instant) {
+    fn on_settled(&mut self, member: &mut MemberState, now: Instant) {
         self.pace.succeeded(now);
-        self.settled_in = Some(seat.term);
-        seat.news.push_back(News::Settled);
+        self.settled_version = Some(member.assignment_version);
+        member.news.push_back(News::Settled);
     }
 }

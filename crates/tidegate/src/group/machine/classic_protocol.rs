@@ -1,0 +1,331 @@
+//! Membership under the classic protocol: join, sync, and heartbeats in between.
+//!
+//! Heartbeats go on while the coordinator holds a join, on another connection. Without them a
+//! member that keeps its partitions through a rebalance could not tell waiting from being cut off.
+
+use tidegate_wire::protocol::messages::heartbeat::HeartbeatRequest;
+use tidegate_wire::protocol::messages::join_group::{
+    JoinGroupRequest, JoinGroupRequestProtocol, JoinGroupResponse,
+};
+use tidegate_wire::protocol::messages::leave_group::{LeaveGroupRequest, MemberIdentity};
+use tidegate_wire::protocol::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
+use tokio::time::Instant;
+
+use super::Action;
+use super::leader::Leader;
+use super::member::{Identity, MemberState};
+use super::pace::Pace;
+use crate::error::{Error, ErrorCode, Result};
+use crate::group::Assignor;
+use crate::group::assignor::{Subscriber, wire};
+use crate::time::{after, to_millis};
+
+const PROTOCOL_TYPE: &str = "consumer";
+
+#[derive(Debug)]
+pub(super) struct ClassicProtocol {
+    assignors: Vec<Assignor>,
+    phase: Phase,
+    /// Another rebalance is needed once the present one, and any revocation, is done.
+    needs_rejoin: bool,
+    pub(super) pace: Pace,
+    /// The assignor that the group chose for this generation.
+    protocol_name: Option<String>,
+    leader: Option<Leader>,
+    sent_heartbeat: Option<SentHeartbeat>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Unjoined,
+    Joining,
+    /// The leader must ask for the metadata of every member's topics, and then wait for it.
+    Elected,
+    AwaitingMetadata,
+    Joined,
+    Syncing,
+    Stable,
+}
+
+#[derive(Debug)]
+struct SentHeartbeat {
+    at: Instant,
+    identity: Identity,
+    phase: Phase,
+}
+
+impl ClassicProtocol {
+    pub(super) fn new(member: &mut MemberState) -> Self {
+        member.identity = Identity { member_id: String::new(), epoch: -1 };
+        member.heartbeat = Pace::default();
+        let configured = &member.settings.assignors;
+        Self {
+            assignors: if configured.is_empty() {
+                vec![Assignor::CooperativeSticky]
+            } else {
+                configured.clone()
+            },
+            phase: Phase::Unjoined,
+            needs_rejoin: false,
+            pace: Pace::default(),
+            protocol_name: None,
+            leader: None,
+            sent_heartbeat: None,
+        }
+    }
+
+    pub(super) fn poll(&mut self, member: &mut MemberState, now: Instant) -> Option<Action> {
+        match self.poll_rebalance(member, now) {
+            Ok(Some(action)) => return Some(action),
+            Ok(None) => {}
+            Err(error) => member.on_error(error),
+        }
+        self.poll_heartbeat(member, now)
+    }
+
+    fn poll_rebalance(&mut self, member: &mut MemberState, now: Instant) -> Result<Option<Action>> {
+        let (phase, action) = match self.phase {
+            Phase::Stable if !self.needs_rejoin => return Ok(None),
+            Phase::Stable | Phase::Unjoined => {
+                if self.is_eager() {
+                    member.revoke_all(now);
+                }
+                if member.is_revoking() || !self.pace.begin(now) {
+                    return Ok(None);
+                }
+                self.needs_rejoin = false;
+                self.leader = None;
+                (Phase::Joining, Action::JoinGroup(self.join_request(member)?))
+            }
+            Phase::Elected => {
+                let topics = self.leader.iter().flat_map(Leader::topics).cloned().collect();
+                (Phase::AwaitingMetadata, Action::Metadata(topics))
+            }
+            Phase::Joined => (Phase::Syncing, Action::SyncGroup(self.sync_request(member)?)),
+            Phase::Joining | Phase::AwaitingMetadata | Phase::Syncing => return Ok(None),
+        };
+        self.phase = phase;
+        Ok(Some(action))
+    }
+
+    /// If the group might choose an assignor that moves partitions at once, none can be kept.
+    fn is_eager(&self) -> bool {
+        self.assignors.iter().any(|&assignor| assignor != Assignor::CooperativeSticky)
+    }
+
+    fn join_request(&self, member: &MemberState) -> Result<JoinGroupRequest> {
+        let subscriber = Subscriber {
+            topics: member.metadata.subscribed.clone(),
+            owned: member.owned.clone(),
+            generation: member.identity.epoch,
+        };
+        let metadata = subscriber.encode(member.settings.rack.clone())?;
+        let protocols = self.assignors.iter().map(|assignor| JoinGroupRequestProtocol {
+            name: assignor.name().to_owned(),
+            metadata: metadata.clone(),
+        });
+        Ok(JoinGroupRequest {
+            group_id: member.settings.group.to_string(),
+            session_timeout_ms: to_millis(member.settings.session_timeout),
+            rebalance_timeout_ms: to_millis(member.settings.rebalance_timeout),
+            member_id: member.identity.member_id.clone(),
+            group_instance_id: member.settings.instance_id.clone(),
+            protocol_type: PROTOCOL_TYPE.to_owned(),
+            protocols: protocols.collect(),
+            reason: None,
+        })
+    }
+
+    pub(super) fn on_join_group(
+        &mut self,
+        member: &mut MemberState,
+        response: Result<JoinGroupResponse>,
+        now: Instant,
+    ) {
+        if self.phase != Phase::Joining {
+            return;
+        }
+        let outcome = response.and_then(|reply| {
+            if reply.error_code == ErrorCode::MEMBER_ID_REQUIRED.get()
+                && member.identity.member_id.is_empty()
+                && !reply.member_id.is_empty()
+            {
+                member.identity.member_id = reply.member_id;
+                self.pace.succeeded(now);
+                return Ok(Phase::Unjoined);
+            }
+            Error::check(reply.error_code, None, "cannot join")?;
+            member.identity.member_id.clone_from(&reply.member_id);
+            member.set_epoch(reply.generation_id);
+            member.renew_session(now);
+            self.protocol_name.clone_from(&reply.protocol_name);
+            self.leader = Leader::if_elected(reply, &self.assignors)?;
+            Ok(if self.leader.is_some() { Phase::Elected } else { Phase::Joined })
+        });
+        match outcome {
+            Ok(phase) => self.phase = phase,
+            Err(error) => self.on_rebalance_error(member, error, now),
+        }
+    }
+
+    pub(super) fn on_metadata_refreshed(&mut self) {
+        if self.phase == Phase::AwaitingMetadata {
+            self.phase = Phase::Joined;
+        }
+    }
+
+    fn sync_request(&mut self, member: &MemberState) -> Result<SyncGroupRequest> {
+        let assignments = self.leader.as_mut().map(|leader| leader.assign(&member.metadata));
+        Ok(SyncGroupRequest {
+            group_id: member.settings.group.to_string(),
+            generation_id: member.identity.epoch,
+            member_id: member.identity.member_id.clone(),
+            group_instance_id: member.settings.instance_id.clone(),
+            protocol_type: Some(PROTOCOL_TYPE.to_owned()),
+            protocol_name: self.protocol_name.clone(),
+            assignments: assignments.transpose()?.unwrap_or_default(),
+        })
+    }
+
+    pub(super) fn on_sync_group(
+        &mut self,
+        member: &mut MemberState,
+        response: Result<SyncGroupResponse>,
+        now: Instant,
+    ) {
+        if self.phase != Phase::Syncing {
+            return;
+        }
+        let target = response.and_then(|reply| {
+            Error::check(reply.error_code, None, "cannot get an assignment")?;
+            wire::decode_assignment(&reply.assignment)
+        });
+        match target {
+            Ok(target) => {
+                self.phase = Phase::Stable;
+                self.pace.succeeded(now);
+                member.renew_session(now);
+                member.reconcile(&target, now);
+                // The leader has withheld what was revoked, and assigns it in the next rebalance.
+                self.needs_rejoin |= member.is_revoking();
+            }
+            Err(error) => self.on_rebalance_error(member, error, now),
+        }
+    }
+
+    fn on_rebalance_error(&mut self, member: &mut MemberState, error: Error, now: Instant) {
+        self.phase = Phase::Unjoined;
+        let by_default = member.settings.assignors.is_empty() && !self.is_eager();
+        match error.code() {
+            Some(ErrorCode::REBALANCE_IN_PROGRESS) => {}
+            Some(ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION) => {
+                self.on_fenced(member, &error);
+            }
+            // These two are what other clients offer unless they are told otherwise.
+            Some(ErrorCode::INCONSISTENT_GROUP_PROTOCOL) if by_default => {
+                self.assignors = vec![Assignor::Range, Assignor::RoundRobin];
+            }
+            _ => member.on_error(error),
+        }
+        self.pace.failed(now, member.backoff);
+    }
+
+    fn poll_heartbeat(&mut self, member: &mut MemberState, now: Instant) -> Option<Action> {
+        if member.session_deadline.is_none() || !member.heartbeat.begin(now) {
+            return None;
+        }
+        let identity = member.identity.clone();
+        self.sent_heartbeat = Some(SentHeartbeat { at: now, identity, phase: self.phase });
+        Some(Action::Heartbeat(HeartbeatRequest {
+            group_id: member.settings.group.to_string(),
+            generation_id: member.identity.epoch,
+            member_id: member.identity.member_id.clone(),
+            group_instance_id: member.settings.instance_id.clone(),
+        }))
+    }
+
+    pub(super) fn on_heartbeat(
+        &mut self,
+        member: &mut MemberState,
+        response: Result<()>,
+        now: Instant,
+    ) {
+        let Some(sent) = self.sent_heartbeat.take() else { return };
+        let interval = member.settings.heartbeat_interval.min(member.settings.longest_silence());
+        let is_current = sent.identity == member.identity && member.session_deadline.is_some();
+        let stayed_stable =
+            is_current && sent.phase == Phase::Stable && self.phase == Phase::Stable;
+        match response.map_err(|error| (error.code(), error)) {
+            Ok(()) | Err((Some(ErrorCode::REBALANCE_IN_PROGRESS), _)) if !is_current => {}
+            Ok(()) => member.renew_session(sent.at),
+            Err((Some(ErrorCode::REBALANCE_IN_PROGRESS), _)) => {
+                member.renew_session(sent.at);
+                self.needs_rejoin |= stayed_stable;
+            }
+            Err((Some(ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION), error)) => {
+                if is_current && !self.awaits_generation(&error) {
+                    self.on_fenced(member, &error);
+                }
+            }
+            Err((_, error)) => {
+                member.heartbeat.failed(now, member.backoff);
+                member.on_error(error);
+                return;
+            }
+        }
+        member.heartbeat.succeeded(after(now, interval));
+    }
+
+    /// Whether the error only means that the reply to a join is on its way, or was lost.
+    pub(super) fn awaits_generation(&self, error: &Error) -> bool {
+        matches!(self.phase, Phase::Joining | Phase::Unjoined)
+            && error.code() == Some(ErrorCode::ILLEGAL_GENERATION)
+    }
+
+    pub(super) fn on_fenced(&mut self, member: &mut MemberState, error: &Error) {
+        member.record_error(error);
+        member.identity.epoch = -1;
+        if error.code() == Some(ErrorCode::UNKNOWN_MEMBER_ID) {
+            member.identity.member_id.clear();
+        }
+        self.lose_assignment(member);
+    }
+
+    /// Also abandons a rebalance in progress, whose connection may be dead.
+    pub(super) fn lose_assignment(&mut self, member: &mut MemberState) {
+        member.lose_assignment();
+        self.phase = Phase::Unjoined;
+        if self.pace.is_in_flight() {
+            self.pace = Pace::default();
+        }
+    }
+
+    pub(super) fn on_metadata_change(&mut self, member: &MemberState, resubscribed: bool) {
+        let outdated =
+            self.leader.as_ref().is_some_and(|leader| leader.is_outdated(&member.metadata));
+        self.needs_rejoin |= resubscribed || outdated;
+    }
+
+    /// Between a join and its sync the coordinator refuses commits.
+    pub(super) fn may_commit(&self) -> bool {
+        matches!(self.phase, Phase::Unjoined | Phase::Joining | Phase::Stable)
+    }
+
+    pub(super) fn is_steady(&self) -> bool {
+        self.phase == Phase::Stable && !self.needs_rejoin
+    }
+
+    /// A static member that will return sends nothing, and so keeps its assignment for a session.
+    pub(super) fn leave(member: &MemberState, for_good: bool) -> Option<Action> {
+        let member_id = member.identity.member_id.clone();
+        let group_instance_id = member.settings.instance_id.clone();
+        if member_id.is_empty() || (group_instance_id.is_some() && !for_good) {
+            return None;
+        }
+        Some(Action::LeaveGroup(LeaveGroupRequest {
+            group_id: member.settings.group.to_string(),
+            member_id: member_id.clone(),
+            members: vec![MemberIdentity { member_id, group_instance_id, reason: None }],
+        }))
+    }
+}
