@@ -7,7 +7,7 @@ use bytes::Bytes;
 use tidegate_wire::protocol::{self, Request, Response};
 use tokio::sync::{mpsc, oneshot};
 
-use super::pipeline::{Command, Outgoing};
+use super::pipeline::{Command, OutgoingRequest};
 use super::versions::Versions;
 use super::{Call, Peer, frame};
 use crate::config::Config;
@@ -51,7 +51,7 @@ impl Connection {
         self.0.versions.feature(name)
     }
 
-    /// Queues a request at once, behind those sent before it. Dropping the reply does not call it back.
+    /// Queues a request at once, behind those sent before it. Dropping the reply does not cancel it.
     ///
     /// A failure `is_unsent` if the broker cannot have acted on the request.
     pub(crate) fn send<R: Request>(&self, request: &R, call: Call) -> Reply<R> {
@@ -59,7 +59,7 @@ impl Connection {
         let (version, unanswered) = match self.encode(request, &call) {
             Ok((version, frame)) => {
                 let unanswered = call.unanswered;
-                let outgoing = Outgoing { api: R::API, frame, call, respond };
+                let outgoing = OutgoingRequest { api: R::API, frame, call, respond };
                 // If the task has ended, the request is dropped here, which the reply reports as unsent.
                 let _ = self.0.commands.send(Command::Send(outgoing));
                 (version, unanswered)
@@ -77,8 +77,8 @@ impl Connection {
         Ok((version, frame::encode(request, version, &self.0.config)?))
     }
 
-    /// Obeys a reply's throttle time: nothing is written for that long, and timeouts wait too.
-    fn obey(&self, response: &impl Response) {
+    /// Applies a reply's throttle time: nothing is written for that long, and timeouts wait too.
+    fn apply_throttle(&self, response: &impl Response) {
         let duration = from_millis(response.throttle_time_ms());
         if !duration.is_zero() {
             let _ = self.0.commands.send(Command::Throttle(duration));
@@ -117,7 +117,7 @@ impl<R: Request<Response: Default>> Future for Reply<R> {
         Poll::Ready(match outcome {
             Ok(Ok(_)) if self.unanswered => Ok(R::Response::default()),
             Ok(Ok(reply)) => frame::decode::<R>(reply, self.version, peer)
-                .inspect(|response| self.connection.obey(response)),
+                .inspect(|response| self.connection.apply_throttle(response)),
             Ok(Err(error)) => Err(error),
             // The task answers every request that it has begun to write, even when it is dropped.
             Err(_) => Err(peer

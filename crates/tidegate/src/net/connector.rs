@@ -39,8 +39,8 @@ pub(crate) struct Connector {
     pub(crate) config: Arc<Config>,
     pub(crate) executor: Arc<Executor>,
     pub(crate) stats: Arc<Registry>,
-    pub(super) tls: Arc<tls::Cache>,
-    pub(super) sasl: Arc<sasl::Cache>,
+    pub(super) tls: Arc<tls::TlsCache>,
+    pub(super) sasl: Arc<sasl::LoginCache>,
 }
 
 impl Connector {
@@ -57,11 +57,11 @@ impl Connector {
     /// Makes one attempt, within the connect timeout, on the client's runtime.
     pub(crate) async fn open(&self, peer: Peer) -> Result<Connection> {
         let (opened, outcome) = oneshot::channel();
-        self.executor.spawn(self.clone().own_connection(peer, opened));
+        self.executor.spawn(self.clone().run_connection(peer, opened));
         outcome.await.map_err(|_| runtime::shut_down())?
     }
 
-    async fn own_connection(self, peer: Peer, mut opened: oneshot::Sender<Result<Connection>>) {
+    async fn run_connection(self, peer: Peer, mut opened: oneshot::Sender<Result<Connection>>) {
         let mut meter = self.stats.connecting(peer.id, &peer.address);
         let established = tokio::select! {
             biased;

@@ -18,17 +18,20 @@ const KEEPALIVE: Duration = Duration::from_secs(60);
 
 pub(super) async fn dial(connector: &Connector, peer: &Peer) -> Result<Stream> {
     let Some(dialer) = &connector.config.dialer else { return tcp(connector, peer).await };
-    dialer.dial(&peer.address.host, peer.address.port).await.map_err(|cause| unreached(peer, cause))
+    dialer
+        .dial(&peer.address.host, peer.address.port)
+        .await
+        .map_err(|cause| connect_error(peer, cause))
 }
 
 pub(super) async fn tcp(connector: &Connector, peer: &Peer) -> Result<Stream> {
     let addresses = resolve(connector, peer).await?;
     connect_to_any(&addresses, connector.config.connect_timeout)
         .await
-        .map_err(|cause| unreached(peer, cause))
+        .map_err(|cause| connect_error(peer, cause))
 }
 
-fn unreached(peer: &Peer, cause: io::Error) -> Error {
+fn connect_error(peer: &Peer, cause: io::Error) -> Error {
     peer.error(ErrorKind::Network, format!("cannot connect to {peer}")).caused_by(cause)
 }
 
@@ -48,7 +51,7 @@ async fn resolve(connector: &Connector, peer: &Peer) -> Result<Vec<SocketAddr>> 
     })
 }
 
-/// Gives each address an equal share of the time, so that one that drops packets leaves the others their turn.
+/// Gives each address an equal share of the time, so that one that drops packets leaves time for the others.
 async fn connect_to_any(addresses: &[SocketAddr], time: Duration) -> io::Result<Stream> {
     let mut last = io::Error::new(io::ErrorKind::NotFound, "its name has no address");
     for address in addresses {

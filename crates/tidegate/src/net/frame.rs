@@ -56,8 +56,8 @@ pub(super) fn check_correlation(reply: &[u8], expected: i32, peer: &Peer) -> Res
     Err(peer.error(ErrorKind::Protocol, message).retriable(true))
 }
 
-pub(super) fn broken(cause: io::Error, peer: &Peer) -> Error {
-    if let Some(error) = tls::refusal(&cause, peer) {
+pub(super) fn io_error(cause: io::Error, peer: &Peer) -> Error {
+    if let Some(error) = tls::rejection(&cause, peer) {
         return error;
     }
     match cause.kind() {

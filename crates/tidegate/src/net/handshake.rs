@@ -4,8 +4,8 @@ use tidegate_wire::protocol::Request;
 use tidegate_wire::protocol::messages::api_versions::ApiVersionsRequest;
 use tokio::time::timeout;
 
-use super::dialogue::Dialogue;
-use super::sasl::{self, Session};
+use super::sasl::{self, SaslSession};
+use super::serial::SerialChannel;
 use super::versions::Versions;
 use super::{Connector, Peer, dial};
 use crate::config::Stream;
@@ -15,16 +15,16 @@ use crate::error::{Error, ErrorCode, ErrorKind, Result};
 /// the first that reports features, and the one that everything speaks.
 const FALLBACK_VERSIONS: [i16; 2] = [3, 0];
 
-type Established = (Stream, Versions, Option<Session>);
+type Established = (Stream, Versions, Option<SaslSession>);
 
-/// Does it all under one deadline.
+/// The connect timeout covers all the steps together.
 pub(super) async fn establish(connector: &Connector, peer: &Peer) -> Result<Established> {
     let time = connector.config.connect_timeout;
-    let mut handshake = Handshake { connector, peer, awaited: "" };
+    let mut handshake = Handshake { connector, peer, waiting_for: "the connection" };
     timeout(time, handshake.run()).await.unwrap_or_else(|_| {
-        let awaited = handshake.awaited;
+        let waiting_for = handshake.waiting_for;
         let message =
-            format!("no connection to {peer} was set up within {time:?}, for want of {awaited}");
+            format!("cannot connect to {peer}: timed out after {time:?} waiting for {waiting_for}");
         Err(peer.error(ErrorKind::Timeout, message))
     })
 }
@@ -32,66 +32,66 @@ pub(super) async fn establish(connector: &Connector, peer: &Peer) -> Result<Esta
 struct Handshake<'a> {
     connector: &'a Connector,
     peer: &'a Peer,
-    /// What to blame if time runs out now.
-    awaited: &'static str,
+    /// The present step, for the message of a timeout.
+    waiting_for: &'static str,
 }
 
 impl Handshake<'_> {
     async fn run(&mut self) -> Result<Established> {
-        let (mut stream, versions) = self.step_down().await?;
-        self.awaited = "a token or an answer to the login";
-        let session = sasl::log_in(self.dialogue(&mut stream), &versions).await?;
+        let (mut stream, versions) = self.open_with_versions().await?;
+        self.waiting_for = "a token or the SASL login";
+        let session = sasl::log_in(self.channel(&mut stream), &versions).await?;
         Ok((stream, versions, session))
     }
 
-    async fn step_down(&mut self) -> Result<(Stream, Versions)> {
+    async fn open_with_versions(&mut self) -> Result<(Stream, Versions)> {
         let mut version = ApiVersionsRequest::API.max_version;
         loop {
             let mut stream = self.open().await?;
-            self.awaited = "an answer to the first request";
-            let error = match negotiate(self.dialogue(&mut stream), version).await {
+            self.waiting_for = "ApiVersions";
+            let error = match request_versions(self.channel(&mut stream), version).await {
                 Ok(versions) => return Ok((stream, versions)),
                 Err(error) if error.kind() == ErrorKind::Network => error,
                 Err(error) => return Err(error),
             };
             let lower = FALLBACK_VERSIONS.into_iter().find(|&lower| lower < version);
-            version = lower.ok_or_else(|| self.unanswered(error))?;
+            version = lower.ok_or_else(|| self.no_reply_error(error))?;
         }
     }
 
     async fn open(&mut self) -> Result<Stream> {
         let Connector { config, executor, tls: cache, .. } = self.connector;
         let Some(tls) = &config.tls else { return self.dial().await };
-        self.awaited = "the keys and certificates";
+        self.waiting_for = "the keys and certificates to load";
         let prepared = cache.prepare(tls, self.peer, executor).await?;
         let stream = self.dial().await?;
-        self.awaited = "an answer to the TLS handshake";
-        prepared.secure(stream, self.peer).await
+        self.waiting_for = "the TLS handshake";
+        prepared.connect(stream, self.peer).await
     }
 
     async fn dial(&mut self) -> Result<Stream> {
-        self.awaited = "an answer from the name server or the host";
+        self.waiting_for = "the name server or the host";
         dial::dial(self.connector, self.peer).await
     }
 
-    fn dialogue<'a>(&'a self, stream: &'a mut Stream) -> Dialogue<'a> {
-        Dialogue { stream, peer: self.peer, connector: self.connector }
+    fn channel<'a>(&'a self, stream: &'a mut Stream) -> SerialChannel<'a> {
+        SerialChannel { stream, peer: self.peer, connector: self.connector }
     }
 
-    /// In TLS 1.3 a broker judges the client's certificate only after the client has finished its handshake.
-    fn unanswered(&self, error: Error) -> Error {
+    /// In TLS 1.3 a broker checks the client's certificate only after the client has finished its handshake.
+    fn no_reply_error(&self, error: Error) -> Error {
         let need = if self.connector.config.uses_tls() {
             "a client certificate that it trusts"
         } else {
             "TLS"
         };
         error.context(format!(
-            "no answer to the first request (the broker may be restarting, or the port may need {need})"
+            "no reply to ApiVersions (the broker may be restarting, or the port may need {need})"
         ))
     }
 }
 
-async fn negotiate(mut dialogue: Dialogue<'_>, mut version: i16) -> Result<Versions> {
+async fn request_versions(mut channel: SerialChannel<'_>, mut version: i16) -> Result<Versions> {
     let request = ApiVersionsRequest {
         client_software_name: env!("CARGO_PKG_NAME").to_owned(),
         // Brokers refuse the `+` of build metadata.
@@ -99,14 +99,10 @@ async fn negotiate(mut dialogue: Dialogue<'_>, mut version: i16) -> Result<Versi
         ..Default::default()
     };
     loop {
-        let response = dialogue.exchange(&request, version).await?;
+        let response = channel.send(&request, version).await?;
         if ErrorCode::new(response.error_code) != ErrorCode::UNSUPPORTED_VERSION || version == 0 {
-            let peer = dialogue.peer;
-            Error::check(
-                response.error_code,
-                None,
-                format_args!("{peer} would not list its versions"),
-            )?;
+            let peer = channel.peer;
+            Error::check(response.error_code, None, format_args!("{peer} refused ApiVersions"))?;
             return Ok(Versions::new(response));
         }
         // A refusal lists at most the versions of ApiVersions itself.

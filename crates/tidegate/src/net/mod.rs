@@ -4,12 +4,12 @@ mod call;
 mod connection;
 mod connector;
 mod dial;
-mod dialogue;
 mod frame;
 mod handshake;
-mod inbound;
 mod pipeline;
+mod reply_reader;
 mod sasl;
+mod serial;
 mod tls;
 mod versions;
 

@@ -14,8 +14,8 @@ use tokio::io::AsyncWrite;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::inbound::{Inbound, Step};
-use super::sasl::Session;
+use super::reply_reader::{ReadStep, ReplyReader};
+use super::sasl::SaslSession;
 use super::{Call, Connector, Peer, frame};
 use crate::config::{Config, Stream};
 use crate::error::{Error, ErrorKind, Result};
@@ -26,11 +26,11 @@ use crate::time::{Timer, after};
 const MAX_SLICES: usize = 64;
 
 pub(super) enum Command {
-    Send(Outgoing),
+    Send(OutgoingRequest),
     Throttle(Duration),
 }
 
-pub(super) struct Outgoing {
+pub(super) struct OutgoingRequest {
     pub(super) api: Api,
     pub(super) frame: Frame,
     pub(super) call: Call,
@@ -38,24 +38,26 @@ pub(super) struct Outgoing {
 }
 
 /// A request, from when the task takes it until it is answered.
-struct Exchange {
+struct InFlightRequest {
     api: Api,
-    id: i32,
+    correlation_id: i32,
     size: usize,
     unwritten: VecDeque<Bytes>,
-    begun: bool,
+    /// Whether any of it has been written.
+    is_started: bool,
     /// The longest that it may keep the broker from reading the next request.
-    delay: Duration,
+    max_blocking: Duration,
     written_at: Instant,
     call: Call,
     respond: oneshot::Sender<Result<Bytes>>,
 }
 
 /// Why the pipeline has stopped moving requests.
-enum Pause {
-    Unwanted,
-    /// The login is due again, and nothing is on the wire.
-    Login,
+enum Interruption {
+    /// Every handle is gone, or the idle timeout has passed.
+    Close,
+    /// Reauthentication is due, and nothing is on the wire.
+    Reauthenticate,
 }
 
 pub(super) struct Pipeline {
@@ -64,17 +66,17 @@ pub(super) struct Pipeline {
     peer: Peer,
     config: Arc<Config>,
     meter: ConnectionMeter,
-    session: Option<Session>,
+    session: Option<SaslSession>,
     has_answered: bool,
     /// Not yet written whole, so the broker cannot have acted on them.
-    sending: VecDeque<Exchange>,
+    sending: VecDeque<InFlightRequest>,
     /// Written, and expecting no reply. They are done once the stream is flushed.
-    flushing: Vec<Exchange>,
+    flushing: Vec<InFlightRequest>,
     /// Written, and waiting for their replies.
-    awaiting: VecDeque<Exchange>,
-    inbound: Inbound,
-    last_id: i32,
-    /// When the oldest request came to head the connection, or the connection fell idle.
+    awaiting: VecDeque<InFlightRequest>,
+    reader: ReplyReader,
+    last_correlation_id: i32,
+    /// When the oldest request became the oldest, or the connection became idle.
     head_since: Instant,
     throttled_until: Option<Instant>,
     timer: Timer,
@@ -87,7 +89,7 @@ impl Pipeline {
         peer: Peer,
         config: Arc<Config>,
         meter: ConnectionMeter,
-        session: Option<Session>,
+        session: Option<SaslSession>,
     ) -> Self {
         Self {
             stream,
@@ -100,8 +102,8 @@ impl Pipeline {
             sending: VecDeque::new(),
             flushing: Vec::new(),
             awaiting: VecDeque::new(),
-            inbound: Inbound::default(),
-            last_id: 0,
+            reader: ReplyReader::default(),
+            last_correlation_id: 0,
             head_since: Instant::now(),
             throttled_until: None,
             timer: Timer::new(),
@@ -119,7 +121,7 @@ impl Pipeline {
     }
 
     async fn serve(&mut self, connector: &Connector) -> Result<()> {
-        while let Pause::Login = std::future::poll_fn(|cx| self.poll(cx)).await? {
+        while let Interruption::Reauthenticate = std::future::poll_fn(|cx| self.poll(cx)).await? {
             if let Some(session) = self.session.take() {
                 self.session =
                     Box::pin(session.renew(&mut self.stream, &self.peer, connector)).await?;
@@ -129,34 +131,35 @@ impl Pipeline {
         Ok(())
     }
 
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Pause>> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Interruption>> {
         loop {
             let now = Instant::now();
             if self.poll_commands(now, cx).is_ready() {
-                return Poll::Ready(Ok(Pause::Unwanted));
+                return Poll::Ready(Ok(Interruption::Close));
             }
             if self.throttled_until.is_none()
                 && let Poll::Ready(Err(cause)) = self.poll_write(now, cx)
             {
-                return Poll::Ready(Err(self.broken(cause)));
+                return Poll::Ready(Err(self.io_error(cause)));
             }
-            let held = self.writable(now) < self.sending.len();
-            let awaited = self.awaiting.len();
-            while let Poll::Ready(step) = self.inbound.poll_step(&mut self.stream, cx) {
-                self.on_read(step.map_err(|cause| self.broken(cause))?)?;
+            let is_held_back = self.writable_count(now) < self.sending.len();
+            let awaiting_before = self.awaiting.len();
+            while let Poll::Ready(step) = self.reader.poll_step(&mut self.stream, cx) {
+                self.on_read(step.map_err(|cause| self.io_error(cause))?)?;
             }
-            if held && self.awaiting.len() < awaited {
+            if is_held_back && self.awaiting.len() < awaiting_before {
                 continue;
             }
-            if held && self.is_drained() {
-                return Poll::Ready(Ok(Pause::Login));
+            if is_held_back && self.is_drained() {
+                return Poll::Ready(Ok(Interruption::Reauthenticate));
             }
 
             let Some(deadline) = self.deadline() else { return Poll::Pending };
             ready!(self.timer.poll_until(deadline, cx));
             if self.throttled_until.take().is_none() {
                 return Poll::Ready(
-                    self.head().map_or(Ok(Pause::Unwanted), |head| Err(self.timed_out(head))),
+                    self.head()
+                        .map_or(Ok(Interruption::Close), |head| Err(self.timeout_error(head))),
                 );
             }
             self.head_since = deadline;
@@ -167,12 +170,12 @@ impl Pipeline {
     ///
     /// It reads one only when it has answered those before, and hangs up if the session is over by then. So nothing
     /// is written behind a long poll that may last until the renewal, or behind a reply that may wait for room.
-    fn writable(&self, now: Instant) -> usize {
+    fn writable_count(&self, now: Instant) -> usize {
         let Some(session) = &self.session else { return self.sending.len() };
         let mut read_at = now;
-        let in_time = self.awaiting.iter().chain(&self.sending).take_while(|exchange| {
-            let in_time = exchange.begun || !session.is_due(read_at);
-            read_at = after(read_at, exchange.delay);
+        let in_time = self.awaiting.iter().chain(&self.sending).take_while(|request| {
+            let in_time = request.is_started || !session.is_due(read_at);
+            read_at = after(read_at, request.max_blocking);
             in_time
         });
         in_time.count().saturating_sub(self.awaiting.len())
@@ -182,8 +185,8 @@ impl Pipeline {
         self.awaiting.is_empty()
             && self.flushing.is_empty()
             && self.throttled_until.is_none()
-            && self.inbound.is_between_replies()
-            && self.sending.front().is_some_and(|next| !next.begun)
+            && self.reader.is_between_replies()
+            && self.sending.front().is_some_and(|next| !next.is_started)
             && self.session.as_ref().is_some_and(|session| session.is_due(Instant::now()))
     }
 
@@ -201,21 +204,29 @@ impl Pipeline {
         Poll::Ready(())
     }
 
-    fn enqueue(&mut self, Outgoing { api, frame, call, respond }: Outgoing, now: Instant) {
+    fn enqueue(
+        &mut self,
+        OutgoingRequest { api, frame, call, respond }: OutgoingRequest,
+        now: Instant,
+    ) {
         if self.head().is_none() {
             self.head_since = now;
         }
-        self.last_id = self.last_id.checked_add(1).unwrap_or(1);
-        let (id, size) = (self.last_id, frame.len());
-        let unwritten =
-            frame.into_chunks(id).into_iter().filter(|chunk| !chunk.is_empty()).collect();
-        self.sending.push_back(Exchange {
+        self.last_correlation_id = self.last_correlation_id.checked_add(1).unwrap_or(1);
+        let correlation_id = self.last_correlation_id;
+        let size = frame.len();
+        let unwritten = frame
+            .into_chunks(correlation_id)
+            .into_iter()
+            .filter(|chunk| !chunk.is_empty())
+            .collect();
+        self.sending.push_back(InFlightRequest {
             api,
-            id,
+            correlation_id,
             size,
             unwritten,
-            begun: false,
-            delay: if call.gate.is_some() { Duration::MAX } else { call.parked },
+            is_started: false,
+            max_blocking: if call.gate.is_some() { Duration::MAX } else { call.parked },
             written_at: now,
             call,
             respond,
@@ -223,9 +234,9 @@ impl Pipeline {
     }
 
     fn poll_write(&mut self, now: Instant, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while let writable @ 1.. = self.writable(now) {
-            let exchanges = self.sending.iter().take(writable);
-            let chunks = exchanges.flat_map(|exchange| &exchange.unwritten).take(MAX_SLICES);
+        while let writable_count @ 1.. = self.writable_count(now) {
+            let requests = self.sending.iter().take(writable_count);
+            let chunks = requests.flat_map(|request| &request.unwritten).take(MAX_SLICES);
             let slices: SmallVec<[_; MAX_SLICES]> =
                 chunks.map(|chunk| IoSlice::new(chunk)).collect();
             let written = ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, &slices))?;
@@ -236,47 +247,48 @@ impl Pipeline {
             self.on_written(written, now);
         }
         ready!(Pin::new(&mut self.stream).poll_flush(cx))?;
-        for exchange in self.flushing.drain(..) {
-            let _ = exchange.respond.send(Ok(Bytes::new()));
+        for request in self.flushing.drain(..) {
+            let _ = request.respond.send(Ok(Bytes::new()));
         }
         Poll::Ready(Ok(()))
     }
 
     fn on_written(&mut self, mut written: usize, now: Instant) {
-        while let Some(mut exchange) = self.sending.pop_front() {
-            exchange.begun |= written > 0;
-            while let Some(chunk) = exchange.unwritten.pop_front_if(|chunk| chunk.len() <= written)
-            {
+        while let Some(mut request) = self.sending.pop_front() {
+            request.is_started |= written > 0;
+            while let Some(chunk) = request.unwritten.pop_front_if(|chunk| chunk.len() <= written) {
                 written -= chunk.len();
             }
-            if let Some(chunk) = exchange.unwritten.front_mut() {
+            if let Some(chunk) = request.unwritten.front_mut() {
                 chunk.advance(written);
-                return self.sending.push_front(exchange);
+                self.sending.push_front(request);
+                return;
             }
-            self.meter.sent(exchange.api.name, exchange.size, !exchange.call.unanswered, now);
-            exchange.written_at = now;
-            if !exchange.call.unanswered {
-                self.awaiting.push_back(exchange);
+            self.meter.sent(request.api.name, request.size, !request.call.unanswered, now);
+            request.written_at = now;
+            if !request.call.unanswered {
+                self.awaiting.push_back(request);
                 continue;
             }
-            self.flushing.push(exchange);
+            self.flushing.push(request);
             if self.awaiting.is_empty() {
                 self.head_since = now;
             }
         }
     }
 
-    fn on_read(&mut self, step: Step) -> Result<()> {
+    fn on_read(&mut self, step: ReadStep) -> Result<()> {
         let Some(head) = self.awaiting.front_mut() else { return self.on_unsolicited(step) };
         match step {
-            Step::Prefix(prefix) => {
+            ReadStep::Prefix(prefix) => {
                 let length = frame::reply_length(prefix, self.config.max_reply_bytes, &self.peer)?;
-                self.inbound.accept(length, head.call.gate.take());
+                self.reader.accept(length, head.call.gate.take());
             }
-            Step::Admitted => self.head_since = Instant::now(),
-            Step::Complete { reply, length } => {
-                frame::check_correlation(&reply, head.id, &self.peer)?;
-                (self.head_since, self.has_answered) = (Instant::now(), true);
+            ReadStep::Admitted => self.head_since = Instant::now(),
+            ReadStep::Complete { reply, length } => {
+                frame::check_correlation(&reply, head.correlation_id, &self.peer)?;
+                self.head_since = Instant::now();
+                self.has_answered = true;
                 if let Some(head) = self.awaiting.pop_front() {
                     self.meter.answered(
                         head.api.name,
@@ -292,9 +304,9 @@ impl Pipeline {
     }
 
     /// Some brokers answer a Produce that asked for no answer. Such a reply is read and dropped.
-    fn on_unsolicited(&mut self, step: Step) -> Result<()> {
-        if let Step::Prefix(prefix) = step {
-            self.inbound.accept(
+    fn on_unsolicited(&mut self, step: ReadStep) -> Result<()> {
+        if let ReadStep::Prefix(prefix) = step {
+            self.reader.accept(
                 frame::reply_length(prefix, self.config.max_reply_bytes, &self.peer)?,
                 None,
             );
@@ -302,59 +314,62 @@ impl Pipeline {
         Ok(())
     }
 
-    fn head(&self) -> Option<&Exchange> {
+    fn head(&self) -> Option<&InFlightRequest> {
         self.awaiting.front().or(self.flushing.first()).or(self.sending.front())
     }
 
     /// There is none while a reply waits for room: that ends when the application reads, or drops its reader.
     fn deadline(&self) -> Option<Instant> {
-        let patience = self.head().map_or(self.config.idle_timeout, |head| self.timeout(head));
-        self.throttled_until
-            .or((!self.inbound.is_gated()).then(|| after(self.head_since, patience)))
+        let timeout = self.head().map_or(self.config.idle_timeout, |head| self.timeout_of(head));
+        if self.throttled_until.is_some() {
+            return self.throttled_until;
+        }
+        (!self.reader.is_gated()).then(|| after(self.head_since, timeout))
     }
 
-    fn timeout(&self, exchange: &Exchange) -> Duration {
-        exchange
+    fn timeout_of(&self, request: &InFlightRequest) -> Duration {
+        request
             .call
             .timeout
             .unwrap_or(self.config.request_timeout)
-            .saturating_add(exchange.call.parked)
+            .saturating_add(request.call.parked)
     }
 
     /// A port that needs a login lists its versions to anyone, and hangs up on whatever comes next.
-    fn broken(&self, cause: io::Error) -> Error {
-        let error = frame::broken(cause, &self.peer);
+    fn io_error(&self, cause: io::Error) -> Error {
+        let error = frame::io_error(cause, &self.peer);
         if self.has_answered || self.awaiting.is_empty() || self.config.sasl.is_some() {
             return error;
         }
-        error.context("no answer after the handshake (the broker may be restarting, or the port may need a SASL login)")
+        error.context("no reply after the handshake (the broker may be restarting, or the port may need a SASL login)")
     }
 
-    fn timed_out(&self, head: &Exchange) -> Error {
+    fn timeout_error(&self, head: &InFlightRequest) -> Error {
         let message = format!(
             "{} did not answer {} within {:?}",
             self.peer,
             head.api.name,
-            self.timeout(head)
+            self.timeout_of(head)
         );
         self.peer.error(ErrorKind::Timeout, message)
     }
 
-    /// Only the oldest request can be to blame, so the others may always be tried again.
+    /// Only the oldest request can have caused the error, so the others may always be tried again.
     fn fail_all(&mut self, error: &Error) {
         // Closed first, so that a caller who learns of the failure finds the connection closed.
         self.commands.close();
         let now = Instant::now();
-        let bystander = error.clone().retriable(true);
-        for (place, exchange) in self.awaiting.drain(..).enumerate() {
-            self.meter.answered(exchange.api.name, None, exchange.written_at, now);
-            let _ = exchange.respond.send(Err(if place == 0 { error } else { &bystander }.clone()));
+        let retriable = error.clone().retriable(true);
+        for (index, request) in self.awaiting.drain(..).enumerate() {
+            self.meter.answered(request.api.name, None, request.written_at, now);
+            let error = if index == 0 { error } else { &retriable };
+            let _ = request.respond.send(Err(error.clone()));
         }
-        for exchange in self.flushing.drain(..) {
-            let _ = exchange.respond.send(Err(bystander.clone()));
+        for request in self.flushing.drain(..) {
+            let _ = request.respond.send(Err(retriable.clone()));
         }
-        for exchange in self.sending.drain(..) {
-            let _ = exchange.respond.send(Err(bystander.clone().unsent()));
+        for request in self.sending.drain(..) {
+            let _ = request.respond.send(Err(retriable.clone().unsent()));
         }
     }
 }
@@ -362,7 +377,7 @@ impl Pipeline {
 impl Drop for Pipeline {
     fn drop(&mut self) {
         if self.head().is_some() {
-            self.fail_all(&frame::broken(io::ErrorKind::ConnectionAborted.into(), &self.peer));
+            self.fail_all(&frame::io_error(io::ErrorKind::ConnectionAborted.into(), &self.peer));
         }
     }
 }

@@ -47,7 +47,10 @@ async fn a_silent_handshake_ends_at_the_connect_timeout() {
         .unwrap_err();
     assert_eq!((error.kind(), started.elapsed().as_secs()), (ErrorKind::Timeout, 4));
     assert!(
-        error.to_string().contains(&format!("no connection to {}", cluster.address(1))),
+        error.to_string().contains(&format!(
+            "{}: timed out after 4s waiting for ApiVersions",
+            cluster.address(1)
+        )),
         "{error}"
     );
 }

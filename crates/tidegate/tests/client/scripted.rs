@@ -16,7 +16,7 @@ type Seen = Arc<Mutex<Vec<(i16, i16)>>>;
 const API_VERSIONS: i16 = 18;
 
 /// Fails to connect to a scripted peer. Returns the error, its delay, and each request's key and version.
-async fn meet(script: Script) -> (Error, Duration, Vec<(i16, i16)>) {
+async fn fail_to_connect(script: Script) -> (Error, Duration, Vec<(i16, i16)>) {
     let seen = Seen::default();
     let config = Config::new("scripted:1").dialer({
         let seen = Arc::clone(&seen);
@@ -55,7 +55,7 @@ fn old_versions(version: i16, id: [u8; 4]) -> Vec<u8> {
 
 #[tokio::test(start_paused = true)]
 async fn an_unreadable_refusal_falls_back_to_version_zero_and_an_absurd_count_is_an_error() {
-    let (error, delay, seen) = meet(|key, version, id| match key {
+    let (error, delay, seen) = fail_to_connect(|key, version, id| match key {
         API_VERSIONS => old_versions(version, id),
         _ => frame(id, &[0, 0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff, 0x07]),
     })
@@ -66,7 +66,7 @@ async fn an_unreadable_refusal_falls_back_to_version_zero_and_an_absurd_count_is
 
 #[tokio::test(start_paused = true)]
 async fn a_reply_over_the_limit_fails_before_it_is_read() {
-    let (error, delay, _) = meet(|key, version, id| match key {
+    let (error, delay, _) = fail_to_connect(|key, version, id| match key {
         API_VERSIONS => old_versions(version, id),
         _ => i32::MAX.to_be_bytes().to_vec(),
     })
@@ -83,14 +83,14 @@ async fn another_protocol_is_recognised() {
         (|_, _, _| vec![0xff; 8], "is it a Kafka port?"),
     ];
     for (script, words) in cases {
-        let (error, delay, _) = meet(script).await;
+        let (error, delay, _) = fail_to_connect(script).await;
         assert!(error.to_string().contains(words) && delay.is_zero(), "{error} after {delay:?}");
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_reply_to_another_request_is_never_taken() {
-    let (error, ..) = meet(|key, version, id| match key {
+    let (error, ..) = fail_to_connect(|key, version, id| match key {
         API_VERSIONS => old_versions(version, id),
         _ => frame([9; 4], &[0; 16]),
     })
@@ -100,7 +100,7 @@ async fn a_reply_to_another_request_is_never_taken() {
 
 #[tokio::test(start_paused = true)]
 async fn a_broker_that_knows_no_brokers_is_asked_again_with_back_off() {
-    let (error, _, seen) = meet(|key, version, id| match key {
+    let (error, _, seen) = fail_to_connect(|key, version, id| match key {
         API_VERSIONS => old_versions(version, id),
         _ => frame(id, &[0, 0, 0, 0, 0, 1, 0, 0xff, 0xff, 0xff, 0xff, 1, 0]),
     })

@@ -17,8 +17,8 @@ use tidegate_wire::protocol::messages::sasl_authenticate::SaslAuthenticateReques
 use tidegate_wire::protocol::messages::sasl_handshake::SaslHandshakeRequest;
 use tokio::time::Instant;
 
-pub(super) use self::session::Session;
-use super::dialogue::Dialogue;
+pub(super) use self::session::SaslSession;
+use super::serial::SerialChannel;
 use super::versions::Versions;
 use crate::config::security::{Login, Mechanism, Sasl};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
@@ -29,36 +29,46 @@ const HANDSHAKE_VERSION: i16 = 1;
 
 /// What a client's logins share, since each is costly to make.
 #[derive(Debug, Default)]
-pub(super) struct Cache {
-    salted: scram::Salted,
-    tokens: tokens::Tokens,
+pub(super) struct LoginCache {
+    salted: scram::SaltedPasswordCache,
+    tokens: tokens::TokenCache,
 }
 
 /// Logs in, if the client is set to. There is a session only if the broker limits its length.
-pub(super) async fn log_in(dialogue: Dialogue<'_>, versions: &Versions) -> Result<Option<Session>> {
-    if dialogue.connector.config.sasl.is_none() {
+pub(super) async fn log_in(
+    channel: SerialChannel<'_>,
+    versions: &Versions,
+) -> Result<Option<SaslSession>> {
+    if channel.connector.config.sasl.is_none() {
         return Ok(None);
     }
-    let version = versions.choose(SaslAuthenticateRequest::API, None, dialogue.peer)?;
-    Conversation::new(dialogue, version, false).run().await
+    let version = versions.choose(SaslAuthenticateRequest::API, None, channel.peer)?;
+    Authenticator::new(channel, version, false).run().await
 }
 
 /// One login.
-struct Conversation<'a> {
-    dialogue: Dialogue<'a>,
+struct Authenticator<'a> {
+    channel: SerialChannel<'a>,
     version: i16,
     is_renewal: bool,
-    /// When the last message was sent, and for how long its answer lets the session last.
-    granted: (Instant, Duration),
+    last_sent_at: Instant,
+    /// From `last_sent_at`. Zero if the session has no limit.
+    session_lifetime: Duration,
 }
 
-impl<'a> Conversation<'a> {
-    fn new(dialogue: Dialogue<'a>, version: i16, is_renewal: bool) -> Self {
-        Self { dialogue, version, is_renewal, granted: (Instant::now(), Duration::ZERO) }
+impl<'a> Authenticator<'a> {
+    fn new(channel: SerialChannel<'a>, version: i16, is_renewal: bool) -> Self {
+        Self {
+            channel,
+            version,
+            is_renewal,
+            last_sent_at: Instant::now(),
+            session_lifetime: Duration::ZERO,
+        }
     }
 
-    async fn run(mut self) -> Result<Option<Session>> {
-        let (connector, peer) = (self.dialogue.connector, self.dialogue.peer);
+    async fn run(mut self) -> Result<Option<SaslSession>> {
+        let (connector, peer) = (self.channel.connector, self.channel.peer);
         let Some(sasl) = &connector.config.sasl else { return Ok(None) };
         let outcome = match &sasl.mechanism {
             Mechanism::Plain(login) => self.plain(sasl, login).await,
@@ -70,19 +80,25 @@ impl<'a> Conversation<'a> {
                 .context(format!("cannot log in to {peer} with {}", sasl.name()))
                 .at_broker(peer.id)
         })?;
-        let (since, lifetime) = self.granted;
-        Ok((!lifetime.is_zero())
-            .then(|| Session::new(since, lifetime, self.version, self.is_renewal)))
+        if self.session_lifetime.is_zero() {
+            return Ok(None);
+        }
+        Ok(Some(SaslSession::new(
+            self.last_sent_at,
+            self.session_lifetime,
+            self.version,
+            self.is_renewal,
+        )))
     }
 
     async fn plain(&mut self, sasl: &Sasl, Login { user, password }: &Login) -> Result<()> {
-        self.begin(sasl).await?;
-        self.say(format!("\0{user}\0{}", password.expose())).await.map(drop)
+        self.sasl_handshake(sasl).await?;
+        self.sasl_authenticate(format!("\0{user}\0{}", password.expose())).await.map(drop)
     }
 
-    async fn begin(&mut self, sasl: &Sasl) -> Result<()> {
+    async fn sasl_handshake(&mut self, sasl: &Sasl) -> Result<()> {
         let request = SaslHandshakeRequest { mechanism: sasl.name().to_owned() };
-        let reply = self.dialogue.exchange(&request, HANDSHAKE_VERSION).await?;
+        let reply = self.channel.send(&request, HANDSHAKE_VERSION).await?;
         let problem = match ErrorCode::new(reply.error_code) {
             ErrorCode::UNSUPPORTED_SASL_MECHANISM => {
                 format!("the port offers only {}", reply.mechanisms.join(", "))
@@ -93,21 +109,22 @@ impl<'a> Conversation<'a> {
         Error::check(reply.error_code, None, problem)
     }
 
-    async fn say(&mut self, message: String) -> Result<Bytes> {
+    async fn sasl_authenticate(&mut self, message: String) -> Result<Bytes> {
         let sent_at = Instant::now();
         let request = SaslAuthenticateRequest { auth_bytes: message.into() };
-        let reply = self.dialogue.exchange(&request, self.version).await?;
+        let reply = self.channel.send(&request, self.version).await?;
         Error::check(
             reply.error_code,
             reply.error_message.as_deref(),
             "the credentials were refused",
         )?;
-        self.granted = (sent_at, from_millis(reply.session_lifetime_ms));
+        self.last_sent_at = sent_at;
+        self.session_lifetime = from_millis(reply.session_lifetime_ms);
         Ok(reply.auth_bytes)
     }
 }
 
-fn failure(message: impl Into<String>) -> Error {
+fn auth_error(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Authentication, message)
 }
 

@@ -13,7 +13,7 @@ use hyper::{Request, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
 
-use super::failure;
+use super::auth_error;
 use crate::config::security::{Oidc, Token};
 use crate::config::{Address, Stream};
 use crate::error::{Error, Result};
@@ -22,9 +22,13 @@ use crate::net::{Connector, Peer, dial, tls};
 const MAX_REPLY: usize = 1 << 20;
 
 /// For a token that does not say how long it lasts. Short, since asking again is cheap.
-const ASSUMED_LIFE: Duration = Duration::from_secs(60);
+const DEFAULT_LIFETIME: Duration = Duration::from_secs(60);
 
-pub(super) async fn fetch(oidc: &Oidc, tls: &tls::Cache, connector: &Connector) -> Result<Token> {
+pub(super) async fn fetch(
+    oidc: &Oidc,
+    tls: &tls::TlsCache,
+    connector: &Connector,
+) -> Result<Token> {
     let endpoint = Endpoint::parse(oidc.endpoint.expose()).ok_or_else(|| {
         Error::config("the OIDC token endpoint must be an https or http URL, with no login in it")
     })?;
@@ -33,16 +37,16 @@ pub(super) async fn fetch(oidc: &Oidc, tls: &tls::Cache, connector: &Connector) 
         let mut stream = dial::tcp(connector, peer).await?;
         if endpoint.is_secure {
             let prepared = tls.prepare(&oidc.tls, peer, &connector.executor).await?;
-            stream = prepared.secure(stream, peer).await?;
+            stream = prepared.connect(stream, peer).await?;
         }
         let reply = post(stream, oidc, &endpoint).await;
         let (status, body) =
-            reply.map_err(|cause| failure("HTTP failed").retriable(true).caused_by(cause))?;
+            reply.map_err(|cause| auth_error("HTTP failed").retriable(true).caused_by(cause))?;
         read_reply(status, &body)
     };
-    // Whatever went wrong, it was the login's doing and not a broker's.
+    // Any failure here is one of authentication, not of a broker.
     fetching.await.map_err(|cause: Error| {
-        failure(format!("cannot get a token from {peer}"))
+        auth_error(format!("cannot get a token from {peer}"))
             .retriable(cause.is_retriable())
             .caused_by(cause)
     })
@@ -58,7 +62,7 @@ struct Endpoint {
 impl Endpoint {
     fn parse(url: &str) -> Option<Self> {
         let url: Uri = url.parse().ok()?;
-        let (is_secure, usual_port) = match url.scheme_str()? {
+        let (is_secure, default_port) = match url.scheme_str()? {
             "https" => (true, 443),
             "http" => (false, 80),
             _ => return None,
@@ -66,7 +70,7 @@ impl Endpoint {
         let authority = url.authority().filter(|authority| !authority.as_str().contains('@'))?;
         // A port that is out of range reads as none, and must not become the usual one.
         let port = if authority.as_str() == authority.host() {
-            usual_port
+            default_port
         } else {
             authority.port_u16()?
         };
@@ -131,20 +135,21 @@ fn read_reply(status: StatusCode, body: &[u8]) -> Result<Token> {
             ["error", "error_description"].into_iter().filter_map(|field| reply[field].as_str());
         let reasons: String =
             reasons.map(|reason| format!(", {}", reason.escape_debug())).collect();
-        let passing = status.is_server_error()
+        let is_retriable = status.is_server_error()
             || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
-        return Err(failure(format!("it answered {status}{reasons}")).retriable(passing));
+        return Err(auth_error(format!("it answered {status}{reasons}")).retriable(is_retriable));
     }
-    let token =
-        reply["access_token"].as_str().ok_or_else(|| failure("its reply has no access_token"))?;
+    let token = reply["access_token"]
+        .as_str()
+        .ok_or_else(|| auth_error("its reply has no access_token"))?;
     let now = SystemTime::now();
     let expires = seconds(&reply["expires_in"])
         .and_then(|life| now.checked_add(life))
-        .or_else(|| claimed_expiry(token));
-    Ok(Token::new(token, expires.unwrap_or(now + ASSUMED_LIFE)))
+        .or_else(|| jwt_expiry(token));
+    Ok(Token::new(token, expires.unwrap_or(now + DEFAULT_LIFETIME)))
 }
 
-fn claimed_expiry(jwt: &str) -> Option<SystemTime> {
+fn jwt_expiry(jwt: &str) -> Option<SystemTime> {
     let claims: Value =
         serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?).ok()?)
             .ok()?;

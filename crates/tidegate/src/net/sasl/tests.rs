@@ -31,7 +31,7 @@ async fn pipelined_requests_survive_many_renewals_in_order() {
     let (broker, connection) = plain(LIFETIME).await;
     for _ in 0..100 {
         // These take nine seconds in all, which is less than the time that a renewal leaves to spare.
-        try_join_all([0, 1, 2, 3, 3].map(|seconds| ask(&connection, seconds, Call::new())))
+        try_join_all([0, 1, 2, 3, 3].map(|seconds| send(&connection, seconds, Call::new())))
             .await
             .unwrap();
     }
@@ -42,8 +42,8 @@ async fn pipelined_requests_survive_many_renewals_in_order() {
 #[tokio::test(start_paused = true)]
 async fn nothing_is_written_behind_a_long_poll_that_outlasts_the_session() {
     let (broker, connection) = plain(LIFETIME).await;
-    let poll = ask(&connection, 150, Call::new().parked_for(150 * SECOND));
-    try_join_all([poll, ask(&connection, 0, Call::new())]).await.unwrap();
+    let poll = send(&connection, 150, Call::new().parked_for(150 * SECOND));
+    try_join_all([poll, send(&connection, 0, Call::new())]).await.unwrap();
     assert_eq!(broker.logins.lock().len(), 2);
 }
 
@@ -51,8 +51,8 @@ async fn nothing_is_written_behind_a_long_poll_that_outlasts_the_session() {
 async fn a_request_behind_a_long_poll_that_ends_early_needs_no_renewal() {
     let (broker, connection) = plain(LIFETIME).await;
     let started = Instant::now();
-    let poll = ask(&connection, 1, Call::new().parked_for(150 * SECOND));
-    try_join_all([poll, ask(&connection, 0, Call::new())]).await.unwrap();
+    let poll = send(&connection, 1, Call::new().parked_for(150 * SECOND));
+    try_join_all([poll, send(&connection, 0, Call::new())]).await.unwrap();
     assert_eq!((broker.logins.lock().len(), started.elapsed().as_secs()), (1, 1));
 }
 
@@ -63,7 +63,7 @@ async fn nothing_is_written_behind_a_reply_that_waits_for_room() {
         sleep(10 * LIFETIME).await;
         Vec::new()
     });
-    try_join_all([ask(&connection, 0, gate), ask(&connection, 0, Call::new())]).await.unwrap();
+    try_join_all([send(&connection, 0, gate), send(&connection, 0, Call::new())]).await.unwrap();
     assert_eq!(broker.logins.lock().len(), 2);
 }
 
@@ -72,7 +72,7 @@ async fn an_idle_connection_renews_its_lapsed_session_only_when_it_is_used() {
     let (broker, connection) = plain(LIFETIME).await;
     sleep(LIFETIME + 50 * SECOND).await;
     assert_eq!(broker.logins.lock().len(), 1);
-    ask(&connection, 0, Call::new()).await.unwrap();
+    send(&connection, 0, Call::new()).await.unwrap();
     assert_eq!(broker.logins.lock().len(), 2);
 }
 
@@ -81,7 +81,7 @@ async fn renewals_of_very_short_sessions_stay_a_second_apart() {
     let (broker, connection) = plain(SECOND / 5).await;
     for _ in 0..5 {
         sleep(SECOND / 4).await;
-        ask(&connection, 0, Call::new()).await.unwrap();
+        send(&connection, 0, Call::new()).await.unwrap();
     }
     assert_eq!(broker.logins.lock().len(), 6);
 }
@@ -94,10 +94,10 @@ async fn a_refused_renewal_leaves_its_requests_to_a_new_connection() {
     sleep(LIFETIME).await;
 
     *broker.refused.lock() = "token-2";
-    let error = ask(&connection, 0, Call::new()).await.unwrap_err();
+    let error = send(&connection, 0, Call::new()).await.unwrap_err();
     assert!(error.is_retriable() && error.is_unsent() && connection.is_closed(), "{error}");
     *broker.refused.lock() = "none";
-    ask(&open(&connector).await.unwrap(), 0, Call::new()).await.unwrap();
+    send(&open(&connector).await.unwrap(), 0, Call::new()).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]
@@ -108,7 +108,7 @@ async fn connections_share_a_token_and_replace_it_before_it_expires() {
     assert_eq!(calls.load(Ordering::Relaxed), 1);
 
     sleep(91 * SECOND).await;
-    try_join_all(connections.iter().map(|connection| ask(connection, 0, Call::new())))
+    try_join_all(connections.iter().map(|connection| send(connection, 0, Call::new())))
         .await
         .unwrap();
     assert_eq!(calls.load(Ordering::Relaxed), 2);
@@ -166,8 +166,12 @@ async fn plain(lifetime: Duration) -> (Arc<Broker>, Connection) {
 }
 
 fn start(sasl: Sasl, lifetime: Duration) -> (Arc<Broker>, Connector) {
-    let (logins, served) = Default::default();
-    let broker = Arc::new(Broker { lifetime, refused: Mutex::new("none"), logins, served });
+    let broker = Arc::new(Broker {
+        lifetime,
+        refused: Mutex::new("none"),
+        logins: Mutex::default(),
+        served: Mutex::default(),
+    });
     let dialled = Arc::clone(&broker);
     let config = Config::new("unused").sasl(sasl).dialer(move |_, _| {
         let (near, far) = tokio::io::duplex(PIPE);
@@ -183,7 +187,7 @@ async fn open(connector: &Connector) -> Result<Connection> {
 }
 
 /// A request that the peer takes this long to answer.
-fn ask(connection: &Connection, seconds: i32, call: Call) -> Reply<HeartbeatRequest> {
+fn send(connection: &Connection, seconds: i32, call: Call) -> Reply<HeartbeatRequest> {
     connection.send(&HeartbeatRequest { generation_id: seconds, ..Default::default() }, call)
 }
 

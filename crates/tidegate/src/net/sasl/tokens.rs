@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::failure;
+use super::auth_error;
 use crate::config::security::{Secret, Token, TokenSource};
 use crate::error::{Error, Result};
 use crate::net::Connector;
@@ -13,80 +13,83 @@ use crate::time::after;
 
 /// How much of a token's life passes before another is fetched. A session ends with its token and is renewed no
 /// sooner than this, so the renewal gets a new token rather than an ever shorter session.
-const FRESH_SHARE: f64 = 0.8;
+const REFRESH_FACTOR: f64 = 0.8;
 
-/// For how long a source's failure stands for every connection that asks.
-const FAILURE_PAUSE: Duration = Duration::from_secs(1);
+/// For how long after a failure connections are given its error, and the source is left alone.
+const RETRY_BACKOFF: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
-pub(super) struct Tokens {
+pub(super) struct TokenCache {
     /// Held while fetching.
     state: Mutex<State>,
     #[cfg(feature = "oidc")]
-    endpoint_tls: crate::net::tls::Cache,
+    endpoint_tls: crate::net::tls::TlsCache,
 }
 
 #[derive(Debug, Default)]
 struct State {
-    held: Option<Held>,
+    token: Option<CachedToken>,
     failed: Option<(Instant, Error)>,
 }
 
 #[derive(Debug)]
-struct Held {
+struct CachedToken {
     value: Secret,
     fetched: Instant,
-    stale: Instant,
+    refresh_at: Instant,
     expires: Instant,
 }
 
-impl Tokens {
+impl TokenCache {
     /// A token, and whether it was fetched after this call began.
     pub(super) async fn get(
         &self,
         source: &TokenSource,
         connector: &Connector,
     ) -> Result<(Secret, bool)> {
-        let asked = Instant::now();
+        let called_at = Instant::now();
         let mut state = self.state.lock().await;
         let now = Instant::now();
-        state.held.take_if(|held| held.expires <= now);
-        state.failed.take_if(|(at, _)| *at + FAILURE_PAUSE <= now);
+        state.token.take_if(|token| token.expires <= now);
+        state.failed.take_if(|(at, _)| *at + RETRY_BACKOFF <= now);
 
         let mut is_new = false;
-        if state.failed.is_none() && state.held.as_ref().is_none_or(|held| held.stale <= now) {
+        if state.failed.is_none()
+            && state.token.as_ref().is_none_or(|token| token.refresh_at <= now)
+        {
             // With a token in hand, a source that hangs must leave time to log in.
-            let patience = if state.held.is_some() {
+            let time_limit = if state.token.is_some() {
                 connector.config.connect_timeout / 2
             } else {
                 Duration::MAX
             };
-            let fetched = timeout(patience, self.fetch(source, connector)).await;
-            match fetched.unwrap_or_else(|_| Err(failure("no token came in time").retriable(true)))
-            {
-                Ok(held) => (state.held, is_new) = (Some(held), true),
+            let fetched = timeout(time_limit, self.fetch(source, connector)).await;
+            match fetched.unwrap_or_else(|_| {
+                Err(auth_error("timed out waiting for a token").retriable(true))
+            }) {
+                Ok(token) => (state.token, is_new) = (Some(token), true),
                 Err(error) => {
                     tracing::warn!(%error, "cannot get a token");
                     state.failed = Some((Instant::now(), error));
                 }
             }
         }
-        match (&state.held, &state.failed) {
-            (Some(held), _) => Ok((held.value.clone(), is_new || held.fetched > asked)),
+        match (&state.token, &state.failed) {
+            (Some(token), _) => Ok((token.value.clone(), is_new || token.fetched > called_at)),
             (None, Some((_, error))) => Err(error.clone()),
             (None, None) => Err(TokenSource::missing()),
         }
     }
 
     pub(super) async fn discard(&self, refused: &Secret) {
-        self.state.lock().await.held.take_if(|held| held.value == *refused);
+        self.state.lock().await.token.take_if(|token| token.value == *refused);
     }
 
     #[cfg_attr(not(feature = "oidc"), expect(unused_variables))]
-    async fn fetch(&self, source: &TokenSource, connector: &Connector) -> Result<Held> {
-        Held::new(match source {
+    async fn fetch(&self, source: &TokenSource, connector: &Connector) -> Result<CachedToken> {
+        CachedToken::new(match source {
             TokenSource::Provider(provide) => provide().await.map_err(|cause| {
-                failure("the token provider failed").retriable(true).caused_by(cause)
+                auth_error("the token provider failed").retriable(true).caused_by(cause)
             })?,
             #[cfg(feature = "oidc")]
             TokenSource::Oidc(oidc) => {
@@ -97,23 +100,26 @@ impl Tokens {
     }
 }
 
-impl Held {
+impl CachedToken {
     fn new(Token { value, expires }: Token) -> Result<Self> {
         if value.expose().is_empty() || !value.expose().bytes().all(|byte| byte.is_ascii_graphic())
         {
-            return Err(failure(
+            return Err(auth_error(
                 "the token is empty, or holds a space, a line break or something other than ASCII",
             ));
         }
         let life = expires.duration_since(SystemTime::now()).map_err(|late| {
-            failure(format!("the new token expired {:.0?} ago; check the clock", late.duration()))
-                .retriable(true)
+            auth_error(format!(
+                "the new token expired {:.0?} ago; check the clock",
+                late.duration()
+            ))
+            .retriable(true)
         })?;
         let fetched = Instant::now();
         Ok(Self {
             value,
             fetched,
-            stale: after(fetched, life.mul_f64(FRESH_SHARE)),
+            refresh_at: after(fetched, life.mul_f64(REFRESH_FACTOR)),
             expires: after(fetched, life),
         })
     }

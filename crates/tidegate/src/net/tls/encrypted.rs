@@ -12,12 +12,12 @@ mod formats {
     use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
     use super::CONVERT_KEY;
-    use crate::net::tls::keyring::{Flaw, Keyring, Want};
+    use crate::net::tls::contents::{Purpose, Reason, StoreContents};
 
     pub(in crate::net::tls) fn pkcs8(
         der: &[u8],
         password: &str,
-    ) -> Result<PrivateKeyDer<'static>, Flaw> {
+    ) -> Result<PrivateKeyDer<'static>, Reason> {
         let encrypted = EncryptedPrivateKeyInfoRef::try_from(der)
             .ok()
             .filter(|encrypted| encrypted.encryption_algorithm.pbes2().is_some())
@@ -34,10 +34,10 @@ mod formats {
     pub(in crate::net::tls) fn pkcs12(
         der: &[u8],
         password: &str,
-        want: Want<'_>,
-    ) -> Result<Keyring, Flaw> {
+        purpose: Purpose<'_>,
+    ) -> Result<StoreContents, Reason> {
         // Only Java marks certificates as trusted, so for roots every one counts.
-        let roots = matches!(want, Want::Roots);
+        let roots = matches!(purpose, Purpose::Roots);
         let policy = if roots { Pkcs12ImportPolicy::Raw } else { Pkcs12ImportPolicy::Strict };
         let store = KeyStore::from_pkcs12(der, password, policy).map_err(|error| match error {
             StoreError::MacError(_) => {
@@ -47,20 +47,20 @@ mod formats {
         })?;
 
         let owned = |certificate: &Certificate| CertificateDer::from(certificate.as_der().to_vec());
-        let mut keyring = Keyring::default();
+        let mut contents = StoreContents::default();
         for (_, entry) in store.entries() {
             match entry {
                 KeyStoreEntry::Certificate(certificate) if roots => {
-                    keyring.certificates.push(owned(certificate))
+                    contents.certificates.push(owned(certificate))
                 }
                 KeyStoreEntry::PrivateKeyChain(chain) if !roots => {
-                    keyring.keys.push(PrivateKeyDer::Pkcs8(chain.key().as_der().to_vec().into()));
-                    keyring.certificates.extend(chain.certs().iter().map(owned));
+                    contents.keys.push(PrivateKeyDer::Pkcs8(chain.key().as_der().to_vec().into()));
+                    contents.certificates.extend(chain.certs().iter().map(owned));
                 }
                 _ => {}
             }
         }
-        Ok(keyring)
+        Ok(contents)
     }
 }
 
@@ -68,13 +68,17 @@ mod formats {
 mod formats {
     use rustls::pki_types::PrivateKeyDer;
 
-    use crate::net::tls::keyring::{Flaw, Keyring, Want};
+    use crate::net::tls::contents::{Purpose, Reason, StoreContents};
 
-    pub(in crate::net::tls) fn pkcs8(_: &[u8], _: &str) -> Result<PrivateKeyDer<'static>, Flaw> {
+    pub(in crate::net::tls) fn pkcs8(_: &[u8], _: &str) -> Result<PrivateKeyDer<'static>, Reason> {
         Err("an encrypted key needs Tidegate's `keystores` feature".into())
     }
 
-    pub(in crate::net::tls) fn pkcs12(_: &[u8], _: &str, _: Want<'_>) -> Result<Keyring, Flaw> {
+    pub(in crate::net::tls) fn pkcs12(
+        _: &[u8],
+        _: &str,
+        _: Purpose<'_>,
+    ) -> Result<StoreContents, Reason> {
         Err("PKCS#12 needs Tidegate's `keystores` feature".into())
     }
 }

@@ -12,12 +12,12 @@ const MAX_FILE: u64 = 16 << 20;
 
 /// One entry for each [`Material`], in its order.
 #[derive(PartialEq)]
-pub(super) struct Files {
+pub(super) struct FileContents {
     pub(super) roots: Vec<Secret<Vec<u8>>>,
     pub(super) identity: Vec<Secret<Vec<u8>>>,
 }
 
-impl Files {
+impl FileContents {
     pub(super) fn any_in(tls: &Tls) -> bool {
         tls.roots
             .iter()

@@ -6,7 +6,7 @@ use ring::digest::{self, Digest, SHA1_FOR_LEGACY_USE_ONLY, SHA1_OUTPUT_LEN};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use zeroize::Zeroizing;
 
-use super::keyring::{Flaw, Keyring, Want};
+use super::contents::{Purpose, Reason, StoreContents};
 
 const DAMAGED: &str = "the JKS store is damaged";
 
@@ -17,35 +17,41 @@ const TRUSTED_CERTIFICATE: u32 = 2;
 /// The format mixes these words into its checksum.
 const CHECKSUM_SALT: &[u8] = b"Mighty Aphrodite";
 
-pub(super) fn parse(bytes: &[u8], password: &str, want: Want<'_>) -> Result<Keyring, Flaw> {
+pub(super) fn parse(
+    bytes: &[u8],
+    password: &str,
+    purpose: Purpose<'_>,
+) -> Result<StoreContents, Reason> {
     let (body, checksum) = bytes.split_last_chunk::<SHA1_OUTPUT_LEN>().ok_or(DAMAGED)?;
     if !password.is_empty() && sha1(password, &[CHECKSUM_SALT, body]).as_ref() != checksum {
         return Err("the store's password is wrong, or it is damaged".into());
     }
-    let mut keyring = Keyring::default();
-    for Entry { key, chain } in Input(body).entries().ok_or(DAMAGED)? {
-        match (want, key) {
-            (Want::Roots, _) => keyring.certificates.extend(chain.into_iter().take(1)),
-            (Want::Identity { key_password }, Some(key)) => {
-                keyring.keys.push(decrypt(key, key_password.unwrap_or(password))?);
-                keyring.certificates.extend(chain);
+    let mut contents = StoreContents::default();
+    for Entry { key, chain } in JksReader(body).entries().ok_or(DAMAGED)? {
+        match (purpose, key) {
+            (Purpose::Roots, _) => contents.certificates.extend(chain.into_iter().take(1)),
+            (Purpose::Identity { key_password }, Some(key)) => {
+                contents.keys.push(decrypt(key, key_password.unwrap_or(password))?);
+                contents.certificates.extend(chain);
             }
-            (Want::Identity { .. }, None) => {}
+            (Purpose::Identity { .. }, None) => {}
         }
     }
-    Ok(keyring)
+    Ok(contents)
 }
 
 /// The key is XORed with a chain of hashes that starts from a salt, and is followed by a hash of itself.
-fn decrypt(wrapped: &[u8], password: &str) -> Result<PrivateKeyDer<'static>, Flaw> {
-    let data = Input(wrapped).encrypted_data().ok_or(DAMAGED)?;
+fn decrypt(wrapped: &[u8], password: &str) -> Result<PrivateKeyDer<'static>, Reason> {
+    let data = JksReader(wrapped).encrypted_data().ok_or(DAMAGED)?;
     let (salt, rest) = data.split_first_chunk::<SHA1_OUTPUT_LEN>().ok_or(DAMAGED)?;
     let (encrypted, checksum) = rest.split_last_chunk::<SHA1_OUTPUT_LEN>().ok_or(DAMAGED)?;
 
     let mut key = encrypted.to_vec();
     let mut pad = sha1(password, &[salt]);
     for block in key.chunks_mut(SHA1_OUTPUT_LEN) {
-        block.iter_mut().zip(pad.as_ref()).for_each(|(byte, pad)| *byte ^= pad);
+        for (byte, pad) in block.iter_mut().zip(pad.as_ref()) {
+            *byte ^= pad;
+        }
         pad = sha1(password, &[pad.as_ref()]);
     }
     if sha1(password, &[&key]).as_ref() != checksum {
@@ -59,7 +65,9 @@ fn sha1(password: &str, parts: &[&[u8]]) -> Digest {
         Zeroizing::new(password.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>());
     let mut hash = digest::Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
     hash.update(&password);
-    parts.iter().for_each(|part| hash.update(part));
+    for part in parts {
+        hash.update(part);
+    }
     hash.finish()
 }
 
@@ -68,9 +76,9 @@ struct Entry<'a> {
     chain: Vec<CertificateDer<'static>>,
 }
 
-struct Input<'a>(&'a [u8]);
+struct JksReader<'a>(&'a [u8]);
 
-impl<'a> Input<'a> {
+impl<'a> JksReader<'a> {
     fn entries(mut self) -> Option<Vec<Entry<'a>>> {
         let (_magic, version, count) = (self.int(4)?, self.int(4)?, self.int(4)?);
         (version == VERSION).then(|| (0..count).map(|_| self.entry()).collect())?
@@ -96,7 +104,7 @@ impl<'a> Input<'a> {
 
     /// The second field of a DER `EncryptedPrivateKeyInfo`.
     fn encrypted_data(mut self) -> Option<&'a [u8]> {
-        let mut fields = Input(self.der_value()?);
+        let mut fields = JksReader(self.der_value()?);
         let _algorithm = fields.der_value()?;
         fields.der_value()
     }

@@ -1,13 +1,13 @@
 //! TLS on top of a stream.
 
+mod contents;
 mod encrypted;
-mod explain;
+mod errors;
 mod files;
 mod jks;
-mod keyring;
 mod pem;
 mod setup;
-mod unnamed;
+mod verifier;
 
 use std::fmt;
 use std::sync::Arc;
@@ -19,8 +19,8 @@ use tokio::io::BufReader;
 use tokio::sync::Mutex;
 use tokio_rustls::TlsConnector;
 
-pub(super) use self::explain::refusal;
-use self::files::Files;
+pub(super) use self::errors::rejection;
+use self::files::FileContents;
 use super::Peer;
 use crate::config::Stream;
 use crate::config::security::Tls;
@@ -32,71 +32,71 @@ const READ_BUFFER: usize = 64 << 10;
 
 /// What connections with the same [`Tls`] share, so that keys are parsed and decrypted once for each change.
 #[derive(Default)]
-pub(super) struct Cache(Mutex<Option<Loaded>>);
+pub(super) struct TlsCache(Mutex<Option<LoadedConfig>>);
 
 #[derive(Clone)]
-struct Loaded {
+struct LoadedConfig {
     config: Arc<ClientConfig>,
-    files: Arc<Files>,
+    files: Arc<FileContents>,
     /// By the real clock, like the changes to files.
     read_at: Instant,
 }
 
 /// All that one handshake needs. It is made before dialling, so that a bad file is reported even with no broker up.
-pub(super) struct Prepared {
+pub(super) struct PreparedHandshake {
     connector: TlsConnector,
     name: ServerName<'static>,
 }
 
-impl Prepared {
-    pub(super) async fn secure(self, stream: Stream, peer: &Peer) -> Result<Stream> {
+impl PreparedHandshake {
+    pub(super) async fn connect(self, stream: Stream, peer: &Peer) -> Result<Stream> {
         match self.connector.connect(self.name, BufReader::with_capacity(READ_BUFFER, stream)).await
         {
             Ok(stream) => Ok(Box::new(stream)),
-            Err(cause) => Err(explain::failed_handshake(cause, peer)),
+            Err(cause) => Err(errors::handshake_error(cause, peer)),
         }
     }
 }
 
-impl Cache {
+impl TlsCache {
     pub(super) async fn prepare(
         &self,
         tls: &Tls,
         peer: &Peer,
         executor: &Executor,
-    ) -> Result<Prepared> {
+    ) -> Result<PreparedHandshake> {
         let name = server_name(tls.server_name.as_deref().unwrap_or(&peer.address.host))?;
-        Ok(Prepared { connector: self.current(tls, executor).await?.into(), name })
+        Ok(PreparedHandshake { connector: self.current(tls, executor).await?.into(), name })
     }
 
     /// Connections that arrive together share one reading of the files.
     async fn current(&self, tls: &Tls, executor: &Executor) -> Result<Arc<ClientConfig>> {
         let asked_at = Instant::now();
-        let mut slot = self.0.lock().await;
+        let mut cached = self.0.lock().await;
         if let Some(loaded) =
-            slot.as_ref().filter(|last| last.read_at > asked_at || !Files::any_in(tls))
+            cached.as_ref().filter(|last| last.read_at > asked_at || !FileContents::any_in(tls))
         {
             return Ok(Arc::clone(&loaded.config));
         }
-        let (tls, last) = (tls.clone(), slot.clone());
+        let (tls, last) = (tls.clone(), cached.clone());
         let loaded = executor.blocking(Blocking::Compute, move || reload(&tls, last)).await??;
-        Ok(Arc::clone(&slot.insert(loaded).config))
+        Ok(Arc::clone(&cached.insert(loaded).config))
     }
 }
 
-fn reload(tls: &Tls, last: Option<Loaded>) -> Result<Loaded> {
+fn reload(tls: &Tls, last: Option<LoadedConfig>) -> Result<LoadedConfig> {
     let read_at = Instant::now();
-    let loaded = Files::read(tls).and_then(|files| {
+    let loaded = FileContents::read(tls).and_then(|files| {
         let config = match &last {
             Some(last) if *last.files == files => Arc::clone(&last.config),
             _ => Arc::new(setup::client_config(tls, &files)?),
         };
-        Ok(Loaded { config, files: Arc::new(files), read_at })
+        Ok(LoadedConfig { config, files: Arc::new(files), read_at })
     });
     match (loaded, last) {
         (Err(error), Some(last)) => {
             tracing::warn!(%error, "the TLS files have changed and are unusable; keeping the last good ones");
-            Ok(Loaded { read_at, ..last })
+            Ok(LoadedConfig { read_at, ..last })
         }
         (loaded, _) => loaded,
     }
@@ -113,8 +113,8 @@ fn server_name(host: &str) -> Result<ServerName<'static>> {
     })
 }
 
-impl fmt::Debug for Cache {
+impl fmt::Debug for TlsCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Cache")
+        f.write_str("TlsCache")
     }
 }

@@ -3,8 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::PrivateKeyDer;
 
+use super::contents::{Purpose, Reason, StoreContents};
 use super::encrypted;
-use super::keyring::{Flaw, Keyring, Want};
 
 const BEGIN: &str = "-----BEGIN ";
 
@@ -12,29 +12,29 @@ pub(super) fn is_pem(bytes: &[u8]) -> bool {
     bytes.windows(BEGIN.len()).any(|window| window == BEGIN.as_bytes())
 }
 
-pub(super) fn parse(bytes: &[u8], want: Want<'_>) -> Result<Keyring, Flaw> {
-    let mut keyring = Keyring::default();
+pub(super) fn parse(bytes: &[u8], purpose: Purpose<'_>) -> Result<StoreContents, Reason> {
+    let mut contents = StoreContents::default();
     for section in String::from_utf8_lossy(bytes).split(BEGIN).skip(1) {
         let (label, body) = section
             .split_once("-----END ")
             .and_then(|(section, _)| section.split_once("-----"))
             .ok_or("a PEM section has no end")?;
-        match (label, want) {
-            ("CERTIFICATE", _) => keyring.certificates.push(decode(body)?.into()),
-            (_, Want::Identity { key_password }) => {
-                keyring.keys.extend(key(label, body, key_password)?)
+        match (label, purpose) {
+            ("CERTIFICATE", _) => contents.certificates.push(decode(body)?.into()),
+            (_, Purpose::Identity { key_password }) => {
+                contents.keys.extend(key(label, body, key_password)?)
             }
-            (_, Want::Roots) => {}
+            (_, Purpose::Roots) => {}
         }
     }
-    Ok(keyring)
+    Ok(contents)
 }
 
 fn key(
     label: &str,
     body: &str,
     password: Option<&str>,
-) -> Result<Option<PrivateKeyDer<'static>>, Flaw> {
+) -> Result<Option<PrivateKeyDer<'static>>, Reason> {
     Ok(Some(match label {
         _ if body.contains("Proc-Type:") => {
             return Err(format!(
@@ -53,7 +53,7 @@ fn key(
     }))
 }
 
-fn decode(body: &str) -> Result<Vec<u8>, Flaw> {
+fn decode(body: &str) -> Result<Vec<u8>, Reason> {
     let base64: String = body.replace("\\n", "").replace("\\r", "").split_whitespace().collect();
     // The decoder's own error would quote a byte of the key.
     BASE64_STANDARD.decode(base64).map_err(|_| "a PEM section is not base64".into())

@@ -10,11 +10,11 @@ use crate::error::{Error, ErrorKind};
 use crate::net::Peer;
 
 /// A hang-up looks the same from a plain port as from a broker that is restarting, so it is worth retrying.
-pub(super) fn failed_handshake(cause: io::Error, peer: &Peer) -> Error {
-    if let Some(error) = refusal(&cause, peer) {
+pub(super) fn handshake_error(cause: io::Error, peer: &Peer) -> Error {
+    if let Some(error) = rejection(&cause, peer) {
         return error;
     }
-    let hint = match failure(&cause) {
+    let hint = match rustls_error(&cause) {
         Some(Failure::InvalidMessage(InvalidMessage::InvalidContentType)) => {
             "the port does not speak TLS"
         }
@@ -27,12 +27,12 @@ pub(super) fn failed_handshake(cause: io::Error, peer: &Peer) -> Error {
         .caused_by(cause)
 }
 
-/// The error for a verdict of either side, which another attempt would only repeat.
-pub(in crate::net) fn refusal(cause: &io::Error, peer: &Peer) -> Option<Error> {
-    let failure = failure(cause)?;
+/// The error for a rejection by either side, which another attempt would only repeat.
+pub(in crate::net) fn rejection(cause: &io::Error, peer: &Peer) -> Option<Error> {
+    let failure = rustls_error(cause)?;
     let message = match failure {
-        Failure::InvalidCertificate(flaw) => {
-            format!("the certificate of {peer} {}", describe(flaw))
+        Failure::InvalidCertificate(reason) => {
+            format!("the certificate of {peer} {}", describe(reason))
         }
         Failure::AlertReceived(
             Alert::CertificateRequired
@@ -56,12 +56,12 @@ pub(in crate::net) fn refusal(cause: &io::Error, peer: &Peer) -> Option<Error> {
     Some(peer.error(ErrorKind::Tls, message).caused_by(failure.clone()))
 }
 
-fn failure(cause: &io::Error) -> Option<&Failure> {
+fn rustls_error(cause: &io::Error) -> Option<&Failure> {
     cause.get_ref()?.downcast_ref()
 }
 
-fn describe(flaw: &Certificate) -> &'static str {
-    match flaw {
+fn describe(reason: &Certificate) -> &'static str {
+    match reason {
         Certificate::UnknownIssuer | Certificate::BadSignature => {
             "is not from a trusted authority; trust its CA, and see that any intermediates are sent"
         }

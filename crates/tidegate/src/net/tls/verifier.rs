@@ -5,14 +5,14 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-/// Checks everything about a certificate but whom it is for.
+/// Checks everything about a certificate but its host name.
 #[derive(Debug)]
-pub(super) struct AnyName {
+pub(super) struct NoHostnameVerifier {
     pub(super) roots: RootCertStore,
     pub(super) algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for AnyName {
+impl ServerCertVerifier for NoHostnameVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,
