@@ -10,37 +10,39 @@ use super::Shared;
 #[must_use]
 pub(crate) struct Interest {
     shared: Arc<Shared>,
-    key: Key,
+    key: InterestKey,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Key {
-    Everything,
+enum InterestKey {
+    AllTopics,
     Topic { name: Arc<str>, create: bool },
 }
 
 impl Interest {
     pub(super) fn topic(shared: &Arc<Shared>, name: &Arc<str>, create: bool) -> Self {
-        Self::new(shared, Key::Topic { name: Arc::clone(name), create })
+        Self::new(shared, InterestKey::Topic { name: Arc::clone(name), create })
     }
 
-    pub(super) fn everything(shared: &Arc<Shared>) -> Self {
-        Self::new(shared, Key::Everything)
+    pub(super) fn all_topics(shared: &Arc<Shared>) -> Self {
+        Self::new(shared, InterestKey::AllTopics)
     }
 
-    fn new(shared: &Arc<Shared>, key: Key) -> Self {
-        *shared.interests.lock().holders.entry(key.clone()).or_default() += 1;
-        shared.ask(Urgency::Now);
+    fn new(shared: &Arc<Shared>, key: InterestKey) -> Self {
+        *shared.interests.lock().counts.entry(key.clone()).or_default() += 1;
+        shared.request_refresh(Urgency::Now);
         Self { shared: Arc::clone(shared), key }
     }
 }
 
 impl Drop for Interest {
     fn drop(&mut self) {
-        let holders = &mut self.shared.interests.lock().holders;
-        match holders.get_mut(&self.key) {
+        let counts = &mut self.shared.interests.lock().counts;
+        match counts.get_mut(&self.key) {
             Some(count @ 2..) => *count -= 1,
-            _ => _ = holders.remove(&self.key),
+            _ => {
+                counts.remove(&self.key);
+            }
         }
     }
 }
@@ -58,38 +60,38 @@ pub(super) enum Urgency {
 
 #[derive(Debug, Default)]
 pub(super) struct Interests {
-    holders: BTreeMap<Key, usize>,
+    counts: BTreeMap<InterestKey, usize>,
     pub(super) urgency: Urgency,
     rounds: u64,
 }
 
 /// What one round of refreshing asks for.
 #[derive(Debug, Default)]
-pub(super) struct Wanted {
+pub(super) struct RefreshScope {
     pub(super) round: u64,
-    pub(super) everything: bool,
+    pub(super) all_topics: bool,
     /// Each topic, and whether it may be created.
     pub(super) topics: BTreeMap<Arc<str>, bool>,
 }
 
 impl Interests {
-    pub(super) fn ask(&mut self, urgency: Urgency) -> u64 {
+    pub(super) fn request_refresh(&mut self, urgency: Urgency) -> u64 {
         self.urgency = self.urgency.max(urgency);
         self.rounds + 1
     }
 
-    pub(super) fn begin_round(&mut self) -> Wanted {
+    pub(super) fn begin_round(&mut self) -> RefreshScope {
         self.urgency = Urgency::Routine;
         self.rounds += 1;
-        let mut wanted = Wanted { round: self.rounds, ..Wanted::default() };
-        for key in self.holders.keys() {
+        let mut scope = RefreshScope { round: self.rounds, ..RefreshScope::default() };
+        for key in self.counts.keys() {
             match key {
-                Key::Everything => wanted.everything = true,
-                Key::Topic { name, create } => {
-                    *wanted.topics.entry(Arc::clone(name)).or_default() |= create
+                InterestKey::AllTopics => scope.all_topics = true,
+                InterestKey::Topic { name, create } => {
+                    *scope.topics.entry(Arc::clone(name)).or_default() |= create
                 }
             }
         }
-        wanted
+        scope
     }
 }

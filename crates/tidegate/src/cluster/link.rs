@@ -64,7 +64,7 @@ impl Link {
         }
         let outcome = self.dial().await;
 
-        // Even a success earns the least back-off, in case the broker hangs up on every first request.
+        // Even a success is followed by the shortest back-off, in case the broker hangs up on every first request.
         pace.failures = if outcome.is_ok() { 0 } else { pace.failures.saturating_add(1) };
         let backoff = self
             .0
@@ -75,7 +75,10 @@ impl Link {
             .delay(pace.failures.max(1), &mut fastrand::Rng::new());
         pace.not_before = Some(after(Instant::now(), backoff));
         *self.0.connection.lock() = outcome.as_ref().ok().cloned();
-        outcome.inspect_err(|_| _ = self.0.shared.ask(Urgency::Soon))
+        if outcome.is_err() {
+            self.0.shared.request_refresh(Urgency::Soon);
+        }
+        outcome
     }
 
     async fn dial(&self) -> Result<Connection> {

@@ -1,9 +1,9 @@
 //! What the client knows of the cluster, and how it reaches each broker.
 
-mod anchor;
 mod interest;
 mod link;
 mod metadata;
+mod metadata_connection;
 mod refresher;
 mod routing;
 
@@ -16,11 +16,11 @@ use tokio::sync::{Notify, watch};
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, timeout_at};
 
-use anchor::Anchor;
 pub(crate) use interest::Interest;
 use interest::{Interests, Urgency};
 pub(crate) use link::Link;
 pub(crate) use metadata::{Metadata, Topic};
+use metadata_connection::MetadataConnection;
 use refresher::Refresher;
 pub(crate) use routing::Target;
 
@@ -30,7 +30,7 @@ use crate::net::Connector;
 use crate::time::after;
 use crate::topic::BrokerId;
 
-/// How long a topic may be missing before that is believed. News of a new topic takes a moment to reach each broker.
+/// How long a topic may be missing before that is an error. A new topic takes a moment to reach each broker.
 const UNKNOWN_TOPIC_GRACE: Duration = Duration::from_secs(3);
 
 /// A handle to the cluster. Metadata is kept fresh until the last one is dropped.
@@ -50,7 +50,7 @@ struct Inner {
 #[derive(Debug)]
 struct Shared {
     connector: Connector,
-    anchor: Anchor,
+    metadata_connection: MetadataConnection,
     metadata: watch::Sender<Arc<Metadata>>,
     interests: Mutex<Interests>,
     wake_refresher: Notify,
@@ -60,7 +60,9 @@ impl Cluster {
     /// Resolves once a broker has answered with metadata, which proves the address, TLS and the login.
     pub(crate) async fn connect(connector: Connector) -> Result<Self> {
         let shared = Arc::new(Shared {
-            anchor: Anchor::new(Address::parse_list(&connector.config.bootstrap.0)?),
+            metadata_connection: MetadataConnection::new(Address::parse_list(
+                &connector.config.bootstrap.0,
+            )?),
             connector,
             metadata: watch::Sender::default(),
             interests: Mutex::default(),
@@ -97,7 +99,7 @@ impl Cluster {
         Arc::clone(&self.0.shared.metadata.borrow())
     }
 
-    /// Changes after every refresh, even one that failed or brought no news.
+    /// Changes after every refresh, even one that failed or changed nothing.
     pub(crate) fn watch(&self) -> watch::Receiver<Arc<Metadata>> {
         self.0.shared.metadata.subscribe()
     }
@@ -109,17 +111,18 @@ impl Cluster {
 
     /// Keeps every topic in the metadata.
     pub(crate) fn track_all(&self) -> Interest {
-        Interest::everything(&self.0.shared)
+        Interest::all_topics(&self.0.shared)
     }
 
-    /// Asks for a refresh soon. Calls are merged, and backed off while they bring no news.
+    /// Asks for a refresh soon. Calls are merged, and backed off while nothing changes.
     pub(crate) fn refresh(&self) {
-        self.0.shared.ask(Urgency::Soon);
+        self.0.shared.request_refresh(Urgency::Soon);
     }
 
     /// Metadata that is asked for at once, and awaited for the operation timeout. In a loop, back off yourself.
     pub(crate) async fn fresh(&self) -> Result<Arc<Metadata>> {
-        self.await_round(self.0.shared.ask(Urgency::Now), self.operation_deadline()).await
+        self.await_round(self.0.shared.request_refresh(Urgency::Now), self.operation_deadline())
+            .await
     }
 
     /// Current metadata for topics that the caller [tracks](Self::track), in their order. A missing one is an error.
@@ -127,17 +130,18 @@ impl Cluster {
         let (started, deadline) = (Instant::now(), self.operation_deadline());
         let mut urgency = Urgency::Now;
         loop {
-            let metadata = self.await_round(self.0.shared.ask(urgency), deadline).await?;
+            let metadata =
+                self.await_round(self.0.shared.request_refresh(urgency), deadline).await?;
             urgency = Urgency::Soon;
             let error = match topics.iter().map(|name| metadata.require(name).cloned()).collect() {
                 Ok(topics) => return Ok(topics),
                 Err::<_, Error>(error) => error,
             };
-            let patience = match error.kind() {
+            let time_limit = match error.kind() {
                 ErrorKind::UnknownTopic => UNKNOWN_TOPIC_GRACE,
                 _ => deadline - started,
             };
-            if !error.is_retriable() || started.elapsed() >= patience {
+            if !error.is_retriable() || started.elapsed() >= time_limit {
                 return Err(error);
             }
         }
@@ -145,18 +149,18 @@ impl Cluster {
 
     async fn await_round(&self, round: u64, deadline: Instant) -> Result<Arc<Metadata>> {
         let mut watch = self.watch();
-        let settled = |metadata: &Arc<Metadata>| {
+        let is_done = |metadata: &Arc<Metadata>| {
             metadata.round >= round
                 && metadata.failure.as_ref().is_none_or(|failure| !failure.is_retriable())
         };
-        let (metadata, in_time) = match timeout_at(deadline, watch.wait_for(settled)).await {
+        let (metadata, in_time) = match timeout_at(deadline, watch.wait_for(is_done)).await {
             Ok(Ok(metadata)) => (Arc::clone(&metadata), true),
             _ => (self.metadata(), false),
         };
         match metadata.failure.clone() {
             Some(failure) => Err(failure),
             None if in_time => Ok(metadata),
-            None => Err(Error::new(ErrorKind::Timeout, "no broker sent metadata in time")),
+            None => Err(Error::new(ErrorKind::Timeout, "timed out waiting for metadata")),
         }
     }
 
@@ -168,7 +172,7 @@ impl Cluster {
     /// Takes a broker's address from a reply other than Metadata.
     pub(crate) fn learn(&self, broker: BrokerId, host: &str, port: i32) {
         if let Some(address) = Address::advertised(host, port) {
-            self.0.shared.update(|metadata| metadata.learn(broker, address));
+            self.0.shared.update(|metadata| metadata.set_broker(broker, address));
         }
     }
 
@@ -185,7 +189,7 @@ impl Cluster {
     pub(crate) fn close(&self) {
         self.0.refresher.abort();
         self.0.shared.metadata.send_modify(|metadata| Arc::make_mut(metadata).close());
-        self.0.shared.anchor.release();
+        self.0.shared.metadata_connection.disconnect();
         self.0.links.lock().clear();
     }
 }
@@ -198,8 +202,8 @@ impl Drop for Inner {
 
 impl Shared {
     /// Asks for another round of refreshing, and returns its number.
-    fn ask(&self, urgency: Urgency) -> u64 {
-        let round = self.interests.lock().ask(urgency);
+    fn request_refresh(&self, urgency: Urgency) -> u64 {
+        let round = self.interests.lock().request_refresh(urgency);
         self.wake_refresher.notify_one();
         round
     }

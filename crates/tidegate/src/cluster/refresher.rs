@@ -9,37 +9,37 @@ use tidegate_wire::protocol::messages::metadata::{
 use tokio::time::{Instant, timeout_at};
 
 use super::Shared;
-use super::interest::{Urgency, Wanted};
-use super::metadata::News;
+use super::interest::{RefreshScope, Urgency};
+use super::metadata::MergeResult;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::net::{Call, Connection};
 use crate::time::after;
 
-/// Any broker can answer, so one that hangs is soon passed over. Each timeout in a row doubles this.
-const FIRST_PATIENCE: Duration = Duration::from_secs(3);
+/// Any broker can answer, so one that hangs is soon replaced. Each timeout in a row doubles this.
+const INITIAL_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// After this many refreshes that were asked for and brought no news, another broker is asked. One that is cut off
-/// from the controller goes on describing the past.
-const FRUITLESS_LIMIT: u32 = 4;
+/// After this many refreshes that changed nothing, another broker is asked. One that is cut off from the
+/// controller goes on giving stale metadata.
+const MAX_UNCHANGED_ROUNDS: u32 = 4;
 
 pub(super) struct Refresher {
     shared: Arc<Shared>,
-    patience: Duration,
-    /// Rounds in a row that failed or brought no news.
-    fruitless: u32,
+    timeout: Duration,
+    /// Rounds in a row that failed or changed nothing.
+    unchanged_rounds: u32,
 }
 
 impl Refresher {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, patience: FIRST_PATIENCE, fruitless: 0 }
+        Self { shared, timeout: INITIAL_TIMEOUT, unchanged_rounds: 0 }
     }
 
     pub(super) async fn run(mut self) {
         loop {
             self.wait_until_due().await;
-            let wanted = self.shared.interests.lock().begin_round();
-            let outcome = self.ask(&wanted).await;
-            self.publish(outcome, &wanted);
+            let scope = self.shared.interests.lock().begin_round();
+            let outcome = self.fetch(&scope).await;
+            self.publish(outcome, &scope);
         }
     }
 
@@ -48,7 +48,9 @@ impl Refresher {
         let last = Instant::now();
         let soon = after(
             last,
-            config.backoff.delay(self.fruitless.saturating_add(1), &mut fastrand::Rng::new()),
+            config
+                .backoff
+                .delay(self.unchanged_rounds.saturating_add(1), &mut fastrand::Rng::new()),
         );
         loop {
             let due = match self.shared.interests.lock().urgency {
@@ -60,25 +62,25 @@ impl Refresher {
                 break;
             }
         }
-        // A quiet spell ends the trouble that the back-off was for.
+        // After a long pause, whatever caused the back-off is taken to be over.
         if last.elapsed() > config.backoff.max.saturating_mul(2) {
-            self.fruitless = 0;
+            self.unchanged_rounds = 0;
         }
     }
 
-    async fn ask(&self, wanted: &Wanted) -> Result<(Vec<MetadataResponse>, i16)> {
-        let connection = self.shared.anchor.connect(&self.shared).await?;
+    async fn fetch(&self, scope: &RefreshScope) -> Result<(Vec<MetadataResponse>, i16)> {
+        let connection = self.shared.metadata_connection.connect(&self.shared).await?;
         let mut replies = Vec::new();
-        for request in Self::requests(wanted) {
-            replies.push(self.exchange(&connection, &request).await?);
+        for request in Self::requests(scope) {
+            replies.push(self.send(&connection, &request).await?);
         }
         Ok((replies, connection.version::<MetadataRequest>()?))
     }
 
     /// Creation is allowed for a whole request, so the topics that may need it are asked for apart.
-    fn requests(wanted: &Wanted) -> Vec<MetadataRequest> {
+    fn requests(scope: &RefreshScope) -> Vec<MetadataRequest> {
         let (to_create, to_read): (Vec<_>, Vec<_>) =
-            wanted.topics.iter().partition(|(_, create)| **create);
+            scope.topics.iter().partition(|(_, create)| **create);
         let request = |topics: Option<Vec<(&Arc<str>, _)>>, allow_auto_topic_creation| {
             let named = |(name, _): (&Arc<str>, _)| MetadataRequestTopic {
                 name: Some(name.to_string()),
@@ -89,7 +91,7 @@ impl Refresher {
         };
 
         let mut requests = Vec::new();
-        if wanted.everything {
+        if scope.all_topics {
             requests.push(request(None, false));
         }
         // Named even beside everything, because only then does the broker say why one is missing.
@@ -102,16 +104,16 @@ impl Refresher {
         requests
     }
 
-    async fn exchange(
+    async fn send(
         &self,
         connection: &Connection,
         request: &MetadataRequest,
     ) -> Result<MetadataResponse> {
-        let patience = self.patience.min(self.shared.connector.config.request_timeout);
-        let reply = connection.send(request, Call::new().timeout(patience)).await?;
+        let timeout = self.timeout.min(self.shared.connector.config.request_timeout);
+        let reply = connection.send(request, Call::new().timeout(timeout)).await?;
         let peer = connection.peer();
-        Error::check(reply.error_code, None, format_args!("{peer} gave no metadata"))?;
-        self.shared.metadata.borrow().check_origin(&reply, peer)?;
+        Error::check(reply.error_code, None, format_args!("{peer} refused Metadata"))?;
+        self.shared.metadata.borrow().check_cluster_id(&reply, peer)?;
         if reply.brokers.is_empty() {
             return Err(peer.error(
                 ErrorKind::Network,
@@ -121,41 +123,44 @@ impl Refresher {
         Ok(reply)
     }
 
-    fn publish(&mut self, outcome: Result<(Vec<MetadataResponse>, i16)>, wanted: &Wanted) {
+    fn publish(&mut self, outcome: Result<(Vec<MetadataResponse>, i16)>, scope: &RefreshScope) {
         let failure = outcome.as_ref().err().cloned();
-        let (mut news, mut unsettled) = (News::default(), false);
+        let mut merge = MergeResult::default();
+        let mut needs_retry = false;
         self.shared.update(|metadata| {
             if metadata.is_closed() {
                 return false;
             }
             if let Ok((replies, version)) = outcome {
-                news = metadata.absorb(replies, version, wanted);
+                merge = metadata.merge(replies, version, scope);
             }
-            (metadata.round, metadata.failure) = (wanted.round, failure.clone());
-            unsettled = metadata.is_unsettled(wanted);
+            metadata.round = scope.round;
+            metadata.failure = failure.clone();
+            needs_retry = metadata.needs_retry(scope);
             true
         });
 
-        self.fruitless = if news.changed { 0 } else { self.fruitless.wrapping_add(1) };
+        self.unchanged_rounds =
+            if merge.changed { 0 } else { self.unchanged_rounds.wrapping_add(1) };
         if let Some(error) = &failure {
             tracing::debug!(%error, "cannot refresh metadata");
             if error.kind() == ErrorKind::Timeout {
-                self.patience = self.patience.saturating_mul(2);
+                self.timeout = self.timeout.saturating_mul(2);
             }
             if error.code() == Some(ErrorCode::REBOOTSTRAP_REQUIRED) {
-                self.shared.anchor.prefer_seeds();
+                self.shared.metadata_connection.prefer_bootstrap();
             }
         } else {
-            self.patience = FIRST_PATIENCE.max(self.patience / 2);
+            self.timeout = INITIAL_TIMEOUT.max(self.timeout / 2);
         }
         if failure.is_some()
-            || news.stale
-            || self.fruitless % FRUITLESS_LIMIT == FRUITLESS_LIMIT - 1
+            || merge.stale
+            || self.unchanged_rounds % MAX_UNCHANGED_ROUNDS == MAX_UNCHANGED_ROUNDS - 1
         {
-            self.shared.anchor.release();
+            self.shared.metadata_connection.disconnect();
         }
-        if failure.is_some() || news.stale || unsettled {
-            self.shared.interests.lock().ask(Urgency::Soon);
+        if failure.is_some() || merge.stale || needs_retry {
+            self.shared.interests.lock().request_refresh(Urgency::Soon);
         }
     }
 }

@@ -48,19 +48,21 @@ impl Cluster {
             self.0.links.lock().entry(broker).or_insert_with(|| self.link(broker)).clone()
         });
         let shared = Arc::clone(&self.0.shared);
-        if let Some(open) = link.as_ref().map_or_else(|| shared.anchor.current(), Link::current) {
+        if let Some(open) =
+            link.as_ref().map_or_else(|| shared.metadata_connection.current(), Link::current)
+        {
             return Ok(open);
         }
         let dialling = async move {
             match link {
                 Some(link) => link.connect().await,
-                None => shared.anchor.connect(&shared).await,
+                None => shared.metadata_connection.connect(&shared).await,
             }
         };
         self.0.shared.connector.executor.run(dialling).await.map_err(Error::unsent)?
     }
 
-    /// The broker that a target stands for, or `None` if any will do. A coordinator is remembered until doubted.
+    /// The broker that a target stands for, or `None` if any will do. A coordinator is cached until a request to it fails.
     pub(crate) async fn locate(&self, target: &Target) -> Result<Option<BrokerId>> {
         let (key, key_type, owner) = match target {
             Target::Any => return Ok(None),
@@ -85,7 +87,7 @@ impl Cluster {
         Ok(Some(broker))
     }
 
-    /// Takes note of a failed request: if the error says that the target may be elsewhere, it is looked up again.
+    /// Handles a failed request: if the error says that the target may be elsewhere, it is looked up again.
     pub(crate) fn doubt(&self, target: &Target, error: &Error) {
         let busy = [
             ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
@@ -95,7 +97,7 @@ impl Cluster {
         match target {
             _ if error.code().is_some_and(|code| busy.contains(&code)) => {}
             Target::Group(_) | Target::Transaction(_) => {
-                _ = self.0.coordinators.lock().remove(target)
+                self.0.coordinators.lock().remove(target);
             }
             Target::Any | Target::Broker(_) | Target::Controller => self.refresh(),
         }
@@ -120,7 +122,11 @@ impl Cluster {
                 (reply.error_code, &reply.error_message, reply.node_id, &reply.host, reply.port)
             }
         };
-        Error::check(code, text.as_deref(), format_args!("{} names none", connection.peer()))?;
+        Error::check(
+            code,
+            text.as_deref(),
+            format_args!("{} refused FindCoordinator", connection.peer()),
+        )?;
         self.learn(broker, host, port);
         Ok(broker)
     }

@@ -13,14 +13,14 @@ use tokio::time::sleep;
 use crate::{connect, soon, write};
 
 /// One broker behind the name `balancer`, which can be made to report another cluster id.
-struct Rig {
+struct Fixture {
     cluster: Cluster,
     client: Client,
     id: String,
     is_foreign: Arc<AtomicBool>,
 }
 
-async fn rig() -> Rig {
+async fn fixture() -> Fixture {
     let cluster = Cluster::builder().brokers(1).topic("t", 1).in_memory().start().await.unwrap();
     let described = connect(&cluster).await.admin().describe_cluster().await.unwrap();
     let (id, is_foreign) = (described.id().unwrap().to_owned(), Arc::<AtomicBool>::default());
@@ -41,7 +41,7 @@ async fn rig() -> Rig {
             }
         }
     });
-    Rig { client: Client::connect(config).await.unwrap(), cluster, id, is_foreign }
+    Fixture { client: Client::connect(config).await.unwrap(), cluster, id, is_foreign }
 }
 
 async fn relay(
@@ -72,7 +72,7 @@ async fn relay(
 
 #[tokio::test(start_paused = true)]
 async fn a_bootstrap_name_that_leads_to_another_cluster_is_refused_until_it_leads_back() {
-    let Rig { cluster, client, id, is_foreign } = rig().await;
+    let Fixture { cluster, client, id, is_foreign } = fixture().await;
     let producer = client.producer().build().await.unwrap();
     write(&producer, 0).await;
 
@@ -92,7 +92,7 @@ async fn a_bootstrap_name_that_leads_to_another_cluster_is_refused_until_it_lead
 
 #[tokio::test(start_paused = true)]
 async fn metadata_of_another_cluster_is_not_believed() {
-    let Rig { cluster, client, is_foreign, .. } = rig().await;
+    let Fixture { cluster, client, is_foreign, .. } = fixture().await;
     is_foreign.store(true, Ordering::Relaxed);
     let producer = client.producer().build().await.unwrap();
     let failed = soon(producer.send(Record::to("t")).await.unwrap()).await.unwrap_err();

@@ -1,4 +1,4 @@
-//! A snapshot of the cluster, and the rules by which news is let into it.
+//! A snapshot of the cluster, and the rules for merging replies into it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,18 +6,18 @@ use std::sync::Arc;
 use tidegate_wire::protocol::Uuid;
 use tidegate_wire::protocol::messages::metadata::{MetadataResponse, MetadataResponseTopic};
 
-use super::interest::Wanted;
+use super::interest::RefreshScope;
 use crate::config::Address;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::net::Peer;
 use crate::topic::BrokerId;
 
 /// Before this version of Metadata, brokers could report stale leader epochs during a reassignment.
-const RELIABLE_EPOCHS: i16 = 9;
+const RELIABLE_EPOCHS_VERSION: i16 = 9;
 
-/// Ids have no order, so the one that came second may be the old one, from a broker that lags. The first is believed
-/// again after this many replies in a row have been passed over for naming it; each of those turns to another broker.
-const DISSENT_LIMIT: u8 = 5;
+/// Ids have no order, so the one that came second may be the old one, from a broker that lags. The first is accepted
+/// again after this many replies in a row have been ignored for naming it. After each, another broker is asked.
+const MAX_STALE_REPLIES: u8 = 5;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Metadata {
@@ -38,14 +38,14 @@ pub(crate) struct Topic {
     /// Zero where the broker gives no ids. A change from one id to another means that the topic was created anew.
     pub(crate) id: Uuid,
     pub(crate) internal: bool,
-    /// What the broker last said against the topic. The id and partitions are then the last that were known.
+    /// The topic's error code in the last reply. The id and partitions are then the last that were known.
     pub(crate) error: Option<ErrorCode>,
     /// By partition number. It never shrinks while the id stays.
     pub(crate) partitions: Vec<Partition>,
     /// A broker that lags may still describe the topic that this one replaced.
-    replaced: Uuid,
+    replaced_id: Uuid,
     /// Replies in a row that did.
-    dissent: u8,
+    stale_replies: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,11 +55,11 @@ pub(crate) struct Partition {
     pub(crate) epoch: i32,
 }
 
-/// What a reply added to what was known.
+/// What merging the replies of a round did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct News {
+pub(super) struct MergeResult {
     pub(super) changed: bool,
-    /// The broker knows less than the client does.
+    /// The broker's metadata is older than the client's.
     pub(super) stale: bool,
 }
 
@@ -68,10 +68,11 @@ impl Metadata {
         self.topics.get(name)
     }
 
-    /// The topic, unless it is missing or the broker has something against it.
+    /// The topic, unless it is missing or has an error.
     pub(crate) fn require(&self, name: &str) -> Result<&Arc<Topic>> {
-        let topic =
-            self.topic(name).ok_or_else(|| refusal(name, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))?;
+        let topic = self
+            .topic(name)
+            .ok_or_else(|| topic_error(name, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))?;
         topic.refusal().map_or(Ok(topic), Err)
     }
 
@@ -89,9 +90,9 @@ impl Metadata {
         self.failure = Some(Error::closed());
     }
 
-    /// Whether asking again soon could mend a topic that is in use.
-    pub(super) fn is_unsettled(&self, wanted: &Wanted) -> bool {
-        wanted.topics.keys().any(|name| match self.require(name) {
+    /// Whether a topic in use has a retriable error, or a partition without a leader.
+    pub(super) fn needs_retry(&self, scope: &RefreshScope) -> bool {
+        scope.topics.keys().any(|name| match self.require(name) {
             Ok(topic) => topic.partitions.iter().any(|partition| partition.leader.is_none()),
             Err(error) => error.is_retriable(),
         })
@@ -100,7 +101,7 @@ impl Metadata {
     /// Refuses a reply from another cluster, where this one's offsets and producer ids mean something else.
     ///
     /// The error is retriable, since the address may only be out of date.
-    pub(super) fn check_origin(&self, reply: &MetadataResponse, peer: &Peer) -> Result<()> {
+    pub(super) fn check_cluster_id(&self, reply: &MetadataResponse, peer: &Peer) -> Result<()> {
         let (Some(ours), Some(theirs)) = (self.cluster_id.as_deref(), cluster_id(reply)) else {
             return Ok(());
         };
@@ -115,14 +116,14 @@ impl Metadata {
         Err(peer.error(ErrorKind::Network, message))
     }
 
-    /// Lets in the replies of one round. A topic in several of them is taken from the last.
-    pub(super) fn absorb(
+    /// Merges the replies of one round. A topic in several of them is taken from the last.
+    pub(super) fn merge(
         &mut self,
         replies: Vec<MetadataResponse>,
         version: i16,
-        wanted: &Wanted,
-    ) -> News {
-        let mut news = News::default();
+        scope: &RefreshScope,
+    ) -> MergeResult {
+        let mut merge = MergeResult::default();
         let mut described = BTreeMap::new();
         for reply in replies {
             if self.cluster_id.is_none() {
@@ -134,14 +135,14 @@ impl Metadata {
                 .collect();
             if *self.brokers != brokers {
                 self.brokers = Arc::new(brokers);
-                news.changed = true;
+                merge.changed = true;
             }
             self.controller = Some(reply.controller_id).filter(|id| self.brokers.contains_key(id));
             described.extend(
                 reply.topics.into_iter().filter_map(|mut topic| Some((topic.name.take()?, topic))),
             );
         }
-        for name in wanted.topics.keys() {
+        for name in scope.topics.keys() {
             described.entry(name.to_string()).or_insert_with(|| MetadataResponseTopic {
                 error_code: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.get(),
                 ..Default::default()
@@ -153,12 +154,12 @@ impl Metadata {
             let old = known
                 .remove(name.as_str())
                 .unwrap_or_else(|| Arc::new(Topic::unknown(name.into())));
-            let new = old.merged(&description, version, &mut news.stale);
-            news.changed |= new != *old;
+            let new = old.merged(&description, version, &mut merge.stale);
+            merge.changed |= new != *old;
             self.topics
                 .insert(Arc::clone(&old.name), if new == *old { old } else { Arc::new(new) });
         }
-        news
+        merge
     }
 
     pub(super) fn move_leader(
@@ -177,7 +178,7 @@ impl Metadata {
         newer
     }
 
-    pub(super) fn learn(&mut self, broker: BrokerId, address: Address) -> bool {
+    pub(super) fn set_broker(&mut self, broker: BrokerId, address: Address) -> bool {
         let new = self.brokers.get(&broker) != Some(&address);
         if new {
             Arc::make_mut(&mut self.brokers).insert(broker, address);
@@ -195,8 +196,8 @@ impl Topic {
             internal: false,
             error: None,
             partitions: Vec::new(),
-            replaced: Uuid::ZERO,
-            dissent: 0,
+            replaced_id: Uuid::ZERO,
+            stale_replies: 0,
         }
     }
 
@@ -206,29 +207,32 @@ impl Topic {
 
     /// [`error`](Self::error), in words.
     pub(crate) fn refusal(&self) -> Option<Error> {
-        self.error.map(|code| refusal(&self.name, code))
+        self.error.map(|code| topic_error(&self.name, code))
     }
 
-    fn merged(&self, told: &MetadataResponseTopic, version: i16, stale: &mut bool) -> Self {
+    fn merged(&self, reported: &MetadataResponseTopic, version: i16, stale: &mut bool) -> Self {
         let mut topic = self.clone();
-        topic.error = match ErrorCode::new(told.error_code) {
-            ErrorCode::NONE if told.partitions.is_empty() => Some(ErrorCode::LEADER_NOT_AVAILABLE),
+        topic.error = match ErrorCode::new(reported.error_code) {
+            ErrorCode::NONE if reported.partitions.is_empty() => {
+                Some(ErrorCode::LEADER_NOT_AVAILABLE)
+            }
             ErrorCode::NONE => None,
             code => Some(code),
         };
         if topic.error.is_some() {
             return topic;
         }
-        if told.topic_id != Uuid::ZERO
-            && told.topic_id == self.replaced
-            && self.dissent < DISSENT_LIMIT
+        if reported.topic_id != Uuid::ZERO
+            && reported.topic_id == self.replaced_id
+            && self.stale_replies < MAX_STALE_REPLIES
         {
             *stale = true;
-            return Self { dissent: self.dissent + 1, ..self.clone() };
+            return Self { stale_replies: self.stale_replies + 1, ..self.clone() };
         }
-        topic.dissent = 0;
-        if told.topic_id != Uuid::ZERO && told.topic_id != self.id {
-            (topic.id, topic.replaced) = (told.topic_id, self.id);
+        topic.stale_replies = 0;
+        if reported.topic_id != Uuid::ZERO && reported.topic_id != self.id {
+            topic.replaced_id = self.id;
+            topic.id = reported.topic_id;
             topic.partitions.clear();
         } else if self.id == Uuid::ZERO && self.error == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
         {
@@ -236,22 +240,25 @@ impl Topic {
             topic.partitions.clear();
         }
 
-        topic.internal = told.is_internal;
-        *stale |= told.partitions.len() < topic.partitions.len();
-        let count = told.partitions.len().max(topic.partitions.len());
+        topic.internal = reported.is_internal;
+        *stale |= reported.partitions.len() < topic.partitions.len();
+        let count = reported.partitions.len().max(topic.partitions.len());
         topic.partitions.resize(count, Partition { leader: None, epoch: -1 });
-        for told in &told.partitions {
-            let slot = usize::try_from(told.partition_index)
-                .ok()
-                .and_then(|index| topic.partitions.get_mut(index));
-            let Some(known) = slot else { continue };
-            let epoch = if version >= RELIABLE_EPOCHS { told.leader_epoch.max(-1) } else { -1 };
+        for reported in &reported.partitions {
+            let index = usize::try_from(reported.partition_index).ok();
+            let Some(known) = index.and_then(|index| topic.partitions.get_mut(index)) else {
+                continue;
+            };
+            let epoch =
+                if version >= RELIABLE_EPOCHS_VERSION { reported.leader_epoch.max(-1) } else { -1 };
             // Without ids a lower epoch may be a new topic's, and ignoring that would strand the partition for good.
             if topic.id != Uuid::ZERO && (0..known.epoch).contains(&epoch) {
                 *stale = true;
             } else {
-                *known =
-                    Partition { leader: (told.leader_id >= 0).then_some(told.leader_id), epoch };
+                *known = Partition {
+                    leader: (reported.leader_id >= 0).then_some(reported.leader_id),
+                    epoch,
+                };
             }
         }
         topic
@@ -262,7 +269,7 @@ fn cluster_id(reply: &MetadataResponse) -> Option<&str> {
     reply.cluster_id.as_deref().filter(|id| !id.is_empty())
 }
 
-fn refusal(topic: &str, code: ErrorCode) -> Error {
+fn topic_error(topic: &str, code: ErrorCode) -> Error {
     match code.kind() {
         ErrorKind::UnknownTopic => {
             Error::refused(format!("topic `{topic}` does not exist"), code, None)

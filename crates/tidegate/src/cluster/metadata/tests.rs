@@ -4,8 +4,13 @@ use tidegate_wire::protocol::messages::metadata::{
 
 use super::*;
 
-/// Tells `metadata` of topic `t`, with an id and each partition's leader and epoch.
-fn tell(metadata: &mut Metadata, error: ErrorCode, id: u8, partitions: &[(BrokerId, i32)]) -> News {
+/// Merges a reply about topic `t`, with an id and each partition's leader and epoch.
+fn merge_topic(
+    metadata: &mut Metadata,
+    error: ErrorCode,
+    id: u8,
+    partitions: &[(BrokerId, i32)],
+) -> MergeResult {
     let partitions =
         partitions.iter().zip(0..).map(|(&(leader_id, leader_epoch), partition_index)| {
             MetadataResponsePartition {
@@ -31,16 +36,16 @@ fn tell(metadata: &mut Metadata, error: ErrorCode, id: u8, partitions: &[(Broker
         }],
         ..Default::default()
     };
-    metadata.absorb(
+    metadata.merge(
         vec![reply],
         12,
-        &Wanted { topics: [("t".into(), false)].into(), ..Wanted::default() },
+        &RefreshScope { topics: [("t".into(), false)].into(), ..RefreshScope::default() },
     )
 }
 
-fn knowing(id: u8, partitions: &[(BrokerId, i32)]) -> Metadata {
+fn metadata_with(id: u8, partitions: &[(BrokerId, i32)]) -> Metadata {
     let mut metadata = Metadata::default();
-    tell(&mut metadata, ErrorCode::NONE, id, partitions);
+    merge_topic(&mut metadata, ErrorCode::NONE, id, partitions);
     metadata
 }
 
@@ -50,69 +55,69 @@ fn leaders(metadata: &Metadata) -> Vec<Option<BrokerId>> {
 
 #[test]
 fn a_lower_epoch_is_ignored_and_an_equal_or_absent_one_is_accepted() {
-    let mut metadata = knowing(1, &[(1, 5), (1, 5), (1, 5)]);
-    let news = tell(&mut metadata, ErrorCode::NONE, 1, &[(2, 4), (2, 5), (2, -1)]);
+    let mut metadata = metadata_with(1, &[(1, 5), (1, 5), (1, 5)]);
+    let merge = merge_topic(&mut metadata, ErrorCode::NONE, 1, &[(2, 4), (2, 5), (2, -1)]);
     assert_eq!(leaders(&metadata), [Some(1), Some(2), Some(2)]);
-    assert_eq!(news, News { changed: true, stale: true });
+    assert_eq!(merge, MergeResult { changed: true, stale: true });
 }
 
 #[test]
 fn fewer_partitions_are_ignored() {
-    let mut metadata = knowing(1, &[(1, 0), (2, 0)]);
-    let news = tell(&mut metadata, ErrorCode::NONE, 1, &[(1, 0)]);
+    let mut metadata = metadata_with(1, &[(1, 0), (2, 0)]);
+    let merge = merge_topic(&mut metadata, ErrorCode::NONE, 1, &[(1, 0)]);
     assert_eq!(leaders(&metadata), [Some(1), Some(2)]);
-    assert_eq!(news, News { changed: false, stale: true });
+    assert_eq!(merge, MergeResult { changed: false, stale: true });
 }
 
 #[test]
 fn an_error_keeps_what_was_known() {
-    let mut metadata = knowing(1, &[(1, 3)]);
-    tell(&mut metadata, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, 0, &[]);
+    let mut metadata = metadata_with(1, &[(1, 3)]);
+    merge_topic(&mut metadata, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, 0, &[]);
     assert_eq!(metadata.require("t").unwrap_err().kind(), ErrorKind::UnknownTopic);
     assert_eq!((metadata.topics["t"].id, leaders(&metadata)), (Uuid([1; 16]), vec![Some(1)]));
 }
 
 #[test]
-fn a_new_id_starts_the_topic_afresh_and_the_old_id_is_passed_over() {
-    let mut metadata = knowing(1, &[(1, 9), (1, 9)]);
-    tell(&mut metadata, ErrorCode::NONE, 2, &[(2, 0)]);
+fn a_new_id_starts_the_topic_afresh_and_the_old_id_is_ignored() {
+    let mut metadata = metadata_with(1, &[(1, 9), (1, 9)]);
+    merge_topic(&mut metadata, ErrorCode::NONE, 2, &[(2, 0)]);
     assert_eq!(leaders(&metadata), [Some(2)]);
 
-    assert!(tell(&mut metadata, ErrorCode::NONE, 1, &[(1, 9), (1, 9)]).stale);
+    assert!(merge_topic(&mut metadata, ErrorCode::NONE, 1, &[(1, 9), (1, 9)]).stale);
     assert_eq!(leaders(&metadata), [Some(2)]);
 }
 
 #[test]
 fn a_replaced_id_returns_only_if_reply_after_reply_names_it() {
-    let mut metadata = knowing(2, &[(2, 0)]);
+    let mut metadata = metadata_with(2, &[(2, 0)]);
     for _ in 0..2 {
-        tell(&mut metadata, ErrorCode::NONE, 1, &[(1, 9)]);
-        for _ in 0..DISSENT_LIMIT {
-            assert!(tell(&mut metadata, ErrorCode::NONE, 2, &[(2, 0)]).stale);
+        merge_topic(&mut metadata, ErrorCode::NONE, 1, &[(1, 9)]);
+        for _ in 0..MAX_STALE_REPLIES {
+            assert!(merge_topic(&mut metadata, ErrorCode::NONE, 2, &[(2, 0)]).stale);
         }
     }
-    tell(&mut metadata, ErrorCode::NONE, 2, &[(2, 0)]);
+    merge_topic(&mut metadata, ErrorCode::NONE, 2, &[(2, 0)]);
     assert_eq!((metadata.topics["t"].id, leaders(&metadata)), (Uuid([2; 16]), vec![Some(2)]));
 }
 
 #[test]
-fn without_ids_a_lower_epoch_is_believed() {
-    let mut metadata = knowing(0, &[(1, 9)]);
-    tell(&mut metadata, ErrorCode::NONE, 0, &[(2, 0)]);
+fn without_ids_a_lower_epoch_is_accepted() {
+    let mut metadata = metadata_with(0, &[(1, 9)]);
+    merge_topic(&mut metadata, ErrorCode::NONE, 0, &[(2, 0)]);
     assert_eq!(leaders(&metadata), [Some(2)]);
 }
 
 #[test]
 fn an_unchanged_topic_keeps_its_allocation() {
-    let mut metadata = knowing(1, &[(1, 0)]);
+    let mut metadata = metadata_with(1, &[(1, 0)]);
     let before = Arc::clone(&metadata.topics["t"]);
-    assert_eq!(tell(&mut metadata, ErrorCode::NONE, 1, &[(1, 0)]), News::default());
+    assert_eq!(merge_topic(&mut metadata, ErrorCode::NONE, 1, &[(1, 0)]), MergeResult::default());
     assert!(Arc::ptr_eq(&before, &metadata.topics["t"]));
 }
 
 #[test]
 fn a_leader_named_in_a_reply_counts_only_with_a_newer_epoch() {
-    let mut metadata = knowing(1, &[(1, 5)]);
+    let mut metadata = metadata_with(1, &[(1, 5)]);
     assert!(!metadata.move_leader("t", 0, 2, 5));
     assert!(!metadata.move_leader("t", -1, 2, 6));
     assert!(metadata.move_leader("t", 0, 3, 6));

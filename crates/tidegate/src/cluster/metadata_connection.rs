@@ -13,15 +13,15 @@ use crate::config::Address;
 use crate::error::{Error, Result};
 use crate::net::{Call, Connection, Peer};
 
-/// How long a candidate has to itself before the next is dialled beside it.
-const HEAD_START: Duration = Duration::from_millis(500);
+/// How long to wait for one candidate before dialling the next as well.
+const DIAL_STAGGER: Duration = Duration::from_millis(500);
 
 /// The most known brokers that one attempt dials before it turns to the bootstrap addresses.
 const BROKERS_PER_ATTEMPT: usize = 5;
 
 #[derive(Debug)]
-pub(super) struct Anchor {
-    seeds: Vec<Address>,
+pub(super) struct MetadataConnection {
+    bootstrap: Vec<Address>,
     state: Mutex<State>,
     /// Held while dialling, so that callers share one connection.
     dialing: tokio::sync::Mutex<()>,
@@ -31,22 +31,22 @@ pub(super) struct Anchor {
 struct State {
     connection: Option<Connection>,
     /// Where in the list of candidates the next attempt starts.
-    turn: usize,
-    seeds_first: bool,
+    rotation: usize,
+    bootstrap_first: bool,
 }
 
-impl Anchor {
-    pub(super) fn new(seeds: Vec<Address>) -> Self {
-        Self { seeds, state: Mutex::default(), dialing: tokio::sync::Mutex::default() }
+impl MetadataConnection {
+    pub(super) fn new(bootstrap: Vec<Address>) -> Self {
+        Self { bootstrap, state: Mutex::default(), dialing: tokio::sync::Mutex::default() }
     }
 
     /// Moves on to another broker for the next request.
-    pub(super) fn release(&self) {
+    pub(super) fn disconnect(&self) {
         self.state.lock().connection = None;
     }
 
-    pub(super) fn prefer_seeds(&self) {
-        self.state.lock().seeds_first = true;
+    pub(super) fn prefer_bootstrap(&self) {
+        self.state.lock().bootstrap_first = true;
     }
 
     pub(super) fn current(&self) -> Option<Connection> {
@@ -58,7 +58,7 @@ impl Anchor {
         if let Some(connection) = self.current() {
             return Ok(connection);
         }
-        let connection = race(shared, self.candidates(shared)).await?;
+        let connection = connect_to_first(shared, self.candidates(shared)).await?;
         self.state.lock().connection = Some(connection.clone());
         Ok(connection)
     }
@@ -71,43 +71,48 @@ impl Anchor {
         }
         let mut state = self.state.lock();
         // The first attempt keeps the user's order. Later ones start anywhere, so that clients spread out.
-        let turn = state.turn;
-        state.turn = if turn == 0 { fastrand::usize(1..1 << 16) } else { turn + 1 };
+        let rotation = state.rotation;
+        state.rotation = if rotation == 0 { fastrand::usize(1..1 << 16) } else { rotation + 1 };
 
         let brokers = metadata
             .brokers
             .iter()
             .map(|(&id, address)| Peer { id: Some(id), address: address.clone() });
-        let brokers = rotated(brokers.collect(), turn).take(BROKERS_PER_ATTEMPT);
-        let seeds = rotated(
-            self.seeds.iter().map(|seed| Peer { id: None, address: seed.clone() }).collect(),
-            turn,
+        let brokers = rotated(brokers.collect(), rotation).take(BROKERS_PER_ATTEMPT);
+        let bootstrap = rotated(
+            self.bootstrap
+                .iter()
+                .map(|address| Peer { id: None, address: address.clone() })
+                .collect(),
+            rotation,
         );
-        if std::mem::take(&mut state.seeds_first) {
-            seeds.chain(brokers).collect()
+        if std::mem::take(&mut state.bootstrap_first) {
+            bootstrap.chain(brokers).collect()
         } else {
-            brokers.chain(seeds).collect()
+            brokers.chain(bootstrap).collect()
         }
     }
 }
 
-fn rotated(mut peers: Vec<Peer>, turn: usize) -> impl Iterator<Item = Peer> {
-    let places = turn.checked_rem(peers.len()).unwrap_or(0);
-    peers.rotate_left(places);
+fn rotated(mut peers: Vec<Peer>, rotation: usize) -> impl Iterator<Item = Peer> {
+    let steps = rotation.checked_rem(peers.len()).unwrap_or(0);
+    peers.rotate_left(steps);
     peers.into_iter()
 }
 
-/// The first candidate to connect. If all fail, an error that retrying cannot mend is the one to report.
-async fn race(shared: &Shared, candidates: Vec<Peer>) -> Result<Connection> {
+/// The first candidate to connect. If all fail, a final error is reported rather than a retriable one.
+async fn connect_to_first(shared: &Shared, candidates: Vec<Peer>) -> Result<Connection> {
     let mut candidates = candidates.into_iter();
     let mut attempts = FuturesUnordered::new();
     let mut failure: Option<Error> = None;
     loop {
         attempts.extend(candidates.next().map(|peer| open(shared, peer)));
-        match timeout(HEAD_START, attempts.next()).await {
+        match timeout(DIAL_STAGGER, attempts.next()).await {
             Ok(Some(Ok(connection))) => return Ok(connection),
             Ok(Some(Err(error))) => {
-                failure = failure.filter(|earlier| !earlier.is_retriable()).or(Some(error))
+                if failure.as_ref().is_none_or(Error::is_retriable) {
+                    failure = Some(error);
+                }
             }
             Ok(None) => return Err(failure.unwrap_or_else(Error::closed)),
             Err(_) => {}
@@ -117,13 +122,17 @@ async fn race(shared: &Shared, candidates: Vec<Peer>) -> Result<Connection> {
 
 /// A bootstrap address may by now lead to another cluster, which must not be asked for a coordinator.
 async fn open(shared: &Shared, peer: Peer) -> Result<Connection> {
-    let is_in_doubt = peer.id.is_none() && shared.metadata.borrow().cluster_id.is_some();
+    let needs_cluster_id_check = peer.id.is_none() && shared.metadata.borrow().cluster_id.is_some();
     let connection = shared.connector.open(peer).await?;
-    if is_in_doubt {
+    if needs_cluster_id_check {
         let request = MetadataRequest { topics: Some(Vec::new()), ..Default::default() };
         let call = Call::new().timeout(shared.connector.config.connect_timeout);
         let reply = connection.send(&request, call).await.map_err(Error::unsent)?;
-        shared.metadata.borrow().check_origin(&reply, connection.peer()).map_err(Error::unsent)?;
+        shared
+            .metadata
+            .borrow()
+            .check_cluster_id(&reply, connection.peer())
+            .map_err(Error::unsent)?;
     }
     Ok(connection)
 }
