@@ -14,10 +14,10 @@ use crate::stats::Registry;
 /// What a producer, reader or consumer needs from its client. The client's tasks and threads last until the last
 /// clone is dropped.
 #[derive(Clone, Debug)]
-pub(crate) struct Context(Arc<Parts>);
+pub(crate) struct Context(Arc<Inner>);
 
 #[derive(Debug)]
-struct Parts {
+struct Inner {
     cluster: Cluster,
     executor: Arc<Executor>,
     stats: Arc<Registry>,
@@ -31,7 +31,7 @@ impl Context {
         let stats = Arc::new(Registry::new());
         let connector = Connector::new(config, Arc::clone(&executor), Arc::clone(&stats));
         let cluster = Cluster::connect(connector).await?;
-        Ok(Self(Arc::new(Parts { cluster, executor, stats, shutdown: Shutdown::default() })))
+        Ok(Self(Arc::new(Inner { cluster, executor, stats, shutdown: Shutdown::default() })))
     }
 
     pub(crate) fn cluster(&self) -> &Cluster {

@@ -22,6 +22,7 @@ use crate::stats::{Events, Stats};
 /// It keeps to the cluster that it first reached: metadata with another cluster id is refused, and counts as an
 /// outage.
 #[derive(Clone)]
+#[doc(alias = "KafkaClient", alias = "rd_kafka_t")]
 pub struct Client {
     pub(crate) context: Context,
 }
@@ -43,16 +44,19 @@ impl Client {
     /// # Cancel safety
     ///
     /// Cancelling leaves nothing running.
+    #[doc(alias = "new", alias = "create", alias = "NewClient", alias = "rd_kafka_new")]
     pub async fn connect(config: impl Into<Config>) -> Result<Self> {
         Ok(Self { context: Context::connect(config.into()).await? })
     }
 
     /// A snapshot of what the client is doing. The figures are always kept, whether or not they are asked for.
+    #[doc(alias = "statistics", alias = "stats_cb", alias = "statistics.interval.ms")]
     pub fn stats(&self) -> Stats {
         self.context.stats().snapshot()
     }
 
     /// Subscribes to the events that happen from now on.
+    #[doc(alias = "error_cb", alias = "throttle_cb", alias = "ClientContext", alias = "WithHooks")]
     pub fn events(&self) -> Events {
         self.context.stats().subscribe()
     }
@@ -61,6 +65,7 @@ impl Client {
     /// in hand can finish. Consumers wait for that work, commit and leave their groups within `grace`.
     ///
     /// Call it from a signal handler, and call [`close`](Self::close) when your loops have ended.
+    #[doc(alias = "wakeup", alias = "unsubscribe")]
     pub fn stop(&self, grace: Duration) {
         self.context.shutdown().stop(grace);
     }
@@ -78,6 +83,7 @@ impl Client {
     /// # Cancel safety
     ///
     /// Once polled, closing goes on in the background. Another call waits for the same outcome.
+    #[doc(alias = "shutdown", alias = "rd_kafka_destroy", alias = "LeaveGroup")]
     pub async fn close(&self) -> Result<()> {
         let context = self.context.clone();
         self.context

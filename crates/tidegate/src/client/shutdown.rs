@@ -10,16 +10,16 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::time::after;
 
 /// How long past the deadline a driver may take to report. It has only to wake up, so this is rarely used up.
-const REPORTING_TIME: Duration = Duration::from_secs(1);
+const DEADLINE_SLACK: Duration = Duration::from_secs(1);
 
-/// Reports that are kept for `close`. Any more are only counted.
-const REPORT_LIMIT: usize = 8;
+/// Errors that are kept for `close`. Any more are only counted.
+const MAX_ERRORS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// A reader or consumer. It winds down at `stop`.
+    /// A reader or consumer. It shuts down at `stop`.
     Input,
-    /// A producer. It winds down at `close`, once the inputs have.
+    /// A producer. It shuts down at `close`, once the inputs have.
     Output,
 }
 
@@ -32,27 +32,32 @@ pub(super) struct Shutdown {
 
 #[derive(Debug, Default)]
 struct State {
-    /// For each role, when it must be done. `None` until it is told to wind down.
+    /// For each role, when it must be done. `None` until it is told to shut down.
     deadlines: [Option<Instant>; 2],
     guards: [usize; 2],
-    undone: Vec<Error>,
-    undone_count: usize,
+    errors: Vec<Error>,
+    error_count: usize,
 }
 
 impl Shutdown {
     pub(super) fn shutdown_guard(&self, role: Role) -> Result<ShutdownGuard> {
-        let mut open = false;
+        let mut is_open = false;
         self.state.send_if_modified(|state| {
-            open = state.deadlines[Role::Output as usize].is_none();
-            state.guards[role as usize] += usize::from(open);
+            is_open = state.deadlines[Role::Output as usize].is_none();
+            if is_open {
+                state.guards[role as usize] += 1;
+            }
             false
         });
-        open.then(|| ShutdownGuard { state: self.state.clone(), role }).ok_or_else(Error::closed)
+        if !is_open {
+            return Err(Error::closed());
+        }
+        Ok(ShutdownGuard { state: self.state.clone(), role })
     }
 
     /// The first call sets the deadline.
     pub(super) fn stop(&self, grace: Duration) {
-        self.wind_down(Role::Input, after(Instant::now(), grace));
+        self.begin_shutdown(Role::Input, after(Instant::now(), grace));
     }
 
     #[inline]
@@ -70,49 +75,51 @@ impl Shutdown {
         let deadline = grace.filter(|&end| end > now).unwrap_or(after(now, timeout));
 
         for (role, name) in [(Role::Input, "a consumer"), (Role::Output, "a producer")] {
-            self.wind_down(role, deadline);
+            self.begin_shutdown(role, deadline);
             let mut state = self.state.subscribe();
-            let gone = state.wait_for(|state| state.guards[role as usize] == 0);
-            if timeout_at(after(deadline.max(Instant::now()), REPORTING_TIME), gone).await.is_err()
+            let finished = state.wait_for(|state| state.guards[role as usize] == 0);
+            if timeout_at(after(deadline.max(Instant::now()), DEADLINE_SLACK), finished)
+                .await
+                .is_err()
             {
                 let late = Error::new(ErrorKind::Timeout, format!("{name} did not finish in time"));
-                self.state.send_modify(|state| state.report(late));
+                self.state.send_modify(|state| state.record_error(late));
             }
         }
         self.state.borrow().outcome()
     }
 
-    fn wind_down(&self, role: Role, deadline: Instant) {
-        self.state.send_modify(|state| _ = state.deadlines[role as usize].get_or_insert(deadline));
+    fn begin_shutdown(&self, role: Role, deadline: Instant) {
+        self.state.send_modify(|state| {
+            state.deadlines[role as usize].get_or_insert(deadline);
+        });
         self.stopped.store(true, Ordering::Release);
     }
 }
 
 impl State {
-    fn report(&mut self, undone: Error) {
-        self.undone_count += 1;
-        if self.undone.len() < REPORT_LIMIT {
-            self.undone.push(undone);
+    fn record_error(&mut self, error: Error) {
+        self.error_count += 1;
+        if self.errors.len() < MAX_ERRORS {
+            self.errors.push(error);
         }
     }
 
     fn outcome(&self) -> Result<()> {
-        let Some((last, others)) = self.undone.split_last() else { return Ok(()) };
-        let mut message = match self.undone_count {
+        let Some((last, others)) = self.errors.split_last() else { return Ok(()) };
+        let mut message = match self.error_count {
             1 => "closed with work undone".to_owned(),
             count => format!("closed with work undone in {count} places"),
         };
-        for (separator, other) in std::iter::once(": ").chain(std::iter::repeat("; ")).zip(others) {
-            message += &format!("{separator}{other}");
-        }
         if !others.is_empty() {
-            message += "; and";
+            let others = Vec::from_iter(others.iter().map(Error::to_string));
+            message += &format!(": {}; and", others.join("; "));
         }
         Err(Error::new(ErrorKind::Incomplete, message).caused_by(last.clone()))
     }
 }
 
-/// A driver's promise to finish when it is told to. `close` waits until this is finished or dropped.
+/// Tells a driver when to shut down. `close` waits until this is finished or dropped.
 #[derive(Debug)]
 pub(crate) struct ShutdownGuard {
     state: watch::Sender<State>,
@@ -120,22 +127,22 @@ pub(crate) struct ShutdownGuard {
 }
 
 impl ShutdownGuard {
-    /// Resolves when this driver must wind down, with the time by which it must have finished.
+    /// Resolves when this driver must shut down, with the time by which it must have finished.
     pub(crate) fn ending(&self) -> impl Future<Output = Instant> + Send + use<> {
-        self.told(self.role)
+        self.deadline_of(self.role)
     }
 
     /// Resolves when input stops. From then on an output should not linger, since Acks may be waiting for it.
     pub(crate) fn stopping(&self) -> impl Future<Output = Instant> + Send + use<> {
-        self.told(Role::Input)
+        self.deadline_of(Role::Input)
     }
 
-    fn told(&self, role: Role) -> impl Future<Output = Instant> + Send + use<> {
+    fn deadline_of(&self, role: Role) -> impl Future<Output = Instant> + Send + use<> {
         let mut state = self.state.subscribe();
         async move {
-            let told = state.wait_for(|state| state.deadlines[role as usize].is_some()).await;
-            // With the client and this guard both gone, it is high time.
-            told.ok().and_then(|state| state.deadlines[role as usize]).unwrap_or_else(Instant::now)
+            let state = state.wait_for(|state| state.deadlines[role as usize].is_some()).await;
+            // If the client and this guard are both gone, the deadline is now.
+            state.ok().and_then(|state| state.deadlines[role as usize]).unwrap_or_else(Instant::now)
         }
     }
 
@@ -143,7 +150,7 @@ impl ShutdownGuard {
     pub(crate) fn finish(self, outcome: Result<()>) {
         if let Err(error) = outcome {
             tracing::warn!(%error, "work was left undone");
-            self.state.send_modify(|state| state.report(error));
+            self.state.send_modify(|state| state.record_error(error));
         }
     }
 }
