@@ -1,12 +1,12 @@
 //! Where the client's tasks run.
 
-mod crew;
+mod blocking;
 
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use self::crew::Crew;
+use self::blocking::BlockingPool;
 use crate::config::Threads;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -21,8 +21,8 @@ pub(crate) enum Blocking {
 pub(crate) struct Executor {
     handle: Handle,
     owned: Option<Runtime>,
-    lookups: Crew,
-    computations: Crew,
+    lookups: BlockingPool,
+    computations: BlockingPool,
 }
 
 impl Executor {
@@ -37,7 +37,7 @@ impl Executor {
                 (runtime.handle().clone(), Some(runtime))
             }
         };
-        Ok(Self { handle, owned, lookups: Crew::new(), computations: Crew::new() })
+        Ok(Self { handle, owned, lookups: BlockingPool::new(), computations: BlockingPool::new() })
     }
 
     pub(crate) fn spawn<T: Send + 'static>(
@@ -63,17 +63,17 @@ impl Executor {
         outcome.await.map_err(|_| shut_down())
     }
 
-    /// Runs `job` on the blocking pool when its turn comes. It fails only if the runtime is shutting down.
+    /// Runs `job` on the blocking pool within the limit for its kind. It fails only if the runtime is shutting down.
     pub(crate) async fn blocking<T: Send + 'static>(
         &self,
         kind: Blocking,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
-        let crew = match kind {
+        let pool = match kind {
             Blocking::Lookup => &self.lookups,
             Blocking::Compute => &self.computations,
         };
-        crew.run(&self.handle, job).await.ok_or_else(shut_down)
+        pool.run(&self.handle, job).await.ok_or_else(shut_down)
     }
 }
 
