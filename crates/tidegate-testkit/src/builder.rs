@@ -222,7 +222,7 @@ impl ClusterBuilder {
             )));
         }
         TopicConfig::new(BTreeMap::new(), &self.settings.topic_defaults)
-            .map_err(|refusal| invalid(refusal.to_string()))?;
+            .map_err(|failure| invalid(failure.to_string()))?;
         if self.settings.release == Release::Kafka2_1 {
             self.settings.transaction_version = 0;
         }
@@ -235,7 +235,7 @@ impl ClusterBuilder {
             net::listen(&shared, id, port).await?;
         }
         for topic in &self.topics {
-            shared.lock().create_topic(topic).map_err(|refusal| invalid(refusal.to_string()))?;
+            shared.lock().create_topic(topic).map_err(|failure| invalid(failure.to_string()))?;
         }
         Ok(cluster)
     }

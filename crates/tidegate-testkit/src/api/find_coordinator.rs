@@ -9,7 +9,7 @@ use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use super::{Call, Handler, Reply};
-use crate::state::{Brokers, Coordinated, State};
+use crate::state::{Brokers, CoordinatorKey, State};
 
 impl Handler for FindCoordinatorRequest {
     type Response = FindCoordinatorResponse;
@@ -35,12 +35,12 @@ impl Handler for FindCoordinatorRequest {
 
 fn find(brokers: &Brokers, call: &Call, key_type: i8, key: &StrBytes) -> Coordinator {
     let found = call.attempt(|| {
-        let of = match key_type {
-            0 => Coordinated::Group(key.to_string()),
-            1 => Coordinated::Transaction(key.to_string()),
+        let coordinator_key = match key_type {
+            0 => CoordinatorKey::Group(key.to_string()),
+            1 => CoordinatorKey::Transaction(key.to_string()),
             _ => return Err(ResponseError::InvalidRequest),
         };
-        brokers.coordinator(&of).ok_or(ResponseError::CoordinatorNotAvailable)
+        brokers.coordinator(&coordinator_key).ok_or(ResponseError::CoordinatorNotAvailable)
     });
     let answer = Coordinator::default().with_key(key.clone()).with_error_message(None);
     match found {

@@ -84,7 +84,7 @@ fn look_up(state: &mut State, asked: &MetadataRequestTopic, create: bool) -> Met
     match state.create_topic(&crate::Topic::new(&topic.name, partitions)) {
         Ok(_) if old => missing(asked, ResponseError::LeaderNotAvailable),
         Ok(_) => missing(asked, error),
-        Err(refusal) => missing(asked, refusal.error),
+        Err(failure) => missing(asked, failure.error),
     }
 }
 

@@ -139,11 +139,16 @@ impl Write<'_> {
         let id = id.ok_or(ResponseError::TransactionalIdAuthorizationFailed)?;
         let producer = (header.producer_id, header.producer_epoch);
         let partition = Participant::Partition(self.name.into(), self.data.index);
-        match state.admit(id, producer, partition, self.call.version >= TRANSACTIONS_2) {
+        match state.verify_transactional_write(
+            id,
+            producer,
+            partition,
+            self.call.version >= TRANSACTIONS_2,
+        ) {
             Err(ResponseError::TransactionAbortable) if self.call.version < 11 => {
                 Err(ResponseError::InvalidTxnState)
             }
-            admitted => admitted,
+            verified => verified,
         }
     }
 

@@ -27,7 +27,7 @@ impl Cluster {
     #[track_caller]
     pub fn set_latency(&self, broker: i32, round_trip: Duration) {
         self.on_broker(broker, |state| {
-            state.brokers[broker].link.send_modify(|link| link.round_trip = round_trip);
+            state.brokers[broker].network.send_modify(|network| network.round_trip = round_trip);
         });
     }
 
@@ -147,7 +147,7 @@ impl Cluster {
     #[track_caller]
     fn set_paused(&self, broker: i32, paused: bool) {
         self.on_broker(broker, |state| {
-            state.brokers[broker].link.send_modify(|link| link.paused = paused);
+            state.brokers[broker].network.send_modify(|network| network.paused = paused);
         });
     }
 

@@ -6,7 +6,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::Cluster;
 use crate::group::consumer::{self, LEAVE};
 use crate::group::{Claim, Committed, Protocol, classic};
-use crate::state::{Coordinated, Topics};
+use crate::state::{CoordinatorKey, Topics};
 
 /// A member of a group, as its coordinator sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -151,7 +151,7 @@ impl Cluster {
 
     /// The broker that coordinates a group, unless all are stopped.
     pub fn group_coordinator(&self, group: &str) -> Option<i32> {
-        self.coordinator(&Coordinated::Group(group.into()))
+        self.coordinator(&CoordinatorKey::Group(group.into()))
     }
 
     /// Moves a group, which need not exist yet, to another coordinator. It keeps its members.
@@ -161,7 +161,7 @@ impl Cluster {
     #[track_caller]
     pub fn move_group_coordinator(&self, group: &str, broker: i32) {
         self.on_broker(broker, |state| {
-            state.brokers.moved_coordinators.insert(Coordinated::Group(group.into()), broker);
+            state.brokers.moved_coordinators.insert(CoordinatorKey::Group(group.into()), broker);
             if let Some(Ok(group)) = state.groups.get_mut(group).map(|group| group.classic()) {
                 group.resign();
                 state.deadlines_changed.notify_one();
@@ -188,8 +188,8 @@ impl Cluster {
         });
     }
 
-    pub(super) fn coordinator(&self, of: &Coordinated) -> Option<i32> {
-        self.shared.lock().brokers.coordinator(of).map(|broker| broker.id)
+    pub(super) fn coordinator(&self, key: &CoordinatorKey) -> Option<i32> {
+        self.shared.lock().brokers.coordinator(key).map(|broker| broker.id)
     }
 
     #[track_caller]

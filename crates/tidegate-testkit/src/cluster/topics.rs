@@ -2,7 +2,7 @@
 
 use super::{Cluster, expect};
 use crate::Topic;
-use crate::state::{Partition, Refusal, TopicConfig};
+use crate::state::{ApiError, Partition, TopicConfig};
 
 impl Cluster {
     /// Creates a topic with default settings. One that had been deleted comes back empty, with a
@@ -54,10 +54,10 @@ impl Cluster {
     pub fn configure_topic(&self, name: &str, key: &str, value: impl ToString) {
         self.control(format_args!("topic {name:?}"), |state| {
             let topic = state.topics.get(name)?;
-            let mut own = topic.config.own.clone();
-            own.insert(key.into(), value.to_string());
-            topic.config = TopicConfig::new(own, &state.settings.topic_defaults)?;
-            Ok::<_, Refusal>(())
+            let mut overrides = topic.config.overrides.clone();
+            overrides.insert(key.into(), value.to_string());
+            topic.config = TopicConfig::new(overrides, &state.settings.topic_defaults)?;
+            Ok::<_, ApiError>(())
         });
     }
 

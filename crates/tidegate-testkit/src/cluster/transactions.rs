@@ -1,7 +1,7 @@
 //! Controls over transactions.
 
 use super::Cluster;
-use crate::state::Coordinated;
+use crate::state::CoordinatorKey;
 
 impl Cluster {
     /// Whether a transactional id has a transaction open.
@@ -30,7 +30,7 @@ impl Cluster {
 
     /// The broker that coordinates a transactional id, unless all are stopped.
     pub fn transaction_coordinator(&self, id: &str) -> Option<i32> {
-        self.coordinator(&Coordinated::Transaction(id.into()))
+        self.coordinator(&CoordinatorKey::Transaction(id.into()))
     }
 
     /// Moves a transactional id, which need not exist yet, to another coordinator.
@@ -40,7 +40,7 @@ impl Cluster {
     #[track_caller]
     pub fn move_transaction_coordinator(&self, id: &str, broker: i32) {
         self.on_broker(broker, |state| {
-            state.brokers.moved_coordinators.insert(Coordinated::Transaction(id.into()), broker);
+            state.brokers.moved_coordinators.insert(CoordinatorKey::Transaction(id.into()), broker);
         });
     }
 }

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Socket;
 use super::exchange::Ending;
-use crate::state::{Link, Shared};
+use crate::state::{NetworkConditions, Shared};
 
 /// Kafka's default `socket.request.max.bytes`.
 const MAX_REQUEST: usize = 100 << 20;
@@ -27,7 +27,7 @@ pub(super) struct Peer {
     pub shared: Arc<Shared>,
     pub broker: i32,
     pub id: u64,
-    pub link: watch::Sender<Link>,
+    pub network: watch::Sender<NetworkConditions>,
 }
 
 /// A request or reply on its way.
@@ -81,7 +81,7 @@ impl Peer {
                 break;
             }
             // Without latency a request takes the whole window, so the next stays in the socket.
-            let direct = self.link.borrow().round_trip.is_zero();
+            let direct = self.network.borrow().round_trip.is_zero();
             let charge = if direct { WINDOW } else { len.clamp(MIN_CHARGE, WINDOW) };
             let Ok(room) = window.clone().acquire_many_owned(charge as u32).await else { break };
             // Every permit holds a reference to the window, as does this function.
@@ -135,13 +135,13 @@ impl Peer {
     }
 
     async fn travel(&self, sent: Instant) {
-        let one_way = self.link.borrow().round_trip / 2;
+        let one_way = self.network.borrow().round_trip / 2;
         wait(one_way.saturating_sub(sent.elapsed())).await;
     }
 
     async fn unpaused(&self) {
         // The channel cannot close while `self` holds a sender.
-        let _ = self.link.subscribe().wait_for(|link| !link.paused).await;
+        let _ = self.network.subscribe().wait_for(|network| !network.paused).await;
     }
 }
 

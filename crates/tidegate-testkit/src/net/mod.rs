@@ -91,8 +91,8 @@ fn admit(shared: &Arc<Shared>, broker: i32, socket: Socket) {
             return;
         }
         state.ids.connection += 1;
-        let (id, link) = (state.ids.connection, state.brokers[broker].link.clone());
-        let peer = connection::Peer { shared: shared.clone(), broker, id, link };
+        let (id, network) = (state.ids.connection, state.brokers[broker].network.clone());
+        let peer = connection::Peer { shared: shared.clone(), broker, id, network };
         let task = shared.runtime.spawn(peer.serve(socket)).abort_handle();
         state.connections.insert(id, Connection { broker, open: true, task });
     });

@@ -24,21 +24,21 @@ pub(crate) struct Broker {
     /// Whether it accepts connections.
     pub listening: bool,
     pub listener: Option<JoinHandle<()>>,
-    pub link: watch::Sender<Link>,
+    pub network: watch::Sender<NetworkConditions>,
     pub sessions: Sessions,
     pub frozen_metadata: Option<MetadataResponse>,
 }
 
 /// The conditions on all of a broker's connections.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Link {
+pub(crate) struct NetworkConditions {
     pub round_trip: Duration,
     pub paused: bool,
 }
 
-/// Something that has a coordinator, by its id.
+/// A group id or a transactional id, as FindCoordinator takes it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Coordinated {
+pub(crate) enum CoordinatorKey {
     Group(String),
     Transaction(String),
 }
@@ -46,7 +46,7 @@ pub(crate) enum Coordinated {
 #[derive(Debug)]
 pub(crate) struct Brokers {
     all: Vec<Broker>,
-    pub moved_coordinators: BTreeMap<Coordinated, i32>,
+    pub moved_coordinators: BTreeMap<CoordinatorKey, i32>,
 }
 
 impl Brokers {
@@ -60,7 +60,10 @@ impl Brokers {
             running: true,
             listening: false,
             listener: None,
-            link: watch::Sender::new(Link { round_trip: settings.round_trip, paused: false }),
+            network: watch::Sender::new(NetworkConditions {
+                round_trip: settings.round_trip,
+                paused: false,
+            }),
             sessions: Sessions::default(),
             frozen_metadata: None,
         });
@@ -80,18 +83,22 @@ impl Brokers {
     }
 
     /// The broker that the id hashes to or was moved to, or else the next one that is running.
-    pub(crate) fn coordinator(&self, of: &Coordinated) -> Option<&Broker> {
-        let (Coordinated::Group(id) | Coordinated::Transaction(id)) = of;
-        let home = match self.moved_coordinators.get(of) {
+    pub(crate) fn coordinator(&self, key: &CoordinatorKey) -> Option<&Broker> {
+        let (CoordinatorKey::Group(id) | CoordinatorKey::Transaction(id)) = key;
+        let preferred = match self.moved_coordinators.get(key) {
             Some(broker) => *broker as usize - 1,
             None => crc32c::crc32c(id.as_bytes()) as usize % self.all.len(),
         };
-        let (before, from_home) = self.all.split_at(home);
-        from_home.iter().chain(before).find(|broker| broker.running)
+        let (before, from_preferred) = self.all.split_at(preferred);
+        from_preferred.iter().chain(before).find(|broker| broker.running)
     }
 
-    pub(crate) fn check_coordinator(&self, of: &Coordinated, id: i32) -> Result<(), ResponseError> {
-        match self.coordinator(of) {
+    pub(crate) fn check_coordinator(
+        &self,
+        key: &CoordinatorKey,
+        id: i32,
+    ) -> Result<(), ResponseError> {
+        match self.coordinator(key) {
             Some(broker) if broker.id == id => Ok(()),
             _ => Err(ResponseError::NotCoordinator),
         }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use kafka_protocol::ResponseError;
 
-use super::Refusal;
+use super::ApiError;
 
 /// Kafka's defaults for the settings that take effect here, and for those that tools look for.
 const DEFAULTS: [(&str, &str); 7] = [
@@ -23,7 +23,7 @@ type Values = BTreeMap<String, String>;
 #[derive(Clone, Debug)]
 pub(crate) struct TopicConfig {
     /// What the topic sets itself.
-    pub own: Values,
+    pub overrides: Values,
     /// That, over the cluster's defaults and Kafka's.
     pub effective: Values,
     pub max_message_bytes: usize,
@@ -34,9 +34,9 @@ pub(crate) struct TopicConfig {
 }
 
 impl TopicConfig {
-    pub(crate) fn new(own: Values, cluster_defaults: &Values) -> Result<Self, Refusal> {
+    pub(crate) fn new(overrides: Values, cluster_defaults: &Values) -> Result<Self, ApiError> {
         let mut effective = Values::from(DEFAULTS.map(|(key, value)| (key.into(), value.into())));
-        effective.extend(cluster_defaults.clone().into_iter().chain(own.clone()));
+        effective.extend(cluster_defaults.clone().into_iter().chain(overrides.clone()));
         let log_append_time = match effective["message.timestamp.type"].as_str() {
             "CreateTime" => false,
             "LogAppendTime" => true,
@@ -51,17 +51,17 @@ impl TopicConfig {
             retention_bytes: number::<i64>(&effective, "retention.bytes")?.try_into().ok(),
             compacted: effective["cleanup.policy"].contains("compact"),
             log_append_time,
-            own,
+            overrides,
             effective,
         })
     }
 }
 
-fn number<T: FromStr>(values: &Values, key: &str) -> Result<T, Refusal> {
+fn number<T: FromStr>(values: &Values, key: &str) -> Result<T, ApiError> {
     values[key].parse().map_err(|_| invalid(values, key, "a number in its range"))
 }
 
-fn invalid(values: &Values, key: &str, expected: &str) -> Refusal {
+fn invalid(values: &Values, key: &str, expected: &str) -> ApiError {
     let message = format!("{key} must be {expected}, not {:?}", values[key]);
-    Refusal::new(ResponseError::InvalidConfig, message)
+    ApiError::new(ResponseError::InvalidConfig, message)
 }

@@ -18,12 +18,12 @@ use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
-pub(crate) use self::broker::{Brokers, Coordinated, Link};
+pub(crate) use self::broker::{Brokers, CoordinatorKey, NetworkConditions};
 pub(crate) use self::config::TopicConfig;
 pub(crate) use self::timeouts::enforce_timeouts;
 pub(crate) use self::topic::{MAX_PARTITIONS, Partition, Topic, TopicRef, Topics};
 pub(crate) use self::transaction::Participant;
-use self::transaction::Transactional;
+use self::transaction::TransactionMetadata;
 use crate::builder::Settings;
 use crate::fault::Faults;
 use crate::group::Group;
@@ -64,7 +64,7 @@ pub(crate) struct State {
     pub brokers: Brokers,
     pub topics: Topics,
     pub groups: BTreeMap<String, Group>,
-    pub transactions: BTreeMap<String, Transactional>,
+    pub transactions: BTreeMap<String, TransactionMetadata>,
     /// Tells the task that enforces timeouts to look again.
     pub deadlines_changed: Arc<Notify>,
     pub connections: BTreeMap<u64, Connection>,
@@ -84,9 +84,10 @@ pub(crate) struct Connection {
 
 impl State {
     pub(crate) fn new(settings: Settings) -> Self {
-        let since_epoch = match settings.in_memory {
-            true => FIXED_START,
-            false => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+        let since_epoch = if settings.in_memory {
+            FIXED_START
+        } else {
+            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
         };
         Self {
             brokers: Brokers::new(&settings),
@@ -105,14 +106,18 @@ impl State {
 
     pub(crate) fn disconnect(&mut self, broker: i32) {
         let cut = self.connections.extract_if(.., |_, connection| connection.broker == broker);
-        cut.for_each(|(_, connection)| connection.task.abort());
+        for (_, connection) in cut {
+            connection.task.abort();
+        }
     }
 
     /// Takes a broker off the network without telling the rest of the cluster.
     pub(crate) fn unplug(&mut self, id: i32) {
         let broker = &mut self.brokers[id];
         broker.listening = false;
-        broker.listener.iter().for_each(|listener| listener.abort());
+        if let Some(listener) = &broker.listener {
+            listener.abort();
+        }
         self.disconnect(id);
     }
 
@@ -153,24 +158,24 @@ pub(crate) struct Ids {
 
 /// An error code, with the text that some replies can carry beside it.
 #[derive(Clone, Debug)]
-pub(crate) struct Refusal {
+pub(crate) struct ApiError {
     pub error: ResponseError,
     pub message: Option<String>,
 }
 
-impl Refusal {
+impl ApiError {
     pub(crate) fn new(error: ResponseError, message: impl Into<String>) -> Self {
         Self { error, message: Some(message.into()) }
     }
 }
 
-impl From<ResponseError> for Refusal {
+impl From<ResponseError> for ApiError {
     fn from(error: ResponseError) -> Self {
         Self { error, message: None }
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.message {
             Some(message) => f.write_str(message),

@@ -11,7 +11,9 @@ pub(crate) async fn enforce_timeouts(shared: Arc<Shared>) {
     let deadlines_changed = shared.lock().deadlines_changed.clone();
     loop {
         match shared.change(State::expire) {
-            Some(next) => drop(timeout_at(next, deadlines_changed.notified()).await),
+            Some(next) => {
+                let _ = timeout_at(next, deadlines_changed.notified()).await;
+            }
             None => deadlines_changed.notified().await,
         }
     }

@@ -8,7 +8,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::TopicName;
 use uuid::Uuid;
 
-use super::{Brokers, Clock, Refusal, State, TopicConfig};
+use super::{ApiError, Brokers, Clock, State, TopicConfig};
 use crate::log::{Batch, Log};
 
 /// Keeps a mistyped count from exhausting the process's memory.
@@ -52,27 +52,27 @@ impl TopicRef {
 }
 
 impl State {
-    pub(crate) fn create_topic(&mut self, spec: &crate::Topic) -> Result<&Topic, Refusal> {
-        let mut topic = self.plan_topic(spec)?;
+    pub(crate) fn create_topic(&mut self, spec: &crate::Topic) -> Result<&Topic, ApiError> {
+        let mut topic = self.validate_topic(spec)?;
         topic.grow(spec.partitions, &self.brokers);
         self.topics.names.insert(topic.id, topic.name.clone());
         Ok(self.topics.by_name.entry(topic.name.clone()).or_insert(topic))
     }
 
     /// Checks `spec`, and returns the topic that it describes, as yet without partitions.
-    pub(crate) fn plan_topic(&self, spec: &crate::Topic) -> Result<Topic, Refusal> {
+    pub(crate) fn validate_topic(&self, spec: &crate::Topic) -> Result<Topic, ApiError> {
         let name = spec.name.as_str();
         check_name(name)?;
         if self.topics.by_name.contains_key(name) {
             let message = format!("topic {name:?} already exists");
-            return Err(Refusal::new(ResponseError::TopicAlreadyExists, message));
+            return Err(ApiError::new(ResponseError::TopicAlreadyExists, message));
         }
         let running = self.brokers.running().count();
         let replication = spec.replicas.map_or(running.min(3), |factor| factor.max(0) as usize);
         if !(1..=running).contains(&replication) {
             let message =
                 format!("topic {name:?} cannot have {replication} replicas on {running} brokers");
-            return Err(Refusal::new(ResponseError::InvalidReplicationFactor, message));
+            return Err(ApiError::new(ResponseError::InvalidReplicationFactor, message));
         }
         let topic = Topic {
             name: name.into(),
@@ -88,18 +88,23 @@ impl State {
     pub(crate) fn delete_topic(&mut self, name: &str) -> Result<(), ResponseError> {
         let topic = self.topics.by_name.remove(name);
         let mut topic = topic.ok_or(ResponseError::UnknownTopicOrPartition)?;
-        topic.partitions.iter_mut().for_each(|partition| partition.log.wake());
-        self.groups.values_mut().for_each(|group| group.offsets.forget_topic(name));
+        for partition in &mut topic.partitions {
+            partition.log.wake();
+        }
+        for group in self.groups.values_mut() {
+            group.offsets.forget_topic(name);
+        }
         Ok(())
     }
 }
 
-fn check_name(name: &str) -> Result<(), Refusal> {
+fn check_name(name: &str) -> Result<(), ApiError> {
     let legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
     if matches!(name, "" | "." | "..") || name.len() > 249 || !name.chars().all(legal) {
-        let message =
-            format!("{name:?} is no topic name: use 1 to 249 letters, digits, '.', '_' or '-'");
-        return Err(Refusal::new(ResponseError::InvalidTopicException, message));
+        let message = format!(
+            "{name:?} is not a valid topic name: use 1 to 249 letters, digits, '.', '_' or '-'"
+        );
+        return Err(ApiError::new(ResponseError::InvalidTopicException, message));
     }
     Ok(())
 }
@@ -167,7 +172,7 @@ impl Topic {
         Ok((offset, time))
     }
 
-    pub(crate) fn check_growth(&self, total: i32) -> Result<(), Refusal> {
+    pub(crate) fn check_growth(&self, total: i32) -> Result<(), ApiError> {
         let least = self.partitions.len() as i32 + 1;
         if (least..=MAX_PARTITIONS).contains(&total) {
             return Ok(());
@@ -176,7 +181,7 @@ impl Topic {
         let message = format!(
             "topic {name:?} can be given {least} to {MAX_PARTITIONS} partitions, not {total}"
         );
-        Err(Refusal::new(ResponseError::InvalidPartitions, message))
+        Err(ApiError::new(ResponseError::InvalidPartitions, message))
     }
 
     pub(crate) fn grow(&mut self, total: i32, brokers: &Brokers) {
@@ -196,8 +201,8 @@ impl Topic {
 impl Partition {
     /// Starts a new epoch. A leader that was no replica takes the place of the first.
     pub(crate) fn elect(&mut self, leader: Option<i32>) {
-        if let Some(outsider) = leader.filter(|id| !self.replicas.contains(id)) {
-            self.replicas.splice(..self.replicas.len().min(1), [outsider]);
+        if let Some(new_replica) = leader.filter(|id| !self.replicas.contains(id)) {
+            self.replicas.splice(..self.replicas.len().min(1), [new_replica]);
         }
         self.leader = leader;
         self.log.begin_epoch();

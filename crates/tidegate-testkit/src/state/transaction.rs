@@ -9,21 +9,20 @@ use tokio::time::Instant;
 use super::State;
 use crate::log::Batch;
 
-/// A producer id and epoch.
-pub(crate) type Identity = (i64, i16);
+pub(crate) type ProducerIdAndEpoch = (i64, i16);
 
 #[derive(Debug)]
-pub(crate) struct Transactional {
-    producer: Identity,
-    /// The identity before the last bump, if the producer may not have heard of that bump.
-    previous: Option<Identity>,
+pub(crate) struct TransactionMetadata {
+    producer: ProducerIdAndEpoch,
+    /// The id and epoch before the last bump, if the producer may not have heard of that bump.
+    previous: Option<ProducerIdAndEpoch>,
     timeout: Duration,
-    status: Status,
+    state: TransactionState,
     participants: BTreeSet<Participant>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Status {
+enum TransactionState {
     Empty,
     Ongoing { deadline: Instant },
     Ended { committed: bool },
@@ -35,16 +34,16 @@ pub(crate) enum Participant {
     Group(String),
 }
 
-impl Transactional {
+impl TransactionMetadata {
     /// When the open transaction times out, if one is open.
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        match self.status {
-            Status::Ongoing { deadline } => Some(deadline),
-            Status::Empty | Status::Ended { .. } => None,
+        match self.state {
+            TransactionState::Ongoing { deadline } => Some(deadline),
+            TransactionState::Empty | TransactionState::Ended { .. } => None,
         }
     }
 
-    fn check(&self, (id, epoch): Identity) -> Result<(), ResponseError> {
+    fn check_producer(&self, (id, epoch): ProducerIdAndEpoch) -> Result<(), ResponseError> {
         if id != self.producer.0 {
             Err(ResponseError::InvalidProducerIdMapping)
         } else if epoch != self.producer.1 {
@@ -56,129 +55,138 @@ impl Transactional {
 }
 
 /// Producer ids up to this one are left to `Cluster::append_transactional`.
-const STAGED_PRODUCERS: i64 = 1_000_000;
+const RESERVED_PRODUCER_IDS: i64 = 1_000_000;
 
 impl State {
-    pub(crate) fn new_producer(&mut self) -> Identity {
+    pub(crate) fn new_producer(&mut self) -> ProducerIdAndEpoch {
         self.ids.producer += 1;
-        (STAGED_PRODUCERS + self.ids.producer, self.settings.first_producer_epoch)
+        (RESERVED_PRODUCER_IDS + self.ids.producer, self.settings.first_producer_epoch)
     }
 
-    /// Gives a transactional id its next epoch. `held` is the identity of a producer that is
+    /// Gives a transactional id its next epoch. `current` is the id and epoch of a producer that is
     /// recovering, as opposed to a new one.
-    pub(crate) fn init_transactional(
+    pub(crate) fn init_producer_id(
         &mut self,
         id: &str,
         timeout: Duration,
-        held: Option<Identity>,
-    ) -> Result<Identity, ResponseError> {
+        current: Option<ProducerIdAndEpoch>,
+    ) -> Result<ProducerIdAndEpoch, ResponseError> {
         let producer = match self.transactions.get(id) {
             None => self.new_producer(),
-            Some(old) if held.is_some() && held == old.previous && old.deadline().is_none() => {
+            Some(old)
+                if current.is_some() && current == old.previous && old.deadline().is_none() =>
+            {
                 old.producer
             }
-            Some(old) if held.is_some_and(|held| held != old.producer) => {
+            Some(old) if current.is_some_and(|current| current != old.producer) => {
                 return Err(ResponseError::ProducerFenced);
             }
             Some(old) if old.deadline().is_some() => {
                 self.force_abort(id);
                 return Err(ResponseError::ConcurrentTransactions);
             }
-            Some(old) => self.successor(old.producer),
+            Some(old) => self.bump_epoch(old.producer),
         };
-        let (status, participants) = (Status::Empty, BTreeSet::new());
-        let fresh = Transactional { producer, previous: held, timeout, status, participants };
-        self.transactions.insert(id.into(), fresh);
+        let state = TransactionState::Empty;
+        let participants = BTreeSet::new();
+        let transaction =
+            TransactionMetadata { producer, previous: current, timeout, state, participants };
+        self.transactions.insert(id.into(), transaction);
         Ok(producer)
     }
 
     /// Adds to the open transaction, or opens one.
-    pub(crate) fn enlist(
+    pub(crate) fn add_to_transaction(
         &mut self,
         id: &str,
-        producer: Identity,
+        producer: ProducerIdAndEpoch,
         participant: Participant,
     ) -> Result<(), ResponseError> {
-        let transactional = self.transactional(id)?;
-        transactional.check(producer)?;
-        transactional.participants.insert(participant);
-        if transactional.deadline().is_none() {
-            transactional.status =
-                Status::Ongoing { deadline: Instant::now() + transactional.timeout };
+        let transaction = self.transaction(id)?;
+        transaction.check_producer(producer)?;
+        transaction.participants.insert(participant);
+        if transaction.deadline().is_none() {
+            transaction.state =
+                TransactionState::Ongoing { deadline: Instant::now() + transaction.timeout };
             self.deadlines_changed.notify_one();
         }
         Ok(())
     }
 
-    /// Lets a write into a transaction. Under version 2 the write itself enlists its target.
-    pub(crate) fn admit(
+    /// Checks that a write belongs to the transaction. Under version 2 the write itself adds its partition or group.
+    pub(crate) fn verify_transactional_write(
         &mut self,
         id: &str,
-        producer: Identity,
+        producer: ProducerIdAndEpoch,
         participant: Participant,
         version_2: bool,
     ) -> Result<(), ResponseError> {
-        let transactional = self.transactional(id)?;
-        match transactional.check(producer) {
+        let transaction = self.transaction(id)?;
+        match transaction.check_producer(producer) {
             Err(ResponseError::ProducerFenced) => Err(ResponseError::InvalidProducerEpoch),
             Err(error) => Err(error),
-            Ok(()) if transactional.participants.contains(&participant) => Ok(()),
-            Ok(()) if version_2 => self.enlist(id, producer, participant),
+            Ok(()) if transaction.participants.contains(&participant) => Ok(()),
+            Ok(()) if version_2 => self.add_to_transaction(id, producer, participant),
             Ok(()) => Err(ResponseError::TransactionAbortable),
         }
     }
 
-    /// Returns the identity for the next transaction, which under version 2 is a new one.
+    /// Returns the id and epoch for the next transaction. Version 2 bumps the epoch.
     pub(crate) fn end_transaction(
         &mut self,
         id: &str,
-        producer: Identity,
+        producer: ProducerIdAndEpoch,
         commit: bool,
         version_2: bool,
-    ) -> Result<Identity, ResponseError> {
-        let transactional = self.transactional(id)?;
-        let ended = matches!(transactional.status, Status::Ended { .. });
-        let sent_as = if version_2 { transactional.previous } else { Some(transactional.producer) };
+    ) -> Result<ProducerIdAndEpoch, ResponseError> {
+        let transaction = self.transaction(id)?;
+        let ended = matches!(transaction.state, TransactionState::Ended { .. });
+        let sent_as = if version_2 { transaction.previous } else { Some(transaction.producer) };
         if ended && sent_as == Some(producer) {
-            let same = transactional.status == Status::Ended { committed: commit };
+            let same = transaction.state == TransactionState::Ended { committed: commit };
             return if same {
-                Ok(transactional.producer)
+                Ok(transaction.producer)
             } else {
                 Err(ResponseError::InvalidTxnState)
             };
         }
-        transactional.check(producer)?;
+        transaction.check_producer(producer)?;
         // A version 2 producer cannot know whether its failed write opened a transaction.
-        if transactional.deadline().is_none() && (commit || !version_2) {
+        if transaction.deadline().is_none() && (commit || !version_2) {
             return Err(ResponseError::InvalidTxnState);
         }
-        self.conclude(id, commit, version_2, version_2)
+        self.complete_transaction(id, commit, version_2, version_2)
     }
 
     /// Aborts under a new epoch, which fences the producer. Under version 2 it can recover.
     pub(crate) fn force_abort(&mut self, id: &str) {
         // An unknown id has nothing to abort.
-        let _ = self.conclude(id, false, true, self.settings.transaction_version >= 2);
+        let _ = self.complete_transaction(id, false, true, self.settings.transaction_version >= 2);
     }
 
-    fn conclude(
+    fn complete_transaction(
         &mut self,
         id: &str,
         commit: bool,
         bump: bool,
         recoverable: bool,
-    ) -> Result<Identity, ResponseError> {
-        let producer = self.transactional(id)?.producer;
-        let next = if bump { self.successor(producer) } else { producer };
-        let transactional = self.transactional(id)?;
-        transactional.status = Status::Ended { committed: commit };
-        (transactional.producer, transactional.previous) = (next, recoverable.then_some(producer));
-        let marked = (producer.0, producer.1.saturating_add(bump.into()));
-        for participant in std::mem::take(&mut transactional.participants) {
+    ) -> Result<ProducerIdAndEpoch, ResponseError> {
+        let producer = self.transaction(id)?.producer;
+        let next = if bump { self.bump_epoch(producer) } else { producer };
+        let transaction = self.transaction(id)?;
+        transaction.state = TransactionState::Ended { committed: commit };
+        transaction.producer = next;
+        transaction.previous = recoverable.then_some(producer);
+        let marker_producer = (producer.0, producer.1.saturating_add(bump.into()));
+        for participant in std::mem::take(&mut transaction.participants) {
             match participant {
                 Participant::Partition(topic, index) => {
                     if let Ok(partition) = self.topics.partition(&topic, index) {
-                        partition.log.append(Batch::marker(marked, commit, self.clock.now_ms()));
+                        partition.log.append(Batch::marker(
+                            marker_producer,
+                            commit,
+                            self.clock.now_ms(),
+                        ));
                     }
                 }
                 Participant::Group(group) => {
@@ -190,11 +198,11 @@ impl State {
     }
 
     /// The last epoch is kept for fencing, so the id changes one before it.
-    fn successor(&mut self, (id, epoch): Identity) -> Identity {
+    fn bump_epoch(&mut self, (id, epoch): ProducerIdAndEpoch) -> ProducerIdAndEpoch {
         if epoch < i16::MAX - 1 { (id, epoch + 1) } else { (self.new_producer().0, 0) }
     }
 
-    fn transactional(&mut self, id: &str) -> Result<&mut Transactional, ResponseError> {
+    fn transaction(&mut self, id: &str) -> Result<&mut TransactionMetadata, ResponseError> {
         self.transactions.get_mut(id).ok_or(ResponseError::InvalidProducerIdMapping)
     }
 }

@@ -13,7 +13,7 @@ use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use super::{source, verdict};
 use crate::api::{Call, Handler, Reply, text};
 use crate::journal::Summary;
-use crate::state::{Refusal, State, Topics};
+use crate::state::{ApiError, State, Topics};
 
 impl Handler for CreateTopicsRequest {
     type Response = CreateTopicsResponse;
@@ -38,10 +38,10 @@ fn create(
     state: &mut State,
     asked: &CreatableTopic,
     dry_run: bool,
-) -> Result<CreatableTopicResult, Refusal> {
+) -> Result<CreatableTopicResult, ApiError> {
     if !asked.assignments.is_empty() {
         let why = "the test cluster places replicas itself: give a partition count instead";
-        return Err(Refusal::new(ResponseError::InvalidReplicaAssignment, why));
+        return Err(ApiError::new(ResponseError::InvalidReplicaAssignment, why));
     }
     let configs = asked
         .configs
@@ -56,17 +56,17 @@ fn create(
         replicas: Some(asked.replication_factor).filter(|factor| *factor != -1),
         configs: configs.collect(),
     };
-    let planned = state.plan_topic(&spec)?;
+    let validated = state.validate_topic(&spec)?;
     let id = if dry_run { uuid::Uuid::nil() } else { state.create_topic(&spec)?.id };
-    let configs = planned.config.effective.iter().map(|(key, value)| {
+    let configs = validated.config.effective.iter().map(|(key, value)| {
         CreatableTopicConfigs::default()
             .with_name(text(key))
             .with_value(Some(text(value)))
-            .with_config_source(source(&planned.config, key))
+            .with_config_source(source(&validated.config, key))
     });
     Ok(CreatableTopicResult::default()
         .with_topic_id(id)
         .with_num_partitions(spec.partitions)
-        .with_replication_factor(planned.replication as i16)
+        .with_replication_factor(validated.replication as i16)
         .with_configs(Some(configs.collect())))
 }

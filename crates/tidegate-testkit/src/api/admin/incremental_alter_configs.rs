@@ -11,7 +11,7 @@ use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterC
 use super::{TOPIC_RESOURCE, verdict};
 use crate::api::{Call, Handler, Reply};
 use crate::journal::Summary;
-use crate::state::{Refusal, State, TopicConfig, Topics};
+use crate::state::{ApiError, State, TopicConfig, Topics};
 
 const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -41,13 +41,13 @@ impl Handler for IncrementalAlterConfigsRequest {
     }
 }
 
-fn alter(state: &mut State, asked: &AlterConfigsResource, dry_run: bool) -> Result<(), Refusal> {
-    let invalid = |why| Refusal::new(ResponseError::InvalidRequest, why);
+fn alter(state: &mut State, asked: &AlterConfigsResource, dry_run: bool) -> Result<(), ApiError> {
+    let invalid = |why| ApiError::new(ResponseError::InvalidRequest, why);
     if asked.resource_type != TOPIC_RESOURCE {
         return Err(invalid("the test cluster has settings for topics only"));
     }
     let topic = state.topics.get(&asked.resource_name)?;
-    let mut own = topic.config.own.clone();
+    let mut overrides = topic.config.overrides.clone();
     for change in &asked.configs {
         let key = change.name.to_string();
         let current = topic.config.effective.get(&key).map_or("", String::as_str);
@@ -57,16 +57,16 @@ fn alter(state: &mut State, asked: &AlterConfigsResource, dry_run: bool) -> Resu
             current.split(',').filter(kept).collect()
         };
         match (change.config_operation, change.value.as_deref()) {
-            (DELETE, _) => own.remove(&key),
-            (SET, Some(value)) => own.insert(key, value.into()),
+            (DELETE, _) => overrides.remove(&key),
+            (SET, Some(value)) => overrides.insert(key, value.into()),
             (APPEND, Some(value)) => {
-                own.insert(key, [without(value), vec![value]].concat().join(","))
+                overrides.insert(key, [without(value), vec![value]].concat().join(","))
             }
-            (SUBTRACT, Some(value)) => own.insert(key, without(value).join(",")),
+            (SUBTRACT, Some(value)) => overrides.insert(key, without(value).join(",")),
             _ => return Err(invalid("a change needs a known operation and a value")),
         };
     }
-    let config = TopicConfig::new(own, &state.settings.topic_defaults)?;
+    let config = TopicConfig::new(overrides, &state.settings.topic_defaults)?;
     if !dry_run {
         topic.config = config;
     }

@@ -8,14 +8,14 @@ use kafka_protocol::protocol::StrBytes;
 
 use crate::api::{Call, Handler, Reply, code, text};
 use crate::group::{Group, Protocol};
-use crate::state::{Coordinated, State};
+use crate::state::{CoordinatorKey, State};
 
 impl Handler for ListGroupsRequest {
     type Response = ListGroupsResponse;
 
     fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
         let here = |id: &str| {
-            state.brokers.check_coordinator(&Coordinated::Group(id.into()), call.broker).is_ok()
+            state.brokers.check_coordinator(&CoordinatorKey::Group(id.into()), call.broker).is_ok()
         };
         let groups =
             state.groups.iter().filter(|(id, _)| here(id)).map(|(id, group)| list(id, group));

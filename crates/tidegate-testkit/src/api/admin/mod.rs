@@ -15,21 +15,21 @@ mod offset_delete;
 
 use kafka_protocol::protocol::StrBytes;
 
-use crate::state::{Refusal, TopicConfig};
+use crate::state::{ApiError, TopicConfig};
 
 const TOPIC_RESOURCE: i8 = 2;
 /// Every client is on this machine, and Java prints its addresses so.
 const CLIENT_HOST: &str = "/127.0.0.1";
 
 /// The error code and message that report `result`.
-fn verdict<T>(result: &Result<T, Refusal>) -> (i16, Option<StrBytes>) {
+fn verdict<T>(result: &Result<T, ApiError>) -> (i16, Option<StrBytes>) {
     match result {
         Ok(_) => (0, None),
-        Err(refusal) => (refusal.error.code(), refusal.message.clone().map(Into::into)),
+        Err(failure) => (failure.error.code(), failure.message.clone().map(Into::into)),
     }
 }
 
 /// Kafka's number for where a setting comes from: the topic itself, or a default.
 fn source(config: &TopicConfig, key: &str) -> i8 {
-    if config.own.contains_key(key) { 1 } else { 5 }
+    if config.overrides.contains_key(key) { 1 } else { 5 }
 }

@@ -11,16 +11,16 @@ use tokio::time::Instant;
 
 use crate::api::{Call, Handler, Reply};
 use crate::group::consumer::{ASSIGNORS, JOIN, Member, Partitions, STEP_OUT, by_topic, compile};
-use crate::state::{Refusal, State};
+use crate::state::{ApiError, State};
 
 impl Handler for ConsumerGroupHeartbeatRequest {
     type Response = ConsumerGroupHeartbeatResponse;
 
     fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        Reply::Now(call.attempt(|| beat(self, state, call)).unwrap_or_else(|refusal| {
+        Reply::Now(call.attempt(|| beat(self, state, call)).unwrap_or_else(|failure| {
             ConsumerGroupHeartbeatResponse::default()
-                .with_error_code(refusal.error.code())
-                .with_error_message(refusal.message.map(Into::into))
+                .with_error_code(failure.error.code())
+                .with_error_message(failure.message.map(Into::into))
         }))
     }
 }
@@ -29,7 +29,7 @@ fn beat(
     request: &ConsumerGroupHeartbeatRequest,
     state: &mut State,
     call: &Call,
-) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
+) -> Result<ConsumerGroupHeartbeatResponse, ApiError> {
     check(request, call.version)?;
     let joining = request.member_epoch == JOIN;
     state.group(call, &request.group_id, joining)?;
@@ -48,7 +48,7 @@ fn beat(
         .with_assignment(assigned.as_ref().map(assignment)))
 }
 
-fn check(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Result<(), Refusal> {
+fn check(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Result<(), ApiError> {
     let joining = request.member_epoch == JOIN;
     let subscribes =
         request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some();
@@ -68,16 +68,16 @@ fn check(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Result<(), Re
         (joining && !subscribes, "joining needs a subscription"),
     ];
     if let Some((_, why)) = mistakes.into_iter().find(|(made, _)| *made) {
-        return Err(Refusal::new(ResponseError::InvalidRequest, why));
+        return Err(ApiError::new(ResponseError::InvalidRequest, why));
     }
     if let Some(name) = request.server_assignor.as_deref().filter(|name| !ASSIGNORS.contains(name))
     {
         let why = format!("there is no assignor {name:?}, only {ASSIGNORS:?}");
-        return Err(Refusal::new(ResponseError::UnsupportedAssignor, why));
+        return Err(ApiError::new(ResponseError::UnsupportedAssignor, why));
     }
     match request.subscribed_topic_regex.as_deref().map(compile) {
         Some(Err(why)) => {
-            Err(Refusal::new(ResponseError::InvalidRegularExpression, why.to_string()))
+            Err(ApiError::new(ResponseError::InvalidRegularExpression, why.to_string()))
         }
         _ => Ok(()),
     }

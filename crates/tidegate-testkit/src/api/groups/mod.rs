@@ -16,7 +16,7 @@ pub(super) use self::offset_commit::checked_offset;
 use super::{Call, Reply};
 use crate::group::Group;
 use crate::group::classic::Classic;
-use crate::state::{Coordinated, State};
+use crate::state::{CoordinatorKey, State};
 
 impl State {
     /// A group that the called broker coordinates, made on the spot if `create`.
@@ -26,7 +26,7 @@ impl State {
         id: &str,
         create: bool,
     ) -> Result<&mut Group, ResponseError> {
-        self.brokers.check_coordinator(&Coordinated::Group(id.into()), call.broker)?;
+        self.brokers.check_coordinator(&CoordinatorKey::Group(id.into()), call.broker)?;
         self.deadlines_changed.notify_one();
         if create {
             return Ok(self.groups.entry(id.into()).or_default());

@@ -14,8 +14,9 @@ impl Handler for AddOffsetsToTxnRequest {
     fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
         let (id, producer) = (&self.transactional_id, (self.producer_id.0, self.producer_epoch));
         let group = Participant::Group(self.group_id.to_string());
-        let added = call
-            .attempt(|| coordinate(state, call, id, 2, |state| state.enlist(id, producer, group)));
+        let added = call.attempt(|| {
+            coordinate(state, call, id, 2, |state| state.add_to_transaction(id, producer, group))
+        });
         Reply::Now(AddOffsetsToTxnResponse::default().with_error_code(code(added)))
     }
 }

@@ -38,7 +38,9 @@ impl Handler for AddPartitionsToTxnRequest {
                 return Err(ResponseError::OperationNotAttempted);
             }
             let partition = Participant::Partition(topic.into(), index);
-            coordinate(state, call, id, 2, |state| state.enlist(id, producer, partition))
+            coordinate(state, call, id, 2, |state| {
+                state.add_to_transaction(id, producer, partition)
+            })
         };
         let topics = self.v3_and_below_topics.iter().map(|topic| {
             let partitions = topic.partitions.iter().map(|&index| {

@@ -17,17 +17,18 @@ impl Handler for InitProducerIdRequest {
     type Response = InitProducerIdResponse;
 
     fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let granted = call.attempt(|| {
+        let result = call.attempt(|| {
             let Some(id) = &self.transactional_id else { return Ok(state.new_producer()) };
             if !(1..=MAX_TIMEOUT_MS).contains(&self.transaction_timeout_ms) {
                 return Err(ResponseError::InvalidTransactionTimeout);
             }
-            let held = Some((self.producer_id.0, self.producer_epoch)).filter(|(id, _)| *id >= 0);
+            let current =
+                Some((self.producer_id.0, self.producer_epoch)).filter(|(id, _)| *id >= 0);
             let timeout = millis(self.transaction_timeout_ms);
-            coordinate(state, call, id, 4, |state| state.init_transactional(id, timeout, held))
+            coordinate(state, call, id, 4, |state| state.init_producer_id(id, timeout, current))
         });
         let response = InitProducerIdResponse::default();
-        Reply::Now(match granted {
+        Reply::Now(match result {
             Ok((id, epoch)) => response.with_producer_id(id.into()).with_producer_epoch(epoch),
             Err(error) => response.with_error_code(error.code()).with_producer_epoch(-1),
         })

@@ -9,7 +9,7 @@ mod txn_offset_commit;
 use kafka_protocol::ResponseError;
 
 use super::Call;
-use crate::state::{Coordinated, State};
+use crate::state::{CoordinatorKey, State};
 
 /// Does `work` at the coordinator of `id`. Versions before `fenced_from` name fencing the old way.
 fn coordinate<T>(
@@ -22,7 +22,7 @@ fn coordinate<T>(
     if id.is_empty() {
         return Err(ResponseError::InvalidRequest);
     }
-    state.brokers.check_coordinator(&Coordinated::Transaction(id.into()), call.broker)?;
+    state.brokers.check_coordinator(&CoordinatorKey::Transaction(id.into()), call.broker)?;
     work(state).map_err(|error| match error {
         ResponseError::ProducerFenced if call.version < fenced_from => {
             ResponseError::InvalidProducerEpoch

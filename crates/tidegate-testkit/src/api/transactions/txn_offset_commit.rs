@@ -59,11 +59,16 @@ fn stage(
     state.group(call, &request.group_id, true)?;
     let producer = (request.producer_id.0, request.producer_epoch);
     let participant = Participant::Group(request.group_id.to_string());
-    match state.admit(&request.transactional_id, producer, participant, call.version >= 5) {
+    match state.verify_transactional_write(
+        &request.transactional_id,
+        producer,
+        participant,
+        call.version >= 5,
+    ) {
         Err(ResponseError::TransactionAbortable) if call.version < 4 => {
             Err(ResponseError::InvalidTxnState)
         }
-        admitted => admitted,
+        verified => verified,
     }?;
     let group = state.group(call, &request.group_id, true)?;
     let claim = Claim::new(&request.member_id, &request.group_instance_id, request.generation_id);
