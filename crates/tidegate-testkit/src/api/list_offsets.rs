@@ -13,7 +13,7 @@ use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use super::{Call, Handler, Reply};
 use crate::RequestedPartition;
 use crate::journal::Summary;
-use crate::log::{Log, Stored};
+use crate::log::{Log, StoredBatch};
 use crate::state::{State, Topics};
 
 const LATEST: i64 = -1;
@@ -75,7 +75,7 @@ fn list(
 fn search(log: &Log, query: i64, end: i64) -> Option<(i64, i64)> {
     let batches = || log.read(log.start(), end);
     let newest =
-        |batch: &Stored| batch.header().filter(|h| !h.is_control()).map(|h| h.max_timestamp);
+        |batch: &StoredBatch| batch.header().filter(|h| !h.is_control()).map(|h| h.max_timestamp);
     let time = match query {
         LATEST => return Some((end, -1)),
         EARLIEST | EARLIEST_LOCAL => return Some((log.start(), -1)),
@@ -85,7 +85,7 @@ fn search(log: &Log, query: i64, end: i64) -> Option<(i64, i64)> {
     };
     batches()
         .filter(|batch| newest(batch) >= Some(time))
-        .flat_map(Stored::records)
+        .flat_map(StoredBatch::records)
         .find(|record| record.timestamp() >= time && record.offset() >= log.start())
         .map(|record| (record.offset(), record.timestamp()))
 }

@@ -126,7 +126,7 @@ impl Write<'_> {
             check_keys(&header, &bytes, answer)?;
         }
         let log = &topic.partition(self.data.index)?.log;
-        if let Some(original) = log.producers.original_of(&header) {
+        if let Some(original) = log.producers.find_duplicate(&header) {
             return Ok((original.base_offset, original.max_timestamp));
         }
         self.check_sequence(log, &header, state.settings.release)?;
@@ -158,7 +158,7 @@ impl Write<'_> {
         header: &Header,
         release: Release,
     ) -> Result<(), ResponseError> {
-        let starts_midway = header.base_sequence > 0 && !log.producers.knows(header.producer_id);
+        let starts_midway = header.base_sequence > 0 && !log.producers.contains(header.producer_id);
         if starts_midway && release == Release::Kafka2_1 {
             Err(ResponseError::UnknownProducerId)
         } else if starts_midway && header.is_transactional() && self.call.version >= TRANSACTIONS_2

@@ -8,7 +8,7 @@ use super::Record;
 
 const HEADER_LEN: usize = 61;
 /// The checksum ends here, and covers everything from here on.
-const CHECKED_FROM: usize = 21;
+const CHECKSUM_END: usize = 21;
 const CODEC: i16 = 0x07;
 const LOG_APPEND_TIME: i16 = 0x08;
 const TRANSACTIONAL: i16 = 0x10;
@@ -41,8 +41,10 @@ impl Header {
         if batch.len() < HEADER_LEN || batch[16] != 2 {
             return None;
         }
-        let (base_offset, length, leader_epoch, _magic) =
-            (batch.get_i64(), batch.get_i32(), batch.get_i32(), batch.get_i8());
+        let base_offset = batch.get_i64();
+        let length = batch.get_i32();
+        let leader_epoch = batch.get_i32();
+        let _magic = batch.get_i8();
         Some(Self {
             base_offset,
             size: i64::from(length) + 12,
@@ -79,7 +81,7 @@ impl Header {
     }
 
     pub(crate) fn checksum_matches(&self, batch: &[u8]) -> bool {
-        self.crc == crc32c::crc32c(&batch[CHECKED_FROM..])
+        self.crc == crc32c::crc32c(&batch[CHECKSUM_END..])
     }
 
     /// Sequences count records, and wrap to 0 after `i32::MAX`.
@@ -141,18 +143,18 @@ impl Batch {
             record.encode(header.base_offset, header.base_timestamp, &mut bytes);
         }
         header.size = bytes.len() as i64;
-        Self { header, bytes }.sealed()
+        Self { header, bytes }.with_checksum()
     }
 
     pub(crate) fn with_log_append_time(mut self, now: i64) -> Self {
         self.header.attributes |= LOG_APPEND_TIME;
         self.header.max_timestamp = now;
-        self.sealed()
+        self.with_checksum()
     }
 
-    fn sealed(mut self) -> Self {
+    fn with_checksum(mut self) -> Self {
         self.header.write(&mut self.bytes);
-        self.header.crc = crc32c::crc32c(&self.bytes[CHECKED_FROM..]);
+        self.header.crc = crc32c::crc32c(&self.bytes[CHECKSUM_END..]);
         self.header.write(&mut self.bytes);
         self
     }
@@ -175,7 +177,7 @@ fn decompress(codec: i16, body: Bytes) -> io::Result<Bytes> {
     let reader: Box<dyn Read> = match codec {
         0 => return Ok(body),
         1 => Box::new(flate2::read::MultiGzDecoder::new(body.reader())),
-        2 => return unsnap(&body),
+        2 => return decompress_snappy(&body),
         3 => Box::new(lz4_flex::frame::FrameDecoder::new(body.reader())),
         ZSTD => Box::new(zstd::Decoder::new(body.reader())?),
         _ => return Err(io::ErrorKind::InvalidData.into()),
@@ -186,7 +188,7 @@ fn decompress(codec: i16, body: Bytes) -> io::Result<Bytes> {
 }
 
 /// Snappy comes as one raw block, or as Java's run of length-prefixed ones.
-fn unsnap(body: &[u8]) -> io::Result<Bytes> {
+fn decompress_snappy(body: &[u8]) -> io::Result<Bytes> {
     let mut unpacked = Vec::new();
     let mut add = |block: &[u8]| {
         if unpacked.len() + snap::raw::decompress_len(block)? > MAX_UNPACKED {

@@ -11,29 +11,29 @@ use bytes::Bytes;
 use tokio::sync::Notify;
 
 pub(crate) use self::batch::{Batch, Header, unpack};
-use self::producers::Producers;
+use self::producers::ProducerStates;
 pub use self::record::Record;
 
 #[derive(Debug)]
 pub(crate) struct Log {
-    batches: VecDeque<Stored>,
+    batches: VecDeque<StoredBatch>,
     size: usize,
     start: i64,
     end: i64,
     /// The offset at which each leader epoch began, indexed by epoch.
     epoch_starts: Vec<i64>,
-    pub producers: Producers,
+    pub producers: ProducerStates,
     waiters: Vec<Weak<Notify>>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Stored {
+pub(crate) struct StoredBatch {
     /// The offset after its last.
     pub end: i64,
     pub bytes: Bytes,
 }
 
-impl Stored {
+impl StoredBatch {
     pub(crate) fn header(&self) -> Option<Header> {
         Header::parse(&self.bytes)
     }
@@ -45,7 +45,7 @@ impl Stored {
     }
 
     /// For a control batch that ends a transaction, whether it commits.
-    fn verdict(&self) -> Option<bool> {
+    fn is_commit_marker(&self) -> Option<bool> {
         match unpack(&self.header()?, &self.bytes)?.first()?.key()? {
             [_, _, 0, kind @ (0 | 1)] => Some(*kind == 1),
             _ => None,
@@ -61,7 +61,7 @@ impl Log {
             start: 0,
             end: 0,
             epoch_starts: vec![0],
-            producers: Producers::default(),
+            producers: ProducerStates::default(),
             waiters: Vec::new(),
         }
     }
@@ -81,7 +81,7 @@ impl Log {
     }
 
     /// The batches that hold the offsets from `start` up to `end`.
-    pub(crate) fn read(&self, start: i64, end: i64) -> impl Iterator<Item = &Stored> {
+    pub(crate) fn read(&self, start: i64, end: i64) -> impl Iterator<Item = &StoredBatch> {
         let first = self.batches.partition_point(|batch| batch.end <= start);
         self.batches.range(first..).take_while(move |batch| batch.end <= end)
     }
@@ -93,7 +93,7 @@ impl Log {
         };
         self.read(self.start, self.visible_end(read_committed))
             .filter(|stored| !(read_committed && stored.header().is_some_and(|h| aborted(&h))))
-            .flat_map(Stored::records)
+            .flat_map(StoredBatch::records)
             .filter(|record| record.offset >= self.start)
             .collect()
     }
@@ -110,7 +110,7 @@ impl Log {
         let first = self.end;
         self.end += offsets.max(0);
         self.size += bytes.len();
-        let stored = Stored { end: self.end, bytes };
+        let stored = StoredBatch { end: self.end, bytes };
         self.producers.record(&stored);
         self.batches.push_back(stored);
         self.wake();
@@ -143,7 +143,7 @@ impl Log {
                 stored.bytes = Batch::pack(header, &records).bytes.into();
             }
         }
-        self.measure();
+        self.recompute_size();
     }
 
     /// Removes `offset` and all after it, and with them what they said of their producers.
@@ -157,16 +157,20 @@ impl Log {
             records.retain(|record| record.offset < end);
             header.last_offset_delta = (end - 1 - header.base_offset) as i32;
             self.batches
-                .push_back(Stored { end, bytes: Batch::pack(header, &records).bytes.into() });
+                .push_back(StoredBatch { end, bytes: Batch::pack(header, &records).bytes.into() });
         }
         self.end = end;
-        self.epoch_starts.iter_mut().for_each(|start| *start = end.min(*start));
-        self.producers = Producers::default();
-        self.batches.iter().for_each(|stored| self.producers.record(stored));
-        self.measure();
+        for start in &mut self.epoch_starts {
+            *start = end.min(*start);
+        }
+        self.producers = ProducerStates::default();
+        for stored in &self.batches {
+            self.producers.record(stored);
+        }
+        self.recompute_size();
     }
 
-    fn measure(&mut self) {
+    fn recompute_size(&mut self) {
         self.size = self.batches.iter().map(|stored| stored.bytes.len()).sum();
     }
 
@@ -197,6 +201,10 @@ impl Log {
     }
 
     pub(crate) fn wake(&mut self) {
-        self.waiters.drain(..).filter_map(|waiter| waiter.upgrade()).for_each(|w| w.notify_one());
+        for waiter in self.waiters.drain(..) {
+            if let Some(waiter) = waiter.upgrade() {
+                waiter.notify_one();
+            }
+        }
     }
 }

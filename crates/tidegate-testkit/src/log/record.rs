@@ -91,7 +91,8 @@ impl Record {
         let _attributes = body.try_get_u8().ok()?;
         let timestamp = Some(base_timestamp.wrapping_add(get_varint(body)?));
         let offset = base_offset.checked_add(get_varint(body)?)?;
-        let (key, value) = (get_field(body)?, get_field(body)?);
+        let key = get_field(body)?;
+        let value = get_field(body)?;
         let headers = (0..get_varint(body)?)
             .map(|_| Some((String::from_utf8(get_field(body)??.into()).ok()?, get_field(body)?)))
             .collect::<Option<_>>()?;
