@@ -4,8 +4,8 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
 use super::Cluster;
-use crate::group::consumer::{self, LEAVE};
-use crate::group::{Claim, Committed, Protocol, classic};
+use crate::group::consumer::{self, LEAVE_EPOCH};
+use crate::group::{MemberIdentity, OffsetAndMetadata, Protocol, classic};
 use crate::state::{CoordinatorKey, Topics};
 
 /// A member of a group, as its coordinator sees it.
@@ -89,7 +89,7 @@ impl Cluster {
 
     /// Whether a group has members, and no rebalance under way.
     pub fn is_stable(&self, group: &str) -> bool {
-        self.shared.lock().groups.get(group).is_some_and(|group| group.state() == "Stable")
+        self.shared.lock().groups.get(group).is_some_and(|group| group.state_name() == "Stable")
     }
 
     /// Makes a classic group's members join again, or moves a consumer-protocol group to a new
@@ -140,10 +140,10 @@ impl Cluster {
     pub fn evict_member(&self, group: &str, member: &str) {
         let id = StrBytes::from_string(member.into());
         self.on_group(group, |protocol, topics| match protocol {
-            Protocol::Classic(group) => group.leave(Claim::new(&id, &None, -1)),
+            Protocol::Classic(group) => group.leave(MemberIdentity::new(&id, &None, -1)),
             Protocol::Consumer(group) => {
                 group.members.get(&id).ok_or(ResponseError::UnknownMemberId)?;
-                group.leave(&id, LEAVE, topics);
+                group.leave(&id, LEAVE_EPOCH, topics);
                 Ok(())
             }
         });
@@ -163,7 +163,7 @@ impl Cluster {
         self.on_broker(broker, |state| {
             state.brokers.moved_coordinators.insert(CoordinatorKey::Group(group.into()), broker);
             if let Some(Ok(group)) = state.groups.get_mut(group).map(|group| group.classic()) {
-                group.resign();
+                group.on_coordinator_moved();
                 state.deadlines_changed.notify_one();
             }
         });
@@ -184,7 +184,7 @@ impl Cluster {
         self.inspect(topic, partition, |_| ());
         self.shared.change(|state| {
             let offsets = &mut state.groups.entry(group.into()).or_default().offsets;
-            offsets.committed.insert((topic.into(), partition), Committed::at(offset));
+            offsets.committed.insert((topic.into(), partition), OffsetAndMetadata::at(offset));
         });
     }
 

@@ -8,9 +8,9 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 use tokio::time::Instant;
 
-use self::classic::Classic;
-use self::consumer::Consumer;
-pub(crate) use self::offsets::{Committed, Offsets};
+use self::classic::ClassicGroup;
+use self::consumer::ConsumerGroup;
+pub(crate) use self::offsets::{OffsetAndMetadata, Offsets};
 use crate::state::Topics;
 
 #[derive(Debug, Default)]
@@ -21,26 +21,26 @@ pub(crate) struct Group {
 
 #[derive(Debug)]
 pub(crate) enum Protocol {
-    Classic(Classic),
-    Consumer(Consumer),
+    Classic(ClassicGroup),
+    Consumer(ConsumerGroup),
 }
 
 impl Default for Protocol {
     fn default() -> Self {
-        Self::Classic(Classic::default())
+        Self::Classic(ClassicGroup::default())
     }
 }
 
 /// Who a request says that it comes from.
 #[derive(Clone, Copy)]
-pub(crate) struct Claim<'a> {
+pub(crate) struct MemberIdentity<'a> {
     pub member_id: &'a StrBytes,
     pub instance_id: Option<&'a StrBytes>,
     /// The generation or the member epoch; negative for someone outside the group.
     pub epoch: i32,
 }
 
-impl<'a> Claim<'a> {
+impl<'a> MemberIdentity<'a> {
     pub(crate) fn new(member_id: &'a StrBytes, instance: &'a Option<StrBytes>, epoch: i32) -> Self {
         Self { member_id, instance_id: instance.as_ref(), epoch }
     }
@@ -52,14 +52,14 @@ impl<'a> Claim<'a> {
 
 impl Group {
     /// The classic membership, to which a group without members converts.
-    pub(crate) fn join_classic(&mut self) -> Result<&mut Classic, ResponseError> {
+    pub(crate) fn join_classic(&mut self) -> Result<&mut ClassicGroup, ResponseError> {
         if matches!(&self.protocol, Protocol::Consumer(group) if group.members.is_empty()) {
             self.protocol = Protocol::default();
         }
         self.classic().or(Err(ResponseError::InconsistentGroupProtocol))
     }
 
-    pub(crate) fn classic(&mut self) -> Result<&mut Classic, ResponseError> {
+    pub(crate) fn classic(&mut self) -> Result<&mut ClassicGroup, ResponseError> {
         match &mut self.protocol {
             Protocol::Classic(group) => Ok(group),
             Protocol::Consumer(_) => Err(ResponseError::UnknownMemberId),
@@ -67,10 +67,10 @@ impl Group {
     }
 
     /// The server-side membership. A group without members converts to it when one is `joining`.
-    pub(crate) fn consumer(&mut self, joining: bool) -> Result<&mut Consumer, ResponseError> {
+    pub(crate) fn consumer(&mut self, joining: bool) -> Result<&mut ConsumerGroup, ResponseError> {
         if joining && matches!(&self.protocol, Protocol::Classic(group) if group.members.is_empty())
         {
-            self.protocol = Protocol::Consumer(Consumer::default());
+            self.protocol = Protocol::Consumer(ConsumerGroup::default());
         }
         match &mut self.protocol {
             Protocol::Consumer(group) => Ok(group),
@@ -79,14 +79,14 @@ impl Group {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.state() == "Empty"
+        self.state_name() == "Empty"
     }
 
     /// Kafka's name for the group's state.
-    pub(crate) fn state(&self) -> &'static str {
+    pub(crate) fn state_name(&self) -> &'static str {
         match &self.protocol {
-            Protocol::Classic(group) => group.state(),
-            Protocol::Consumer(group) => group.state(),
+            Protocol::Classic(group) => group.state_name(),
+            Protocol::Consumer(group) => group.state_name(),
         }
     }
 
@@ -99,14 +99,14 @@ impl Group {
 
     pub(crate) fn check_commit(
         &mut self,
-        claim: Claim<'_>,
+        identity: MemberIdentity<'_>,
         version: i16,
     ) -> Result<(), ResponseError> {
         match &mut self.protocol {
-            Protocol::Classic(group) if claim.epoch < 0 && group.members.is_empty() => Ok(()),
-            Protocol::Classic(group) => group.check_commit(claim),
-            Protocol::Consumer(group) if claim.epoch < 0 && group.members.is_empty() => Ok(()),
-            Protocol::Consumer(group) => match group.check_epoch(claim) {
+            Protocol::Classic(group) if identity.epoch < 0 && group.members.is_empty() => Ok(()),
+            Protocol::Classic(group) => group.check_commit(identity),
+            Protocol::Consumer(group) if identity.epoch < 0 && group.members.is_empty() => Ok(()),
+            Protocol::Consumer(group) => match group.check_epoch(identity) {
                 Ok(()) | Err(ResponseError::StaleMemberEpoch) if version < 9 => {
                     Err(ResponseError::UnsupportedVersion)
                 }
@@ -118,23 +118,23 @@ impl Group {
     /// A transaction that gives no identity is not checked at all.
     pub(crate) fn check_transactional_commit(
         &mut self,
-        claim: Claim<'_>,
+        identity: MemberIdentity<'_>,
     ) -> Result<(), ResponseError> {
-        if claim.is_anonymous() || (claim.epoch < 0 && self.is_empty()) {
+        if identity.is_anonymous() || (identity.epoch < 0 && self.is_empty()) {
             return Ok(());
         }
         match &mut self.protocol {
-            Protocol::Classic(group) => group.current_member(claim).map(drop),
-            Protocol::Consumer(group) => match group.check_epoch(claim) {
+            Protocol::Classic(group) => group.current_member(identity).map(drop),
+            Protocol::Consumer(group) => match group.check_epoch(identity) {
                 Err(ResponseError::StaleMemberEpoch) => Err(ResponseError::IllegalGeneration),
                 checked => checked,
             },
         }
     }
 
-    pub(crate) fn check_fetch(&self, claim: Claim<'_>) -> Result<(), ResponseError> {
+    pub(crate) fn check_fetch(&self, identity: MemberIdentity<'_>) -> Result<(), ResponseError> {
         match &self.protocol {
-            Protocol::Consumer(group) if !claim.is_anonymous() => group.check_epoch(claim),
+            Protocol::Consumer(group) if !identity.is_anonymous() => group.check_epoch(identity),
             _ => Ok(()),
         }
     }

@@ -1,19 +1,19 @@
-//! A group's committed offsets, and those that wait for a transaction's verdict.
+//! A group's committed offsets, and those that wait for their transaction to end.
 
 use std::collections::BTreeMap;
 
 use kafka_protocol::protocol::StrBytes;
 
-type ByPartition = BTreeMap<(String, i32), Committed>;
+type ByPartition = BTreeMap<(String, i32), OffsetAndMetadata>;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Committed {
+pub(crate) struct OffsetAndMetadata {
     pub offset: i64,
     pub leader_epoch: i32,
     pub metadata: StrBytes,
 }
 
-impl Committed {
+impl OffsetAndMetadata {
     pub(crate) fn at(offset: i64) -> Self {
         Self { offset, leader_epoch: -1, metadata: StrBytes::new() }
     }
@@ -31,9 +31,11 @@ impl Offsets {
         self.pending.values().any(|pending| pending.contains_key(partition))
     }
 
-    pub(crate) fn settle(&mut self, producer_id: i64, commit: bool) {
-        let pending = self.pending.remove(&producer_id).filter(|_| commit);
-        self.committed.extend(pending.into_iter().flatten());
+    pub(crate) fn on_transaction_end(&mut self, producer_id: i64, commit: bool) {
+        let pending = self.pending.remove(&producer_id).unwrap_or_default();
+        if commit {
+            self.committed.extend(pending);
+        }
     }
 
     pub(crate) fn forget_topic(&mut self, topic: &str) {

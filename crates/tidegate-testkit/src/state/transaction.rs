@@ -190,7 +190,9 @@ impl State {
                     }
                 }
                 Participant::Group(group) => {
-                    self.groups.entry(group).and_modify(|g| g.offsets.settle(producer.0, commit));
+                    self.groups
+                        .entry(group)
+                        .and_modify(|g| g.offsets.on_transaction_end(producer.0, commit));
                 }
             }
         }

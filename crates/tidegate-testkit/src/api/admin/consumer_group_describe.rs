@@ -29,7 +29,7 @@ impl Handler for ConsumerGroupDescribeRequest {
 }
 
 fn describe(state: &mut State, call: &Call, id: &str) -> Result<DescribedGroup, ResponseError> {
-    let group_state = state.group(call, id, false)?.state();
+    let group_state = state.group(call, id, false)?.state_name();
     let group = state.groups.entry(id.into()).or_default().consumer(false)?;
     let members = group.members.iter().map(|(id, member)| {
         Member::default()

@@ -29,7 +29,7 @@ impl Handler for DescribeGroupsRequest {
 }
 
 fn describe(group: &mut Group) -> Result<DescribedGroup, ResponseError> {
-    let state = group.state();
+    let state = group.state_name();
     let group = group.classic().or(Err(ResponseError::GroupIdNotFound))?;
     // What was agreed is told only while it holds.
     let protocol = Some(&group.protocol).filter(|_| state == "Stable");

@@ -39,7 +39,7 @@ fn list(id: &str, group: &Group) -> ListedGroup {
     ListedGroup::default()
         .with_group_id(text(id))
         .with_protocol_type(protocol_type)
-        .with_group_state(group.state().into())
+        .with_group_state(group.state_name().into())
         .with_group_type(kind.into())
 }
 

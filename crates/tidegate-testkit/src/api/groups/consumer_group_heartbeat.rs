@@ -10,7 +10,9 @@ use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeart
 use tokio::time::Instant;
 
 use crate::api::{Call, Handler, Reply};
-use crate::group::consumer::{ASSIGNORS, JOIN, Member, Partitions, STEP_OUT, by_topic, compile};
+use crate::group::consumer::{
+    ASSIGNORS, JOIN_EPOCH, Member, Partitions, STATIC_LEAVE_EPOCH, by_topic, compile_pattern,
+};
 use crate::state::{ApiError, State};
 
 impl Handler for ConsumerGroupHeartbeatRequest {
@@ -31,16 +33,16 @@ fn beat(
     call: &Call,
 ) -> Result<ConsumerGroupHeartbeatResponse, ApiError> {
     check(request, call.version)?;
-    let joining = request.member_epoch == JOIN;
+    let joining = request.member_epoch == JOIN_EPOCH;
     state.group(call, &request.group_id, joining)?;
     let id = match request.member_id.is_empty() {
         true => state.new_member_id(&call.client_id),
         false => request.member_id.clone(),
     };
-    let fresh =
+    let new_member =
         Member::new(call.client_id.clone(), Instant::now() + state.settings.session_timeout);
     let group = state.groups.entry(request.group_id.to_string()).or_default().consumer(joining)?;
-    let (epoch, assigned) = group.heartbeat(&id, request, fresh, &state.topics)?;
+    let (epoch, assigned) = group.heartbeat(&id, request, new_member, &state.topics)?;
     Ok(ConsumerGroupHeartbeatResponse::default()
         .with_member_id(Some(id))
         .with_member_epoch(epoch)
@@ -49,7 +51,7 @@ fn beat(
 }
 
 fn check(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Result<(), ApiError> {
-    let joining = request.member_epoch == JOIN;
+    let joining = request.member_epoch == JOIN_EPOCH;
     let subscribes =
         request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some();
     let owns_nothing = request.topic_partitions.as_ref().is_some_and(Vec::is_empty);
@@ -58,9 +60,9 @@ fn check(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Result<(), Ap
         (request.member_id.is_empty() && (version > 0 || !joining), "the member id is empty"),
         (request.instance_id.as_deref() == Some(""), "the instance id is empty"),
         (request.rack_id.as_deref() == Some(""), "the rack id is empty"),
-        (request.member_epoch < STEP_OUT, "the member epoch is below -2"),
+        (request.member_epoch < STATIC_LEAVE_EPOCH, "the member epoch is below -2"),
         (
-            request.member_epoch == STEP_OUT && request.instance_id.is_none(),
+            request.member_epoch == STATIC_LEAVE_EPOCH && request.instance_id.is_none(),
             "epoch -2 needs an instance id",
         ),
         (joining && request.rebalance_timeout_ms < 0, "joining needs a rebalance timeout"),
@@ -75,7 +77,7 @@ fn check(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Result<(), Ap
         let why = format!("there is no assignor {name:?}, only {ASSIGNORS:?}");
         return Err(ApiError::new(ResponseError::UnsupportedAssignor, why));
     }
-    match request.subscribed_topic_regex.as_deref().map(compile) {
+    match request.subscribed_topic_regex.as_deref().map(compile_pattern) {
         Some(Err(why)) => {
             Err(ApiError::new(ResponseError::InvalidRegularExpression, why.to_string()))
         }

@@ -7,7 +7,7 @@ use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
 use crate::api::{Call, Handler, Reply, code};
-use crate::group::Claim;
+use crate::group::MemberIdentity;
 use crate::state::State;
 
 impl Handler for LeaveGroupRequest {
@@ -17,11 +17,14 @@ impl Handler for LeaveGroupRequest {
         let left = call.attempt(|| {
             let group = state.classic_group(call, &self.group_id)?;
             if call.version < 3 {
-                group.leave(Claim::new(&self.member_id, &None, -1))?;
+                group.leave(MemberIdentity::new(&self.member_id, &None, -1))?;
             }
             let members = self.members.iter().map(|member| {
-                let left =
-                    group.leave(Claim::new(&member.member_id, &member.group_instance_id, -1));
+                let left = group.leave(MemberIdentity::new(
+                    &member.member_id,
+                    &member.group_instance_id,
+                    -1,
+                ));
                 MemberResponse::default()
                     .with_member_id(member.member_id.clone())
                     .with_group_instance_id(member.group_instance_id.clone())

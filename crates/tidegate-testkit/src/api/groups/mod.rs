@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 pub(super) use self::offset_commit::checked_offset;
 use super::{Call, Reply};
 use crate::group::Group;
-use crate::group::classic::Classic;
+use crate::group::classic::ClassicGroup;
 use crate::state::{CoordinatorKey, State};
 
 impl State {
@@ -34,7 +34,7 @@ impl State {
         self.groups.get_mut(id).ok_or(ResponseError::GroupIdNotFound)
     }
 
-    fn classic_group(&mut self, call: &Call, id: &str) -> Result<&mut Classic, ResponseError> {
+    fn classic_group(&mut self, call: &Call, id: &str) -> Result<&mut ClassicGroup, ResponseError> {
         match self.group(call, id, false) {
             _ if id.is_empty() => Err(ResponseError::InvalidGroupId),
             Err(ResponseError::GroupIdNotFound) => Err(ResponseError::UnknownMemberId),

@@ -13,7 +13,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use crate::RequestedPartition;
 use crate::api::{Call, Handler, Reply, code};
-use crate::group::{Claim, Committed};
+use crate::group::{MemberIdentity, OffsetAndMetadata};
 use crate::journal::Summary;
 use crate::state::{State, Topics};
 
@@ -68,7 +68,7 @@ fn commit(
         found => found,
     }?;
     group.check_commit(
-        Claim::new(&request.member_id, &request.group_instance_id, epoch),
+        MemberIdentity::new(&request.member_id, &request.group_instance_id, epoch),
         call.version,
     )?;
     let offset = checked_offset(
@@ -84,10 +84,10 @@ pub(in crate::api) fn checked_offset(
     offset: i64,
     leader_epoch: i32,
     metadata: &Option<StrBytes>,
-) -> Result<Committed, ResponseError> {
+) -> Result<OffsetAndMetadata, ResponseError> {
     let metadata = metadata.clone().unwrap_or_default();
     if metadata.len() > MAX_METADATA {
         return Err(ResponseError::OffsetMetadataTooLarge);
     }
-    Ok(Committed { offset, leader_epoch, metadata })
+    Ok(OffsetAndMetadata { offset, leader_epoch, metadata })
 }

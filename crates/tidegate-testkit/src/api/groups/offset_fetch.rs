@@ -16,7 +16,7 @@ use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
 use crate::RequestedPartition;
 use crate::api::{Call, Handler, Reply, text};
-use crate::group::{Claim, Committed, Group, Offsets};
+use crate::group::{Group, MemberIdentity, OffsetAndMetadata, Offsets};
 use crate::journal::Summary;
 use crate::state::{State, Topics};
 
@@ -75,7 +75,7 @@ fn fetch(
         found => found?,
     };
     let member_id = asked.member_id.clone().unwrap_or_default();
-    group.check_fetch(Claim::new(&member_id, &None, asked.member_epoch))?;
+    group.check_fetch(MemberIdentity::new(&member_id, &None, asked.member_epoch))?;
     let topics = wanted(asked, &group.offsets).into_iter().map(|(topic, indexes)| {
         let partitions = indexes.into_iter().map(|index| {
             let key = (topic.to_string(), index);
@@ -111,10 +111,10 @@ fn wanted<'a>(
 
 fn partition(
     index: i32,
-    found: Result<Option<Committed>, ResponseError>,
+    found: Result<Option<OffsetAndMetadata>, ResponseError>,
 ) -> OffsetFetchResponsePartitions {
     let error_code = found.as_ref().err().map_or(0, ResponseError::code);
-    let committed = found.ok().flatten().unwrap_or(Committed::at(-1));
+    let committed = found.ok().flatten().unwrap_or(OffsetAndMetadata::at(-1));
     OffsetFetchResponsePartitions::default()
         .with_partition_index(index)
         .with_error_code(error_code)

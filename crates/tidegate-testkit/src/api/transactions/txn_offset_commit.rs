@@ -12,7 +12,7 @@ use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 use crate::RequestedPartition;
 use crate::api::groups::checked_offset;
 use crate::api::{Call, Handler, Reply, code};
-use crate::group::Claim;
+use crate::group::MemberIdentity;
 use crate::journal::Summary;
 use crate::state::{Participant, State, Topics};
 
@@ -71,8 +71,9 @@ fn stage(
         verified => verified,
     }?;
     let group = state.group(call, &request.group_id, true)?;
-    let claim = Claim::new(&request.member_id, &request.group_instance_id, request.generation_id);
-    group.check_transactional_commit(claim)?;
+    let identity =
+        MemberIdentity::new(&request.member_id, &request.group_instance_id, request.generation_id);
+    group.check_transactional_commit(identity)?;
     let offset = checked_offset(
         asked.committed_offset,
         asked.committed_leader_epoch,

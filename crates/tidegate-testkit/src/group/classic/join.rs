@@ -1,4 +1,4 @@
-//! Gathering a classic group's members into a new generation.
+//! JoinGroup in a classic group, and the start of each generation.
 
 use std::cmp::Reverse;
 
@@ -9,10 +9,10 @@ use kafka_protocol::protocol::StrBytes;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::{Classic, Member, Phase};
-use crate::group::Claim;
+use super::{ClassicGroup, GroupState, Member};
+use crate::group::MemberIdentity;
 
-impl Classic {
+impl ClassicGroup {
     /// `member` is what `request` describes, under a fresh id if the request has none.
     pub(crate) fn join(
         &mut self,
@@ -22,23 +22,24 @@ impl Classic {
     ) -> Result<oneshot::Receiver<Result<JoinGroupResponse, ResponseError>>, ResponseError> {
         self.check_protocols(request)?;
         let (reply, receiver) = oneshot::channel();
-        member.joining = Some(reply);
+        member.awaiting_join = Some(reply);
         let is_new = request.member_id.is_empty();
-        if is_new && let Some(index) = self.instance(member.instance_id.as_ref()) {
+        if is_new && let Some(index) = self.find_static_member(member.instance_id.as_ref()) {
             self.replace_instance(index, member, version);
         } else if is_new && member.instance_id.is_none() && version >= 4 {
-            self.invited.insert(member.id.clone(), member.heard + member.session_timeout);
+            self.pending_members
+                .insert(member.id.clone(), member.last_heartbeat + member.session_timeout);
             let retry = JoinGroupResponse::default()
                 .with_error_code(ResponseError::MemberIdRequired.code())
                 .with_member_id(member.id.clone());
-            member.answer_join(Ok(retry));
-        } else if is_new || self.invited.remove(&member.id).is_some() {
+            member.respond_to_join(Ok(retry));
+        } else if is_new || self.pending_members.remove(&member.id).is_some() {
             self.protocol_type = request.protocol_type.clone();
             self.members.push(member);
             self.rebalance();
         } else {
-            let index =
-                self.member(Claim::new(&request.member_id, &request.group_instance_id, -1))?;
+            let identity = MemberIdentity::new(&request.member_id, &request.group_instance_id, -1);
+            let index = self.find_member(identity)?;
             self.rejoin(index, member);
         }
         Ok(receiver)
@@ -47,80 +48,89 @@ impl Classic {
     fn check_protocols(&self, request: &JoinGroupRequest) -> Result<(), ResponseError> {
         let same_type = self.members.is_empty() || request.protocol_type == self.protocol_type;
         let shared = request.protocols.iter().any(|protocol| self.all_support(&protocol.name));
-        match same_type && shared && !request.protocol_type.is_empty() {
-            true => Ok(()),
-            false => Err(ResponseError::InconsistentGroupProtocol),
+        if same_type && shared && !request.protocol_type.is_empty() {
+            Ok(())
+        } else {
+            Err(ResponseError::InconsistentGroupProtocol)
         }
     }
 
     /// A restarted static member takes its predecessor's assignment without a rebalance.
     fn replace_instance(&mut self, index: usize, member: Member, version: i16) {
-        let mut old = self.members[index].succeed(member);
-        old.dismiss(ResponseError::FencedInstanceId);
-        let leads = self.leader == old.id;
-        if leads {
+        let mut old = self.members[index].replace(member);
+        old.fail_requests(ResponseError::FencedInstanceId);
+        let is_leader = self.leader == old.id;
+        if is_leader {
             self.leader = self.members[index].id.clone();
         }
-        if self.phase != Phase::Stable || self.vote() != self.protocol {
-            return self.rebalance();
+        if self.state != GroupState::Stable || self.select_protocol() != self.protocol {
+            self.rebalance();
+            return;
         }
-        let response = match self.joined(index) {
-            response if leads && version >= 9 => response.with_skip_assignment(true),
+        let response = match self.join_response(index) {
+            response if is_leader && version >= 9 => response.with_skip_assignment(true),
             // An older leader is kept from assigning by not being told that it leads.
-            response if leads => response.with_leader(old.id).with_members(Vec::new()),
+            response if is_leader => response.with_leader(old.id).with_members(Vec::new()),
             response => response,
         };
-        self.members[index].answer_join(Ok(response));
+        self.members[index].respond_to_join(Ok(response));
     }
 
     /// A member that changes nothing is told the current generation again, unless it leads a
     /// stable group: that is how a leader asks for a rebalance.
     fn rejoin(&mut self, index: usize, member: Member) {
-        let mut old = self.members[index].succeed(member);
-        old.dismiss(ResponseError::RebalanceInProgress);
-        let repeats = old.protocols == self.members[index].protocols
-            && (self.phase == Phase::Syncing
-                || (self.phase == Phase::Stable && old.id != self.leader));
-        if !repeats {
-            return self.rebalance();
+        let mut old = self.members[index].replace(member);
+        old.fail_requests(ResponseError::RebalanceInProgress);
+        let unchanged = old.protocols == self.members[index].protocols
+            && (self.state == GroupState::CompletingRebalance
+                || (self.state == GroupState::Stable && old.id != self.leader));
+        if !unchanged {
+            self.rebalance();
+            return;
         }
-        let response = self.joined(index);
-        self.members[index].answer_join(Ok(response));
+        let response = self.join_response(index);
+        self.members[index].respond_to_join(Ok(response));
     }
 
     pub(crate) fn rebalance(&mut self) {
-        if self.phase != Phase::Joining {
-            self.phase = Phase::Joining;
+        if self.state != GroupState::PreparingRebalance {
+            self.state = GroupState::PreparingRebalance;
             self.start_deadline();
             for member in &mut self.members {
-                member.answer_sync(Err(ResponseError::RebalanceInProgress));
+                member.respond_to_sync(Err(ResponseError::RebalanceInProgress));
             }
         }
         self.complete_join();
     }
 
     pub(super) fn complete_join(&mut self) {
-        let all_here = self.members.iter().all(|member| member.joining.is_some());
-        if self.phase == Phase::Joining && all_here && self.invited.is_empty() {
+        let all_joined = self.members.iter().all(|member| member.awaiting_join.is_some());
+        if self.state == GroupState::PreparingRebalance
+            && all_joined
+            && self.pending_members.is_empty()
+        {
             self.next_generation();
         }
     }
 
     pub(super) fn next_generation(&mut self) {
         self.start_deadline();
-        let present = self.members.iter().filter(|member| member.joining.is_some());
+        let present = self.members.iter().filter(|member| member.awaiting_join.is_some());
         match present.min_by_key(|member| member.id != self.leader) {
-            Some(leader) => (self.leader, self.phase) = (leader.id.clone(), Phase::Syncing),
-            None if self.members.is_empty() => self.phase = Phase::Stable,
+            Some(leader) => {
+                self.leader = leader.id.clone();
+                self.state = GroupState::CompletingRebalance;
+            }
+            None if self.members.is_empty() => self.state = GroupState::Stable,
             // Only absent static members remain, and none of them can assign.
             None => return,
         }
         self.generation += 1;
-        self.protocol = self.vote();
+        self.protocol = self.select_protocol();
         for index in 0..self.members.len() {
-            let response = self.joined(index);
+            let response = self.join_response(index);
             self.members[index].synced = false;
-            self.members[index].answer_join(Ok(response));
+            self.members[index].respond_to_join(Ok(response));
         }
     }
 
@@ -129,9 +139,9 @@ impl Classic {
         self.deadline = longest.map(|timeout| Instant::now() + timeout);
     }
 
-    /// Each member votes for its favourite among the protocols that all support.
-    fn vote(&self) -> StrBytes {
-        let favourites = self.members.iter().filter_map(|member| {
+    /// Each member votes for its first choice among the protocols that all support.
+    fn select_protocol(&self) -> StrBytes {
+        let preferred = self.members.iter().filter_map(|member| {
             member
                 .protocols
                 .iter()
@@ -139,17 +149,17 @@ impl Classic {
                 .find(|name| self.all_support(name))
         });
         let votes =
-            |name: &&StrBytes| Reverse(favourites.clone().filter(|vote| vote == name).count());
-        favourites.clone().min_by_key(votes).cloned().unwrap_or_default()
+            |name: &&StrBytes| Reverse(preferred.clone().filter(|vote| vote == name).count());
+        preferred.clone().min_by_key(votes).cloned().unwrap_or_default()
     }
 
     fn all_support(&self, protocol: &StrBytes) -> bool {
         self.members.iter().all(|member| member.metadata(protocol).is_some())
     }
 
-    fn joined(&self, index: usize) -> JoinGroupResponse {
+    fn join_response(&self, index: usize) -> JoinGroupResponse {
         let id = &self.members[index].id;
-        let roll = self.members.iter().filter(|_| *id == self.leader).map(|member| {
+        let members = self.members.iter().filter(|_| *id == self.leader).map(|member| {
             JoinGroupResponseMember::default()
                 .with_member_id(member.id.clone())
                 .with_group_instance_id(member.instance_id.clone())
@@ -161,6 +171,6 @@ impl Classic {
             .with_protocol_name(Some(self.protocol.clone()))
             .with_leader(self.leader.clone())
             .with_member_id(id.clone())
-            .with_members(roll.collect())
+            .with_members(members.collect())
     }
 }

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::state::millis;
 
-type Waiting<R> = Option<oneshot::Sender<Result<R, ResponseError>>>;
+type AwaitedResponse<R> = Option<oneshot::Sender<Result<R, ResponseError>>>;
 
 #[derive(Debug)]
 pub(crate) struct Member {
@@ -23,9 +23,9 @@ pub(crate) struct Member {
     pub(super) protocols: Vec<JoinGroupRequestProtocol>,
     pub(super) session_timeout: Duration,
     pub(super) rebalance_timeout: Duration,
-    pub(super) heard: Instant,
-    pub(super) joining: Waiting<JoinGroupResponse>,
-    pub(super) syncing: Waiting<SyncGroupResponse>,
+    pub(super) last_heartbeat: Instant,
+    pub(super) awaiting_join: AwaitedResponse<JoinGroupResponse>,
+    pub(super) awaiting_sync: AwaitedResponse<SyncGroupResponse>,
     /// Whether it has asked for this generation's assignment.
     pub(super) synced: bool,
 }
@@ -44,36 +44,36 @@ impl Member {
             protocols: request.protocols.clone(),
             session_timeout: millis(request.session_timeout_ms),
             rebalance_timeout: millis(rebalance_timeout),
-            heard: Instant::now(),
-            joining: None,
-            syncing: None,
+            last_heartbeat: Instant::now(),
+            awaiting_join: None,
+            awaiting_sync: None,
             synced: false,
         }
     }
 
     /// Becomes `next`, keeping the assignment, and returns what it was.
-    pub(super) fn succeed(&mut self, next: Self) -> Self {
+    pub(super) fn replace(&mut self, next: Self) -> Self {
         let next = Self { assignment: self.assignment.clone(), synced: self.synced, ..next };
         std::mem::replace(self, next)
     }
 
     /// When its session ends. It cannot end while the member waits for the coordinator.
     pub(super) fn expiry(&self) -> Option<Instant> {
-        (self.joining.is_none() && self.syncing.is_none())
-            .then(|| self.heard + self.session_timeout)
+        (self.awaiting_join.is_none() && self.awaiting_sync.is_none())
+            .then(|| self.last_heartbeat + self.session_timeout)
     }
 
-    pub(super) fn answer_join(&mut self, result: Result<JoinGroupResponse, ResponseError>) {
-        answer(&mut self.joining, result, &mut self.heard);
+    pub(super) fn respond_to_join(&mut self, result: Result<JoinGroupResponse, ResponseError>) {
+        respond(&mut self.awaiting_join, result, &mut self.last_heartbeat);
     }
 
-    pub(super) fn answer_sync(&mut self, result: Result<SyncGroupResponse, ResponseError>) {
-        answer(&mut self.syncing, result, &mut self.heard);
+    pub(super) fn respond_to_sync(&mut self, result: Result<SyncGroupResponse, ResponseError>) {
+        respond(&mut self.awaiting_sync, result, &mut self.last_heartbeat);
     }
 
-    pub(super) fn dismiss(&mut self, error: ResponseError) {
-        self.answer_join(Err(error));
-        self.answer_sync(Err(error));
+    pub(super) fn fail_requests(&mut self, error: ResponseError) {
+        self.respond_to_join(Err(error));
+        self.respond_to_sync(Err(error));
     }
 
     pub(crate) fn metadata(&self, protocol: &StrBytes) -> Option<Bytes> {
@@ -96,9 +96,13 @@ impl Member {
     }
 }
 
-fn answer<R>(waiting: &mut Waiting<R>, result: Result<R, ResponseError>, heard: &mut Instant) {
-    if let Some(reply) = waiting.take() {
-        *heard = Instant::now();
+fn respond<R>(
+    awaited: &mut AwaitedResponse<R>,
+    result: Result<R, ResponseError>,
+    last_heartbeat: &mut Instant,
+) {
+    if let Some(reply) = awaited.take() {
+        *last_heartbeat = Instant::now();
         // A member whose connection has gone stays until its session ends.
         let _ = reply.send(result);
     }

@@ -22,7 +22,9 @@ pub(super) fn assign(assignor: &str, members: &mut Members<'_>) {
 
 /// Cuts each topic into consecutive runs, one for each subscriber.
 fn range(topics: &Subscription, members: &mut Members<'_>) {
-    members.iter_mut().for_each(|(_, target)| target.clear());
+    for (_, target) in members.iter_mut() {
+        target.clear();
+    }
     for (topic, count) in topics {
         let subscribers: Vec<_> = members.iter_mut().filter(|m| m.0.contains_key(topic)).collect();
         let mut rest = (0..*count).map(|index| (*topic, index));
@@ -42,9 +44,9 @@ fn uniform(topics: &Subscription, members: &mut Members<'_>) {
     // Placing those without an owner first often evens the loads with nothing moved.
     for partition in all() {
         if owner(members, partition).is_none()
-            && let Some(lightest) = lightest(members, partition.0)
+            && let Some(least_loaded) = least_loaded(members, partition.0)
         {
-            members[lightest].1.insert(partition);
+            members[least_loaded].1.insert(partition);
         }
     }
     while let Some((from, to, partition)) = best_move(members) {
@@ -58,8 +60,8 @@ fn best_move(members: &Members<'_>) -> Option<(usize, usize, (Uuid, i32))> {
     let moves = members.iter().enumerate().filter_map(|(from, (subscription, target))| {
         subscription.keys().find_map(|topic| {
             let partition = target.range((*topic, 0)..=(*topic, i32::MAX)).next_back()?;
-            let to =
-                lightest(members, *topic).filter(|to| members[*to].1.len() + 1 < target.len())?;
+            let to = least_loaded(members, *topic)
+                .filter(|to| members[*to].1.len() + 1 < target.len())?;
             Some((from, to, *partition))
         })
     });
@@ -70,7 +72,7 @@ fn owner(members: &Members<'_>, partition: (Uuid, i32)) -> Option<usize> {
     members.iter().position(|(_, target)| target.contains(&partition))
 }
 
-fn lightest(members: &Members<'_>, topic: Uuid) -> Option<usize> {
+fn least_loaded(members: &Members<'_>, topic: Uuid) -> Option<usize> {
     let subscribers = (0..members.len()).filter(|index| members[*index].0.contains_key(&topic));
     subscribers.min_by_key(|index| members[*index].1.len())
 }

@@ -8,7 +8,7 @@ use kafka_protocol::protocol::StrBytes;
 use regex_lite::Regex;
 use tokio::time::Instant;
 
-use super::{JOIN, Partitions, STEP_OUT};
+use super::{JOIN_EPOCH, Partitions, STATIC_LEAVE_EPOCH};
 use crate::state::millis;
 
 #[derive(Clone, Debug)]
@@ -24,18 +24,18 @@ pub(crate) struct Member {
     /// What it has been told to own.
     pub assigned: Partitions,
     /// What it has been told to give up, and nobody else may have until it does.
-    pub revoking: Partitions,
+    pub pending_revocation: Partitions,
     pub(super) assignor: Option<StrBytes>,
     previous_epoch: i32,
     rebalance_timeout: Duration,
-    session_ends: Instant,
-    revoke_by: Option<Instant>,
+    session_deadline: Instant,
+    revocation_deadline: Option<Instant>,
 }
 
 impl Member {
-    pub(crate) fn new(client_id: StrBytes, session_ends: Instant) -> Self {
+    pub(crate) fn new(client_id: StrBytes, session_deadline: Instant) -> Self {
         Self {
-            epoch: JOIN,
+            epoch: JOIN_EPOCH,
             instance_id: None,
             rack: None,
             client_id,
@@ -43,34 +43,36 @@ impl Member {
             pattern: None,
             target: Partitions::new(),
             assigned: Partitions::new(),
-            revoking: Partitions::new(),
+            pending_revocation: Partitions::new(),
             assignor: None,
-            previous_epoch: JOIN,
+            previous_epoch: JOIN_EPOCH,
             rebalance_timeout: Duration::ZERO,
-            session_ends,
-            revoke_by: None,
+            session_deadline,
+            revocation_deadline: None,
         }
     }
 
-    /// The previous epoch is forgiven if the member shows that it owns nothing it should not.
+    /// The previous epoch is accepted if the member shows that it owns nothing it should not.
     pub(super) fn check_heartbeat_epoch(
         &self,
         epoch: i32,
         owned: Option<&Partitions>,
     ) -> Result<(), ResponseError> {
-        let forgiven = epoch == self.previous_epoch
+        let missed_response = epoch == self.previous_epoch
             && epoch < self.epoch
             && owned.is_some_and(|owned| owned.is_subset(&self.assigned));
-        match epoch == JOIN || epoch == self.epoch || forgiven {
-            true => Ok(()),
-            false => Err(ResponseError::FencedMemberEpoch),
+        if epoch == JOIN_EPOCH || epoch == self.epoch || missed_response {
+            Ok(())
+        } else {
+            Err(ResponseError::FencedMemberEpoch)
         }
     }
 
-    /// Takes the client id and session of `fresh`, and every field that `request` sets.
-    pub(super) fn update(&mut self, request: &ConsumerGroupHeartbeatRequest, fresh: Self) {
-        (self.client_id, self.session_ends) = (fresh.client_id, fresh.session_ends);
-        self.epoch = self.epoch.max(JOIN);
+    /// Takes the client id and session of `new_member`, and every field that `request` sets.
+    pub(super) fn update(&mut self, request: &ConsumerGroupHeartbeatRequest, new_member: Self) {
+        self.client_id = new_member.client_id;
+        self.session_deadline = new_member.session_deadline;
+        self.epoch = self.epoch.max(JOIN_EPOCH);
         self.instance_id = request.instance_id.clone().or(self.instance_id.take());
         self.rack = request.rack_id.clone().or(self.rack.take());
         self.assignor = request.server_assignor.clone().or(self.assignor.take());
@@ -81,7 +83,7 @@ impl Member {
             self.topics = topics.clone();
         }
         if let Some(pattern) = &request.subscribed_topic_regex {
-            let regex = compile(pattern).ok().filter(|_| !pattern.is_empty());
+            let regex = compile_pattern(pattern).ok().filter(|_| !pattern.is_empty());
             self.pattern = regex.map(|regex| (pattern.clone(), regex));
         }
     }
@@ -98,32 +100,38 @@ impl Member {
         let still_owns = |partitions: &Partitions| {
             !partitions.is_empty() && owned.is_none_or(|owned| !owned.is_disjoint(partitions))
         };
-        if still_owns(&self.revoking) {
+        if still_owns(&self.pending_revocation) {
             return false;
         }
-        let surplus = &self.assigned - &self.target;
-        let next = if still_owns(&surplus) {
-            self.revoke_by = Some(Instant::now() + self.rebalance_timeout);
-            self.revoking = surplus;
+        let to_revoke = &self.assigned - &self.target;
+        let next = if still_owns(&to_revoke) {
+            self.revocation_deadline = Some(Instant::now() + self.rebalance_timeout);
+            self.pending_revocation = to_revoke;
             &self.assigned & &self.target
         } else {
-            self.revoke_by = None;
-            self.revoking.clear();
+            self.revocation_deadline = None;
+            self.pending_revocation.clear();
             if self.epoch != epoch {
-                (self.previous_epoch, self.epoch) = (self.epoch, epoch);
+                self.previous_epoch = self.epoch;
+                self.epoch = epoch;
             }
             &self.target - held_by_others
         };
-        std::mem::replace(&mut self.assigned, next) != self.assigned
+        let changed = next != self.assigned;
+        self.assigned = next;
+        changed
     }
 
-    pub(super) fn step_out(&mut self) {
-        (self.epoch, self.revoke_by) = (STEP_OUT, None);
-        self.revoking.clear();
+    pub(super) fn leave_temporarily(&mut self) {
+        self.epoch = STATIC_LEAVE_EPOCH;
+        self.revocation_deadline = None;
+        self.pending_revocation.clear();
     }
 
     pub(super) fn deadline(&self) -> Instant {
-        self.revoke_by.map_or(self.session_ends, |revoke_by| revoke_by.min(self.session_ends))
+        self.revocation_deadline.map_or(self.session_deadline, |revocation_deadline| {
+            revocation_deadline.min(self.session_deadline)
+        })
     }
 
     pub(crate) fn subscribes_to(&self, topic: &str) -> bool {
@@ -133,6 +141,6 @@ impl Member {
 }
 
 /// A subscription's pattern must match the whole name.
-pub(crate) fn compile(pattern: &str) -> Result<Regex, regex_lite::Error> {
+pub(crate) fn compile_pattern(pattern: &str) -> Result<Regex, regex_lite::Error> {
     Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")))
 }
