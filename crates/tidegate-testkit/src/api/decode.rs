@@ -14,7 +14,8 @@ const MAX_TAG: usize = u16::MAX as usize;
 
 /// `None` if the request is malformed.
 pub(super) fn request<R: Decodable>(body: &Bytes, version: i16, flexible: bool) -> Option<R> {
-    let decode = |clamps| R::decode(&mut Guarded { rest: body.clone(), clamps }, version).ok();
+    let decode =
+        |clamps| R::decode(&mut LengthCheckedBuf { rest: body.clone(), clamps }, version).ok();
     if !flexible {
         // Here a length looks like any other `i32`, so a trial run clamps them all. That spoils
         // the other values, but it gets to the end only if every length was true.
@@ -23,12 +24,12 @@ pub(super) fn request<R: Decodable>(body: &Bytes, version: i16, flexible: bool) 
     decode(false)
 }
 
-struct Guarded {
+struct LengthCheckedBuf {
     rest: Bytes,
     clamps: bool,
 }
 
-impl Buf for Guarded {
+impl Buf for LengthCheckedBuf {
     fn remaining(&self) -> usize {
         self.rest.len()
     }
@@ -49,7 +50,8 @@ impl Buf for Guarded {
 
     /// Only varints and booleans are read by the byte, and a boolean is a small varint.
     fn try_get_u8(&mut self) -> Result<u8, TryGetError> {
-        let (mut requested, available) = (0_usize, self.rest.len());
+        let mut requested = 0_usize;
+        let available = self.rest.len();
         for (index, byte) in self.rest.iter().take(5).enumerate() {
             requested |= usize::from(byte & 0x7f) << (7 * index);
             if *byte < 0x80 {
@@ -63,7 +65,7 @@ impl Buf for Guarded {
     }
 }
 
-impl ByteBuf for Guarded {
+impl ByteBuf for LengthCheckedBuf {
     fn peek_bytes(&mut self, range: Range<usize>) -> Bytes {
         self.rest.slice(range)
     }

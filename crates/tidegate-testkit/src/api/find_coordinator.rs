@@ -8,16 +8,16 @@ use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use super::{Call, Handler, Reply};
+use super::{Handler, Reply, RequestContext};
 use crate::state::{Brokers, CoordinatorKey, State};
 
 impl Handler for FindCoordinatorRequest {
     type Response = FindCoordinatorResponse;
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let find = |key| find(&state.brokers, call, self.key_type, key);
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let find = |key| find(&state.brokers, context, self.key_type, key);
         let response = FindCoordinatorResponse::default();
-        if call.version >= 4 {
+        if context.version >= 4 {
             let found = self.coordinator_keys.iter().map(find).collect();
             return Reply::Now(response.with_coordinators(found));
         }
@@ -33,8 +33,8 @@ impl Handler for FindCoordinatorRequest {
     }
 }
 
-fn find(brokers: &Brokers, call: &Call, key_type: i8, key: &StrBytes) -> Coordinator {
-    let found = call.attempt(|| {
+fn find(brokers: &Brokers, context: &RequestContext, key_type: i8, key: &StrBytes) -> Coordinator {
+    let found = context.with_faults(|| {
         let coordinator_key = match key_type {
             0 => CoordinatorKey::Group(key.to_string()),
             1 => CoordinatorKey::Transaction(key.to_string()),
@@ -42,12 +42,14 @@ fn find(brokers: &Brokers, call: &Call, key_type: i8, key: &StrBytes) -> Coordin
         };
         brokers.coordinator(&coordinator_key).ok_or(ResponseError::CoordinatorNotAvailable)
     });
-    let answer = Coordinator::default().with_key(key.clone()).with_error_message(None);
+    let response = Coordinator::default().with_key(key.clone()).with_error_message(None);
     match found {
-        Ok(broker) => answer
+        Ok(broker) => response
             .with_node_id(broker.id.into())
             .with_host(broker.host.clone())
             .with_port(broker.port.into()),
-        Err(error) => answer.with_error_code(error.code()).with_node_id((-1).into()).with_port(-1),
+        Err(error) => {
+            response.with_error_code(error.code()).with_node_id((-1).into()).with_port(-1)
+        }
     }
 }

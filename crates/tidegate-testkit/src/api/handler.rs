@@ -6,7 +6,7 @@ use bytes::{BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::ResponseHeader;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
-use super::Call;
+use super::RequestContext;
 use crate::journal::Summary;
 use crate::state::{State, Topics};
 
@@ -20,7 +20,7 @@ pub(super) trait Handler: Send + Sync + 'static {
         Summary::default()
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response>;
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response>;
 }
 
 pub(super) trait Throttled {
@@ -35,33 +35,34 @@ pub(super) enum Reply<R> {
 }
 
 /// A request of any API.
-pub(crate) trait Decoded: Send + Sync {
+pub(crate) trait AnyRequest: Send + Sync {
     fn summary(&self, topics: &Topics) -> Summary;
-    fn answer(&self, state: &mut State, call: &Call) -> Answer;
+    fn respond(&self, state: &mut State, context: &RequestContext) -> EncodedReply;
 }
 
-pub(crate) enum Answer {
+pub(crate) enum EncodedReply {
     /// Encodes when it is awaited, outside the lock. `None` if the reply does not fit its version.
     Frame(Pending<Option<Bytes>>),
     Nothing,
     Close,
 }
 
-impl<H: Handler> Decoded for H {
+impl<H: Handler> AnyRequest for H {
     fn summary(&self, topics: &Topics) -> Summary {
         Handler::summary(self, topics)
     }
 
-    fn answer(&self, state: &mut State, call: &Call) -> Answer {
-        let response: Pending<H::Response> = match self.handle(state, call) {
+    fn respond(&self, state: &mut State, context: &RequestContext) -> EncodedReply {
+        let response: Pending<H::Response> = match self.handle(state, context) {
             Reply::Now(response) => Box::pin(std::future::ready(response)),
             Reply::Later(response) => response,
-            Reply::Nothing => return Answer::Nothing,
-            Reply::Close => return Answer::Close,
+            Reply::Nothing => return EncodedReply::Nothing,
+            Reply::Close => return EncodedReply::Close,
         };
-        let (version, correlation_id) = (call.version, call.correlation_id);
-        let throttle = call.throttle().unwrap_or_default().as_millis();
-        Answer::Frame(Box::pin(async move {
+        let version = context.version;
+        let correlation_id = context.correlation_id;
+        let throttle = context.throttle().unwrap_or_default().as_millis();
+        EncodedReply::Frame(Box::pin(async move {
             let mut response = response.await;
             response.set_throttle(throttle.try_into().unwrap_or(i32::MAX));
             frame(&response, version, correlation_id)

@@ -10,7 +10,7 @@ use kafka_protocol::messages::list_offsets_response::{
 };
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
-use super::{Call, Handler, Reply};
+use super::{Handler, Reply, RequestContext};
 use crate::RequestedPartition;
 use crate::journal::Summary;
 use crate::log::{Log, StoredBatch};
@@ -26,17 +26,19 @@ impl Handler for ListOffsetsRequest {
 
     fn summary(&self, _: &Topics) -> Summary {
         Summary::of(self.topics.iter().flat_map(|topic| {
-            topic.partitions.iter().map(|asked| {
-                RequestedPartition::new(topic.name.as_str(), asked.partition_index)
-                    .at(asked.timestamp)
+            topic.partitions.iter().map(|requested| {
+                RequestedPartition::new(topic.name.as_str(), requested.partition_index)
+                    .at(requested.timestamp)
             })
         }))
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
         let read_committed = self.isolation_level == 1;
         let topics = self.topics.iter().map(|topic| {
-            let list = |asked| list(&mut state.topics, call, &topic.name, asked, read_committed);
+            let list = |requested| {
+                list(&mut state.topics, context, &topic.name, requested, read_committed)
+            };
             ListOffsetsTopicResponse::default()
                 .with_name(topic.name.clone())
                 .with_partitions(topic.partitions.iter().map(list).collect())
@@ -47,27 +49,27 @@ impl Handler for ListOffsetsRequest {
 
 fn list(
     topics: &mut Topics,
-    call: &Call,
+    context: &RequestContext,
     topic: &str,
-    asked: &ListOffsetsPartition,
+    requested: &ListOffsetsPartition,
     read_committed: bool,
 ) -> ListOffsetsPartitionResponse {
-    let index = asked.partition_index;
-    let answer = ListOffsetsPartitionResponse::default().with_partition_index(index);
-    let found = call.attempt_on(topic, index, || {
+    let index = requested.partition_index;
+    let response = ListOffsetsPartitionResponse::default().with_partition_index(index);
+    let found = context.with_faults_on(topic, index, || {
         let partition = topics.partition(topic, index)?;
-        partition.check_leader(call.broker, asked.current_leader_epoch)?;
+        partition.check_leader(context.broker, requested.current_leader_epoch)?;
         let log = &partition.log;
-        let found = search(log, asked.timestamp, log.visible_end(read_committed));
+        let found = search(log, requested.timestamp, log.visible_end(read_committed));
         Ok::<_, ResponseError>(found.map(|(offset, time)| (offset, time, log.epoch_at(offset))))
     });
     match found {
-        Ok(Some((offset, timestamp, epoch))) => answer
+        Ok(Some((offset, timestamp, epoch))) => response
             .with_offset(offset)
             .with_timestamp(timestamp)
-            .with_leader_epoch(if call.version >= 4 { epoch } else { -1 }),
-        Ok(None) => answer,
-        Err(error) => answer.with_error_code(error.code()),
+            .with_leader_epoch(if context.version >= 4 { epoch } else { -1 }),
+        Ok(None) => response,
+        Err(error) => response.with_error_code(error.code()),
     }
 }
 

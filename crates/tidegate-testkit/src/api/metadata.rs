@@ -10,7 +10,7 @@ use kafka_protocol::messages::metadata_response::{
 };
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 
-use super::{Call, Handler, Reply, endpoint, text};
+use super::{Handler, Reply, RequestContext, endpoint, text};
 use crate::Release;
 use crate::journal::Summary;
 use crate::state::{Brokers, Partition, State, Topic, TopicRef, Topics};
@@ -22,36 +22,43 @@ impl Handler for MetadataRequest {
 
     fn summary(&self, topics: &Topics) -> Summary {
         Summary::of_topics(
-            self.topics.iter().flatten().map(|asked| topics.name_of(&reference(asked))),
+            self.topics.iter().flatten().map(|requested| topics.name_of(&topic_ref(requested))),
         )
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let frozen = state.brokers[call.broker].frozen_metadata.clone();
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let frozen = state.brokers[context.broker].frozen_metadata.clone();
         // Version 0 has no null, and asks for everything with an empty list.
-        let asked = self.topics.as_ref().filter(|asked| call.version > 0 || !asked.is_empty());
-        let mut response = match (asked, frozen) {
+        let requested =
+            self.topics.as_ref().filter(|requested| context.version > 0 || !requested.is_empty());
+        let mut response = match (requested, frozen) {
             (None, frozen) => frozen.unwrap_or_else(|| snapshot(state)),
-            (Some(asked), Some(frozen)) => {
-                let topics = asked.iter().map(|asked| recall(&frozen, asked)).collect();
+            (Some(requested), Some(frozen)) => {
+                let topics =
+                    requested.iter().map(|requested| look_up_frozen(&frozen, requested)).collect();
                 frozen.with_topics(topics)
             }
-            (Some(asked), None) => {
+            (Some(requested), None) => {
                 let create = self.allow_auto_topic_creation;
-                let topics = asked.iter().map(|asked| {
+                let topics = requested.iter().map(|requested| {
                     // An injected error keeps a topic from being created.
-                    let name = reference(asked).name;
-                    let found = call.attempt_on(&name, None, || Ok(look_up(state, asked, create)));
-                    found.unwrap_or_else(|_: ResponseError| look_up(state, asked, false))
+                    let name = topic_ref(requested).name;
+                    let found = context
+                        .with_faults_on(&name, None, || Ok(look_up(state, requested, create)));
+                    found.unwrap_or_else(|_: ResponseError| look_up(state, requested, false))
                 });
                 let topics = topics.collect();
-                overview(&state.brokers).with_topics(topics)
+                without_topics(&state.brokers).with_topics(topics)
             }
         };
-        if let Err(error) = call.check_whole(|error| error == ResponseError::RebootstrapRequired) {
+        if let Err(error) =
+            context.check_top_level_error(|error| error == ResponseError::RebootstrapRequired)
+        {
             return Reply::Now(MetadataResponse::default().with_error_code(error.code()));
         }
-        response.topics.iter_mut().for_each(|topic| inject_errors(topic, call));
+        for topic in &mut response.topics {
+            inject_errors(topic, context);
+        }
         Reply::Now(response)
     }
 }
@@ -59,10 +66,10 @@ impl Handler for MetadataRequest {
 /// The whole cluster as it is now.
 pub(crate) fn snapshot(state: &State) -> MetadataResponse {
     let topics = state.topics.iter().map(|topic| describe(topic, &state.brokers));
-    overview(&state.brokers).with_topics(topics.collect())
+    without_topics(&state.brokers).with_topics(topics.collect())
 }
 
-fn overview(brokers: &Brokers) -> MetadataResponse {
+fn without_topics(brokers: &Brokers) -> MetadataResponse {
     let running = brokers
         .running()
         .map(|broker| endpoint!(MetadataResponseBroker, broker).with_node_id(broker.id.into()));
@@ -72,39 +79,47 @@ fn overview(brokers: &Brokers) -> MetadataResponse {
         .with_controller_id(brokers.controller().into())
 }
 
-fn look_up(state: &mut State, asked: &MetadataRequestTopic, create: bool) -> MetadataResponseTopic {
-    let topic = reference(asked);
+fn look_up(
+    state: &mut State,
+    requested: &MetadataRequestTopic,
+    create: bool,
+) -> MetadataResponseTopic {
+    let topic = topic_ref(requested);
     let error = match state.topics.find(&topic) {
         Ok(found) => return describe(found, &state.brokers),
         Err(error) => error,
     };
     let partitions = state.settings.auto_create.filter(|_| create && topic.id.is_nil());
-    let Some(partitions) = partitions else { return missing(asked, error) };
+    let Some(partitions) = partitions else { return topic_error(requested, error) };
     let old = state.settings.release == Release::Kafka2_1;
     match state.create_topic(&crate::Topic::new(&topic.name, partitions)) {
-        Ok(_) if old => missing(asked, ResponseError::LeaderNotAvailable),
-        Ok(_) => missing(asked, error),
-        Err(failure) => missing(asked, failure.error),
+        Ok(_) if old => topic_error(requested, ResponseError::LeaderNotAvailable),
+        Ok(_) => topic_error(requested, error),
+        Err(failure) => topic_error(requested, failure.error),
     }
 }
 
-fn recall(frozen: &MetadataResponse, asked: &MetadataRequestTopic) -> MetadataResponseTopic {
+fn look_up_frozen(
+    frozen: &MetadataResponse,
+    requested: &MetadataRequestTopic,
+) -> MetadataResponseTopic {
     let mut topics = frozen.topics.iter();
-    let (found, error) = match asked.topic_id.is_nil() {
-        true => (topics.find(|t| t.name == asked.name), ResponseError::UnknownTopicOrPartition),
-        false => (topics.find(|t| t.topic_id == asked.topic_id), ResponseError::UnknownTopicId),
+    let (found, error) = if requested.topic_id.is_nil() {
+        (topics.find(|t| t.name == requested.name), ResponseError::UnknownTopicOrPartition)
+    } else {
+        (topics.find(|t| t.topic_id == requested.topic_id), ResponseError::UnknownTopicId)
     };
-    found.cloned().unwrap_or_else(|| missing(asked, error))
+    found.cloned().unwrap_or_else(|| topic_error(requested, error))
 }
 
-fn reference(asked: &MetadataRequestTopic) -> TopicRef {
-    TopicRef { name: asked.name.clone().unwrap_or_default(), id: asked.topic_id }
+fn topic_ref(requested: &MetadataRequestTopic) -> TopicRef {
+    TopicRef { name: requested.name.clone().unwrap_or_default(), id: requested.topic_id }
 }
 
-fn missing(asked: &MetadataRequestTopic, error: ResponseError) -> MetadataResponseTopic {
+fn topic_error(requested: &MetadataRequestTopic, error: ResponseError) -> MetadataResponseTopic {
     MetadataResponseTopic::default()
-        .with_name(asked.name.clone())
-        .with_topic_id(asked.topic_id)
+        .with_name(requested.name.clone())
+        .with_topic_id(requested.topic_id)
         .with_error_code(error.code())
 }
 
@@ -116,22 +131,26 @@ fn describe(topic: &Topic, brokers: &Brokers) -> MetadataResponseTopic {
         .with_partitions(partitions.collect())
 }
 
-fn describe_partition(index: i32, of: &Partition, brokers: &Brokers) -> MetadataResponsePartition {
-    let replicas = || of.replicas.iter().copied().map(BrokerId);
+fn describe_partition(
+    index: i32,
+    partition: &Partition,
+    brokers: &Brokers,
+) -> MetadataResponsePartition {
+    let replicas = || partition.replicas.iter().copied().map(BrokerId);
     let (in_sync, offline) = replicas().partition(|id| brokers[id.0].running);
     MetadataResponsePartition::default()
         .with_partition_index(index)
-        .with_error_code(of.leader.map_or(ResponseError::LeaderNotAvailable.code(), |_| 0))
-        .with_leader_id(of.leader.unwrap_or(-1).into())
-        .with_leader_epoch(of.log.epoch())
+        .with_error_code(partition.leader.map_or(ResponseError::LeaderNotAvailable.code(), |_| 0))
+        .with_leader_id(partition.leader.unwrap_or(-1).into())
+        .with_leader_epoch(partition.log.epoch())
         .with_replica_nodes(replicas().collect())
         .with_isr_nodes(in_sync)
         .with_offline_replicas(offline)
 }
 
-fn inject_errors(topic: &mut MetadataResponseTopic, call: &Call) {
+fn inject_errors(topic: &mut MetadataResponseTopic, context: &RequestContext) {
     let name = topic.name.clone().unwrap_or_default();
-    if let Err(error) = call.attempt_on(&name, None, || Ok::<_, ResponseError>(())) {
+    if let Err(error) = context.with_faults_on(&name, None, || Ok::<_, ResponseError>(())) {
         topic.error_code = error.code();
         topic.partitions.clear();
     }

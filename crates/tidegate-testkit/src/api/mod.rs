@@ -1,6 +1,6 @@
 //! The APIs that a broker serves, a file each. Each file says where it departs from Kafka.
 
-mod call;
+mod context;
 mod decode;
 mod handler;
 
@@ -22,10 +22,10 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{self, ApiKey};
 use kafka_protocol::protocol::{Message, StrBytes};
 
-pub(crate) use self::api_versions::UnknownVersion;
-pub(crate) use self::call::Call;
-pub(crate) use self::fetch::Sessions;
-pub(crate) use self::handler::{Answer, Decoded};
+pub(crate) use self::api_versions::UnsupportedApiVersions;
+pub(crate) use self::context::RequestContext;
+pub(crate) use self::fetch::FetchSessions;
+pub(crate) use self::handler::{AnyRequest, EncodedReply};
 use self::handler::{Handler, Reply, Throttled};
 pub(crate) use self::metadata::snapshot;
 use crate::Release;
@@ -49,7 +49,7 @@ macro_rules! apis {
                 match self { $(Self::$name => ApiKey::$name,)* }
             }
 
-            pub(crate) fn decode(self, body: &Bytes, version: i16) -> Option<Box<dyn Decoded>> {
+            pub(crate) fn decode(self, body: &Bytes, version: i16) -> Option<Box<dyn AnyRequest>> {
                 let flexible = self.key().request_header_version(version) >= 2;
                 Some(match self {
                     $(Self::$name => {

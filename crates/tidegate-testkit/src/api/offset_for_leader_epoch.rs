@@ -10,7 +10,7 @@ use kafka_protocol::messages::offset_for_leader_epoch_response::{
 };
 use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
 
-use super::{Call, Handler, Reply};
+use super::{Handler, Reply, RequestContext};
 use crate::RequestedPartition;
 use crate::journal::Summary;
 use crate::state::{State, Topics};
@@ -19,20 +19,22 @@ impl Handler for OffsetForLeaderEpochRequest {
     type Response = OffsetForLeaderEpochResponse;
 
     fn summary(&self, _: &Topics) -> Summary {
-        Summary::of(self.topics.iter().flat_map(|asked| {
-            asked
+        Summary::of(self.topics.iter().flat_map(|requested| {
+            requested
                 .partitions
                 .iter()
-                .map(|p| RequestedPartition::new(asked.topic.as_str(), p.partition))
+                .map(|p| RequestedPartition::new(requested.topic.as_str(), p.partition))
         }))
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let topics = self.topics.iter().map(|asked| {
-            let ends =
-                asked.partitions.iter().map(|p| end(&mut state.topics, call, &asked.topic, p));
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let topics = self.topics.iter().map(|requested| {
+            let ends = requested
+                .partitions
+                .iter()
+                .map(|p| end(&mut state.topics, context, &requested.topic, p));
             OffsetForLeaderTopicResult::default()
-                .with_topic(asked.topic.clone())
+                .with_topic(requested.topic.clone())
                 .with_partitions(ends.collect())
         });
         Reply::Now(OffsetForLeaderEpochResponse::default().with_topics(topics.collect()))
@@ -41,19 +43,19 @@ impl Handler for OffsetForLeaderEpochRequest {
 
 fn end(
     topics: &mut Topics,
-    call: &Call,
+    context: &RequestContext,
     topic: &str,
-    asked: &OffsetForLeaderPartition,
+    requested: &OffsetForLeaderPartition,
 ) -> EpochEndOffset {
-    let found = call.attempt_on(topic, asked.partition, || {
-        let partition = topics.partition(topic, asked.partition)?;
-        partition.check_leader(call.broker, asked.current_leader_epoch)?;
-        Ok::<_, ResponseError>(partition.log.end_of_epoch(asked.leader_epoch))
+    let found = context.with_faults_on(topic, requested.partition, || {
+        let partition = topics.partition(topic, requested.partition)?;
+        partition.check_leader(context.broker, requested.current_leader_epoch)?;
+        Ok::<_, ResponseError>(partition.log.end_of_epoch(requested.leader_epoch))
     });
-    let answer = EpochEndOffset::default().with_partition(asked.partition);
+    let response = EpochEndOffset::default().with_partition(requested.partition);
     match found {
-        Ok(Some(end)) => answer.with_leader_epoch(asked.leader_epoch).with_end_offset(end),
-        Ok(None) => answer,
-        Err(error) => answer.with_error_code(error.code()),
+        Ok(Some(end)) => response.with_leader_epoch(requested.leader_epoch).with_end_offset(end),
+        Ok(None) => response,
+        Err(error) => response.with_error_code(error.code()),
     }
 }

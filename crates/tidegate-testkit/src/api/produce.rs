@@ -15,14 +15,14 @@ use kafka_protocol::messages::produce_response::{
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 
-use super::{Call, Handler, Reply, code, endpoint};
+use super::{Handler, Reply, RequestContext, code, endpoint};
 use crate::journal::Summary;
 use crate::log::{Batch, Header, Log, unpack};
 use crate::state::{Participant, State, TopicConfig, TopicRef, Topics};
 use crate::{Release, RequestedPartition};
 
 /// From this version a transactional write adds its own partition to the transaction.
-const TRANSACTIONS_2: i16 = 12;
+const FIRST_TRANSACTION_V2_VERSION: i16 = 12;
 
 impl Handler for ProduceRequest {
     type Response = ProduceResponse;
@@ -45,12 +45,13 @@ impl Handler for ProduceRequest {
         }))
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
         let topics = self.topic_data.iter().map(|data| {
             let topic = TopicRef::new(&data.name, data.topic_id);
             let name = state.topics.name_of(&topic);
             let writes = data.partition_data.iter().map(|data| {
-                Write { request: self, call, topic: &topic, name: &name, data }.answer(state)
+                PartitionWrite { request: self, context, topic: &topic, name: &name, data }
+                    .respond(state)
             });
             TopicProduceResponse::default()
                 .with_name(data.name.clone())
@@ -78,29 +79,31 @@ impl Handler for ProduceRequest {
 }
 
 /// One partition's part of a request.
-struct Write<'a> {
+struct PartitionWrite<'a> {
     request: &'a ProduceRequest,
-    call: &'a Call,
+    context: &'a RequestContext,
     topic: &'a TopicRef,
     name: &'a str,
     data: &'a PartitionProduceData,
 }
 
-impl Write<'_> {
-    fn answer(&self, state: &mut State) -> PartitionProduceResponse {
+impl PartitionWrite<'_> {
+    fn respond(&self, state: &mut State) -> PartitionProduceResponse {
         let index = self.data.index;
-        let mut answer = PartitionProduceResponse::default().with_index(index).with_base_offset(-1);
-        let result = self.call.attempt_on(self.name, index, || self.store(state, &mut answer));
+        let mut response =
+            PartitionProduceResponse::default().with_index(index).with_base_offset(-1);
+        let result =
+            self.context.with_faults_on(self.name, index, || self.store(state, &mut response));
         let Ok(partition) = state.topics.find(self.topic).and_then(|t| t.partition(index)) else {
-            return answer.with_error_code(code(result));
+            return response.with_error_code(code(result));
         };
-        answer.log_start_offset = partition.log.start();
+        response.log_start_offset = partition.log.start();
         match result {
-            Ok((offset, time)) => answer.with_base_offset(offset).with_log_append_time_ms(time),
+            Ok((offset, time)) => response.with_base_offset(offset).with_log_append_time_ms(time),
             Err(error) => {
-                let hint = partition.leader_hint(error).filter(|_| self.call.version >= 10);
+                let hint = partition.leader_hint(error).filter(|_| self.context.version >= 10);
                 let (leader, epoch) = hint.unwrap_or((-1, -1));
-                answer.with_error_code(error.code()).with_current_leader(
+                response.with_error_code(error.code()).with_current_leader(
                     LeaderIdAndEpoch::default()
                         .with_leader_id(leader.into())
                         .with_leader_epoch(epoch),
@@ -109,32 +112,32 @@ impl Write<'_> {
         }
     }
 
-    /// Returns the batch's offset and log append time. Notes any records at fault in `answer`.
+    /// Returns the batch's offset and log append time. Notes any records at fault in `response`.
     fn store(
         &self,
         state: &mut State,
-        answer: &mut PartitionProduceResponse,
+        response: &mut PartitionProduceResponse,
     ) -> Result<(i64, i64), ResponseError> {
         let bytes = self.data.records.clone().unwrap_or_default();
         self.check_destination(state, bytes.len())?;
-        let header = check_format(&bytes, self.call.version)?;
+        let header = check_format(&bytes, self.context.version)?;
         if header.is_transactional() {
-            self.join_transaction(state, &header)?;
+            self.verify_transaction(state, &header)?;
         }
         let topic = state.topics.find(self.topic)?;
         if topic.config.compacted {
-            check_keys(&header, &bytes, answer)?;
+            check_keys(&header, &bytes, response)?;
         }
         let log = &topic.partition(self.data.index)?.log;
-        if let Some(original) = log.producers.find_duplicate(&header) {
-            return Ok((original.base_offset, original.max_timestamp));
+        if let Some(duplicate) = log.producers.find_duplicate(&header) {
+            return Ok((duplicate.base_offset, duplicate.max_timestamp));
         }
         self.check_sequence(log, &header, state.settings.release)?;
         // A copy, so that the log does not keep the whole request alive.
         topic.append(self.data.index, Batch { header, bytes: bytes.to_vec() }, state.clock)
     }
 
-    fn join_transaction(&self, state: &mut State, header: &Header) -> Result<(), ResponseError> {
+    fn verify_transaction(&self, state: &mut State, header: &Header) -> Result<(), ResponseError> {
         let id = self.request.transactional_id.as_ref();
         let id = id.ok_or(ResponseError::TransactionalIdAuthorizationFailed)?;
         let producer = (header.producer_id, header.producer_epoch);
@@ -143,9 +146,9 @@ impl Write<'_> {
             id,
             producer,
             partition,
-            self.call.version >= TRANSACTIONS_2,
+            self.context.version >= FIRST_TRANSACTION_V2_VERSION,
         ) {
-            Err(ResponseError::TransactionAbortable) if self.call.version < 11 => {
+            Err(ResponseError::TransactionAbortable) if self.context.version < 11 => {
                 Err(ResponseError::InvalidTxnState)
             }
             verified => verified,
@@ -161,7 +164,9 @@ impl Write<'_> {
         let starts_midway = header.base_sequence > 0 && !log.producers.contains(header.producer_id);
         if starts_midway && release == Release::Kafka2_1 {
             Err(ResponseError::UnknownProducerId)
-        } else if starts_midway && header.is_transactional() && self.call.version >= TRANSACTIONS_2
+        } else if starts_midway
+            && header.is_transactional()
+            && self.context.version >= FIRST_TRANSACTION_V2_VERSION
         {
             Err(ResponseError::OutOfOrderSequenceNumber)
         } else {
@@ -176,7 +181,7 @@ impl Write<'_> {
         let topic = state.topics.find(self.topic)?;
         let TopicConfig { min_insync_replicas, max_message_bytes, .. } = topic.config;
         let partition = topic.partition(self.data.index)?;
-        partition.check_leader(self.call.broker, -1)?;
+        partition.check_leader(self.context.broker, -1)?;
         let in_sync = partition.replicas.iter().filter(|id| state.brokers[**id].running).count();
         if self.request.acks == -1 && in_sync < min_insync_replicas {
             Err(ResponseError::NotEnoughReplicas)
@@ -211,14 +216,14 @@ fn check_format(bytes: &[u8], version: i16) -> Result<Header, ResponseError> {
 fn check_keys(
     header: &Header,
     bytes: &Bytes,
-    answer: &mut PartitionProduceResponse,
+    response: &mut PartitionProduceResponse,
 ) -> Result<(), ResponseError> {
     let records = unpack(header, bytes).ok_or(ResponseError::InvalidRecord)?;
     let keyless = (0..).zip(records).filter(|(_, record)| record.key().is_none());
-    answer.record_errors.extend(keyless.map(|(index, _)| {
+    response.record_errors.extend(keyless.map(|(index, _)| {
         BatchIndexAndErrorMessage::default()
             .with_batch_index(index)
             .with_batch_index_error_message(Some("a compacted topic needs a key".into()))
     }));
-    if answer.record_errors.is_empty() { Ok(()) } else { Err(ResponseError::InvalidRecord) }
+    if response.record_errors.is_empty() { Ok(()) } else { Err(ResponseError::InvalidRecord) }
 }

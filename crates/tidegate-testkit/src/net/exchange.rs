@@ -8,7 +8,7 @@ use kafka_protocol::protocol::Decodable;
 use tokio::time::{Instant, sleep};
 
 use super::connection::Peer;
-use crate::api::{self, Answer, Call, Decoded};
+use crate::api::{self, AnyRequest, EncodedReply, RequestContext};
 use crate::fault::{Action, Stage};
 use crate::state::State;
 use crate::{Api, Injected, Request};
@@ -28,31 +28,33 @@ impl Peer {
     ) -> Result<(Option<Bytes>, Duration), Ending> {
         // One lock covers the striking and the effect, unless a fault comes between them: a test
         // that has seen the request can then rely on its effect.
-        let (call, body, answer) = self
+        let (context, body, answer) = self
             .shared
             .change(|state| {
-                let (call, body) = self.take_up(state, frame, in_flight)?;
-                let undisturbed = !call.faults.iter().any(|fault| interrupts(fault, Stage::Before));
-                let answer = undisturbed.then(|| body.answer(state, &call));
-                Some((call, body, answer))
+                let (context, body) = self.take_up(state, frame, in_flight)?;
+                let undisturbed =
+                    !context.faults.iter().any(|fault| interrupts(fault, Stage::Before));
+                let answer = undisturbed.then(|| body.respond(state, &context));
+                Some((context, body, answer))
             })
             .ok_or(Ending::Close)?;
         let answer = match answer {
             Some(answer) => answer,
             None => {
-                suffer(&call.faults, Stage::Before).await?;
-                self.shared.change(|state| body.answer(state, &call))
+                suffer(&context.faults, Stage::Before).await?;
+                self.shared.change(|state| body.respond(state, &context))
             }
         };
         let reply = match answer {
-            Answer::Frame(frame) => Some(frame.await.ok_or(Ending::Close)?),
-            Answer::Nothing => None,
-            Answer::Close => return Err(Ending::Close),
+            EncodedReply::Frame(frame) => Some(frame.await.ok_or(Ending::Close)?),
+            EncodedReply::Nothing => None,
+            EncodedReply::Close => return Err(Ending::Close),
         };
-        suffer(&call.faults, Stage::After).await?;
+        suffer(&context.faults, Stage::After).await?;
         let size = reply.as_ref().map_or(0, Bytes::len);
-        self.shared.change(|state| *state.journal.reply_bytes.entry(call.api).or_default() += size);
-        Ok((reply, call.throttle().unwrap_or_default()))
+        self.shared
+            .change(|state| *state.journal.reply_bytes.entry(context.api).or_default() += size);
+        Ok((reply, context.throttle().unwrap_or_default()))
     }
 
     /// `None` for a request that is malformed or not on offer, at which Kafka hangs up.
@@ -61,7 +63,7 @@ impl Peer {
         state: &mut State,
         mut frame: Bytes,
         in_flight: usize,
-    ) -> Option<(Call, Box<dyn Decoded>)> {
+    ) -> Option<(RequestContext, Box<dyn AnyRequest>)> {
         let bytes = frame.len();
         let mut start = &frame[..];
         let (api, version) = (Api::from_key(start.try_get_i16().ok()?)?, start.try_get_i16().ok()?);
@@ -70,7 +72,7 @@ impl Peer {
         let header = RequestHeader::decode(&mut frame, header_version).ok()?;
         let body = match (offered, api) {
             (true, _) => api.decode(&frame, version)?,
-            (false, Api::ApiVersions) => Box::new(api::UnknownVersion),
+            (false, Api::ApiVersions) => Box::new(api::UnsupportedApiVersions),
             (false, _) => return None,
         };
         let request = Request {
@@ -87,8 +89,8 @@ impl Peer {
         let sessions = &state.brokers[self.broker].sessions;
         let faults = state
             .faults
-            .strike(&request, &|fault| sessions.implies(&request, fault, &state.topics));
-        let call = Call {
+            .strike(&request, &|fault| sessions.holds_partition_of(&request, fault, &state.topics));
+        let context = RequestContext {
             shared: self.shared.clone(),
             api,
             version: if offered { version } else { 0 },
@@ -98,7 +100,7 @@ impl Peer {
             faults,
         };
         state.journal.record(request, state.settings.request_log);
-        Some((call, body))
+        Some((context, body))
     }
 }
 

@@ -10,7 +10,7 @@ use kafka_protocol::protocol::StrBytes;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::api::Sessions;
+use crate::api::FetchSessions;
 use crate::builder::Settings;
 
 #[derive(Debug)]
@@ -25,7 +25,7 @@ pub(crate) struct Broker {
     pub listening: bool,
     pub listener: Option<JoinHandle<()>>,
     pub network: watch::Sender<NetworkConditions>,
-    pub sessions: Sessions,
+    pub sessions: FetchSessions,
     pub frozen_metadata: Option<MetadataResponse>,
 }
 
@@ -64,7 +64,7 @@ impl Brokers {
                 round_trip: settings.round_trip,
                 paused: false,
             }),
-            sessions: Sessions::default(),
+            sessions: FetchSessions::default(),
             frozen_metadata: None,
         });
         Self { all: all.collect(), moved_coordinators: BTreeMap::new() }

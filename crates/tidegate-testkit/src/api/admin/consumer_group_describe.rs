@@ -9,7 +9,7 @@ use kafka_protocol::messages::consumer_group_describe_response::{
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
 
 use super::CLIENT_HOST;
-use crate::api::{Call, Handler, Reply, text};
+use crate::api::{Handler, Reply, RequestContext, text};
 use crate::group::consumer::{Partitions, by_topic};
 use crate::state::{State, Topics};
 
@@ -18,9 +18,10 @@ const CONSUMER_PROTOCOL: i8 = 1;
 impl Handler for ConsumerGroupDescribeRequest {
     type Response = ConsumerGroupDescribeResponse;
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
         let groups = self.group_ids.iter().map(|id| {
-            call.attempt(|| describe(state, call, id))
+            context
+                .with_faults(|| describe(state, context, id))
                 .unwrap_or_else(|error| DescribedGroup::default().with_error_code(error.code()))
                 .with_group_id(id.clone())
         });
@@ -28,8 +29,12 @@ impl Handler for ConsumerGroupDescribeRequest {
     }
 }
 
-fn describe(state: &mut State, call: &Call, id: &str) -> Result<DescribedGroup, ResponseError> {
-    let group_state = state.group(call, id, false)?.state_name();
+fn describe(
+    state: &mut State,
+    context: &RequestContext,
+    id: &str,
+) -> Result<DescribedGroup, ResponseError> {
+    let group_state = state.group(context, id, false)?.state_name();
     let group = state.groups.entry(id.into()).or_default().consumer(false)?;
     let members = group.members.iter().map(|(id, member)| {
         Member::default()

@@ -5,8 +5,8 @@
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
-use super::verdict;
-use crate::api::{Call, Handler, Reply};
+use super::code_and_message;
+use crate::api::{Handler, Reply, RequestContext};
 use crate::journal::Summary;
 use crate::state::{State, Topics};
 
@@ -17,18 +17,19 @@ impl Handler for CreatePartitionsRequest {
         Summary::of_topics(self.topics.iter().map(|topic| topic.name.as_str()))
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let results = self.topics.iter().map(|asked| {
-            let (code, message) = verdict(&call.attempt_on(&asked.name, None, || {
-                let topic = state.topics.get(&asked.name)?;
-                topic.check_growth(asked.count)?;
-                if !self.validate_only {
-                    topic.grow(asked.count, &state.brokers);
-                }
-                Ok(())
-            }));
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let results = self.topics.iter().map(|requested| {
+            let (code, message) =
+                code_and_message(&context.with_faults_on(&requested.name, None, || {
+                    let topic = state.topics.get(&requested.name)?;
+                    topic.check_growth(requested.count)?;
+                    if !self.validate_only {
+                        topic.grow(requested.count, &state.brokers);
+                    }
+                    Ok(())
+                }));
             CreatePartitionsTopicResult::default()
-                .with_name(asked.name.clone())
+                .with_name(requested.name.clone())
                 .with_error_code(code)
                 .with_error_message(message)
         });

@@ -10,8 +10,8 @@ use kafka_protocol::messages::create_topics_response::{
 };
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
-use super::{source, verdict};
-use crate::api::{Call, Handler, Reply, text};
+use super::{code_and_message, config_source};
+use crate::api::{Handler, Reply, RequestContext, text};
 use crate::journal::Summary;
 use crate::state::{ApiError, State, Topics};
 
@@ -22,12 +22,13 @@ impl Handler for CreateTopicsRequest {
         Summary::of_topics(self.topics.iter().map(|topic| topic.name.as_str()))
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let topics = self.topics.iter().map(|asked| {
-            let created =
-                call.attempt_on(&asked.name, None, || create(state, asked, self.validate_only));
-            let (code, message) = verdict(&created);
-            let result = created.unwrap_or_default().with_name(asked.name.clone());
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let topics = self.topics.iter().map(|requested| {
+            let created = context.with_faults_on(&requested.name, None, || {
+                create(state, requested, self.validate_only)
+            });
+            let (code, message) = code_and_message(&created);
+            let result = created.unwrap_or_default().with_name(requested.name.clone());
             result.with_error_code(code).with_error_message(message)
         });
         Reply::Now(CreateTopicsResponse::default().with_topics(topics.collect()))
@@ -36,24 +37,24 @@ impl Handler for CreateTopicsRequest {
 
 fn create(
     state: &mut State,
-    asked: &CreatableTopic,
+    requested: &CreatableTopic,
     dry_run: bool,
 ) -> Result<CreatableTopicResult, ApiError> {
-    if !asked.assignments.is_empty() {
+    if !requested.assignments.is_empty() {
         let why = "the test cluster places replicas itself: give a partition count instead";
         return Err(ApiError::new(ResponseError::InvalidReplicaAssignment, why));
     }
-    let configs = asked
+    let configs = requested
         .configs
         .iter()
         .filter_map(|c| Some((c.name.to_string(), c.value.as_ref()?.to_string())));
     let spec = crate::Topic {
-        name: asked.name.to_string(),
-        partitions: match asked.num_partitions {
+        name: requested.name.to_string(),
+        partitions: match requested.num_partitions {
             -1 => state.settings.auto_create.unwrap_or(1),
             count => count,
         },
-        replicas: Some(asked.replication_factor).filter(|factor| *factor != -1),
+        replicas: Some(requested.replication_factor).filter(|factor| *factor != -1),
         configs: configs.collect(),
     };
     let validated = state.validate_topic(&spec)?;
@@ -62,7 +63,7 @@ fn create(
         CreatableTopicConfigs::default()
             .with_name(text(key))
             .with_value(Some(text(value)))
-            .with_config_source(source(&validated.config, key))
+            .with_config_source(config_source(&validated.config, key))
     });
     Ok(CreatableTopicResult::default()
         .with_topic_id(id)

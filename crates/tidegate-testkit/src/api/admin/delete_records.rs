@@ -9,7 +9,7 @@ use kafka_protocol::messages::delete_records_response::{
 };
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 
-use crate::api::{Call, Handler, Reply, code};
+use crate::api::{Handler, Reply, RequestContext, code};
 use crate::journal::{RequestedPartition, Summary};
 use crate::state::{State, Topics};
 
@@ -20,19 +20,19 @@ impl Handler for DeleteRecordsRequest {
 
     fn summary(&self, _: &Topics) -> Summary {
         Summary::of(self.topics.iter().flat_map(|topic| {
-            let indexes = topic.partitions.iter().map(|asked| asked.partition_index);
+            let indexes = topic.partitions.iter().map(|requested| requested.partition_index);
             indexes.map(|index| RequestedPartition::new(topic.name.as_str(), index))
         }))
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
         let topics = self.topics.iter().map(|topic| {
-            let partitions = topic.partitions.iter().map(|asked| {
-                let start = call.attempt_on(&topic.name, asked.partition_index, || {
-                    delete(&mut state.topics, call.broker, &topic.name, asked)
+            let partitions = topic.partitions.iter().map(|requested| {
+                let start = context.with_faults_on(&topic.name, requested.partition_index, || {
+                    delete(&mut state.topics, context.broker, &topic.name, requested)
                 });
                 DeleteRecordsPartitionResult::default()
-                    .with_partition_index(asked.partition_index)
+                    .with_partition_index(requested.partition_index)
                     .with_low_watermark(start.unwrap_or(-1))
                     .with_error_code(code(start))
             });
@@ -49,12 +49,12 @@ fn delete(
     topics: &mut Topics,
     broker: i32,
     topic: &str,
-    asked: &DeleteRecordsPartition,
+    requested: &DeleteRecordsPartition,
 ) -> Result<i64, ResponseError> {
-    let partition = topics.partition(topic, asked.partition_index)?;
+    let partition = topics.partition(topic, requested.partition_index)?;
     partition.check_leader(broker, -1)?;
     let log = &mut partition.log;
-    match asked.offset {
+    match requested.offset {
         HIGH_WATERMARK => log.delete_before(log.end()),
         offset if (0..=log.end()).contains(&offset) => log.delete_before(offset),
         _ => return Err(ResponseError::OffsetOutOfRange),

@@ -6,7 +6,7 @@ use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
 use uuid::Uuid;
 
-use crate::api::{Call, Handler, Reply, code, text};
+use crate::api::{Handler, Reply, RequestContext, code, text};
 use crate::journal::Summary;
 use crate::state::{State, TopicRef, Topics};
 
@@ -14,13 +14,13 @@ impl Handler for DeleteTopicsRequest {
     type Response = DeleteTopicsResponse;
 
     fn summary(&self, topics: &Topics) -> Summary {
-        Summary::of_topics(named(self).map(|topic| topics.name_of(&topic)))
+        Summary::of_topics(requested_topics(self).map(|topic| topics.name_of(&topic)))
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let results = named(self).map(|topic| {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let results = requested_topics(self).map(|topic| {
             let name = state.topics.name_of(&topic);
-            let deleted = call.attempt_on(&name, None, || {
+            let deleted = context.with_faults_on(&name, None, || {
                 state.topics.find(&topic)?;
                 state.delete_topic(&name)
             });
@@ -33,7 +33,7 @@ impl Handler for DeleteTopicsRequest {
     }
 }
 
-fn named(request: &DeleteTopicsRequest) -> impl Iterator<Item = TopicRef> {
+fn requested_topics(request: &DeleteTopicsRequest) -> impl Iterator<Item = TopicRef> {
     let new = request
         .topics
         .iter()

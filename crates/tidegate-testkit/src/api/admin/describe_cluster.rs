@@ -7,7 +7,7 @@ use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
 use crate::api::metadata::CLUSTER_ID;
-use crate::api::{Call, Handler, Reply, code, endpoint};
+use crate::api::{Handler, Reply, RequestContext, code, endpoint};
 use crate::state::State;
 
 const BROKERS: i8 = 1;
@@ -15,8 +15,8 @@ const BROKERS: i8 = 1;
 impl Handler for DescribeClusterRequest {
     type Response = DescribeClusterResponse;
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let checked = call.attempt(|| match self.endpoint_type {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let checked = context.with_faults(|| match self.endpoint_type {
             BROKERS => Ok(()),
             _ => Err(ResponseError::MismatchedEndpointType),
         });

@@ -7,19 +7,20 @@ use kafka_protocol::messages::describe_groups_response::{DescribedGroup, Describ
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
 use super::CLIENT_HOST;
-use crate::api::{Call, Handler, Reply};
+use crate::api::{Handler, Reply, RequestContext};
 use crate::group::Group;
 use crate::state::State;
 
 impl Handler for DescribeGroupsRequest {
     type Response = DescribeGroupsResponse;
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
         let groups = self.groups.iter().map(|id| {
             let dead = DescribedGroup::default().with_group_state("Dead".into());
-            let described = match call.attempt(|| describe(state.group(call, id, false)?)) {
+            let described = match context.with_faults(|| describe(state.group(context, id, false)?))
+            {
                 Ok(described) => described,
-                Err(ResponseError::GroupIdNotFound) if call.version < 6 => dead,
+                Err(ResponseError::GroupIdNotFound) if context.version < 6 => dead,
                 Err(error) => dead.with_error_code(error.code()),
             };
             described.with_group_id(id.clone())
@@ -31,7 +32,7 @@ impl Handler for DescribeGroupsRequest {
 fn describe(group: &mut Group) -> Result<DescribedGroup, ResponseError> {
     let state = group.state_name();
     let group = group.classic().or(Err(ResponseError::GroupIdNotFound))?;
-    // What was agreed is told only while it holds.
+    // Only a stable group shows its protocol, subscriptions and assignments.
     let protocol = Some(&group.protocol).filter(|_| state == "Stable");
     let members = group.members.iter().map(|member| {
         DescribedGroupMember::default()

@@ -8,8 +8,8 @@ use kafka_protocol::messages::incremental_alter_configs_request::AlterConfigsRes
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 
-use super::{TOPIC_RESOURCE, verdict};
-use crate::api::{Call, Handler, Reply};
+use super::{TOPIC_RESOURCE, code_and_message};
+use crate::api::{Handler, Reply, RequestContext};
 use crate::journal::Summary;
 use crate::state::{ApiError, State, TopicConfig, Topics};
 
@@ -22,18 +22,20 @@ impl Handler for IncrementalAlterConfigsRequest {
     type Response = IncrementalAlterConfigsResponse;
 
     fn summary(&self, _: &Topics) -> Summary {
-        let topics = self.resources.iter().filter(|asked| asked.resource_type == TOPIC_RESOURCE);
-        Summary::of_topics(topics.map(|asked| asked.resource_name.as_str()))
+        let topics =
+            self.resources.iter().filter(|requested| requested.resource_type == TOPIC_RESOURCE);
+        Summary::of_topics(topics.map(|requested| requested.resource_name.as_str()))
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let results = self.resources.iter().map(|asked| {
-            let (code, message) = verdict(&call.attempt_on(&asked.resource_name, None, || {
-                alter(state, asked, self.validate_only)
-            }));
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let results = self.resources.iter().map(|requested| {
+            let (code, message) =
+                code_and_message(&context.with_faults_on(&requested.resource_name, None, || {
+                    alter(state, requested, self.validate_only)
+                }));
             AlterConfigsResourceResponse::default()
-                .with_resource_type(asked.resource_type)
-                .with_resource_name(asked.resource_name.clone())
+                .with_resource_type(requested.resource_type)
+                .with_resource_name(requested.resource_name.clone())
                 .with_error_code(code)
                 .with_error_message(message)
         });
@@ -41,14 +43,18 @@ impl Handler for IncrementalAlterConfigsRequest {
     }
 }
 
-fn alter(state: &mut State, asked: &AlterConfigsResource, dry_run: bool) -> Result<(), ApiError> {
+fn alter(
+    state: &mut State,
+    requested: &AlterConfigsResource,
+    dry_run: bool,
+) -> Result<(), ApiError> {
     let invalid = |why| ApiError::new(ResponseError::InvalidRequest, why);
-    if asked.resource_type != TOPIC_RESOURCE {
+    if requested.resource_type != TOPIC_RESOURCE {
         return Err(invalid("the test cluster has settings for topics only"));
     }
-    let topic = state.topics.get(&asked.resource_name)?;
+    let topic = state.topics.get(&requested.resource_name)?;
     let mut overrides = topic.config.overrides.clone();
-    for change in &asked.configs {
+    for change in &requested.configs {
         let key = change.name.to_string();
         let current = topic.config.effective.get(&key).map_or("", String::as_str);
         let without = |given: &str| -> Vec<&str> {

@@ -6,26 +6,32 @@ use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use crate::api::{Call, Handler, Reply, code, text};
+use crate::api::{Handler, Reply, RequestContext, code, text};
 use crate::group::{Group, Protocol};
 use crate::state::{CoordinatorKey, State};
 
 impl Handler for ListGroupsRequest {
     type Response = ListGroupsResponse;
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let here = |id: &str| {
-            state.brokers.check_coordinator(&CoordinatorKey::Group(id.into()), call.broker).is_ok()
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let is_coordinated_here = |id: &str| {
+            state
+                .brokers
+                .check_coordinator(&CoordinatorKey::Group(id.into()), context.broker)
+                .is_ok()
         };
-        let groups =
-            state.groups.iter().filter(|(id, _)| here(id)).map(|(id, group)| list(id, group));
+        let groups = state
+            .groups
+            .iter()
+            .filter(|(id, _)| is_coordinated_here(id))
+            .map(|(id, group)| list(id, group));
         let wanted = groups.filter(|group| {
-            passes(&self.states_filter, &group.group_state)
-                && passes(&self.types_filter, &group.group_type)
+            matches_filter(&self.states_filter, &group.group_state)
+                && matches_filter(&self.types_filter, &group.group_type)
         });
         Reply::Now(
             ListGroupsResponse::default()
-                .with_error_code(code(call.attempt(|| Ok(()))))
+                .with_error_code(code(context.with_faults(|| Ok(()))))
                 .with_groups(wanted.collect()),
         )
     }
@@ -43,6 +49,6 @@ fn list(id: &str, group: &Group) -> ListedGroup {
         .with_group_type(kind.into())
 }
 
-fn passes(filter: &[StrBytes], value: &str) -> bool {
+fn matches_filter(filter: &[StrBytes], value: &str) -> bool {
     filter.is_empty() || filter.iter().any(|wanted| wanted.eq_ignore_ascii_case(value))
 }

@@ -22,7 +22,7 @@ const TOPIC_RESOURCE: i8 = 2;
 const CLIENT_HOST: &str = "/127.0.0.1";
 
 /// The error code and message that report `result`.
-fn verdict<T>(result: &Result<T, ApiError>) -> (i16, Option<StrBytes>) {
+fn code_and_message<T>(result: &Result<T, ApiError>) -> (i16, Option<StrBytes>) {
     match result {
         Ok(_) => (0, None),
         Err(failure) => (failure.error.code(), failure.message.clone().map(Into::into)),
@@ -30,6 +30,6 @@ fn verdict<T>(result: &Result<T, ApiError>) -> (i16, Option<StrBytes>) {
 }
 
 /// Kafka's number for where a setting comes from: the topic itself, or a default.
-fn source(config: &TopicConfig, key: &str) -> i8 {
+fn config_source(config: &TopicConfig, key: &str) -> i8 {
     if config.overrides.contains_key(key) { 1 } else { 5 }
 }

@@ -8,7 +8,7 @@ use kafka_protocol::messages::offset_delete_response::{
 };
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
-use crate::api::{Call, Handler, Reply, code};
+use crate::api::{Handler, Reply, RequestContext, code};
 use crate::journal::{RequestedPartition, Summary};
 use crate::state::{State, Topics};
 
@@ -17,22 +17,29 @@ impl Handler for OffsetDeleteRequest {
 
     fn summary(&self, _: &Topics) -> Summary {
         Summary::of(self.topics.iter().flat_map(|topic| {
-            let indexes = topic.partitions.iter().map(|asked| asked.partition_index);
+            let indexes = topic.partitions.iter().map(|requested| requested.partition_index);
             indexes.map(|index| RequestedPartition::new(topic.name.as_str(), index))
         }))
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
         // An error that names no topic is the whole group's.
-        let deleted = call.attempt_on("", None, || {
-            state.group(call, &self.group_id, false)?;
+        let deleted = context.with_faults_on("", None, || {
+            state.group(context, &self.group_id, false)?;
             let topics = self.topics.iter().map(|topic| {
-                let partitions = topic.partitions.iter().map(|asked| {
-                    let deleted = call.attempt_on(&topic.name, asked.partition_index, || {
-                        delete(state, call, &self.group_id, &topic.name, asked.partition_index)
-                    });
+                let partitions = topic.partitions.iter().map(|requested| {
+                    let deleted =
+                        context.with_faults_on(&topic.name, requested.partition_index, || {
+                            delete(
+                                state,
+                                context,
+                                &self.group_id,
+                                &topic.name,
+                                requested.partition_index,
+                            )
+                        });
                     OffsetDeleteResponsePartition::default()
-                        .with_partition_index(asked.partition_index)
+                        .with_partition_index(requested.partition_index)
                         .with_error_code(code(deleted))
                 });
                 OffsetDeleteResponseTopic::default()
@@ -51,13 +58,13 @@ impl Handler for OffsetDeleteRequest {
 
 fn delete(
     state: &mut State,
-    call: &Call,
+    context: &RequestContext,
     group: &str,
     topic: &str,
     index: i32,
 ) -> Result<(), ResponseError> {
     state.topics.partition(topic, index)?;
-    let group = state.group(call, group, false)?;
+    let group = state.group(context, group, false)?;
     if group.subscribes_to(topic) {
         return Err(ResponseError::GroupSubscribedToTopic);
     }

@@ -15,10 +15,10 @@ use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use self::read::{Found, Reader};
-pub(crate) use self::session::Sessions;
-use self::session::{Context, Key};
-use super::{Call, Handler, Reply, endpoint};
+use self::read::{PartitionResult, Reader};
+pub(crate) use self::session::FetchSessions;
+use self::session::{FetchContext, PartitionKey};
+use super::{Handler, Reply, RequestContext, endpoint};
 use crate::RequestedPartition;
 use crate::journal::Summary;
 use crate::state::{State, TopicRef, Topics, millis};
@@ -33,11 +33,12 @@ impl Handler for FetchRequest {
     type Response = FetchResponse;
 
     fn summary(&self, topics: &Topics) -> Summary {
-        let named = self.topics.iter().flat_map(|topic| {
+        let requested_partitions = self.topics.iter().flat_map(|topic| {
             let name = topics.name_of(&TopicRef::new(&topic.topic, topic.topic_id));
-            topic.partitions.iter().map(move |asked| RequestedPartition {
-                bytes: asked.partition_max_bytes.max(0) as usize,
-                ..RequestedPartition::new(name.clone(), asked.partition).at(asked.fetch_offset)
+            topic.partitions.iter().map(move |requested| RequestedPartition {
+                bytes: requested.partition_max_bytes.max(0) as usize,
+                ..RequestedPartition::new(name.clone(), requested.partition)
+                    .at(requested.fetch_offset)
             })
         });
         let forgotten = session::forgotten(self)
@@ -46,72 +47,74 @@ impl Handler for FetchRequest {
             forgotten: forgotten.collect(),
             session: Some((self.session_id, self.session_epoch)),
             max_wait: Some(millis(self.max_wait_ms)),
-            ..Summary::of(named)
+            ..Summary::of(requested_partitions)
         }
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let context = call
-            .check_whole(|error| SESSION_ERRORS.contains(&error))
-            .and_then(|()| session::enter(state, call.broker, self));
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let fetch = context
+            .check_top_level_error(|error| SESSION_ERRORS.contains(&error))
+            .and_then(|()| session::new_context(state, context.broker, self));
         let response = FetchResponse::default();
-        match context {
+        match fetch {
             Err(error) => Reply::Now(response.with_error_code(error.code())),
-            Ok(context) if call.throttle().is_some() => {
-                Reply::Now(response.with_session_id(if context.incremental {
-                    context.id
-                } else {
-                    0
-                }))
+            Ok(fetch) if context.throttle().is_some() => {
+                let session_id = if fetch.incremental { fetch.id } else { 0 };
+                Reply::Now(response.with_session_id(session_id))
             }
-            Ok(context) => {
+            Ok(fetch) => {
                 let deadline = Instant::now() + millis(self.max_wait_ms);
-                Reply::Later(Box::pin(poll(Reader::new(self, call), context, deadline)))
+                Reply::Later(Box::pin(long_poll(Reader::new(self, context), fetch, deadline)))
             }
         }
     }
 }
 
 /// Reads, and again whenever one of the partitions changes, until there is enough or time is up.
-async fn poll(reader: Reader, context: Context, deadline: Instant) -> FetchResponse {
+async fn long_poll(reader: Reader, fetch: FetchContext, deadline: Instant) -> FetchResponse {
     let changed = Arc::new(Notify::new());
     loop {
         {
-            let state = &mut *reader.call.shared.lock();
-            let found = reader.read(state, &context.wanted, &changed);
-            if reader.suffices(&found) || Instant::now() >= deadline {
-                return respond(state, reader.call.broker, context, found);
+            let state = &mut *reader.context.shared.lock();
+            let results = reader.read(state, &fetch.partitions, &changed);
+            if reader.is_satisfied(&results) || Instant::now() >= deadline {
+                return respond(state, reader.context.broker, fetch, results);
             }
         }
         let _ = timeout_at(deadline, changed.notified()).await;
     }
 }
 
-fn respond(state: &mut State, broker: i32, context: Context, found: Vec<Found>) -> FetchResponse {
-    let response = FetchResponse::default().with_session_id(context.id);
-    let news = state.brokers[broker].sessions.leave(context, found);
+fn respond(
+    state: &mut State,
+    broker: i32,
+    fetch: FetchContext,
+    results: Vec<PartitionResult>,
+) -> FetchResponse {
+    let response = FetchResponse::default().with_session_id(fetch.id);
+    let updates = state.brokers[broker].sessions.filter_response(fetch, results);
     let leaders: BTreeSet<i32> =
-        news.iter().map(|(_, found)| found.data.current_leader.leader_id.0).collect();
+        updates.iter().map(|(_, result)| result.data.current_leader.leader_id.0).collect();
     let endpoints = leaders
         .into_iter()
         .filter(|id| *id >= 0)
         .map(|id| endpoint!(NodeEndpoint, state.brokers[id]).with_node_id(id.into()));
-    response.with_node_endpoints(endpoints.collect()).with_responses(by_topic(news))
+    response.with_node_endpoints(endpoints.collect()).with_responses(by_topic(updates))
 }
 
 /// Groups neighbours only, so that the order in which partitions were read is kept.
-fn by_topic(news: Vec<(Key, Found)>) -> Vec<FetchableTopicResponse> {
+fn by_topic(updates: Vec<(PartitionKey, PartitionResult)>) -> Vec<FetchableTopicResponse> {
     let mut topics: Vec<FetchableTopicResponse> = Vec::new();
-    for ((topic, _), found) in news {
+    for ((topic, _), result) in updates {
         match topics.last_mut() {
             Some(last) if last.topic == topic.name && last.topic_id == topic.id => {
-                last.partitions.push(found.into_data());
+                last.partitions.push(result.into_data());
             }
             _ => topics.push(
                 FetchableTopicResponse::default()
                     .with_topic(topic.name)
                     .with_topic_id(topic.id)
-                    .with_partitions(vec![found.into_data()]),
+                    .with_partitions(vec![result.into_data()]),
             ),
         }
     }

@@ -10,25 +10,25 @@ use kafka_protocol::messages::fetch_response::{AbortedTransaction, PartitionData
 use kafka_protocol::protocol::StrBytes;
 use tokio::sync::Notify;
 
-use super::session::Key;
-use crate::api::Call;
+use super::session::PartitionKey;
+use crate::api::RequestContext;
 use crate::log::Log;
 use crate::state::{Brokers, Partition, State};
 
 /// Kafka's default `fetch.max.bytes`, which caps what a client asks for.
-const MAX_REPLY: i32 = 55 << 20;
+const MAX_RESPONSE_BYTES: i32 = 55 << 20;
 
 pub(super) struct Reader {
-    pub call: Call,
+    pub context: RequestContext,
     min_bytes: usize,
     max_bytes: usize,
     read_committed: bool,
     rack: StrBytes,
 }
 
-/// What one partition has to say. Its batches are joined only when the reply is sent.
+/// What was read from one partition. Its batches are joined only when the reply is sent.
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct PartitionResult {
     pub data: PartitionData,
     pub size: usize,
     batches: Vec<Bytes>,
@@ -36,15 +36,15 @@ pub(super) struct Found {
 
 /// What is left of the reply's limit.
 #[derive(Clone, Copy)]
-struct Room {
+struct ResponseLimit {
     bytes: usize,
     /// The reply's first batch is sent whole, whatever the limits.
-    first: bool,
+    is_first: bool,
 }
 
-impl Found {
-    /// Whether the client must hear of this at once, even without records.
-    pub(super) fn is_urgent(&self) -> bool {
+impl PartitionResult {
+    /// Whether the response must go out at once, even without records.
+    pub(super) fn must_respond(&self) -> bool {
         self.data.error_code != 0
             || self.data.preferred_read_replica.0 >= 0
             || self.data.diverging_epoch.epoch >= 0
@@ -60,10 +60,10 @@ impl Found {
 }
 
 impl Reader {
-    pub(super) fn new(request: &FetchRequest, call: &Call) -> Self {
-        let max_bytes = request.max_bytes.clamp(0, MAX_REPLY);
+    pub(super) fn new(request: &FetchRequest, context: &RequestContext) -> Self {
+        let max_bytes = request.max_bytes.clamp(0, MAX_RESPONSE_BYTES);
         Self {
-            call: call.clone(),
+            context: context.clone(),
             min_bytes: request.min_bytes.min(max_bytes.max(1)).max(0) as usize,
             max_bytes: max_bytes as usize,
             read_committed: request.isolation_level == 1,
@@ -71,59 +71,59 @@ impl Reader {
         }
     }
 
-    pub(super) fn suffices(&self, found: &[Found]) -> bool {
-        found.is_empty()
-            || found.iter().any(Found::is_urgent)
-            || found.iter().map(|found| found.size).sum::<usize>() >= self.min_bytes
+    pub(super) fn is_satisfied(&self, results: &[PartitionResult]) -> bool {
+        results.is_empty()
+            || results.iter().any(PartitionResult::must_respond)
+            || results.iter().map(|result| result.size).sum::<usize>() >= self.min_bytes
     }
 
     /// Reads each partition in turn, and has it notify `changed` of whatever happens next.
     pub(super) fn read(
         &self,
         state: &mut State,
-        wanted: &[(Key, FetchPartition)],
+        partitions: &[(PartitionKey, FetchPartition)],
         changed: &Arc<Notify>,
-    ) -> Vec<Found> {
-        let mut room = Room { bytes: self.max_bytes, first: true };
-        let found = wanted.iter().map(|((topic, index), asked)| {
+    ) -> Vec<PartitionResult> {
+        let mut remaining = ResponseLimit { bytes: self.max_bytes, is_first: true };
+        let results = partitions.iter().map(|((topic, index), requested)| {
             let name = state.topics.name_of(topic);
             let mut partition = state.topics.find(topic).and_then(|topic| topic.partition(*index));
-            let read = self.call.attempt_on(&name, *index, || {
+            let read = self.context.with_faults_on(&name, *index, || {
                 let partition = partition.as_mut().map_err(|error| *error)?;
                 partition.log.watch(changed);
-                self.read_partition(partition, &state.brokers, asked, room)
+                self.read_partition(partition, &state.brokers, requested, remaining)
             });
-            let mut found =
+            let mut result =
                 read.unwrap_or_else(|error| self.failed(error, partition.ok().as_deref()));
-            found.data.partition_index = *index;
-            room.bytes = room.bytes.saturating_sub(found.size);
-            room.first &= found.size == 0;
-            found
+            result.data.partition_index = *index;
+            remaining.bytes = remaining.bytes.saturating_sub(result.size);
+            remaining.is_first &= result.size == 0;
+            result
         });
-        found.collect()
+        results.collect()
     }
 
-    fn failed(&self, error: ResponseError, partition: Option<&Partition>) -> Found {
+    fn failed(&self, error: ResponseError, partition: Option<&Partition>) -> PartitionResult {
         let mut data =
             PartitionData::default().with_error_code(error.code()).with_high_watermark(-1);
         let hint = partition.and_then(|partition| partition.leader_hint(error));
-        if let Some((leader, epoch)) = hint.filter(|_| self.call.version >= 16) {
+        if let Some((leader, epoch)) = hint.filter(|_| self.context.version >= 16) {
             data.current_leader.leader_id = leader.into();
             data.current_leader.leader_epoch = epoch;
         }
-        Found { data, ..Found::default() }
+        PartitionResult { data, ..PartitionResult::default() }
     }
 
     fn read_partition(
         &self,
         partition: &Partition,
         brokers: &Brokers,
-        asked: &FetchPartition,
-        room: Room,
-    ) -> Result<Found, ResponseError> {
-        match self.call.version {
-            ..11 => partition.check_leader(self.call.broker, asked.current_leader_epoch)?,
-            _ => partition.check_replica(self.call.broker, asked.current_leader_epoch)?,
+        requested: &FetchPartition,
+        remaining: ResponseLimit,
+    ) -> Result<PartitionResult, ResponseError> {
+        match self.context.version {
+            ..11 => partition.check_leader(self.context.broker, requested.current_leader_epoch)?,
+            _ => partition.check_replica(self.context.broker, requested.current_leader_epoch)?,
         }
         let log = &partition.log;
         let data = PartitionData::default()
@@ -131,67 +131,68 @@ impl Reader {
             .with_last_stable_offset(log.visible_end(true))
             .with_log_start_offset(log.start())
             .with_aborted_transactions(None);
-        let mut found = Found { data, ..Found::default() };
-        let epoch_end = (asked.last_fetched_epoch >= 0)
+        let mut result = PartitionResult { data, ..PartitionResult::default() };
+        let epoch_end = (requested.last_fetched_epoch >= 0)
             .then(|| {
-                log.end_of_epoch(asked.last_fetched_epoch).ok_or(ResponseError::OffsetOutOfRange)
+                log.end_of_epoch(requested.last_fetched_epoch)
+                    .ok_or(ResponseError::OffsetOutOfRange)
             })
             .transpose()?;
-        if let Some(end) = epoch_end.filter(|end| *end < asked.fetch_offset) {
-            found.data.diverging_epoch.epoch = asked.last_fetched_epoch;
-            found.data.diverging_epoch.end_offset = end;
-        } else if !(log.start()..=log.end()).contains(&asked.fetch_offset) {
+        if let Some(end) = epoch_end.filter(|end| *end < requested.fetch_offset) {
+            result.data.diverging_epoch.epoch = requested.last_fetched_epoch;
+            result.data.diverging_epoch.end_offset = end;
+        } else if !(log.start()..=log.end()).contains(&requested.fetch_offset) {
             return Err(ResponseError::OffsetOutOfRange);
-        } else if let Some(replica) = self.nearer_replica(partition, brokers) {
-            found.data.preferred_read_replica = replica.into();
+        } else if let Some(replica) = self.preferred_replica(partition, brokers) {
+            result.data.preferred_read_replica = replica.into();
         } else {
-            self.take_batches(log, asked, room, &mut found)?;
+            self.take_batches(log, requested, remaining, &mut result)?;
         }
-        Ok(found)
+        Ok(result)
     }
 
     /// A follower in the client's rack, if this broker leads from another.
-    fn nearer_replica(&self, partition: &Partition, brokers: &Brokers) -> Option<i32> {
-        let near =
+    fn preferred_replica(&self, partition: &Partition, brokers: &Brokers) -> Option<i32> {
+        let in_rack =
             |id: &i32| brokers[*id].running && brokers[*id].rack.as_ref() == Some(&self.rack);
-        partition.leader.filter(|leader| *leader == self.call.broker && !near(leader))?;
-        partition.replicas.iter().copied().find(near)
+        partition.leader.filter(|leader| *leader == self.context.broker && !in_rack(leader))?;
+        partition.replicas.iter().copied().find(in_rack)
     }
 
     fn take_batches(
         &self,
         log: &Log,
-        asked: &FetchPartition,
-        room: Room,
-        found: &mut Found,
+        requested: &FetchPartition,
+        remaining: ResponseLimit,
+        result: &mut PartitionResult,
     ) -> Result<(), ResponseError> {
-        let limit = room.bytes.min(asked.partition_max_bytes.max(0) as usize);
-        let mut end = asked.fetch_offset;
-        for batch in log.read(asked.fetch_offset, log.visible_end(self.read_committed)) {
-            if self.call.version < 10 && batch.header().is_some_and(|header| header.is_zstd()) {
+        let limit = remaining.bytes.min(requested.partition_max_bytes.max(0) as usize);
+        let mut end = requested.fetch_offset;
+        for batch in log.read(requested.fetch_offset, log.visible_end(self.read_committed)) {
+            if self.context.version < 10 && batch.header().is_some_and(|header| header.is_zstd()) {
                 return Err(ResponseError::UnsupportedCompressionType);
             }
             let len = batch.bytes.len();
             // A partition's first batch is whole or absent; only a later one is cut at the limit.
-            let take = match found.size {
-                0 if room.first || len <= limit => len,
+            let take = match result.size {
+                0 if remaining.is_first || len <= limit => len,
                 0 => 0,
                 size => len.min(limit.saturating_sub(size)),
             };
             if take == 0 {
                 break;
             }
-            found.batches.push(batch.bytes.slice(..take));
-            found.size += take;
+            result.batches.push(batch.bytes.slice(..take));
+            result.size += take;
             end = batch.end;
         }
         if self.read_committed {
-            let aborted = log.producers.aborted(asked.fetch_offset, end).map(|transaction| {
+            let aborted = log.producers.aborted(requested.fetch_offset, end).map(|transaction| {
                 AbortedTransaction::default()
                     .with_producer_id(transaction.producer_id.into())
                     .with_first_offset(transaction.first_offset)
             });
-            found.data.aborted_transactions = Some(aborted.filter(|_| found.size > 0).collect());
+            result.data.aborted_transactions = Some(aborted.filter(|_| result.size > 0).collect());
         }
         Ok(())
     }

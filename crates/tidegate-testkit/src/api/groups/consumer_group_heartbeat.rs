@@ -9,7 +9,7 @@ use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, To
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 use tokio::time::Instant;
 
-use crate::api::{Call, Handler, Reply};
+use crate::api::{Handler, Reply, RequestContext};
 use crate::group::consumer::{
     ASSIGNORS, JOIN_EPOCH, Member, Partitions, STATIC_LEAVE_EPOCH, by_topic, compile_pattern,
 };
@@ -18,29 +18,32 @@ use crate::state::{ApiError, State};
 impl Handler for ConsumerGroupHeartbeatRequest {
     type Response = ConsumerGroupHeartbeatResponse;
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        Reply::Now(call.attempt(|| beat(self, state, call)).unwrap_or_else(|failure| {
-            ConsumerGroupHeartbeatResponse::default()
-                .with_error_code(failure.error.code())
-                .with_error_message(failure.message.map(Into::into))
-        }))
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        Reply::Now(context.with_faults(|| heartbeat(self, state, context)).unwrap_or_else(
+            |failure| {
+                ConsumerGroupHeartbeatResponse::default()
+                    .with_error_code(failure.error.code())
+                    .with_error_message(failure.message.map(Into::into))
+            },
+        ))
     }
 }
 
-fn beat(
+fn heartbeat(
     request: &ConsumerGroupHeartbeatRequest,
     state: &mut State,
-    call: &Call,
+    context: &RequestContext,
 ) -> Result<ConsumerGroupHeartbeatResponse, ApiError> {
-    check(request, call.version)?;
+    check(request, context.version)?;
     let joining = request.member_epoch == JOIN_EPOCH;
-    state.group(call, &request.group_id, joining)?;
-    let id = match request.member_id.is_empty() {
-        true => state.new_member_id(&call.client_id),
-        false => request.member_id.clone(),
+    state.group(context, &request.group_id, joining)?;
+    let id = if request.member_id.is_empty() {
+        state.new_member_id(&context.client_id)
+    } else {
+        request.member_id.clone()
     };
     let new_member =
-        Member::new(call.client_id.clone(), Instant::now() + state.settings.session_timeout);
+        Member::new(context.client_id.clone(), Instant::now() + state.settings.session_timeout);
     let group = state.groups.entry(request.group_id.to_string()).or_default().consumer(joining)?;
     let (epoch, assigned) = group.heartbeat(&id, request, new_member, &state.topics)?;
     Ok(ConsumerGroupHeartbeatResponse::default()
@@ -55,7 +58,7 @@ fn check(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Result<(), Ap
     let subscribes =
         request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some();
     let owns_nothing = request.topic_partitions.as_ref().is_some_and(Vec::is_empty);
-    let mistakes = [
+    let rules = [
         (request.group_id.is_empty(), "the group id is empty"),
         (request.member_id.is_empty() && (version > 0 || !joining), "the member id is empty"),
         (request.instance_id.as_deref() == Some(""), "the instance id is empty"),
@@ -69,7 +72,7 @@ fn check(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Result<(), Ap
         (joining && !owns_nothing, "joining needs an empty list of partitions"),
         (joining && !subscribes, "joining needs a subscription"),
     ];
-    if let Some((_, why)) = mistakes.into_iter().find(|(made, _)| *made) {
+    if let Some((_, why)) = rules.into_iter().find(|(broken, _)| *broken) {
         return Err(ApiError::new(ResponseError::InvalidRequest, why));
     }
     if let Some(name) = request.server_assignor.as_deref().filter(|name| !ASSIGNORS.contains(name))

@@ -6,36 +6,32 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 
-use super::when_ready;
-use crate::api::{Call, Handler, Reply};
+use super::reply_when_ready;
+use crate::api::{Handler, Reply, RequestContext};
 use crate::group::classic::Member;
 use crate::state::State;
 
 impl Handler for JoinGroupRequest {
     type Response = JoinGroupResponse;
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let parked = call.attempt(|| {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let receiver = context.with_faults(|| {
             if self.group_id.is_empty() {
                 return Err(ResponseError::InvalidGroupId);
             }
             if self.session_timeout_ms <= 0 {
                 return Err(ResponseError::InvalidSessionTimeout);
             }
-            let id = match self.member_id.is_empty() {
-                true => {
-                    state.new_member_id(self.group_instance_id.as_ref().unwrap_or(&call.client_id))
-                }
-                false => self.member_id.clone(),
+            let id = if self.member_id.is_empty() {
+                state.new_member_id(self.group_instance_id.as_ref().unwrap_or(&context.client_id))
+            } else {
+                self.member_id.clone()
             };
-            let member = Member::new(id, call.client_id.clone(), self);
-            state.group(call, &self.group_id, true)?.join_classic()?.join(
-                self,
-                member,
-                call.version,
-            )
+            let member = Member::new(id, context.client_id.clone(), self);
+            let group = state.group(context, &self.group_id, true)?.join_classic()?;
+            group.join(self, member, context.version)
         });
         let failed = JoinGroupResponse::default().with_member_id(self.member_id.clone());
-        when_ready(parked, |code| failed.with_error_code(code))
+        reply_when_ready(receiver, |code| failed.with_error_code(code))
     }
 }

@@ -6,17 +6,17 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
-use crate::api::{Call, Handler, Reply, code};
+use crate::api::{Handler, Reply, RequestContext, code};
 use crate::group::MemberIdentity;
 use crate::state::State;
 
 impl Handler for LeaveGroupRequest {
     type Response = LeaveGroupResponse;
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let left = call.attempt(|| {
-            let group = state.classic_group(call, &self.group_id)?;
-            if call.version < 3 {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let left = context.with_faults(|| {
+            let group = state.classic_group(context, &self.group_id)?;
+            if context.version < 3 {
                 group.leave(MemberIdentity::new(&self.member_id, &None, -1))?;
             }
             let members = self.members.iter().map(|member| {

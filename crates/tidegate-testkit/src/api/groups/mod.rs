@@ -13,7 +13,7 @@ use kafka_protocol::protocol::StrBytes;
 use tokio::sync::oneshot;
 
 pub(super) use self::offset_commit::checked_offset;
-use super::{Call, Reply};
+use super::{Reply, RequestContext};
 use crate::group::Group;
 use crate::group::classic::ClassicGroup;
 use crate::state::{CoordinatorKey, State};
@@ -22,11 +22,11 @@ impl State {
     /// A group that the called broker coordinates, made on the spot if `create`.
     pub(super) fn group(
         &mut self,
-        call: &Call,
+        context: &RequestContext,
         id: &str,
         create: bool,
     ) -> Result<&mut Group, ResponseError> {
-        self.brokers.check_coordinator(&CoordinatorKey::Group(id.into()), call.broker)?;
+        self.brokers.check_coordinator(&CoordinatorKey::Group(id.into()), context.broker)?;
         self.deadlines_changed.notify_one();
         if create {
             return Ok(self.groups.entry(id.into()).or_default());
@@ -34,8 +34,12 @@ impl State {
         self.groups.get_mut(id).ok_or(ResponseError::GroupIdNotFound)
     }
 
-    fn classic_group(&mut self, call: &Call, id: &str) -> Result<&mut ClassicGroup, ResponseError> {
-        match self.group(call, id, false) {
+    fn classic_group(
+        &mut self,
+        context: &RequestContext,
+        id: &str,
+    ) -> Result<&mut ClassicGroup, ResponseError> {
+        match self.group(context, id, false) {
             _ if id.is_empty() => Err(ResponseError::InvalidGroupId),
             Err(ResponseError::GroupIdNotFound) => Err(ResponseError::UnknownMemberId),
             group => group?.classic(),
@@ -50,10 +54,10 @@ impl State {
 }
 
 /// Replies once the rest of the group has done its part.
-fn when_ready<R: Send + 'static>(
-    parked: Result<oneshot::Receiver<Result<R, ResponseError>>, ResponseError>,
+fn reply_when_ready<R: Send + 'static>(
+    receiver: Result<oneshot::Receiver<Result<R, ResponseError>>, ResponseError>,
     failed: impl FnOnce(i16) -> R + Send + 'static,
 ) -> Reply<R> {
-    let outcome = async { parked?.await.unwrap_or(Err(ResponseError::RebalanceInProgress)) };
+    let outcome = async { receiver?.await.unwrap_or(Err(ResponseError::RebalanceInProgress)) };
     Reply::Later(Box::pin(async { outcome.await.unwrap_or_else(|error| failed(error.code())) }))
 }

@@ -12,7 +12,7 @@ use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use crate::RequestedPartition;
-use crate::api::{Call, Handler, Reply, code};
+use crate::api::{Handler, Reply, RequestContext, code};
 use crate::group::{MemberIdentity, OffsetAndMetadata};
 use crate::journal::Summary;
 use crate::state::{State, Topics};
@@ -32,17 +32,15 @@ impl Handler for OffsetCommitRequest {
         }))
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
         let topics = self.topics.iter().map(|topic| {
-            let partitions = topic.partitions.iter().map(|asked| {
-                let commit = || commit(self, state, call, &topic.name, asked);
+            let partitions = topic.partitions.iter().map(|requested| {
+                let result = context.with_faults_on(&topic.name, requested.partition_index, || {
+                    commit(self, state, context, &topic.name, requested)
+                });
                 OffsetCommitResponsePartition::default()
-                    .with_partition_index(asked.partition_index)
-                    .with_error_code(code(call.attempt_on(
-                        &topic.name,
-                        asked.partition_index,
-                        commit,
-                    )))
+                    .with_partition_index(requested.partition_index)
+                    .with_error_code(code(result))
             });
             OffsetCommitResponseTopic::default()
                 .with_name(topic.name.clone())
@@ -55,28 +53,28 @@ impl Handler for OffsetCommitRequest {
 fn commit(
     request: &OffsetCommitRequest,
     state: &mut State,
-    call: &Call,
+    context: &RequestContext,
     topic: &str,
-    asked: &OffsetCommitRequestPartition,
+    requested: &OffsetCommitRequestPartition,
 ) -> Result<(), ResponseError> {
-    state.topics.partition(topic, asked.partition_index)?;
+    state.topics.partition(topic, requested.partition_index)?;
     let epoch = request.generation_id_or_member_epoch;
-    let group = match state.group(call, &request.group_id, epoch < 0) {
-        Err(ResponseError::GroupIdNotFound) if call.version < 9 => {
+    let group = match state.group(context, &request.group_id, epoch < 0) {
+        Err(ResponseError::GroupIdNotFound) if context.version < 9 => {
             Err(ResponseError::IllegalGeneration)
         }
         found => found,
     }?;
     group.check_commit(
         MemberIdentity::new(&request.member_id, &request.group_instance_id, epoch),
-        call.version,
+        context.version,
     )?;
     let offset = checked_offset(
-        asked.committed_offset,
-        asked.committed_leader_epoch,
-        &asked.committed_metadata,
+        requested.committed_offset,
+        requested.committed_leader_epoch,
+        &requested.committed_metadata,
     )?;
-    group.offsets.committed.insert((topic.into(), asked.partition_index), offset);
+    group.offsets.committed.insert((topic.into(), requested.partition_index), offset);
     Ok(())
 }
 

@@ -15,7 +15,7 @@ use kafka_protocol::messages::offset_fetch_response::{
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
 use crate::RequestedPartition;
-use crate::api::{Call, Handler, Reply, text};
+use crate::api::{Handler, Reply, RequestContext, text};
 use crate::group::{Group, MemberIdentity, OffsetAndMetadata, Offsets};
 use crate::journal::Summary;
 use crate::state::{State, Topics};
@@ -24,33 +24,34 @@ impl Handler for OffsetFetchRequest {
     type Response = OffsetFetchResponse;
 
     fn summary(&self, _: &Topics) -> Summary {
-        let groups = self.groups.iter().cloned().chain([lone_group(self)]);
+        let groups = self.groups.iter().cloned().chain([single_group(self)]);
         Summary::of(groups.filter_map(|group| group.topics).flatten().flat_map(|topic| {
             let named = move |index| RequestedPartition::new(topic.name.as_str(), index);
             topic.partition_indexes.into_iter().map(named)
         }))
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let mut answer = |asked: &OffsetFetchRequestGroup| {
-            let group = OffsetFetchResponseGroup::default().with_group_id(asked.group_id.clone());
-            match fetch(state, call, asked, self.require_stable) {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let mut fetch_group = |requested: &OffsetFetchRequestGroup| {
+            let group =
+                OffsetFetchResponseGroup::default().with_group_id(requested.group_id.clone());
+            match fetch(state, context, requested, self.require_stable) {
                 Ok(topics) => group.with_topics(topics),
                 Err(error) => group.with_error_code(error.code()),
             }
         };
         let response = OffsetFetchResponse::default();
-        if call.version >= 8 {
-            return Reply::Now(response.with_groups(self.groups.iter().map(answer).collect()));
+        if context.version >= 8 {
+            return Reply::Now(response.with_groups(self.groups.iter().map(fetch_group).collect()));
         }
-        let group = answer(&lone_group(self));
+        let group = fetch_group(&single_group(self));
         let topics = group.topics.into_iter().map(in_old_layout).collect();
         Reply::Now(response.with_error_code(group.error_code).with_topics(topics))
     }
 }
 
 /// What a request before version 8 asks, in the later layout.
-fn lone_group(request: &OffsetFetchRequest) -> OffsetFetchRequestGroup {
+fn single_group(request: &OffsetFetchRequest) -> OffsetFetchRequestGroup {
     let topics = request.topics.clone().map(|topics| {
         let topics = topics.into_iter().map(|topic| {
             OffsetFetchRequestTopics::default()
@@ -64,49 +65,51 @@ fn lone_group(request: &OffsetFetchRequest) -> OffsetFetchRequestGroup {
 
 fn fetch(
     state: &mut State,
-    call: &Call,
-    asked: &OffsetFetchRequestGroup,
+    context: &RequestContext,
+    requested: &OffsetFetchRequestGroup,
     require_stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ResponseError> {
-    call.check_whole(|error| error != ResponseError::UnstableOffsetCommit)?;
+    context.check_top_level_error(|error| error != ResponseError::UnstableOffsetCommit)?;
     let absent = Group::default();
-    let group = match state.group(call, &asked.group_id, false) {
+    let group = match state.group(context, &requested.group_id, false) {
         Err(ResponseError::GroupIdNotFound) => &absent,
         found => found?,
     };
-    let member_id = asked.member_id.clone().unwrap_or_default();
-    group.check_fetch(MemberIdentity::new(&member_id, &None, asked.member_epoch))?;
-    let topics = wanted(asked, &group.offsets).into_iter().map(|(topic, indexes)| {
-        let partitions = indexes.into_iter().map(|index| {
-            let key = (topic.to_string(), index);
-            let found = call.attempt_on(topic, index, || {
-                match require_stable && group.offsets.is_unstable(&key) {
-                    true => Err(ResponseError::UnstableOffsetCommit),
-                    false => Ok(group.offsets.committed.get(&key).cloned()),
-                }
+    let member_id = requested.member_id.clone().unwrap_or_default();
+    group.check_fetch(MemberIdentity::new(&member_id, &None, requested.member_epoch))?;
+    let topics =
+        partitions_to_fetch(requested, &group.offsets).into_iter().map(|(topic, indexes)| {
+            let partitions = indexes.into_iter().map(|index| {
+                let key = (topic.to_string(), index);
+                let found = context.with_faults_on(topic, index, || {
+                    if require_stable && group.offsets.is_unstable(&key) {
+                        Err(ResponseError::UnstableOffsetCommit)
+                    } else {
+                        Ok(group.offsets.committed.get(&key).cloned())
+                    }
+                });
+                partition(index, found)
             });
-            partition(index, found)
+            OffsetFetchResponseTopics::default()
+                .with_name(text(topic))
+                .with_partitions(partitions.collect())
         });
-        OffsetFetchResponseTopics::default()
-            .with_name(text(topic))
-            .with_partitions(partitions.collect())
-    });
     Ok(topics.collect())
 }
 
 /// The partitions named, or else all that have an offset.
-fn wanted<'a>(
-    asked: &'a OffsetFetchRequestGroup,
+fn partitions_to_fetch<'a>(
+    requested: &'a OffsetFetchRequestGroup,
     offsets: &'a Offsets,
 ) -> BTreeMap<&'a str, Vec<i32>> {
-    let mut wanted = BTreeMap::<&str, Vec<i32>>::new();
-    for topic in asked.topics.iter().flatten() {
-        wanted.entry(&topic.name).or_default().extend(&topic.partition_indexes);
+    let mut partitions_to_fetch = BTreeMap::<&str, Vec<i32>>::new();
+    for topic in requested.topics.iter().flatten() {
+        partitions_to_fetch.entry(&topic.name).or_default().extend(&topic.partition_indexes);
     }
-    for (topic, index) in offsets.committed.keys().filter(|_| asked.topics.is_none()) {
-        wanted.entry(topic).or_default().push(*index);
+    for (topic, index) in offsets.committed.keys().filter(|_| requested.topics.is_none()) {
+        partitions_to_fetch.entry(topic).or_default().push(*index);
     }
-    wanted
+    partitions_to_fetch
 }
 
 fn partition(

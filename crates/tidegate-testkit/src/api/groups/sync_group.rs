@@ -4,15 +4,16 @@
 
 use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 
-use super::when_ready;
-use crate::api::{Call, Handler, Reply};
+use super::reply_when_ready;
+use crate::api::{Handler, Reply, RequestContext};
 use crate::state::State;
 
 impl Handler for SyncGroupRequest {
     type Response = SyncGroupResponse;
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let parked = call.attempt(|| state.classic_group(call, &self.group_id)?.sync(self));
-        when_ready(parked, |code| SyncGroupResponse::default().with_error_code(code))
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let receiver =
+            context.with_faults(|| state.classic_group(context, &self.group_id)?.sync(self));
+        reply_when_ready(receiver, |code| SyncGroupResponse::default().with_error_code(code))
     }
 }

@@ -8,9 +8,9 @@ use kafka_protocol::messages::add_partitions_to_txn_response::{
 };
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
 
-use super::coordinate;
+use super::at_coordinator;
 use crate::RequestedPartition;
-use crate::api::{Call, Handler, Reply, code};
+use crate::api::{Handler, Reply, RequestContext, code};
 use crate::journal::Summary;
 use crate::state::{Participant, State, Topics};
 
@@ -18,33 +18,35 @@ impl Handler for AddPartitionsToTxnRequest {
     type Response = AddPartitionsToTxnResponse;
 
     fn summary(&self, _: &Topics) -> Summary {
-        Summary::of(named(self).map(|(topic, index)| RequestedPartition::new(topic, index)))
+        Summary::of(
+            requested_partitions(self).map(|(topic, index)| RequestedPartition::new(topic, index)),
+        )
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
         let response = AddPartitionsToTxnResponse::default();
-        if call.version >= 4 {
+        if context.version >= 4 {
             return Reply::Now(
                 response.with_error_code(ResponseError::ClusterAuthorizationFailed.code()),
             );
         }
         let id = &self.v3_and_below_transactional_id;
         let producer = (self.v3_and_below_producer_id.0, self.v3_and_below_producer_epoch);
-        let all_exist =
-            named(self).all(|(topic, index)| state.topics.partition(topic, index).is_ok());
+        let all_exist = requested_partitions(self)
+            .all(|(topic, index)| state.topics.partition(topic, index).is_ok());
         let mut add = |topic: &str, index| {
             state.topics.partition(topic, index)?;
             if !all_exist {
                 return Err(ResponseError::OperationNotAttempted);
             }
             let partition = Participant::Partition(topic.into(), index);
-            coordinate(state, call, id, 2, |state| {
+            at_coordinator(state, context, id, 2, |state| {
                 state.add_to_transaction(id, producer, partition)
             })
         };
         let topics = self.v3_and_below_topics.iter().map(|topic| {
             let partitions = topic.partitions.iter().map(|&index| {
-                let added = call.attempt_on(&topic.name, index, || add(&topic.name, index));
+                let added = context.with_faults_on(&topic.name, index, || add(&topic.name, index));
                 AddPartitionsToTxnPartitionResult::default()
                     .with_partition_index(index)
                     .with_partition_error_code(code(added))
@@ -57,7 +59,7 @@ impl Handler for AddPartitionsToTxnRequest {
     }
 }
 
-fn named(request: &AddPartitionsToTxnRequest) -> impl Iterator<Item = (&str, i32)> {
+fn requested_partitions(request: &AddPartitionsToTxnRequest) -> impl Iterator<Item = (&str, i32)> {
     let topics = request.v3_and_below_topics.iter();
     topics.flat_map(|topic| topic.partitions.iter().map(|index| (topic.name.as_str(), *index)))
 }

@@ -6,8 +6,8 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 
-use super::coordinate;
-use crate::api::{Call, Handler, Reply};
+use super::at_coordinator;
+use crate::api::{Handler, Reply, RequestContext};
 use crate::state::{State, millis};
 
 /// Kafka's default `transaction.max.timeout.ms`.
@@ -16,8 +16,8 @@ const MAX_TIMEOUT_MS: i32 = 900_000;
 impl Handler for InitProducerIdRequest {
     type Response = InitProducerIdResponse;
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
-        let result = call.attempt(|| {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
+        let result = context.with_faults(|| {
             let Some(id) = &self.transactional_id else { return Ok(state.new_producer()) };
             if !(1..=MAX_TIMEOUT_MS).contains(&self.transaction_timeout_ms) {
                 return Err(ResponseError::InvalidTransactionTimeout);
@@ -25,7 +25,9 @@ impl Handler for InitProducerIdRequest {
             let current =
                 Some((self.producer_id.0, self.producer_epoch)).filter(|(id, _)| *id >= 0);
             let timeout = millis(self.transaction_timeout_ms);
-            coordinate(state, call, id, 4, |state| state.init_producer_id(id, timeout, current))
+            at_coordinator(state, context, id, 4, |state| {
+                state.init_producer_id(id, timeout, current)
+            })
         });
         let response = InitProducerIdResponse::default();
         Reply::Now(match result {

@@ -8,13 +8,13 @@ mod txn_offset_commit;
 
 use kafka_protocol::ResponseError;
 
-use super::Call;
+use super::RequestContext;
 use crate::state::{CoordinatorKey, State};
 
 /// Does `work` at the coordinator of `id`. Versions before `fenced_from` name fencing the old way.
-fn coordinate<T>(
+fn at_coordinator<T>(
     state: &mut State,
-    call: &Call,
+    context: &RequestContext,
     id: &str,
     fenced_from: i16,
     work: impl FnOnce(&mut State) -> Result<T, ResponseError>,
@@ -22,9 +22,9 @@ fn coordinate<T>(
     if id.is_empty() {
         return Err(ResponseError::InvalidRequest);
     }
-    state.brokers.check_coordinator(&CoordinatorKey::Transaction(id.into()), call.broker)?;
+    state.brokers.check_coordinator(&CoordinatorKey::Transaction(id.into()), context.broker)?;
     work(state).map_err(|error| match error {
-        ResponseError::ProducerFenced if call.version < fenced_from => {
+        ResponseError::ProducerFenced if context.version < fenced_from => {
             ResponseError::InvalidProducerEpoch
         }
         error => error,

@@ -11,7 +11,7 @@ use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 
 use crate::RequestedPartition;
 use crate::api::groups::checked_offset;
-use crate::api::{Call, Handler, Reply, code};
+use crate::api::{Handler, Reply, RequestContext, code};
 use crate::group::MemberIdentity;
 use crate::journal::Summary;
 use crate::state::{Participant, State, Topics};
@@ -28,17 +28,15 @@ impl Handler for TxnOffsetCommitRequest {
         }))
     }
 
-    fn handle(&self, state: &mut State, call: &Call) -> Reply<Self::Response> {
+    fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
         let topics = self.topics.iter().map(|topic| {
-            let partitions = topic.partitions.iter().map(|asked| {
-                let stage = || stage(self, state, call, &topic.name, asked);
+            let partitions = topic.partitions.iter().map(|requested| {
+                let result = context.with_faults_on(&topic.name, requested.partition_index, || {
+                    add_pending_offset(self, state, context, &topic.name, requested)
+                });
                 TxnOffsetCommitResponsePartition::default()
-                    .with_partition_index(asked.partition_index)
-                    .with_error_code(code(call.attempt_on(
-                        &topic.name,
-                        asked.partition_index,
-                        stage,
-                    )))
+                    .with_partition_index(requested.partition_index)
+                    .with_error_code(code(result))
             });
             TxnOffsetCommitResponseTopic::default()
                 .with_name(topic.name.clone())
@@ -48,38 +46,38 @@ impl Handler for TxnOffsetCommitRequest {
     }
 }
 
-fn stage(
+fn add_pending_offset(
     request: &TxnOffsetCommitRequest,
     state: &mut State,
-    call: &Call,
+    context: &RequestContext,
     topic: &str,
-    asked: &TxnOffsetCommitRequestPartition,
+    requested: &TxnOffsetCommitRequestPartition,
 ) -> Result<(), ResponseError> {
-    state.topics.partition(topic, asked.partition_index)?;
-    state.group(call, &request.group_id, true)?;
+    state.topics.partition(topic, requested.partition_index)?;
+    state.group(context, &request.group_id, true)?;
     let producer = (request.producer_id.0, request.producer_epoch);
     let participant = Participant::Group(request.group_id.to_string());
     match state.verify_transactional_write(
         &request.transactional_id,
         producer,
         participant,
-        call.version >= 5,
+        context.version >= 5,
     ) {
-        Err(ResponseError::TransactionAbortable) if call.version < 4 => {
+        Err(ResponseError::TransactionAbortable) if context.version < 4 => {
             Err(ResponseError::InvalidTxnState)
         }
         verified => verified,
     }?;
-    let group = state.group(call, &request.group_id, true)?;
+    let group = state.group(context, &request.group_id, true)?;
     let identity =
         MemberIdentity::new(&request.member_id, &request.group_instance_id, request.generation_id);
     group.check_transactional_commit(identity)?;
     let offset = checked_offset(
-        asked.committed_offset,
-        asked.committed_leader_epoch,
-        &asked.committed_metadata,
+        requested.committed_offset,
+        requested.committed_leader_epoch,
+        &requested.committed_metadata,
     )?;
     let pending = group.offsets.pending.entry(producer.0).or_default();
-    pending.insert((topic.into(), asked.partition_index), offset);
+    pending.insert((topic.into(), requested.partition_index), offset);
     Ok(())
 }

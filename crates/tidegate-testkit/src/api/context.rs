@@ -1,4 +1,4 @@
-//! The circumstances of one request, and the errors injected into it.
+//! One request's header and broker, and the errors injected into it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,18 +11,18 @@ use crate::state::Shared;
 use crate::{Api, Fault, Injected};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Call {
+pub(crate) struct RequestContext {
     pub shared: Arc<Shared>,
     pub api: Api,
     pub version: i16,
     pub broker: i32,
     pub correlation_id: i32,
     pub client_id: StrBytes,
-    /// The faults that struck it.
+    /// The faults that apply to it.
     pub faults: Vec<Injected>,
 }
 
-impl Call {
+impl RequestContext {
     pub(crate) fn throttle(&self) -> Option<Duration> {
         self.faults.iter().find_map(|injected| match injected.fault.action {
             Action::Throttle(duration) => Some(duration),
@@ -31,36 +31,36 @@ impl Call {
     }
 
     /// Does the request's `work`, unless an injected error prevents it or replaces its result.
-    pub(super) fn attempt<T, E: From<ResponseError>>(
+    pub(super) fn with_faults<T, E: From<ResponseError>>(
         &self,
         work: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        self.attempt_where(|_| true, work)
+        self.with_faults_where(|_| true, work)
     }
 
     /// Likewise, for the part of a request that concerns one topic or partition.
-    pub(super) fn attempt_on<T, E: From<ResponseError>>(
+    pub(super) fn with_faults_on<T, E: From<ResponseError>>(
         &self,
         topic: &str,
         partition: impl Into<Option<i32>> + Copy,
         work: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        self.attempt_where(|fault| fault.covers(topic, partition.into()), work)
+        self.with_faults_where(|fault| fault.covers(topic, partition.into()), work)
     }
 
-    /// Fails with an injected error that names no topic and, by `is_whole`, belongs at the top of
-    /// a reply rather than in its partitions.
-    pub(super) fn check_whole(
+    /// Fails with an injected error that names no topic and, by `is_top_level`, belongs at the top
+    /// of a reply rather than in its partitions.
+    pub(super) fn check_top_level_error(
         &self,
-        is_whole: impl Fn(ResponseError) -> bool,
+        is_top_level: impl Fn(ResponseError) -> bool,
     ) -> Result<(), ResponseError> {
-        match self.attempt_on("", None, || Ok(())) {
-            Err(error) if is_whole(error) => Err(error),
+        match self.with_faults_on("", None, || Ok(())) {
+            Err(error) if is_top_level(error) => Err(error),
             _ => Ok(()),
         }
     }
 
-    fn attempt_where<T, E: From<ResponseError>>(
+    fn with_faults_where<T, E: From<ResponseError>>(
         &self,
         applies: impl Fn(&Fault) -> bool,
         work: impl FnOnce() -> Result<T, E>,
