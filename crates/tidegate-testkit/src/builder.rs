@@ -34,7 +34,7 @@ pub(crate) struct Settings {
     pub session_timeout: Duration,
     pub transaction_version: i16,
     pub first_producer_epoch: i16,
-    pub request_log: usize,
+    pub request_log_capacity: usize,
     pub seed: u64,
 }
 
@@ -67,7 +67,7 @@ impl ClusterBuilder {
             session_timeout: Duration::from_secs(45),
             transaction_version: 2,
             first_producer_epoch: 0,
-            request_log: 10_000,
+            request_log_capacity: 10_000,
             seed: 0,
         };
         Self { settings, topics: Vec::new() }
@@ -189,7 +189,7 @@ impl ClusterBuilder {
     /// How many of the latest requests [`Cluster::requests`] keeps. Default: 10,000.
     #[doc(hidden)]
     pub fn request_log(mut self, capacity: usize) -> Self {
-        self.settings.request_log = capacity;
+        self.settings.request_log_capacity = capacity;
         self
     }
 
@@ -227,7 +227,7 @@ impl ClusterBuilder {
             self.settings.transaction_version = 0;
         }
         let shared = Shared::new(State::new(self.settings));
-        let cluster = Cluster::own(shared.clone());
+        let cluster = Cluster::new(shared.clone());
         for id in 1..=brokers {
             let port = first_port.map_or(0, |first| i32::from(first) + id - 1);
             let port = u16::try_from(port)

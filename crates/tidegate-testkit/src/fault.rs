@@ -10,8 +10,8 @@ use crate::{Api, Request};
 /// Something that goes wrong with a request, for [`Cluster::inject`](crate::Cluster::inject).
 ///
 /// A constructor chooses what happens, and the other methods narrow which requests it happens to:
-/// at first all of them, until it is [released](Injected::release). A request meets its faults
-/// when the broker takes it up, so a long poll that is already parked escapes a new one. Every
+/// at first all of them, until it is [released](Injected::release). A request is matched
+/// when the broker starts on it, so a long poll that is already parked escapes a new one. Every
 /// fault that matches applies.
 ///
 /// ```
@@ -39,12 +39,12 @@ pub(crate) enum Action {
     Delay(Duration),
     Hold,
     Cut,
-    Silence,
+    LoseReply,
     Error(i16),
     Throttle(Duration),
 }
 
-/// Whether a fault strikes before or after its request takes effect.
+/// Whether a fault applies before or after its request takes effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
     Before,
@@ -83,9 +83,9 @@ impl Fault {
         Self::new(Action::Cut, Stage::After)
     }
 
-    /// The request takes effect, and its connection stays open but is never heard from again.
+    /// The request takes effect, and its connection stays open but carries no more replies.
     pub fn lose_reply() -> Self {
-        Self::new(Action::Silence, Stage::After)
+        Self::new(Action::LoseReply, Stage::After)
     }
 
     /// The request has no effect, and is answered with this Kafka error code. With a
@@ -145,17 +145,17 @@ impl Fault {
         Self { partition: Some(partition), ..self.topic(topic) }
     }
 
-    /// Spares the first `count` requests that match.
+    /// Skips the first `count` requests that match.
     pub fn skip(self, count: usize) -> Self {
         Self { skip: count, ..self }
     }
 
-    /// Strikes at most `count` requests.
+    /// Applies to at most `count` requests.
     pub fn times(self, count: usize) -> Self {
         Self { times: count, ..self }
     }
 
-    /// Strikes each matching request with this chance, from 0 to 1, drawn from the cluster's
+    /// Applies to each matching request with this chance, from 0 to 1, drawn from the cluster's
     /// [seed](crate::ClusterBuilder::seed).
     pub fn probability(self, chance: f64) -> Self {
         Self { probability: chance, ..self }
@@ -167,14 +167,14 @@ impl Fault {
             && self.partition.is_none_or(|own| Some(own) == partition)
     }
 
-    fn matches(&self, request: &Request, implies: &dyn Fn(&Fault) -> bool) -> bool {
+    fn matches(&self, request: &Request, is_in_session: &dyn Fn(&Fault) -> bool) -> bool {
         self.api.is_none_or(|api| api == request.api)
             && self.broker.is_none_or(|id| id == request.broker)
             && self.client_id.as_ref().is_none_or(|id| *id == request.client_id)
             && (self.topic.is_none()
                 || request.partitions().iter().any(|p| self.covers(&p.topic, Some(p.partition)))
                 || request.topics().any(|topic| self.covers(topic, None))
-                || implies(self))
+                || is_in_session(self))
     }
 }
 
@@ -182,54 +182,56 @@ impl Fault {
 #[derive(Clone, Debug)]
 pub struct Injected {
     pub(crate) fault: Arc<Fault>,
-    progress: watch::Sender<Progress>,
+    state: watch::Sender<FaultState>,
 }
 
 #[derive(Debug, Default)]
-struct Progress {
+struct FaultState {
     skipped: usize,
     hits: usize,
     released: bool,
 }
 
 impl Injected {
-    /// How many requests it has struck.
+    /// How many requests it has applied to.
     pub fn hits(&self) -> usize {
-        self.progress.borrow().hits
+        self.state.borrow().hits
     }
 
-    /// Waits, without a deadline, until it has struck `count` requests. For a fault on replies,
+    /// Waits, without a deadline, until it has applied to `count` requests. For a fault on replies,
     /// those have then taken effect unless they wait for something, as a long poll does.
     ///
     /// # Cancel safety
     /// Cancelling changes nothing.
     pub async fn hit(&self, count: usize) {
-        self.until(|progress| progress.hits >= count).await;
+        self.until(|state| state.hits >= count).await;
     }
 
     /// Ends the fault, and lets go of whatever it holds.
     pub fn release(&self) {
-        self.progress.send_modify(|progress| progress.released = true);
+        self.state.send_modify(|state| state.released = true);
     }
 
     pub(crate) async fn released(&self) {
-        self.until(|progress| progress.released).await;
+        self.until(|state| state.released).await;
     }
 
-    async fn until(&self, reached: impl FnMut(&Progress) -> bool) {
+    async fn until(&self, reached: impl FnMut(&FaultState) -> bool) {
         // The channel cannot close while `self` holds its sender.
-        let _ = self.progress.subscribe().wait_for(reached).await;
+        let _ = self.state.subscribe().wait_for(reached).await;
     }
 
-    fn strikes(&self, random: &mut fastrand::Rng) -> bool {
-        self.progress.send_if_modified(|progress| {
-            if progress.skipped < self.fault.skip {
-                progress.skipped += 1;
+    fn try_trigger(&self, rng: &mut fastrand::Rng) -> bool {
+        self.state.send_if_modified(|state| {
+            if state.skipped < self.fault.skip {
+                state.skipped += 1;
                 return false;
             }
-            let strikes = progress.hits < self.fault.times && random.f64() < self.fault.probability;
-            progress.hits += usize::from(strikes);
-            strikes
+            let is_hit = state.hits < self.fault.times && rng.f64() < self.fault.probability;
+            if is_hit {
+                state.hits += 1;
+            }
+            is_hit
         })
     }
 }
@@ -238,36 +240,39 @@ impl Injected {
 #[derive(Debug)]
 pub(crate) struct Faults {
     active: Vec<Injected>,
-    random: fastrand::Rng,
+    rng: fastrand::Rng,
 }
 
 impl Faults {
     pub(crate) fn new(seed: u64) -> Self {
-        Self { active: Vec::new(), random: fastrand::Rng::with_seed(seed) }
+        Self { active: Vec::new(), rng: fastrand::Rng::with_seed(seed) }
     }
 
     pub(crate) fn add(&mut self, fault: Fault) -> Injected {
-        let injected = Injected { fault: Arc::new(fault), progress: watch::Sender::default() };
-        self.active.retain(|old| !old.progress.borrow().released);
+        let injected = Injected { fault: Arc::new(fault), state: watch::Sender::default() };
+        self.active.retain(|old| !old.state.borrow().released);
         self.active.push(injected.clone());
         injected
     }
 
     pub(crate) fn release_all(&mut self) {
-        self.active.drain(..).for_each(|injected| injected.release());
+        for injected in self.active.drain(..) {
+            injected.release();
+        }
     }
 
-    /// The faults that strike `request`. `implies` knows of partitions that it reads unnamed.
-    pub(crate) fn strike(
+    /// The faults that apply to `request`. `is_in_session` says whether its fetch session holds a
+    /// fault's partition.
+    pub(crate) fn trigger(
         &mut self,
         request: &Request,
-        implies: &dyn Fn(&Fault) -> bool,
+        is_in_session: &dyn Fn(&Fault) -> bool,
     ) -> Vec<Injected> {
         self.active
             .iter()
-            .filter(|injected| !injected.progress.borrow().released)
-            .filter(|injected| injected.fault.matches(request, implies))
-            .filter(|injected| injected.strikes(&mut self.random))
+            .filter(|injected| !injected.state.borrow().released)
+            .filter(|injected| injected.fault.matches(request, is_in_session))
+            .filter(|injected| injected.try_trigger(&mut self.rng))
             .cloned()
             .collect()
     }

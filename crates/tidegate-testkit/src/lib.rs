@@ -33,16 +33,16 @@ mod builder;
 mod cluster;
 mod fault;
 mod group;
-mod journal;
 mod log;
 mod net;
+mod request_log;
 mod state;
 
 pub use api::Api;
 pub use builder::{ClusterBuilder, Release, Topic};
 pub use cluster::{Cluster, Member};
 pub use fault::{Fault, Injected};
-#[doc(hidden)]
-pub use journal::{Request, RequestedPartition};
 pub use log::Record;
 pub use net::{Dial, Socket};
+#[doc(hidden)]
+pub use request_log::{Request, RequestedPartition};

@@ -7,7 +7,7 @@ use kafka_protocol::messages::ResponseHeader;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
 use super::RequestContext;
-use crate::journal::Summary;
+use crate::request_log::RequestSummary;
 use crate::state::{State, Topics};
 
 type Pending<T> = Pin<Box<dyn Future<Output = T> + Send>>;
@@ -16,8 +16,8 @@ pub(super) trait Handler: Send + Sync + 'static {
     type Response: Encodable + HeaderVersion + Throttled + Send + 'static;
 
     /// What the request log keeps, and faults are matched against.
-    fn summary(&self, _: &Topics) -> Summary {
-        Summary::default()
+    fn summary(&self, _: &Topics) -> RequestSummary {
+        RequestSummary::default()
     }
 
     fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response>;
@@ -36,7 +36,7 @@ pub(super) enum Reply<R> {
 
 /// A request of any API.
 pub(crate) trait AnyRequest: Send + Sync {
-    fn summary(&self, topics: &Topics) -> Summary;
+    fn summary(&self, topics: &Topics) -> RequestSummary;
     fn respond(&self, state: &mut State, context: &RequestContext) -> EncodedReply;
 }
 
@@ -48,7 +48,7 @@ pub(crate) enum EncodedReply {
 }
 
 impl<H: Handler> AnyRequest for H {
-    fn summary(&self, topics: &Topics) -> Summary {
+    fn summary(&self, topics: &Topics) -> RequestSummary {
         Handler::summary(self, topics)
     }
 

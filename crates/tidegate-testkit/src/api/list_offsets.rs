@@ -12,8 +12,8 @@ use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use super::{Handler, Reply, RequestContext};
 use crate::RequestedPartition;
-use crate::journal::Summary;
 use crate::log::{Log, StoredBatch};
+use crate::request_log::RequestSummary;
 use crate::state::{State, Topics};
 
 const LATEST: i64 = -1;
@@ -24,8 +24,8 @@ const EARLIEST_LOCAL: i64 = -4;
 impl Handler for ListOffsetsRequest {
     type Response = ListOffsetsResponse;
 
-    fn summary(&self, _: &Topics) -> Summary {
-        Summary::of(self.topics.iter().flat_map(|topic| {
+    fn summary(&self, _: &Topics) -> RequestSummary {
+        RequestSummary::of(self.topics.iter().flat_map(|topic| {
             topic.partitions.iter().map(|requested| {
                 RequestedPartition::new(topic.name.as_str(), requested.partition_index)
                     .at(requested.timestamp)

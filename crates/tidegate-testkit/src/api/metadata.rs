@@ -12,7 +12,7 @@ use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 
 use super::{Handler, Reply, RequestContext, endpoint, text};
 use crate::Release;
-use crate::journal::Summary;
+use crate::request_log::RequestSummary;
 use crate::state::{Brokers, Partition, State, Topic, TopicRef, Topics};
 
 pub(super) const CLUSTER_ID: &str = "dGlkZWdhdGUtdGVzdGtpdA";
@@ -20,8 +20,8 @@ pub(super) const CLUSTER_ID: &str = "dGlkZWdhdGUtdGVzdGtpdA";
 impl Handler for MetadataRequest {
     type Response = MetadataResponse;
 
-    fn summary(&self, topics: &Topics) -> Summary {
-        Summary::of_topics(
+    fn summary(&self, topics: &Topics) -> RequestSummary {
+        RequestSummary::of_topics(
             self.topics.iter().flatten().map(|requested| topics.name_of(&topic_ref(requested))),
         )
     }

@@ -12,14 +12,14 @@ use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpoch
 
 use super::{Handler, Reply, RequestContext};
 use crate::RequestedPartition;
-use crate::journal::Summary;
+use crate::request_log::RequestSummary;
 use crate::state::{State, Topics};
 
 impl Handler for OffsetForLeaderEpochRequest {
     type Response = OffsetForLeaderEpochResponse;
 
-    fn summary(&self, _: &Topics) -> Summary {
-        Summary::of(self.topics.iter().flat_map(|requested| {
+    fn summary(&self, _: &Topics) -> RequestSummary {
+        RequestSummary::of(self.topics.iter().flat_map(|requested| {
             requested
                 .partitions
                 .iter()

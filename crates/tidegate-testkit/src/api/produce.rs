@@ -16,8 +16,8 @@ use kafka_protocol::messages::produce_response::{
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 
 use super::{Handler, Reply, RequestContext, code, endpoint};
-use crate::journal::Summary;
 use crate::log::{Batch, Header, Log, unpack};
+use crate::request_log::RequestSummary;
 use crate::state::{Participant, State, TopicConfig, TopicRef, Topics};
 use crate::{Release, RequestedPartition};
 
@@ -27,8 +27,8 @@ const FIRST_TRANSACTION_V2_VERSION: i16 = 12;
 impl Handler for ProduceRequest {
     type Response = ProduceResponse;
 
-    fn summary(&self, topics: &Topics) -> Summary {
-        Summary::of(self.topic_data.iter().flat_map(|topic| {
+    fn summary(&self, topics: &Topics) -> RequestSummary {
+        RequestSummary::of(self.topic_data.iter().flat_map(|topic| {
             let name = topics.name_of(&TopicRef::new(&topic.name, topic.topic_id));
             topic.partition_data.iter().map(move |data| {
                 let batch = data.records.as_deref().unwrap_or_default();

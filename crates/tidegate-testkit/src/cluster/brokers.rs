@@ -1,4 +1,4 @@
-//! Controls over brokers and the links to them.
+//! Controls over brokers and the network to them.
 
 use std::io;
 use std::time::Duration;
@@ -26,7 +26,7 @@ impl Cluster {
     /// If there is no such broker.
     #[track_caller]
     pub fn set_latency(&self, broker: i32, round_trip: Duration) {
-        self.on_broker(broker, |state| {
+        self.change_broker(broker, |state| {
             state.brokers[broker].network.send_modify(|network| network.round_trip = round_trip);
         });
     }
@@ -55,7 +55,7 @@ impl Cluster {
     /// If there is no such broker.
     #[track_caller]
     pub fn disconnect_broker(&self, broker: i32) {
-        self.on_broker(broker, |state| state.disconnect(broker));
+        self.change_broker(broker, |state| state.disconnect(broker));
     }
 
     /// Cuts a broker's connections and refuses new ones, while the cluster goes on naming it as
@@ -65,7 +65,7 @@ impl Cluster {
     /// If there is no such broker.
     #[track_caller]
     pub fn unplug_broker(&self, broker: i32) {
-        self.on_broker(broker, |state| state.unplug(broker));
+        self.change_broker(broker, |state| state.unplug(broker));
     }
 
     /// Stops a broker. It leaves the metadata, its coordinators move, and each partition that it
@@ -75,7 +75,7 @@ impl Cluster {
     /// If there is no such broker.
     #[track_caller]
     pub fn stop_broker(&self, broker: i32) {
-        self.on_broker(broker, |state| {
+        self.change_broker(broker, |state| {
             state.unplug(broker);
             state.brokers[broker].running = false;
             state.brokers[broker].sessions = Default::default();
@@ -95,7 +95,7 @@ impl Cluster {
     /// # Cancel safety
     /// The broker stays down.
     pub async fn start_broker(&self, broker: i32) -> io::Result<()> {
-        let port = self.on_broker(broker, |state| state.brokers[broker].port);
+        let port = self.change_broker(broker, |state| state.brokers[broker].port);
         self.restart(broker, port).await
     }
 
@@ -115,7 +115,7 @@ impl Cluster {
     #[doc(hidden)]
     #[track_caller]
     pub fn freeze_metadata(&self, broker: i32) {
-        self.on_broker(broker, |state| {
+        self.change_broker(broker, |state| {
             state.brokers[broker].frozen_metadata = Some(api::snapshot(state));
         });
     }
@@ -124,20 +124,20 @@ impl Cluster {
     #[doc(hidden)]
     #[track_caller]
     pub fn thaw_metadata(&self, broker: i32) {
-        self.on_broker(broker, |state| state.brokers[broker].frozen_metadata = None);
+        self.change_broker(broker, |state| state.brokers[broker].frozen_metadata = None);
     }
 
     /// Makes a broker forget its fetch sessions.
     #[doc(hidden)]
     #[track_caller]
     pub fn evict_fetch_sessions(&self, broker: i32) {
-        self.on_broker(broker, |state| state.brokers[broker].sessions = Default::default());
+        self.change_broker(broker, |state| state.brokers[broker].sessions = Default::default());
     }
 
     async fn restart(&self, broker: i32, port: u16) -> io::Result<()> {
         self.unplug_broker(broker);
         net::listen(&self.shared, broker, port).await?;
-        self.on_broker(broker, |state| {
+        self.change_broker(broker, |state| {
             state.brokers[broker].running = true;
             state.elect_leaders();
         });
@@ -146,15 +146,15 @@ impl Cluster {
 
     #[track_caller]
     fn set_paused(&self, broker: i32, paused: bool) {
-        self.on_broker(broker, |state| {
+        self.change_broker(broker, |state| {
             state.brokers[broker].network.send_modify(|network| network.paused = paused);
         });
     }
 
     #[track_caller]
-    pub(super) fn on_broker<T>(&self, broker: i32, control: impl FnOnce(&mut State) -> T) -> T {
+    pub(super) fn change_broker<T>(&self, broker: i32, change: impl FnOnce(&mut State) -> T) -> T {
         self.check_broker(broker);
-        self.shared.change(control)
+        self.shared.change(change)
     }
 
     #[track_caller]

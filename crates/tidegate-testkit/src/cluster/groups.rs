@@ -83,7 +83,9 @@ impl Cluster {
                 group.members.iter().map(|(id, m)| Member::consumer(id, m, &state.topics)).collect()
             }
         };
-        members.iter_mut().for_each(|member| member.partitions.sort());
+        for member in &mut members {
+            member.partitions.sort();
+        }
         members
     }
 
@@ -99,7 +101,7 @@ impl Cluster {
     /// If there is no such group.
     #[track_caller]
     pub fn rebalance(&self, group: &str) {
-        self.on_group(group, |protocol, _| {
+        self.change_group(group, |protocol, _| {
             match protocol {
                 Protocol::Classic(group) => group.rebalance(),
                 Protocol::Consumer(group) => group.epoch += 1,
@@ -116,16 +118,19 @@ impl Cluster {
     /// assign for themselves.
     #[track_caller]
     pub fn reassign(&self, group: &str, topic: &str, partition: i32, member: &str) {
-        self.inspect(topic, partition, |_| ());
-        self.on_group(group, |protocol, topics| {
+        self.check_partition(topic, partition);
+        self.change_group(group, |protocol, topics| {
             let Protocol::Consumer(group) = protocol else {
                 return Err(ResponseError::InconsistentGroupProtocol);
             };
             let moved = (topics.get(topic)?.id, partition);
             group.members.get(member.as_bytes()).ok_or(ResponseError::UnknownMemberId)?;
             for (id, each) in &mut group.members {
-                each.target.remove(&moved);
-                each.target.extend((**id == *member).then_some(moved));
+                if **id == *member {
+                    each.target.insert(moved);
+                } else {
+                    each.target.remove(&moved);
+                }
             }
             group.epoch += 1;
             Ok(())
@@ -139,7 +144,7 @@ impl Cluster {
     #[track_caller]
     pub fn evict_member(&self, group: &str, member: &str) {
         let id = StrBytes::from_string(member.into());
-        self.on_group(group, |protocol, topics| match protocol {
+        self.change_group(group, |protocol, topics| match protocol {
             Protocol::Classic(group) => group.leave(MemberIdentity::new(&id, &None, -1)),
             Protocol::Consumer(group) => {
                 group.members.get(&id).ok_or(ResponseError::UnknownMemberId)?;
@@ -160,7 +165,7 @@ impl Cluster {
     /// If there is no such broker.
     #[track_caller]
     pub fn move_group_coordinator(&self, group: &str, broker: i32) {
-        self.on_broker(broker, |state| {
+        self.change_broker(broker, |state| {
             state.brokers.moved_coordinators.insert(CoordinatorKey::Group(group.into()), broker);
             if let Some(Ok(group)) = state.groups.get_mut(group).map(|group| group.classic()) {
                 group.on_coordinator_moved();
@@ -181,7 +186,7 @@ impl Cluster {
     /// If there is no such partition.
     #[track_caller]
     pub fn set_committed_offset(&self, group: &str, topic: &str, partition: i32, offset: i64) {
-        self.inspect(topic, partition, |_| ());
+        self.check_partition(topic, partition);
         self.shared.change(|state| {
             let offsets = &mut state.groups.entry(group.into()).or_default().offsets;
             offsets.committed.insert((topic.into(), partition), OffsetAndMetadata::at(offset));
@@ -193,15 +198,15 @@ impl Cluster {
     }
 
     #[track_caller]
-    fn on_group(
+    fn change_group(
         &self,
         id: &str,
-        control: impl FnOnce(&mut Protocol, &mut Topics) -> Result<(), ResponseError>,
+        change: impl FnOnce(&mut Protocol, &mut Topics) -> Result<(), ResponseError>,
     ) {
-        self.control(format_args!("group {id:?}"), |state| {
+        self.change_or_panic(format_args!("group {id:?}"), |state| {
             state.deadlines_changed.notify_one();
             let group = state.groups.get_mut(id).ok_or(ResponseError::GroupIdNotFound)?;
-            control(&mut group.protocol, &mut state.topics)
+            change(&mut group.protocol, &mut state.topics)
         });
     }
 }

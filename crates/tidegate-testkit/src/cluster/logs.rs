@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Cluster, expect};
+use super::{Cluster, or_panic};
 use crate::Record;
 use crate::log::{Batch, Header};
 
@@ -65,7 +65,7 @@ impl Cluster {
     #[track_caller]
     pub fn append_batch(&self, topic: &str, partition: i32, batch: &[u8]) -> i64 {
         let header = Header::parse(batch).ok_or("it is not in format 2; try `append_verbatim`");
-        let header = expect(format_args!("this batch"), header);
+        let header = or_panic(format_args!("this batch"), header);
         self.store(topic, partition, Batch { header, bytes: batch.to_vec() })
     }
 
@@ -75,7 +75,7 @@ impl Cluster {
     #[track_caller]
     pub fn append_verbatim(&self, topic: &str, partition: i32, bytes: &[u8], offsets: u32) -> i64 {
         let bytes = Bytes::copy_from_slice(bytes);
-        self.alter(topic, partition, |p| p.log.append_verbatim(bytes, offsets.into()))
+        self.change_partition(topic, partition, |p| p.log.append_verbatim(bytes, offsets.into()))
     }
 
     /// Moves the start of the log up to `offset`, as retention does.
@@ -84,7 +84,7 @@ impl Cluster {
     /// If there is no such partition.
     #[track_caller]
     pub fn delete_records(&self, topic: &str, partition: i32, offset: i64) {
-        self.alter(topic, partition, |partition| partition.log.delete_before(offset));
+        self.change_partition(topic, partition, |partition| partition.log.delete_before(offset));
     }
 
     /// Loses `offset` and all after it, and starts a new leader epoch, as an unclean election does.
@@ -93,7 +93,7 @@ impl Cluster {
     /// If there is no such partition.
     #[track_caller]
     pub fn truncate(&self, topic: &str, partition: i32, offset: i64) {
-        self.alter(topic, partition, |partition| {
+        self.change_partition(topic, partition, |partition| {
             partition.log.truncate(offset);
             partition.log.begin_epoch();
         });
@@ -106,14 +106,16 @@ impl Cluster {
     /// If there is no such partition.
     #[track_caller]
     pub fn compact(&self, topic: &str, partition: i32, keep: impl FnMut(&Record) -> bool) {
-        self.alter(topic, partition, |partition| partition.log.compact(keep));
+        self.change_partition(topic, partition, |partition| partition.log.compact(keep));
     }
 
     /// Makes a partition forget its producers' epochs and sequences, as it does after a day idle.
     #[doc(hidden)]
     #[track_caller]
     pub fn forget_producers(&self, topic: &str, partition: i32) {
-        self.alter(topic, partition, |partition| partition.log.producers.forget_sequences());
+        self.change_partition(topic, partition, |partition| {
+            partition.log.producers.forget_sequences()
+        });
     }
 
     /// A partition's records, including those of open and aborted transactions. Markers and
@@ -123,7 +125,7 @@ impl Cluster {
     /// If there is no such partition.
     #[track_caller]
     pub fn records(&self, topic: &str, partition: i32) -> Vec<Record> {
-        self.inspect(topic, partition, |partition| partition.log.records(false))
+        self.read_partition(topic, partition, |partition| partition.log.records(false))
     }
 
     /// The records that a reader sees under read committed.
@@ -132,14 +134,14 @@ impl Cluster {
     /// If there is no such partition.
     #[track_caller]
     pub fn committed_records(&self, topic: &str, partition: i32) -> Vec<Record> {
-        self.inspect(topic, partition, |partition| partition.log.records(true))
+        self.read_partition(topic, partition, |partition| partition.log.records(true))
     }
 
     /// A partition's batches, as they are stored.
     #[doc(hidden)]
     #[track_caller]
     pub fn batches(&self, topic: &str, partition: i32) -> Vec<Bytes> {
-        self.inspect(topic, partition, |partition| {
+        self.read_partition(topic, partition, |partition| {
             partition.log.read(0, i64::MAX).map(|batch| batch.bytes.clone()).collect()
         })
     }
@@ -150,7 +152,7 @@ impl Cluster {
     /// If there is no such partition.
     #[track_caller]
     pub fn start_offset(&self, topic: &str, partition: i32) -> i64 {
-        self.inspect(topic, partition, |partition| partition.log.start())
+        self.read_partition(topic, partition, |partition| partition.log.start())
     }
 
     /// The offset that a partition's next record will get.
@@ -159,7 +161,7 @@ impl Cluster {
     /// If there is no such partition.
     #[track_caller]
     pub fn end_offset(&self, topic: &str, partition: i32) -> i64 {
-        self.inspect(topic, partition, |partition| partition.log.end())
+        self.read_partition(topic, partition, |partition| partition.log.end())
     }
 
     #[track_caller]
@@ -179,7 +181,7 @@ impl Cluster {
 
     #[track_caller]
     fn store(&self, topic: &str, index: i32, batch: Batch) -> i64 {
-        self.control(format_args!("partition {index} of {topic:?}"), |state| {
+        self.change_or_panic(format_args!("partition {index} of {topic:?}"), |state| {
             state.topics.get(topic)?.append(index, batch, state.clock).map(|(offset, _)| offset)
         })
     }

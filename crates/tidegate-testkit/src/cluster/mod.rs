@@ -24,20 +24,22 @@ use crate::{ClusterBuilder, Dial, Fault, Injected, net};
 #[derive(Clone)]
 pub struct Cluster {
     shared: Arc<Shared>,
-    _owner: Arc<Owner>,
+    _shutdown: Arc<ShutdownGuard>,
 }
 
 /// The cluster's tasks keep `Shared` alive, so something else must end them.
-struct Owner {
+struct ShutdownGuard {
     shared: Arc<Shared>,
     timeouts: JoinHandle<()>,
 }
 
-impl Drop for Owner {
+impl Drop for ShutdownGuard {
     fn drop(&mut self) {
         self.timeouts.abort();
         let mut state = self.shared.lock();
-        (1..=state.settings.brokers).for_each(|id| state.unplug(id));
+        for id in (1..=state.settings.brokers) {
+            state.unplug(id);
+        }
     }
 }
 
@@ -47,9 +49,9 @@ impl Cluster {
         ClusterBuilder::new()
     }
 
-    pub(crate) fn own(shared: Arc<Shared>) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
         let timeouts = shared.runtime.spawn(enforce_timeouts(shared.clone()));
-        Self { _owner: Arc::new(Owner { shared: shared.clone(), timeouts }), shared }
+        Self { _shutdown: Arc::new(ShutdownGuard { shared: shared.clone(), timeouts }), shared }
     }
 
     /// The addresses of the first three brokers, as `host:port` joined by commas.
@@ -104,19 +106,19 @@ impl Cluster {
         }
     }
 
-    /// Runs a control, and fails the test if it is refused.
+    /// Makes a change, and fails the test if it is refused.
     #[track_caller]
-    fn control<T, E: fmt::Display>(
+    fn change_or_panic<T, E: fmt::Display>(
         &self,
         subject: fmt::Arguments<'_>,
-        control: impl FnOnce(&mut State) -> Result<T, E>,
+        change: impl FnOnce(&mut State) -> Result<T, E>,
     ) -> T {
-        expect(subject, self.shared.change(control))
+        or_panic(subject, self.shared.change(change))
     }
 }
 
 #[track_caller]
-fn expect<T>(subject: fmt::Arguments<'_>, result: Result<T, impl fmt::Display>) -> T {
+fn or_panic<T>(subject: fmt::Arguments<'_>, result: Result<T, impl fmt::Display>) -> T {
     match result {
         Ok(value) => value,
         Err(why) => panic!("the test cluster cannot act on {subject}: {why}"),

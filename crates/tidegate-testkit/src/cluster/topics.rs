@@ -1,6 +1,6 @@
 //! Controls over topics and their leaders.
 
-use super::{Cluster, expect};
+use super::{Cluster, or_panic};
 use crate::Topic;
 use crate::state::{ApiError, Partition, TopicConfig};
 
@@ -21,7 +21,9 @@ impl Cluster {
     /// If the topic exists, or is invalid.
     #[track_caller]
     pub fn create_topic_with(&self, topic: Topic) {
-        self.control(format_args!("a new topic"), |state| state.create_topic(&topic).map(drop));
+        self.change_or_panic(format_args!("a new topic"), |state| {
+            state.create_topic(&topic).map(drop)
+        });
     }
 
     /// Deletes a topic, and the offsets that groups have committed in it.
@@ -30,7 +32,7 @@ impl Cluster {
     /// If there is no such topic.
     #[track_caller]
     pub fn delete_topic(&self, name: &str) {
-        self.control(format_args!("topic {name:?}"), |state| state.delete_topic(name));
+        self.change_or_panic(format_args!("topic {name:?}"), |state| state.delete_topic(name));
     }
 
     /// Adds `count` partitions to a topic.
@@ -39,7 +41,7 @@ impl Cluster {
     /// If there is no such topic, or `count` is below 1 or takes it past a million partitions.
     #[track_caller]
     pub fn add_partitions(&self, name: &str, count: i32) {
-        self.control(format_args!("topic {name:?}"), |state| {
+        self.change_or_panic(format_args!("topic {name:?}"), |state| {
             let topic = state.topics.get(name)?;
             let total = count.saturating_add(topic.partitions.len() as i32);
             topic.check_growth(total).map(|()| topic.grow(total, &state.brokers))
@@ -52,7 +54,7 @@ impl Cluster {
     /// If there is no such topic, or the value is invalid.
     #[track_caller]
     pub fn configure_topic(&self, name: &str, key: &str, value: impl ToString) {
-        self.control(format_args!("topic {name:?}"), |state| {
+        self.change_or_panic(format_args!("topic {name:?}"), |state| {
             let topic = state.topics.get(name)?;
             let mut overrides = topic.config.overrides.clone();
             overrides.insert(key.into(), value.to_string());
@@ -72,7 +74,7 @@ impl Cluster {
     /// If there is no such partition.
     #[track_caller]
     pub fn leader(&self, topic: &str, partition: i32) -> Option<i32> {
-        self.inspect(topic, partition, |partition| partition.leader)
+        self.read_partition(topic, partition, |partition| partition.leader)
     }
 
     /// Makes `broker` the leader, under a new epoch. If it was no replica, it replaces the first.
@@ -82,7 +84,7 @@ impl Cluster {
     #[track_caller]
     pub fn move_leader(&self, topic: &str, partition: i32, broker: i32) {
         self.check_broker(broker);
-        self.alter(topic, partition, |partition| partition.elect(Some(broker)));
+        self.change_partition(topic, partition, |partition| partition.elect(Some(broker)));
     }
 
     /// Leaves a partition without a leader, until one is moved in or any broker stops or starts.
@@ -91,28 +93,33 @@ impl Cluster {
     /// If there is no such partition.
     #[track_caller]
     pub fn remove_leader(&self, topic: &str, partition: i32) {
-        self.alter(topic, partition, |partition| partition.elect(None));
+        self.change_partition(topic, partition, |partition| partition.elect(None));
     }
 
     #[track_caller]
-    pub(super) fn inspect<T>(
+    pub(super) fn check_partition(&self, topic: &str, index: i32) {
+        self.read_partition(topic, index, |_| ());
+    }
+
+    #[track_caller]
+    pub(super) fn read_partition<T>(
         &self,
         topic: &str,
         index: i32,
-        look: impl FnOnce(&Partition) -> T,
+        read: impl FnOnce(&Partition) -> T,
     ) -> T {
-        let seen = self.shared.lock().topics.partition(topic, index).map(|found| look(found));
-        expect(format_args!("partition {index} of {topic:?}"), seen)
+        let result = self.shared.lock().topics.partition(topic, index).map(|found| read(found));
+        or_panic(format_args!("partition {index} of {topic:?}"), result)
     }
 
     #[track_caller]
-    pub(super) fn alter<T>(
+    pub(super) fn change_partition<T>(
         &self,
         topic: &str,
         index: i32,
         change: impl FnOnce(&mut Partition) -> T,
     ) -> T {
-        self.control(format_args!("partition {index} of {topic:?}"), |state| {
+        self.change_or_panic(format_args!("partition {index} of {topic:?}"), |state| {
             state.topics.partition(topic, index).map(change)
         })
     }

@@ -39,7 +39,7 @@ impl Cluster {
     /// If there is no such broker.
     #[track_caller]
     pub fn move_transaction_coordinator(&self, id: &str, broker: i32) {
-        self.on_broker(broker, |state| {
+        self.change_broker(broker, |state| {
             state.brokers.moved_coordinators.insert(CoordinatorKey::Transaction(id.into()), broker);
         });
     }

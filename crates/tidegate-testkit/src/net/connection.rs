@@ -13,17 +13,17 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, sleep};
 
 use super::Socket;
-use super::exchange::Ending;
+use super::request::StopReason;
 use crate::state::{NetworkConditions, Shared};
 
 /// Kafka's default `socket.request.max.bytes`.
-const MAX_REQUEST: usize = 100 << 20;
-/// The bytes of unanswered requests that a link with latency carries. This bounds both queues.
-const WINDOW: usize = 64 << 20;
+const MAX_REQUEST_BYTES: usize = 100 << 20;
+/// The bytes of unanswered requests on a connection with latency. This bounds both queues.
+const MAX_IN_FLIGHT_BYTES: usize = 64 << 20;
 /// The least that a request takes of the window.
-const MIN_CHARGE: usize = 4096;
+const MIN_PERMITS: usize = 4096;
 
-pub(super) struct Peer {
+pub(super) struct ConnectionTask {
     pub shared: Arc<Shared>,
     pub broker: i32,
     pub id: u64,
@@ -34,16 +34,17 @@ pub(super) struct Peer {
 struct Frame {
     bytes: Bytes,
     sent: Instant,
-    ticket: Ticket,
+    in_flight: InFlight,
 }
 
 /// Held from a request's first byte to its reply's last.
-struct Ticket {
-    in_flight: usize,
-    _room: OwnedSemaphorePermit,
+struct InFlight {
+    /// The connection's unanswered requests when this one was read, itself included.
+    count: usize,
+    _permit: OwnedSemaphorePermit,
 }
 
-impl Peer {
+impl ConnectionTask {
     pub(super) async fn serve(self, socket: Socket) {
         let (input, output) = tokio::io::split(socket);
         let (to_broker, requests) = unbounded_channel();
@@ -57,7 +58,7 @@ impl Peer {
             std::future::pending().await
         };
         let serving = async {
-            tokio::join!(biased; self.work(requests, to_client), self.send(output, replies))
+            tokio::join!(biased; self.process(requests, to_client), self.send(output, replies))
         };
         tokio::select! {
             biased;
@@ -73,26 +74,30 @@ impl Peer {
         requests: UnboundedSender<Frame>,
     ) -> io::Result<()> {
         let mut input = BufReader::new(input);
-        let window = Arc::new(Semaphore::new(WINDOW));
+        let window = Arc::new(Semaphore::new(MAX_IN_FLIGHT_BYTES));
         while !input.fill_buf().await?.is_empty() {
-            self.unpaused().await;
+            self.wait_until_resumed().await;
             let len = input.read_u32().await? as usize;
-            if len > MAX_REQUEST {
+            if len > MAX_REQUEST_BYTES {
                 break;
             }
             // Without latency a request takes the whole window, so the next stays in the socket.
             let direct = self.network.borrow().round_trip.is_zero();
-            let charge = if direct { WINDOW } else { len.clamp(MIN_CHARGE, WINDOW) };
-            let Ok(room) = window.clone().acquire_many_owned(charge as u32).await else { break };
+            let permits = if direct {
+                MAX_IN_FLIGHT_BYTES
+            } else {
+                len.clamp(MIN_PERMITS, MAX_IN_FLIGHT_BYTES)
+            };
+            let Ok(permit) = window.clone().acquire_many_owned(permits as u32).await else { break };
             // Every permit holds a reference to the window, as does this function.
-            let ticket = Ticket { in_flight: Arc::strong_count(&window) - 1, _room: room };
+            let in_flight = InFlight { count: Arc::strong_count(&window) - 1, _permit: permit };
             let mut body = Vec::with_capacity(len).limit(len);
             while body.has_remaining_mut() {
                 if input.read_buf(&mut body).await? == 0 {
                     return Ok(());
                 }
             }
-            let frame = Frame { bytes: body.into_inner().into(), sent: Instant::now(), ticket };
+            let frame = Frame { bytes: body.into_inner().into(), sent: Instant::now(), in_flight };
             if requests.send(frame).is_err() {
                 break;
             }
@@ -100,21 +105,25 @@ impl Peer {
         Ok(())
     }
 
-    async fn work(&self, mut requests: UnboundedReceiver<Frame>, replies: UnboundedSender<Frame>) {
-        while let Some(Frame { bytes, sent, ticket }) = requests.recv().await {
-            self.travel(sent).await;
-            self.unpaused().await;
-            match self.exchange(bytes, ticket.in_flight).await {
+    async fn process(
+        &self,
+        mut requests: UnboundedReceiver<Frame>,
+        replies: UnboundedSender<Frame>,
+    ) {
+        while let Some(Frame { bytes, sent, in_flight }) = requests.recv().await {
+            self.wait_for_latency(sent).await;
+            self.wait_until_resumed().await;
+            match self.handle_request(bytes, in_flight.count).await {
                 Ok((reply, throttle)) => {
                     if let Some(bytes) = reply {
                         // A client that has gone does not stop its other requests taking effect.
-                        let _ = replies.send(Frame { bytes, sent: Instant::now(), ticket });
+                        let _ = replies.send(Frame { bytes, sent: Instant::now(), in_flight });
                     }
                     wait(throttle).await;
                 }
-                Err(Ending::Close) => return,
-                Err(Ending::Silence) => {
-                    drop(ticket);
+                Err(StopReason::Close) => return,
+                Err(StopReason::LoseReply) => {
+                    drop(in_flight);
                     while requests.recv().await.is_some() {}
                 }
             }
@@ -127,19 +136,19 @@ impl Peer {
         mut replies: UnboundedReceiver<Frame>,
     ) {
         while let Some(frame) = replies.recv().await {
-            self.travel(frame.sent).await;
+            self.wait_for_latency(frame.sent).await;
             if output.write_all(&frame.bytes).await.is_err() {
                 return;
             }
         }
     }
 
-    async fn travel(&self, sent: Instant) {
+    async fn wait_for_latency(&self, sent: Instant) {
         let one_way = self.network.borrow().round_trip / 2;
         wait(one_way.saturating_sub(sent.elapsed())).await;
     }
 
-    async fn unpaused(&self) {
+    async fn wait_until_resumed(&self) {
         // The channel cannot close while `self` holds a sender.
         let _ = self.network.subscribe().wait_for(|network| !network.paused).await;
     }

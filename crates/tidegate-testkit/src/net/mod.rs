@@ -1,7 +1,7 @@
 //! Listening and dialling, over loopback or in memory.
 
 mod connection;
-mod exchange;
+mod request;
 mod socket;
 
 use std::io;
@@ -41,7 +41,8 @@ pub(crate) async fn listen(shared: &Arc<Shared>, id: i32, port: u16) -> io::Resu
         }
     };
     let broker = &mut state.brokers[id];
-    (broker.port, broker.listening) = (port, true);
+    broker.port = port;
+    broker.listening = true;
     broker.listener =
         listener.map(|socket| shared.runtime.spawn(accept(shared.clone(), id, socket)));
     Ok(())
@@ -57,7 +58,7 @@ async fn accept(shared: Arc<Shared>, broker: i32, listener: TcpListener) {
     loop {
         match listener.accept().await {
             Ok((socket, _)) if socket.set_nodelay(true).is_ok() => {
-                admit(&shared, broker, Socket::new(socket))
+                add_connection(&shared, broker, Socket::new(socket))
             }
             _ => tokio::time::sleep(ACCEPT_BACKOFF).await,
         }
@@ -76,24 +77,26 @@ pub(crate) async fn dial(shared: Arc<Shared>, host: String, port: u16) -> io::Re
         return Err(io::Error::new(io::ErrorKind::ConnectionRefused, why));
     };
     if in_memory {
-        let (near, far) = tokio::io::duplex(PIPE_BYTES);
-        admit(&shared, broker, Socket::new(far));
-        return Ok(Socket::new(near));
+        let (client_end, broker_end) = tokio::io::duplex(PIPE_BYTES);
+        add_connection(&shared, broker, Socket::new(broker_end));
+        return Ok(Socket::new(client_end));
     }
     let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
     socket.set_nodelay(true)?;
     Ok(Socket::new(socket))
 }
 
-fn admit(shared: &Arc<Shared>, broker: i32, socket: Socket) {
+fn add_connection(shared: &Arc<Shared>, broker: i32, socket: Socket) {
     shared.change(|state| {
         if !state.brokers[broker].listening {
             return;
         }
         state.ids.connection += 1;
-        let (id, network) = (state.ids.connection, state.brokers[broker].network.clone());
-        let peer = connection::Peer { shared: shared.clone(), broker, id, network };
-        let task = shared.runtime.spawn(peer.serve(socket)).abort_handle();
+        let id = state.ids.connection;
+        let network = state.brokers[broker].network.clone();
+        let connection_task =
+            connection::ConnectionTask { shared: shared.clone(), broker, id, network };
+        let task = shared.runtime.spawn(connection_task.serve(socket)).abort_handle();
         state.connections.insert(id, Connection { broker, open: true, task });
     });
 }

@@ -27,7 +27,7 @@ use self::transaction::TransactionMetadata;
 use crate::builder::Settings;
 use crate::fault::Faults;
 use crate::group::Group;
-use crate::journal::Journal;
+use crate::request_log::RequestLog;
 
 /// Where an in-memory cluster's wall clock starts, so that its runs repeat exactly.
 const FIXED_START: Duration = Duration::from_secs(1_700_000_000);
@@ -69,7 +69,7 @@ pub(crate) struct State {
     pub deadlines_changed: Arc<Notify>,
     pub connections: BTreeMap<u64, Connection>,
     pub faults: Faults,
-    pub journal: Journal,
+    pub request_log: RequestLog,
     pub clock: Clock,
     pub ids: Ids,
 }
@@ -97,7 +97,7 @@ impl State {
             deadlines_changed: Arc::default(),
             connections: BTreeMap::new(),
             faults: Faults::new(settings.seed),
-            journal: Journal::default(),
+            request_log: RequestLog::default(),
             clock: Clock { started: Instant::now(), since_epoch },
             ids: Ids::default(),
             settings,

@@ -7,14 +7,14 @@ use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse
 
 use super::code_and_message;
 use crate::api::{Handler, Reply, RequestContext};
-use crate::journal::Summary;
+use crate::request_log::RequestSummary;
 use crate::state::{State, Topics};
 
 impl Handler for CreatePartitionsRequest {
     type Response = CreatePartitionsResponse;
 
-    fn summary(&self, _: &Topics) -> Summary {
-        Summary::of_topics(self.topics.iter().map(|topic| topic.name.as_str()))
+    fn summary(&self, _: &Topics) -> RequestSummary {
+        RequestSummary::of_topics(self.topics.iter().map(|topic| topic.name.as_str()))
     }
 
     fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {

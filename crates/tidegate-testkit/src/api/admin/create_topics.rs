@@ -12,14 +12,14 @@ use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
 use super::{code_and_message, config_source};
 use crate::api::{Handler, Reply, RequestContext, text};
-use crate::journal::Summary;
+use crate::request_log::RequestSummary;
 use crate::state::{ApiError, State, Topics};
 
 impl Handler for CreateTopicsRequest {
     type Response = CreateTopicsResponse;
 
-    fn summary(&self, _: &Topics) -> Summary {
-        Summary::of_topics(self.topics.iter().map(|topic| topic.name.as_str()))
+    fn summary(&self, _: &Topics) -> RequestSummary {
+        RequestSummary::of_topics(self.topics.iter().map(|topic| topic.name.as_str()))
     }
 
     fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {

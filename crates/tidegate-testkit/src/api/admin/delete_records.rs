@@ -10,7 +10,7 @@ use kafka_protocol::messages::delete_records_response::{
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 
 use crate::api::{Handler, Reply, RequestContext, code};
-use crate::journal::{RequestedPartition, Summary};
+use crate::request_log::{RequestSummary, RequestedPartition};
 use crate::state::{State, Topics};
 
 const HIGH_WATERMARK: i64 = -1;
@@ -18,8 +18,8 @@ const HIGH_WATERMARK: i64 = -1;
 impl Handler for DeleteRecordsRequest {
     type Response = DeleteRecordsResponse;
 
-    fn summary(&self, _: &Topics) -> Summary {
-        Summary::of(self.topics.iter().flat_map(|topic| {
+    fn summary(&self, _: &Topics) -> RequestSummary {
+        RequestSummary::of(self.topics.iter().flat_map(|topic| {
             let indexes = topic.partitions.iter().map(|requested| requested.partition_index);
             indexes.map(|index| RequestedPartition::new(topic.name.as_str(), index))
         }))

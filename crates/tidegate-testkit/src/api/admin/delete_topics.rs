@@ -7,14 +7,14 @@ use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
 use uuid::Uuid;
 
 use crate::api::{Handler, Reply, RequestContext, code, text};
-use crate::journal::Summary;
+use crate::request_log::RequestSummary;
 use crate::state::{State, TopicRef, Topics};
 
 impl Handler for DeleteTopicsRequest {
     type Response = DeleteTopicsResponse;
 
-    fn summary(&self, topics: &Topics) -> Summary {
-        Summary::of_topics(requested_topics(self).map(|topic| topics.name_of(&topic)))
+    fn summary(&self, topics: &Topics) -> RequestSummary {
+        RequestSummary::of_topics(requested_topics(self).map(|topic| topics.name_of(&topic)))
     }
 
     fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {

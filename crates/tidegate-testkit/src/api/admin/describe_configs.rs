@@ -12,16 +12,16 @@ use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
 use super::{TOPIC_RESOURCE, config_source};
 use crate::api::{Handler, Reply, RequestContext, code, text};
-use crate::journal::Summary;
+use crate::request_log::RequestSummary;
 use crate::state::{State, Topics};
 
 impl Handler for DescribeConfigsRequest {
     type Response = DescribeConfigsResponse;
 
-    fn summary(&self, _: &Topics) -> Summary {
+    fn summary(&self, _: &Topics) -> RequestSummary {
         let topics =
             self.resources.iter().filter(|requested| requested.resource_type == TOPIC_RESOURCE);
-        Summary::of_topics(topics.map(|requested| requested.resource_name.as_str()))
+        RequestSummary::of_topics(topics.map(|requested| requested.resource_name.as_str()))
     }
 
     fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {

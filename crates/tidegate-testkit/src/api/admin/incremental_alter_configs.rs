@@ -10,7 +10,7 @@ use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterC
 
 use super::{TOPIC_RESOURCE, code_and_message};
 use crate::api::{Handler, Reply, RequestContext};
-use crate::journal::Summary;
+use crate::request_log::RequestSummary;
 use crate::state::{ApiError, State, TopicConfig, Topics};
 
 const SET: i8 = 0;
@@ -21,10 +21,10 @@ const SUBTRACT: i8 = 3;
 impl Handler for IncrementalAlterConfigsRequest {
     type Response = IncrementalAlterConfigsResponse;
 
-    fn summary(&self, _: &Topics) -> Summary {
+    fn summary(&self, _: &Topics) -> RequestSummary {
         let topics =
             self.resources.iter().filter(|requested| requested.resource_type == TOPIC_RESOURCE);
-        Summary::of_topics(topics.map(|requested| requested.resource_name.as_str()))
+        RequestSummary::of_topics(topics.map(|requested| requested.resource_name.as_str()))
     }
 
     fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {

@@ -9,14 +9,14 @@ use kafka_protocol::messages::offset_delete_response::{
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
 use crate::api::{Handler, Reply, RequestContext, code};
-use crate::journal::{RequestedPartition, Summary};
+use crate::request_log::{RequestSummary, RequestedPartition};
 use crate::state::{State, Topics};
 
 impl Handler for OffsetDeleteRequest {
     type Response = OffsetDeleteResponse;
 
-    fn summary(&self, _: &Topics) -> Summary {
-        Summary::of(self.topics.iter().flat_map(|topic| {
+    fn summary(&self, _: &Topics) -> RequestSummary {
+        RequestSummary::of(self.topics.iter().flat_map(|topic| {
             let indexes = topic.partitions.iter().map(|requested| requested.partition_index);
             indexes.map(|index| RequestedPartition::new(topic.name.as_str(), index))
         }))

@@ -20,7 +20,7 @@ pub(crate) use self::session::FetchSessions;
 use self::session::{FetchContext, PartitionKey};
 use super::{Handler, Reply, RequestContext, endpoint};
 use crate::RequestedPartition;
-use crate::journal::Summary;
+use crate::request_log::RequestSummary;
 use crate::state::{State, TopicRef, Topics, millis};
 
 const SESSION_ERRORS: [ResponseError; 3] = [
@@ -32,7 +32,7 @@ const SESSION_ERRORS: [ResponseError; 3] = [
 impl Handler for FetchRequest {
     type Response = FetchResponse;
 
-    fn summary(&self, topics: &Topics) -> Summary {
+    fn summary(&self, topics: &Topics) -> RequestSummary {
         let requested_partitions = self.topics.iter().flat_map(|topic| {
             let name = topics.name_of(&TopicRef::new(&topic.topic, topic.topic_id));
             topic.partitions.iter().map(move |requested| RequestedPartition {
@@ -43,11 +43,11 @@ impl Handler for FetchRequest {
         });
         let forgotten = session::forgotten(self)
             .map(|(topic, index)| RequestedPartition::new(topics.name_of(&topic), index));
-        Summary {
+        RequestSummary {
             forgotten: forgotten.collect(),
             session: Some((self.session_id, self.session_epoch)),
             max_wait: Some(millis(self.max_wait_ms)),
-            ..Summary::of(requested_partitions)
+            ..RequestSummary::of(requested_partitions)
         }
     }
 

@@ -14,7 +14,7 @@ use kafka_protocol::protocol::StrBytes;
 use crate::RequestedPartition;
 use crate::api::{Handler, Reply, RequestContext, code};
 use crate::group::{MemberIdentity, OffsetAndMetadata};
-use crate::journal::Summary;
+use crate::request_log::RequestSummary;
 use crate::state::{State, Topics};
 
 /// Kafka's default `offset.metadata.max.bytes`.
@@ -23,8 +23,8 @@ const MAX_METADATA: usize = 4096;
 impl Handler for OffsetCommitRequest {
     type Response = OffsetCommitResponse;
 
-    fn summary(&self, _: &Topics) -> Summary {
-        Summary::of(self.topics.iter().flat_map(|topic| {
+    fn summary(&self, _: &Topics) -> RequestSummary {
+        RequestSummary::of(self.topics.iter().flat_map(|topic| {
             topic.partitions.iter().map(|p| {
                 RequestedPartition::new(topic.name.as_str(), p.partition_index)
                     .at(p.committed_offset)

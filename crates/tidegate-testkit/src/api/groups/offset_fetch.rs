@@ -17,15 +17,15 @@ use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 use crate::RequestedPartition;
 use crate::api::{Handler, Reply, RequestContext, text};
 use crate::group::{Group, MemberIdentity, OffsetAndMetadata, Offsets};
-use crate::journal::Summary;
+use crate::request_log::RequestSummary;
 use crate::state::{State, Topics};
 
 impl Handler for OffsetFetchRequest {
     type Response = OffsetFetchResponse;
 
-    fn summary(&self, _: &Topics) -> Summary {
+    fn summary(&self, _: &Topics) -> RequestSummary {
         let groups = self.groups.iter().cloned().chain([single_group(self)]);
-        Summary::of(groups.filter_map(|group| group.topics).flatten().flat_map(|topic| {
+        RequestSummary::of(groups.filter_map(|group| group.topics).flatten().flat_map(|topic| {
             let named = move |index| RequestedPartition::new(topic.name.as_str(), index);
             topic.partition_indexes.into_iter().map(named)
         }))

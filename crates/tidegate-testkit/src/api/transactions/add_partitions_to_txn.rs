@@ -11,14 +11,14 @@ use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResp
 use super::at_coordinator;
 use crate::RequestedPartition;
 use crate::api::{Handler, Reply, RequestContext, code};
-use crate::journal::Summary;
+use crate::request_log::RequestSummary;
 use crate::state::{Participant, State, Topics};
 
 impl Handler for AddPartitionsToTxnRequest {
     type Response = AddPartitionsToTxnResponse;
 
-    fn summary(&self, _: &Topics) -> Summary {
-        Summary::of(
+    fn summary(&self, _: &Topics) -> RequestSummary {
+        RequestSummary::of(
             requested_partitions(self).map(|(topic, index)| RequestedPartition::new(topic, index)),
         )
     }

@@ -13,14 +13,14 @@ use crate::RequestedPartition;
 use crate::api::groups::checked_offset;
 use crate::api::{Handler, Reply, RequestContext, code};
 use crate::group::MemberIdentity;
-use crate::journal::Summary;
+use crate::request_log::RequestSummary;
 use crate::state::{Participant, State, Topics};
 
 impl Handler for TxnOffsetCommitRequest {
     type Response = TxnOffsetCommitResponse;
 
-    fn summary(&self, _: &Topics) -> Summary {
-        Summary::of(self.topics.iter().flat_map(|topic| {
+    fn summary(&self, _: &Topics) -> RequestSummary {
+        RequestSummary::of(self.topics.iter().flat_map(|topic| {
             topic.partitions.iter().map(|p| {
                 RequestedPartition::new(topic.name.as_str(), p.partition_index)
                     .at(p.committed_offset)

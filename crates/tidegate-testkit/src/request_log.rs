@@ -1,4 +1,4 @@
-//! The bounded log of requests that brokers took up.
+//! The bounded log of requests that brokers have received.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::Api;
 /// Bounds the log's memory when each request names thousands of topics or partitions.
 const MAX_LOGGED_NAMES: usize = 250_000;
 
-/// A request that a broker took up.
+/// A request that a broker has received.
 #[doc(hidden)]
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -23,12 +23,12 @@ pub struct Request {
     pub(crate) at: Instant,
     pub(crate) bytes: usize,
     pub(crate) in_flight: usize,
-    pub(crate) summary: Summary,
+    pub(crate) summary: RequestSummary,
 }
 
 /// What the log keeps of a request's body.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Summary {
+pub(crate) struct RequestSummary {
     pub topics: Vec<Arc<str>>,
     pub partitions: Vec<RequestedPartition>,
     pub forgotten: Vec<RequestedPartition>,
@@ -36,7 +36,7 @@ pub(crate) struct Summary {
     pub max_wait: Option<Duration>,
 }
 
-impl Summary {
+impl RequestSummary {
     pub(crate) fn of_topics(topics: impl Iterator<Item = impl Into<Arc<str>>>) -> Self {
         Self { topics: topics.map(Into::into).collect(), ..Self::default() }
     }
@@ -45,7 +45,7 @@ impl Summary {
         Self { partitions: partitions.collect(), ..Self::default() }
     }
 
-    fn names(&self) -> usize {
+    fn name_count(&self) -> usize {
         self.topics.len() + self.partitions.len() + self.forgotten.len()
     }
 }
@@ -76,7 +76,7 @@ impl Request {
         &self.client_id
     }
 
-    /// When the broker took it up.
+    /// When the broker started on it.
     pub fn at(&self) -> Instant {
         self.at
     }
@@ -177,20 +177,20 @@ impl RequestedPartition {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Journal {
+pub(crate) struct RequestLog {
     pub latest: VecDeque<Request>,
     pub counts: BTreeMap<Api, usize>,
     pub reply_bytes: BTreeMap<Api, usize>,
-    names: usize,
+    name_count: usize,
 }
 
-impl Journal {
+impl RequestLog {
     pub(crate) fn record(&mut self, request: Request, capacity: usize) {
         *self.counts.entry(request.api).or_default() += 1;
-        self.names += request.summary.names();
+        self.name_count += request.summary.name_count();
         self.latest.push_back(request);
-        while self.latest.len() > capacity || self.names > MAX_LOGGED_NAMES {
-            self.names -= self.latest.pop_front().map_or(0, |old| old.summary.names());
+        while self.latest.len() > capacity || self.name_count > MAX_LOGGED_NAMES {
+            self.name_count -= self.latest.pop_front().map_or(0, |old| old.summary.name_count());
         }
     }
 }
