@@ -15,7 +15,7 @@ const SESSION: Duration = Duration::from_secs(10);
 const REBALANCE: Duration = Duration::from_secs(6);
 
 struct Member {
-    wire: Wire,
+    client: RawClient,
     id: String,
     instance: Option<String>,
     generation: i32,
@@ -23,9 +23,9 @@ struct Member {
 
 impl Member {
     async fn new(cluster: &Cluster, instance: Option<&str>) -> Self {
-        let wire = Wire::to(cluster, 1).await;
+        let client = RawClient::to(cluster, 1).await;
         let mut member =
-            Self { wire, id: String::new(), instance: instance.map(Into::into), generation: -1 };
+            Self { client, id: String::new(), instance: instance.map(Into::into), generation: -1 };
         if instance.is_none() {
             assert_eq!(member.join().await.error_code, MemberIdRequired.code());
         }
@@ -33,14 +33,14 @@ impl Member {
     }
 
     /// The only member of a stable group.
-    async fn founder(cluster: &Cluster, instance: Option<&str>) -> Self {
+    async fn sole_member(cluster: &Cluster, instance: Option<&str>) -> Self {
         let mut member = Self::new(cluster, instance).await;
         let joined = member.join().await;
         assert_eq!(member.sync(&joined).await, member.id);
         member
     }
 
-    async fn ask_to_join(&mut self) {
+    async fn send_join(&mut self) {
         let request = message!(JoinGroupRequest {
             group_id: GROUP.into(),
             session_timeout_ms: SESSION.as_millis() as i32,
@@ -50,18 +50,19 @@ impl Member {
             protocol_type: "test".into(),
             protocols: vec![message!(JoinGroupRequestProtocol { name: "by-name".into() })],
         });
-        self.wire.send(&request, 9).await;
+        self.client.send(&request, 9).await;
         sleep(Duration::from_millis(1)).await;
     }
 
     async fn joined(&mut self) -> JoinGroupResponse {
-        let joined = self.wire.reply::<JoinGroupRequest>(9).await.unwrap();
-        (self.id, self.generation) = (joined.member_id.clone(), joined.generation_id);
+        let joined = self.client.reply::<JoinGroupRequest>(9).await.unwrap();
+        self.id = joined.member_id.clone();
+        self.generation = joined.generation_id;
         joined
     }
 
     async fn join(&mut self) -> JoinGroupResponse {
-        self.ask_to_join().await;
+        self.send_join().await;
         self.joined().await
     }
 
@@ -77,7 +78,7 @@ impl Member {
             member_id: self.id.clone(),
             assignments: assignments.collect(),
         });
-        String::from_utf8(self.wire.call(&request, 4).await.assignment.into()).unwrap()
+        String::from_utf8(self.client.call(&request, 4).await.assignment.into()).unwrap()
     }
 
     async fn heartbeat(&mut self) -> i16 {
@@ -87,33 +88,34 @@ impl Member {
             member_id: self.id.clone(),
             group_instance_id: self.instance.clone(),
         };
-        self.wire.call(&request, 4).await.error_code
+        self.client.call(&request, 4).await.error_code
     }
 
     async fn commit(&mut self) -> i16 {
-        self.wire.commit(&self.id, self.generation).await
+        self.client.commit(&self.id, self.generation).await
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_newcomer_starts_a_rebalance_during_which_commits_are_checked() {
-    let (cluster, mut outsider) = start(builder()).await;
-    let mut a = Member::founder(&cluster, None).await;
+async fn a_new_member_starts_a_rebalance_during_which_commits_are_checked() {
+    let (cluster, mut non_member) = start(builder()).await;
+    let mut a = Member::sole_member(&cluster, None).await;
     let mut b = Member::new(&cluster, None).await;
-    b.ask_to_join().await;
+    b.send_join().await;
     assert_eq!(a.heartbeat().await, RebalanceInProgress.code());
     assert_eq!(a.commit().await, 0);
 
-    let (leader, follower) = (a.join().await, b.joined().await);
+    let leader = a.join().await;
+    let follower = b.joined().await;
     assert_eq!((leader.members.len(), follower.members.len(), &follower.leader), (2, 0, &a.id));
     assert_eq!(a.commit().await, RebalanceInProgress.code());
     let (to_b, to_a) = tokio::join!(b.sync(&follower), a.sync(&leader));
     assert_eq!((&to_a, &to_b), (&a.id, &b.id));
 
-    assert_eq!(outsider.commit(&a.id, a.generation - 1).await, IllegalGeneration.code());
-    assert_eq!(outsider.commit("", -1).await, UnknownMemberId.code());
-    assert_eq!(outsider.committed().await, (0, 5));
-    outsider
+    assert_eq!(non_member.commit(&a.id, a.generation - 1).await, IllegalGeneration.code());
+    assert_eq!(non_member.commit("", -1).await, UnknownMemberId.code());
+    assert_eq!(non_member.committed().await, (0, 5));
+    non_member
         .call(&message!(LeaveGroupRequest { group_id: GROUP.into(), member_id: b.id }), 2)
         .await;
     assert_eq!(a.heartbeat().await, RebalanceInProgress.code());
@@ -122,18 +124,18 @@ async fn a_newcomer_starts_a_rebalance_during_which_commits_are_checked() {
 #[tokio::test(start_paused = true)]
 async fn a_member_that_does_not_rejoin_in_time_is_dropped() {
     let (cluster, _) = start(builder()).await;
-    let mut slow = Member::founder(&cluster, None).await;
+    let mut slow = Member::sole_member(&cluster, None).await;
     let mut b = Member::new(&cluster, None).await;
-    let began = Instant::now();
+    let start_time = Instant::now();
     assert_eq!(b.join().await.members.len(), 1);
-    assert_eq!(began.elapsed().as_secs(), REBALANCE.as_secs());
+    assert_eq!(start_time.elapsed().as_secs(), REBALANCE.as_secs());
     assert_eq!(slow.heartbeat().await, UnknownMemberId.code());
 }
 
 #[tokio::test(start_paused = true)]
 async fn heartbeats_keep_a_session_and_silence_ends_it() {
     let (cluster, _) = start(builder()).await;
-    let mut member = Member::founder(&cluster, None).await;
+    let mut member = Member::sole_member(&cluster, None).await;
     for (silence, answer) in [(7, 0), (7, 0), (11, UnknownMemberId.code())] {
         sleep(SESSION * silence / 10).await;
         assert_eq!(member.heartbeat().await, answer);
@@ -143,7 +145,7 @@ async fn heartbeats_keep_a_session_and_silence_ends_it() {
 #[tokio::test(start_paused = true)]
 async fn a_restarted_static_member_keeps_its_assignment_and_fences_its_former_self() {
     let (cluster, _) = start(builder()).await;
-    let mut old = Member::founder(&cluster, Some("i")).await;
+    let mut old = Member::sole_member(&cluster, Some("i")).await;
     let mut new = Member::new(&cluster, Some("i")).await;
     let joined = new.join().await;
     assert_eq!((joined.generation_id, joined.skip_assignment), (old.generation, true));
@@ -155,7 +157,7 @@ async fn a_restarted_static_member_keeps_its_assignment_and_fences_its_former_se
 async fn controls_rebalance_evict_and_move_the_coordinator() {
     let (cluster, _) = start(builder().brokers(2)).await;
     cluster.move_group_coordinator(GROUP, 1);
-    let mut member = Member::founder(&cluster, None).await;
+    let mut member = Member::sole_member(&cluster, None).await;
     assert!(cluster.is_stable(GROUP));
     cluster.rebalance(GROUP);
     assert_eq!(member.heartbeat().await, RebalanceInProgress.code());

@@ -10,10 +10,10 @@ use tokio::time::sleep;
 use crate::support::*;
 
 /// An error code, and the assigned partitions if the reply has them.
-type Told = (i16, Option<Vec<i32>>);
+type HeartbeatResult = (i16, Option<Vec<i32>>);
 
 struct Member {
-    wire: Wire,
+    client: RawClient,
     id: &'static str,
     epoch: i32,
     topic_id: Uuid,
@@ -21,27 +21,28 @@ struct Member {
 
 impl Member {
     async fn new(cluster: &Cluster, id: &'static str) -> Self {
-        let mut wire = Wire::to(cluster, 1).await;
-        let topic_id = wire.metadata(TOPIC, false).await.topics[0].topic_id;
-        Self { wire, id, epoch: 0, topic_id }
+        let mut client = RawClient::to(cluster, 1).await;
+        let topic_id = client.metadata(TOPIC, false).await.topics[0].topic_id;
+        Self { client, id, epoch: 0, topic_id }
     }
 
     /// Member `a`, which owns both partitions, and `b`, which has just joined.
     async fn pair(cluster: &Cluster) -> (Self, Self) {
-        let (mut a, mut b) = (Self::new(cluster, "a").await, Self::new(cluster, "b").await);
+        let mut a = Self::new(cluster, "a").await;
+        let mut b = Self::new(cluster, "b").await;
         assert_eq!(a.send(joining()).await, (0, Some(vec![0, 1])));
         assert_eq!(b.send(joining()).await, (0, Some(vec![])));
         (a, b)
     }
 
-    async fn send(&mut self, request: Heartbeat) -> Told {
+    async fn send(&mut self, request: Heartbeat) -> HeartbeatResult {
         let request = Heartbeat {
             group_id: GROUP.into(),
             member_id: self.id.into(),
             member_epoch: self.epoch,
             ..request
         };
-        let response = self.wire.call(&request, 1).await;
+        let response = self.client.call(&request, 1).await;
         if response.error_code == 0 {
             self.epoch = response.member_epoch;
         }
@@ -52,11 +53,11 @@ impl Member {
         )
     }
 
-    async fn beat(&mut self) -> Told {
+    async fn heartbeat(&mut self) -> HeartbeatResult {
         self.send(Heartbeat::default()).await
     }
 
-    async fn owns(&mut self, partitions: &[i32]) -> Told {
+    async fn owns(&mut self, partitions: &[i32]) -> HeartbeatResult {
         let owned = TopicPartitions { topic_id: self.topic_id, partitions: partitions.into() };
         self.send(message!(Heartbeat { topic_partitions: Some(vec![owned]) })).await
     }
@@ -71,43 +72,43 @@ fn joining() -> Heartbeat {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_partition_moves_only_once_its_owner_has_let_go() {
+async fn a_partition_moves_only_once_its_owner_has_revoked_it() {
     let (cluster, _) = start(builder()).await;
     let (mut a, mut b) = Member::pair(&cluster).await;
     let first_epoch = a.epoch;
-    let kept = a.beat().await.1.unwrap();
+    let kept = a.heartbeat().await.1.unwrap();
     assert_eq!((kept.len(), a.epoch), (1, first_epoch));
-    assert_eq!((a.beat().await, a.owns(&[0, 1]).await), ((0, None), (0, None)));
-    assert_eq!(b.beat().await, (0, None));
+    assert_eq!((a.heartbeat().await, a.owns(&[0, 1]).await), ((0, None), (0, None)));
+    assert_eq!(b.heartbeat().await, (0, None));
 
     a.owns(&kept).await;
     assert_eq!(a.epoch, b.epoch);
-    assert_eq!(b.beat().await, (0, Some(vec![1 - kept[0]])));
-    assert_eq!(a.wire.commit("a", a.epoch + 1).await, StaleMemberEpoch.code());
-    assert_eq!(a.wire.commit("a", a.epoch).await, 0);
+    assert_eq!(b.heartbeat().await, (0, Some(vec![1 - kept[0]])));
+    assert_eq!(a.client.commit("a", a.epoch + 1).await, StaleMemberEpoch.code());
+    assert_eq!(a.client.commit("a", a.epoch).await, 0);
 
     a.epoch = first_epoch;
-    assert_eq!(a.beat().await.0, FencedMemberEpoch.code());
+    assert_eq!(a.heartbeat().await.0, FencedMemberEpoch.code());
     assert_eq!(a.owns(&[0, 1]).await.0, FencedMemberEpoch.code());
     assert_eq!((a.owns(&kept).await.0, a.epoch), (0, b.epoch));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_member_that_does_not_let_go_in_time_is_dropped() {
+async fn a_member_that_does_not_revoke_in_time_is_dropped() {
     let (cluster, _) = start(builder()).await;
     let (mut a, mut b) = Member::pair(&cluster).await;
-    a.beat().await;
+    a.heartbeat().await;
     sleep(Duration::from_secs(4)).await;
-    assert_eq!(a.beat().await.0, UnknownMemberId.code());
-    assert_eq!(b.beat().await, (0, Some(vec![0, 1])));
+    assert_eq!(a.heartbeat().await.0, UnknownMemberId.code());
+    assert_eq!(b.heartbeat().await, (0, Some(vec![0, 1])));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_static_member_finds_its_partitions_kept() {
     let (cluster, _) = start(builder()).await;
     let as_instance = || Heartbeat { instance_id: Some("i".into()), ..joining() };
-    let (mut old, mut new) =
-        (Member::new(&cluster, "old").await, Member::new(&cluster, "new").await);
+    let mut old = Member::new(&cluster, "old").await;
+    let mut new = Member::new(&cluster, "new").await;
     old.send(as_instance()).await;
     assert_eq!(new.send(as_instance()).await.0, UnreleasedInstanceId.code());
 
@@ -148,9 +149,9 @@ async fn a_pattern_follows_new_topics_and_partitions() {
         .await;
     cluster.create_topic("u1", 1);
     cluster.create_topic("u12", 1);
-    assert_eq!(member.beat().await, (0, Some(vec![0])));
+    assert_eq!(member.heartbeat().await, (0, Some(vec![0])));
     cluster.add_partitions("u1", 1);
-    member.beat().await;
+    member.heartbeat().await;
     assert_eq!(cluster.members(GROUP)[0].partitions(), [("u1".into(), 0), ("u1".into(), 1)]);
 }
 
@@ -182,7 +183,7 @@ async fn a_test_can_force_a_hand_over_and_silence_ends_a_session() {
     cluster.reassign(GROUP, TOPIC, 0, "b");
     cluster.reassign(GROUP, TOPIC, 1, "b");
     assert_eq!(a.owns(&[]).await, (0, Some(vec![])));
-    assert_eq!(b.beat().await, (0, Some(vec![0, 1])));
+    assert_eq!(b.heartbeat().await, (0, Some(vec![0, 1])));
     sleep(Duration::from_secs(46)).await;
     assert_eq!(cluster.members(GROUP), []);
 }

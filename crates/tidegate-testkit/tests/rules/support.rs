@@ -23,15 +23,15 @@ pub(crate) fn builder() -> ClusterBuilder {
 }
 
 /// The cluster, and a connection to broker 1.
-pub(crate) async fn start(builder: ClusterBuilder) -> (Cluster, Wire) {
+pub(crate) async fn start(builder: ClusterBuilder) -> (Cluster, RawClient) {
     let cluster = builder.start().await.unwrap();
-    let wire = Wire::to(&cluster, 1).await;
-    (cluster, wire)
+    let client = RawClient::to(&cluster, 1).await;
+    (cluster, client)
 }
 
-pub(crate) struct Wire(pub Socket);
+pub(crate) struct RawClient(pub Socket);
 
-impl Wire {
+impl RawClient {
     pub(crate) async fn to(cluster: &Cluster, broker: i32) -> Self {
         Self::dial(cluster, &cluster.address(broker)).await.unwrap()
     }
@@ -162,7 +162,7 @@ pub(crate) fn fetched(response: fetch::FetchResponse) -> Vec<fetch::PartitionDat
 }
 
 /// The first offset of each whole batch, all of which must be intact.
-pub(crate) fn bases(data: &fetch::PartitionData) -> Vec<i64> {
+pub(crate) fn base_offsets(data: &fetch::PartitionData) -> Vec<i64> {
     let batches = Batches::new(data.records.as_deref().unwrap()).map(Result::unwrap);
     batches.inspect(|batch| batch.verify().unwrap()).map(|batch| batch.header.base_offset).collect()
 }

@@ -16,17 +16,20 @@ use tidegate_wire::protocol::messages::txn_offset_commit::{
 use crate::support::*;
 
 const ID: &str = "x";
-const NEW: Identity = (-1, -1);
+const NEW: ProducerIdAndEpoch = (-1, -1);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-type Identity = (i64, i16);
+type ProducerIdAndEpoch = (i64, i16);
 
 /// How much to add to an API's version to speak each transaction protocol.
 const V1: i16 = 0;
 const V2: i16 = 1;
 
-impl Wire {
-    async fn init(&mut self, (producer_id, producer_epoch): Identity) -> Result<Identity, i16> {
+impl RawClient {
+    async fn init(
+        &mut self,
+        (producer_id, producer_epoch): ProducerIdAndEpoch,
+    ) -> Result<ProducerIdAndEpoch, i16> {
         let transaction_timeout_ms = TIMEOUT.as_millis() as i32;
         let request = InitProducerIdRequest {
             transactional_id: Some(ID.into()),
@@ -38,7 +41,7 @@ impl Wire {
         identity(reply.error_code, (reply.producer_id, reply.producer_epoch))
     }
 
-    async fn add_partition(&mut self, (id, epoch): Identity) -> i16 {
+    async fn add_partition(&mut self, (id, epoch): ProducerIdAndEpoch) -> i16 {
         let request = message!(AddPartitionsToTxnRequest {
             v3_and_below_transactional_id: ID.into(),
             v3_and_below_producer_id: id,
@@ -55,7 +58,7 @@ impl Wire {
     async fn write_in(
         &mut self,
         protocol: i16,
-        (producer_id, producer_epoch): Identity,
+        (producer_id, producer_epoch): ProducerIdAndEpoch,
         base_sequence: i32,
     ) -> i16 {
         let stamp = Stamp { producer_id, producer_epoch, base_sequence, transactional: true };
@@ -69,7 +72,7 @@ impl Wire {
     async fn commit_in(
         &mut self,
         protocol: i16,
-        (producer_id, producer_epoch): Identity,
+        (producer_id, producer_epoch): ProducerIdAndEpoch,
         committed_offset: i64,
     ) -> i16 {
         let partitions = vec![message!(TxnOffsetCommitRequestPartition { committed_offset })];
@@ -87,9 +90,9 @@ impl Wire {
     async fn end(
         &mut self,
         protocol: i16,
-        (producer_id, producer_epoch): Identity,
+        (producer_id, producer_epoch): ProducerIdAndEpoch,
         committed: bool,
-    ) -> Result<Identity, i16> {
+    ) -> Result<ProducerIdAndEpoch, i16> {
         let request =
             EndTxnRequest { transactional_id: ID.into(), producer_id, producer_epoch, committed };
         let reply = self.call(&request, 4 + protocol).await;
@@ -104,109 +107,115 @@ impl Wire {
     }
 }
 
-fn identity(error_code: i16, identity: Identity) -> Result<Identity, i16> {
+fn identity(error_code: i16, identity: ProducerIdAndEpoch) -> Result<ProducerIdAndEpoch, i16> {
     if error_code == 0 { Ok(identity) } else { Err(error_code) }
 }
 
 #[tokio::test(start_paused = true)]
-async fn version_1_needs_partitions_added_and_repeats_only_the_same_verdict() {
-    let (_cluster, mut wire) = start(builder()).await;
-    let me = wire.init(NEW).await.unwrap();
-    assert_eq!(wire.end(V1, me, false).await, Err(InvalidTxnState.code()));
-    assert_eq!(wire.write_in(V1, me, 0).await, TransactionAbortable.code());
-    assert_eq!((wire.add_partition(me).await, wire.write_in(V1, me, 0).await), (0, 0));
-    assert_eq!(wire.stable().await, (0, 0));
-    assert!(wire.end(V1, me, true).await.is_ok());
-    assert!(wire.end(V1, me, true).await.is_ok());
-    assert_eq!(wire.end(V1, me, false).await, Err(InvalidTxnState.code()));
-    assert_eq!(wire.stable().await, (2, 0));
-    assert_eq!((wire.add_partition(me).await, wire.write_in(V1, me, 1).await), (0, 0));
+async fn version_1_needs_partitions_added_and_repeats_only_the_same_end_txn() {
+    let (_cluster, mut client) = start(builder()).await;
+    let producer = client.init(NEW).await.unwrap();
+    assert_eq!(client.end(V1, producer, false).await, Err(InvalidTxnState.code()));
+    assert_eq!(client.write_in(V1, producer, 0).await, TransactionAbortable.code());
+    assert_eq!(
+        (client.add_partition(producer).await, client.write_in(V1, producer, 0).await),
+        (0, 0)
+    );
+    assert_eq!(client.stable().await, (0, 0));
+    assert!(client.end(V1, producer, true).await.is_ok());
+    assert!(client.end(V1, producer, true).await.is_ok());
+    assert_eq!(client.end(V1, producer, false).await, Err(InvalidTxnState.code()));
+    assert_eq!(client.stable().await, (2, 0));
+    assert_eq!(
+        (client.add_partition(producer).await, client.write_in(V1, producer, 1).await),
+        (0, 0)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn version_2_gives_each_transaction_its_own_epoch() {
-    let (_cluster, mut wire) = start(builder()).await;
-    let first = wire.init(NEW).await.unwrap();
-    assert_eq!(wire.write_in(V2, first, 1).await, OutOfOrderSequenceNumber.code());
-    assert_eq!(wire.write_in(V2, first, 0).await, 0);
+    let (_cluster, mut client) = start(builder()).await;
+    let first = client.init(NEW).await.unwrap();
+    assert_eq!(client.write_in(V2, first, 1).await, OutOfOrderSequenceNumber.code());
+    assert_eq!(client.write_in(V2, first, 0).await, 0);
     let second = (first.0, first.1 + 1);
-    assert_eq!(wire.end(V2, first, false).await, Ok(second));
-    assert_eq!(wire.end(V2, first, false).await, Ok(second));
-    assert_eq!(wire.end(V2, first, true).await, Err(InvalidTxnState.code()));
-    assert_eq!(wire.stable().await, (2, 1));
+    assert_eq!(client.end(V2, first, false).await, Ok(second));
+    assert_eq!(client.end(V2, first, false).await, Ok(second));
+    assert_eq!(client.end(V2, first, true).await, Err(InvalidTxnState.code()));
+    assert_eq!(client.stable().await, (2, 1));
 
-    assert_eq!(wire.write_in(V2, first, 1).await, InvalidProducerEpoch.code());
-    assert_eq!(wire.end(V2, second, true).await, Err(InvalidTxnState.code()));
-    assert_eq!(wire.end(V2, second, false).await, Ok((first.0, first.1 + 2)));
+    assert_eq!(client.write_in(V2, first, 1).await, InvalidProducerEpoch.code());
+    assert_eq!(client.end(V2, second, true).await, Err(InvalidTxnState.code()));
+    assert_eq!(client.end(V2, second, false).await, Ok((first.0, first.1 + 2)));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_successor_aborts_the_open_transaction_and_fences_its_producer() {
-    let (_cluster, mut wire) = start(builder()).await;
-    let old = wire.init(NEW).await.unwrap();
-    wire.write_in(V2, old, 0).await;
-    assert_eq!(wire.init(NEW).await, Err(ConcurrentTransactions.code()));
-    let new = wire.init(NEW).await.unwrap();
-    assert_eq!(wire.stable().await, (2, 1));
-    assert_eq!(wire.write_in(V2, old, 1).await, InvalidProducerEpoch.code());
-    assert_eq!(wire.end(V2, old, true).await, Err(ProducerFenced.code()));
-    assert_eq!(wire.init(old).await, Err(ProducerFenced.code()));
+    let (_cluster, mut client) = start(builder()).await;
+    let old = client.init(NEW).await.unwrap();
+    client.write_in(V2, old, 0).await;
+    assert_eq!(client.init(NEW).await, Err(ConcurrentTransactions.code()));
+    let new = client.init(NEW).await.unwrap();
+    assert_eq!(client.stable().await, (2, 1));
+    assert_eq!(client.write_in(V2, old, 1).await, InvalidProducerEpoch.code());
+    assert_eq!(client.end(V2, old, true).await, Err(ProducerFenced.code()));
+    assert_eq!(client.init(old).await, Err(ProducerFenced.code()));
 
     let bumped = Ok((new.0, new.1 + 1));
-    assert_eq!((wire.init(new).await, wire.init(new).await), (bumped, bumped));
+    assert_eq!((client.init(new).await, client.init(new).await), (bumped, bumped));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_transaction_that_times_out_is_aborted() {
-    let (_cluster, mut wire) = start(builder()).await;
-    let me = wire.init(NEW).await.unwrap();
-    wire.write_in(V2, me, 0).await;
+    let (_cluster, mut client) = start(builder()).await;
+    let producer = client.init(NEW).await.unwrap();
+    client.write_in(V2, producer, 0).await;
     tokio::time::sleep(4 * TIMEOUT).await;
-    assert_eq!(wire.stable().await, (2, 1));
-    assert_eq!(wire.write_in(V2, me, 1).await, InvalidProducerEpoch.code());
-    assert_eq!(wire.end(V2, me, true).await, Err(InvalidTxnState.code()));
-    assert_eq!(wire.end(V2, me, false).await, Ok((me.0, me.1 + 1)));
+    assert_eq!(client.stable().await, (2, 1));
+    assert_eq!(client.write_in(V2, producer, 1).await, InvalidProducerEpoch.code());
+    assert_eq!(client.end(V2, producer, true).await, Err(InvalidTxnState.code()));
+    assert_eq!(client.end(V2, producer, false).await, Ok((producer.0, producer.1 + 1)));
 }
 
 #[tokio::test(start_paused = true)]
-async fn offsets_are_unstable_until_the_verdict() {
-    let (_cluster, mut wire) = start(builder()).await;
-    let me @ (producer_id, producer_epoch) = wire.init(NEW).await.unwrap();
-    assert_eq!(wire.commit_in(V1, me, 3).await, TransactionAbortable.code());
+async fn offsets_are_unstable_until_the_transaction_ends() {
+    let (_cluster, mut client) = start(builder()).await;
+    let producer @ (producer_id, producer_epoch) = client.init(NEW).await.unwrap();
+    assert_eq!(client.commit_in(V1, producer, 3).await, TransactionAbortable.code());
     let add = AddOffsetsToTxnRequest {
         transactional_id: ID.into(),
         producer_id,
         producer_epoch,
         group_id: GROUP.into(),
     };
-    wire.call(&add, 4).await;
-    assert_eq!(wire.commit_in(V1, me, 3).await, 0);
-    assert_eq!(wire.committed().await, (UnstableOffsetCommit.code(), -1));
-    wire.end(V1, me, true).await.unwrap();
-    assert_eq!(wire.committed().await, (0, 3));
+    client.call(&add, 4).await;
+    assert_eq!(client.commit_in(V1, producer, 3).await, 0);
+    assert_eq!(client.committed().await, (UnstableOffsetCommit.code(), -1));
+    client.end(V1, producer, true).await.unwrap();
+    assert_eq!(client.committed().await, (0, 3));
 
-    assert_eq!(wire.commit_in(V2, me, 9).await, 0);
-    wire.end(V2, me, false).await.unwrap();
-    assert_eq!(wire.committed().await, (0, 3));
+    assert_eq!(client.commit_in(V2, producer, 9).await, 0);
+    client.end(V2, producer, false).await.unwrap();
+    assert_eq!(client.committed().await, (0, 3));
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_producer_id_changes_when_epochs_run_out() {
-    let (_cluster, mut wire) = start(builder().first_producer_epoch(i16::MAX - 1)).await;
-    let last = wire.init(NEW).await.unwrap();
-    wire.write_in(V2, last, 0).await;
+    let (_cluster, mut client) = start(builder().first_producer_epoch(i16::MAX - 1)).await;
+    let last = client.init(NEW).await.unwrap();
+    client.write_in(V2, last, 0).await;
     let next = Ok((last.0 + 1, 0));
-    assert_eq!((wire.end(V2, last, true).await, wire.end(V2, last, true).await), (next, next));
-    assert_eq!(wire.stable().await, (2, 0));
+    assert_eq!((client.end(V2, last, true).await, client.end(V2, last, true).await), (next, next));
+    assert_eq!(client.stable().await, (2, 0));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_client_shares_no_producer_id_with_a_staged_transaction() {
-    let (cluster, mut wire) = start(builder()).await;
+async fn a_client_shares_no_producer_id_with_an_appended_transaction() {
+    let (cluster, mut client) = start(builder()).await;
     for id in 0..5 {
-        cluster.append_transactional(TOPIC, 0, id, [tidegate_testkit::Record::new("staged")]);
+        cluster.append_transactional(TOPIC, 0, id, [tidegate_testkit::Record::new("appended")]);
     }
-    let me = wire.init(NEW).await.unwrap();
-    assert!(me.0 > 1_000_000, "{me:?}");
-    assert_eq!(wire.write_in(V2, me, 0).await, 0);
+    let producer = client.init(NEW).await.unwrap();
+    assert!(producer.0 > 1_000_000, "{producer:?}");
+    assert_eq!(client.write_in(V2, producer, 0).await, 0);
 }
