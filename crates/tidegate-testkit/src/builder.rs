@@ -74,6 +74,7 @@ impl ClusterBuilder {
     }
 
     /// The number of brokers. Their ids run from 1 to `count`.
+    #[doc(alias("NumBrokers", "test.mock.num.brokers"))]
     pub fn brokers(mut self, count: i32) -> Self {
         self.settings.brokers = count;
         self
@@ -81,12 +82,14 @@ impl ClusterBuilder {
 
     /// Deals these racks to the brokers in turn. A fetch that names a rack is then sent on to a
     /// replica in it.
+    #[doc(alias("broker.rack", "broker_rack"))]
     pub fn racks(mut self, racks: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.settings.racks = racks.into_iter().map(Into::into).collect();
         self
     }
 
     /// Adds a topic with default settings.
+    #[doc(alias = "SeedTopics")]
     pub fn topic(self, name: &str, partitions: i32) -> Self {
         self.topic_with(Topic::new(name, partitions))
     }
@@ -105,6 +108,7 @@ impl ClusterBuilder {
 
     /// The partition count of a topic that a client's metadata request creates, or `None` to
     /// create none. Default: `Some(1)`.
+    #[doc(alias("auto.create.topics.enable", "num.partitions", "AllowAutoTopicCreation"))]
     pub fn auto_create(mut self, partitions: Option<i32>) -> Self {
         self.settings.auto_create = partitions;
         self
@@ -126,18 +130,21 @@ impl ClusterBuilder {
 
     /// Puts broker 1 on this port and the others on those that follow, instead of on free ones.
     /// Zero means free ones.
+    #[doc(alias = "Ports")]
     pub fn first_port(mut self, port: u16) -> Self {
         self.settings.first_port = Some(port).filter(|&port| port != 0);
         self
     }
 
     /// The round-trip time to every broker; see [`Cluster::set_latency`].
+    #[doc(alias = "test.mock.broker.rtt")]
     pub fn latency(mut self, round_trip: Duration) -> Self {
         self.settings.round_trip = round_trip;
         self
     }
 
     /// Offers the API versions of this release. Default: the newest that [`Release`] has.
+    #[doc(alias("apiversion", "MaxVersions"))]
     pub fn pose_as(mut self, release: Release) -> Self {
         self.settings.release = release;
         self
@@ -159,6 +166,7 @@ impl ClusterBuilder {
 
     /// How often consumer-protocol members are told to heartbeat. Default: 500 ms, a tenth of
     /// Kafka's, so that hand-overs are quick on a real clock.
+    #[doc(alias = "group.consumer.heartbeat.interval.ms")]
     pub fn heartbeat_interval(mut self, interval: Duration) -> Self {
         self.settings.heartbeat_interval = interval.min(LONGEST_ON_THE_WIRE);
         self
@@ -166,6 +174,7 @@ impl ClusterBuilder {
 
     /// How long a consumer-protocol member may stay silent. Default: 45 s. Classic members choose
     /// their own.
+    #[doc(alias = "group.consumer.session.timeout.ms")]
     pub fn session_timeout(mut self, timeout: Duration) -> Self {
         self.settings.session_timeout = timeout.min(LONGEST_ON_THE_WIRE);
         self
@@ -243,6 +252,7 @@ impl ClusterBuilder {
 
 /// A topic to create. Partition `p` starts out led by broker `p % brokers + 1`, with its other
 /// replicas on the brokers that follow.
+#[doc(alias = "NewTopic")]
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Topic {
@@ -259,6 +269,7 @@ impl Topic {
     }
 
     /// The replication factor.
+    #[doc(alias("replication_factor", "replication.factor"))]
     pub fn replicas(mut self, factor: i16) -> Self {
         self.replicas = Some(factor);
         self

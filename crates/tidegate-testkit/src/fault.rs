@@ -53,6 +53,7 @@ pub(crate) enum Stage {
 
 impl Fault {
     /// The request waits this long before it takes effect, as do those behind it on its connection.
+    #[doc(alias = "SleepControl")]
     pub fn delay(duration: Duration) -> Self {
         Self::new(Action::Delay(duration), Stage::Before)
     }
@@ -90,6 +91,7 @@ impl Fault {
 
     /// The request has no effect, and is answered with this Kafka error code. With a
     /// [`topic`](Self::topic) or [`partition`](Self::partition), the rest of it is served.
+    #[doc(alias("topic_error", "request_errors"))]
     pub fn error(code: i16) -> Self {
         Self::new(Action::Error(code), Stage::Before)
     }

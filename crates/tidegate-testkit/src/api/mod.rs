@@ -36,6 +36,7 @@ use crate::builder::Settings;
 macro_rules! apis {
     ($($name:ident: $request:ident => $response:ident, $in_2_1:literal;)*) => {
         /// A kind of request that the cluster serves.
+        #[doc(alias("ApiKey", "ApiKeys", "RDKafkaApiKey"))]
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum Api {

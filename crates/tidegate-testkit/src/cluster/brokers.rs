@@ -24,6 +24,7 @@ impl Cluster {
     ///
     /// # Panics
     /// If there is no such broker.
+    #[doc(alias("broker_round_trip_time", "rd_kafka_mock_broker_set_rtt"))]
     #[track_caller]
     pub fn set_latency(&self, broker: i32, round_trip: Duration) {
         self.change_broker(broker, |state| {
@@ -73,6 +74,7 @@ impl Cluster {
     ///
     /// # Panics
     /// If there is no such broker.
+    #[doc(alias("broker_down", "RemoveNode", "shutdownBroker"))]
     #[track_caller]
     pub fn stop_broker(&self, broker: i32) {
         self.change_broker(broker, |state| {
@@ -94,6 +96,7 @@ impl Cluster {
     ///
     /// # Cancel safety
     /// The broker stays down.
+    #[doc(alias = "broker_up")]
     pub async fn start_broker(&self, broker: i32) -> io::Result<()> {
         let port = self.change_broker(broker, |state| state.brokers[broker].port);
         self.restart(broker, port).await

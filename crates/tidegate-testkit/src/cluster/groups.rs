@@ -155,6 +155,7 @@ impl Cluster {
     }
 
     /// The broker that coordinates a group, unless all are stopped.
+    #[doc(alias = "CoordinatorFor")]
     pub fn group_coordinator(&self, group: &str) -> Option<i32> {
         self.coordinator(&CoordinatorKey::Group(group.into()))
     }
@@ -163,6 +164,7 @@ impl Cluster {
     ///
     /// # Panics
     /// If there is no such broker.
+    #[doc(alias("coordinator", "RehashCoordinators"))]
     #[track_caller]
     pub fn move_group_coordinator(&self, group: &str, broker: i32) {
         self.change_broker(broker, |state| {

@@ -11,6 +11,7 @@ impl Cluster {
     ///
     /// # Panics
     /// If there is no such partition.
+    #[doc(alias("produce", "addRecord"))]
     #[track_caller]
     pub fn append(
         &self,
@@ -123,6 +124,7 @@ impl Cluster {
     ///
     /// # Panics
     /// If there is no such partition.
+    #[doc(alias("history", "consume"))]
     #[track_caller]
     pub fn records(&self, topic: &str, partition: i32) -> Vec<Record> {
         self.read_partition(topic, partition, |partition| partition.log.records(false))
@@ -150,6 +152,7 @@ impl Cluster {
     ///
     /// # Panics
     /// If there is no such partition.
+    #[doc(alias("log_start_offset", "low_watermark"))]
     #[track_caller]
     pub fn start_offset(&self, topic: &str, partition: i32) -> i64 {
         self.read_partition(topic, partition, |partition| partition.log.start())
@@ -159,6 +162,7 @@ impl Cluster {
     ///
     /// # Panics
     /// If there is no such partition.
+    #[doc(alias("high_watermark", "log_end_offset"))]
     #[track_caller]
     pub fn end_offset(&self, topic: &str, partition: i32) -> i64 {
         self.read_partition(topic, partition, |partition| partition.log.end())

@@ -21,6 +21,15 @@ use crate::{ClusterBuilder, Dial, Fault, Injected, net};
 /// # Panics
 /// Naming a broker, topic or partition that does not exist is a mistake in the test, so it panics
 /// as a failed assertion does. Each method says when.
+#[doc(alias(
+    "MockCluster",
+    "kfake",
+    "EmbeddedKafkaCluster",
+    "EmbeddedKafkaBroker",
+    "KafkaClusterTestKit",
+    "MockBroker",
+    "rd_kafka_mock_cluster_new"
+))]
 #[derive(Clone)]
 pub struct Cluster {
     shared: Arc<Shared>,
@@ -55,6 +64,7 @@ impl Cluster {
     }
 
     /// The addresses of the first three brokers, as `host:port` joined by commas.
+    #[doc(alias("bootstrap_servers", "bootstrapServers", "bootstrap.servers", "ListenAddrs"))]
     pub fn bootstrap(&self) -> String {
         let count = self.shared.lock().settings.brokers.min(3);
         (1..=count).map(|id| self.address(id)).collect::<Vec<_>>().join(",")
@@ -68,11 +78,13 @@ impl Cluster {
     }
 
     /// Puts a fault in force.
+    #[doc(alias("request_errors", "rd_kafka_mock_push_request_errors", "ControlKey"))]
     pub fn inject(&self, fault: Fault) -> Injected {
         self.shared.lock().faults.add(fault)
     }
 
     /// [Releases](Injected::release) every fault.
+    #[doc(alias = "clear_request_errors")]
     pub fn release_faults(&self) {
         self.shared.lock().faults.release_all();
     }

@@ -39,6 +39,7 @@ impl Cluster {
     ///
     /// # Panics
     /// If there is no such topic, or `count` is below 1 or takes it past a million partitions.
+    #[doc(alias = "create_partitions")]
     #[track_caller]
     pub fn add_partitions(&self, name: &str, count: i32) {
         self.change_or_panic(format_args!("topic {name:?}"), |state| {
@@ -72,6 +73,7 @@ impl Cluster {
     ///
     /// # Panics
     /// If there is no such partition.
+    #[doc(alias = "LeaderFor")]
     #[track_caller]
     pub fn leader(&self, topic: &str, partition: i32) -> Option<i32> {
         self.read_partition(topic, partition, |partition| partition.leader)
@@ -81,6 +83,7 @@ impl Cluster {
     ///
     /// # Panics
     /// If there is no such partition or broker.
+    #[doc(alias("partition_leader", "MoveTopicPartition"))]
     #[track_caller]
     pub fn move_leader(&self, topic: &str, partition: i32, broker: i32) {
         self.check_broker(broker);
