@@ -71,7 +71,8 @@ impl Builder {
         draft.write(deltas, &mut self.buffer);
         self.prefetch(size);
         if self.count == 0 {
-            (self.base_timestamp, self.max_timestamp) = (draft.timestamp, draft.timestamp);
+            self.base_timestamp = draft.timestamp;
+            self.max_timestamp = draft.timestamp;
         }
         self.max_timestamp = self.max_timestamp.max(draft.timestamp);
         self.count += 1;
@@ -86,7 +87,7 @@ impl Builder {
     /// Carries on in `buffer`, which grows to [`size`](Self::size) if it must, and returns the
     /// old one for reuse.
     pub fn move_to(&mut self, buffer: Vec<u8>) -> Vec<u8> {
-        relocate(&mut self.buffer, buffer)
+        move_buffer(&mut self.buffer, buffer)
     }
 
     /// Closes the batch. Brokers refuse one with no records.
@@ -133,7 +134,7 @@ impl fmt::Debug for Builder {
 }
 
 /// Copies `current` into `new`, puts that in its place, and returns the old allocation.
-pub(super) fn relocate(current: &mut Vec<u8>, mut new: Vec<u8>) -> Vec<u8> {
+pub(super) fn move_buffer(current: &mut Vec<u8>, mut new: Vec<u8>) -> Vec<u8> {
     new.clear();
     new.reserve_exact(current.len());
     new.extend_from_slice(current);

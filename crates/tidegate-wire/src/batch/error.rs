@@ -15,7 +15,7 @@ pub enum Error {
     #[error("the batch is malformed: {0}")]
     MalformedBatch(&'static str),
 
-    /// A record cannot be decoded. Those before it were sound.
+    /// A record cannot be decoded. Those before it were valid.
     #[error("record {index} of the batch is malformed: {reason}")]
     MalformedRecord { index: u32, reason: &'static str },
 

@@ -1,4 +1,4 @@
-use super::reader::Reader;
+use super::reader::SliceReader;
 use super::{Codec, Error};
 
 /// The bytes of a batch that come before its first record.
@@ -8,7 +8,7 @@ pub const HEADER_SIZE: usize = 61;
 pub const MAX_BATCH_SIZE: usize = i32::MAX as usize;
 
 /// Where each field of the header starts. The length and the magic are there in every version.
-pub(super) mod at {
+pub(super) mod layout {
     pub(in crate::batch) const LENGTH: usize = 8;
     /// The length counts the bytes from here on.
     pub(in crate::batch) const AFTER_LENGTH: usize = 12;
@@ -34,7 +34,7 @@ pub enum TimestampType {
 }
 
 impl TimestampType {
-    pub(super) fn of(attributes: i16) -> Self {
+    pub(super) fn from_attributes(attributes: i16) -> Self {
         if attributes & LOG_APPEND_TIME == 0 { Self::Create } else { Self::LogAppend }
     }
 }
@@ -116,17 +116,17 @@ impl BatchHeader {
     /// Reads the header of a batch of magic 2.
     pub(super) fn read(batch: &[u8]) -> Result<Self, Error> {
         let (header, attributes) =
-            Self::read_fields(Reader(batch)).ok_or(Error::MalformedBatch(
+            Self::read_fields(SliceReader(batch)).ok_or(Error::MalformedBatch(
                 "its header is incomplete or has a negative record count or span",
             ))?;
-        Ok(Self { codec: Codec::of(attributes)?, ..header })
+        Ok(Self { codec: Codec::from_attributes(attributes)?, ..header })
     }
 
-    fn read_fields(mut reader: Reader<'_>) -> Option<(Self, i16)> {
+    fn read_fields(mut reader: SliceReader<'_>) -> Option<(Self, i16)> {
         let base_offset = reader.i64()?;
         let _length = reader.i32()?;
         let leader_epoch = reader.i32()?;
-        reader.take(at::ATTRIBUTES - at::MAGIC)?;
+        reader.take(layout::ATTRIBUTES - layout::MAGIC)?;
         let attributes = reader.i16()?;
         let header = Self {
             base_offset,
@@ -138,7 +138,7 @@ impl BatchHeader {
             producer_epoch: reader.i16()?,
             base_sequence: reader.i32()?,
             count: reader.i32()?.try_into().ok()?,
-            timestamp_type: TimestampType::of(attributes),
+            timestamp_type: TimestampType::from_attributes(attributes),
             transactional: attributes & TRANSACTIONAL != 0,
             control: attributes & CONTROL != 0,
             delete_horizon: attributes & DELETE_HORIZON != 0,
@@ -151,7 +151,7 @@ impl BatchHeader {
     pub(super) fn write(&self, batch: &mut [u8]) {
         use bytes::BufMut;
 
-        let length = batch.len() - at::AFTER_LENGTH;
+        let length = batch.len() - layout::AFTER_LENGTH;
         let mut out = &mut batch[..HEADER_SIZE];
         out.put_i64(self.base_offset);
         out.put_u32(length as u32);
@@ -168,11 +168,11 @@ impl BatchHeader {
         out.put_u32(self.count);
 
         let crc = checksum(batch);
-        batch[at::CRC..at::ATTRIBUTES].copy_from_slice(&crc.to_be_bytes());
+        batch[layout::CRC..layout::ATTRIBUTES].copy_from_slice(&crc.to_be_bytes());
     }
 }
 
 /// The checksum that a batch of magic 2 should carry.
 pub(super) fn checksum(batch: &[u8]) -> u32 {
-    crc_fast::crc32_iscsi(batch.get(at::ATTRIBUTES..).unwrap_or_default())
+    crc_fast::crc32_iscsi(batch.get(layout::ATTRIBUTES..).unwrap_or_default())
 }

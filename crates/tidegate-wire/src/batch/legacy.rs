@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 use super::codec::{Decompressor, Output};
 use super::draft::Deltas;
-use super::header::at;
-use super::reader::Reader;
+use super::header::layout;
+use super::reader::SliceReader;
 use super::{BatchHeader, Codec, Draft, Error, MAX_BATCH_SIZE, TimestampType};
 
 /// The least that a length field can say in any version: magic 0, with no key or value.
@@ -17,11 +17,11 @@ const BAD_LENGTHS: Error = Error::MalformedBatch("the lengths in a legacy messag
 const BAD_OFFSETS: Error = Error::MalformedBatch("the offsets in a legacy wrapper do not add up");
 
 pub(super) fn header(batch: &[u8]) -> Result<BatchHeader, Error> {
-    Message::read(&mut Reader(batch)).ok_or(BAD_LENGTHS)?.header()
+    LegacyMessage::read(&mut SliceReader(batch)).ok_or(BAD_LENGTHS)?.header()
 }
 
 pub(super) fn checksum(batch: &[u8]) -> u32 {
-    crc32fast::hash(batch.get(at::MAGIC..).unwrap_or_default())
+    crc32fast::hash(batch.get(layout::MAGIC..).unwrap_or_default())
 }
 
 /// Rewrites a message's records into `out` as magic 2 lays them out, and returns their header.
@@ -31,7 +31,7 @@ pub(super) fn convert(
     limit: usize,
     out: &mut Vec<u8>,
 ) -> Result<BatchHeader, Error> {
-    let outer = Message::read(&mut Reader(batch)).ok_or(BAD_LENGTHS)?;
+    let outer = LegacyMessage::read(&mut SliceReader(batch)).ok_or(BAD_LENGTHS)?;
     let header = outer.header()?;
     if header.codec == Codec::None {
         return rewrite(header, batch, Output::new(out, MAX_BATCH_SIZE));
@@ -43,11 +43,12 @@ pub(super) fn convert(
 }
 
 fn rewrite(outer: BatchHeader, set: &[u8], mut out: Output<'_>) -> Result<BatchHeader, Error> {
-    let mut set = Reader(set);
-    let first = Message::read(&mut { set }).ok_or(BAD_LENGTHS)?;
+    let mut set = SliceReader(set);
+    let mut peek = set;
+    let first = LegacyMessage::read(&mut peek).ok_or(BAD_LENGTHS)?;
     let mut header = BatchHeader { count: 0, base_timestamp: first.timestamp, ..outer };
     while !set.0.is_empty() {
-        let message = Message::read(&mut set).ok_or(BAD_LENGTHS)?;
+        let message = LegacyMessage::read(&mut set).ok_or(BAD_LENGTHS)?;
         if message.magic != outer.magic || message.header()?.codec != Codec::None {
             return Err(Error::MalformedBatch("a legacy wrapper holds a wrapper or another magic"));
         }
@@ -66,7 +67,7 @@ fn rewrite(outer: BatchHeader, set: &[u8], mut out: Output<'_>) -> Result<BatchH
     Ok(header)
 }
 
-struct Message<'a> {
+struct LegacyMessage<'a> {
     offset: i64,
     magic: i8,
     attributes: i16,
@@ -75,10 +76,10 @@ struct Message<'a> {
     value: Option<&'a [u8]>,
 }
 
-impl<'a> Message<'a> {
-    fn read(set: &mut Reader<'a>) -> Option<Self> {
+impl<'a> LegacyMessage<'a> {
+    fn read(set: &mut SliceReader<'a>) -> Option<Self> {
         let offset = set.i64()?;
-        let mut body = Reader(set.i32_bytes()??);
+        let mut body = SliceReader(set.i32_bytes()??);
         let _checksum = body.i32()?;
         let [magic, attributes] = body.array()?;
         let message = Self {
@@ -97,8 +98,8 @@ impl<'a> Message<'a> {
             base_offset: self.offset,
             count: 1,
             magic: self.magic,
-            codec: Codec::of(self.attributes)?,
-            timestamp_type: TimestampType::of(self.attributes),
+            codec: Codec::from_attributes(self.attributes)?,
+            timestamp_type: TimestampType::from_attributes(self.attributes),
             base_timestamp: self.timestamp,
             max_timestamp: self.timestamp,
             ..BatchHeader::EMPTY

@@ -2,9 +2,9 @@ use super::varint;
 
 /// Consumes a slice from the front. Each method gives `None` if the bytes do not hold its field.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Reader<'a>(pub(super) &'a [u8]);
+pub(super) struct SliceReader<'a>(pub(super) &'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> SliceReader<'a> {
     #[inline]
     pub(super) fn take(&mut self, len: usize) -> Option<&'a [u8]> {
         self.0.split_off(..len)

@@ -1,12 +1,12 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::reader::Reader;
+use super::reader::SliceReader;
 
 /// A record, borrowed from its unpacked batch. `None` is Kafka's null.
 #[derive(Clone, Debug)]
 pub struct Record<'a> {
-    /// Its place in the partition.
+    /// Its offset in the partition.
     pub offset: i64,
     /// Milliseconds since the Unix epoch, or -1 for none.
     pub timestamp: i64,
@@ -29,7 +29,7 @@ pub struct Header<'a> {
 
 impl<'a> Header<'a> {
     #[inline]
-    fn read(reader: &mut Reader<'a>) -> Option<Self> {
+    fn read(reader: &mut SliceReader<'a>) -> Option<Self> {
         Some(Self { name: reader.varint_bytes()??, value: reader.varint_bytes()? })
     }
 }
@@ -37,7 +37,7 @@ impl<'a> Header<'a> {
 /// A record's headers in order, repeats included, decoded as they are asked for.
 #[derive(Clone, Default)]
 pub struct Headers<'a> {
-    reader: Reader<'a>,
+    reader: SliceReader<'a>,
     remaining: u32,
 }
 
@@ -67,12 +67,12 @@ impl fmt::Debug for Headers<'_> {
 /// Where a validated record lies in the [`data`](super::Unpacked::data) of its batch.
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
-    /// The record's place in the partition.
+    /// The record's offset in the partition.
     pub offset: i64,
     /// Milliseconds since the Unix epoch, or -1 for none.
     pub timestamp: i64,
-    key: Field,
-    value: Field,
+    key: NullableRange,
+    value: NullableRange,
     headers_start: u32,
     header_count: u32,
 }
@@ -93,7 +93,7 @@ impl Span {
     /// The record itself, given the data of the batch that the span came from.
     #[inline]
     pub fn record<'a>(&self, data: &'a [u8]) -> Record<'a> {
-        let headers = Reader(data.get(self.headers_start as usize..).unwrap_or_default());
+        let headers = SliceReader(data.get(self.headers_start as usize..).unwrap_or_default());
         Record {
             offset: self.offset,
             timestamp: self.timestamp,
@@ -107,19 +107,19 @@ impl Span {
     /// timestamp are still the deltas from its batch's.
     #[inline(always)]
     pub(super) fn read(data: &[u8], start: usize) -> Result<(Self, usize), &'static str> {
-        let mut outer = Reader(data.get(start..).unwrap_or_default());
+        let mut outer = SliceReader(data.get(start..).unwrap_or_default());
         let body = outer.varint_bytes().flatten().ok_or("it is missing or overruns the batch")?;
         let end = data.len() - outer.0.len();
-        let position = |reader: Reader<'_>| (end - reader.0.len()) as u32;
+        let position = |reader: SliceReader<'_>| (end - reader.0.len()) as u32;
 
-        let mut body = Reader(body);
+        let mut body = SliceReader(body);
         body.take(1).ok_or("it is empty")?;
         let timestamp = body.varint().ok_or("its timestamp is unreadable")?;
         let offset = body.varint().ok_or("its offset is unreadable")?;
         let key = body.varint_bytes().ok_or("its key's length is invalid")?;
-        let key = Field::ending_at(position(body), key);
+        let key = NullableRange::ending_at(position(body), key);
         let value = body.varint_bytes().ok_or("its value's length is invalid")?;
-        let value = Field::ending_at(position(body), value);
+        let value = NullableRange::ending_at(position(body), value);
 
         let header_count = body.varint().and_then(|count| u32::try_from(count).ok());
         let header_count = header_count.ok_or("its header count is invalid")?;
@@ -136,12 +136,12 @@ impl Span {
 
 /// A nullable range in eight bytes. No key or value can end at zero, so that stands for null.
 #[derive(Clone, Copy, Debug)]
-struct Field {
+struct NullableRange {
     start: u32,
     end: u32,
 }
 
-impl Field {
+impl NullableRange {
     #[inline]
     fn ending_at(end: u32, bytes: Option<&[u8]>) -> Self {
         bytes.map_or(Self { start: 0, end: 0 }, |bytes| Self {
@@ -169,8 +169,8 @@ pub enum Control {
 
 impl Control {
     /// Reads a control record's key: a version, then the type. Later versions may add to it.
-    pub(super) fn of(key: &[u8]) -> Option<Self> {
-        let mut key = Reader(key);
+    pub(super) fn from_key(key: &[u8]) -> Option<Self> {
+        let mut key = SliceReader(key);
         key.i16().filter(|&version| version >= 0)?;
         Some(match key.i16()? {
             0 => Self::Abort,

@@ -1,9 +1,9 @@
-use super::header::{self, at};
-use super::reader::Reader;
+use super::header::{self, layout};
+use super::reader::SliceReader;
 use super::{BatchHeader, Error, legacy};
 
 /// The bytes of a batch, of any version, that tell its size.
-pub const PREFIX_SIZE: usize = at::AFTER_LENGTH;
+pub const PREFIX_SIZE: usize = layout::AFTER_LENGTH;
 
 /// The whole batches in a partition's fetched bytes, found by their headers alone.
 ///
@@ -73,7 +73,7 @@ impl<'a> Batch<'a> {
         let Some(bytes) = declared_size(records)?.and_then(|size| records.get(..size)) else {
             return Ok(None);
         };
-        let header = match bytes[at::MAGIC] as i8 {
+        let header = match bytes[layout::MAGIC] as i8 {
             2 => BatchHeader::read(bytes)?,
             0 | 1 => legacy::header(bytes)?,
             magic => return Err(Error::UnknownMagic(magic)),
@@ -89,8 +89,8 @@ impl<'a> Batch<'a> {
     /// leader epoch.
     pub fn verify(&self) -> Result<(), Error> {
         let (position, computed) = match self.header.magic {
-            2 => (at::CRC, header::checksum(self.bytes)),
-            _ => (at::AFTER_LENGTH, legacy::checksum(self.bytes)),
+            2 => (layout::CRC, header::checksum(self.bytes)),
+            _ => (layout::AFTER_LENGTH, legacy::checksum(self.bytes)),
         };
         let stored = i32_at(self.bytes, position).unwrap_or_default() as u32;
         if stored == computed { Ok(()) } else { Err(Error::Checksum { stored, computed }) }
@@ -99,13 +99,13 @@ impl<'a> Batch<'a> {
 
 /// The size of the batch at the front of `records`, once they hold its [`PREFIX_SIZE`] bytes.
 pub fn declared_size(records: &[u8]) -> Result<Option<usize>, Error> {
-    match i32_at(records, at::LENGTH) {
+    match i32_at(records, layout::LENGTH) {
         None => Ok(None),
-        Some(length @ legacy::MIN_LENGTH..) => Ok(Some(at::AFTER_LENGTH + length as usize)),
+        Some(length @ legacy::MIN_LENGTH..) => Ok(Some(layout::AFTER_LENGTH + length as usize)),
         Some(_) => Err(Error::MalformedBatch("its length is too small to hold a header")),
     }
 }
 
 fn i32_at(bytes: &[u8], position: usize) -> Option<i32> {
-    Reader(bytes.get(position..)?).i32()
+    SliceReader(bytes.get(position..)?).i32()
 }

@@ -2,7 +2,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use super::builder::relocate;
+use super::builder::move_buffer;
 use super::{
     BatchHeader, Builder, Codec, Compression, Compressor, Draft, Error, HEADER_SIZE,
     MAX_BATCH_SIZE, Unpacked, Unpacker,
@@ -57,14 +57,20 @@ impl Unstamped {
     ///
     /// The batch never grows: it stays as it is if the codec cannot shrink it, if it is
     /// compressed already, and after an error.
-    pub fn compress(&mut self, how: Compression, compressor: &mut Compressor) -> Result<(), Error> {
+    pub fn compress(
+        &mut self,
+        compression: Compression,
+        compressor: &mut Compressor,
+    ) -> Result<(), Error> {
         if self.header.codec != Codec::None {
             return Ok(());
         }
-        if let Some(packed) = compressor.shrink(how, &self.buffer[HEADER_SIZE..])? {
+        if let Some(packed) =
+            compressor.compress_if_smaller(compression, &self.buffer[HEADER_SIZE..])?
+        {
             self.buffer.truncate(HEADER_SIZE);
             self.buffer.extend_from_slice(packed);
-            self.header.codec = how.codec();
+            self.header.codec = compression.codec();
         }
         Ok(())
     }
@@ -72,7 +78,7 @@ impl Unstamped {
     /// Moves into `buffer`, which grows to [`size`](Self::size) if it must, and returns the old
     /// one for reuse. With `Vec::new()`, this gives up the room that compression freed.
     pub fn move_to(&mut self, buffer: Vec<u8>) -> Vec<u8> {
-        relocate(&mut self.buffer, buffer)
+        move_buffer(&mut self.buffer, buffer)
     }
 
     /// Writes the header and the checksum.
@@ -128,7 +134,8 @@ impl Sealed {
     /// Copies the first `count / 2` records to one open batch and the rest to another, each with
     /// no spare capacity. The first is empty if this batch has only one record.
     pub fn split(&self, unpacker: &mut Unpacker) -> Result<(Builder, Builder), Error> {
-        let (unpacked, half) = (self.unpack(unpacker)?, self.header.count / 2);
+        let unpacked = self.unpack(unpacker)?;
+        let half = self.header.count / 2;
         Ok((copy(&unpacked, |index| index < half)?, copy(&unpacked, |index| index >= half)?))
     }
 

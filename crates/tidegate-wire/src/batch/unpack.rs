@@ -31,7 +31,8 @@ impl Unpacker {
         spare: &mut Vec<u8>,
     ) -> Result<Unpacked, Error> {
         let found = Batch::first(&batch)?.ok_or(Error::MalformedBatch("its end is missing"))?;
-        let (mut header, size) = (found.header, found.bytes.len());
+        let mut header = found.header;
+        let size = found.bytes.len();
         let limit = limit.min(MAX_BATCH_SIZE);
         batch.truncate(size);
 
@@ -92,7 +93,7 @@ impl Unpacked {
             return Ok(None);
         }
         let Some(record) = self.records().next().transpose()? else { return Ok(None) };
-        let control = record.key.and_then(Control::of);
+        let control = record.key.and_then(Control::from_key);
         control.map(Some).ok_or(Error::MalformedBatch("its control record has no valid type"))
     }
 
@@ -105,7 +106,7 @@ impl Unpacked {
     }
 }
 
-/// A place in an [`Unpacked`] batch that borrows nothing. The default is the start.
+/// A position in an [`Unpacked`] batch that borrows nothing. The default is the start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cursor {
     position: u32,

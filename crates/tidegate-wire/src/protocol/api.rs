@@ -23,7 +23,7 @@ pub trait Response: Decode + Debug + Send + Sync + 'static {
     }
 }
 
-/// One of Kafka's APIs, and the versions of it that this crate speaks.
+/// One of Kafka's APIs, and the versions of it that this crate supports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Api {
     /// The number that identifies it in a request header.
@@ -39,7 +39,7 @@ pub struct Api {
 }
 
 impl Api {
-    pub(super) fn speaks(&self, version: i16) -> bool {
+    pub(super) fn supports(&self, version: i16) -> bool {
         (self.min_version..=self.max_version).contains(&version)
     }
 

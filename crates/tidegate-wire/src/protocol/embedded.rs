@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::error::{DecodeError, EncodeError, Fault, Problem};
+use super::error::{DecodeError, EncodeError, FieldError, Reason};
 use super::reader::{Decode, Reader};
 use super::schema::Field;
 use super::writer::{Encode, Writer};
@@ -22,9 +22,9 @@ pub trait Embedded: Encode + Decode {
     /// # Errors
     /// If the version is unknown, or a value does not fit its field.
     fn to_bytes(&self, version: i16) -> Result<Bytes, EncodeError> {
-        let failed = |fault| EncodeError::new(Self::NAME, version, fault);
+        let failed = |error| EncodeError::new(Self::NAME, version, error);
         if !(0..=Self::MAX_VERSION).contains(&version) {
-            return Err(failed(Problem::Version { min: 0, max: Self::MAX_VERSION }.into()));
+            return Err(failed(Reason::Version { min: 0, max: Self::MAX_VERSION }.into()));
         }
         let mut writer = Writer::new(version, false);
         writer.field(&VERSION, &version).map_err(failed)?;
@@ -42,17 +42,17 @@ pub trait Embedded: Encode + Decode {
     /// that it holds no assignment, are an error too.
     fn from_bytes(bytes: &Bytes) -> Result<(Self, i16), DecodeError> {
         let mut version = 0;
-        let read = |version: &mut i16| -> Result<Self, Fault> {
+        let read = |version: &mut i16| -> Result<Self, FieldError> {
             Reader::new(bytes, 0, false).field(&VERSION, version)?;
             if *version < 0 {
-                return Err(Problem::Version { min: 0, max: Self::MAX_VERSION }.into());
+                return Err(Reason::Version { min: 0, max: Self::MAX_VERSION }.into());
             }
             *version = Self::MAX_VERSION.min(*version);
             Reader::new(&bytes.slice(size_of::<i16>()..), *version, false).message()
         };
         match read(&mut version) {
             Ok(message) => Ok((message, version)),
-            Err(fault) => Err(DecodeError::new(Self::NAME, version, fault)),
+            Err(error) => Err(DecodeError::new(Self::NAME, version, error)),
         }
     }
 }

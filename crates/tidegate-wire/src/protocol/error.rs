@@ -4,74 +4,74 @@ use std::fmt;
 
 /// A message holds something that its version cannot carry.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("cannot encode {name} v{version}: {fault}")]
+#[error("cannot encode {name} v{version}: {cause}")]
 pub struct EncodeError {
     name: &'static str,
     version: i16,
-    fault: Fault,
+    cause: FieldError,
 }
 
 impl EncodeError {
-    pub(super) fn new(name: &'static str, version: i16, fault: Fault) -> Self {
-        Self { name, version, fault }
+    pub(super) fn new(name: &'static str, version: i16, cause: FieldError) -> Self {
+        Self { name, version, cause }
     }
 }
 
 /// Bytes are not the message that they should be.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("cannot decode {name} v{version}: {fault}")]
+#[error("cannot decode {name} v{version}: {cause}")]
 pub struct DecodeError {
     name: &'static str,
     version: i16,
-    fault: Fault,
+    cause: FieldError,
 }
 
 impl DecodeError {
-    pub(super) fn new(name: &'static str, version: i16, fault: Fault) -> Self {
-        Self { name, version, fault }
+    pub(super) fn new(name: &'static str, version: i16, cause: FieldError) -> Self {
+        Self { name, version, cause }
     }
 }
 
-/// A problem and the field that has it. Boxed, since every field's result has room for one.
+/// What is wrong, and in which field. Boxed, since every field's result has room for one.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Fault(Box<Located>);
+pub(super) struct FieldError(Box<FieldErrorInner>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Located {
-    problem: Problem,
+struct FieldErrorInner {
+    reason: Reason,
     /// Outermost field first.
     path: Vec<&'static str>,
 }
 
-impl Fault {
+impl FieldError {
     #[cold]
-    pub(super) fn within(mut self, field: &'static str) -> Self {
+    pub(super) fn in_field(mut self, field: &'static str) -> Self {
         self.0.path.insert(0, field.trim_start_matches("r#"));
         self
     }
 }
 
-impl From<Problem> for Fault {
+impl From<Reason> for FieldError {
     #[cold]
-    fn from(problem: Problem) -> Self {
-        Self(Box::new(Located { problem, path: Vec::new() }))
+    fn from(reason: Reason) -> Self {
+        Self(Box::new(FieldErrorInner { reason, path: Vec::new() }))
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for FieldError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Located { problem, path } = &*self.0;
+        let FieldErrorInner { reason, path } = &*self.0;
         if path.is_empty() {
-            write!(f, "the message {problem}")
+            write!(f, "the message {reason}")
         } else {
-            write!(f, "`{}` {problem}", path.join("."))
+            write!(f, "`{}` {reason}", path.join("."))
         }
     }
 }
 
 /// Each reads as the end of a sentence about a field. None quotes a value, which may be a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Problem {
+pub(super) enum Reason {
     #[error("is known only in versions {min} to {max}")]
     Version { min: i16, max: i16 },
     #[error("has a length of {length}, over the protocol's limit of {limit}")]

@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 
 use super::api::{Api, Request, Response};
-use super::error::{DecodeError, EncodeError, Fault, Problem};
+use super::error::{DecodeError, EncodeError, FieldError, Reason};
 use super::generated::api_versions::ApiVersionsRequest;
 use super::reader::Reader;
 use super::schema::Field;
@@ -20,7 +20,7 @@ const CLIENT_ID: Field = Field { flexible: false, ..Field::named("client_id") };
 /// The error code `UNSUPPORTED_VERSION`.
 const UNSUPPORTED_VERSION: [u8; 2] = [0, 35];
 /// An `ApiVersions` v0 body with that code and an empty list.
-const BARE_REFUSAL: &[u8] = &[0, 35, 0, 0, 0, 0];
+const EMPTY_UNSUPPORTED_VERSION_BODY: &[u8] = &[0, 35, 0, 0, 0, 0];
 
 /// Encodes a request with its length prefix and header.
 ///
@@ -34,7 +34,7 @@ pub fn encode<R: Request>(
     client_id: &str,
 ) -> Result<Frame, EncodeError> {
     write_request(&R::API, request, version, client_id)
-        .map_err(|fault| EncodeError::new(R::API.name, version, fault))
+        .map_err(|error| EncodeError::new(R::API.name, version, error))
 }
 
 /// Decodes the reply to an `R`: everything after the length prefix, from the correlation id on.
@@ -49,7 +49,7 @@ pub fn encode<R: Request>(
 /// If the version is unknown, or the reply is malformed or cut short.
 pub fn decode<R: Request>(reply: Bytes, version: i16) -> Result<R::Response, DecodeError> {
     read_response(&R::API, &reply, version)
-        .map_err(|fault| DecodeError::new(R::API.name, version, fault))
+        .map_err(|error| DecodeError::new(R::API.name, version, error))
 }
 
 /// An encoded request that lacks only its correlation id.
@@ -81,7 +81,7 @@ fn write_request(
     request: &dyn Encode,
     version: i16,
     client_id: &str,
-) -> Result<Frame, Fault> {
+) -> Result<Frame, FieldError> {
     check_version(api, version)?;
     let mut writer = Writer::new(version, api.is_flexible(version));
     writer.field(&Field::named("length"), &0_i32)?;
@@ -93,12 +93,12 @@ fn write_request(
     writer.message(request)?;
 
     let length = writer.len() - size_of::<i32>();
-    let too_long = Problem::TooLong { length, limit: i32::MAX as usize };
+    let too_long = Reason::TooLong { length, limit: i32::MAX as usize };
     writer.overwrite(LENGTH_AT, i32::try_from(length).or(Err(too_long))?);
     Ok(Frame(writer))
 }
 
-fn read_response<T: Response>(api: &Api, reply: &Bytes, version: i16) -> Result<T, Fault> {
+fn read_response<T: Response>(api: &Api, reply: &Bytes, version: i16) -> Result<T, FieldError> {
     check_version(api, version)?;
     let mut reader = Reader::new(reply, version, api.is_flexible(version));
     reader.field(&CORRELATION_ID, &mut 0_i32)?;
@@ -108,15 +108,18 @@ fn read_response<T: Response>(api: &Api, reply: &Bytes, version: i16) -> Result<
         let body = reply.slice(size_of::<i32>()..);
         if body.starts_with(&UNSUPPORTED_VERSION) {
             let as_v0 = |body| Reader::new(&body, 0, false).message();
-            return as_v0(body).or_else(|_| as_v0(Bytes::from_static(BARE_REFUSAL)));
+            return as_v0(body)
+                .or_else(|_| as_v0(Bytes::from_static(EMPTY_UNSUPPORTED_VERSION_BODY)));
         }
     } else {
-        reader.tagged_fields(&mut |_, _| Ok(())).map_err(|fault| fault.within("header"))?;
+        reader.tagged_fields(&mut |_, _| Ok(())).map_err(|error| error.in_field("header"))?;
     }
     reader.message()
 }
 
-fn check_version(api: &Api, version: i16) -> Result<(), Problem> {
-    let unknown = Problem::Version { min: api.min_version, max: api.max_version };
-    api.speaks(version).then_some(()).ok_or(unknown)
+fn check_version(api: &Api, version: i16) -> Result<(), Reason> {
+    if !api.supports(version) {
+        return Err(Reason::Version { min: api.min_version, max: api.max_version });
+    }
+    Ok(())
 }

@@ -1,8 +1,8 @@
-//! Reads values from bytes that nobody vouches for.
+//! Reads values from untrusted bytes.
 
 use bytes::Bytes;
 
-use super::error::{Fault, Problem};
+use super::error::{FieldError, Reason};
 use super::schema::Field;
 use super::uuid::Uuid;
 
@@ -12,9 +12,9 @@ use super::uuid::Uuid;
 /// far too much. The densest real replies, idle partitions in `Fetch` and `Metadata`, need about 5.
 const MAX_AMPLIFICATION: usize = 16;
 /// Allowed on top of that, so that small messages never meet the limit.
-const BASE_ALLOWANCE: usize = 64 * 1024;
+const BASE_MEMORY: usize = 64 * 1024;
 
-pub(super) type Result<T> = std::result::Result<T, Fault>;
+pub(super) type Result<T> = std::result::Result<T, FieldError>;
 
 /// A value that can be read.
 pub(super) trait Decode: Sized {
@@ -36,15 +36,14 @@ pub(super) struct Reader<'a> {
     rest: &'a [u8],
     version: i16,
     flexible: bool,
-    /// The memory that arrays may still claim.
-    allowance: usize,
+    /// The memory that arrays may still take.
+    memory_left: usize,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn new(whole: &'a Bytes, version: i16, flexible: bool) -> Self {
-        let allowance =
-            whole.len().saturating_mul(MAX_AMPLIFICATION).saturating_add(BASE_ALLOWANCE);
-        Self { whole, rest: whole, version, flexible, allowance }
+        let memory_left = whole.len().saturating_mul(MAX_AMPLIFICATION).saturating_add(BASE_MEMORY);
+        Self { whole, rest: whole, version, flexible, memory_left }
     }
 
     pub(super) fn message<T: Decode>(&mut self) -> Result<T> {
@@ -54,7 +53,7 @@ impl<'a> Reader<'a> {
     /// Leaves `value` alone if this version lacks the field.
     pub(super) fn field<T: Decode>(&mut self, field: &Field, value: &mut T) -> Result<()> {
         if field.is_in(self.version) {
-            *value = T::decode(self, field).map_err(|fault| fault.within(field.name))?;
+            *value = T::decode(self, field).map_err(|error| error.in_field(field.name))?;
         }
         Ok(())
     }
@@ -67,7 +66,7 @@ impl<'a> Reader<'a> {
         if !self.flexible {
             return Ok(());
         }
-        let in_tags = |fault: Fault| fault.within("tagged_fields");
+        let in_tags = |error: FieldError| error.in_field("tagged_fields");
         for _ in 0..self.varint().map_err(in_tags)? {
             let (tag, value) = self.tag_and_value().map_err(in_tags)?;
             let after = std::mem::replace(&mut self.rest, value);
@@ -86,12 +85,13 @@ impl<'a> Reader<'a> {
     fn elements<T: Decode>(&mut self, count: usize, field: &Field) -> Result<Vec<T>> {
         let left = self.rest.len();
         if count > left {
-            return Err(Problem::Count { count, left }.into());
+            return Err(Reason::Count { count, left }.into());
         }
         let memory = count.saturating_mul(size_of::<T>());
-        self.allowance = self.allowance.checked_sub(memory).ok_or(Problem::Amplified { count })?;
+        self.memory_left =
+            self.memory_left.checked_sub(memory).ok_or(Reason::Amplified { count })?;
 
-        // Room beyond the size of the input has to be earned by elements that do decode.
+        // Reserve no more than the size of the input. The vector grows as elements decode.
         let mut elements = Vec::with_capacity(count.min(left / size_of::<T>().max(1)));
         for _ in 0..count {
             elements.push(T::decode(self, field)?);
@@ -107,7 +107,7 @@ impl<'a> Reader<'a> {
         match L::decode(self, field)?.into() {
             -1 => Ok(None),
             length @ 0.. => Ok(Some(length as usize)),
-            length => Err(Problem::NegativeLength(length).into()),
+            length => Err(Reason::NegativeLength(length).into()),
         }
     }
 
@@ -117,10 +117,10 @@ impl<'a> Reader<'a> {
             let [byte] = self.array()?;
             value |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
-                return u32::try_from(value).map_err(|_| Problem::Varint.into());
+                return u32::try_from(value).map_err(|_| Reason::Varint.into());
             }
         }
-        Err(Problem::Varint.into())
+        Err(Reason::Varint.into())
     }
 
     fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
@@ -133,8 +133,8 @@ impl<'a> Reader<'a> {
         self.rest.split_off(..length).ok_or_else(|| self.truncated(length))
     }
 
-    fn truncated(&self, needed: usize) -> Fault {
-        Problem::Truncated { needed, left: self.rest.len() }.into()
+    fn truncated(&self, needed: usize) -> FieldError {
+        Reason::Truncated { needed, left: self.rest.len() }.into()
     }
 }
 
@@ -169,7 +169,7 @@ impl Decode for String {
 
     fn decode_nullable(reader: &mut Reader<'_>, field: &Field) -> Result<Option<Self>> {
         let Some(length) = reader.length::<i16>(field)? else { return Ok(None) };
-        let text = str::from_utf8(reader.take(length)?).or(Err(Problem::Utf8))?;
+        let text = str::from_utf8(reader.take(length)?).or(Err(Reason::Utf8))?;
         Ok(Some(text.to_owned()))
     }
 }

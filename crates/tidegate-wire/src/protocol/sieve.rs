@@ -1,4 +1,4 @@
-//! Parts the records of a Fetch reply from its framing as it arrives, so that they can be read
+//! Separates the records of a Fetch reply from its framing as it arrives, so that they can be read
 //! straight into the buffers where they will stay.
 
 use bytes::Bytes;
@@ -7,39 +7,39 @@ use super::Request;
 use super::messages::fetch::FetchRequest;
 
 /// About the framing of one partition. Taking more at once would mean taking records with it.
-const STEP: usize = 64;
+const CHUNK_BYTES: usize = 64;
 
 /// Collects a Fetch reply without its records.
 ///
 /// It only finds where they lie. What it collects is for [`decode`](super::decode), which alone
-/// says what is wrong with a malformed reply: the sieve takes all that remains of one as framing.
+/// says what is wrong with a malformed reply: all that remains of one is taken as framing.
 #[derive(Debug)]
 pub struct Sieve {
     framing: Vec<u8>,
-    /// How much of the framing has been followed.
-    followed: usize,
-    place: Place,
+    /// How much of the framing has been parsed.
+    parsed: usize,
+    position: Position,
     /// The bytes of the reply that have been neither taken nor left to the caller.
-    unseen: usize,
+    remaining: usize,
     version: i16,
 }
 
 /// A point between two fields, with how much is left of each list around it.
 #[derive(Clone, Copy, Debug, Default)]
-struct Place {
+struct Position {
     /// Tagged fields, which come before `next`.
     tags: usize,
-    next: Part,
+    next: Section,
     topics: usize,
     partitions: usize,
     aborted: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Part {
+enum Section {
     #[default]
     Header,
-    Head,
+    ResponseStart,
     Topic,
     Partition,
     Aborted,
@@ -50,23 +50,29 @@ enum Part {
 impl Sieve {
     /// For a reply of `length` bytes, counted from its correlation id.
     pub fn new(version: i16, length: usize) -> Self {
-        Self { framing: Vec::new(), followed: 0, place: Place::default(), unseen: length, version }
+        Self {
+            framing: Vec::new(),
+            parsed: 0,
+            position: Position::default(),
+            remaining: length,
+            version,
+        }
     }
 
     /// Takes framing off the front of `bytes`, which are the reply's next.
     ///
     /// Stops where the records of a partition begin, and gives their length. The caller must take
-    /// that many bytes before it calls again. Every partition comes up, even one with no records.
+    /// that many bytes before it calls again. It stops at every partition, even one with no records.
     pub fn sift(&mut self, bytes: &mut &[u8]) -> Option<usize> {
         while !bytes.is_empty() {
-            let step = bytes.len().min(STEP);
+            let step = bytes.len().min(CHUNK_BYTES);
             self.framing.extend_from_slice(&bytes[..step]);
-            let found = self.follow(step);
+            let found = self.parse_framing(step);
             let taken = step - found.map_or(0, |(_, surplus)| surplus);
             *bytes = &bytes[taken..];
-            self.unseen = self.unseen.saturating_sub(taken);
+            self.remaining = self.remaining.saturating_sub(taken);
             if let Some((length, _)) = found {
-                self.unseen -= length;
+                self.remaining -= length;
                 return Some(length);
             }
         }
@@ -80,76 +86,90 @@ impl Sieve {
 
     /// If the last `step` bytes reach a partition's records, cuts the framing off there. Gives
     /// the length of the records, and how many of those bytes were cut off.
-    fn follow(&mut self, step: usize) -> Option<(usize, usize)> {
-        let (version, flexible) = (self.version, FetchRequest::API.is_flexible(self.version));
-        let mut walk = Walk { rest: &self.framing[self.followed..], version, flexible };
-        while self.place.next != Part::Records {
-            self.place = walk.step(self.place)?;
-            self.followed = self.framing.len() - walk.rest.len();
+    fn parse_framing(&mut self, step: usize) -> Option<(usize, usize)> {
+        let version = self.version;
+        let flexible = FetchRequest::API.is_flexible(self.version);
+        let mut skipper = FieldSkipper { rest: &self.framing[self.parsed..], version, flexible };
+        while self.position.next != Section::Records {
+            self.position = skipper.step(self.position)?;
+            self.parsed = self.framing.len() - skipper.rest.len();
         }
-        let (length, surplus) = (walk.length::<4>()?, walk.rest.len());
-        if length > self.unseen.checked_sub(step.checked_sub(surplus)?)? {
+        let length = skipper.length::<4>()?;
+        let surplus = skipper.rest.len();
+        if length > self.remaining.checked_sub(step.checked_sub(surplus)?)? {
             return None;
         }
-        self.framing.truncate(self.followed);
+        self.framing.truncate(self.parsed);
         self.framing.extend_from_slice(if flexible { &[1] } else { &[0; 4] });
-        (self.followed, self.place.next) = (self.framing.len(), Part::PartitionEnd);
+        self.parsed = self.framing.len();
+        self.position.next = Section::PartitionEnd;
         Some((length, surplus))
     }
 }
 
 /// Skips fields. `None` means that they are not all there, or are malformed.
-struct Walk<'a> {
+struct FieldSkipper<'a> {
     rest: &'a [u8],
     version: i16,
     flexible: bool,
 }
 
-impl Walk<'_> {
-    /// Passes a few fields, and never a whole list, so that trying again when more bytes have come costs little.
-    fn step(&mut self, mut at: Place) -> Option<Place> {
-        match at.next {
-            _ if at.tags > 0 => {
-                let (_tag, size) = (self.varint()?, self.varint()?);
+impl FieldSkipper<'_> {
+    /// Skips a few fields, and never a whole list, so that trying again when more bytes have come
+    /// costs little.
+    fn step(&mut self, mut position: Position) -> Option<Position> {
+        match position.next {
+            _ if position.tags > 0 => {
+                let _tag = self.varint()?;
+                let size = self.varint()?;
                 self.skip(size)?;
-                at.tags -= 1;
+                position.tags -= 1;
             }
-            Part::Header => {
+            Section::Header => {
                 self.skip(4)?; // correlation id
-                (at.tags, at.next) = (self.tag_count()?, Part::Head);
+                position.tags = self.tag_count()?;
+                position.next = Section::ResponseStart;
             }
-            Part::Head => {
+            Section::ResponseStart => {
                 self.skip(4)?; // throttle time
                 self.skip_since(7, 2 + 4)?; // error code, session id
-                (at.topics, at.next) = (self.length::<4>()?, Part::Topic);
+                position.topics = self.length::<4>()?;
+                position.next = Section::Topic;
             }
-            Part::Topic => {
-                at.topics = at.topics.checked_sub(1)?;
+            Section::Topic => {
+                position.topics = position.topics.checked_sub(1)?;
                 let name_or_id = if self.version < 13 { self.length::<2>()? } else { 16 };
                 self.skip(name_or_id)?;
-                (at.partitions, at.next) = (self.length::<4>()?, Part::Partition);
+                position.partitions = self.length::<4>()?;
+                position.next = Section::Partition;
             }
-            Part::Partition if at.partitions == 0 => {
-                (at.tags, at.next) = (self.tag_count()?, Part::Topic);
+            Section::Partition if position.partitions == 0 => {
+                position.tags = self.tag_count()?;
+                position.next = Section::Topic;
             }
-            Part::Partition => {
-                at.partitions -= 1;
+            Section::Partition => {
+                position.partitions -= 1;
                 self.skip(4 + 2 + 8 + 8)?; // index, error code, high watermark, last stable offset
                 self.skip_since(5, 8)?; // log start offset
-                (at.aborted, at.next) = (self.length::<4>()?, Part::Aborted);
+                position.aborted = self.length::<4>()?;
+                position.next = Section::Aborted;
             }
-            Part::Aborted if at.aborted == 0 => {
+            Section::Aborted if position.aborted == 0 => {
                 self.skip_since(11, 4)?; // preferred replica
-                at.next = Part::Records;
+                position.next = Section::Records;
             }
-            Part::Aborted => {
+            Section::Aborted => {
                 self.skip(8 + 8)?; // producer id, first offset
-                (at.tags, at.aborted) = (self.tag_count()?, at.aborted - 1);
+                position.tags = self.tag_count()?;
+                position.aborted -= 1;
             }
-            Part::Records => return None,
-            Part::PartitionEnd => (at.tags, at.next) = (self.tag_count()?, Part::Partition),
+            Section::Records => return None,
+            Section::PartitionEnd => {
+                position.tags = self.tag_count()?;
+                position.next = Section::Partition;
+            }
         }
-        Some(at)
+        Some(position)
     }
 
     fn tag_count(&mut self) -> Option<usize> {

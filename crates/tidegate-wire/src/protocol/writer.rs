@@ -2,23 +2,23 @@
 
 use bytes::{BufMut, Bytes};
 
-use super::error::{Fault, Problem};
+use super::error::{FieldError, Reason};
 use super::schema::Field;
 use super::uuid::Uuid;
 
 /// Below this, a copy costs less than two more entries in a vectored write.
-const SHARE_FROM: usize = 4096;
+const MIN_SHARED_BYTES: usize = 4096;
 /// Enough for most requests to need one allocation.
 const INITIAL_CAPACITY: usize = 256;
 
-pub(super) type Result = std::result::Result<(), Fault>;
+pub(super) type Result = std::result::Result<(), FieldError>;
 
 /// A value that can be written.
 pub(super) trait Encode {
     fn encode(&self, writer: &mut Writer, field: &Field) -> Result;
 
     /// How its length is written. A struct has none, and shows null by a marker byte instead.
-    fn prefix() -> Option<Prefix>
+    fn prefix() -> Option<LengthPrefix>
     where
         Self: Sized,
     {
@@ -28,7 +28,7 @@ pub(super) trait Encode {
 
 /// The width of a length outside flexible versions. Its limit holds inside them too.
 #[derive(Clone, Copy)]
-pub(super) enum Prefix {
+pub(super) enum LengthPrefix {
     Short,
     Long,
 }
@@ -60,7 +60,7 @@ impl Writer {
         if !field.is_in(self.version) {
             return Ok(());
         }
-        value.encode(self, field).map_err(|fault| fault.within(field.name))
+        value.encode(self, field).map_err(|error| error.in_field(field.name))
     }
 
     /// Ends a struct. The tags must ascend.
@@ -79,7 +79,9 @@ impl Writer {
             inner.field(field, value)?;
             self.varint(tag as usize);
             self.varint(inner.len());
-            inner.into_chunks().iter().for_each(|chunk| self.bytes(chunk));
+            for chunk in inner.into_chunks() {
+                self.bytes(&chunk);
+            }
         }
         Ok(())
     }
@@ -107,7 +109,7 @@ impl Writer {
     }
 
     fn bytes(&mut self, bytes: &Bytes) {
-        if bytes.len() >= SHARE_FROM {
+        if bytes.len() >= MIN_SHARED_BYTES {
             self.shared.push((self.copied.len(), bytes.clone()));
         } else {
             self.copied.extend_from_slice(bytes);
@@ -115,18 +117,18 @@ impl Writer {
     }
 
     /// `None` is null.
-    fn length(&mut self, length: Option<usize>, prefix: Prefix, field: &Field) -> Result {
+    fn length(&mut self, length: Option<usize>, prefix: LengthPrefix, field: &Field) -> Result {
         let limit = match prefix {
-            Prefix::Short => i16::MAX as usize,
-            Prefix::Long => i32::MAX as usize,
+            LengthPrefix::Short => i16::MAX as usize,
+            LengthPrefix::Long => i32::MAX as usize,
         };
         if let Some(length) = length.filter(|&length| length > limit) {
-            return Err(Problem::TooLong { length, limit }.into());
+            return Err(Reason::TooLong { length, limit }.into());
         }
         match prefix {
             _ if self.flexible && field.flexible => self.varint(length.map_or(0, |n| n + 1)),
-            Prefix::Short => self.copied.put_i16(length.map_or(-1, |n| n as i16)),
-            Prefix::Long => self.copied.put_i32(length.map_or(-1, |n| n as i32)),
+            LengthPrefix::Short => self.copied.put_i16(length.map_or(-1, |n| n as i16)),
+            LengthPrefix::Long => self.copied.put_i32(length.map_or(-1, |n| n as i32)),
         }
         Ok(())
     }
@@ -168,7 +170,7 @@ impl Encode for Uuid {
 
 impl Encode for str {
     fn encode(&self, writer: &mut Writer, field: &Field) -> Result {
-        writer.length(Some(self.len()), Prefix::Short, field)?;
+        writer.length(Some(self.len()), LengthPrefix::Short, field)?;
         writer.copied.extend_from_slice(self.as_bytes());
         Ok(())
     }
@@ -179,31 +181,31 @@ impl Encode for String {
         self.as_str().encode(writer, field)
     }
 
-    fn prefix() -> Option<Prefix> {
-        Some(Prefix::Short)
+    fn prefix() -> Option<LengthPrefix> {
+        Some(LengthPrefix::Short)
     }
 }
 
 impl Encode for Bytes {
     fn encode(&self, writer: &mut Writer, field: &Field) -> Result {
-        writer.length(Some(self.len()), Prefix::Long, field)?;
+        writer.length(Some(self.len()), LengthPrefix::Long, field)?;
         writer.bytes(self);
         Ok(())
     }
 
-    fn prefix() -> Option<Prefix> {
-        Some(Prefix::Long)
+    fn prefix() -> Option<LengthPrefix> {
+        Some(LengthPrefix::Long)
     }
 }
 
 impl<T: Encode> Encode for Vec<T> {
     fn encode(&self, writer: &mut Writer, field: &Field) -> Result {
-        writer.length(Some(self.len()), Prefix::Long, field)?;
+        writer.length(Some(self.len()), LengthPrefix::Long, field)?;
         self.iter().try_for_each(|element| element.encode(writer, field))
     }
 
-    fn prefix() -> Option<Prefix> {
-        Some(Prefix::Long)
+    fn prefix() -> Option<LengthPrefix> {
+        Some(LengthPrefix::Long)
     }
 }
 
@@ -211,7 +213,7 @@ impl<T: Encode> Encode for Option<T> {
     fn encode(&self, writer: &mut Writer, field: &Field) -> Result {
         let nullable = field.is_nullable_in(writer.version);
         match (self, T::prefix()) {
-            (None, _) if !nullable => Err(Problem::Null.into()),
+            (None, _) if !nullable => Err(Reason::Null.into()),
             (None, Some(prefix)) => writer.length(None, prefix, field),
             (None, None) => (-1_i8).encode(writer, field),
             (Some(value), None) if nullable => {

@@ -9,8 +9,10 @@ use crate::support::*;
 fn a_warm_round_trip_allocates_nothing_per_record() {
     let records = sample(2_000);
     for codec in Codec::ALL {
-        let (mut compressor, mut unpacker) = (Compressor::default(), Unpacker::default());
-        let (mut buffer, mut spare) = (Vec::with_capacity(1 << 20), Vec::new());
+        let mut compressor = Compressor::default();
+        let mut unpacker = Unpacker::default();
+        let mut buffer = Vec::with_capacity(1 << 20);
+        let mut spare = Vec::new();
         let mut round_trip = || {
             let mut builder = Builder::new(std::mem::take(&mut buffer));
             for record in &records {
@@ -36,15 +38,17 @@ fn a_warm_round_trip_allocates_nothing_per_record() {
 }
 
 /// Unpacks a batch that must fail, and gives the error and the most memory held on the way.
-fn refuse(batch: Vec<u8>, limit: usize) -> (Error, u64) {
-    let (batch, mut error) = (Bytes::from(batch), None);
+fn unpack_error(batch: Vec<u8>, limit: usize) -> (Error, u64) {
+    let batch = Bytes::from(batch);
+    let mut error = None;
     let used = measure(|| error = Unpacker::default().unpack(batch, limit, &mut Vec::new()).err());
     (error.unwrap(), used.bytes_max)
 }
 
 #[test]
 fn a_decompression_bomb_is_refused_within_the_limit() {
-    let (zeros, limit) = (vec![0; 32 << 20], 256 << 10);
+    let zeros = vec![0; 32 << 20];
+    let limit = 256 << 10;
     let frame = lz4_flex::frame::FrameInfo::new().block_size(lz4_flex::frame::BlockSize::Max64KB);
     let bombs = [
         (Codec::Gzip, raw::compress(Codec::Gzip, &zeros)),
@@ -57,7 +61,7 @@ fn a_decompression_bomb_is_refused_within_the_limit() {
     for (codec, bomb) in bombs {
         let legacy = raw::message(1, codec as u8, 0, 0, &bomb);
         for batch in [RawBatch::new(codec, 1, bomb).encode(), legacy] {
-            let (error, held) = refuse(batch, limit);
+            let (error, held) = unpack_error(batch, limit);
             assert_eq!(error, Error::TooLarge { limit }, "{codec}");
             assert!(held < 2 << 20, "{codec} held {held} bytes");
         }
@@ -68,8 +72,8 @@ fn a_decompression_bomb_is_refused_within_the_limit() {
 fn a_declared_size_is_not_allocated_on_trust() {
     let snappy_gibibyte = vec![0x80, 0x80, 0x80, 0x80, 0x04, 0, 0];
     let zstd_gibibyte = vec![0x28, 0xb5, 0x2f, 0xfd, 0x80, 0, 0, 0, 0, 0x40];
-    for (codec, lie) in [(Codec::Snappy, snappy_gibibyte), (Codec::Zstd, zstd_gibibyte)] {
-        let (error, held) = refuse(RawBatch::new(codec, 1, lie).encode(), usize::MAX);
+    for (codec, payload) in [(Codec::Snappy, snappy_gibibyte), (Codec::Zstd, zstd_gibibyte)] {
+        let (error, held) = unpack_error(RawBatch::new(codec, 1, payload).encode(), usize::MAX);
         assert!(matches!(error, Error::Decompress { .. }), "{error}");
         assert!(held < 1 << 20, "{codec} held {held} bytes");
     }

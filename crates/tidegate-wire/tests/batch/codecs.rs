@@ -8,8 +8,8 @@ use crate::raw::{self, RawBatch};
 use crate::support::*;
 
 /// Several blocks in any codec, one of them incompressible.
-fn large() -> Vec<Owned> {
-    [sample(1_500), vec![Owned::new(0, noise(150_000))], sample(10)].concat()
+fn large() -> Vec<OwnedRecord> {
+    [sample(1_500), vec![OwnedRecord::new(0, random_bytes(150_000))], sample(10)].concat()
 }
 
 fn assert_reads(codec: Codec, compress: impl Fn(&[u8]) -> Vec<u8>) {
@@ -143,11 +143,12 @@ fn levels_are_checked() {
 
 #[test]
 fn a_reused_compressor_follows_each_batchs_level() {
-    let (records, mut compressor) = (sample(300), Compressor::default());
+    let records = sample(300);
+    let mut compressor = Compressor::default();
     for (codec, low, high) in [(Codec::Gzip, 1, 9), (Codec::Zstd, -20, 22)] {
         let [low, high] = [low, high].map(|level| {
-            let how = Compression::new(codec, Some(level)).unwrap();
-            seal_with(&records, how, &mut compressor).bytes().len()
+            let compression = Compression::new(codec, Some(level)).unwrap();
+            seal_with(&records, compression, &mut compressor).bytes().len()
         });
         assert!(high < low, "{codec}: {high} against {low}");
     }

@@ -13,12 +13,15 @@ fn wrapper(magic: u8, codec: Codec, flags: u8, inner: &[i64]) -> Vec<u8> {
 fn old_and_new_formats_are_read_from_one_fetch() {
     let modern = RawBatch {
         base_offset: 9,
-        ..RawBatch::new(Codec::None, 1, payload(&[Owned::new(0, "two")]))
+        ..RawBatch::new(Codec::None, 1, payload(&[OwnedRecord::new(0, "two")]))
     };
     let fetched =
         [message(0, 0, 7, 0, b"zero"), message(1, 0, 8, 55, b""), modern.encode()].concat();
-    let expected =
-        [(7, Owned::new(-1, "zero")), (8, Owned::new(55, "")), (9, Owned::new(1_000, "two"))];
+    let expected = [
+        (7, OwnedRecord::new(-1, "zero")),
+        (8, OwnedRecord::new(55, "")),
+        (9, OwnedRecord::new(1_000, "two")),
+    ];
     assert_eq!(read_with_offsets(&fetched).unwrap(), expected);
 }
 
@@ -27,7 +30,8 @@ fn offsets_in_a_wrapper_are_absolute_in_magic_0_and_relative_in_magic_1() {
     for codec in [Codec::Gzip, Codec::Snappy, Codec::Lz4] {
         for batch in [wrapper(0, codec, 0, &[101, 102, 105]), wrapper(1, codec, 0, &[1, 2, 5])] {
             assert_eq!(offsets(&batch), [101, 102, 105]);
-            let (packed, unpacked) = (header(&batch), *unpack(&batch, LIMIT).unwrap().header());
+            let packed = header(&batch);
+            let unpacked = *unpack(&batch, LIMIT).unwrap().header();
             assert_eq!((packed.next_offset(), packed.first_timestamp()), (106, None));
             assert_eq!(
                 (unpacked.base_offset, unpacked.count, unpacked.next_offset()),

@@ -6,8 +6,8 @@ use tidegate_wire::batch::Codec;
 
 use crate::support::*;
 
-fn theirs(records: &[Owned]) -> Vec<other::Record> {
-    let convert = |(record, index): (Owned, i32)| other::Record {
+fn theirs(records: &[OwnedRecord]) -> Vec<other::Record> {
+    let convert = |(record, index): (OwnedRecord, i32)| other::Record {
         transactional: STAMP.transactional,
         control: false,
         delete_horizon: false,
@@ -28,10 +28,11 @@ fn theirs(records: &[Owned]) -> Vec<other::Record> {
 }
 
 /// Lengths and deltas on both sides of each varint size.
-fn records() -> Vec<Owned> {
+fn records() -> Vec<OwnedRecord> {
     let edges = [0, 63, 64, 8_191, 8_192, (1 << 20) - 1, 1 << 20];
-    let edges = edges.map(|edge| Owned::new(1_000 + edge as i64, vec![7; edge]));
-    [&sample(70)[..], &edges, &[Owned { timestamp: 2_000, ..Owned::default() }]].concat()
+    let edges = edges.map(|edge| OwnedRecord::new(1_000 + edge as i64, vec![7; edge]));
+    [&sample(70)[..], &edges, &[OwnedRecord { timestamp: 2_000, ..OwnedRecord::default() }]]
+        .concat()
 }
 
 #[test]

@@ -21,15 +21,15 @@ fn field() -> impl Strategy<Value = Vec<u8>> {
     (vec(any::<u8>(), 0..6), repeats).prop_map(|(unit, repeats)| unit.repeat(repeats))
 }
 
-fn record() -> impl Strategy<Value = Owned> {
+fn record() -> impl Strategy<Value = OwnedRecord> {
     let nullable = || proptest::option::of(field());
     let timestamp = (any::<i64>(), 0..64).prop_map(|(bits, shift)| bits >> shift);
     (timestamp, nullable(), nullable(), vec((field(), nullable()), 0..3))
-        .prop_map(|(timestamp, key, value, headers)| Owned { timestamp, key, value, headers })
+        .prop_map(|(timestamp, key, value, headers)| OwnedRecord { timestamp, key, value, headers })
 }
 
-/// A sound batch in each format and codec, for damaging.
-fn specimens() -> Vec<Vec<u8>> {
+/// A valid batch in each format and codec, for damaging.
+fn valid_batches() -> Vec<Vec<u8>> {
     let mut all = Vec::new();
     for codec in Codec::ALL {
         all.push(seal(&sample(4), codec).bytes().to_vec());
@@ -43,10 +43,11 @@ fn specimens() -> Vec<Vec<u8>> {
 }
 
 /// Reads as far as it can without verifying checksums. Whatever comes out must be coherent.
-fn survive(fetched: &[u8]) {
+fn read_unverified(fetched: &[u8]) {
     thread_local!(static UNPACKER: RefCell<Unpacker> = RefCell::default());
     for batch in Batches::new(fetched).flatten() {
-        let (bytes, mut spare) = (batch.bytes.to_vec().into(), Vec::new());
+        let bytes = batch.bytes.to_vec().into();
+        let mut spare = Vec::new();
         let unpacked = UNPACKER.with_borrow_mut(|u| u.unpack(bytes, SMALL_LIMIT, &mut spare));
         assert!(spare.capacity() <= SMALL_LIMIT);
         let Ok(unpacked) = unpacked else { continue };
@@ -88,25 +89,25 @@ proptest! {
 
     #[test]
     fn damaged_batches_never_panic_or_pass_the_limit(
-        mut batch in select(specimens()),
+        mut batch in select(valid_batches()),
         damage in vec((any::<Index>(), prop_oneof![any::<u8>(), select(&[0, 0x7f, 0x80, 0xff])]), 1..4),
     ) {
-        for (place, byte) in damage {
-            *place.get_mut(&mut batch) = byte;
+        for (index, byte) in damage {
+            *index.get_mut(&mut batch) = byte;
         }
-        survive(&batch);
+        read_unverified(&batch);
     }
 
     #[test]
     fn garbage_never_panics_or_passes_the_limit(
         codec in select(&Codec::ALL),
-        sound_prefix in 0..20_usize,
+        valid_prefix in 0..20_usize,
         garbage in vec(any::<u8>(), 0..60),
     ) {
-        static SOUND: std::sync::LazyLock<[Sealed; 5]> =
+        static VALID: std::sync::LazyLock<[Sealed; 5]> =
             std::sync::LazyLock::new(|| Codec::ALL.map(|codec| seal(&sample(4), codec)));
-        let prefix = &SOUND[codec as usize].bytes()[HEADER_SIZE..][..sound_prefix];
-        survive(&garbage);
-        survive(&RawBatch::new(codec, 4, [prefix, &garbage].concat()).encode());
+        let prefix = &VALID[codec as usize].bytes()[HEADER_SIZE..][..valid_prefix];
+        read_unverified(&garbage);
+        read_unverified(&RawBatch::new(codec, 4, [prefix, &garbage].concat()).encode());
     }
 }

@@ -10,8 +10,11 @@ fn two_records() -> RawBatch {
 
 #[test]
 fn the_header_is_read_without_touching_the_records() {
-    let batch =
-        RawBatch { base_offset: 100, attributes: 0x14, ..RawBatch::new(Codec::Zstd, 3, noise(9)) };
+    let batch = RawBatch {
+        base_offset: 100,
+        attributes: 0x14,
+        ..RawBatch::new(Codec::Zstd, 3, random_bytes(9))
+    };
     let expected = BatchHeader {
         base_offset: 100,
         last_offset_delta: 2,

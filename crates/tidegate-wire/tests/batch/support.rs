@@ -11,14 +11,14 @@ pub(crate) const STAMP: Stamp =
 type Nullable = Option<Vec<u8>>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Owned {
+pub(crate) struct OwnedRecord {
     pub(crate) timestamp: i64,
     pub(crate) key: Nullable,
     pub(crate) value: Nullable,
     pub(crate) headers: Vec<(Vec<u8>, Nullable)>,
 }
 
-impl Owned {
+impl OwnedRecord {
     pub(crate) fn new(timestamp: i64, value: impl Into<Vec<u8>>) -> Self {
         Self { timestamp, value: Some(value.into()), ..Self::default() }
     }
@@ -30,7 +30,7 @@ impl Owned {
     }
 }
 
-impl From<Record<'_>> for Owned {
+impl From<Record<'_>> for OwnedRecord {
     fn from(record: Record<'_>) -> Self {
         Self {
             timestamp: record.timestamp,
@@ -42,23 +42,23 @@ impl From<Record<'_>> for Owned {
 }
 
 /// Distinct records of about 100 bytes that every codec can shrink.
-pub(crate) fn sample(count: i64) -> Vec<Owned> {
-    let record = |n| Owned {
+pub(crate) fn sample(count: i64) -> Vec<OwnedRecord> {
+    let record = |n| OwnedRecord {
         key: Some(format!("key-{n}").into()),
         headers: vec![(b"trace".to_vec(), Some(vec![n as u8]))],
-        ..Owned::new(1_000 + n, format!("{n:080}"))
+        ..OwnedRecord::new(1_000 + n, format!("{n:080}"))
     };
     (0..count).map(record).collect()
 }
 
 /// Bytes that no codec can shrink.
-pub(crate) fn noise(len: usize) -> Vec<u8> {
+pub(crate) fn random_bytes(len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     fastrand::Rng::with_seed(1).fill(&mut bytes);
     bytes
 }
 
-pub(crate) fn build(records: &[Owned]) -> Builder {
+pub(crate) fn build(records: &[OwnedRecord]) -> Builder {
     let mut builder = Builder::new(Vec::new());
     for record in records {
         builder.grow_to(builder.size_with(&record.draft()));
@@ -67,22 +67,22 @@ pub(crate) fn build(records: &[Owned]) -> Builder {
     builder
 }
 
-pub(crate) fn seal(records: &[Owned], codec: Codec) -> Sealed {
+pub(crate) fn seal(records: &[OwnedRecord], codec: Codec) -> Sealed {
     seal_with(records, Compression::new(codec, None).unwrap(), &mut Compressor::default())
 }
 
 pub(crate) fn seal_with(
-    records: &[Owned],
-    how: Compression,
+    records: &[OwnedRecord],
+    compression: Compression,
     compressor: &mut Compressor,
 ) -> Sealed {
     let mut batch = build(records).finish();
-    batch.compress(how, compressor).unwrap();
+    batch.compress(compression, compressor).unwrap();
     batch.stamp(STAMP)
 }
 
 /// The uncompressed records of a batch, without its header.
-pub(crate) fn payload(records: &[Owned]) -> Vec<u8> {
+pub(crate) fn payload(records: &[OwnedRecord]) -> Vec<u8> {
     seal(records, Codec::None).bytes()[HEADER_SIZE..].to_vec()
 }
 
@@ -95,7 +95,7 @@ pub(crate) fn unpack(batch: &[u8], limit: usize) -> Result<Unpacked, Error> {
 }
 
 /// Verifies and reads every whole batch, and gives each record with its offset.
-pub(crate) fn read_with_offsets(fetched: &[u8]) -> Result<Vec<(i64, Owned)>, Error> {
+pub(crate) fn read_with_offsets(fetched: &[u8]) -> Result<Vec<(i64, OwnedRecord)>, Error> {
     let mut records = Vec::new();
     for batch in Batches::new(fetched) {
         let batch = batch?;
@@ -107,7 +107,7 @@ pub(crate) fn read_with_offsets(fetched: &[u8]) -> Result<Vec<(i64, Owned)>, Err
     Ok(records)
 }
 
-pub(crate) fn read(fetched: &[u8]) -> Result<Vec<Owned>, Error> {
+pub(crate) fn read(fetched: &[u8]) -> Result<Vec<OwnedRecord>, Error> {
     Ok(read_with_offsets(fetched)?.into_iter().map(|(_, record)| record).collect())
 }
 

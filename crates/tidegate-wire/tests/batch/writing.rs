@@ -4,9 +4,11 @@ use crate::support::*;
 
 #[test]
 fn a_record_that_does_not_fit_changes_nothing() {
-    let (first, second) = (Owned::new(5, "first"), Owned::new(900, "second"));
+    let first = OwnedRecord::new(5, "first");
+    let second = OwnedRecord::new(900, "second");
     let mut builder = build(std::slice::from_ref(&first));
-    let (size, needed) = (builder.size(), builder.size_with(&second.draft()));
+    let size = builder.size();
+    let needed = builder.size_with(&second.draft());
     assert_eq!(size, first.draft().size_alone());
 
     builder.grow_to(needed - 1);
@@ -31,8 +33,8 @@ fn null_differs_from_empty_and_headers_keep_their_order_and_repeats() {
     let headers = [("b", None), ("a", empty()), ("b", Some(vec![1])), ("", None)];
     let headers = headers.map(|(name, value)| (name.into(), value)).to_vec();
     let records = [
-        Owned { key: None, value: empty(), headers, timestamp: 0 },
-        Owned { key: empty(), value: None, ..Owned::default() },
+        OwnedRecord { key: None, value: empty(), headers, timestamp: 0 },
+        OwnedRecord { key: empty(), value: None, ..OwnedRecord::default() },
     ];
     assert_eq!(read(seal(&records, Codec::None).bytes()).unwrap(), records);
 }
@@ -40,7 +42,7 @@ fn null_differs_from_empty_and_headers_keep_their_order_and_repeats() {
 #[test]
 fn timestamps_may_be_far_apart_and_out_of_order() {
     for times in [[1 << 41, 1 << 42, 0], [-1, -5, -3], [i64::MIN, i64::MAX, -1]] {
-        let records = times.map(|time| Owned::new(time, "v"));
+        let records = times.map(|time| OwnedRecord::new(time, "v"));
         let sealed = seal(&records, Codec::None);
         assert_eq!(read(sealed.bytes()).unwrap(), records);
         assert_eq!(Some(header(sealed.bytes()).max_timestamp), times.into_iter().max());
@@ -49,7 +51,7 @@ fn timestamps_may_be_far_apart_and_out_of_order() {
 
 #[test]
 fn a_batch_that_would_not_shrink_stays_uncompressed() {
-    let records = [Owned::new(0, noise(1000))];
+    let records = [OwnedRecord::new(0, random_bytes(1000))];
     for codec in CODECS {
         assert_eq!(seal(&records, codec).bytes(), seal(&records, Codec::None).bytes(), "{codec}");
     }
@@ -78,7 +80,7 @@ fn the_buffer_is_kept_throughout_and_comes_back_once_unshared() {
     let buffer = Vec::with_capacity(4096);
     let address = buffer.as_ptr();
     let mut builder = Builder::new(buffer);
-    builder.push(&Owned::new(0, [0; 2000]).draft()).unwrap();
+    builder.push(&OwnedRecord::new(0, [0; 2000]).draft()).unwrap();
     let mut batch = builder.finish();
     batch
         .compress(Compression::new(Codec::Zstd, None).unwrap(), &mut Compressor::default())

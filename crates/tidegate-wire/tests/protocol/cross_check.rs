@@ -12,9 +12,9 @@ fn another_codec_reads_every_request_as_written_whether_default_or_full() {
     for case in cases::all() {
         for version in case.shared {
             for mut written in [Walk::default(), Walk::filling(version)] {
-                let frame = (case.our_request)(&mut written, version);
+                let frame = (case.encode_our_request)(&mut written, version);
                 let mut read = Walk::default();
-                let header = (case.their_reading)(&mut read, frame, version);
+                let header = (case.decode_as_broker)(&mut read, frame, version);
 
                 assert_eq!(read.seen, written.seen, "{} v{version}", case.api.name);
                 let key = ApiKey::try_from(header.request_api_key).unwrap();
@@ -31,9 +31,10 @@ fn another_codec_reads_every_request_as_written_whether_default_or_full() {
 fn every_reply_of_another_codec_reads_as_written() {
     for case in cases::all() {
         for version in case.shared {
-            let (mut written, mut read) = (Walk::filling(version), Walk::default());
-            let reply = (case.their_reply)(&mut written, version);
-            (case.our_reading)(&mut read, reply, version).unwrap();
+            let mut written = Walk::filling(version);
+            let mut read = Walk::default();
+            let reply = (case.encode_their_response)(&mut written, version);
+            (case.decode_as_client)(&mut read, reply, version).unwrap();
             assert_eq!(read.seen, written.seen, "{} v{version}", case.api.name);
         }
     }
@@ -48,7 +49,7 @@ fn every_generated_api_has_a_case() {
 }
 
 #[test]
-fn every_api_of_kafka_2_1_is_spoken_at_a_version_that_it_knows() {
+fn every_api_of_kafka_2_1_is_supported_at_a_version_that_it_knows() {
     /// The newest version of each API in that release, by key.
     #[rustfmt::skip]
     const NEWEST: [i16; 43] = [

@@ -11,8 +11,10 @@ use crate::walk::{Walk, walk};
 macro_rules! cross_check {
     ($message:ident $fields:tt) => {
         for version in 0..=$message::MAX_VERSION {
-            let (mut ours, mut other) = ($message::default(), theirs::$message::default());
-            let (mut first, mut second) = (Walk::filling(version), Walk::filling(version));
+            let mut ours = $message::default();
+            let mut other = theirs::$message::default();
+            let mut first = Walk::filling(version);
+            let mut second = Walk::filling(version);
             walk!(first, ours, $fields);
             walk!(second, other, $fields);
 
@@ -29,7 +31,8 @@ macro_rules! cross_check {
 }
 
 fn subscription() -> ConsumerProtocolSubscription {
-    let (topics, rack_id) = (vec!["orders".into()], Some("east".into()));
+    let topics = vec!["orders".into()];
+    let rack_id = Some("east".into());
     ConsumerProtocolSubscription { topics, rack_id, ..Default::default() }
 }
 

@@ -18,7 +18,8 @@ use crate::walk::Walk;
 
 /// The error, and the most memory held on the way to it.
 fn failure<R: Request>(rest: &[u8], version: i16) -> (String, usize) {
-    let (reply, mut error) = (reply(rest), None);
+    let reply = reply(rest);
+    let mut error = None;
     let memory = allocation_counter::measure(|| error = decode::<R>(reply, version).err());
     (error.expect("it decoded").to_string(), memory.bytes_max as usize)
 }
@@ -38,8 +39,9 @@ fn byte() -> impl Strategy<Value = u8> {
     prop_oneof![select(&[0, 0, 0, 1, 2, 0x7f, 0x80, 0xff][..]), any::<u8>()]
 }
 
-fn assert_contained(case: &Case, reply: Vec<u8>, version: i16) {
-    let (limit, reply) = (64 * reply.len() + 1024, Bytes::from(reply));
+fn assert_memory_is_bounded(case: &Case, reply: Vec<u8>, version: i16) {
+    let limit = 64 * reply.len() + 1024;
+    let reply = Bytes::from(reply);
     let memory = allocation_counter::measure(|| drop((case.decode)(reply, version)));
     assert!(memory.bytes_max as usize <= limit, "{} v{version}: {memory:?}", case.api.name);
 }
@@ -76,7 +78,7 @@ fn large_structs_with_tiny_encodings_cannot_multiply_a_reply() {
 }
 
 #[test]
-fn the_densest_honest_replies_are_within_the_memory_limit() {
+fn the_densest_valid_replies_are_within_the_memory_limit() {
     let partitions = vec![metadata_response::MetadataResponsePartition::default(); 20_000];
     let topic = metadata_response::MetadataResponseTopic::default().with_partitions(partitions);
     let reply = write_reply(&theirs::MetadataResponse::default().with_topics(vec![topic]), 9);
@@ -84,7 +86,7 @@ fn the_densest_honest_replies_are_within_the_memory_limit() {
 }
 
 #[test]
-fn an_error_names_the_api_the_version_the_field_and_the_fault() {
+fn an_error_names_the_api_the_version_the_field_and_the_reason() {
     let host = |host: &[u8]| failure::<FindCoordinatorRequest>(&[&[0; 6], host].concat(), 0).0;
     let start = "cannot decode FindCoordinator v0: `host`";
     assert_eq!(host(&[0, 5, b'a']), format!("{start} needs 5 bytes, with only 1 left"));
@@ -114,7 +116,7 @@ fn a_tagged_value_cannot_read_past_its_own_length() {
 fn every_reply_cut_anywhere_is_an_error() {
     for case in cases::all() {
         for version in case.shared {
-            let reply = (case.their_reply)(&mut Walk::filling(version), version);
+            let reply = (case.encode_their_response)(&mut Walk::filling(version), version);
             for length in 0..reply.len() {
                 let read = (case.decode)(reply.slice(..length), version);
                 assert!(read.is_err(), "{} v{version} cut at {length}", case.api.name);
@@ -129,7 +131,7 @@ fn garbage_neither_panics_nor_takes_much_memory() {
     for_all(200, vec(byte(), 0..120), |garbage| {
         for case in &cases {
             for version in case.api.min_version..=case.api.max_version {
-                assert_contained(case, garbage.clone(), version);
+                assert_memory_is_bounded(case, garbage.clone(), version);
             }
         }
     });
@@ -139,13 +141,13 @@ fn garbage_neither_panics_nor_takes_much_memory() {
 fn damaged_replies_neither_panic_nor_take_much_memory() {
     for case in cases::all() {
         for version in case.shared.clone() {
-            let intact = (case.their_reply)(&mut Walk::filling(version), version);
+            let intact = (case.encode_their_response)(&mut Walk::filling(version), version);
             for_all(100, vec((any::<Index>(), byte()), 1..5), |damage| {
                 let mut reply = intact.to_vec();
-                for (place, byte) in damage {
-                    *place.get_mut(&mut reply) = byte;
+                for (index, byte) in damage {
+                    *index.get_mut(&mut reply) = byte;
                 }
-                assert_contained(&case, reply, version);
+                assert_memory_is_bounded(&case, reply, version);
             });
         }
     }

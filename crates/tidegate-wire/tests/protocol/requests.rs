@@ -113,7 +113,8 @@ fn an_unknown_version_is_an_error() {
 
 #[test]
 fn debug_hides_secrets() {
-    let (bytes, value) = (|| Bytes::from("hunter2"), || Some("hunter2".to_owned()));
+    let bytes = || Bytes::from("hunter2");
+    let value = || Some("hunter2".to_owned());
     let login = SaslAuthenticateRequest { auth_bytes: bytes() };
     let holders: [&dyn std::fmt::Debug; 6] = [
         &login,

@@ -14,43 +14,45 @@ use tidegate_wire::protocol::{Request, Sieve, decode};
 
 use crate::cases::write_reply;
 
-fn some<T>(random: &mut Rng, make: impl Fn(&mut Rng) -> T) -> Vec<T> {
-    (0..random.usize(..4)).map(|_| make(random)).collect()
+fn up_to_three<T>(rng: &mut Rng, make: impl Fn(&mut Rng) -> T) -> Vec<T> {
+    (0..rng.usize(..4)).map(|_| make(rng)).collect()
 }
 
-fn noise(random: &mut Rng) -> Bytes {
-    (0..random.usize(..200)).map(|_| random.u8(..)).collect()
+fn random_bytes(rng: &mut Rng) -> Bytes {
+    (0..rng.usize(..200)).map(|_| rng.u8(..)).collect()
 }
 
-fn reply(random: &mut Rng, version: i16) -> Bytes {
-    let tags = |random: &mut Rng| {
-        let tag = (version >= 12 && random.bool()).then(|| (300, noise(random)));
+fn reply(rng: &mut Rng, version: i16) -> Bytes {
+    let tags = |rng: &mut Rng| {
+        let tag = (version >= 12 && rng.bool()).then(|| (300, random_bytes(rng)));
         BTreeMap::from_iter(tag)
     };
     let aborted =
-        |random: &mut Rng| AbortedTransaction::default().with_unknown_tagged_fields(tags(random));
-    let partition = |random: &mut Rng| {
+        |rng: &mut Rng| AbortedTransaction::default().with_unknown_tagged_fields(tags(rng));
+    let partition = |rng: &mut Rng| {
         PartitionData::default()
-            .with_partition_index(random.i32(..))
-            .with_aborted_transactions(random.bool().then(|| some(random, aborted)))
-            .with_records(random.bool().then(|| noise(random)))
-            .with_unknown_tagged_fields(tags(random))
+            .with_partition_index(rng.i32(..))
+            .with_aborted_transactions(rng.bool().then(|| up_to_three(rng, aborted)))
+            .with_records(rng.bool().then(|| random_bytes(rng)))
+            .with_unknown_tagged_fields(tags(rng))
     };
     let name = StrBytes::from(if version < 13 { "orders" } else { "" });
-    let topic = |random: &mut Rng| {
+    let topic = |rng: &mut Rng| {
         FetchableTopicResponse::default()
             .with_topic(name.clone().into())
-            .with_partitions(some(random, partition))
-            .with_unknown_tagged_fields(tags(random))
+            .with_partitions(up_to_three(rng, partition))
+            .with_unknown_tagged_fields(tags(rng))
     };
-    write_reply(&theirs::FetchResponse::default().with_responses(some(random, topic)), version)
+    write_reply(&theirs::FetchResponse::default().with_responses(up_to_three(rng, topic)), version)
 }
 
 /// What is left of a reply that arrives in pieces, and the records that were sifted out.
-fn sift(reply: &Bytes, version: i16, random: &mut Rng) -> (Bytes, Vec<Bytes>) {
-    let (mut sieve, mut records, mut at) = (Sieve::new(version, reply.len()), Vec::new(), 0);
+fn sift(reply: &Bytes, version: i16, rng: &mut Rng) -> (Bytes, Vec<Bytes>) {
+    let mut sieve = Sieve::new(version, reply.len());
+    let mut records = Vec::new();
+    let mut at = 0;
     while at < reply.len() {
-        let arrived = reply.len().min(at + random.usize(1..150));
+        let arrived = reply.len().min(at + rng.usize(1..150));
         let mut bytes = &reply[at..arrived];
         let length = sieve.sift(&mut bytes);
         at = arrived - bytes.len();
@@ -70,14 +72,14 @@ fn sifting_finds_the_records_that_decoding_does_in_every_version_and_hides_no_da
     let mut found = 0;
     for version in FetchRequest::API.min_version..=FetchRequest::API.max_version {
         for seed in 0..200 {
-            let random = &mut Rng::with_seed(seed);
-            let mut bytes = reply(random, version).to_vec();
+            let rng = &mut Rng::with_seed(seed);
+            let mut bytes = reply(rng, version).to_vec();
             if seed % 2 == 1 {
-                let at = random.usize(..bytes.len());
-                bytes[at] = random.choice([0, 1, 2, 0x7f, 0x80, 0xff]).unwrap();
+                let at = rng.usize(..bytes.len());
+                bytes[at] = rng.choice([0, 1, 2, 0x7f, 0x80, 0xff]).unwrap();
             }
             let bytes = Bytes::from(bytes);
-            let (framing, records) = sift(&bytes, version, random);
+            let (framing, records) = sift(&bytes, version, rng);
             let [whole, sifted] = [bytes, framing].map(|b| decode::<FetchRequest>(b, version).ok());
             assert_eq!(whole.is_some(), sifted.is_some(), "v{version}, seed {seed}");
             let Some((mut whole, mut sifted)) = whole.zip(sifted) else { continue };
@@ -92,7 +94,7 @@ fn sifting_finds_the_records_that_decoding_does_in_every_version_and_hides_no_da
 
 /// Going over the list again for each byte would take hours.
 #[test]
-fn an_endless_list_that_trickles_in_is_followed_once() {
+fn an_endless_list_that_trickles_in_is_parsed_once() {
     let header = [0, 0, 0, 1, 0xff, 0xff, 0xff, 0x7f];
     let reply = [&header[..], &vec![0; 1 << 20]].concat();
     let mut sieve = Sieve::new(12, reply.len());

@@ -22,7 +22,7 @@ impl Encoder {
         level: i32,
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
-        self.0.take_if(|(_, made_for)| *made_for != level);
+        self.0.take_if(|(_, context_level)| *context_level != level);
         let (context, _) = self.0.get_or_insert_with(|| {
             (Compress::new_gzip(flate2::Compression::new(level as u32), WINDOW_BITS), level)
         });
@@ -31,7 +31,7 @@ impl Encoder {
             out.reserve(BLOCK_SIZE);
             let rest = &input[context.total_in() as usize..];
             let status = context.compress_vec(rest, out, FlushCompress::Finish);
-            if status.map_err(|error| Codec::Gzip.failed(error))? == Status::StreamEnd {
+            if status.map_err(|error| Codec::Gzip.compress_error(error))? == Status::StreamEnd {
                 return Ok(());
             }
         }
@@ -67,7 +67,7 @@ fn read_member(
     out: &mut Output<'_>,
 ) -> Result<(), Error> {
     loop {
-        match member.read(block).map_err(|error| Codec::Gzip.invalid(error))? {
+        match member.read(block).map_err(|error| Codec::Gzip.decompress_error(error))? {
             0 => return Ok(()),
             len => out.append(&block[..len])?,
         }

@@ -5,8 +5,8 @@
 
 use lz4_flex::block::{self, CompressTable};
 
-use super::{BLOCK_SIZE, Codec, Error, Output, at_least};
-use crate::batch::reader::Reader;
+use super::{BLOCK_SIZE, Codec, Error, Output, scratch_space};
+use crate::batch::reader::SliceReader;
 
 const MAGIC: [u8; 4] = [0x04, 0x22, 0x4d, 0x18];
 
@@ -43,9 +43,10 @@ impl Encoder {
         out.extend_from_slice(&MAGIC);
         out.extend_from_slice(&DESCRIPTOR);
         for chunk in input.chunks(BLOCK_SIZE) {
-            let packed = at_least(&mut self.block, block::get_maximum_output_size(chunk.len()));
+            let packed =
+                scratch_space(&mut self.block, block::get_maximum_output_size(chunk.len()));
             let len = block::compress_into_with_table(chunk, packed, table)
-                .map_err(|error| Codec::Lz4.failed(error))?;
+                .map_err(|error| Codec::Lz4.compress_error(error))?;
             let (flag, bytes) =
                 if len < chunk.len() { (0, &packed[..len]) } else { (STORED, chunk) };
             out.extend_from_slice(&(flag | bytes.len() as u32).to_le_bytes());
@@ -62,50 +63,50 @@ pub(super) fn decompress(
     scratch: &mut Vec<u8>,
     out: &mut Output<'_>,
 ) -> Result<(), Error> {
-    let mut input = Reader(input);
+    let mut input = SliceReader(input);
     while !input.0.is_empty() {
-        Frame::open(&mut input)?.decompress(&mut input, scratch, out)?;
+        FrameHeader::read(&mut input)?.decompress(&mut input, scratch, out)?;
     }
     Ok(())
 }
 
-struct Frame {
+struct FrameHeader {
     flags: u8,
     max_block_size: usize,
 }
 
-impl Frame {
-    fn open(input: &mut Reader<'_>) -> Result<Self, Error> {
+impl FrameHeader {
+    fn read(input: &mut SliceReader<'_>) -> Result<Self, Error> {
         if input.array() != Some(MAGIC) {
-            return Err(Codec::Lz4.invalid("it is not in the frame format"));
+            return Err(Codec::Lz4.decompress_error("it is not in the frame format"));
         }
-        let [flags, sizes] = input.array().ok_or_else(cut_short)?;
+        let [flags, sizes] = input.array().ok_or_else(truncated)?;
         let size_code = sizes >> 4;
         if flags & VERSION_MASK != VERSION_1 || !(4..=7).contains(&size_code) {
-            return Err(Codec::Lz4.invalid("a frame has an unknown version or block size"));
+            return Err(Codec::Lz4.decompress_error("a frame has an unknown version or block size"));
         }
         if flags & DICTIONARY != 0 {
-            return Err(Codec::Lz4.invalid("a frame needs a dictionary"));
+            return Err(Codec::Lz4.decompress_error("a frame needs a dictionary"));
         }
         let frame = Self { flags, max_block_size: 1 << (8 + 2 * size_code) };
         frame.skip_if(CONTENT_SIZE, 8, input)?;
-        let [_checksum] = input.array().ok_or_else(cut_short)?;
+        let [_checksum] = input.array().ok_or_else(truncated)?;
         Ok(frame)
     }
 
     fn decompress(
         &self,
-        input: &mut Reader<'_>,
+        input: &mut SliceReader<'_>,
         scratch: &mut Vec<u8>,
         out: &mut Output<'_>,
     ) -> Result<(), Error> {
         let start = out.written().len();
         loop {
-            let length = u32::from_le_bytes(input.array().ok_or_else(cut_short)?);
+            let length = u32::from_le_bytes(input.array().ok_or_else(truncated)?);
             if length == END_MARK {
                 return self.skip_if(CONTENT_CHECKSUM, 4, input);
             }
-            let mut bytes = input.take((length & !STORED) as usize).ok_or_else(cut_short)?;
+            let mut bytes = input.take((length & !STORED) as usize).ok_or_else(truncated)?;
             if length & STORED == 0 {
                 bytes = self.decompress_block(bytes, &out.written()[start..], scratch)?;
             }
@@ -121,24 +122,24 @@ impl Frame {
         scratch: &'s mut Vec<u8>,
     ) -> Result<&'s [u8], Error> {
         let room = self.max_block_size.min(packed.len().saturating_mul(MAX_RATIO));
-        let scratch = at_least(scratch, room);
+        let scratch = scratch_space(scratch, room);
         let len = if self.flags & INDEPENDENT_BLOCKS != 0 {
             block::decompress_into(packed, scratch)
         } else {
             let window = &earlier[earlier.len().saturating_sub(WINDOW)..];
             block::decompress_into_with_dict(packed, scratch, window)
         };
-        Ok(&scratch[..len.map_err(|error| Codec::Lz4.invalid(error))?])
+        Ok(&scratch[..len.map_err(|error| Codec::Lz4.decompress_error(error))?])
     }
 
-    fn skip_if(&self, flag: u8, len: usize, input: &mut Reader<'_>) -> Result<(), Error> {
+    fn skip_if(&self, flag: u8, len: usize, input: &mut SliceReader<'_>) -> Result<(), Error> {
         if self.flags & flag != 0 {
-            input.take(len).ok_or_else(cut_short)?;
+            input.take(len).ok_or_else(truncated)?;
         }
         Ok(())
     }
 }
 
-fn cut_short() -> Error {
-    Codec::Lz4.invalid("a frame is cut short")
+fn truncated() -> Error {
+    Codec::Lz4.decompress_error("a frame is cut short")
 }

@@ -37,16 +37,16 @@ impl Codec {
     /// Every codec, in the order of their ids.
     pub const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
 
-    pub(super) fn of(attributes: i16) -> Result<Self, Error> {
+    pub(super) fn from_attributes(attributes: i16) -> Result<Self, Error> {
         let id = (attributes & CODEC_MASK) as u8;
         Self::ALL.get(usize::from(id)).copied().ok_or(Error::UnknownCodec(id))
     }
 
-    fn invalid(self, reason: impl fmt::Display) -> Error {
+    fn decompress_error(self, reason: impl fmt::Display) -> Error {
         Error::Decompress { codec: self, reason: reason.to_string().into() }
     }
 
-    fn failed(self, reason: impl fmt::Display) -> Error {
+    fn compress_error(self, reason: impl fmt::Display) -> Error {
         Error::Compress { codec: self, reason: reason.to_string().into() }
     }
 }
@@ -99,19 +99,19 @@ pub struct Compressor {
 
 impl Compressor {
     /// The compressed form of `input`, if that is smaller.
-    pub(super) fn shrink(
+    pub(super) fn compress_if_smaller(
         &mut self,
-        how: Compression,
+        compression: Compression,
         input: &[u8],
     ) -> Result<Option<&[u8]>, Error> {
         let out = &mut self.packed;
         out.clear();
-        match how.codec {
+        match compression.codec {
             Codec::None => return Ok(None),
-            Codec::Gzip => self.gzip.compress(input, how.level, out)?,
+            Codec::Gzip => self.gzip.compress(input, compression.level, out)?,
             Codec::Snappy => self.snappy.compress(input, out)?,
             Codec::Lz4 => self.lz4.compress(input, out)?,
-            Codec::Zstd => self.zstd.compress(input, how.level, out)?,
+            Codec::Zstd => self.zstd.compress(input, compression.level, out)?,
         }
         Ok((out.len() < input.len()).then_some(out))
     }
@@ -143,7 +143,9 @@ impl Decompressor {
         let out = &mut Output::new(out, limit);
         match codec {
             Codec::None => out.append(&input),
-            Codec::Gzip => self.gzip.decompress(input, at_least(&mut self.block, BLOCK_SIZE), out),
+            Codec::Gzip => {
+                self.gzip.decompress(input, scratch_space(&mut self.block, BLOCK_SIZE), out)
+            }
             Codec::Snappy => snappy::decompress(&input, out),
             Codec::Lz4 => lz4::decompress(&input, &mut self.block, out),
             Codec::Zstd => self.zstd.decompress(&input, out),
@@ -152,7 +154,7 @@ impl Decompressor {
 }
 
 /// The first `len` bytes of `block`, which is zeroed only where it grows.
-fn at_least(block: &mut Vec<u8>, len: usize) -> &mut [u8] {
+fn scratch_space(block: &mut Vec<u8>, len: usize) -> &mut [u8] {
     if block.len() < len {
         block.resize(len, 0);
     }

@@ -23,12 +23,12 @@ impl<'a> Output<'a> {
 
     /// Makes room for `additional` bytes that are certain to come.
     pub(in crate::batch) fn reserve(&mut self, additional: usize) -> Result<&mut Vec<u8>, Error> {
-        self.admit(additional)?;
+        self.check_limit(additional)?;
         Ok(self.reserve_up_to(additional))
     }
 
     /// Fails if `additional` bytes would pass the limit, or if it has been passed already.
-    pub(super) fn admit(&self, additional: usize) -> Result<(), Error> {
+    pub(super) fn check_limit(&self, additional: usize) -> Result<(), Error> {
         if self.buffer.len().saturating_add(additional) > self.limit {
             return Err(Error::TooLarge { limit: self.limit });
         }
@@ -37,7 +37,8 @@ impl<'a> Output<'a> {
 
     /// Makes room for as much of `additional` as the limit allows.
     pub(super) fn reserve_up_to(&mut self, additional: usize) -> &mut Vec<u8> {
-        let (len, capacity) = (self.buffer.len(), self.buffer.capacity());
+        let len = self.buffer.len();
+        let capacity = self.buffer.capacity();
         if additional > capacity - len {
             let doubled = len.saturating_add(additional.max(len));
             self.buffer.reserve_exact(doubled.min(self.limit).saturating_sub(len));

@@ -5,41 +5,41 @@ use super::{Case, case};
 pub(super) fn cases() -> Vec<Case> {
     vec![
         case! { alter_client_quotas::AlterClientQuotasRequest, AlterClientQuotasResponse:
-            ask { entries [entity [entity_type entity_name] ops [key value remove]] validate_only }
-            answer {
+            request { entries [entity [entity_type entity_name] ops [key value remove]] validate_only }
+            response {
                 throttle_time_ms
                 entries [error_code error_message entity [entity_type entity_name]]
             }
         },
         case! { alter_configs::AlterConfigsRequest, AlterConfigsResponse:
-            ask { resources [resource_type resource_name configs [name value]] validate_only }
-            answer {
+            request { resources [resource_type resource_name configs [name value]] validate_only }
+            response {
                 throttle_time_ms
                 responses [error_code error_message resource_type resource_name]
             }
         },
         case! { alter_user_scram_credentials::AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse:
-            ask {
+            request {
                 deletions [name mechanism]
                 upsertions [name mechanism iterations salt salted_password]
             }
-            answer { throttle_time_ms results [user error_code error_message] }
+            response { throttle_time_ms results [user error_code error_message] }
         },
         case! { create_acls::CreateAclsRequest, CreateAclsResponse:
-            ask {
+            request {
                 creations [
                     resource_type resource_name resource_pattern_type principal host operation
                     permission_type
                 ]
             }
-            answer { throttle_time_ms results [error_code error_message] }
+            response { throttle_time_ms results [error_code error_message] }
         },
         case! { create_partitions::CreatePartitionsRequest, CreatePartitionsResponse:
-            ask { topics [name count assignments [broker_ids]] timeout_ms validate_only }
-            answer { throttle_time_ms results [name error_code error_message] }
+            request { topics [name count assignments [broker_ids]] timeout_ms validate_only }
+            response { throttle_time_ms results [name error_code error_message] }
         },
         case! { create_topics::CreateTopicsRequest, CreateTopicsResponse:
-            ask {
+            request {
                 topics [
                     name num_partitions replication_factor
                     assignments [partition_index broker_ids]
@@ -47,7 +47,7 @@ pub(super) fn cases() -> Vec<Case> {
                 ]
                 timeout_ms validate_only
             }
-            answer {
+            response {
                 throttle_time_ms
                 topics [
                     name topic_id(7..) error_code error_message topic_config_error_code(5..)
@@ -57,13 +57,13 @@ pub(super) fn cases() -> Vec<Case> {
             }
         },
         case! { delete_acls::DeleteAclsRequest, DeleteAclsResponse:
-            ask {
+            request {
                 filters [
                     resource_type_filter resource_name_filter pattern_type_filter principal_filter
                     host_filter operation permission_type
                 ]
             }
-            answer {
+            response {
                 throttle_time_ms
                 filter_results [
                     error_code error_message
@@ -75,22 +75,22 @@ pub(super) fn cases() -> Vec<Case> {
             }
         },
         case! { delete_records::DeleteRecordsRequest, DeleteRecordsResponse:
-            ask { topics [name partitions [partition_index offset]] timeout_ms }
-            answer {
+            request { topics [name partitions [partition_index offset]] timeout_ms }
+            response {
                 throttle_time_ms
                 topics [name partitions [partition_index low_watermark error_code]]
             }
         },
         case! { delete_topics::DeleteTopicsRequest, DeleteTopicsResponse:
-            ask { topics(6..) [name topic_id] topic_names(..=5) timeout_ms }
-            answer { throttle_time_ms responses [name topic_id(6..) error_code error_message(5..)] }
+            request { topics(6..) [name topic_id] topic_names(..=5) timeout_ms }
+            response { throttle_time_ms responses [name topic_id(6..) error_code error_message(5..)] }
         },
         case! { describe_acls::DescribeAclsRequest, DescribeAclsResponse:
-            ask {
+            request {
                 resource_type_filter resource_name_filter pattern_type_filter principal_filter
                 host_filter operation permission_type
             }
-            answer {
+            response {
                 throttle_time_ms error_code error_message
                 resources [
                     resource_type resource_name pattern_type
@@ -99,18 +99,18 @@ pub(super) fn cases() -> Vec<Case> {
             }
         },
         case! { describe_client_quotas::DescribeClientQuotasRequest, DescribeClientQuotasResponse:
-            ask { components [entity_type match_type] strict }
-            answer {
+            request { components [entity_type match_type] strict }
+            response {
                 throttle_time_ms error_code error_message
                 entries [entity [entity_type entity_name] values [key value]]
             }
         },
         case! { describe_configs::DescribeConfigsRequest, DescribeConfigsResponse:
-            ask {
+            request {
                 resources [resource_type resource_name configuration_keys]
                 include_synonyms include_documentation(3..)
             }
-            answer {
+            response {
                 throttle_time_ms
                 results [
                     error_code error_message resource_type resource_name
@@ -123,18 +123,18 @@ pub(super) fn cases() -> Vec<Case> {
             }
         },
         case! { describe_user_scram_credentials::DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse:
-            ask { users [name] }
-            answer {
+            request { users [name] }
+            response {
                 throttle_time_ms error_code error_message
                 results [user error_code error_message credential_infos [mechanism iterations]]
             }
         },
         case! { incremental_alter_configs::IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse:
-            ask {
+            request {
                 resources [resource_type resource_name configs [name config_operation value]]
                 validate_only
             }
-            answer {
+            response {
                 throttle_time_ms
                 responses [error_code error_message resource_type resource_name]
             }

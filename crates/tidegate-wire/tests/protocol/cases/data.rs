@@ -5,11 +5,11 @@ use super::{Case, case};
 pub(super) fn cases() -> Vec<Case> {
     vec![
         case! { add_offsets_to_txn::AddOffsetsToTxnRequest, AddOffsetsToTxnResponse:
-            ask { transactional_id producer_id producer_epoch group_id }
-            answer { throttle_time_ms error_code }
+            request { transactional_id producer_id producer_epoch group_id }
+            response { throttle_time_ms error_code }
         },
         case! { add_partitions_to_txn::AddPartitionsToTxnRequest, AddPartitionsToTxnResponse:
-            ask {
+            request {
                 transactions(4..) [
                     transactional_id producer_id producer_epoch verify_only
                     topics [name partitions]
@@ -18,7 +18,7 @@ pub(super) fn cases() -> Vec<Case> {
                 v3_and_below_producer_epoch(..=3)
                 v3_and_below_topics(..=3) [name partitions]
             }
-            answer {
+            response {
                 throttle_time_ms error_code(4..)
                 results_by_transaction(4..) [
                     transactional_id
@@ -31,8 +31,8 @@ pub(super) fn cases() -> Vec<Case> {
             }
         },
         case! { api_versions::ApiVersionsRequest, ApiVersionsResponse:
-            ask { client_software_name(3..) client_software_version(3..) }
-            answer {
+            request { client_software_name(3..) client_software_version(3..) }
+            response {
                 error_code
                 api_keys [api_key min_version max_version]
                 throttle_time_ms(1..)
@@ -43,11 +43,11 @@ pub(super) fn cases() -> Vec<Case> {
             }
         },
         case! { end_txn::EndTxnRequest, EndTxnResponse:
-            ask { transactional_id producer_id producer_epoch committed }
-            answer { throttle_time_ms error_code producer_id(5..) producer_epoch(5..) }
+            request { transactional_id producer_id producer_epoch committed }
+            response { throttle_time_ms error_code producer_id(5..) producer_epoch(5..) }
         },
         case! { fetch::FetchRequest, FetchResponse:
-            ask {
+            request {
                 cluster_id(12..) replica_id(..=14)
                 replica_state { replica_id(15..) replica_epoch(15..) }
                 max_wait_ms min_bytes max_bytes isolation_level session_id(7..) session_epoch(7..)
@@ -62,7 +62,7 @@ pub(super) fn cases() -> Vec<Case> {
                 forgotten_topics_data(7..) [topic(..=12) topic_id(13..) partitions]
                 rack_id(11..)
             }
-            answer {
+            response {
                 throttle_time_ms error_code(7..) session_id(7..)
                 responses [
                     topic(..=12) topic_id(13..)
@@ -80,16 +80,16 @@ pub(super) fn cases() -> Vec<Case> {
             }
         },
         case! { init_producer_id::InitProducerIdRequest, InitProducerIdResponse:
-            ask { transactional_id transaction_timeout_ms producer_id(3..) producer_epoch(3..) }
-            answer { throttle_time_ms error_code producer_id producer_epoch }
+            request { transactional_id transaction_timeout_ms producer_id(3..) producer_epoch(3..) }
+            response { throttle_time_ms error_code producer_id producer_epoch }
         },
         case! { list_offsets::ListOffsetsRequest, ListOffsetsResponse:
-            ask {
+            request {
                 replica_id isolation_level(2..)
                 topics [name partitions [partition_index current_leader_epoch(4..) timestamp]]
                 timeout_ms(10..)
             }
-            answer {
+            response {
                 throttle_time_ms(2..)
                 topics [
                     name
@@ -98,12 +98,12 @@ pub(super) fn cases() -> Vec<Case> {
             }
         },
         case! { metadata::MetadataRequest, MetadataResponse:
-            ask {
+            request {
                 topics [topic_id(10..) name]
                 allow_auto_topic_creation(4..) include_cluster_authorized_operations(8..=10)
                 include_topic_authorized_operations(8..)
             }
-            answer {
+            response {
                 throttle_time_ms(3..)
                 brokers [node_id host port rack(1..)]
                 cluster_id(2..) controller_id(1..)
@@ -119,21 +119,21 @@ pub(super) fn cases() -> Vec<Case> {
             }
         },
         case! { offset_for_leader_epoch::OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse:
-            ask {
+            request {
                 replica_id(3..)
                 topics [topic partitions [partition current_leader_epoch leader_epoch]]
             }
-            answer {
+            response {
                 throttle_time_ms
                 topics [topic partitions [error_code partition leader_epoch end_offset]]
             }
         },
         case! { produce::ProduceRequest, ProduceResponse:
-            ask {
+            request {
                 transactional_id acks timeout_ms
                 topic_data [name(..=12) topic_id(13..) partition_data [index records]]
             }
-            answer {
+            response {
                 responses [
                     name(..=12) topic_id(13..)
                     partition_responses [
@@ -148,15 +148,15 @@ pub(super) fn cases() -> Vec<Case> {
             }
         },
         case! { sasl_authenticate::SaslAuthenticateRequest, SaslAuthenticateResponse:
-            ask { auth_bytes }
-            answer { error_code error_message auth_bytes session_lifetime_ms(1..) }
+            request { auth_bytes }
+            response { error_code error_message auth_bytes session_lifetime_ms(1..) }
         },
         case! { sasl_handshake::SaslHandshakeRequest, SaslHandshakeResponse:
-            ask { mechanism }
-            answer { error_code mechanisms }
+            request { mechanism }
+            response { error_code mechanisms }
         },
         case! { txn_offset_commit::TxnOffsetCommitRequest, TxnOffsetCommitResponse:
-            ask {
+            request {
                 transactional_id group_id producer_id producer_epoch
                 member_id(3..) group_instance_id(3..)
                 topics [
@@ -167,7 +167,7 @@ pub(super) fn cases() -> Vec<Case> {
                     ]
                 ]
             }
-            answer { throttle_time_ms topics [name partitions [partition_index error_code]] }
+            response { throttle_time_ms topics [name partitions [partition_index error_code]] }
         },
     ]
 }

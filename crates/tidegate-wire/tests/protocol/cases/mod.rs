@@ -18,12 +18,12 @@ pub(crate) const CORRELATION_ID: i32 = 0x0102_0304;
 /// One API. Each function shows the message that it handles to the walk.
 pub(crate) struct Case {
     pub(crate) api: Api,
-    /// The versions that both crates speak.
+    /// The versions that both crates support.
     pub(crate) shared: RangeInclusive<i16>,
-    pub(crate) our_request: fn(&mut Walk, i16) -> Bytes,
-    pub(crate) their_reading: fn(&mut Walk, Bytes, i16) -> RequestHeader,
-    pub(crate) their_reply: fn(&mut Walk, i16) -> Bytes,
-    pub(crate) our_reading: fn(&mut Walk, Bytes, i16) -> Result<(), DecodeError>,
+    pub(crate) encode_our_request: fn(&mut Walk, i16) -> Bytes,
+    pub(crate) decode_as_broker: fn(&mut Walk, Bytes, i16) -> RequestHeader,
+    pub(crate) encode_their_response: fn(&mut Walk, i16) -> Bytes,
+    pub(crate) decode_as_client: fn(&mut Walk, Bytes, i16) -> Result<(), DecodeError>,
     pub(crate) decode: fn(Bytes, i16) -> Result<(), DecodeError>,
 }
 
@@ -32,34 +32,35 @@ pub(crate) fn all() -> Vec<Case> {
 }
 
 macro_rules! case {
-    ($module:ident::$request:ident, $response:ident: ask $asked:tt answer $answered:tt) => {{
+    ($module:ident::$request:ident, $response:ident: request $request_fields:tt response $response_fields:tt) => {{
         use kafka_protocol::{messages as theirs, protocol::Message};
         use tidegate_wire::protocol::{Request, decode, messages::$module::$request as Ours};
         use $crate::cases::{read_request, write_reply, write_request};
         use $crate::walk::walk;
 
-        let (api, known) = (Ours::API, theirs::$request::VERSIONS);
+        let api = Ours::API;
+        let known = theirs::$request::VERSIONS;
         Case {
             api,
             shared: api.min_version.max(known.min)..=api.max_version.min(known.max),
-            our_request: |walk, version| {
+            encode_our_request: |walk, version| {
                 let mut request = Ours::default();
-                walk!(walk, request, $asked);
+                walk!(walk, request, $request_fields);
                 write_request(&request, version)
             },
-            their_reading: |walk, frame, version| {
+            decode_as_broker: |walk, frame, version| {
                 let (header, mut request) = read_request::<theirs::$request>(frame, version);
-                walk!(walk, request, $asked);
+                walk!(walk, request, $request_fields);
                 header
             },
-            their_reply: |walk, version| {
+            encode_their_response: |walk, version| {
                 let mut response = theirs::$response::default();
-                walk!(walk, response, $answered);
+                walk!(walk, response, $response_fields);
                 write_reply(&response, version)
             },
-            our_reading: |walk, reply, version| {
+            decode_as_client: |walk, reply, version| {
                 let mut response = decode::<Ours>(reply, version)?;
-                walk!(walk, response, $answered);
+                walk!(walk, response, $response_fields);
                 Ok(())
             },
             decode: |reply, version| decode::<Ours>(reply, version).map(drop),
