@@ -18,7 +18,7 @@ const BROKERS_VARIABLE: &str = "TIDEGATE_BROKERS";
 // The flags are global, so that they may stand before or after a nested subcommand.
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Connection")]
-pub(crate) struct Connection {
+pub(crate) struct ConnectionArgs {
     /// host:port,... to start from [env: TIDEGATE_BROKERS]
     #[arg(short, long, global = true)]
     brokers: Option<String>,
@@ -41,7 +41,7 @@ pub(crate) struct Connection {
     pub(crate) quiet: bool,
 }
 
-impl Connection {
+impl ConnectionArgs {
     /// Connects, does `work`, and closes the client whether or not the work failed.
     pub(crate) async fn run<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
         self.run_with(self.config()?, work).await
@@ -55,7 +55,7 @@ impl Connection {
     ) -> Result<T> {
         let client = Client::connect(config).await?;
         if !self.quiet {
-            tokio::spawn(warn(client.events()));
+            tokio::spawn(print_warnings(client.events()));
         }
         if let Some(interval) = self.stats {
             tokio::spawn(print_stats(client.clone(), interval));
@@ -65,8 +65,8 @@ impl Connection {
             output::note(client.stats());
         }
         match (outcome, client.close().await) {
-            (Ok(_), Err(unclosed)) => Err(unclosed.into()),
-            (Err(error), Err(unclosed)) if error.is::<ClosedPipe>() => Err(unclosed.into()),
+            (Ok(_), Err(close_error)) => Err(close_error.into()),
+            (Err(error), Err(close_error)) if error.is::<ClosedPipe>() => Err(close_error.into()),
             (outcome, _) => outcome,
         }
     }
@@ -77,7 +77,7 @@ impl Connection {
 
     /// What the flags say, with the environment's brokers if they name none.
     pub(crate) fn settings(&self) -> Result<Settings> {
-        let settings = self.flags()?;
+        let settings = self.settings_from_flags()?;
         if settings.has_brokers {
             return Ok(settings);
         }
@@ -90,18 +90,19 @@ impl Connection {
         Ok(Settings { config: settings.config.bootstrap(brokers), has_brokers: true, ..settings })
     }
 
-    /// The way to a second cluster, which prints no statistics. Without files it has these settings.
-    pub(crate) fn other(&self, brokers: Option<String>, files: &[PathBuf]) -> Self {
+    /// The flags for a second cluster, without `--stats`. Any `files` replace `-F` and `-X`.
+    pub(crate) fn for_other_cluster(&self, brokers: Option<String>, files: &[PathBuf]) -> Self {
         let mut other = Self { brokers, stats: None, ..self.clone() };
         if !files.is_empty() {
-            (other.property_files, other.properties) = (files.into(), Vec::new());
+            other.property_files = files.into();
+            other.properties = Vec::new();
         }
         other
     }
 
     /// What the flags alone say.
-    pub(crate) fn flags(&self) -> Result<Settings> {
-        // Somebody is waiting to hear of a misspelt topic.
+    pub(crate) fn settings_from_flags(&self) -> Result<Settings> {
+        // A user at a terminal should soon learn that a topic is misspelt.
         let defaults = Properties::new().set("topic.metadata.propagation.max.ms", "5000");
         let mut properties = self.property_files.iter().fold(defaults, Properties::file);
         for Property(pair) in &self.properties {
@@ -113,9 +114,12 @@ impl Connection {
         if !self.quiet {
             print_notes(&loaded);
         }
-        let config = self.brokers.iter().fold(loaded.config(), Config::bootstrap);
+        let mut config = loaded.config();
+        if let Some(brokers) = &self.brokers {
+            config = config.bootstrap(brokers);
+        }
         let has_brokers = self.brokers.is_some() || config.bootstrap_addresses().is_ok();
-        Ok(Settings { config, has_brokers, first_run: loaded.start() })
+        Ok(Settings { config, has_brokers, auto_offset_reset: loaded.start() })
     }
 }
 
@@ -123,8 +127,8 @@ impl Connection {
 pub(crate) struct Settings {
     pub(crate) config: Config,
     pub(crate) has_brokers: bool,
-    /// From `auto.offset.reset`.
-    pub(crate) first_run: Option<Start>,
+    /// Where a group starts that has committed nothing.
+    pub(crate) auto_offset_reset: Option<Start>,
 }
 
 /// The value of a `-X`. It may hold a password, so it is not parsed where an error would quote it.
@@ -145,7 +149,9 @@ impl fmt::Debug for Property {
 
 /// A file that an application uses must not make this tool join its group or fence its producer.
 fn print_notes(loaded: &Loaded) {
-    loaded.notes().iter().for_each(|note| output::note(format_args!("note: {note}")));
+    for note in loaded.notes() {
+        output::note(format_args!("note: {note}"));
+    }
     if loaded.group_id().is_some() {
         output::note("note: `group.id` is not used; only -G joins a group");
     }
@@ -154,8 +160,8 @@ fn print_notes(loaded: &Loaded) {
     }
 }
 
-/// Tells of the events that explain a pause or a gap.
-async fn warn(mut events: Events) {
+/// Prints the events that explain a pause or a gap.
+async fn print_warnings(mut events: Events) {
     while let Some(event) = events.recv().await {
         if matches!(event, Event::ConnectionLost { .. } | Event::Reset { .. }) {
             output::note(format_args!("warning: {event}"));

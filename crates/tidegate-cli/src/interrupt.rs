@@ -3,14 +3,14 @@
 use std::io;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use tidegate::Client;
 use tokio::sync::watch;
 
 use crate::output;
 
-/// How long work in hand has to finish and be committed. It fits in the 30 s that Kubernetes allows.
-pub(crate) const GRACE: Duration = Duration::from_secs(10);
+/// How long work in progress has to finish and be committed. It fits in the 30 s that Kubernetes allows.
+pub(crate) const GRACE_PERIOD: Duration = Duration::from_secs(10);
 
 /// Tells whether the process has been asked to end.
 #[derive(Clone, Debug)]
@@ -20,40 +20,45 @@ impl Interrupt {
     /// From now on the first signal stops the client's input, and the second ends the process.
     pub(crate) fn listen(client: &Client) -> Result<Self> {
         let mut signals = Signals::new().context("cannot listen for signals")?;
-        let (announce, announced) = watch::channel(false);
+        let (sender, receiver) = watch::channel(false);
         let client = client.clone();
         tokio::spawn(async move {
             signals.next().await;
-            announce.send_replace(true);
-            client.stop(GRACE);
+            sender.send_replace(true);
+            client.stop(GRACE_PERIOD);
             signals.next().await;
-            output::note("error: interrupted again, so work in hand was abandoned");
+            output::note("error: interrupted again, so work in progress was abandoned");
             std::process::exit(1);
         });
-        Ok(Self(announced))
+        Ok(Self(receiver))
     }
 
-    pub(crate) fn happened(&self) -> bool {
+    pub(crate) fn is_interrupted(&self) -> bool {
         *self.0.borrow()
     }
 
     /// A signal is the way to stop endless work, but work that had an end is left incomplete by one.
-    pub(crate) fn verdict(&self, had_an_end: bool) -> Result<()> {
-        ensure!(!(had_an_end && self.happened()), "interrupted before the end");
+    pub(crate) fn check_complete(&self, had_an_end: bool) -> Result<()> {
+        if had_an_end && self.is_interrupted() {
+            bail!("interrupted before the end");
+        }
         Ok(())
     }
 
     pub(crate) async fn wait(&self) {
         // The sender lives as long as the runtime.
-        _ = self.0.clone().wait_for(|happened| *happened).await;
+        let _ = self.0.clone().wait_for(|is_interrupted| *is_interrupted).await;
     }
 
     /// Does `work`, which ends by itself once its input has stopped. If a blocked output keeps it
     /// from that, it is dropped while there is still time to commit what it did finish.
-    pub(crate) async fn allow(&self, work: impl Future<Output = Result<()>>) -> Result<()> {
+    pub(crate) async fn run_with_grace(
+        &self,
+        work: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
         let stuck = async {
             self.wait().await;
-            tokio::time::sleep(GRACE / 2).await;
+            tokio::time::sleep(GRACE_PERIOD / 2).await;
         };
         tokio::select! {
             outcome = work => outcome,

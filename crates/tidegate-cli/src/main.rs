@@ -9,11 +9,11 @@ mod interrupt;
 mod json;
 mod mirror;
 mod output;
-mod pace;
 mod parse;
 mod perf;
 mod produce;
 mod progress;
+mod rate_limiter;
 
 use std::process::ExitCode;
 

@@ -7,7 +7,7 @@ use anyhow::{Error, Result};
 
 use crate::progress;
 
-/// Whoever was reading standard output has had enough. It ends a command quietly, with success.
+/// The reader of standard output has closed it. It ends a command quietly, with success.
 #[derive(Debug)]
 pub(crate) struct ClosedPipe;
 
@@ -40,7 +40,7 @@ pub(crate) fn note(message: impl Display) {
         text.push(b'\n');
     }
     // There is nowhere left to report a failure of standard error.
-    progress::suspend(|| _ = io::stderr().write_all(&text));
+    let _ = progress::suspend(|| io::stderr().write_all(&text));
 }
 
 /// Appends `bytes` in a form that cannot command a terminal: control characters, and bytes that

@@ -7,8 +7,8 @@ use clap::ValueEnum;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use tidegate::{Client, Compression, Position, ProducerBuilder, Start};
 
-/// A place in a partition, in kcat's words: `beginning`, `end`, `OFFSET`, `-N` or `s@MS`.
-pub(crate) fn place(text: &str) -> Option<Start> {
+/// Where to start in a partition, in kcat's words: `beginning`, `end`, `OFFSET`, `-N` or `s@MS`.
+pub(crate) fn start(text: &str) -> Option<Start> {
     match text {
         "beginning" => Some(Start::Earliest),
         "end" => Some(Start::Latest),
@@ -49,12 +49,13 @@ fn duration(text: &str) -> Result<Duration> {
     duration.context("expected a duration such as 500ms, 5s, 1h30m or 7d")
 }
 
-/// Bytes that part records, or a key from its value. There is at least one.
+/// Bytes that separate records, or a key from its value. There is at least one.
 #[derive(Clone, Debug)]
 pub(crate) struct Delimiter(pub(crate) Vec<u8>);
 
 pub(crate) fn delimiter(text: &str) -> Result<Delimiter> {
-    let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
+    let mut bytes = Vec::new();
+    let mut rest = text.as_bytes();
     while let Some(byte) = next_unescaped(&mut rest)? {
         bytes.push(byte);
     }
@@ -97,10 +98,10 @@ pub(crate) enum Codec {
 impl Codec {
     /// Begins a producer that uses `codec`, or whatever the properties say if there is none.
     pub(crate) fn producer(codec: Option<Self>, client: &Client) -> ProducerBuilder {
-        codec
-            .map(Compression::from)
-            .into_iter()
-            .fold(client.producer(), ProducerBuilder::compression)
+        match codec {
+            Some(codec) => client.producer().compression(codec.into()),
+            None => client.producer(),
+        }
     }
 }
 

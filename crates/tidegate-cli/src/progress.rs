@@ -65,8 +65,10 @@ impl Progress {
     }
 
     /// Corrects the total, for work whose size is learnt as it goes.
-    pub(crate) fn expect(&self, remaining: impl FnOnce() -> Option<u64>) {
-        if let Some(remaining) = self.drawing.as_ref().and_then(|_| remaining()) {
+    pub(crate) fn set_remaining(&self, remaining: impl FnOnce() -> Option<u64>) {
+        if self.drawing.is_some()
+            && let Some(remaining) = remaining()
+        {
             let Counts { done, total } = &*self.counts;
             total.store(done.load(Relaxed).saturating_add(remaining), Relaxed);
         }
@@ -75,7 +77,9 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.drawing.iter().for_each(JoinHandle::abort);
+        if let Some(drawing) = &self.drawing {
+            drawing.abort();
+        }
         self.bar.finish_and_clear();
     }
 }
@@ -89,7 +93,7 @@ async fn draw(bar: ProgressBar, counts: Arc<Counts>) {
             state.set_pos(counts.done.load(Relaxed));
         });
         // At the right margin, the terminal's echo of Ctrl-C would start a new line and strand the bar.
-        _ = io::stderr().write_all(b"\r");
+        let _ = io::stderr().write_all(b"\r");
         tokio::time::sleep(REDRAW).await;
     }
 }

@@ -9,7 +9,7 @@ use tidegate::admin::ClusterDescription;
 
 use super::report::Format;
 use super::table::{Table, or_dash, safe};
-use crate::connection::Connection;
+use crate::connection::ConnectionArgs;
 
 /// Show a cluster's brokers
 #[derive(Debug, Args)]
@@ -20,7 +20,7 @@ pub(crate) struct Cluster {
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 impl Cluster {

@@ -12,7 +12,7 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
 use super::table::{listed, or_dash, safe};
-use crate::connection::Connection;
+use crate::connection::ConnectionArgs;
 use crate::output::{self, counted};
 use crate::parse;
 
@@ -29,7 +29,7 @@ pub(crate) struct Doctor {
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse::interval)]
     timeout: Duration,
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 impl Doctor {

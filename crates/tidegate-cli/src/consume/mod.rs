@@ -18,8 +18,8 @@ use self::format::Layout;
 use self::printer::Printer;
 use self::range::Range;
 use self::source::Source;
-use crate::connection::{Connection, Settings};
-use crate::interrupt::{GRACE, Interrupt};
+use crate::connection::{ConnectionArgs, Settings};
+use crate::interrupt::{GRACE_PERIOD, Interrupt};
 use crate::progress::Progress;
 
 /// How long `--by-time` without an end waits for a partition that has nothing new.
@@ -64,14 +64,15 @@ pub(crate) struct Consume {
     layout: Layout,
 
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 impl Consume {
     pub(crate) async fn run(self) -> Result<()> {
         let (start, end) = self.range.bounds()?;
-        let Settings { config, first_run, .. } = self.connection.settings()?;
-        let start = start.or(first_run.filter(|_| self.group.is_some())).unwrap_or(Start::Earliest);
+        let Settings { config, auto_offset_reset, .. } = self.connection.settings()?;
+        let start =
+            start.or(auto_offset_reset.filter(|_| self.group.is_some())).unwrap_or(Start::Earliest);
         self.connection
             .run_with(config, async |client| self.consume(client, start, end).await)
             .await
@@ -82,11 +83,12 @@ impl Consume {
         let interrupt = Interrupt::listen(client)?;
         let mut printer = Printer::new(self.layout.format());
         let progress = Progress::records(self.total(&source, end));
-        let printed = interrupt.allow(self.copy(&mut source, &mut printer, &progress)).await;
+        let printed =
+            interrupt.run_with_grace(self.copy(&mut source, &mut printer, &progress)).await;
         // From here on, dropping the Acks of what was not written only leaves it to the next run.
-        client.stop(GRACE);
+        client.stop(GRACE_PERIOD);
         printed?;
-        interrupt.verdict(end.is_some() || self.range.count.is_some())
+        interrupt.check_complete(end.is_some() || self.range.count.is_some())
     }
 
     async fn open(&self, client: &Client, start: Start, end: Option<End>) -> Result<Source> {

@@ -64,7 +64,7 @@ enum Bound {
 impl Bound {
     fn parse(text: &str) -> Result<Self> {
         // A group resumes from what it has stored whatever the start, so kcat's word adds nothing.
-        let start = parse::place(if text == "stored" { "beginning" } else { text });
+        let start = parse::start(if text == "stored" { "beginning" } else { text });
         let end = parse::number_after("e@", text);
         let bound = start.map(Self::Start).or(end.map(Self::End));
         bound.context("expected beginning, end, OFFSET, -N, s@MS or e@MS")

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use tidegate::reader::Partition;
 use tidegate::{Producer, Record};
 
-use crate::pace::Pace;
+use crate::rate_limiter::RateLimiter;
 
 pub(super) const PER_SECOND: u32 = 2_000;
 pub(super) const RECORD_BYTES: usize = 500;
@@ -29,9 +29,9 @@ impl Flow {
         (topic, partition): (&str, i32),
         total: u64,
     ) -> Result<()> {
-        let pace = Pace::new(PER_SECOND);
+        let limiter = RateLimiter::new(PER_SECOND);
         for index in 0..total {
-            pace.due(index).await;
+            limiter.wait_until_due(index).await;
             let value = value(partition, index);
             producer.send(Record::to(topic).partition(partition).value(value)).await?;
         }

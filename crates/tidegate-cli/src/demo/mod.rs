@@ -14,7 +14,7 @@ use tidegate_testkit::Cluster;
 
 use self::flow::{Flow, PER_SECOND, RECORD_BYTES};
 use self::table::{HEADING, Table};
-use crate::connection::{Connection, Settings};
+use crate::connection::{ConnectionArgs, Settings};
 use crate::interrupt::Interrupt;
 use crate::output;
 
@@ -40,13 +40,13 @@ Examples:
 #[command(mut_arg("brokers", |arg| arg.help("Use these brokers, and not an embedded cluster")))]
 pub(crate) struct Demo {
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 impl Demo {
     pub(crate) async fn run(self) -> Result<()> {
         // Brokers in the environment do not count: a bare `demo` must never touch a real cluster.
-        let Settings { mut config, has_brokers, .. } = self.connection.flags()?;
+        let Settings { mut config, has_brokers, .. } = self.connection.settings_from_flags()?;
         let mut embedded = None;
         if !has_brokers {
             let cluster = Cluster::builder().brokers(PARTITIONS as i32).start().await;

@@ -12,7 +12,7 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// What a line says of its record.
 #[derive(Debug, Default)]
-pub(crate) struct Line<'a> {
+pub(crate) struct JsonRecord<'a> {
     pub(crate) partition: Option<i32>,
     timestamp: Option<i64>,
     headers: Vec<Header<'a>>,
@@ -21,16 +21,18 @@ pub(crate) struct Line<'a> {
 }
 
 /// Reads one line, borrowing from it what needs no decoding. A blank one gives `None`.
-pub(crate) fn parse(line: &[u8]) -> Result<Option<Line<'_>>> {
+pub(crate) fn parse(line: &[u8]) -> Result<Option<JsonRecord<'_>>> {
     // Files that were joined with `cat` have their marks in the middle.
     let line = line.strip_prefix(BOM).unwrap_or(line);
     if line.trim_ascii().is_empty() {
         return Ok(None);
     }
-    let wide = matches!(line, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', ..]);
-    ensure!(!wide, "this is UTF-16; convert it with `iconv -f UTF-16 -t UTF-8`");
+    let is_utf_16 =
+        matches!(line, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', ..]);
+    ensure!(!is_utf_16, "this is UTF-16; convert it with `iconv -f UTF-16 -t UTF-8`");
     let mut json = serde_json::Deserializer::from_slice(line);
-    let parsed = json.deserialize_map(Line::default()).and_then(|line| json.end().map(|()| line));
+    let parsed =
+        json.deserialize_map(JsonRecord::default()).and_then(|line| json.end().map(|()| line));
     parsed.map(Some).map_err(|error| {
         // The parser saw this line alone, so its own line number would mislead.
         let message = error.to_string();
@@ -40,19 +42,20 @@ pub(crate) fn parse(line: &[u8]) -> Result<Option<Line<'_>>> {
     })
 }
 
-impl<'a> Line<'a> {
+impl<'a> JsonRecord<'a> {
     pub(crate) fn into_record(self, topic: &'a str) -> Record<'a> {
         let mut record = Record::to(topic).key(self.key).value(self.payload);
         if let Some(timestamp) = self.timestamp {
             record = record.timestamp(timestamp);
         }
-        self.headers
-            .into_iter()
-            .fold(record, |record, header| record.header(header.name, header.value))
+        for header in self.headers {
+            record = record.header(header.name, header.value);
+        }
+        record
     }
 }
 
-impl<'a> Visitor<'a> for Line<'a> {
+impl<'a> Visitor<'a> for JsonRecord<'a> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -63,14 +66,15 @@ impl<'a> Visitor<'a> for Line<'a> {
         const FIELDS: [&str; 5] = ["payload", "key", "headers", "ts", "partition"];
 
         let mut seen = [false; FIELDS.len()];
-        while let Some(Name(name)) = map.next_key()? {
-            let Some(index) = FIELDS.iter().position(|field| means(&name, field)) else {
+        while let Some(BorrowedStr(name)) = map.next_key()? {
+            let Some(index) = FIELDS.iter().position(|field| is_name_of(&name, field)) else {
                 map.next_value::<IgnoredAny>()?;
                 continue;
             };
-            if std::mem::replace(&mut seen[index], true) {
+            if seen[index] {
                 return Err(de::Error::duplicate_field(FIELDS[index]));
             }
+            seen[index] = true;
             match FIELDS[index] {
                 "payload" => self.payload = map.next_value()?,
                 "key" => self.key = map.next_value()?,
@@ -80,20 +84,22 @@ impl<'a> Visitor<'a> for Line<'a> {
             }
         }
         // Otherwise any JSON object at all would be sent as a tombstone.
-        seen[0].then_some(self).ok_or_else(|| {
-            de::Error::custom("no `payload` field (to send lines as they are, leave out -J)")
-        })
+        if !seen[0] {
+            let message = "no `payload` field (to send lines as they are, leave out -J)";
+            return Err(de::Error::custom(message));
+        }
+        Ok(self)
     }
 }
 
 /// Unknown fields are ignored, so a near miss must not count as one: its data would be dropped.
-fn means(name: &str, field: &str) -> bool {
+fn is_name_of(name: &str, field: &str) -> bool {
     let is = |known| name.trim_ascii().eq_ignore_ascii_case(known);
     is(field) || (field == "payload" && is("value")) || (field == "ts" && is("timestamp"))
 }
 
 #[derive(Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+struct BorrowedStr<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[derive(Debug, Deserialize)]
 #[serde(expecting = r#"a header such as {"name":"n","value":"v"}"#)]
@@ -140,8 +146,8 @@ impl<'a> Visitor<'a> for DataVisitor {
 
     fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Data<'a>, M::Error> {
         let wrong = || de::Error::invalid_type(de::Unexpected::Other("another object"), &self);
-        map.next_key()?.filter(|Name(name)| name == "base64").ok_or_else(wrong)?;
-        let Name(encoded) = map.next_value()?;
+        map.next_key()?.filter(|BorrowedStr(name)| name == "base64").ok_or_else(wrong)?;
+        let BorrowedStr(encoded) = map.next_value()?;
         if map.next_key::<IgnoredAny>()?.is_some() {
             return Err(wrong());
         }

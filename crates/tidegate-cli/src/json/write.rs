@@ -34,9 +34,13 @@ pub(crate) fn write(message: MessageRef<'_>, out: &mut Vec<u8>) {
 }
 
 fn data(bytes: Option<&[u8]>, out: &mut Vec<u8>) {
-    let Some(bytes) = bytes else { return out.extend_from_slice(b"null") };
+    let Some(bytes) = bytes else {
+        out.extend_from_slice(b"null");
+        return;
+    };
     if let Ok(text) = str::from_utf8(bytes) {
-        return string(text, out);
+        string(text, out);
+        return;
     }
     out.extend_from_slice(br#"{"base64":""#);
     let start = out.len();

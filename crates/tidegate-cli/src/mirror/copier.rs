@@ -80,7 +80,7 @@ impl Copier<'_> {
         let next = self.input.recv_batch(Limit::default()).await?;
         if let Some((batch, _)) = &next {
             self.progress.advance(batch.len());
-            self.progress.expect(|| self.input.lag());
+            self.progress.set_remaining(|| self.input.lag());
         }
         Ok(next)
     }

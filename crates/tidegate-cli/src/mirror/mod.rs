@@ -14,7 +14,7 @@ use tidegate::{Client, Compression, Config, End, Start, TransactionalBuilder};
 
 use self::copier::Copier;
 use self::destination::Destination;
-use crate::connection::{Connection, Settings};
+use crate::connection::{ConnectionArgs, Settings};
 use crate::exit;
 use crate::interrupt::Interrupt;
 use crate::parse::Codec;
@@ -64,13 +64,13 @@ pub(crate) struct Mirror {
     compression: Option<Codec>,
 
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 impl Mirror {
     pub(crate) async fn run(self) -> Result<()> {
-        let Settings { config, first_run, .. } = self.connection.settings()?;
-        let start = first_run.unwrap_or(Start::Earliest);
+        let Settings { config, auto_offset_reset, .. } = self.connection.settings()?;
+        let start = auto_offset_reset.unwrap_or(Start::Earliest);
         let other = self.other_cluster(&config)?;
         let work = async |from: &Client| match other {
             None => self.mirror(from, from, start).await,
@@ -82,7 +82,7 @@ impl Mirror {
         self.connection.run_with(config, work).await
     }
 
-    fn other_cluster(&self, source: &Config) -> Result<Option<(Connection, Config)>> {
+    fn other_cluster(&self, source: &Config) -> Result<Option<(ConnectionArgs, Config)>> {
         if self.to_properties.is_empty() {
             if self.to_brokers.is_none() {
                 return if self.topic == self.to { Err(self.endless()) } else { Ok(None) };
@@ -92,8 +92,8 @@ impl Mirror {
                 return Err(exit::usage(advice));
             }
         }
-        let other = self.connection.other(self.to_brokers.clone(), &self.to_properties);
-        let Settings { config, has_brokers: true, .. } = other.flags()? else {
+        let other = self.connection.for_other_cluster(self.to_brokers.clone(), &self.to_properties);
+        let Settings { config, has_brokers: true, .. } = other.settings_from_flags()? else {
             return Err(exit::usage("--to-properties names no brokers; add --to-brokers"));
         };
         Ok(Some((other, config)))
@@ -121,13 +121,13 @@ impl Mirror {
         let mut copier = Copier { input, destination, progress, quiet };
         let interrupt = Interrupt::listen(from)?;
         match transactional {
-            Some(output) => interrupt.allow(copier.exactly_once(output)).await?,
+            Some(output) => interrupt.run_with_grace(copier.exactly_once(output)).await?,
             None => {
                 let output = Codec::producer(self.compression, to).build().await?;
-                interrupt.allow(copier.at_least_once(output)).await?;
+                interrupt.run_with_grace(copier.at_least_once(output)).await?;
             }
         }
-        interrupt.verdict(self.exit)
+        interrupt.check_complete(self.exit)
     }
 
     fn transactional(&self, client: &Client, id: &str) -> TransactionalBuilder {

@@ -11,7 +11,7 @@ use clap::{Args, Subcommand, value_parser};
 use serde::Serialize;
 use tidegate::Client;
 
-use crate::connection::Connection;
+use crate::connection::ConnectionArgs;
 use crate::output;
 
 const EXAMPLES: &str = "\
@@ -62,7 +62,7 @@ struct Load {
     json: bool,
 
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 impl Load {

@@ -14,8 +14,8 @@ use tokio::task::JoinSet;
 
 use super::Load;
 use super::meter::{self, Count, Gauge, Throughput};
-use crate::pace::Pace;
 use crate::parse::Codec;
+use crate::rate_limiter::RateLimiter;
 
 /// Timing a record costs far more than sending it, so about this many are timed, evenly spread.
 const SAMPLES: u64 = 10_000;
@@ -93,12 +93,16 @@ impl Run<'_> {
     async fn send(&self, producer: &Producer) -> Result<()> {
         let total = self.command.load.records;
         let stride = (total / SAMPLES).clamp(1, MAX_STRIDE);
-        let pace = self.command.rate.map(Pace::new);
+        let limiter = self.command.rate.map(RateLimiter::new);
         let (topic, pool) = (&self.command.load.topic, &self.pool);
         let mut samples = JoinSet::new();
         let mut next = 0;
         while next < total {
-            let due = if let Some(pace) = pace { pace.due(next).await.min(total) } else { total };
+            let due = if let Some(limiter) = limiter {
+                limiter.wait_until_due(next).await.min(total)
+            } else {
+                total
+            };
             if next % stride == 0 {
                 let offered = Instant::now();
                 let delivery = producer.send(record(topic, pool, next)).await?;

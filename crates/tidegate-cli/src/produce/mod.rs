@@ -12,7 +12,7 @@ use tidegate::{Client, Producer};
 
 use self::input::{Lines, Origin};
 use self::shape::Shape;
-use crate::connection::Connection;
+use crate::connection::ConnectionArgs;
 use crate::interrupt::Interrupt;
 use crate::output::counted;
 use crate::parse::{self, Codec, Delimiter};
@@ -49,7 +49,7 @@ pub(crate) struct Produce {
     _lines: bool,
 
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 impl Produce {

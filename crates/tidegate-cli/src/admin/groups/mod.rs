@@ -11,7 +11,7 @@ use tidegate::admin::Admin;
 
 use super::confirm::Confirm;
 use super::report::{Failures, Format};
-use crate::connection::Connection;
+use crate::connection::ConnectionArgs;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -28,7 +28,7 @@ pub(crate) struct Groups {
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 #[derive(Debug, Subcommand)]

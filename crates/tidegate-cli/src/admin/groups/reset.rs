@@ -126,7 +126,7 @@ impl Reset {
 }
 
 fn destination(text: &str) -> Result<Start> {
-    parse::place(text).or_else(|| parse::time(text).ok().map(Start::Time)).context(
+    parse::start(text).or_else(|| parse::time(text).ok().map(Start::Time)).context(
         "expected beginning, end, OFFSET, -N, s@MS, a time with its zone, or a duration such as 2h",
     )
 }
@@ -157,11 +157,11 @@ impl fmt::Display for Plan<'_> {
             };
             table.row([&row.topic, &row.partition, &or_dash(row.from), &row.to, &effect]);
         }
-        let verdict = if self.executed {
+        let footer = if self.executed {
             "These offsets were committed."
         } else {
             "Nothing was changed; add --execute."
         };
-        write!(f, "{table}\n\n{verdict}")
+        write!(f, "{table}\n\n{footer}")
     }
 }

@@ -8,7 +8,7 @@ use tidegate::admin::{Admin, ConfigChange, ConfigResource, NewPartitions, NewTop
 
 use super::confirm::Confirm;
 use super::report::{Failures, Format};
-use crate::connection::Connection;
+use crate::connection::ConnectionArgs;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -27,7 +27,7 @@ pub(crate) struct Topics {
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
-    connection: Connection,
+    connection: ConnectionArgs,
 }
 
 #[derive(Debug, Subcommand)]

@@ -6,18 +6,18 @@ use tokio::time::Instant;
 
 /// A schedule by which records fall due. Whoever falls behind it may catch up.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Pace {
+pub(crate) struct RateLimiter {
     start: Instant,
     per_second: u32,
 }
 
-impl Pace {
+impl RateLimiter {
     pub(crate) fn new(per_second: u32) -> Self {
         Self { start: Instant::now(), per_second }
     }
 
     /// Waits until the record with this index is due, and says how many are by then, from the first.
-    pub(crate) async fn due(self, index: u64) -> u64 {
+    pub(crate) async fn wait_until_due(self, index: u64) -> u64 {
         let wait = (Duration::from_secs(index) / self.per_second).checked_sub(self.start.elapsed());
         if let Some(wait) = wait {
             tokio::time::sleep(wait).await;
