@@ -7,8 +7,8 @@ use clap::Args;
 use serde::Serialize;
 use tidegate::admin::ClusterDescription;
 
-use super::report::Format;
-use super::table::{Table, or_dash, safe};
+use super::report::OutputFormat;
+use super::table::{Table, escaped, or_dash};
 use crate::connection::ConnectionArgs;
 
 /// Show a cluster's brokers
@@ -18,7 +18,7 @@ use crate::connection::ConnectionArgs;
 )]
 pub(crate) struct Cluster {
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
     #[command(flatten)]
     connection: ConnectionArgs,
 }
@@ -64,6 +64,6 @@ impl fmt::Display for Overview<'_> {
         for broker in &self.brokers {
             table.row([&broker.id, &or_dash(broker.rack), &broker.address]);
         }
-        write!(f, "cluster {}\n\n{table}", safe(or_dash(self.id)))
+        write!(f, "cluster {}\n\n{table}", escaped(or_dash(self.id)))
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::table::safe;
+use super::table::escaped;
 use crate::exit;
 
 #[derive(Debug, Args)]
@@ -24,15 +24,15 @@ impl Confirm {
         if !io::stdin().is_terminal() {
             return Err(exit::usage("there is no terminal to ask on; pass --yes to delete"));
         }
-        let asking = move || {
+        let prompt = move || {
             io::Write::write_all(
                 &mut io::stderr(),
-                format!("{} [y/N] ", safe(question)).as_bytes(),
+                format!("{} [y/N] ", escaped(question)).as_bytes(),
             )?;
             io::stdin().lines().next().transpose()
         };
         let answer =
-            tokio::task::spawn_blocking(asking).await?.context("cannot ask")?.unwrap_or_default();
+            tokio::task::spawn_blocking(prompt).await?.context("cannot ask")?.unwrap_or_default();
         ensure!(
             matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),
             "nothing was deleted"

@@ -30,9 +30,11 @@ pub(crate) struct DevCluster {
 impl DevCluster {
     pub(super) async fn run(self) -> Result<()> {
         let mut signals = Signals::new()?;
-        let builder = Cluster::builder().brokers(self.brokers).first_port(self.port).request_log(0);
-        let builder =
-            self.topics.iter().fold(builder, |builder, (name, count)| builder.topic(name, *count));
+        let mut builder =
+            Cluster::builder().brokers(self.brokers).first_port(self.port).request_log(0);
+        for (name, partitions) in &self.topics {
+            builder = builder.topic(name, *partitions);
+        }
         let cluster = builder.start().await.context("cannot start the cluster")?;
 
         output::note("Data is in memory only, and is lost when this ends. Press Ctrl-C to stop.");

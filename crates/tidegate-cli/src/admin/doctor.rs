@@ -11,13 +11,13 @@ use tidegate::{Client, Config, ErrorKind};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-use super::table::{listed, or_dash, safe};
+use super::table::{comma_separated, escaped, or_dash};
 use crate::connection::ConnectionArgs;
 use crate::output::{self, counted};
 use crate::parse;
 
 /// Addresses that are checked at once. They are still reported in order.
-const AT_ONCE: usize = 8;
+const CONCURRENT_CHECKS: usize = 8;
 
 /// Check each step of connecting to each broker, and say what to try
 #[derive(Debug, Args)]
@@ -36,16 +36,16 @@ impl Doctor {
     pub(super) async fn run(self) -> Result<()> {
         let config =
             self.connection.config()?.connect_timeout(self.timeout).operation_timeout(self.timeout);
-        let seeds = config.bootstrap_addresses()?.into_iter().map(|address| (None, address));
-        let mut checkups = self.check_all(&config, seeds, None).await?;
+        let bootstrap = config.bootstrap_addresses()?.into_iter().map(|address| (None, address));
+        let mut results = self.check_all(&config, bootstrap, None).await?;
 
-        if let Some(cluster) = checkups.iter().find_map(|checkup| checkup.outcome.as_ref().ok()) {
+        if let Some(cluster) = results.iter().find_map(|result| result.outcome.as_ref().ok()) {
             let brokers =
                 cluster.brokers().iter().map(|broker| (Some(broker.id()), broker.address()));
-            checkups.extend(self.check_all(&config, brokers, Some(cluster)).await?);
+            results.extend(self.check_all(&config, brokers, Some(cluster)).await?);
         }
-        let failed = checkups.iter().filter(|checkup| checkup.outcome.is_err()).count();
-        ensure!(failed == 0, "{failed} of {} failed", counted(checkups.len() as u64, "check"));
+        let failed = results.iter().filter(|result| result.outcome.is_err()).count();
+        ensure!(failed == 0, "{failed} of {} failed", counted(results.len() as u64, "check"));
         output::line("All is well.")
     }
 
@@ -54,43 +54,48 @@ impl Doctor {
         config: &Config,
         addresses: impl Iterator<Item = (Option<i32>, String)>,
         expected: Option<&ClusterDescription>,
-    ) -> Result<Vec<Checkup>> {
+    ) -> Result<Vec<CheckResult>> {
         let check = async |(broker, address): (Option<i32>, String)| {
-            let mut exam =
-                Exam { config, address: &address, timeout: self.timeout, passed: Vec::new() };
-            let outcome = exam.run(expected).await;
-            Checkup { broker, passed: exam.passed, outcome, address }
+            let mut address_check = AddressCheck {
+                config,
+                address: &address,
+                timeout: self.timeout,
+                passed: Vec::new(),
+            };
+            let outcome = address_check.run(expected).await;
+            CheckResult { broker, passed: address_check.passed, outcome, address }
         };
-        let mut pending = stream::iter(addresses).map(check).buffered(AT_ONCE);
-        let mut checkups = Vec::new();
-        while let Some(checkup) = pending.next().await {
-            output::line(&checkup)?;
-            checkups.push(checkup);
+        let mut pending = stream::iter(addresses).map(check).buffered(CONCURRENT_CHECKS);
+        let mut results = Vec::new();
+        while let Some(result) = pending.next().await {
+            output::line(&result)?;
+            results.push(result);
         }
-        Ok(checkups)
+        Ok(results)
     }
 }
 
 /// The steps towards one address. Each is tried only if those before it passed.
-struct Exam<'a> {
+struct AddressCheck<'a> {
     config: &'a Config,
     address: &'a str,
     timeout: Duration,
     passed: Vec<(Step, String)>,
 }
 
-impl Exam<'_> {
+impl AddressCheck<'_> {
     async fn run(
         &mut self,
         expected: Option<&ClusterDescription>,
-    ) -> Result<ClusterDescription, Problem> {
-        let found: Vec<_> = self.within(Step::Dns, lookup_host(self.address)).await?.collect();
-        self.passed.push((Step::Dns, listed(found.iter().map(|address| address.ip()))));
-        self.within(Step::Tcp, TcpStream::connect(&found[..])).await?;
+    ) -> Result<ClusterDescription, StepError> {
+        let found: Vec<_> =
+            self.with_timeout(Step::Dns, lookup_host(self.address)).await?.collect();
+        self.passed.push((Step::Dns, comma_separated(found.iter().map(|address| address.ip()))));
+        self.with_timeout(Step::Tcp, TcpStream::connect(&found[..])).await?;
         self.passed.push((Step::Tcp, "connected".to_owned()));
 
         let connected = Client::connect(self.config.clone().bootstrap(self.address)).await;
-        // The login comes after TLS, so its refusal vouches for that.
+        // The login comes after TLS, so a refused login shows that TLS worked.
         if connected.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Authentication) {
             self.passed.push((
                 Step::Tls,
@@ -103,7 +108,7 @@ impl Exam<'_> {
 
         let cluster = client.admin().describe_cluster().await?;
         if expected.is_some_and(|expected| expected.id() != cluster.id()) {
-            return Err(Problem::new(
+            return Err(StepError::new(
                 Step::Kafka,
                 format_args!("this is another cluster, {}", or_dash(cluster.id())),
             ));
@@ -113,14 +118,14 @@ impl Exam<'_> {
         Ok(cluster)
     }
 
-    async fn within<T>(
+    async fn with_timeout<T>(
         &self,
         step: Step,
         attempt: impl Future<Output = std::io::Result<T>>,
-    ) -> Result<T, Problem> {
+    ) -> Result<T, StepError> {
         match timeout(self.timeout, attempt).await {
-            Ok(outcome) => outcome.map_err(|error| Problem::new(step, error)),
-            Err(_) => Err(Problem::new(step, format_args!("no answer in {:?}", self.timeout))),
+            Ok(outcome) => outcome.map_err(|error| StepError::new(step, error)),
+            Err(_) => Err(StepError::new(step, format_args!("no answer in {:?}", self.timeout))),
         }
     }
 }
@@ -159,18 +164,18 @@ impl Step {
     }
 }
 
-struct Problem {
+struct StepError {
     step: Step,
     cause: String,
 }
 
-impl Problem {
+impl StepError {
     fn new(step: Step, cause: impl Display) -> Self {
         Self { step, cause: cause.to_string() }
     }
 }
 
-impl From<tidegate::Error> for Problem {
+impl From<tidegate::Error> for StepError {
     fn from(error: tidegate::Error) -> Self {
         let step = match error.kind() {
             // The settings were checked on loading, all but the files that TLS reads.
@@ -182,25 +187,25 @@ impl From<tidegate::Error> for Problem {
     }
 }
 
-struct Checkup {
+struct CheckResult {
     /// The broker that advertises the address, or `None` for a bootstrap address.
     broker: Option<i32>,
     address: String,
     passed: Vec<(Step, String)>,
-    outcome: Result<ClusterDescription, Problem>,
+    outcome: Result<ClusterDescription, StepError>,
 }
 
-impl Display for Checkup {
+impl Display for CheckResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.broker {
-            Some(id) => writeln!(f, "broker {id}, advertised as {}", safe(&self.address))?,
+            Some(id) => writeln!(f, "broker {id}, advertised as {}", escaped(&self.address))?,
             None => writeln!(f, "bootstrap address {}", self.address)?,
         }
-        for (step, finding) in &self.passed {
-            writeln!(f, "  ok      {:6} {}", step.name(), safe(finding))?;
+        for (step, detail) in &self.passed {
+            writeln!(f, "  ok      {:6} {}", step.name(), escaped(detail))?;
         }
-        if let Err(Problem { step, cause }) = &self.outcome {
-            writeln!(f, "  FAILED  {:6} {}", step.name(), safe(cause))?;
+        if let Err(StepError { step, cause }) = &self.outcome {
+            writeln!(f, "  FAILED  {:6} {}", step.name(), escaped(cause))?;
             writeln!(f, "  try: {}", step.advice(self.broker.is_some()))?;
         }
         Ok(())

@@ -7,17 +7,17 @@ use anyhow::{Result, bail};
 use clap::Args;
 use serde::Serialize;
 
-use super::table::safe;
+use super::table::escaped;
 use crate::output;
 
 #[derive(Clone, Copy, Debug, Args)]
-pub(super) struct Format {
+pub(super) struct OutputFormat {
     /// Print JSON, on one line
     #[arg(long, global = true)]
     pub(super) json: bool,
 }
 
-impl Format {
+impl OutputFormat {
     /// `text` is given the same value that JSON would show, so that the two cannot disagree.
     pub(super) fn print<T: Serialize, D: Display>(
         self,
@@ -46,9 +46,9 @@ impl Format {
     ) -> Result<()> {
         let mut failures = Failures::default();
         let item = |(name, ())| BTreeMap::from([(field, name)]);
-        let items: Vec<_> = failures.sift(outcomes).map(item).collect();
+        let items: Vec<_> = failures.successes(outcomes).map(item).collect();
         self.print(&items, |items| {
-            let line = |item: &BTreeMap<&str, String>| format!("{done} {}", safe(&item[field]));
+            let line = |item: &BTreeMap<&str, String>| format!("{done} {}", escaped(&item[field]));
             items.iter().map(line).collect::<Vec<_>>().join("\n")
         })?;
         failures.into_result()
@@ -62,16 +62,16 @@ pub(super) struct Failures(Vec<tidegate::Error>);
 
 impl Failures {
     /// Keeps the errors, and gives the rest.
-    pub(super) fn sift<K, V>(
+    pub(super) fn successes<K, V>(
         &mut self,
         outcomes: impl IntoIterator<Item = (K, tidegate::Result<V>)>,
     ) -> std::vec::IntoIter<(K, V)> {
         let succeeded =
-            outcomes.into_iter().filter_map(|(key, outcome)| Some((key, self.keep(outcome)?)));
+            outcomes.into_iter().filter_map(|(key, outcome)| Some((key, self.success(outcome)?)));
         succeeded.collect::<Vec<_>>().into_iter()
     }
 
-    pub(super) fn keep<V>(&mut self, outcome: tidegate::Result<V>) -> Option<V> {
+    pub(super) fn success<V>(&mut self, outcome: tidegate::Result<V>) -> Option<V> {
         outcome.map_err(|error| self.0.push(error)).ok()
     }
 

@@ -27,7 +27,7 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
     }
 
     pub(super) fn row(&mut self, cells: [&dyn Display; COLUMNS]) {
-        self.0.add_row(cells.map(safe));
+        self.0.add_row(cells.map(escaped));
     }
 }
 
@@ -38,7 +38,7 @@ impl<const COLUMNS: usize> Display for Table<COLUMNS> {
 }
 
 /// Text that cannot command a terminal.
-pub(super) fn safe(text: impl Display) -> String {
+pub(super) fn escaped(text: impl Display) -> String {
     let mut escaped = Vec::new();
     output::escape(text.to_string().as_bytes(), &mut escaped);
     String::from_utf8_lossy(&escaped).into_owned()
@@ -49,7 +49,7 @@ pub(super) fn or_dash(value: Option<impl Display>) -> String {
 }
 
 /// With commas between, or a dash for none.
-pub(super) fn listed(items: impl IntoIterator<Item: Display>) -> String {
+pub(super) fn comma_separated(items: impl IntoIterator<Item: Display>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     or_dash((!items.is_empty()).then(|| items.join(",")))
 }

@@ -11,8 +11,8 @@ use serde::Serialize;
 use tidegate::admin::{Admin, GroupLag, GroupType};
 
 use super::rates::{History, Offsets, Rates};
-use crate::admin::report::{Failures, Format};
-use crate::admin::table::{Table, or_dash, safe};
+use crate::admin::report::{Failures, OutputFormat};
+use crate::admin::table::{Table, escaped, or_dash};
 use crate::interrupt::Signals;
 use crate::{output, parse};
 
@@ -33,7 +33,7 @@ pub(super) struct Lag {
 }
 
 impl Lag {
-    pub(super) async fn run(self, admin: &Admin, format: Format) -> Result<()> {
+    pub(super) async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
         let Some(interval) = self.watch else {
             let (groups, failures) = self.measure(admin).await?;
             format.print_each(groups)?;
@@ -47,11 +47,11 @@ impl Lag {
     }
 
     /// A failure of the first round is likely a misspelt name, and ends the watch. Later ones only warn.
-    async fn watch(&self, admin: &Admin, format: Format, interval: Duration) -> Result<()> {
+    async fn watch(&self, admin: &Admin, format: OutputFormat, interval: Duration) -> Result<()> {
         let mut histories = BTreeMap::<String, History>::new();
         let (mut groups, failures) = self.measure(admin).await?;
         failures.into_result()?;
-        let mut trouble = Ok(());
+        let mut last_round = Ok(());
         loop {
             histories.retain(|name, _| groups.iter().any(|group| group.group == *name));
             for group in &mut groups {
@@ -65,11 +65,11 @@ impl Lag {
                 (false, false) => output::line("")?,
             }
             format.print_each(groups)?;
-            if let Err(error) = trouble {
+            if let Err(error) = last_round {
                 output::note(format_args!("warning: {error:#}"));
             }
             tokio::time::sleep(interval).await;
-            (groups, trouble) = match self.measure(admin).await {
+            (groups, last_round) = match self.measure(admin).await {
                 Ok((groups, failures)) => (groups, failures.into_result()),
                 Err(error) => (Vec::new(), Err(error)),
             };
@@ -88,7 +88,7 @@ impl Lag {
         }
         let mut failures = Failures::default();
         let groups = failures
-            .sift(admin.lag(names).await)
+            .successes(admin.lag(names).await)
             .map(|(_, lag)| Group::new(&lag, &mut failures))
             .collect();
         Ok((groups, failures))
@@ -120,7 +120,7 @@ impl Group {
     fn new(lag: &GroupLag, failures: &mut Failures) -> Self {
         let partitions =
             lag.partitions().iter().map(|(name, lag)| (name, lag.as_ref().map_err(Clone::clone)));
-        let partitions = failures.sift(partitions).map(|(name, lag)| Partition {
+        let partitions = failures.successes(partitions).map(|(name, lag)| Partition {
             topic: name.topic().to_owned(),
             partition: name.partition(),
             committed_offset: lag.committed().map(|committed| committed.offset()),
@@ -128,7 +128,8 @@ impl Group {
             lag: lag.lag(),
             client_id: lag.member().map(|member| member.client_id().to_owned()),
         });
-        let (group, state) = (lag.group().id().to_owned(), lag.group().state().to_string());
+        let group = lag.group().id().to_owned();
+        let state = lag.group().state().to_string();
         Self { group, state, lag: lag.total().ok(), rates: None, partitions: partitions.collect() }
     }
 
@@ -142,7 +143,7 @@ impl Group {
 
 impl fmt::Display for Group {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "group {}: {}, lag {}", safe(&self.group), self.state, or_dash(self.lag))?;
+        writeln!(f, "group {}: {}, lag {}", escaped(&self.group), self.state, or_dash(self.lag))?;
         if let Some(rates) = &self.rates {
             writeln!(f, "  {rates}")?;
         }

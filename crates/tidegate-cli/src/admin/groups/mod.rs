@@ -10,7 +10,7 @@ use clap::{Args, Subcommand};
 use tidegate::admin::Admin;
 
 use super::confirm::Confirm;
-use super::report::{Failures, Format};
+use super::report::{Failures, OutputFormat};
 use crate::connection::ConnectionArgs;
 
 const EXAMPLES: &str = "\
@@ -26,7 +26,7 @@ pub(crate) struct Groups {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
     #[command(flatten)]
     connection: ConnectionArgs,
 }
@@ -65,7 +65,7 @@ impl Groups {
 }
 
 impl Action {
-    async fn run(self, admin: &Admin, format: Format) -> Result<()> {
+    async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
         match self {
             Self::List => {
                 let groups = admin.list_groups().await?;
@@ -75,7 +75,8 @@ impl Action {
             }
             Self::Describe { groups } => {
                 let mut failures = Failures::default();
-                let groups: Vec<_> = failures.sift(admin.describe_groups(groups).await).collect();
+                let groups: Vec<_> =
+                    failures.successes(admin.describe_groups(groups).await).collect();
                 format.print_each(
                     groups.iter().map(|(_, group)| view::Details::new(group)).collect(),
                 )?;

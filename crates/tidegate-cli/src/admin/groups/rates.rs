@@ -46,9 +46,12 @@ impl Rates {
         let pairs = current.iter().filter_map(|(key, now)| Some((earlier.get(key)?, now)));
         let rate =
             |then: i64, now: i64| now.saturating_sub(then).max(0) as f64 / time.as_secs_f64();
-        let (committed, written) = pairs.fold((0.0, 0.0), |(committed, written), (then, now)| {
-            (committed + rate(then.0, now.0), written + rate(then.1, now.1))
-        });
+        let mut committed = 0.0;
+        let mut written = 0.0;
+        for (then, now) in pairs {
+            committed += rate(then.0, now.0);
+            written += rate(then.1, now.1);
+        }
         let gaining = (committed > written).then(|| lag as f64 / (committed - written));
         let seconds_to_catch_up = if lag == 0 { Some(0.0) } else { gaining };
         Self { written_per_second: written, committed_per_second: committed, seconds_to_catch_up }

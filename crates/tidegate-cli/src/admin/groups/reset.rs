@@ -9,7 +9,7 @@ use serde::Serialize;
 use tidegate::admin::Admin;
 use tidegate::{ErrorCode, Position, Start, TopicPartition};
 
-use crate::admin::report::{Failures, Format};
+use crate::admin::report::{Failures, OutputFormat};
 use crate::admin::table::{Table, or_dash};
 use crate::parse;
 
@@ -26,7 +26,7 @@ pub(super) struct Reset {
     /// The group, which must have no members
     group: String,
     /// beginning, end, OFFSET, -N (before the end), s@MS, an RFC 3339 time, or a duration ago
-    #[arg(long, value_name = "WHERE", allow_hyphen_values = true, value_parser = destination)]
+    #[arg(long, value_name = "WHERE", allow_hyphen_values = true, value_parser = parse_target)]
     to: Start,
     /// Only this topic [default: wherever the group has committed]
     #[arg(short, long = "topic", value_name = "TOPIC")]
@@ -40,7 +40,7 @@ pub(super) struct Reset {
 }
 
 impl Reset {
-    pub(super) async fn run(self, admin: &Admin, format: Format) -> Result<()> {
+    pub(super) async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
         let committed = admin.committed_offsets(&self.group).await?;
         let partitions = match self.topics.as_slice() {
             [] => committed.keys().cloned().collect(),
@@ -51,24 +51,24 @@ impl Reset {
             "group `{}` has committed nothing; name a topic with -t",
             self.group
         );
-        let mut moves = self.plan(admin, &partitions).await?;
+        let mut changes = self.plan(admin, &partitions).await?;
 
         let mut failures = Failures::default();
         if self.execute {
             self.require_no_members(admin).await?;
             let done = BTreeMap::from_iter(
-                failures.sift(admin.commit_offsets(&self.group, moves.clone()).await),
+                failures.successes(admin.commit_offsets(&self.group, changes.clone()).await),
             );
-            moves.retain(|partition, _| done.contains_key(partition));
+            changes.retain(|partition, _| done.contains_key(partition));
         }
-        let moves = moves.iter().map(|(name, to)| Move {
+        let changes = changes.iter().map(|(name, to)| OffsetChange {
             topic: name.topic(),
             partition: name.partition(),
             from: committed.get(name).map(|from| from.position().offset()),
             to: to.offset(),
         });
         format.print(
-            &Plan { group: &self.group, executed: self.execute, partitions: moves.collect() },
+            &Plan { group: &self.group, executed: self.execute, partitions: changes.collect() },
             Plan::to_string,
         )?;
         failures.into_result()
@@ -104,7 +104,9 @@ impl Reset {
             let (starts, ends) =
                 tokio::try_join!(look_up(Start::Earliest), look_up(Start::Latest))?;
             for ((name, start), (_, end)) in starts.iter().zip(ends) {
-                let (to, start, end) = (to.offset(), start.offset(), end.offset());
+                let to = to.offset();
+                let start = start.offset();
+                let end = end.offset();
                 ensure!(
                     (start..=end).contains(&to),
                     "offset {to} is outside {name}, which runs from {start} to {end}"
@@ -125,7 +127,7 @@ impl Reset {
     }
 }
 
-fn destination(text: &str) -> Result<Start> {
+fn parse_target(text: &str) -> Result<Start> {
     parse::start(text).or_else(|| parse::time(text).ok().map(Start::Time)).context(
         "expected beginning, end, OFFSET, -N, s@MS, a time with its zone, or a duration such as 2h",
     )
@@ -135,11 +137,11 @@ fn destination(text: &str) -> Result<Start> {
 struct Plan<'a> {
     group: &'a str,
     executed: bool,
-    partitions: Vec<Move<'a>>,
+    partitions: Vec<OffsetChange<'a>>,
 }
 
 #[derive(Serialize)]
-struct Move<'a> {
+struct OffsetChange<'a> {
     topic: &'a str,
     partition: i32,
     from: Option<i64>,

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use tidegate::admin::{self, GroupDescription, GroupListing};
 
-use crate::admin::table::{Table, listed, or_dash, safe};
+use crate::admin::table::{Table, comma_separated, escaped, or_dash};
 use crate::output::counted;
 
 #[derive(Serialize)]
@@ -54,7 +54,8 @@ struct Member<'a> {
 
 impl<'a> Details<'a> {
     pub(super) fn new(group: &'a GroupDescription) -> Self {
-        let (r#type, state) = (group.group_type().to_string(), group.state().to_string());
+        let r#type = group.group_type().to_string();
+        let state = group.state().to_string();
         Self {
             summary: Summary { group: group.id(), r#type, state },
             assignor: group.assignor(),
@@ -70,7 +71,8 @@ impl<'a> Member<'a> {
         for partition in member.assignment() {
             assignment.entry(partition.topic()).or_default().push(partition.partition());
         }
-        let (id, instance_id) = (member.id(), member.instance_id());
+        let id = member.id();
+        let instance_id = member.instance_id();
         Self { id, instance_id, client_id: member.client_id(), host: member.host(), assignment }
     }
 }
@@ -82,24 +84,24 @@ impl fmt::Display for Details<'_> {
         writeln!(
             f,
             "group {}: {state}, {}",
-            safe(group),
+            escaped(group),
             counted(self.members.len() as u64, "member")
         )?;
-        let assignor = safe(or_dash(self.assignor));
+        let assignor = escaped(or_dash(self.assignor));
         write!(f, "  type {kind}, assignor {assignor}, coordinator {}", self.coordinator)?;
         for member in &self.members {
             write!(
                 f,
                 "\n\nmember {}\n  client {} at {}",
-                safe(member.id),
-                safe(member.client_id),
-                safe(member.host)
+                escaped(member.id),
+                escaped(member.client_id),
+                escaped(member.host)
             )?;
             if let Some(instance) = member.instance_id {
-                write!(f, ", instance {}", safe(instance))?;
+                write!(f, ", instance {}", escaped(instance))?;
             }
             for (topic, partitions) in &member.assignment {
-                write!(f, "\n  {}: {}", safe(topic), listed(partitions))?;
+                write!(f, "\n  {}: {}", escaped(topic), comma_separated(partitions))?;
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use clap::{ArgGroup, Args, Subcommand, value_parser};
 use tidegate::admin::{Admin, ConfigChange, ConfigResource, NewPartitions, NewTopic};
 
 use super::confirm::Confirm;
-use super::report::{Failures, Format};
+use super::report::{Failures, OutputFormat};
 use crate::connection::ConnectionArgs;
 
 const EXAMPLES: &str = "\
@@ -25,7 +25,7 @@ pub(crate) struct Topics {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
     #[command(flatten)]
     connection: ConnectionArgs,
 }
@@ -107,7 +107,7 @@ impl Topics {
 }
 
 impl Action {
-    async fn run(self, admin: &Admin, format: Format) -> Result<()> {
+    async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
         match self {
             Self::List { internal } => {
                 let topics = admin.list_topics().await?;
@@ -119,8 +119,8 @@ impl Action {
             Self::Describe { topics } => {
                 let mut failures = Failures::default();
                 let mut details = Vec::new();
-                for (_, topic) in failures.sift(admin.describe_topics(topics).await) {
-                    details.push(view::Details::gather(admin, &topic, &mut failures).await);
+                for (_, topic) in failures.successes(admin.describe_topics(topics).await) {
+                    details.push(view::Details::fetch(admin, &topic, &mut failures).await);
                 }
                 format.print_each(details)?;
                 failures.into_result()
@@ -145,28 +145,37 @@ impl Action {
 
 impl Create {
     fn topic(&self, name: &str) -> NewTopic {
-        let topic = self.partitions.into_iter().fold(NewTopic::new(name), NewTopic::partitions);
-        let topic = self.replication_factor.into_iter().fold(topic, NewTopic::replication_factor);
-        self.configs.iter().fold(topic, |topic, (name, value)| topic.config(name, value))
+        let mut topic = NewTopic::new(name);
+        if let Some(partitions) = self.partitions {
+            topic = topic.partitions(partitions);
+        }
+        if let Some(factor) = self.replication_factor {
+            topic = topic.replication_factor(factor);
+        }
+        for (name, value) in &self.configs {
+            topic = topic.config(name, value);
+        }
+        topic
     }
 }
 
 impl Alter {
     /// Configs go first: if they are refused, the change that cannot be undone is not made.
     async fn run(&self, admin: &Admin) -> Result<()> {
-        let configures = !(self.configs.is_empty() && self.unset.is_empty());
-        if configures {
-            let change = self
-                .unset
-                .iter()
-                .fold(ConfigChange::new(ConfigResource::topic(&self.topic)), ConfigChange::unset);
-            let change =
-                self.configs.iter().fold(change, |change, (name, value)| change.set(name, value));
+        let alters_configs = !(self.configs.is_empty() && self.unset.is_empty());
+        if alters_configs {
+            let mut change = ConfigChange::new(ConfigResource::topic(&self.topic));
+            for name in &self.unset {
+                change = change.unset(name);
+            }
+            for (name, value) in &self.configs {
+                change = change.set(name, value);
+            }
             admin.alter_configs([change]).await.single()?;
         }
         let Some(total) = self.partitions else { return Ok(()) };
         match admin.add_partitions([NewPartitions::up_to(&self.topic, total)]).await.single() {
-            grown if configures => grown.context("only the configs were changed"),
+            grown if alters_configs => grown.context("only the configs were changed"),
             grown => Ok(grown?),
         }
     }

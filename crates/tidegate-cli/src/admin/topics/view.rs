@@ -8,7 +8,7 @@ use tidegate::Start;
 use tidegate::admin::{Admin, ConfigResource, ConfigSource, TopicDescription};
 
 use crate::admin::report::Failures;
-use crate::admin::table::{Table, listed, or_dash, safe};
+use crate::admin::table::{Table, comma_separated, escaped, or_dash};
 
 #[derive(Serialize)]
 pub(super) struct Summary<'a> {
@@ -72,16 +72,17 @@ struct Partition {
 
 impl Details {
     /// Whatever cannot be learnt is left blank, and its error kept.
-    pub(super) async fn gather(
+    pub(super) async fn fetch(
         admin: &Admin,
         topic: &TopicDescription,
         failures: &mut Failures,
     ) -> Self {
         // A partition without a leader would only keep the others waiting.
-        let led = topic.partitions().iter().filter(|partition| partition.leader().is_some());
+        let with_leader =
+            topic.partitions().iter().filter(|partition| partition.leader().is_some());
         let offsets = |at| {
             admin.list_offsets(
-                led.clone().map(|partition| (partition.topic_partition().clone(), at)),
+                with_leader.clone().map(|partition| (partition.topic_partition().clone(), at)),
             )
         };
         let configs = admin.describe_configs([ConfigResource::topic(topic.name())]);
@@ -89,7 +90,7 @@ impl Details {
             tokio::join!(offsets(Start::Earliest), offsets(Start::Latest), configs);
 
         let [starts, ends] =
-            [starts, ends].map(|offsets| BTreeMap::from_iter(failures.sift(offsets)));
+            [starts, ends].map(|offsets| BTreeMap::from_iter(failures.successes(offsets)));
         let partitions = topic.partitions().iter().map(|partition| Partition {
             partition: partition.partition(),
             leader: partition.leader(),
@@ -98,12 +99,14 @@ impl Details {
             start_offset: starts.get(partition.topic_partition()).map(|start| start.offset()),
             end_offset: ends.get(partition.topic_partition()).map(|end| end.offset()),
         });
-        let configs = failures.keep(configs.single()).into_iter().flatten();
-        let own = configs.filter(|(_, entry)| entry.source() == ConfigSource::TOPIC);
+        let configs = failures.success(configs.single()).into_iter().flatten();
+        let overrides = configs.filter(|(_, entry)| entry.source() == ConfigSource::TOPIC);
         Self {
             name: topic.name().to_owned(),
             id: topic.id().map(|id| id.to_string()),
-            configs: own.map(|(name, entry)| (name, entry.value().map(str::to_owned))).collect(),
+            configs: overrides
+                .map(|(name, entry)| (name, entry.value().map(str::to_owned)))
+                .collect(),
             partitions: partitions.collect(),
         }
     }
@@ -111,15 +114,17 @@ impl Details {
 
 impl fmt::Display for Details {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "topic {}", safe(&self.name))?;
+        writeln!(f, "topic {}", escaped(&self.name))?;
         for (name, value) in &self.configs {
-            writeln!(f, "  {}={}", safe(name), safe(or_dash(value.as_ref())))?;
+            writeln!(f, "  {}={}", escaped(name), escaped(or_dash(value.as_ref())))?;
         }
         let mut table =
             Table::new([">PARTITION", ">LEADER", "REPLICAS", "IN SYNC", ">START", ">END"]);
         for row in &self.partitions {
-            let (replicas, in_sync) = (listed(&row.replicas), listed(&row.in_sync_replicas));
-            let (start, end) = (or_dash(row.start_offset), or_dash(row.end_offset));
+            let replicas = comma_separated(&row.replicas);
+            let in_sync = comma_separated(&row.in_sync_replicas);
+            let start = or_dash(row.start_offset);
+            let end = or_dash(row.end_offset);
             table.row([&row.partition, &or_dash(row.leader), &replicas, &in_sync, &start, &end]);
         }
         write!(f, "\n{table}")
