@@ -12,7 +12,7 @@ use crate::parse::{self, Delimiter};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
-pub(super) struct Layout {
+pub(super) struct FormatArgs {
     /// Print each record in this format (see the tokens below)
     #[arg(short, long, value_parser = Template::parse, allow_hyphen_values = true)]
     format: Option<Template>,
@@ -40,8 +40,8 @@ pub(super) struct Layout {
     _unbuffered: bool,
 }
 
-impl Layout {
-    pub(super) fn format(&self) -> Format {
+impl FormatArgs {
+    pub(super) fn formatter(&self) -> Formatter {
         let tokens = match &self.format {
             Some(Template(tokens)) => tokens.clone(),
             None if self.json => vec![Token::Json],
@@ -52,7 +52,7 @@ impl Layout {
             }
         };
         let null = if self.null { "NULL" } else { "" };
-        Format { tokens, null, escaping: io::stdout().is_terminal() }
+        Formatter { tokens, null, escaping: io::stdout().is_terminal() }
     }
 }
 
@@ -77,7 +77,8 @@ enum Token {
 
 impl Template {
     fn parse(text: &str) -> Result<Self> {
-        let (mut tokens, mut rest) = (Vec::new(), text.as_bytes());
+        let mut tokens = Vec::new();
+        let mut rest = text.as_bytes();
         loop {
             if let Some(after) = rest.strip_prefix(b"%") {
                 let token = after.first().and_then(|letter| Token::named(*letter));
@@ -114,14 +115,14 @@ impl Token {
 }
 
 #[derive(Debug)]
-pub(super) struct Format {
+pub(super) struct Formatter {
     tokens: Vec<Token>,
     null: &'static str,
     /// Whether a terminal would take a record's bytes as commands.
     escaping: bool,
 }
 
-impl Format {
+impl Formatter {
     #[inline]
     pub(super) fn write(&self, message: MessageRef<'_>, out: &mut Vec<u8>) {
         let null = self.null.as_bytes();
@@ -145,7 +146,9 @@ impl Format {
 
     fn headers(&self, message: MessageRef<'_>, out: &mut Vec<u8>) {
         for (index, header) in message.headers().enumerate() {
-            out.extend((index > 0).then_some(b','));
+            if index > 0 {
+                out.push(b',');
+            }
             self.data(header.name_bytes(), out);
             out.push(b'=');
             self.data(header.value().unwrap_or(b"NULL"), out);

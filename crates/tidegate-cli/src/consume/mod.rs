@@ -1,29 +1,28 @@
 //! `tidegate consume`.
 
 mod format;
+mod input;
 mod printer;
 mod range;
-mod source;
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, value_parser};
-use tidegate::consumer::ConsumerBuilder;
-use tidegate::reader::{ReaderBuilder, Selection};
+use tidegate::reader::Selection;
 use tidegate::{Client, End, Start, TopicPartition};
 
-use self::format::Layout;
+use self::format::FormatArgs;
+use self::input::Input;
 use self::printer::Printer;
-use self::range::Range;
-use self::source::Source;
+use self::range::RangeArgs;
 use crate::connection::{ConnectionArgs, Settings};
 use crate::interrupt::{GRACE_PERIOD, Interrupt};
 use crate::progress::Progress;
 
 /// How long `--by-time` without an end waits for a partition that has nothing new.
-const IDLE_PATIENCE: Duration = Duration::from_secs(1);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 const EXAMPLES: &str = r"Format tokens:
   %t topic    %p partition   %o offset    %T timestamp   %h headers
@@ -58,10 +57,10 @@ pub(crate) struct Consume {
     by_time: bool,
 
     #[command(flatten)]
-    range: Range,
+    range: RangeArgs,
 
     #[command(flatten)]
-    layout: Layout,
+    format: FormatArgs,
 
     #[command(flatten)]
     connection: ConnectionArgs,
@@ -79,30 +78,35 @@ impl Consume {
     }
 
     async fn consume(&self, client: &Client, start: Start, end: Option<End>) -> Result<()> {
-        let mut source = self.open(client, start, end).await?;
+        let mut input = self.open(client, start, end).await?;
         let interrupt = Interrupt::listen(client)?;
-        let mut printer = Printer::new(self.layout.format());
-        let progress = Progress::records(self.total(&source, end));
+        let mut printer = Printer::new(self.format.formatter());
+        let progress = Progress::records(self.total(&input, end));
         let printed =
-            interrupt.run_with_grace(self.copy(&mut source, &mut printer, &progress)).await;
+            interrupt.run_with_grace(self.print_all(&mut input, &mut printer, &progress)).await;
         // From here on, dropping the Acks of what was not written only leaves it to the next run.
         client.stop(GRACE_PERIOD);
         printed?;
         interrupt.check_complete(end.is_some() || self.range.count.is_some())
     }
 
-    async fn open(&self, client: &Client, start: Start, end: Option<End>) -> Result<Source> {
+    async fn open(&self, client: &Client, start: Start, end: Option<End>) -> Result<Input> {
         if let Some(group) = &self.group {
-            let consumer = client.consumer(group, self.topics.as_slice(), start);
-            let consumer = end.into_iter().fold(consumer, ConsumerBuilder::until).build().await?;
-            return Ok(Source::Group(consumer.merged()));
+            let mut consumer = client.consumer(group, self.topics.as_slice(), start);
+            if let Some(end) = end {
+                consumer = consumer.until(end);
+            }
+            return Ok(Input::Group(consumer.build().await?.merged()));
         }
-        let reader = client.reader(self.selection(), start);
-        let reader = end.into_iter().fold(reader, ReaderBuilder::until).build().await?;
+        let mut reader = client.reader(self.selection(), start);
+        if let Some(end) = end {
+            reader = reader.until(end);
+        }
+        let reader = reader.build().await?;
         Ok(match (self.by_time, end) {
-            (false, _) => Source::Merged(reader.merged()),
-            (true, Some(_)) => Source::ByTime(reader.merged_by_time()),
-            (true, None) => Source::ByTime(reader.merged_by_time().skip_idle(IDLE_PATIENCE)),
+            (false, _) => Input::Merged(reader.merged()),
+            (true, Some(_)) => Input::ByTime(reader.merged_by_time()),
+            (true, None) => Input::ByTime(reader.merged_by_time().skip_idle(IDLE_TIMEOUT)),
         })
     }
 
@@ -115,20 +119,25 @@ impl Consume {
     }
 
     /// How many records a progress bar should expect, if there is to be one.
-    fn total(&self, source: &Source, end: Option<End>) -> Option<u64> {
-        let backlog = source.lag().filter(|_| end == Some(End::Latest));
+    fn total(&self, input: &Input, end: Option<End>) -> Option<u64> {
+        let backlog = input.lag().filter(|_| end == Some(End::Latest));
         let total = backlog.into_iter().chain(self.range.count).min();
         total.filter(|_| !self.connection.quiet && !io::stdout().is_terminal())
     }
 
-    async fn copy(&self, from: &mut Source, to: &mut Printer, progress: &Progress) -> Result<()> {
+    async fn print_all(
+        &self,
+        input: &mut Input,
+        printer: &mut Printer,
+        progress: &Progress,
+    ) -> Result<()> {
         let mut wanted = self.range.count.unwrap_or(u64::MAX);
         while wanted > 0
-            && let Some(printed) = from.print_next(wanted, to).await?
+            && let Some(printed) = input.print_next(wanted, printer).await?
         {
             wanted -= printed as u64;
             progress.advance(printed);
         }
-        to.flush().await
+        printer.flush().await
     }
 }

@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use tidegate::MessageRef;
 use tidegate::consumer::Ack;
 
-use super::format::Format;
+use super::format::Formatter;
 use crate::output;
 
 /// Large enough that handing a write to another thread costs next to nothing, and small enough to stay in the cache.
@@ -16,20 +16,20 @@ pub(super) const WRITE_BYTES: usize = 512 << 10;
 
 #[derive(Debug)]
 pub(super) struct Printer {
-    format: Format,
+    formatter: Formatter,
     buffer: Vec<u8>,
     /// Those of the records in the buffer.
     acks: Vec<Ack>,
 }
 
 impl Printer {
-    pub(super) fn new(format: Format) -> Self {
-        Self { format, buffer: Vec::new(), acks: Vec::new() }
+    pub(super) fn new(formatter: Formatter) -> Self {
+        Self { formatter, buffer: Vec::new(), acks: Vec::new() }
     }
 
     #[inline]
     pub(super) fn print(&mut self, message: MessageRef<'_>) {
-        self.format.write(message, &mut self.buffer);
+        self.formatter.write(message, &mut self.buffer);
     }
 
     /// Finishes `ack` when the next flush has succeeded.
@@ -49,7 +49,10 @@ impl Printer {
         if !matches!(ready, Some(Ok(_))) {
             self.flush().await?;
         }
-        Ok(if let Some(ready) = ready { ready? } else { input.await? })
+        match ready {
+            Some(ready) => Ok(ready?),
+            None => Ok(input.await?),
+        }
     }
 
     /// Writes on another thread, so that a slow reader holds up no heartbeat and no signal.
@@ -62,7 +65,9 @@ impl Printer {
             self.buffer = tokio::task::spawn_blocking(write).await??;
             self.buffer.clear();
         }
-        self.acks.drain(..).for_each(Ack::done);
+        for ack in self.acks.drain(..) {
+            ack.done();
+        }
         Ok(())
     }
 }

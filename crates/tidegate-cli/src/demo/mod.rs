@@ -1,7 +1,7 @@
 //! `tidegate demo`.
 
-mod flow;
 mod table;
+mod traffic;
 
 use std::time::Duration;
 
@@ -12,22 +12,22 @@ use tidegate::admin::NewTopic;
 use tidegate::{Client, Start};
 use tidegate_testkit::Cluster;
 
-use self::flow::{Flow, PER_SECOND, RECORD_BYTES};
 use self::table::{HEADING, Table};
+use self::traffic::{PER_SECOND, RECORD_BYTES, Traffic};
 use crate::connection::{ConnectionArgs, Settings};
 use crate::interrupt::Interrupt;
 use crate::output;
 
 const PARTITIONS: usize = 4;
 const SLOW_READER: usize = 3;
-const ROW: Duration = Duration::from_millis(500);
+const ROW_INTERVAL: Duration = Duration::from_millis(500);
 
 // Both are far below the defaults, so that they fill within a second.
 const SEND_BUFFER: usize = 1 << 20;
 const HIGH_WATERMARK: usize = 512 << 10;
 
-/// How long after its last act the demo gives up on records that have not arrived.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long after its last phase the demo gives up on records that have not arrived.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(60);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -63,26 +63,26 @@ async fn in_scratch_topic(client: &Client, embedded: Option<&Cluster>) -> Result
     let admin = client.admin();
     admin.create_topics([NewTopic::new(&topic).partitions(PARTITIONS as i32)]).await.all()?;
     let interrupt = Interrupt::listen(client)?;
-    let stage = Stage { client, topic: &topic, embedded, flows: Default::default() };
-    let played = tokio::select! {
-        played = stage.play() => played,
+    let script = Script { client, topic: &topic, embedded, partitions: Default::default() };
+    let outcome = tokio::select! {
+        outcome = script.run() => outcome,
         () = interrupt.wait() => Err(anyhow!("interrupted")),
     };
     if let Err(error) = admin.delete_topics([&topic]).await.all() {
         output::note(format_args!("warning: topic `{topic}` was left behind: {error}"));
     }
-    played
+    outcome
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Act {
+enum Phase {
     Steady,
     SlowReader,
     FrozenBroker,
     Recovery,
 }
 
-impl Act {
+impl Phase {
     fn seconds(self) -> u32 {
         match self {
             Self::Steady | Self::Recovery => 1,
@@ -103,76 +103,79 @@ impl Act {
 }
 
 #[derive(Debug)]
-struct Stage<'a> {
+struct Script<'a> {
     client: &'a Client,
     topic: &'a str,
     embedded: Option<&'a Cluster>,
-    flows: [Flow; PARTITIONS],
+    partitions: [Traffic; PARTITIONS],
 }
 
-impl Stage<'_> {
-    async fn play(&self) -> Result<()> {
-        let acts: &[Act] = match self.embedded {
-            Some(_) => &[Act::Steady, Act::SlowReader, Act::FrozenBroker, Act::Recovery],
-            None => &[Act::Steady, Act::SlowReader, Act::Recovery],
+impl Script<'_> {
+    async fn run(&self) -> Result<()> {
+        let phases: &[Phase] = match self.embedded {
+            Some(_) => &[Phase::Steady, Phase::SlowReader, Phase::FrozenBroker, Phase::Recovery],
+            None => &[Phase::Steady, Phase::SlowReader, Phase::Recovery],
         };
-        let each = u64::from(PER_SECOND * acts.iter().map(|act| act.seconds()).sum::<u32>());
+        let records_each =
+            u64::from(PER_SECOND * phases.iter().map(|phase| phase.seconds()).sum::<u32>());
         let producer = self.client.producer().buffer_bytes(SEND_BUFFER).build().await?;
         let reader = self.client.reader(self.topic, Start::Earliest);
         let mut reader = reader.watermarks(HIGH_WATERMARK / 2, HIGH_WATERMARK).build().await?;
 
-        let (mut writers, mut readers) = (Vec::new(), Vec::new());
-        for (number, flow) in (0..).zip(&self.flows) {
+        let mut writers = Vec::new();
+        let mut readers = Vec::new();
+        for (number, traffic) in (0..).zip(&self.partitions) {
             let partition = reader.next().await?.context("interrupted")?;
-            writers.push(flow.write(&producer, (self.topic, number), each));
-            readers.push(flow.check(partition.resume(), each));
+            writers.push(traffic.write(&producer, (self.topic, number), records_each));
+            readers.push(traffic.check(partition.resume(), records_each));
         }
-        let narration = self.narrate(acts, each);
-        tokio::try_join!(try_join_all(writers), try_join_all(readers), narration)?;
-        let total = each * PARTITIONS as u64;
+        let printing = self.print_rows(phases, records_each);
+        tokio::try_join!(try_join_all(writers), try_join_all(readers), printing)?;
+        let total = records_each * PARTITIONS as u64;
         output::line(format_args!("\nAll {total} records arrived: once, intact and in order."))
     }
 
-    /// Prints a row at each tick, until the acts are over and everything has been read.
-    async fn narrate(&self, acts: &[Act], each: u64) -> Result<()> {
-        let place = if self.embedded.is_some() { "an embedded cluster" } else { "your cluster" };
+    /// Prints a row at each tick, until the phases are over and everything has been read.
+    async fn print_rows(&self, phases: &[Phase], records_each: u64) -> Result<()> {
+        let cluster = if self.embedded.is_some() { "an embedded cluster" } else { "your cluster" };
         output::line(format_args!(
             "Writing {PER_SECOND} records of {RECORD_BYTES} bytes a second to each of {PARTITIONS} \
-             partitions on\n{place}, and reading them back. The limits are set low:\n\
+             partitions on\n{cluster}, and reading them back. The limits are set low:\n\
              {} KiB to read ahead in each partition, and {} KiB to send.\n\n{HEADING}",
             HIGH_WATERMARK >> 10,
             SEND_BUFFER >> 10,
         ))?;
         let mut table = Table::new();
         let mut row = async || {
-            tokio::time::sleep(ROW).await;
-            table.print_row(&self.flows, &self.client.stats())
+            tokio::time::sleep(ROW_INTERVAL).await;
+            table.print_row(&self.partitions, &self.client.stats())
         };
-        let rows = |span: Duration| 0..span.as_millis() / ROW.as_millis();
-        for act in acts {
-            self.begin(*act)?;
-            for _ in rows(Duration::from_secs(act.seconds().into())) {
+        let rows = |span: Duration| 0..span.as_millis() / ROW_INTERVAL.as_millis();
+        for phase in phases {
+            self.begin(*phase)?;
+            for _ in rows(Duration::from_secs(phase.seconds().into())) {
                 row().await?;
             }
         }
-        for _ in rows(PATIENCE) {
-            if self.flows.iter().all(|flow| flow.read.get() == each) {
+        for _ in rows(DRAIN_TIMEOUT) {
+            if self.partitions.iter().all(|traffic| traffic.read.get() == records_each) {
                 return Ok(());
             }
             row().await?;
         }
-        bail!("records are still missing after {PATIENCE:?}\n{}", self.client.stats())
+        bail!("records are still missing after {DRAIN_TIMEOUT:?}\n{}", self.client.stats())
     }
 
-    fn begin(&self, act: Act) -> Result<()> {
-        self.flows[SLOW_READER].slow.set(matches!(act, Act::SlowReader | Act::FrozenBroker));
+    fn begin(&self, phase: Phase) -> Result<()> {
+        let slow = matches!(phase, Phase::SlowReader | Phase::FrozenBroker);
+        self.partitions[SLOW_READER].slow.set(slow);
         if let Some(cluster) = self.embedded {
             let broker = cluster.leader(self.topic, 0).context("p0 has no leader")?;
-            match act {
-                Act::FrozenBroker => cluster.pause_broker(broker),
+            match phase {
+                Phase::FrozenBroker => cluster.pause_broker(broker),
                 _ => cluster.resume_broker(broker),
             }
         }
-        output::line(format_args!("-- {}", act.caption()))
+        output::line(format_args!("-- {}", phase.caption()))
     }
 }

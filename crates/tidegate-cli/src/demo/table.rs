@@ -6,7 +6,7 @@ use anyhow::Result;
 use tidegate::stats::Stats;
 
 use super::PARTITIONS;
-use super::flow::Flow;
+use super::traffic::Traffic;
 use crate::output;
 
 pub(super) const HEADING: &str = "\
@@ -25,12 +25,14 @@ impl Table {
         Self { start: Instant::now(), last_row: Instant::now(), read: [0; PARTITIONS] }
     }
 
-    pub(super) fn print_row(&mut self, flows: &[Flow], stats: &Stats) -> Result<()> {
+    pub(super) fn print_row(&mut self, partitions: &[Traffic], stats: &Stats) -> Result<()> {
         let now = Instant::now();
-        let seconds = (now - std::mem::replace(&mut self.last_row, now)).as_secs_f64();
+        let seconds = (now - self.last_row).as_secs_f64();
+        self.last_row = now;
         let mut row = format!("{:3.1}s ", (now - self.start).as_secs_f64());
-        for (flow, before) in flows.iter().zip(&mut self.read) {
-            let read = flow.read.get() - std::mem::replace(before, flow.read.get());
+        for (traffic, before) in partitions.iter().zip(&mut self.read) {
+            let read = traffic.read.get() - *before;
+            *before = traffic.read.get();
             row += &format!("{:7.0}", read as f64 / seconds);
         }
         row += "   ";

@@ -7,7 +7,7 @@ use tidegate::consumer::{Ack, Merged};
 use tidegate::{Batch, ErrorKind, Limit, Producer, Transaction, TransactionalProducer};
 use tokio::time::{Instant, timeout_at};
 
-use super::destination::{Destination, place};
+use super::destination::{Destination, copy_context};
 use crate::output;
 use crate::progress::Progress;
 
@@ -31,7 +31,7 @@ impl Copier<'_> {
         while let Some((batch, mut ack)) = self.next().await? {
             for message in &batch {
                 let sent = output.send(self.destination.copy(message)?).await;
-                ack.after(sent.with_context(|| place(message))?);
+                ack.after(sent.with_context(|| copy_context(message))?);
             }
             ack.done();
         }
@@ -45,7 +45,7 @@ impl Copier<'_> {
             self.fill(&mut transaction, first).await?;
             match transaction.commit().await {
                 Ok(()) => aborts = 0,
-                // The input has gone back by itself.
+                // The consumer has rewound to its committed offsets.
                 Err(error)
                     if error.kind() == ErrorKind::Aborted && aborts < MAX_ABORTS_IN_A_ROW =>
                 {
@@ -67,7 +67,7 @@ impl Copier<'_> {
             transaction.include(ack);
             for message in &batch {
                 let sent = transaction.send(self.destination.copy(message)?).await;
-                sent.with_context(|| place(message))?;
+                sent.with_context(|| copy_context(message))?;
             }
             if Instant::now() < deadline {
                 next = timeout_at(deadline, self.next()).await.unwrap_or(Ok(None))?;

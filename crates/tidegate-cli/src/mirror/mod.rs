@@ -9,8 +9,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use tidegate::admin::{Broker, ClusterDescription};
-use tidegate::consumer::ConsumerBuilder;
-use tidegate::{Client, Compression, Config, End, Start, TransactionalBuilder};
+use tidegate::{Client, Config, End, Start, TransactionalBuilder};
 
 use self::copier::Copier;
 use self::destination::Destination;
@@ -85,7 +84,7 @@ impl Mirror {
     fn other_cluster(&self, source: &Config) -> Result<Option<(ConnectionArgs, Config)>> {
         if self.to_properties.is_empty() {
             if self.to_brokers.is_none() {
-                return if self.topic == self.to { Err(self.endless()) } else { Ok(None) };
+                return if self.topic == self.to { Err(self.self_copy_error()) } else { Ok(None) };
             }
             if source.sasl_mechanism().is_some() {
                 let advice = "a login is never passed on to another cluster; give --to-properties";
@@ -99,13 +98,13 @@ impl Mirror {
         Ok(Some((other, config)))
     }
 
-    fn endless(&self) -> anyhow::Error {
+    fn self_copy_error(&self) -> anyhow::Error {
         exit::usage(format!("`{}` cannot be copied into itself", self.topic))
     }
 
     async fn mirror(&self, from: &Client, to: &Client, start: Start) -> Result<()> {
         if self.topic == self.to && are_one_cluster(from, to).await? {
-            return Err(self.endless());
+            return Err(self.self_copy_error());
         }
         let destination = Destination::find((from, &self.topic), (to, &self.to)).await?;
         // This ends what a crashed run left open, so it comes before the group's offsets are read.
@@ -113,9 +112,11 @@ impl Mirror {
             Some(id) => Some(self.transactional(to, id).build().await?),
             None => None,
         };
-        let consumer = from.consumer(&self.group, [&self.topic], start);
-        let end = self.exit.then_some(End::Latest);
-        let input = end.into_iter().fold(consumer, ConsumerBuilder::until).build().await?.merged();
+        let mut consumer = from.consumer(&self.group, [&self.topic], start);
+        if self.exit {
+            consumer = consumer.until(End::Latest);
+        }
+        let input = consumer.build().await?.merged();
         let quiet = self.connection.quiet;
         let progress = Progress::records((self.exit && !quiet).then_some(0));
         let mut copier = Copier { input, destination, progress, quiet };
@@ -131,14 +132,17 @@ impl Mirror {
     }
 
     fn transactional(&self, client: &Client, id: &str) -> TransactionalBuilder {
-        let compression = self.compression.map(Compression::from);
-        compression.into_iter().fold(client.transactional(id), TransactionalBuilder::compression)
+        match self.compression {
+            Some(codec) => client.transactional(id).compression(codec.into()),
+            None => client.transactional(id),
+        }
     }
 }
 
-/// Two lists of brokers may lead to the same place.
+/// Two lists of brokers may lead to the same cluster.
 async fn are_one_cluster(one: &Client, other: &Client) -> Result<bool> {
-    let (one, other) = (one.admin().describe_cluster(), other.admin().describe_cluster());
+    let one = one.admin().describe_cluster();
+    let other = other.admin().describe_cluster();
     let (one, other) = tokio::try_join!(one, other)?;
     let addresses = |cluster: &ClusterDescription| {
         BTreeSet::from_iter(cluster.brokers().iter().map(Broker::address))

@@ -13,11 +13,11 @@ use tidegate::stats::{InputStats, Stats};
 use tidegate::{Client, Limit, Start};
 use tokio::time::{Instant, sleep};
 
-use super::Load;
-use super::meter::{self, Count, Gauge, Throughput};
+use super::LoadArgs;
+use super::meter::{self, Count, Measurement, Throughput};
 
 /// How long to wait for more records when the topic holds too few.
-const PATIENCE: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,13 +33,14 @@ pub(super) struct Consume {
     stall_partition: Option<i32>,
 
     #[command(flatten)]
-    pub(super) load: Load,
+    pub(super) load: LoadArgs,
 }
 
 impl Consume {
     pub(super) async fn measure(&self, client: &Client) -> Result<Summary> {
-        let run = Run { wanted: self.load.records, count: Cell::default() };
-        let (mut stalled, streams) = (None, FuturesUnordered::new());
+        let run = ConsumeRun { wanted: self.load.records, count: Cell::default() };
+        let mut stalled = None;
+        let streams = FuturesUnordered::new();
         let topic = &self.load.topic;
         let partitions = client.admin().describe_topics([topic]).await.single()?.partitions().len();
         let mut reader = client.reader(topic, Start::Earliest).build().await?;
@@ -60,22 +61,23 @@ impl Consume {
             let mut streams = streams;
             tokio::select! {
                 first_to_end = streams.try_next() => first_to_end.map(drop),
-                error = run.starved() => Err(error),
+                error = run.idle_timeout() => Err(error),
             }
         };
         let throughput = meter::time(client, &run, self.load.connection.quiet, work).await?;
-        let fetch_requests_in_flight_max = meter::peak_in_flight(&client.stats(), Run::REQUEST);
+        let fetch_requests_in_flight_max =
+            meter::peak_in_flight(&client.stats(), ConsumeRun::REQUEST);
         Ok(Summary { throughput, fetch_requests_in_flight_max })
     }
 }
 
 #[derive(Debug)]
-struct Run {
+struct ConsumeRun {
     wanted: u64,
     count: Cell<Count>,
 }
 
-impl Run {
+impl ConsumeRun {
     /// Reads until all the streams together have had what is wanted.
     async fn read(&self, mut partition: Partition) -> Result<()> {
         while let Some(batch) = partition.recv_batch(Limit::default()).await? {
@@ -94,19 +96,21 @@ impl Run {
         bail!("interrupted")
     }
 
-    async fn starved(&self) -> Error {
-        let (mut read, mut since) = (0, Instant::now());
-        while since.elapsed() < PATIENCE {
-            sleep(PATIENCE / 20).await;
+    async fn idle_timeout(&self) -> Error {
+        let mut read = 0;
+        let mut since = Instant::now();
+        while since.elapsed() < IDLE_TIMEOUT {
+            sleep(IDLE_TIMEOUT / 20).await;
             if self.count.get().records > read {
-                (read, since) = (self.count.get().records, Instant::now());
+                read = self.count.get().records;
+                since = Instant::now();
             }
         }
-        anyhow!("read {read} of {} records, then none for {PATIENCE:?}", self.wanted)
+        anyhow!("read {read} of {} records, then none for {IDLE_TIMEOUT:?}", self.wanted)
     }
 }
 
-impl Gauge for Run {
+impl Measurement for ConsumeRun {
     const REQUEST: &'static str = "Fetch";
     const HEADING: &'static str = "  buffered MiB           lag";
 

@@ -53,8 +53,8 @@ impl fmt::Display for Throughput {
 }
 
 /// A measurement that is under way.
-pub(super) trait Gauge {
-    /// The request whose flight is shown.
+pub(super) trait Measurement {
+    /// The API whose requests in flight are shown.
     const REQUEST: &str;
     /// The heading of the columns that [`columns`](Self::columns) gives.
     const HEADING: &str;
@@ -66,46 +66,51 @@ pub(super) trait Gauge {
 }
 
 /// Times `work`, and prints a row each second until it is done.
-pub(super) async fn time<G: Gauge>(
+pub(super) async fn time<M: Measurement>(
     client: &Client,
-    gauge: &G,
+    measurement: &M,
     quiet: bool,
     work: impl Future<Output = Result<()>>,
 ) -> Result<Throughput> {
     let interrupt = Interrupt::listen(client)?;
     let start = Instant::now();
-    let so_far = || Throughput::new(gauge.count(&client.stats()), start.elapsed());
+    let so_far = || Throughput::new(measurement.count(&client.stats()), start.elapsed());
     tokio::select! {
         biased;
         () = interrupt.wait() => bail!("interrupted after {}", so_far()),
         done = work => done.map(|()| so_far()),
-        never = print_rows(client, gauge), if !quiet => match never {},
+        never = print_rows(client, measurement), if !quiet => match never {},
     }
 }
 
-async fn print_rows<G: Gauge>(client: &Client, gauge: &G) -> std::convert::Infallible {
-    let mut heading = Some(format!("     records  records/s    MiB/s  in flight{}", G::HEADING));
-    let (mut before, mut then) = (Count::default(), Instant::now());
+async fn print_rows<M: Measurement>(client: &Client, measurement: &M) -> std::convert::Infallible {
+    let mut heading = Some(format!("     records  records/s    MiB/s  in flight{}", M::HEADING));
+    let mut before = Count::default();
+    let mut then = Instant::now();
     loop {
         tokio::time::sleep(TICK).await;
-        let (stats, now) = (client.stats(), Instant::now());
-        let count = gauge.count(&stats);
+        let stats = client.stats();
+        let now = Instant::now();
+        let count = measurement.count(&stats);
         let moved =
             Count { records: count.records - before.records, bytes: count.bytes - before.bytes };
         let Throughput { records_per_second: rate, mib_per_second: mib, .. } =
             Throughput::new(moved, now - then);
-        let flying = in_flight(stats.traffic(), G::REQUEST).map_or(0, |flight| flight.now());
-        heading.take().into_iter().for_each(output::note);
-        let rest = gauge.columns(&stats);
-        output::note(format_args!("{:12}{rate:11.0}{mib:9.1}{flying:11}{rest}", count.records));
-        (before, then) = (count, now);
+        let requests = in_flight(stats.traffic(), M::REQUEST).map_or(0, |count| count.now());
+        if let Some(heading) = heading.take() {
+            output::note(heading);
+        }
+        let rest = measurement.columns(&stats);
+        output::note(format_args!("{:12}{rate:11.0}{mib:9.1}{requests:11}{rest}", count.records));
+        before = count;
+        then = now;
     }
 }
 
 /// The most requests of a kind that were ever in flight to any one broker.
 pub(super) fn peak_in_flight(stats: &Stats, request: &str) -> usize {
-    let flights = stats.brokers().iter().filter_map(|broker| in_flight(broker.traffic(), request));
-    flights.map(|flight| flight.peak()).max().unwrap_or(0)
+    let counts = stats.brokers().iter().filter_map(|broker| in_flight(broker.traffic(), request));
+    counts.map(|count| count.peak()).max().unwrap_or(0)
 }
 
 fn in_flight(traffic: &Traffic, request: &str) -> Option<InFlight> {

@@ -36,15 +36,19 @@ enum Direction {
 impl Perf {
     pub(crate) async fn run(self) -> Result<()> {
         match self.direction {
-            Direction::Produce(it) => it.load.run(async |client| it.measure(client).await).await,
-            Direction::Consume(it) => it.load.run(async |client| it.measure(client).await).await,
+            Direction::Produce(command) => {
+                command.load.run(async |client| command.measure(client).await).await
+            }
+            Direction::Consume(command) => {
+                command.load.run(async |client| command.measure(client).await).await
+            }
         }
     }
 }
 
 /// The flags of both directions.
 #[derive(Debug, Args)]
-struct Load {
+struct LoadArgs {
     /// The topic
     #[arg(short, long)]
     topic: String,
@@ -65,7 +69,7 @@ struct Load {
     connection: ConnectionArgs,
 }
 
-impl Load {
+impl LoadArgs {
     async fn run<S: Display + Serialize>(
         &self,
         measure: impl AsyncFnOnce(&Client) -> Result<S>,

@@ -12,8 +12,8 @@ use tidegate::stats::{ProducerStats, Stats};
 use tidegate::{Client, Producer, Record};
 use tokio::task::JoinSet;
 
-use super::Load;
-use super::meter::{self, Count, Gauge, Throughput};
+use super::LoadArgs;
+use super::meter::{self, Count, Measurement, Throughput};
 use crate::parse::Codec;
 use crate::rate_limiter::RateLimiter;
 
@@ -51,7 +51,7 @@ pub(super) struct Produce {
     compression: Option<Codec>,
 
     #[command(flatten)]
-    pub(super) load: Load,
+    pub(super) load: LoadArgs,
 }
 
 impl Produce {
@@ -62,10 +62,10 @@ impl Produce {
         }
         let producer = producer.build().await?;
         let size = self.record_size as usize;
-        let mut random = fastrand::Rng::new();
-        let run = Run {
+        let mut rng = fastrand::Rng::new();
+        let run = ProduceRun {
             command: self,
-            pool: (0..POOL_BYTES + size).map(|_| random.u8(b'A'..=b'Z')).collect(),
+            pool: (0..POOL_BYTES + size).map(|_| rng.u8(b'A'..=b'Z')).collect(),
             recent: Histogram::new(3)?.into(),
             all: Histogram::new(3)?.into(),
         };
@@ -75,13 +75,13 @@ impl Produce {
         Ok(Summary {
             throughput,
             latency_ms: Latency::of(&run.all.borrow()),
-            produce_requests_in_flight_max: meter::peak_in_flight(&stats, Run::REQUEST),
+            produce_requests_in_flight_max: meter::peak_in_flight(&stats, ProduceRun::REQUEST),
             retries: stats.producers().iter().map(ProducerStats::retries).sum(),
         })
     }
 }
 
-struct Run<'a> {
+struct ProduceRun<'a> {
     command: &'a Produce,
     pool: Vec<u8>,
     /// Microseconds from offering a record to its acknowledgement, since the last row and in all.
@@ -89,12 +89,13 @@ struct Run<'a> {
     all: RefCell<Histogram<u64>>,
 }
 
-impl Run<'_> {
+impl ProduceRun<'_> {
     async fn send(&self, producer: &Producer) -> Result<()> {
         let total = self.command.load.records;
         let stride = (total / SAMPLES).clamp(1, MAX_STRIDE);
         let limiter = self.command.rate.map(RateLimiter::new);
-        let (topic, pool) = (&self.command.load.topic, &self.pool);
+        let topic = &self.command.load.topic;
+        let pool = &self.pool;
         let mut samples = JoinSet::new();
         let mut next = 0;
         while next < total {
@@ -112,17 +113,17 @@ impl Run<'_> {
             let untimed = next..due.min(next.next_multiple_of(stride));
             next += producer.send_all(untimed.map(|n| record(topic, pool, n))).await? as u64;
             while let Some(sample) = samples.try_join_next() {
-                self.note(sample??)?;
+                self.record_latency(sample??)?;
             }
         }
         producer.flush().await?;
         while let Some(sample) = samples.join_next().await {
-            self.note(sample??)?;
+            self.record_latency(sample??)?;
         }
         Ok(())
     }
 
-    fn note(&self, latency: Duration) -> Result<()> {
+    fn record_latency(&self, latency: Duration) -> Result<()> {
         let micros = latency.as_micros() as u64;
         self.recent.borrow_mut().record(micros)?;
         Ok(self.all.borrow_mut().record(micros)?)
@@ -135,7 +136,7 @@ fn record<'a>(topic: &'a str, pool: &'a [u8], index: u64) -> Record<'a> {
     Record::to(topic).value(&pool[start..start + size])
 }
 
-impl Gauge for Run<'_> {
+impl Measurement for ProduceRun<'_> {
     const REQUEST: &'static str = "Produce";
     const HEADING: &'static str = "    p50 ms    p99 ms    max ms";
 

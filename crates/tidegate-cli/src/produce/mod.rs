@@ -1,7 +1,7 @@
 //! `tidegate produce`.
 
-mod input;
-mod shape;
+mod lines;
+mod record;
 
 use std::path::PathBuf;
 
@@ -10,8 +10,8 @@ use clap::Args;
 use tidegate::stats::ProducerStats;
 use tidegate::{Client, Producer};
 
-use self::input::{Lines, Origin};
-use self::shape::Shape;
+use self::lines::{InputFile, LineReader};
+use self::record::RecordArgs;
 use crate::connection::ConnectionArgs;
 use crate::interrupt::Interrupt;
 use crate::output::counted;
@@ -33,7 +33,7 @@ pub(crate) struct Produce {
     files: Vec<PathBuf>,
 
     #[command(flatten)]
-    shape: Shape,
+    record: RecordArgs,
 
     /// What ends a line
     #[arg(short = 'D', long, value_name = "DELIM", default_value = r"\n")]
@@ -54,45 +54,50 @@ pub(crate) struct Produce {
 
 impl Produce {
     pub(crate) async fn run(self) -> Result<()> {
-        let origins: Vec<_> = self.files.iter().map(|path| Origin::new(path)).collect();
+        let files: Vec<_> = self.files.iter().map(|path| InputFile::new(path)).collect();
         // This also finds a misspelt file before anything is sent.
-        let sizes: Vec<_> = origins.iter().map(Origin::size).collect::<Result<_>>()?;
+        let sizes: Vec<_> = files.iter().map(InputFile::size).collect::<Result<_>>()?;
         let total = sizes.into_iter().sum::<Option<u64>>().filter(|_| !self.connection.quiet);
-        self.connection.run(async |client| self.produce(client, &origins, total).await).await
+        self.connection.run(async |client| self.produce(client, &files, total).await).await
     }
 
-    /// Stops reading at the first trouble, and in every case settles what it has read.
-    async fn produce(&self, client: &Client, origins: &[Origin], total: Option<u64>) -> Result<()> {
+    /// Stops reading at the first error, and in every case flushes what it has read.
+    async fn produce(
+        &self,
+        client: &Client,
+        files: &[InputFile],
+        total: Option<u64>,
+    ) -> Result<()> {
         let interrupt = Interrupt::listen(client)?;
         let producer = Codec::producer(self.compression, client).build().await?;
         // No record exceeds the buffer, but as JSON it may be longer.
-        let max_line = figure(client, ProducerStats::buffer_limit).saturating_mul(2);
+        let max_line = producer_stat(client, ProducerStats::buffer_limit).saturating_mul(2);
         let progress = Progress::bytes(total);
         let mut failures = producer.failures();
-        let fed = tokio::select! {
-            fed = self.feed(&producer, origins, max_line, &progress) => fed,
+        let sent = tokio::select! {
+            sent = self.send_files(&producer, files, max_line, &progress) => sent,
             Some(failure) = failures.recv() => Err(failure.into()),
             () = interrupt.wait() => Err(anyhow!("interrupted")),
         };
         let flushed = producer.flush().await;
         let cause = failures.try_recv().map(Error::new).or(flushed.err().map(Error::new));
-        let complete = fed.is_ok();
-        match fed.err().or(cause) {
+        let complete = sent.is_ok();
+        match sent.err().or(cause) {
             None => Ok(()),
-            Some(error) => Err(anyhow!("{error:#}\n{}", tally(client, &error, complete))),
+            Some(error) => Err(anyhow!("{error:#}\n{}", summarize(client, &error, complete))),
         }
     }
 
-    async fn feed(
+    async fn send_files(
         &self,
         producer: &Producer,
-        origins: &[Origin],
+        files: &[InputFile],
         max_line: usize,
         progress: &Progress,
     ) -> Result<()> {
-        for origin in origins {
-            let name = || origin.to_string();
-            let mut lines = Lines::new(origin.open().await?, &self.delimiter.0, max_line);
+        for file in files {
+            let name = || file.to_string();
+            let mut lines = LineReader::new(file.open().await?, &self.delimiter.0, max_line);
             while let Some((next, bytes)) = lines.advance().await.with_context(name)? {
                 lines = next;
                 self.send(producer, &lines).await.with_context(name)?;
@@ -102,24 +107,38 @@ impl Produce {
         Ok(())
     }
 
-    async fn send(&self, producer: &Producer, lines: &Lines) -> Result<()> {
+    async fn send(&self, producer: &Producer, lines: &LineReader) -> Result<()> {
         let first = lines.first_number();
         let at_line = |index| format!("line {}", first + index as u64);
-        let (mut malformed, mut blank) = (None, Vec::new());
-        let sent = if self.shape.json {
+        let mut malformed = None;
+        let mut blank = Vec::new();
+        let sent = if self.record.json {
             let records = lines.iter().enumerate().map_while(|(index, line)| {
-                let decoded = self.shape.decode(line).with_context(|| at_line(index));
-                let record = decoded.map_err(|error| malformed = Some(error)).ok()?;
-                blank.extend(record.is_none().then_some(index));
-                Some(record)
+                match self.record.parse_json(line).with_context(|| at_line(index)) {
+                    Ok(record) => {
+                        if record.is_none() {
+                            blank.push(index);
+                        }
+                        Some(record)
+                    }
+                    Err(error) => {
+                        malformed = Some(error);
+                        None
+                    }
+                }
             });
             producer.send_all(records.flatten()).await
         } else {
-            producer.send_all(lines.iter().map(|line| self.shape.plain(line))).await
+            producer.send_all(lines.iter().map(|line| self.record.parse_text(line))).await
         };
         if let Err(error) = sent {
-            let admitted = error.admitted().unwrap_or(0);
-            let index = blank.iter().fold(admitted, |index, &at| index + usize::from(at <= index));
+            // Blank lines gave no record, so each one before the refused record moves it down a line.
+            let mut index = error.admitted().unwrap_or(0);
+            for blank_index in blank {
+                if blank_index <= index {
+                    index += 1;
+                }
+            }
             return Err(Error::new(error).context(at_line(index)));
         }
         malformed.map_or(Ok(()), Err)
@@ -127,24 +146,28 @@ impl Produce {
 }
 
 /// What became of the records, for after a failure.
-fn tally(client: &Client, error: &Error, complete: bool) -> String {
-    let mut tally = format!("{} sent", counted(figure(client, ProducerStats::written), "record"));
-    let unknown = figure(client, ProducerStats::unknown);
-    // A record that the producer would not admit is in none of its figures.
+fn summarize(client: &Client, error: &Error, complete: bool) -> String {
+    let mut summary =
+        format!("{} sent", counted(producer_stat(client, ProducerStats::written), "record"));
+    let unknown = producer_stat(client, ProducerStats::unknown);
+    // A record that the producer would not admit is in none of its statistics.
     let refused = error.downcast_ref().and_then(tidegate::Error::admitted).is_some();
-    let failed = figure(client, ProducerStats::not_written) + unknown + u64::from(refused);
+    let failed = producer_stat(client, ProducerStats::not_written) + unknown + u64::from(refused);
     if failed > 0 {
-        tally += &format!(", {failed} failed");
+        summary += &format!(", {failed} failed");
     }
     if unknown > 0 {
-        tally += &format!(" (of which {unknown} may have been written all the same)");
+        summary += &format!(" (of which {unknown} may have been written all the same)");
     }
     if !complete {
-        tally += "; any further input was not sent";
+        summary += "; any further input was not sent";
     }
-    tally
+    summary
 }
 
-fn figure<T: std::iter::Sum>(client: &Client, figure: impl Fn(&ProducerStats) -> T) -> T {
-    client.stats().producers().iter().map(figure).sum()
+fn producer_stat<T: std::iter::Sum>(
+    client: &Client,
+    producer_stat: impl Fn(&ProducerStats) -> T,
+) -> T {
+    client.stats().producers().iter().map(producer_stat).sum()
 }

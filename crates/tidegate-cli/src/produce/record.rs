@@ -10,7 +10,7 @@ use crate::json;
 use crate::parse::{self, Delimiter};
 
 #[derive(Debug, Args)]
-pub(super) struct Shape {
+pub(super) struct RecordArgs {
     /// The topic to write to
     #[arg(short, long)]
     topic: String,
@@ -46,9 +46,9 @@ pub(super) struct Shape {
     keep_partitions: bool,
 }
 
-impl Shape {
+impl RecordArgs {
     #[inline]
-    pub(super) fn plain<'a>(&'a self, line: &'a [u8]) -> Record<'a> {
+    pub(super) fn parse_text<'a>(&'a self, line: &'a [u8]) -> Record<'a> {
         let or_null = |bytes: &'a [u8]| Some(bytes).filter(|_| !(self.null && bytes.is_empty()));
         let split = self.key_delimiter.as_ref().and_then(|Delimiter(delimiter)| {
             let mut starts = memchr::memchr_iter(delimiter[0], line);
@@ -57,22 +57,22 @@ impl Shape {
         });
         let (key, value) = split.unwrap_or((None, line));
         let key = key.or_else(|| Some(self.key.as_ref()?.as_encoded_bytes()));
-        self.finish(Record::to(&self.topic).key(key).value(or_null(value)))
+        self.apply_flags(Record::to(&self.topic).key(key).value(or_null(value)))
     }
 
     /// A blank line gives `None`.
-    pub(super) fn decode<'a>(&'a self, line: &'a [u8]) -> Result<Option<Record<'a>>> {
+    pub(super) fn parse_json<'a>(&'a self, line: &'a [u8]) -> Result<Option<Record<'a>>> {
         let Some(line) = json::parse(line)? else { return Ok(None) };
         let partition = line.partition;
         let mut record = line.into_record(&self.topic);
         if self.keep_partitions {
             record = record.partition(partition.context("no `partition` field to keep")?);
         }
-        Ok(Some(self.finish(record)))
+        Ok(Some(self.apply_flags(record)))
     }
 
     #[inline]
-    fn finish<'a>(&'a self, mut record: Record<'a>) -> Record<'a> {
+    fn apply_flags<'a>(&'a self, mut record: Record<'a>) -> Record<'a> {
         for header in &self.headers {
             let (name, value) = header.split_once('=').unzip();
             record = record.header(name.unwrap_or(header), value);

@@ -14,12 +14,12 @@ const READ_BYTES: usize = 512 << 10;
 
 /// Where lines come from.
 #[derive(Clone, Debug)]
-pub(super) enum Origin {
+pub(super) enum InputFile {
     Stdin,
     File(PathBuf),
 }
 
-impl Origin {
+impl InputFile {
     pub(super) fn new(path: &Path) -> Self {
         if path == Path::new("-") { Self::Stdin } else { Self::File(path.into()) }
     }
@@ -45,7 +45,7 @@ impl Origin {
     }
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for InputFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Stdin => f.write_str("standard input"),
@@ -55,7 +55,7 @@ impl fmt::Display for Origin {
 }
 
 /// The whole lines that the last read completed, and the start of the next.
-pub(super) struct Lines {
+pub(super) struct LineReader {
     source: Box<dyn Read + Send>,
     delimiter: Finder<'static>,
     max_line: usize,
@@ -68,7 +68,7 @@ pub(super) struct Lines {
     ended: bool,
 }
 
-impl Lines {
+impl LineReader {
     pub(super) fn new(source: Box<dyn Read + Send>, delimiter: &[u8], max_line: usize) -> Self {
         Self {
             source,
@@ -146,9 +146,9 @@ mod tests {
     use super::*;
 
     /// Gives its text a few bytes at a time.
-    struct Trickle(io::Cursor<String>, fastrand::Rng);
+    struct ShortReads(io::Cursor<String>, fastrand::Rng);
 
-    impl Read for Trickle {
+    impl Read for ShortReads {
         fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
             self.0.read(&mut buffer[..self.1.usize(1..6)])
         }
@@ -156,11 +156,11 @@ mod tests {
 
     #[test]
     fn lines_are_the_same_wherever_reads_end() {
-        let mut random = fastrand::Rng::with_seed(1);
+        let mut rng = fastrand::Rng::with_seed(1);
         for delimiter in ["a", "aa", "ab", "aba"].repeat(10) {
-            let text: String = (0..random.usize(..60)).map(|_| random.char('a'..='b')).collect();
-            let source = Trickle(io::Cursor::new(text.clone()), random.fork());
-            let mut lines = Lines::new(Box::new(source), delimiter.as_bytes(), 100);
+            let text: String = (0..rng.usize(..60)).map(|_| rng.char('a'..='b')).collect();
+            let source = ShortReads(io::Cursor::new(text.clone()), rng.fork());
+            let mut lines = LineReader::new(Box::new(source), delimiter.as_bytes(), 100);
             let mut found = Vec::new();
             while !lines.ended {
                 lines.read().unwrap();
@@ -173,7 +173,7 @@ mod tests {
 
     #[test]
     fn a_line_without_end_is_refused_before_it_fills_memory() {
-        let mut lines = Lines::new(Box::new(b"one\n".chain(io::repeat(0))), b"\n", 1 << 20);
+        let mut lines = LineReader::new(Box::new(b"one\n".chain(io::repeat(0))), b"\n", 1 << 20);
         let error = (0..10).find_map(|_| lines.read().err()).unwrap();
         assert!(error.to_string().starts_with("line 2 is over 1048576 bytes"), "{error}");
     }

@@ -9,33 +9,34 @@ use super::printer::{Printer, WRITE_BYTES};
 const BATCH_RECORDS: u64 = 10_000;
 
 #[derive(Debug)]
-pub(super) enum Source {
+pub(super) enum Input {
     Merged(reader::Merged),
     ByTime(reader::ByTime),
     Group(consumer::Merged),
 }
 
-impl Source {
+impl Input {
     /// Prints at least one record and at most `wanted`, and says how many. `None` is the end.
     pub(super) async fn print_next(
         &mut self,
         wanted: u64,
-        to: &mut Printer,
+        printer: &mut Printer,
     ) -> Result<Option<usize>> {
         let records = wanted.min(BATCH_RECORDS) as usize;
         let limit = Limit::default().records(records).bytes(WRITE_BYTES / 2);
         Ok(match self {
-            Self::Merged(merged) => {
-                to.wait_for(merged.recv_batch(limit)).await?.map(|batch| print(&batch, to))
-            }
-            Self::ByTime(by_time) => to.wait_for(by_time.recv()).await?.map(|message| {
-                to.print(message.view());
+            Self::Merged(merged) => printer
+                .wait_for(merged.recv_batch(limit))
+                .await?
+                .map(|batch| print(&batch, printer)),
+            Self::ByTime(by_time) => printer.wait_for(by_time.recv()).await?.map(|message| {
+                printer.print(message.view());
                 1
             }),
             Self::Group(group) => {
-                to.wait_for(group.recv_batch(limit)).await?.map(|(batch, ack)| {
-                    to.finish_when_flushed(ack);
-                    print(&batch, to)
+                printer.wait_for(group.recv_batch(limit)).await?.map(|(batch, ack)| {
+                    printer.finish_when_flushed(ack);
+                    print(&batch, printer)
                 })
             }
         })
@@ -51,7 +52,9 @@ impl Source {
     }
 }
 
-fn print(batch: &Batch, to: &mut Printer) -> usize {
-    batch.iter().for_each(|message| to.print(message));
+fn print(batch: &Batch, printer: &mut Printer) -> usize {
+    for message in batch {
+        printer.print(message);
+    }
     batch.len()
 }

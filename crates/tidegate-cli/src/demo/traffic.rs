@@ -17,12 +17,12 @@ const SLOW_WORK: Duration = Duration::from_millis(10);
 
 /// How much of one partition has been read, and the switch that slows its reader.
 #[derive(Debug, Default)]
-pub(super) struct Flow {
+pub(super) struct Traffic {
     pub(super) read: Cell<u64>,
     pub(super) slow: Cell<bool>,
 }
 
-impl Flow {
+impl Traffic {
     pub(super) async fn write(
         &self,
         producer: &Producer,
