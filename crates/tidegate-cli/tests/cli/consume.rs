@@ -7,11 +7,11 @@ use rustix::pty::{self, OpenptFlags};
 use tidegate_testkit::{Api, Fault, Record};
 
 use crate::support::tidegate;
-use crate::{cluster, numbers, timeless};
+use crate::{cluster, numbers, topic_without_retention};
 
 scenario! {
     async fn offsets_times_and_counts_choose_the_records(cluster) {
-        let topic = cluster.create_topic(timeless("range", 3)).await?;
+        let topic = cluster.create_topic(topic_without_retention("range", 3)).await?;
         let run = |command: &str| tidegate(cluster.bootstrap(), &format!("{command} -t {topic}"));
         let line = |n| format!(r#"{{"partition":{},"ts":{n}000,"payload":"{n}"}}"#, n % 2);
         let input = Vec::from_iter((1..=8).map(line)).join("\n");
@@ -46,7 +46,7 @@ scenario! {
         let mut consume = run("consume -e").spawn();
         let first = consume.line().await;
         run("produce").feed("later").await.text();
-        assert!(first + &consume.end().await.text() == backlog);
+        assert!(first + &consume.wait().await.text() == backlog);
     }
 }
 
@@ -85,7 +85,7 @@ async fn output_is_flushed_when_input_pauses_and_a_signal_ends_it() {
         assert_eq!(consume.line().await, format!("{value}\n"));
     }
     consume.signal(Signal::INT);
-    assert_eq!(consume.end().await.text(), "");
+    assert_eq!(consume.wait().await.text(), "");
 }
 
 #[tokio::test]
@@ -96,7 +96,7 @@ async fn a_signal_before_the_end_is_a_failure() {
     let consume = tidegate(&brokers, "consume -t t -e").spawn();
     held.hit(1).await;
     consume.signal(Signal::TERM);
-    consume.end().await.fails(1, &["interrupted before the end"]);
+    consume.wait().await.assert_exit(1, &["interrupted before the end"]);
 }
 
 #[tokio::test]
@@ -106,28 +106,28 @@ async fn a_closed_pipe_ends_it_quietly_and_a_full_disk_does_not() -> Result<()> 
     let mut consume = tidegate(&brokers, "consume -t t").spawn();
     consume.line().await;
     consume.stdout = None;
-    let ended = consume.end().await;
-    assert_eq!((ended.code, ended.stderr.as_str()), (Some(0), ""));
+    let exited = consume.wait().await;
+    assert_eq!((exited.code, exited.stderr.as_str()), (Some(0), ""));
 
     if cfg!(target_os = "linux") {
         let mut consume = tidegate(&brokers, "consume -t t -e");
         consume.0.stdout(File::options().write(true).open("/dev/full")?);
-        consume.run().await.fails(1, &["cannot write to standard output"]);
+        consume.run().await.assert_exit(1, &["cannot write to standard output"]);
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn what_precedes_undecodable_data_is_printed_and_its_place_is_named() {
+async fn what_precedes_undecodable_data_is_printed_and_its_offset_is_named() {
     let (cluster, brokers) = cluster(2).await;
     cluster.append("t", 1, [Record::new("a"), Record::new("b")]);
     let mut damaged = cluster.batches("t", 1)[0].to_vec();
     damaged[..8].copy_from_slice(&2_i64.to_be_bytes());
     *damaged.last_mut().unwrap() ^= 1;
     cluster.append_verbatim("t", 1, &damaged, 2);
-    let ended = tidegate(&brokers, "consume -t t -e").run().await;
-    ended.fails(1, &["t[1]", "offset 2"]);
-    assert_eq!(ended.stdout, b"a\nb\n");
+    let exited = tidegate(&brokers, "consume -t t -e").run().await;
+    exited.assert_exit(1, &["t[1]", "offset 2"]);
+    assert_eq!(exited.stdout, b"a\nb\n");
 }
 
 #[tokio::test]

@@ -27,7 +27,7 @@ scenario! {
             let mut consume = run(&format!(r"consume -G {topic} -f %o\t%s\n")).spawn();
             printed += &consume.line().await;
             consume.signal(signal);
-            printed += &consume.end().await.text();
+            printed += &consume.wait().await.text();
             let committed = cluster.committed(&topic, &topic).await?[&0];
             let offsets = printed.lines().map(|line| line.split('\t').next().unwrap().parse());
             assert!(offsets.eq((0..committed).map(Ok)), "{committed} were committed");
@@ -52,8 +52,8 @@ async fn what_a_closed_or_blocked_pipe_did_not_take_is_not_committed() {
         if unread.is_some() {
             consume.signal(Signal::TERM);
         }
-        let ended = consume.end().await;
-        assert_eq!((ended.code, ended.stderr.as_str()), (Some(0), ""), "{group}");
+        let exited = consume.wait().await;
+        assert_eq!((exited.code, exited.stderr.as_str()), (Some(0), ""), "{group}");
         assert_eq!(cluster.committed_offset(group, "t", 0), Some(start + 1), "{group}");
         assert!(cluster.members(group).is_empty());
     }
@@ -66,7 +66,7 @@ async fn a_signal_before_the_count_is_a_failure_that_still_commits() {
     let mut consume = tidegate(&brokers, "consume -t t -G g -c 2").spawn();
     assert_eq!(consume.line().await, "first\n");
     consume.signal(Signal::TERM);
-    consume.end().await.fails(1, &["interrupted before the end"]);
+    consume.wait().await.assert_exit(1, &["interrupted before the end"]);
     assert_eq!(cluster.committed_offset("g", "t", 0), Some(1));
 }
 

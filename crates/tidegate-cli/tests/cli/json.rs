@@ -1,7 +1,7 @@
 use harness::{Codec, Isolation, Kafka, PeerKind, Record, Result, scenario};
 
 use crate::support::tidegate;
-use crate::{cluster, timeless, values};
+use crate::{cluster, topic_without_retention, values};
 
 /// Every kind of field, as `consume -J` prints it from `ts` on.
 pub(crate) const RECORDS: [&str; 4] = [
@@ -13,8 +13,8 @@ pub(crate) const RECORDS: [&str; 4] = [
 
 scenario! {
     async fn a_pipe_from_consume_to_produce_loses_nothing(cluster) {
-        let from = cluster.create_topic(timeless("from", 2)).await?;
-        let to = cluster.create_topic(timeless("to", 2)).await?;
+        let from = cluster.create_topic(topic_without_retention("from", 2)).await?;
+        let to = cluster.create_topic(topic_without_retention("to", 2)).await?;
         let run = |arguments: String| tidegate(cluster.bootstrap(), &arguments);
         let input = RECORDS.map(|record| format!("{{{record}\n")).concat();
         run(format!("produce -J -p 1 -t {from}")).feed(input).await.text();
@@ -34,8 +34,8 @@ scenario! {
 #[ignore = "needs Kafka"]
 async fn the_java_client_sees_a_copy_as_it_wrote_the_original() -> Result<()> {
     let kafka = Kafka::shared()?;
-    let from = kafka.admin().create_topic(timeless("from", 1)).await?;
-    let to = kafka.admin().create_topic(timeless("to", 1)).await?;
+    let from = kafka.admin().create_topic(topic_without_retention("from", 1)).await?;
+    let to = kafka.admin().create_topic(topic_without_retention("to", 1)).await?;
     let records = |topic| {
         let every_byte = Vec::from_iter(0..=u8::MAX);
         let record = Record::to(topic).partition(0).timestamp(7);
@@ -52,7 +52,9 @@ async fn the_java_client_sees_a_copy_as_it_wrote_the_original() -> Result<()> {
     run(format!("produce -J -t {to}")).feed(dump).await.text();
 
     let mut original = java.consume(&from, Isolation::ReadCommitted).await?;
-    original.iter_mut().for_each(|record| record.topic.clone_from(&to));
+    for record in &mut original {
+        record.topic.clone_from(&to);
+    }
     assert_eq!(original.len(), 3);
     assert_eq!(java.consume(&to, Isolation::ReadCommitted).await?, original);
     Ok(())
@@ -84,8 +86,8 @@ async fn a_bad_line_is_reported_with_its_number_and_what_was_sent() {
     ];
     for (line, phrase) in bad {
         let input = format!("{{\"payload\":\"before\"}}\n\n{line}\n{{\"payload\":\"after\"}}\n");
-        let ended = tidegate(&brokers, "produce -t t -J").feed(input).await;
-        ended.fails(1, &["line 3", phrase, "1 record sent"]);
+        let exited = tidegate(&brokers, "produce -t t -J").feed(input).await;
+        exited.assert_exit(1, &["line 3", phrase, "1 record sent"]);
     }
     assert_eq!(values(&cluster), bad.map(|_| "before"));
 }
@@ -96,6 +98,6 @@ async fn a_record_that_the_producer_refuses_is_named_by_its_line_however_far_inp
     let huge = format!("{{\"payload\":\"{}\"}}", "x".repeat(5000));
     let input = format!("\n{{\"payload\":\"before\"}}\n\n{huge}\n\nnot JSON\n");
     let command = "produce -t t -J -X max.request.size=2000";
-    tidegate(&brokers, command).feed(input).await.fails(1, &["line 4", "1 record sent"]);
+    tidegate(&brokers, command).feed(input).await.assert_exit(1, &["line 4", "1 record sent"]);
     assert_eq!(values(&cluster), ["before"]);
 }

@@ -35,9 +35,9 @@ async fn perf_keeps_to_its_rate_and_reports_the_peak_in_flight() -> Result<()> {
     cluster.set_latency(1, Duration::from_millis(100));
     let arguments =
         "perf produce -t t --records 1201 --record-size 9 --rate 1000 --max-in-flight 3";
-    let ended = tidegate(&brokers, &format!("{arguments} --json")).run().await;
-    ended.fails(0, &["records/s", "in flight", "p99"]);
-    let summary: Value = serde_json::from_str(&ended.text())?;
+    let exited = tidegate(&brokers, &format!("{arguments} --json")).run().await;
+    exited.assert_exit(0, &["records/s", "in flight", "p99"]);
+    let summary: Value = serde_json::from_str(&exited.text())?;
     assert_eq!(summary["produce_requests_in_flight_max"], 3);
     assert!(summary["seconds"].as_f64() >= Some(1.2), "{summary}");
     assert!(summary["latency_ms"]["p50"].as_f64() >= Some(100.0), "{summary}");
@@ -49,11 +49,11 @@ async fn perf_gives_no_summary_of_a_run_that_failed() {
     let (cluster, brokers) = cluster(1).await;
     let refusal = tidegate::ErrorCode::TOPIC_AUTHORIZATION_FAILED;
     cluster.inject(Fault::error(refusal.get()).api(Api::Produce));
-    let ended = tidegate(&brokers, "perf produce -t t --records 9 --record-size 9").run().await;
-    ended.fails(1, &["TOPIC_AUTHORIZATION_FAILED"]);
-    assert_eq!(ended.stdout, b"");
+    let exited = tidegate(&brokers, "perf produce -t t --records 9 --record-size 9").run().await;
+    exited.assert_exit(1, &["TOPIC_AUTHORIZATION_FAILED"]);
+    assert_eq!(exited.stdout, b"");
     let stalling = tidegate(&brokers, "perf consume -t t --records 1 --stall-partition 1");
-    stalling.run().await.fails(1, &["numbered below 1"]);
+    stalling.run().await.assert_exit(1, &["numbered below 1"]);
 }
 
 #[tokio::test]

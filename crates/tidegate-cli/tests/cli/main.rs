@@ -26,13 +26,13 @@ async fn cluster(partitions: i32) -> (Cluster, String) {
 }
 
 /// A topic that keeps records stamped in 1970, which retention would soon delete.
-fn timeless(prefix: &str, partitions: usize) -> Topic {
+fn topic_without_retention(prefix: &str, partitions: usize) -> Topic {
     Topic::unique(prefix).partitions(partitions).config("retention.ms", -1)
 }
 
 /// Waits for something that the binary should bring about, and fails if it never does.
 async fn until(cluster: &Cluster, condition: impl FnMut(&Cluster) -> bool) {
-    timeout(support::PATIENCE, cluster.until(condition)).await.expect("it did not come about");
+    timeout(support::TIMEOUT, cluster.until(condition)).await.expect("the condition never held");
 }
 
 /// The values in the first partition of `t`, as text.

@@ -7,7 +7,7 @@ use tidegate_testkit::{Api, Fault, Record};
 
 use crate::json::RECORDS;
 use crate::support::tidegate;
-use crate::{cluster, numbers, timeless, until, values};
+use crate::{cluster, numbers, topic_without_retention, until, values};
 
 const MANY: u32 = 40_000;
 
@@ -38,7 +38,7 @@ scenario! {
 }
 
 async fn pair(cluster: &Cluster) -> Result<(String, String)> {
-    let topic = |name| cluster.create_topic(timeless(name, 2));
+    let topic = |name| cluster.create_topic(topic_without_retention(name, 2));
     Ok((topic("from").await?, topic("to").await?))
 }
 
@@ -51,12 +51,12 @@ async fn kill_and_restart(cluster: &Cluster, flags: &str) -> Result<String> {
     let member = "-X group.protocol=classic -X group.instance.id=only -X batch.size=2000";
     let mirror = format!("mirror -t {from} --to {to} -G {from} -e {member} {flags}");
 
-    let doomed = run(mirror.clone()).spawn();
+    let first_run = run(mirror.clone()).spawn();
     while cluster.end_offsets(&to).await?[1] < i64::from(MANY / 3) {
         tokio::task::yield_now().await;
     }
-    doomed.signal(Signal::KILL);
-    assert_eq!(doomed.end().await.code, None, "it ended before the kill");
+    first_run.signal(Signal::KILL);
+    assert_eq!(first_run.wait().await.code, None, "it ended before the kill");
     run(mirror).run().await.text();
 
     // The markers that make a transaction's offsets and records visible follow its commit.
@@ -76,7 +76,7 @@ async fn nothing_is_committed_before_the_other_cluster_has_it() {
 
     for flags in ["-e", ""] {
         target.inject(Fault::error(ErrorCode::TOPIC_AUTHORIZATION_FAILED.get()).api(Api::Produce));
-        mirror(flags).run().await.fails(1, &["TOPIC_AUTHORIZATION_FAILED"]);
+        mirror(flags).run().await.assert_exit(1, &["TOPIC_AUTHORIZATION_FAILED"]);
         assert_eq!(source.committed_offset("g", "t", 1).unwrap_or(0), 0);
         target.release_faults();
     }
@@ -84,7 +84,7 @@ async fn nothing_is_committed_before_the_other_cluster_has_it() {
     let running = mirror("").spawn();
     until(&target, |target| target.end_offset("t", 0) == 2).await;
     running.signal(Signal::TERM);
-    running.end().await.text();
+    running.wait().await.text();
     assert_eq!(values(&target), ["a", "b"]);
     assert_eq!(source.committed_offset("g", "t", 1), Some(2));
 }
@@ -101,7 +101,7 @@ async fn a_signal_before_the_end_is_a_failure_and_the_next_run_goes_on() {
         let running = mirror().spawn();
         until(&cluster, |_| held.hits() > 0).await;
         running.signal(Signal::TERM);
-        running.end().await.fails(1, &["interrupted before the end"]);
+        running.wait().await.assert_exit(1, &["interrupted before the end"]);
 
         held.release();
         mirror().run().await.text();
@@ -118,10 +118,10 @@ async fn an_aborted_transaction_is_copied_again_but_not_for_ever() {
     let refusal = || Fault::error(ErrorCode::INVALID_TIMESTAMP.get()).api(Api::Produce);
 
     cluster.inject(refusal());
-    mirror().await.fails(1, &["INVALID_TIMESTAMP"]);
+    mirror().await.assert_exit(1, &["INVALID_TIMESTAMP"]);
     cluster.release_faults();
     cluster.inject(refusal().times(1));
-    mirror().await.fails(0, &["copying again"]);
+    mirror().await.assert_exit(0, &["copying again"]);
     let copy = cluster.committed_records("t", 0);
     assert_eq!(Vec::from_iter(copy.iter().map(Record::text)), ["a", "b"]);
     assert_eq!(cluster.committed_offset("g", "from", 0), Some(2));
@@ -131,7 +131,10 @@ async fn an_aborted_transaction_is_copied_again_but_not_for_ever() {
 async fn a_topic_is_not_copied_into_itself_nor_a_login_to_another_cluster() {
     let (_cluster, brokers) = cluster(1).await;
     let mirror = format!("mirror -t t --to t -G g --to-brokers {brokers}");
-    tidegate(&brokers, &mirror).run().await.fails(2, &["into itself"]);
+    tidegate(&brokers, &mirror).run().await.assert_exit(2, &["into itself"]);
     let login = "-X security.protocol=SASL_SSL -X sasl.mechanism=PLAIN -X sasl.username=u -X sasl.password=p";
-    tidegate(&brokers, &format!("{mirror} {login}")).run().await.fails(2, &["--to-properties"]);
+    tidegate(&brokers, &format!("{mirror} {login}"))
+        .run()
+        .await
+        .assert_exit(2, &["--to-properties"]);
 }

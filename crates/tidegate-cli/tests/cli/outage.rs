@@ -42,9 +42,9 @@ async fn produce(kafka: &PrivateKafka, topic: &str) -> Result<()> {
         async || kafka.admin().end_offsets(topic).await.map(|ends| ends.iter().sum::<i64>());
     while stored().await? < LINES as i64 / 10 {}
     kafka.kill(1).await?;
-    let ended = produce.end().await;
-    assert!(ended.stderr.contains("lost a connection"), "the broker died too late");
-    ended.text();
+    let exited = produce.wait().await;
+    assert!(exited.stderr.contains("lost a connection"), "the broker died too late");
+    exited.text();
     Ok(())
 }
 
@@ -58,9 +58,9 @@ async fn consume(kafka: &PrivateKafka, topic: &str) -> Result<String> {
     stdout.take(20 << 20).read_to_string(&mut printed).await?;
     stdout.read_line(&mut printed).await?;
     kafka.kill(2).await?;
-    let ended = consume.end().await;
-    assert!(ended.stderr.contains("lost a connection"), "the broker died too late");
-    Ok(printed + &ended.text())
+    let exited = consume.wait().await;
+    assert!(exited.stderr.contains("lost a connection"), "the broker died too late");
+    Ok(printed + &exited.text())
 }
 
 fn check(printed: &str) {
@@ -76,7 +76,8 @@ fn check(printed: &str) {
         let (next_offset, least_number) = &mut next[partition.parse::<usize>().unwrap()];
         assert_eq!(offset.parse(), Ok(*next_offset), "a gap in partition {partition}");
         assert!(number >= *least_number, "line {number} is out of order");
-        (*next_offset, *least_number) = (*next_offset + 1, number + 1);
+        *next_offset = *next_offset + 1;
+        *least_number = number + 1;
     }
     assert_eq!(seen.iter().position(|seen| !seen), None, "a line was lost");
 }

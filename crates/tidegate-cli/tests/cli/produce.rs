@@ -35,8 +35,8 @@ scenario! {
         let topic = Topic::unique("small").partitions(1).config("max.message.bytes", 1000);
         let topic = cluster.create_topic(topic).await?;
         let produce = tidegate(cluster.bootstrap(), &format!("produce -t {topic}"));
-        let ended = produce.feed(format!("a\n{}\n", "b".repeat(2000))).await;
-        ended.fails(1, &["MESSAGE_TOO_LARGE", "1 record sent, 1 failed"]);
+        let exited = produce.feed(format!("a\n{}\n", "b".repeat(2000))).await;
+        exited.assert_exit(1, &["MESSAGE_TOO_LARGE", "1 record sent, 1 failed"]);
     }
 }
 
@@ -50,7 +50,7 @@ async fn files_are_read_in_turn_and_each_ends_its_last_line() -> Result<()> {
         produce.0.current_dir(&directory);
         produce.feed("c")
     };
-    run("f missing").await.fails(1, &["cannot read missing"]);
+    run("f missing").await.assert_exit(1, &["cannot read missing"]);
     run("f - f").await.text();
     assert_eq!(values(&cluster), ["a", "b", "c", "a", "b"]);
     Ok(())
@@ -64,7 +64,7 @@ async fn records_that_time_out_are_counted_and_fail_the_command() {
     produce
         .feed(numbers(0..7))
         .await
-        .fails(1, &["0 records sent, 7 failed", "may have been written"]);
+        .assert_exit(1, &["0 records sent, 7 failed", "may have been written"]);
 }
 
 #[tokio::test]
@@ -73,15 +73,18 @@ async fn a_failure_ends_the_command_while_its_input_is_still_open() {
     cluster.inject(Fault::error(ErrorCode::TOPIC_AUTHORIZATION_FAILED.get()).api(Api::Produce));
     let mut produce = tidegate(&brokers, "produce -t t").spawn();
     produce.write("a\n").await;
-    produce.end().await.fails(1, &["TOPIC_AUTHORIZATION_FAILED", "1 failed", "input was not sent"]);
+    produce
+        .wait()
+        .await
+        .assert_exit(1, &["TOPIC_AUTHORIZATION_FAILED", "1 failed", "input was not sent"]);
 }
 
 #[tokio::test]
 async fn a_line_that_can_never_fit_is_named_and_those_before_it_are_sent() {
     let (cluster, brokers) = cluster(1).await;
     let input = format!("a\nb\n{}\nd\n", "c".repeat(2 << 20));
-    let ended = tidegate(&brokers, "produce -t t").feed(input).await;
-    ended.fails(1, &["standard input: line 3", "2 records sent, 1 failed"]);
+    let exited = tidegate(&brokers, "produce -t t").feed(input).await;
+    exited.assert_exit(1, &["standard input: line 3", "2 records sent, 1 failed"]);
     assert_eq!(values(&cluster), ["a", "b"]);
 }
 
@@ -92,7 +95,7 @@ async fn a_line_is_sent_as_it_arrives_and_an_interruption_is_a_failure() {
     produce.write("whole\nhal").await;
     until(&cluster, |cluster| cluster.end_offset("t", 0) == 1).await;
     produce.signal(Signal::TERM);
-    produce.end().await.fails(1, &["interrupted", "1 record sent"]);
+    produce.wait().await.assert_exit(1, &["interrupted", "1 record sent"]);
     assert_eq!(values(&cluster), ["whole"]);
 }
 
@@ -102,7 +105,7 @@ async fn an_unknown_topic_or_partition_fails_by_name() {
     let run = |arguments| tidegate(&brokers, arguments).feed("a");
     let (written, read, beyond) =
         tokio::join!(run("produce -t absent"), run("consume -t absent"), run("produce -t t -p 9"));
-    written.fails(1, &["absent", "1 failed"]);
-    read.fails(1, &["absent"]);
-    beyond.fails(1, &["9", "1 failed"]);
+    written.assert_exit(1, &["absent", "1 failed"]);
+    read.assert_exit(1, &["absent"]);
+    beyond.assert_exit(1, &["9", "1 failed"]);
 }

@@ -2,7 +2,7 @@ use harness::Result;
 use tempfile::NamedTempFile;
 use tidegate_testkit::Api;
 
-use crate::support::{bare, tidegate};
+use crate::support::{tidegate, without_brokers};
 use crate::{cluster, values};
 
 fn file(text: &str) -> Result<(NamedTempFile, String)> {
@@ -32,26 +32,27 @@ async fn a_flag_beats_a_file_and_a_file_beats_the_environment() -> Result<()> {
 #[tokio::test]
 async fn every_bad_property_is_reported_without_its_value() -> Result<()> {
     let (_file, path) = file("acks=all\nclient.di=hunter2\n")?;
-    let misspelt = bare(&format!("produce -t t -F {path} -X linger.ms=soon")).run().await;
-    misspelt.fails(2, &["line 2", "client.id", "linger.ms"]);
-    let unpaired = bare("consume -t t -X sasl.password:hunter2").run().await;
-    unpaired.fails(2, &["KEY=VALUE"]);
-    assert!(![misspelt, unpaired].iter().any(|ended| ended.stderr.contains("hunter2")));
+    let misspelt =
+        without_brokers(&format!("produce -t t -F {path} -X linger.ms=soon")).run().await;
+    misspelt.assert_exit(2, &["line 2", "client.id", "linger.ms"]);
+    let unpaired = without_brokers("consume -t t -X sasl.password:hunter2").run().await;
+    unpaired.assert_exit(2, &["KEY=VALUE"]);
+    assert!(![misspelt, unpaired].iter().any(|exited| exited.stderr.contains("hunter2")));
     Ok(())
 }
 
 #[tokio::test]
 async fn a_group_in_the_properties_is_noted_and_not_joined() {
     let (cluster, brokers) = cluster(1).await;
-    let ended = tidegate(&brokers, "consume -t t -e -X group.id=live").run().await;
-    ended.fails(0, &["`group.id` is not used"]);
+    let exited = tidegate(&brokers, "consume -t t -e -X group.id=live").run().await;
+    exited.assert_exit(0, &["`group.id` is not used"]);
     assert_eq!(cluster.request_count(Api::FindCoordinator), 0);
 }
 
 #[tokio::test]
 async fn statistics_go_to_stderr() {
     let (_cluster, brokers) = cluster(1).await;
-    let ended = tidegate(&brokers, "produce -t t --stats").feed("a").await;
-    ended.fails(0, &["in flight"]);
-    assert_eq!(ended.text(), "");
+    let exited = tidegate(&brokers, "produce -t t --stats").feed("a").await;
+    exited.assert_exit(0, &["in flight"]);
+    assert_eq!(exited.text(), "");
 }

@@ -21,9 +21,11 @@ async fn a_dump_of_the_first_release_is_restored_and_printed_with_every_field() 
     let binary = &cluster.records("t", 1)[0];
     assert_eq!((binary.key(), binary.value()), (Some(&[0, 128][..]), Some(&[255, 254, 253][..])));
 
-    let (stored, mut printed) =
-        (objects(&dump), objects(&tidegate(&brokers, "consume -t t -J -e").run().await.text()));
+    let stored = objects(&dump);
+    let mut printed = objects(&tidegate(&brokers, "consume -t t -J -e").run().await.text());
     // A later release may add fields.
-    printed.iter_mut().for_each(|object| object.retain(|name, _| stored[0].contains_key(name)));
+    for object in &mut printed {
+        object.retain(|name, _| stored[0].contains_key(name));
+    }
     assert_eq!(printed, stored);
 }

@@ -9,10 +9,10 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
 /// How long a test waits for the binary before it fails.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The binary with these arguments, which are separated by spaces, and no brokers.
-pub(crate) fn bare(arguments: &str) -> Tidegate {
+pub(crate) fn without_brokers(arguments: &str) -> Tidegate {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tidegate"));
     command.args(arguments.split_whitespace()).env_remove("TIDEGATE_BROKERS").env("COLUMNS", "80");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
@@ -21,7 +21,7 @@ pub(crate) fn bare(arguments: &str) -> Tidegate {
 
 /// The binary with these arguments, and these brokers in its environment.
 pub(crate) fn tidegate(brokers: &str, arguments: &str) -> Tidegate {
-    let mut tidegate = bare(arguments);
+    let mut tidegate = without_brokers(arguments);
     tidegate.0.env("TIDEGATE_BROKERS", brokers);
     tidegate
 }
@@ -29,16 +29,18 @@ pub(crate) fn tidegate(brokers: &str, arguments: &str) -> Tidegate {
 pub(crate) struct Tidegate(pub(crate) Command);
 
 impl Tidegate {
-    pub(crate) async fn run(self) -> Ended {
+    pub(crate) async fn run(self) -> Exited {
         self.feed("").await
     }
 
-    pub(crate) async fn feed(self, input: impl AsRef<[u8]>) -> Ended {
+    pub(crate) async fn feed(self, input: impl AsRef<[u8]>) -> Exited {
         let mut running = self.spawn();
         let mut stdin = running.stdin.take().expect("it is piped");
         // A command that fails may leave its input unread.
-        let writing = async move { _ = stdin.write_all(input.as_ref()).await };
-        tokio::join!(running.end(), writing).0
+        let writing = async move {
+            let _ = stdin.write_all(input.as_ref()).await;
+        };
+        tokio::join!(running.wait(), writing).0
     }
 
     pub(crate) fn spawn(mut self) -> Running {
@@ -66,7 +68,7 @@ impl Running {
     pub(crate) async fn line(&mut self) -> String {
         let mut line = String::new();
         let reading = self.stdout.as_mut().expect("it is open").read_line(&mut line);
-        timeout(PATIENCE, reading).await.expect("no line came").unwrap();
+        timeout(TIMEOUT, reading).await.expect("no line came").unwrap();
         line
     }
 
@@ -76,7 +78,7 @@ impl Running {
     }
 
     /// Waits for it to exit, and takes the rest of its output. Its input stays as it is.
-    pub(crate) async fn end(self) -> Ended {
+    pub(crate) async fn wait(self) -> Exited {
         let Self { stdin: _stdin, stdout: mut pipe, child } = self;
         let mut stdout = Vec::new();
         let reading = async {
@@ -84,20 +86,20 @@ impl Running {
                 pipe.read_to_end(&mut stdout).await.unwrap();
             }
         };
-        let ending = timeout(PATIENCE, async { tokio::join!(child.wait_with_output(), reading).0 });
+        let ending = timeout(TIMEOUT, async { tokio::join!(child.wait_with_output(), reading).0 });
         let Output { status, stderr, .. } = ending.await.expect("it did not exit").unwrap();
-        Ended { code: status.code(), stdout, stderr: String::from_utf8(stderr).unwrap() }
+        Exited { code: status.code(), stdout, stderr: String::from_utf8(stderr).unwrap() }
     }
 }
 
 #[must_use = "its exit status has not been checked"]
-pub(crate) struct Ended {
+pub(crate) struct Exited {
     pub(crate) code: Option<i32>,
     pub(crate) stdout: Vec<u8>,
     pub(crate) stderr: String,
 }
 
-impl Ended {
+impl Exited {
     /// Asserts success, and gives what was printed.
     #[track_caller]
     pub(crate) fn bytes(self) -> Vec<u8> {
@@ -111,9 +113,9 @@ impl Ended {
         String::from_utf8(self.bytes()).unwrap()
     }
 
-    /// Asserts this exit status, and an error that says each of these things.
+    /// Asserts this exit status, and that standard error says each of these things.
     #[track_caller]
-    pub(crate) fn fails(&self, code: i32, phrases: &[&str]) {
+    pub(crate) fn assert_exit(&self, code: i32, phrases: &[&str]) {
         assert_eq!(self.code, Some(code), "{}", self.stderr);
         for phrase in phrases {
             assert!(self.stderr.contains(phrase), "no `{phrase}` in: {}", self.stderr);

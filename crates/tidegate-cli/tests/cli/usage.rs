@@ -1,9 +1,9 @@
-use crate::support::{bare, tidegate};
+use crate::support::{tidegate, without_brokers};
 
 #[tokio::test]
 async fn help_fits_80_columns_and_has_examples() {
     for command in ["produce", "consume", "mirror", "perf produce", "perf consume", "demo"] {
-        let help = bare(&format!("{command} --help")).run().await.text();
+        let help = without_brokers(&format!("{command} --help")).run().await.text();
         assert!(help.contains("Examples:"), "{help}");
         assert!(help.lines().all(|line| line.chars().count() <= 80), "{help}");
         insta::assert_snapshot!(command.replace(' ', "_"), help);
@@ -29,7 +29,7 @@ async fn wrong_usage_exits_2_and_says_what_is_wrong() {
         ("mirror -t t --to u -G g --to-brokers b --exactly-once id", "cannot be used with"),
         ("perf produce -t t --records 0 --record-size 1", "--records"),
     ] {
-        bare(arguments).run().await.fails(2, &[phrase]);
+        without_brokers(arguments).run().await.assert_exit(2, &[phrase]);
     }
 }
 
@@ -37,13 +37,15 @@ async fn wrong_usage_exits_2_and_says_what_is_wrong() {
 async fn a_cluster_that_is_down_exits_1_and_is_named() {
     let (cluster, brokers) = crate::cluster(1).await;
     cluster.stop_broker(1);
-    let ended = tidegate(&brokers, "consume -t t -X socket.connection.setup.timeout.ms=1000");
-    ended.run().await.fails(1, &[&brokers]);
+    let exited = tidegate(&brokers, "consume -t t -X socket.connection.setup.timeout.ms=1000");
+    exited.run().await.assert_exit(1, &[&brokers]);
 }
 
 #[tokio::test]
 async fn completions_know_the_flags() {
     for shell in ["bash", "zsh", "fish"] {
-        assert!(bare(&format!("completions {shell}")).run().await.text().contains("by-time"));
+        assert!(
+            without_brokers(&format!("completions {shell}")).run().await.text().contains("by-time")
+        );
     }
 }

@@ -3,10 +3,10 @@ use rustix::process::Signal;
 
 use super::{json, text};
 use crate::numbers;
-use crate::support::{Running, bare, tidegate};
+use crate::support::{Running, tidegate, without_brokers};
 
 async fn serve() -> (Running, String) {
-    let mut server = bare("dev-cluster --brokers 2 --port 0 --topic orders:3").spawn();
+    let mut server = without_brokers("dev-cluster --brokers 2 --port 0 --topic orders:3").spawn();
     let brokers = server.line().await.trim().to_owned();
     tidegate(&brokers, "produce -t orders -p 2").feed(numbers(0..5)).await.text();
     (server, brokers)
@@ -19,9 +19,9 @@ async fn it_serves_its_topics_until_it_is_interrupted() {
     assert_eq!(json(&brokers, "cluster").await["brokers"].as_array().unwrap().len(), 2);
 
     let taken = brokers.rsplit(':').next().unwrap();
-    bare(&format!("dev-cluster --port {taken}")).run().await.fails(1, &[taken]);
+    without_brokers(&format!("dev-cluster --port {taken}")).run().await.assert_exit(1, &[taken]);
     server.signal(Signal::INT);
-    server.end().await.fails(0, &["in memory only"]);
+    server.wait().await.assert_exit(0, &["in memory only"]);
 }
 
 #[tokio::test]

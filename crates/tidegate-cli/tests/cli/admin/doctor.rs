@@ -4,11 +4,11 @@ use tidegate_testkit::Cluster;
 use super::text;
 use crate::support::tidegate;
 
-/// Asserts that the checkup fails, and at which step it first does.
-async fn diagnosis(brokers: &str, flags: &str, step: &str) -> String {
-    let ended = tidegate(brokers, &format!("doctor {flags}")).run().await;
-    ended.fails(1, &["failed"]);
-    let report = String::from_utf8(ended.stdout).unwrap();
+/// Asserts that `doctor` fails, and at which step it first does.
+async fn assert_fails_at(brokers: &str, flags: &str, step: &str) -> String {
+    let exited = tidegate(brokers, &format!("doctor {flags}")).run().await;
+    exited.assert_exit(1, &["failed"]);
+    let report = String::from_utf8(exited.stdout).unwrap();
     let failure = report.lines().find(|line| line.contains("FAILED"));
     assert_eq!(failure.and_then(|line| line.split_whitespace().nth(1)), Some(step), "{report}");
     report
@@ -24,7 +24,7 @@ async fn an_advertised_address_that_cannot_be_reached_is_found() {
     );
 
     cluster.unplug_broker(3);
-    let report = diagnosis(&cluster.address(1), "", "TCP").await;
+    let report = assert_fails_at(&cluster.address(1), "", "TCP").await;
     let last = report.split("broker 3, advertised as").nth(1).unwrap();
     assert!(last.contains("FAILED") && last.contains("advertised.listeners"), "{report}");
 }
@@ -33,11 +33,11 @@ async fn an_advertised_address_that_cannot_be_reached_is_found() {
 async fn a_bad_name_a_closed_port_and_a_silent_one_fail_at_their_own_steps() {
     let (cluster, brokers) = crate::cluster(1).await;
     // The resolver refuses an empty label without asking a name server.
-    diagnosis("no..name:9092", "", "DNS").await;
+    assert_fails_at("no..name:9092", "", "DNS").await;
     cluster.pause_broker(1);
-    diagnosis(&brokers, "--timeout 200ms", "Kafka").await;
+    assert_fails_at(&brokers, "--timeout 200ms", "Kafka").await;
     cluster.stop_broker(1);
-    diagnosis(&brokers, "", "TCP").await;
+    assert_fails_at(&brokers, "", "TCP").await;
 }
 
 #[tokio::test]
@@ -55,8 +55,10 @@ async fn on_kafka_a_wrong_password_and_a_wrong_protocol_are_told_apart() -> Resu
     assert!(
         text(&brokers, &format!("doctor {login}=right")).await.contains("ok      login  PLAIN")
     );
-    assert!(!diagnosis(&brokers, &format!("{login}=hunter2"), "login").await.contains("hunter2"));
-    assert!(diagnosis(&brokers, "--timeout 2s", "Kafka").await.contains("security.protocol"));
-    diagnosis(kafka.bootstrap(), "--timeout 2s -X security.protocol=ssl", "TLS").await;
+    assert!(
+        !assert_fails_at(&brokers, &format!("{login}=hunter2"), "login").await.contains("hunter2")
+    );
+    assert!(assert_fails_at(&brokers, "--timeout 2s", "Kafka").await.contains("security.protocol"));
+    assert_fails_at(kafka.bootstrap(), "--timeout 2s -X security.protocol=ssl", "TLS").await;
     Ok(())
 }

@@ -11,7 +11,8 @@ use crate::support::tidegate;
 
 scenario! {
     async fn a_group_is_described_reset_and_deleted(cluster) {
-        let (brokers, group) = (cluster.bootstrap(), harness::unique("group"));
+        let brokers = cluster.bootstrap();
+let group = harness::unique("group");
         let topic = cluster.create_topic(Topic::unique("grouped")).await?;
         tidegate(brokers, &format!("produce -t {topic}")).feed(numbers(0..10)).await.text();
 
@@ -22,7 +23,7 @@ scenario! {
             text(brokers, &(reset(to) + " --execute")).await;
             assert_eq!(cluster.committed(&group, &topic).await?[&0], offset, "at {to}");
         }
-        tidegate(brokers, &(reset("11") + " --execute")).run().await.fails(1, &["from 0 to 10"]);
+        tidegate(brokers, &(reset("11") + " --execute")).run().await.assert_exit(1, &["from 0 to 10"]);
         assert_eq!(json(brokers, &format!("groups lag {group}")).await[0]["lag"], 4);
 
         let mut member = tidegate(brokers, &format!("consume -t {topic} -G {group}")).spawn();
@@ -30,13 +31,13 @@ scenario! {
         let described = json(brokers, &format!("groups describe {group}")).await;
         assert_eq!(described[0]["members"][0]["assignment"], json!({ &topic: [0] }));
         assert!(text(brokers, "groups list").await.contains(&group));
-        tidegate(brokers, &(reset("0") + " --execute")).run().await.fails(1, &["has members"]);
-        tidegate(brokers, &format!("groups delete {group} -y")).run().await.fails(1, &["NON_EMPTY_GROUP"]);
+        tidegate(brokers, &(reset("0") + " --execute")).run().await.assert_exit(1, &["has members"]);
+        tidegate(brokers, &format!("groups delete {group} -y")).run().await.assert_exit(1, &["NON_EMPTY_GROUP"]);
         member.signal(Signal::TERM);
-        member.end().await.text();
+        member.wait().await.text();
 
         assert_eq!(json(brokers, &format!("groups delete {group} -y")).await, json!([{ "group": group }]));
-        tidegate(brokers, &format!("groups lag {group}")).run().await.fails(1, &[&group]);
+        tidegate(brokers, &format!("groups lag {group}")).run().await.assert_exit(1, &[&group]);
     }
 }
 
@@ -76,5 +77,5 @@ async fn a_watch_reports_rates_until_it_is_interrupted() {
         "{gaining}"
     );
     watch.signal(Signal::INT);
-    watch.end().await.text();
+    watch.wait().await.text();
 }

@@ -8,7 +8,7 @@ mod topics;
 
 use serde_json::Value;
 
-use crate::support::{bare, tidegate};
+use crate::support::{tidegate, without_brokers};
 
 async fn text(brokers: &str, arguments: &str) -> String {
     tidegate(brokers, arguments).run().await.text()
@@ -27,7 +27,7 @@ async fn help_fits_80_columns_and_has_examples() {
     let others = ["", "cluster", "doctor", "dev-cluster"].map(String::from);
     let mut all = String::new();
     for command in others.iter().chain(&topics).chain(&groups) {
-        let help = bare(&format!("{command} --help")).run().await.text();
+        let help = without_brokers(&format!("{command} --help")).run().await.text();
         assert!(help.contains("Examples:") && help.lines().all(|line| line.len() <= 80), "{help}");
         let own_flags = help.split("\nConnection:").next().unwrap();
         all += &format!("$ tidegate {command} --help\n{own_flags}\n");

@@ -11,10 +11,11 @@ use crate::support::tidegate;
 
 scenario! {
     async fn a_topic_is_created_altered_described_and_deleted(cluster) {
-        let (brokers, topic) = (cluster.bootstrap(), harness::unique("managed"));
+        let brokers = cluster.bootstrap();
+let topic = harness::unique("managed");
         let create = format!("topics create {topic} -p 2 -r 3 -c retention.ms=1000000 -c retention.bytes=9999999");
         assert_eq!(json(brokers, &create).await, json!([{ "name": topic }]));
-        tidegate(brokers, &create).run().await.fails(1, &[&topic, "TOPIC_ALREADY_EXISTS"]);
+        tidegate(brokers, &create).run().await.assert_exit(1, &[&topic, "TOPIC_ALREADY_EXISTS"]);
 
         text(brokers, &format!("topics alter {topic} -c retention.ms=2000000 --unset retention.bytes -p 3")).await;
         tidegate(brokers, &format!("produce -t {topic} -p 2")).feed("a\nb\n").await.text();
@@ -25,9 +26,9 @@ scenario! {
         assert!(text(brokers, "topics list").await.contains(&topic));
         assert_eq!(json(brokers, "cluster").await["brokers"][2]["address"], cluster.address(3)?);
 
-        tidegate(brokers, &format!("topics delete {topic}")).feed("y\n").await.fails(2, &["--yes"]);
+        tidegate(brokers, &format!("topics delete {topic}")).feed("y\n").await.assert_exit(2, &["--yes"]);
         assert_eq!(text(brokers, &format!("topics delete {topic} --yes")).await, format!("deleted {topic}\n"));
-        tidegate(brokers, &format!("topics describe {topic}")).run().await.fails(1, &[&topic]);
+        tidegate(brokers, &format!("topics describe {topic}")).run().await.assert_exit(1, &[&topic]);
     }
 }
 
@@ -50,9 +51,9 @@ async fn tables_are_aligned_and_show_what_is_offline() {
 #[tokio::test]
 async fn one_missing_topic_fails_the_command_and_spares_the_others() {
     let (_cluster, brokers) = crate::cluster(1).await;
-    let ended = tidegate(&brokers, "topics describe missing t").run().await;
-    ended.fails(1, &["missing"]);
-    assert!(ended.stdout.starts_with(b"topic t\n"));
+    let exited = tidegate(&brokers, "topics describe missing t").run().await;
+    exited.assert_exit(1, &["missing"]);
+    assert!(exited.stdout.starts_with(b"topic t\n"));
 }
 
 #[tokio::test]
@@ -68,7 +69,11 @@ async fn deleting_asks_at_a_terminal_and_takes_only_yes_for_an_answer() {
 
         let mut command = tidegate(&brokers, "topics delete t");
         command.0.stdin(terminal);
-        command.spawn().end().await.fails(status, &["Delete t and every record there? [y/N]"]);
+        command
+            .spawn()
+            .wait()
+            .await
+            .assert_exit(status, &["Delete t and every record there? [y/N]"]);
         assert_eq!(cluster.partition_count("t"), left);
     }
 }
