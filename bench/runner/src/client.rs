@@ -73,8 +73,8 @@ impl Client {
         matches!(self, Tidegate | TidegateBatch | TidegateCli)
     }
 
-    /// Whether this client has a place in the cell whose job this is.
-    pub(crate) fn does(self, job: &Job, tls: bool) -> bool {
+    /// Whether this client takes part in the cell whose job this is.
+    pub(crate) fn supports(self, job: &Job, tls: bool) -> bool {
         let plain = matches!(job.work, Work::Produce | Work::Consume) && job.senders == 1;
         match self {
             Tidegate | Rdkafka | Krafka | Confluent | Kacrab | Java | FranzGo | Sarama => true,

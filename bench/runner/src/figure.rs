@@ -29,7 +29,8 @@ impl Spread {
     pub(crate) fn of(runs: impl IntoIterator<Item = f64>) -> Option<Self> {
         let mut runs: Vec<f64> = runs.into_iter().collect();
         runs.sort_by(f64::total_cmp);
-        let (&least, &greatest) = (runs.first()?, runs.last()?);
+        let &least = runs.first()?;
+        let &greatest = runs.last()?;
         Some(Self {
             median: runs[(runs.len() - 1) / 2].midpoint(runs[runs.len() / 2]),
             least,
@@ -40,7 +41,7 @@ impl Spread {
 
 impl Target {
     /// Whether the target is met, unless there is none or it needs a peer that did not run.
-    pub(crate) fn judge(
+    pub(crate) fn is_met(
         self,
         ours: Spread,
         rdkafka: Option<Spread>,
@@ -113,16 +114,16 @@ mod tests {
     #[test]
     fn one_bad_run_breaks_a_limit_but_not_a_rate() {
         let runs = Spread::of([5.0, 5.0, 70.0]).unwrap();
-        assert_eq!(Target::AlwaysUnder(64.0).judge(runs, None, &[]), Some(false));
-        assert_eq!(Target::Always(5.0).judge(runs, None, &[]), Some(false));
-        assert_eq!(Target::AtMost(64.0).judge(runs, None, &[]), Some(true));
-        assert_eq!(Target::AtLeast(6.0).judge(runs, None, &[]), Some(false));
+        assert_eq!(Target::AlwaysUnder(64.0).is_met(runs, None, &[]), Some(false));
+        assert_eq!(Target::Always(5.0).is_met(runs, None, &[]), Some(false));
+        assert_eq!(Target::AtMost(64.0).is_met(runs, None, &[]), Some(true));
+        assert_eq!(Target::AtLeast(6.0).is_met(runs, None, &[]), Some(false));
     }
 
     #[test]
-    fn a_comparison_has_no_verdict_without_the_peer() {
+    fn a_comparison_has_no_outcome_without_the_peer() {
         let runs = Spread::of([5.0]).unwrap();
-        assert_eq!(Target::NoMoreThanPeer.judge(runs, None, &[]), None);
-        assert_eq!(Target::NoMoreThanPeer.judge(runs, Spread::of([4.0]), &[]), Some(false));
+        assert_eq!(Target::NoMoreThanPeer.is_met(runs, None, &[]), None);
+        assert_eq!(Target::NoMoreThanPeer.is_met(runs, Spread::of([4.0]), &[]), Some(false));
     }
 }

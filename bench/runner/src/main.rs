@@ -8,14 +8,14 @@ mod payload;
 mod process;
 mod report;
 mod scenarios;
-mod stage;
 mod table;
+mod testbed;
 
 use anyhow::{Result, ensure};
 
 use client::Client;
 use options::{Options, Task};
-use stage::Stage;
+use testbed::Testbed;
 
 fn main() -> Result<()> {
     match Task::parse()? {
@@ -43,16 +43,16 @@ fn run(options: Options) -> Result<()> {
     }
 
     let brokers = scenarios.iter().map(|scenario| scenario.brokers).max().unwrap_or(1);
-    let stage = Stage::start(options, brokers, cells.iter().any(|cell| cell.tls))?;
+    let testbed = Testbed::start(options, brokers, cells.iter().any(|cell| cell.tls))?;
     // rdkafka writes the topics that the others read.
-    stage.build(Client::Rdkafka)?;
-    cells::run(&stage, &cells)?;
+    testbed.build(Client::Rdkafka)?;
+    cells::run(&testbed, &cells)?;
     for scenario in scenarios {
-        stage.section(scenario.name, || {
-            stage.print(format!("{}\n", scenario.about));
-            (scenario.run)(&stage)
+        testbed.section(scenario.name, || {
+            testbed.print(format!("{}\n", scenario.about));
+            (scenario.run)(&testbed)
         });
     }
-    ensure!(!stage.failed(), "Tidegate or the benchmark itself failed above");
+    ensure!(!testbed.failed(), "Tidegate or the benchmark itself failed above");
     Ok(())
 }

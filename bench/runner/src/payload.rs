@@ -31,7 +31,7 @@ impl Payload {
         let mut corpus = String::new();
         while corpus.len() < bytes {
             let end = corpus.len() + KEY_SIZE + self.size();
-            _ = write!(corpus, "u{:0digits$}", rng.u32(..1_000_000), digits = KEY_SIZE - 1);
+            let _ = write!(corpus, "u{:0digits$}", rng.u32(..1_000_000), digits = KEY_SIZE - 1);
             event(&mut corpus, &mut rng, &mut clock);
             while corpus.len() < end {
                 match self {
@@ -48,13 +48,17 @@ impl Payload {
 fn event(out: &mut String, rng: &mut Rng, clock: &mut u64) {
     *clock += rng.u64(..40);
     let mut pick = |words: &[&'static str]| words[rng.usize(..words.len())];
-    let (action, country, device) = (pick(&ACTIONS), pick(&COUNTRIES), pick(&DEVICES));
-    let (id, item, cents) = (rng.u64(..1 << 48), rng.u32(..50_000), rng.u32(99..20_000));
-    _ = write!(
+    let action = pick(&ACTIONS);
+    let country = pick(&COUNTRIES);
+    let device = pick(&DEVICES);
+    let id = rng.u64(..1 << 48);
+    let item = rng.u32(..50_000);
+    let cents = rng.u32(99..20_000);
+    let _ = write!(
         out,
         r#"{{"id":"{id:012x}","at":{clock},"action":"{action}","item":{item},"cents":{cents},"#
     );
-    _ = writeln!(out, r#""country":"{country}","device":"{device}"}}"#);
+    let _ = writeln!(out, r#""country":"{country}","device":"{device}"}}"#);
 }
 
 #[cfg(test)]

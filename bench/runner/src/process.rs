@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 /// A client is ended at these limits, before it can harm the machine or hang the benchmark.
-const USUAL_PATIENCE: Duration = Duration::from_secs(120);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const MEMORY_LIMIT_MIB: f64 = 3072.0;
 
 /// One run, from the client's `ready` to its report.
@@ -37,8 +37,8 @@ pub(crate) struct Process {
     child: Child,
     lines: Receiver<String>,
     stderr: File,
-    most_threads: f64,
-    patience: Duration,
+    max_threads: f64,
+    timeout: Duration,
 }
 
 impl Sample {
@@ -77,14 +77,14 @@ impl Process {
         thread::spawn(move || {
             stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
         });
-        let patience = job.patience.unwrap_or(USUAL_PATIENCE);
-        Ok(Self { child, lines, stderr, most_threads: 0.0, patience })
+        let timeout = job.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        Ok(Self { child, lines, stderr, max_threads: 0.0, timeout })
     }
 
     /// Starts a client on as many cores as the job has threads, and waits until it is ready.
     pub(crate) fn prepare(command: Command, job: &Job) -> Result<Self> {
         // A child inherits the cores of the thread that starts it.
-        let pinned = || confine_this_thread(job.threads).and_then(|()| Self::spawn(command, job));
+        let pinned = || pin_this_thread(job.threads).and_then(|()| Self::spawn(command, job));
         let mut process = thread::scope(|scope| scope.spawn(pinned).join())
             .map_err(|_| anyhow!("spawning panicked"))??;
         process.await_ready().map(|()| process)
@@ -92,8 +92,9 @@ impl Process {
 
     /// Gives another job to a client that takes them on its input, and waits until it is ready.
     pub(crate) fn prepare_again(mut self, job: &Job) -> Result<Self> {
-        (self.most_threads, self.patience) = (0.0, job.patience.unwrap_or(USUAL_PATIENCE));
-        self.tell(&serde_json::to_string(job)?)?;
+        self.max_threads = 0.0;
+        self.timeout = job.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        self.write_line(&serde_json::to_string(job)?)?;
         self.await_ready().map(|()| self)
     }
 
@@ -105,25 +106,26 @@ impl Process {
 
     /// Lets a prepared client do its work.
     pub(crate) fn measure(&mut self) -> Result<Sample> {
-        let (started, cpu_before) = (Instant::now(), self.cpu()?);
-        let line = self.prompt()?;
+        let started = Instant::now();
+        let cpu_before = self.cpu()?;
+        let line = self.request_line()?;
         Ok(Sample {
             seconds: started.elapsed().as_secs_f64(),
             cpu_seconds: (self.cpu()? - cpu_before).as_secs_f64(),
             peak_mib: self.peak_mib()?,
-            threads: self.most_threads.max(self.status("Threads:")?),
+            threads: self.max_threads.max(self.status("Threads:")?),
             report: serde_json::from_str(&line)
                 .with_context(|| format!("`{line}` is not a report"))?,
         })
     }
 
     /// Sends an empty line, and returns the reply.
-    pub(crate) fn prompt(&mut self) -> Result<String> {
-        self.tell("")?;
+    pub(crate) fn request_line(&mut self) -> Result<String> {
+        self.write_line("")?;
         self.line()
     }
 
-    fn tell(&mut self, line: &str) -> Result<()> {
+    fn write_line(&mut self, line: &str) -> Result<()> {
         Ok(writeln!(self.child.stdin.as_ref().context("stdin is not piped")?, "{line}")?)
     }
 
@@ -133,11 +135,11 @@ impl Process {
         loop {
             match self.lines.recv_timeout(Duration::from_millis(100)) {
                 Ok(line) => return Ok(line),
-                Err(RecvTimeoutError::Disconnected) => bail!(self.last_words()?),
+                Err(RecvTimeoutError::Disconnected) => bail!(self.failure_message()?),
                 Err(RecvTimeoutError::Timeout) => {}
             }
-            self.most_threads = self.most_threads.max(self.status("Threads:").unwrap_or(0.0));
-            ensure!(started.elapsed() < self.patience, "no result after {:?}", self.patience);
+            self.max_threads = self.max_threads.max(self.status("Threads:").unwrap_or(0.0));
+            ensure!(started.elapsed() < self.timeout, "no result after {:?}", self.timeout);
             // A process that has just died has no memory to read; the next turn reports why it died.
             ensure!(
                 self.peak_mib().unwrap_or(0.0) < MEMORY_LIMIT_MIB,
@@ -146,7 +148,7 @@ impl Process {
         }
     }
 
-    fn last_words(&mut self) -> Result<String> {
+    fn failure_message(&mut self) -> Result<String> {
         let status = self.child.wait()?;
         self.stderr.rewind()?;
         let words = io::read_to_string(&self.stderr)?
@@ -176,14 +178,15 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }
 
-fn confine_this_thread(cores: usize) -> Result<()> {
+fn pin_this_thread(cores: usize) -> Result<()> {
     let this = Pid::from_raw(0);
-    let (allowed, mut chosen) = (sched_getaffinity(this)?, CpuSet::new());
+    let allowed = sched_getaffinity(this)?;
+    let mut chosen = CpuSet::new();
     for core in
         (0..CpuSet::count()).rev().filter(|&core| allowed.is_set(core) == Ok(true)).take(cores)
     {

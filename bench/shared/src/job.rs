@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub struct Job {
     pub work: Work,
     pub bootstrap: String,
-    /// For TLS, a PEM file of the authority that vouches for the brokers.
+    /// For TLS, a PEM file of the CA that signed the brokers' certificates.
     pub trust: Option<PathBuf>,
     pub topic: String,
     /// The topic's partition count.
@@ -46,7 +46,7 @@ pub struct Job {
     pub budget: Option<usize>,
     /// How long the runner waits for each of the client's replies, if not the usual time.
     #[serde(skip)]
-    pub patience: Option<Duration>,
+    pub timeout: Option<Duration>,
 }
 
 /// What a client is asked to do.
@@ -72,7 +72,8 @@ pub enum Work {
     /// records are keyless, the offer goes to the partitions that are not `stalled`, while those are flooded.
     Offer,
     /// Read at no more than `rate`, which may be zero, for `seconds`.
-    Sip,
+    #[serde(rename = "sip")]
+    SlowRead,
     /// Read `records` with a stream for each partition, leaving the `stalled` ones unread.
     Streams,
     /// Read `records` in the order of their timestamps.
@@ -94,7 +95,7 @@ pub enum Route {
     Keyed,
     /// As the client likes: it has no key.
     Keyless,
-    /// Each partition in turn, a millisecond after the record before.
+    /// Round robin, each stamped a millisecond after the record before.
     InTurn,
 }
 
@@ -138,7 +139,7 @@ impl Job {
     }
 
     /// The partitions that are not stalled.
-    pub fn flowing(&self) -> Vec<i32> {
+    pub fn healthy_partitions(&self) -> Vec<i32> {
         (0..self.partitions).filter(|partition| !self.stalled.contains(partition)).collect()
     }
 }

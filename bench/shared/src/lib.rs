@@ -14,4 +14,4 @@ mod timing;
 pub use corpus::{Corpus, KEY_SIZE};
 pub use job::{Codec, Job, Route, Work};
 pub use report::{READY, Report, start};
-pub use timing::{Latencies, Pace, SETTLE, TICK};
+pub use timing::{CONNECT_TIME, Latencies, RateLimiter, TICK};

@@ -8,7 +8,7 @@ use tokio::runtime::Builder;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 
-use crate::{Corpus, Job, Latencies, Pace, Report, TICK, Work, start};
+use crate::{Corpus, Job, Latencies, RateLimiter, Report, TICK, Work, start};
 
 /// How long one poll may wait.
 pub const POLL: Duration = Duration::from_secs(1);
@@ -132,14 +132,16 @@ async fn produce<P: Producer>(job: &Job) -> Result<()> {
 pub async fn paced<P: Producer>(job: &Job) -> Result<()> {
     let (mut producer, corpus) = warmed_up::<P>(job).await?;
     start()?;
-    let (pace, records) = (Pace::new(job.rate), corpus.take(job.records));
-    tokio::spawn(send_paced(producer.clone(), pace, records, Bytes::from_static)).await??;
+    let limiter = RateLimiter::new(job.rate);
+    let records = corpus.take(job.records);
+    tokio::spawn(send_paced(producer.clone(), limiter, records, Bytes::from_static)).await??;
     producer.flush().await?;
     Report::sent(job.records).finish()
 }
 
 async fn warmed_up<P: Producer>(job: &Job) -> Result<(P, Corpus)> {
-    let (mut producer, corpus) = (P::connect(job).await?, Corpus::load(job)?);
+    let mut producer = P::connect(job).await?;
+    let corpus = Corpus::load(job)?;
     send_each(producer.clone(), corpus.take(job.warm_up)).await?;
     producer.flush().await?;
     Ok((producer, corpus))
@@ -147,15 +149,16 @@ async fn warmed_up<P: Producer>(job: &Job) -> Result<(P, Corpus)> {
 
 async fn send_paced(
     mut producer: impl Producer,
-    mut pace: Pace,
+    mut limiter: RateLimiter,
     records: impl Iterator<Item = (&'static [u8], &'static [u8])>,
     prepare: fn(&'static [u8]) -> Bytes,
 ) -> Result<()> {
     // A sleep of one tick lasts two on tokio's timer, which would halve the wake-ups that other clients pay for.
-    let (mut records, mut ticks) = (records.peekable(), interval(TICK));
+    let mut records = records.peekable();
+    let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     while records.peek().is_some() {
-        for (key, value) in records.by_ref().take(pace.due()) {
+        for (key, value) in records.by_ref().take(limiter.due()) {
             producer.send(key, prepare(value)).await?;
         }
         ticks.tick().await;
@@ -205,14 +208,17 @@ async fn pipeline<P: Producer, C: Relay<P>>(job: &Job) -> Result<()> {
 /// Does [`Work::EndToEnd`].
 pub async fn end_to_end<P: Producer, C: Consumer>(job: &Job) -> Result<()> {
     let ((producer, corpus), mut consumer) = (warmed_up::<P>(job).await?, C::connect(job).await?);
-    let (records, mut early) = (corpus.take(job.records), Report::default());
+    let records = corpus.take(job.records);
+    let mut early = Report::default();
     while early.records < job.warm_up {
         consumer.poll(|value| early.count(value)).await?;
     }
     start()?;
     let stamp = |value| Latencies::stamp(value).into();
-    let sender = tokio::spawn(send_paced(producer.clone(), Pace::new(job.rate), records, stamp));
-    let (mut latencies, mut stamped) = (Latencies::default(), Ok(()));
+    let sender =
+        tokio::spawn(send_paced(producer.clone(), RateLimiter::new(job.rate), records, stamp));
+    let mut latencies = Latencies::default();
+    let mut stamped = Ok(());
     while latencies.count() < job.records && stamped.is_ok() {
         consumer
             .poll(|value| {

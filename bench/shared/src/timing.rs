@@ -9,19 +9,19 @@ use crate::Report;
 pub const TICK: Duration = Duration::from_millis(1);
 
 /// How long a client has for connecting before it is measured at rest.
-pub const SETTLE: Duration = Duration::from_secs(3);
+pub const CONNECT_TIME: Duration = Duration::from_secs(3);
 
 static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// Hands out records at a fixed rate.
 #[derive(Debug)]
-pub struct Pace {
+pub struct RateLimiter {
     started: Instant,
     rate: u64,
     granted: u64,
 }
 
-impl Pace {
+impl RateLimiter {
     pub fn new(rate: u64) -> Self {
         Self { started: Instant::now(), rate, granted: 0 }
     }

@@ -12,7 +12,8 @@ fn main() -> Result<()> {
     let [clusters, brokers, host, _job] = arguments.as_slice() else {
         bail!("usage: test-cluster CLUSTERS BROKERS HOST JOB");
     };
-    let (job, runtime) = (Job::from_args()?, tokio::runtime::Runtime::new()?);
+    let job = Job::from_args()?;
+    let runtime = tokio::runtime::Runtime::new()?;
     let mut running = Vec::new();
     for _ in 0..clusters.parse::<usize>()? {
         let builder = Cluster::builder().brokers(brokers.parse()?).advertise(host).request_log(0);

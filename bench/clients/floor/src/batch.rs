@@ -49,8 +49,10 @@ pub(crate) fn header(bytes: [u8; HEADER]) -> (usize, u32) {
 pub(crate) fn decode(mut batch: &[u8], report: &mut Report) -> Option<()> {
     while !batch.is_empty() {
         let mut record = field(&mut batch)?.get(1..)?;
-        let (timestamp, offset) = (varint(&mut record)?, varint(&mut record)?);
-        let (key, value) = (field(&mut record)?, field(&mut record)?);
+        let timestamp = varint(&mut record)?;
+        let offset = varint(&mut record)?;
+        let key = field(&mut record)?;
+        let value = field(&mut record)?;
         black_box((timestamp, offset, key, varint(&mut record)?));
         report.count(Some(value));
     }

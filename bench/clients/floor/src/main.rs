@@ -48,7 +48,8 @@ fn serve(job: &Job) -> Result<()> {
 }
 
 fn write_all(corpus: Corpus, count: u64, socket: &mut TcpStream) -> Result<()> {
-    let (mut records, mut buffer) = (corpus.take(count), Vec::new());
+    let mut records = corpus.take(count);
+    let mut buffer = Vec::new();
     while batch::encode(&mut records, &mut buffer) {
         socket.write_all(&buffer)?;
     }
@@ -56,7 +57,9 @@ fn write_all(corpus: Corpus, count: u64, socket: &mut TcpStream) -> Result<()> {
 }
 
 fn read_all(socket: &mut TcpStream) -> Result<Report> {
-    let (mut report, mut header, mut buffer) = (Report::default(), [0; batch::HEADER], Vec::new());
+    let mut report = Report::default();
+    let mut header = [0; batch::HEADER];
+    let mut buffer = Vec::new();
     while socket.read(&mut header[..1])? > 0 {
         socket.read_exact(&mut header[1..])?;
         let (length, checksum) = batch::header(header);

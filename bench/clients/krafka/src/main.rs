@@ -78,7 +78,7 @@ impl peer::Consumer for Consumer {
         if job.in_group() {
             consumer.subscribe([&job.topic]).await?;
         } else {
-            consumer.assign(&job.topic, job.flowing()).await?;
+            consumer.assign(&job.topic, job.healthy_partitions()).await?;
         }
         Ok(Self(consumer))
     }

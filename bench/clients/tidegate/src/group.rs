@@ -22,7 +22,8 @@ pub(crate) async fn consume(job: &Job) -> Result<()> {
 pub(crate) async fn pipeline(job: &Job) -> Result<()> {
     start()?;
     let client = crate::connect(job).await?;
-    let (output, mut input) = (producer_of(&client, job).await?, join(&client, job).await?);
+    let output = producer_of(&client, job).await?;
+    let mut input = join(&client, job).await?;
     let mut report = Report::default();
     while report.records < job.records {
         let (message, mut ack) = input.recv().await?.context(ENDED)?;

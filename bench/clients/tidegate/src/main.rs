@@ -20,7 +20,7 @@ fn main() -> Result<()> {
             Work::Lone => produce::lone(job).await,
             Work::Consume if job.batch_api => read::batches(job).await,
             Work::Consume => read::records(job).await,
-            Work::Sip => read::sip(job).await,
+            Work::SlowRead => read::slow_read(job).await,
             Work::Streams => read::streams(job).await,
             Work::MergeByTime => read::by_time(job).await,
             Work::EndToEnd => peer::end_to_end::<adapter::Sender, adapter::Receiver>(job).await,

@@ -3,7 +3,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use anyhow::Result;
-use bench_shared::{Codec, Corpus, Job, Latencies, Pace, Report, Route, TICK, start};
+use bench_shared::{Codec, Corpus, Job, Latencies, RateLimiter, Report, Route, TICK, start};
 use tidegate::{Client, Compression, Config, ErrorKind, Producer, Record};
 use tokio::runtime::Builder;
 use tokio::task::JoinSet;
@@ -61,11 +61,11 @@ pub(crate) async fn flood(job: &Job) -> Result<()> {
 pub(crate) async fn offer(job: &Job) -> Result<()> {
     let (producer, corpus) = warmed_up(job).await?;
     let endless = || records(job, corpus.take(u64::MAX));
-    let mut offered =
-        endless().zip(job.flowing().into_iter().cycle()).map(|(record, to)| match job.route {
-            Route::Keyless => record,
-            _ => record.partition(to),
-        });
+    let healthy = job.healthy_partitions().into_iter().cycle();
+    let mut offered = endless().zip(healthy).map(|(record, to)| match job.route {
+        Route::Keyless => record,
+        _ => record.partition(to),
+    });
     start()?;
     for &to in &job.stalled {
         tokio::spawn(send_each(
@@ -73,10 +73,11 @@ pub(crate) async fn offer(job: &Job) -> Result<()> {
             endless().map(move |record| record.partition(to)),
         ));
     }
-    let (mut pace, mut report, mut deliveries) =
-        (Pace::new(job.rate), Report::default(), Vec::new());
-    while pace.elapsed() < job.duration() {
-        for record in offered.by_ref().take(pace.due()) {
+    let mut limiter = RateLimiter::new(job.rate);
+    let mut report = Report::default();
+    let mut deliveries = Vec::new();
+    while limiter.elapsed() < job.duration() {
+        for record in offered.by_ref().take(limiter.due()) {
             match producer.try_send(&record) {
                 Ok(delivery) => deliveries.push(delivery),
                 Err(error) if error.kind() == ErrorKind::Full => report.shed += 1,
@@ -95,7 +96,8 @@ pub(crate) async fn offer(job: &Job) -> Result<()> {
 /// With no senders it sends from the main thread, which is not one of the runtime's workers.
 pub(crate) async fn lone(job: &Job) -> Result<()> {
     let (producer, corpus) = warmed_up(job).await?;
-    let (topic, records) = (job.topic.clone(), corpus.take(job.records));
+    let topic = job.topic.clone();
+    let records = corpus.take(job.records);
     let sending = async move {
         let mut latencies = Latencies::default();
         for (key, value) in records {
@@ -134,7 +136,8 @@ pub(crate) async fn producer_of(client: &Client, job: &Job) -> Result<Producer> 
 }
 
 async fn warmed_up(job: &Job) -> Result<(Producer, Corpus)> {
-    let (producer, corpus) = (producer(job).await?, Corpus::load(job)?);
+    let producer = producer(job).await?;
+    let corpus = Corpus::load(job)?;
     producer
         .send_all(
             corpus
@@ -151,7 +154,9 @@ where
     I: Iterator<Item = (&'static [u8], &'static [u8])>,
 {
     let topic: &'static str = job.topic.clone().leak();
-    let (route, partitions, first) = (job.route, i64::from(job.partitions), job.first_timestamp());
+    let route = job.route;
+    let partitions = i64::from(job.partitions);
+    let first = job.first_timestamp();
     pairs.zip(0..).map(move |((key, value), index)| {
         let record = Record::to(topic).value(value);
         match route {

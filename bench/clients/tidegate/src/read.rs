@@ -1,5 +1,5 @@
 use anyhow::{Context, Result, ensure};
-use bench_shared::{Job, Pace, Report, SETTLE, TICK, start};
+use bench_shared::{CONNECT_TIME, Job, RateLimiter, Report, TICK, start};
 use tidegate::reader::{Partition, Reader, ReaderBuilder, Selection};
 use tidegate::{End, Limit, Start, TopicPartition};
 use tokio::task::JoinSet;
@@ -29,12 +29,13 @@ pub(crate) async fn batches(job: &Job) -> Result<()> {
     report.finish()
 }
 
-pub(crate) async fn sip(job: &Job) -> Result<()> {
+pub(crate) async fn slow_read(job: &Job) -> Result<()> {
     start()?;
     let mut input = reader(job).await?.merged();
-    let (mut pace, mut report) = (Pace::new(job.rate), Report::default());
-    while pace.elapsed() < job.duration() {
-        for _ in 0..pace.due_without_catching_up() {
+    let mut limiter = RateLimiter::new(job.rate);
+    let mut report = Report::default();
+    while limiter.elapsed() < job.duration() {
+        for _ in 0..limiter.due_without_catching_up() {
             report.count(input.recv().await?.context(ENDED)?.value());
         }
         sleep(TICK).await;
@@ -44,10 +45,10 @@ pub(crate) async fn sip(job: &Job) -> Result<()> {
 
 pub(crate) async fn idle(job: &Job) -> Result<()> {
     let mut input = reader(job).await?.merged();
-    sleep(SETTLE).await;
+    sleep(CONNECT_TIME).await;
     start()?;
-    let news = timeout(job.duration(), input.recv()).await;
-    ensure!(news.is_err(), "an empty topic gave {news:?}");
+    let received = timeout(job.duration(), input.recv()).await;
+    ensure!(received.is_err(), "an empty topic gave {received:?}");
     Report::default().finish()
 }
 
@@ -55,8 +56,9 @@ pub(crate) async fn idle(job: &Job) -> Result<()> {
 pub(crate) async fn streams(job: &Job) -> Result<()> {
     start()?;
     let mut reader = reader(job).await?;
-    let share = job.records / job.flowing().len() as u64;
-    let (mut tasks, mut unread) = (JoinSet::new(), Vec::new());
+    let share = job.records / job.healthy_partitions().len() as u64;
+    let mut tasks = JoinSet::new();
+    let mut unread = Vec::new();
     for _ in 0..job.partitions {
         let partition = reader.next().await?.context(ENDED)?.resume();
         if job.stalled.contains(&partition.topic_partition().partition()) {
@@ -68,7 +70,8 @@ pub(crate) async fn streams(job: &Job) -> Result<()> {
     let mut total = Report::default();
     for report in tasks.join_all().await {
         let Report { records, bytes, .. } = report?;
-        (total.records, total.bytes) = (total.records + records, total.bytes + bytes);
+        total.records += records;
+        total.bytes += bytes;
     }
     total.finish()
 }
@@ -84,7 +87,8 @@ async fn read_partition(mut partition: Partition, records: u64) -> Result<Report
 pub(crate) async fn by_time(job: &Job) -> Result<()> {
     start()?;
     let mut input = builder(job).await?.until(End::Latest).build().await?.merged_by_time();
-    let (mut report, mut latest) = (Report::default(), i64::MIN);
+    let mut report = Report::default();
+    let mut latest = i64::MIN;
     while let Some(message) = input.recv().await? {
         ensure!(message.timestamp() >= latest, "record {} is out of order", report.records);
         latest = message.timestamp();

@@ -14,11 +14,11 @@ use crate::client::Client;
 use crate::figure::Spread;
 use crate::payload::Payload;
 use crate::process::Sample;
-use crate::stage::Stage;
 use crate::table::{Table, or_dash, or_failed};
+use crate::testbed::Testbed;
 
 const PARTITIONS: i32 = 12;
-const MOST_SENDERS: u64 = 64;
+const MAX_SENDERS: u64 = 64;
 
 pub(crate) struct Cell {
     pub(crate) name: String,
@@ -68,7 +68,7 @@ pub(crate) fn all() -> Vec<Cell> {
             }
         }
         let others = [
-            ("64-senders", Job { senders: MOST_SENDERS, ..job(Work::Produce, 100_000, &small) }),
+            ("64-senders", Job { senders: MAX_SENDERS, ..job(Work::Produce, 100_000, &small) }),
             ("group", job(Work::Group, 1_000_000, &small)),
             ("pipeline", job(Work::Pipeline, 300_000, &small)),
         ];
@@ -79,19 +79,21 @@ pub(crate) fn all() -> Vec<Cell> {
     cells
 }
 
-pub(crate) fn run(stage: &Stage, cells: &[Cell]) -> Result<()> {
-    if !cells.is_empty() && !stage.options.shared {
-        warm_broker(stage, cells.iter().any(|cell| cell.tls))?;
+pub(crate) fn run(testbed: &Testbed, cells: &[Cell]) -> Result<()> {
+    if !cells.is_empty() && !testbed.options.shared {
+        warm_broker(testbed, cells.iter().any(|cell| cell.tls))?;
     }
-    cells.iter().for_each(|cell| stage.section(&cell.name, || cell.run(stage)));
+    for cell in cells {
+        testbed.section(&cell.name, || cell.run(testbed));
+    }
     Ok(())
 }
 
 /// Without this, whichever client ran first would meet a broker that is still interpreting its code.
-fn warm_broker(stage: &Stage, tls: bool) -> Result<()> {
-    let topic = stage.topic(PARTITIONS, Payload::Events(100), Codec::None)?;
+fn warm_broker(testbed: &Testbed, tls: bool) -> Result<()> {
+    let topic = testbed.topic(PARTITIONS, Payload::Events(100), Codec::None)?;
     let job = Job { records: 2_000_000, ..topic.job() };
-    let job = if tls { stage.over_tls(job)? } else { job };
+    let job = if tls { testbed.over_tls(job)? } else { job };
     topic.fill(Job { batch_bytes: Some(16 << 10), ..job.clone() })?;
     topic.read(Client::Rdkafka, Job { work: Work::Consume, ..job }).map(drop)
 }
@@ -100,7 +102,8 @@ impl Cell {
     fn new(work: &str, family: &str, job: Job) -> Self {
         let size = if job.value_size == 100 { "100 B" } else { "1 KB" };
         let threads = if job.threads == 1 { "one thread" } else { "two threads" };
-        let (codec, short_size) = (job.codec.name(), size.replace(' ', ""));
+        let codec = job.codec.name();
+        let short_size = size.replace(' ', "");
         Self {
             name: format!("{work}/{short_size}/{codec}/{}t", job.threads),
             family: format!("{family}, {threads}"),
@@ -125,27 +128,27 @@ impl Cell {
         }
     }
 
-    fn run(&self, stage: &Stage) -> Result<()> {
-        if self.tls && stage.options.shared {
-            stage.print("Skipped: the shared cluster has no TLS listener.\n");
+    fn run(&self, testbed: &Testbed) -> Result<()> {
+        if self.tls && testbed.options.shared {
+            testbed.print("Skipped: the shared cluster has no TLS listener.\n");
             return Ok(());
         }
-        let trial = Trial::new(stage, self)?;
-        let mut clients = stage.options.clients.clone();
-        clients.retain(|client| client.does(&self.job, self.tls));
+        let trial = Trial::new(testbed, self)?;
+        let mut clients = testbed.options.clients.clone();
+        clients.retain(|client| client.supports(&self.job, self.tls));
         let mut plans = BTreeMap::new();
-        let samples = stage.interleave(&clients, |client| {
+        let samples = testbed.interleave(&clients, |client| {
             let plan = match plans.entry(client) {
                 Entry::Occupied(plan) => *plan.get(),
-                Entry::Vacant(place) => *place.insert(trial.rehearse(client)?),
+                Entry::Vacant(entry) => *entry.insert(trial.calibrate(client)?),
             };
             let sample = trial.run(client, plan)?;
             let mut row = json!(sample);
             row["set_up"] = json!(plan.set_up);
-            stage.row(client, row);
+            testbed.row(client, row);
             Ok(sample)
         });
-        stage.print(self.table(&samples));
+        testbed.print(self.table(&samples));
         Ok(())
     }
 

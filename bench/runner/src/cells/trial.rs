@@ -8,26 +8,26 @@ use anyhow::{Result, ensure};
 use bench_shared::{Job, Work};
 use serde::Serialize;
 
-use super::{Cell, MOST_SENDERS, PARTITIONS};
+use super::{Cell, MAX_SENDERS, PARTITIONS};
 use crate::client::Client;
 use crate::payload::Payload;
 use crate::process::{Process, Sample};
-use crate::stage::{Stage, Topic};
+use crate::testbed::{Testbed, Topic};
 
 /// How long a producer's run should last. Their rates differ tenfold, so no one count suits them all.
 const PRODUCING_SECONDS: f64 = 0.4;
 
 /// A run takes about a second. A client that needs this long has failed.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Java rehearses until it [is warm](Sample::is_warm), or for this long.
-const LONGEST_WARM_UP: Duration = Duration::from_secs(12);
+/// Java repeats its unmeasured run until it [is warm](Sample::is_warm), or for this long.
+const MAX_WARM_UP: Duration = Duration::from_secs(12);
 
 /// Enough to reach every partition, and too few to cost anything.
 const FEW_RECORDS: u64 = 128;
 
 pub(super) struct Trial<'a> {
-    stage: &'a Stage,
+    testbed: &'a Testbed,
     cell: &'a Cell,
     records: u64,
     /// For work that reads: a topic of `records`, and one of [`FEW_RECORDS`].
@@ -50,9 +50,9 @@ pub(super) struct SetUp {
 }
 
 impl<'a> Trial<'a> {
-    pub(super) fn new(stage: &'a Stage, cell: &'a Cell) -> Result<Self> {
-        let records = whole(cell.job.records as f64 * stage.options.scale);
-        let mut trial = Self { stage, cell, records, inputs: None };
+    pub(super) fn new(testbed: &'a Testbed, cell: &'a Cell) -> Result<Self> {
+        let records = round_to_senders(cell.job.records as f64 * testbed.options.scale);
+        let mut trial = Self { testbed, cell, records, inputs: None };
         if cell.job.work == Work::Consume || cell.job.in_group() {
             trial.inputs = Some([trial.filled(records)?, trial.filled(FEW_RECORDS)?]);
         }
@@ -60,18 +60,19 @@ impl<'a> Trial<'a> {
     }
 
     /// Does the runs that are not measured.
-    pub(super) fn rehearse(&self, client: Client) -> Result<Plan> {
+    pub(super) fn calibrate(&self, client: Client) -> Result<Plan> {
         let mut plan = Plan { records: self.records, set_up: SetUp::default() };
-        let (started, producing) = (Instant::now(), self.cell.job.work == Work::Produce);
+        let started = Instant::now();
+        let producing = self.cell.job.work == Work::Produce;
         let mut again = producing || client == Client::Java;
         while again {
             let sample = self.run(client, plan)?;
             if producing {
-                let records = sample.rate() * PRODUCING_SECONDS * self.stage.options.scale;
-                plan.records = whole(records).max(self.records);
+                let records = sample.rate() * PRODUCING_SECONDS * self.testbed.options.scale;
+                plan.records = round_to_senders(records).max(self.records);
             }
             again = !sample.is_warm()
-                && started.elapsed() < LONGEST_WARM_UP.mul_f64(self.stage.options.scale);
+                && started.elapsed() < MAX_WARM_UP.mul_f64(self.testbed.options.scale);
         }
         if let Some([_, few]) = &self.inputs {
             // The cheaper of two, since the first may also load classes or create the group's topic.
@@ -117,7 +118,7 @@ impl<'a> Trial<'a> {
             _ => 0,
         };
         let batch_api = client == Client::TidegateBatch;
-        let patience = Some(PATIENCE.mul_f64(self.stage.options.scale.max(1.0)));
+        let timeout = Some(TIMEOUT.mul_f64(self.testbed.options.scale.max(1.0)));
         let job = Job {
             work,
             threads,
@@ -126,10 +127,10 @@ impl<'a> Trial<'a> {
             records,
             warm_up,
             batch_api,
-            patience,
+            timeout,
             ..topic.job()
         };
-        if self.cell.tls { self.stage.over_tls(job) } else { Ok(job) }
+        if self.cell.tls { self.testbed.over_tls(job) } else { Ok(job) }
     }
 
     fn filled(&self, records: u64) -> Result<Topic<'a>> {
@@ -138,13 +139,17 @@ impl<'a> Trial<'a> {
     }
 
     fn topic(&self) -> Result<Topic<'a>> {
-        self.stage.topic(PARTITIONS, Payload::Events(self.cell.job.value_size), self.cell.job.codec)
+        self.testbed.topic(
+            PARTITIONS,
+            Payload::Events(self.cell.job.value_size),
+            self.cell.job.codec,
+        )
     }
 }
 
 /// A count that any number of senders can share evenly.
-fn whole(records: f64) -> u64 {
-    (records as u64).max(1).next_multiple_of(MOST_SENDERS)
+fn round_to_senders(records: f64) -> u64 {
+    (records as u64).max(1).next_multiple_of(MAX_SENDERS)
 }
 
 fn floor(job: Job) -> Result<Sample> {

@@ -37,7 +37,9 @@ impl Display for Chart {
         let panel_height = (self.panels.iter().map(|p| p.bars.len()).max().unwrap_or(0) + 2) * ROW;
         let width = 2 * MARGIN + PANEL_WIDTH * COLUMNS.min(self.panels.len());
         let height = HEADER + panel_height * self.panels.len().div_ceil(COLUMNS);
-        let (title, inner_width, inner_height) = (escape(&self.title), width - 1, height - 1);
+        let title = escape(&self.title);
+        let inner_width = width - 1;
+        let inner_height = height - 1;
         writeln!(
             f,
             r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" role="img">
@@ -66,7 +68,9 @@ impl Display for Panel {
         let scale = LONGEST_BAR / most.fold(f64::MIN_POSITIVE, f64::max);
         let x = |value: f64| NAME_WIDTH as f64 + value * scale;
         for ((client, runs), row) in bars.into_iter().zip(1..) {
-            let (top, middle, baseline) = (row * ROW + 5, row * ROW + 12, row * ROW + 16);
+            let top = row * ROW + 5;
+            let middle = row * ROW + 12;
+            let baseline = row * ROW + 16;
             let (colour, weight) = match client {
                 Client::Floor => ("floor", "note"),
                 _ if client.is_ours() => ("ours", "strong"),
@@ -80,7 +84,9 @@ impl Display for Panel {
                 text(f, x(0.0), "failed")?;
                 continue;
             };
-            let (length, from, to) = (median * scale, x(least), x(greatest));
+            let length = median * scale;
+            let from = x(least);
+            let to = x(greatest);
             writeln!(
                 f,
                 r#"<rect class="{colour}" x="{NAME_WIDTH}" y="{top}" width="{length:.1}" height="14" rx="2"/>

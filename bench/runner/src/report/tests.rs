@@ -54,7 +54,8 @@ fn a_later_file_replaces_a_clients_runs_and_the_report_says_so() {
 
 #[test]
 fn only_the_last_line_may_be_cut_short() {
-    let (whole, cut) = (runs("tidegate", &[300]), r#"{"name":"produ"#);
+    let whole = runs("tidegate", &[300]);
+    let cut = r#"{"name":"produ"#;
     assert!(text(&[format!("{whole}{cut}")]).contains("| tidegate | 300 |"));
     assert!(report(&[format!("{cut}\n{whole}")]).is_err());
 }

@@ -15,11 +15,11 @@ use super::{Scenario, compare_among};
 use crate::client::Client;
 use crate::figure::Target;
 use crate::payload::Payload;
-use crate::stage::Stage;
+use crate::testbed::Testbed;
 
 const LINES: u64 = 2_000_000;
 const LINE: Payload = Payload::Events(100);
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Tidegate's defaults give the same guarantees.
 const KCAT_PRODUCE: &str = "-P -X enable.idempotence=true -X acks=all -l";
@@ -43,12 +43,13 @@ struct Outcome {
     bytes: u64,
 }
 
-fn run(stage: &Stage) -> Result<()> {
-    let (file, text) = (stage.files().join("lines"), text());
+fn run(testbed: &Testbed) -> Result<()> {
+    let file = testbed.files().join("lines");
+    let text = text();
     fs::write(&file, &text)?;
-    let input = stage.topic(12, LINE, Codec::None)?;
+    let input = testbed.topic(12, LINE, Codec::None)?;
     // A value with a newline in it would print as two lines.
-    let corpus = stage.files().join("corpus-of-lines");
+    let corpus = testbed.files().join("corpus-of-lines");
     fs::write(&corpus, corpus_without_newlines())?;
     input.fill(Job { records: LINES, corpus, ..input.job() })?;
 
@@ -58,19 +59,20 @@ fn run(stage: &Stage) -> Result<()> {
         ("Consume: CPU ns/line", Target::AThirdOfPeers),
         ("Consume: seconds", Target::None),
     ];
-    compare_among(stage, &Client::TOOLS, figures, |client| {
+    compare_among(testbed, &Client::TOOLS, figures, |client| {
         let command = |ours: &str, kcats: &str, job: Job| {
             let mut command = client.command()?;
             command.args(if client.is_ours() { ours } else { kcats }.split_whitespace());
             command.args(["-q", "-b", &job.bootstrap, "-t", &job.topic]);
             anyhow::Ok(command)
         };
-        let output = stage.topic(12, LINE, Codec::None)?;
+        let output = testbed.topic(12, LINE, Codec::None)?;
         let wrote = measure(command("produce", KCAT_PRODUCE, output.job())?.arg(&file))?;
         output.expect_stored(LINES)?;
         let count = LINES.to_string();
         let read = measure(command("consume", KCAT_CONSUME, input.job())?.args(["-c", &count]))?;
-        let (printed, expected) = ((read.lines, read.bytes), (LINES, text.len() as u64));
+        let printed = (read.lines, read.bytes);
+        let expected = (LINES, text.len() as u64);
         ensure!(printed == expected, "it printed {printed:?} lines and bytes, not {expected:?}");
         let per_line = |outcome: &Outcome| outcome.cpu_seconds * 1e9 / LINES as f64;
         Ok([per_line(&wrote), wrote.seconds, per_line(&read), read.seconds])
@@ -82,7 +84,8 @@ fn corpus_without_newlines() -> Vec<u8> {
 }
 
 fn text() -> Vec<u8> {
-    let (corpus, mut text) = (corpus_without_newlines(), Vec::new());
+    let corpus = corpus_without_newlines();
+    let mut text = Vec::new();
     for record in corpus.chunks(KEY_SIZE + LINE.size()).cycle().take(LINES as usize) {
         text.extend_from_slice(&record[KEY_SIZE..]);
         text.push(b'\n');
@@ -92,12 +95,13 @@ fn text() -> Vec<u8> {
 
 /// Runs a program to its end. No other child may be reaped meanwhile, or its CPU would count too.
 fn measure(command: &mut Command) -> Result<Outcome> {
-    let (started, cpu_before) = (Instant::now(), cpu_of_ended_children()?);
+    let started = Instant::now();
+    let cpu_before = cpu_of_ended_children()?;
     let mut child = (command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn())
         .with_context(|| format!("cannot start {:?}", command.get_program()))?;
     let stdout = child.stdout.take().context("stdout is not piped")?;
     let counter = thread::spawn(|| count_lines(stdout));
-    while child.try_wait()?.is_none() && started.elapsed() < PATIENCE {
+    while child.try_wait()?.is_none() && started.elapsed() < TIMEOUT {
         thread::sleep(Duration::from_millis(10));
     }
     let seconds = started.elapsed().as_secs_f64();
@@ -110,7 +114,9 @@ fn measure(command: &mut Command) -> Result<Outcome> {
 
 /// Also returns the number of bytes.
 fn count_lines(mut output: impl Read) -> io::Result<(u64, u64)> {
-    let (mut lines, mut bytes, mut buffer) = (0, 0, vec![0; 1 << 20]);
+    let mut lines = 0;
+    let mut bytes = 0;
+    let mut buffer = vec![0; 1 << 20];
     while let length @ 1.. = output.read(&mut buffer)? {
         lines += buffer[..length].iter().filter(|&&byte| byte == b'\n').count() as u64;
         bytes += length as u64;

@@ -10,8 +10,8 @@ use serde_json::json;
 
 use crate::client::Client;
 use crate::figure::{Spread, Target};
-use crate::stage::Stage;
 use crate::table::{Table, or_failed};
+use crate::testbed::Testbed;
 
 const MIB: usize = 1 << 20;
 
@@ -19,34 +19,34 @@ pub(crate) struct Scenario {
     pub(crate) name: &'static str,
     pub(crate) about: &'static str,
     pub(crate) brokers: u8,
-    pub(crate) run: fn(&Stage) -> Result<()>,
+    pub(crate) run: fn(&Testbed) -> Result<()>,
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Scenario> {
     producing::ALL.iter().chain(reading::ALL).chain(scale::ALL).chain(cli::ALL)
 }
 
-/// Has Tidegate and rdkafka take turns at `run`, which returns a value for each figure, and prints the verdicts.
+/// Has Tidegate and rdkafka take turns at `run`, which returns a value for each figure, and prints which targets were met.
 fn compare<const N: usize>(
-    stage: &Stage,
+    testbed: &Testbed,
     figures: [(&str, Target); N],
     run: impl FnMut(Client) -> Result<[f64; N]>,
 ) -> Result<()> {
-    compare_among(stage, &[Client::Tidegate, Client::Rdkafka], figures, run)
+    compare_among(testbed, &[Client::Tidegate, Client::Rdkafka], figures, run)
 }
 
 fn compare_among<const N: usize>(
-    stage: &Stage,
+    testbed: &Testbed,
     clients: &[Client],
     figures: [(&str, Target); N],
     mut run: impl FnMut(Client) -> Result<[f64; N]>,
 ) -> Result<()> {
     let clients: Vec<_> =
-        clients.iter().copied().filter(|client| stage.options.clients.contains(client)).collect();
-    let results = stage.interleave(&clients, |client| {
+        clients.iter().copied().filter(|client| testbed.options.clients.contains(client)).collect();
+    let results = testbed.interleave(&clients, |client| {
         let values = run(client)?;
         for ((figure, _), value) in figures.iter().zip(values) {
-            stage.row(client, json!({ "figure": figure, "value": value }));
+            testbed.row(client, json!({ "figure": figure, "value": value }));
         }
         Ok(values)
     });
@@ -60,13 +60,13 @@ fn compare_among<const N: usize>(
         let peers: Vec<_> =
             clients.iter().copied().filter(|client| !client.is_ours()).filter_map(spread).collect();
         let met = (clients.iter().copied().find(|client| client.is_ours()).and_then(spread))
-            .and_then(|ours| target.judge(ours, spread(Client::Rdkafka), &peers));
-        let verdict = met.map_or("", |met| if met { "met" } else { "MISSED" });
+            .and_then(|ours| target.is_met(ours, spread(Client::Rdkafka), &peers));
+        let outcome = met.map_or("", |met| if met { "met" } else { "MISSED" });
         let values = clients.iter().map(|&client| or_failed(spread(client)));
         table.push(
-            [figure.into()].into_iter().chain(values).chain([target.to_string(), verdict.into()]),
+            [figure.into()].into_iter().chain(values).chain([target.to_string(), outcome.into()]),
         );
     }
-    stage.print(table);
+    testbed.print(table);
     Ok(())
 }

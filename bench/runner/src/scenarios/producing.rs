@@ -8,7 +8,7 @@ use crate::client::Client;
 use crate::figure::Target;
 use crate::payload::Payload;
 use crate::process::{Process, Sample};
-use crate::stage::Stage;
+use crate::testbed::Testbed;
 
 const KILOBYTE: Payload = Payload::Events(1000);
 
@@ -29,7 +29,7 @@ pub(super) const ALL: &[Scenario] = &[
         name: "producer/deaf-brokers",
         about: "Ten seconds of endless 1 KB records into three brokers that have stopped reading.",
         brokers: 3,
-        run: deaf_brokers,
+        run: stalled_brokers,
     },
     Scenario {
         name: "producer/hung-broker",
@@ -46,7 +46,7 @@ pub(super) const ALL: &[Scenario] = &[
     },
 ];
 
-fn pipelining(stage: &Stage) -> Result<()> {
+fn pipelining(testbed: &Testbed) -> Result<()> {
     let figures = [
         ("MiB/s, limit of 1", Target::None),
         ("MiB/s, limit of 5", Target::None),
@@ -54,45 +54,45 @@ fn pipelining(stage: &Stage) -> Result<()> {
         ("Most requests on the wire, limit of 1", Target::Always(1.0)),
         ("Most requests on the wire, limit of 5", Target::Always(5.0)),
     ];
-    compare(stage, figures, |client| {
-        let [one, peak_of_one] = over_long_link(stage, client, 1, 1, 15_000)?;
-        let [five, peak_of_five] = over_long_link(stage, client, 1, 5, 75_000)?;
+    compare(testbed, figures, |client| {
+        let [one, peak_of_one] = with_high_latency(testbed, client, 1, 1, 15_000)?;
+        let [five, peak_of_five] = with_high_latency(testbed, client, 1, 5, 75_000)?;
         Ok([one, five, five / one, peak_of_one, peak_of_five])
     })
 }
 
-fn deep_pipelining(stage: &Stage) -> Result<()> {
+fn deep_pipelining(testbed: &Testbed) -> Result<()> {
     let figures = [("MiB/s", Target::None), ("Most requests on the wire", Target::Always(20.0))];
-    compare(stage, figures, |client| over_long_link(stage, client, 64, 20, 200_000))
+    compare(testbed, figures, |client| with_high_latency(testbed, client, 64, 20, 200_000))
 }
 
 /// Returns the rate in MiB/s, and the most Produce requests that the proxy saw in flight.
-fn over_long_link(
-    stage: &Stage,
+fn with_high_latency(
+    testbed: &Testbed,
     client: Client,
     partitions: i32,
     limit: usize,
     records: u64,
 ) -> Result<[f64; 2]> {
-    let topic = stage.topic(partitions, KILOBYTE, Codec::None)?;
-    let link = stage.link()?;
-    link.set_round_trip(Duration::from_millis(70));
-    let tuned = Job { max_in_flight: Some(limit), batch_bytes: Some(500_000), ..link.job(&topic) };
+    let topic = testbed.topic(partitions, KILOBYTE, Codec::None)?;
+    let proxy = testbed.proxy()?;
+    proxy.set_round_trip(Duration::from_millis(70));
+    let tuned = Job { max_in_flight: Some(limit), batch_bytes: Some(500_000), ..proxy.job(&topic) };
     let sample = topic.write(client, Job { records, warm_up: 1, ..tuned })?;
     Ok([
         sample.rate() * KILOBYTE.size() as f64 / MIB as f64,
-        link.most_produce_requests_in_flight(),
+        proxy.max_produce_requests_in_flight(),
     ])
 }
 
-fn deaf_brokers(stage: &Stage) -> Result<()> {
+fn stalled_brokers(testbed: &Testbed) -> Result<()> {
     let figures = [
         ("Peak MiB", Target::AlwaysUnder(64.0)),
         ("CPU, % of a core", Target::AlwaysUnder(1.0)),
         ("Thousand records accepted", Target::None),
     ];
-    compare(stage, figures, |client| {
-        let sample = with_hung_brokers(stage, client, 3, |job| Job {
+    compare(testbed, figures, |client| {
+        let sample = with_hung_brokers(testbed, client, 3, |job| Job {
             work: Work::Flood,
             seconds: 10,
             ..job
@@ -101,18 +101,19 @@ fn deaf_brokers(stage: &Stage) -> Result<()> {
     })
 }
 
-fn hung_broker(stage: &Stage) -> Result<()> {
-    let (rate, seconds) = (20_000, 8);
+fn hung_broker(testbed: &Testbed) -> Result<()> {
+    let rate = 20_000;
+    let seconds = 8;
     let figures = [
         ("Keyless: % of the offer acknowledged", Target::AtLeast(90.0)),
         ("Keyed, other brokers: % acknowledged", Target::None),
         ("Keyed, other brokers: sends that would wait", Target::Always(0.0)),
     ];
-    compare(stage, figures, |client| {
+    compare(testbed, figures, |client| {
         let offer = |job| Job { work: Work::Offer, rate, seconds, ..job };
         let keyless = |job| Job { route: Route::Keyless, stalled: Vec::new(), ..offer(job) };
-        let keyless = with_hung_brokers(stage, client, 1, keyless)?.report;
-        let keyed = with_hung_brokers(stage, client, 1, offer)?.report;
+        let keyless = with_hung_brokers(testbed, client, 1, keyless)?.report;
+        let keyed = with_hung_brokers(testbed, client, 1, offer)?.report;
         let percent = |records| 100.0 * records as f64 / (rate * seconds) as f64;
         Ok([percent(keyless.records), percent(keyed.records), keyed.shed as f64])
     })
@@ -120,23 +121,23 @@ fn hung_broker(stage: &Stage) -> Result<()> {
 
 /// Lets the client connect to three brokers and write to each. Then `hung` of them stop reading, and the job starts.
 fn with_hung_brokers(
-    stage: &Stage,
+    testbed: &Testbed,
     client: Client,
     hung: usize,
     job: impl Fn(Job) -> Job,
 ) -> Result<Sample> {
-    let topic = stage.topic_on(3, 12, KILOBYTE, Codec::None)?;
-    let link = stage.link()?;
+    let topic = testbed.topic_on(3, 12, KILOBYTE, Codec::None)?;
+    let proxy = testbed.proxy()?;
     let stalled = (0..12).filter(|&partition| partition as usize % 3 < hung).collect();
     let mut process = Process::prepare(
         client.command()?,
-        &job(Job { warm_up: 100, stalled, ..link.job(&topic) }),
+        &job(Job { warm_up: 100, stalled, ..proxy.job(&topic) }),
     )?;
-    (0..hung).try_for_each(|broker| link.hang(broker))?;
+    (0..hung).try_for_each(|broker| proxy.hang(broker))?;
     process.measure()
 }
 
-fn lone_record(stage: &Stage) -> Result<()> {
+fn lone_record(testbed: &Testbed) -> Result<()> {
     let figures = [
         ("One thread: p50 us", Target::NoMoreThanPeer),
         ("One thread: p99 us", Target::None),
@@ -146,7 +147,7 @@ fn lone_record(stage: &Stage) -> Result<()> {
         ("Two threads, from main: p99 us", Target::None),
     ];
     let on = |client, threads, senders| {
-        let topic = stage.topic(1, Payload::Events(100), Codec::None)?;
+        let topic = testbed.topic(1, Payload::Events(100), Codec::None)?;
         let job = Job { work: Work::Lone, records: 800, threads, senders, ..topic.job() };
         topic.write(client, job).map(|sample| sample.report)
     };
@@ -154,8 +155,10 @@ fn lone_record(stage: &Stage) -> Result<()> {
     for _ in 0..20 {
         on(Client::Rdkafka, 2, 1)?;
     }
-    compare(stage, figures, |client| {
-        let (one, task, main) = (on(client, 1, 1)?, on(client, 2, 1)?, on(client, 2, 0)?);
+    compare(testbed, figures, |client| {
+        let one = on(client, 1, 1)?;
+        let task = on(client, 2, 1)?;
+        let main = on(client, 2, 0)?;
         Ok([one.p50_us, one.p99_us, task.p50_us, task.p99_us, main.p50_us, main.p99_us])
     })
 }

@@ -6,7 +6,7 @@ use crate::client::Client;
 use crate::figure::Target;
 use crate::payload::Payload;
 use crate::process::{Process, Sample};
-use crate::stage::{Stage, Topic};
+use crate::testbed::{Testbed, Topic};
 
 /// What a process may hold beyond its budget: its code, its runtime and the batch being read. It is the margin that the
 /// limit of 96 MiB leaves over the default budget.
@@ -20,19 +20,19 @@ pub(super) const ALL: &[Scenario] = &[
         name: "reader/slow",
         about: "A backlog of 1 GB in 64 partitions, of zstd data that compresses over 100:1.",
         brokers: 1,
-        run: |stage| slow(stage, 64, 200_000),
+        run: |testbed| slow(testbed, 64, 200_000),
     },
     Scenario {
         name: "reader/slow-deep",
         about: "A backlog of 10 GB in 64 partitions, of zstd data that compresses over 100:1.",
         brokers: 1,
-        run: |stage| slow(stage, 64, 2_000_000),
+        run: |testbed| slow(testbed, 64, 2_000_000),
     },
     Scenario {
         name: "reader/slow-wide",
         about: "A backlog of 10 GB in 640 partitions, of zstd data that compresses over 100:1.",
         brokers: 1,
-        run: |stage| slow(stage, 640, 2_000_000),
+        run: |testbed| slow(testbed, 640, 2_000_000),
     },
     Scenario {
         name: "reader/stalled-partition",
@@ -51,15 +51,15 @@ pub(super) const ALL: &[Scenario] = &[
         name: "reader/merge",
         about: "1,000 partitions of 4 KB batches, 100 MB in all, merged by time in a 16 MiB budget.",
         brokers: 1,
-        run: |stage| {
-            merge(stage, 1000, Payload::Events(100), 4096, 800_000, Target::AlwaysUnder(2.0))
+        run: |testbed| {
+            merge(testbed, 1000, Payload::Events(100), 4096, 800_000, Target::AlwaysUnder(2.0))
         },
     },
     Scenario {
         name: "reader/merge-large-batches",
         about: "64 partitions, each a 500 KB batch, merged by time in a 16 MiB budget that holds half of the heads.",
         brokers: 1,
-        run: |stage| merge(stage, 64, Payload::Events(20_000), 510_000, 1600, Target::None),
+        run: |testbed| merge(testbed, 64, Payload::Events(20_000), 510_000, 1600, Target::None),
     },
     Scenario {
         name: "reader/long-partition",
@@ -69,32 +69,32 @@ pub(super) const ALL: &[Scenario] = &[
     },
 ];
 
-fn slow(stage: &Stage, partitions: i32, records: u64) -> Result<()> {
+fn slow(testbed: &Testbed, partitions: i32, records: u64) -> Result<()> {
     let payload = Payload::Padded(5000);
-    let topic = stage.topic(partitions, payload, Codec::Zstd)?;
-    let link = stage.link()?;
-    topic.fill(Job { records, route: Route::InTurn, ..link.job(&topic) })?;
-    let ratio = (records * payload.size() as u64) as f64 / link.bytes_to_brokers();
+    let topic = testbed.topic(partitions, payload, Codec::Zstd)?;
+    let proxy = testbed.proxy()?;
+    topic.fill(Job { records, route: Route::InTurn, ..proxy.job(&topic) })?;
+    let ratio = (records * payload.size() as u64) as f64 / proxy.bytes_to_brokers();
     ensure!(ratio > 100.0, "the data compressed only {ratio:.0}:1");
-    stage.print(format!("It compressed {ratio:.0}:1.\n"));
+    testbed.print(format!("It compressed {ratio:.0}:1.\n"));
     let figures = [
         ("Peak MiB, a record a millisecond", Target::AlwaysUnder(96.0)),
         ("Peak MiB, reading nothing", Target::AlwaysUnder(96.0)),
         ("Records read a second", Target::None),
     ];
-    compare(stage, figures, |client| {
-        let reading = sip(client, Job { rate: 1000, ..topic.job() })?;
-        Ok([reading.peak_mib, sip(client, topic.job())?.peak_mib, reading.rate()])
+    compare(testbed, figures, |client| {
+        let reading = read_slowly(client, Job { rate: 1000, ..topic.job() })?;
+        Ok([reading.peak_mib, read_slowly(client, topic.job())?.peak_mib, reading.rate()])
     })
 }
 
-fn sip(client: Client, job: Job) -> Result<Sample> {
-    Process::prepare(client.command()?, &Job { work: Work::Sip, seconds: 3, ..job })?.measure()
+fn read_slowly(client: Client, job: Job) -> Result<Sample> {
+    Process::prepare(client.command()?, &Job { work: Work::SlowRead, seconds: 3, ..job })?.measure()
 }
 
-fn stalled_partition(stage: &Stage) -> Result<()> {
+fn stalled_partition(testbed: &Testbed) -> Result<()> {
     let each = 64_000;
-    let topic = stage.topic(16, Payload::Events(1000), Codec::None)?;
+    let topic = testbed.topic(16, Payload::Events(1000), Codec::None)?;
     topic.fill(Job { records: 16 * each, route: Route::InTurn, ..topic.job() })?;
     let alone = |job| Job { work: Work::Streams, records: 15 * each, partitions: 15, ..job };
     let beside = |job| Job { partitions: 16, stalled: vec![15], ..alone(job) };
@@ -103,50 +103,54 @@ fn stalled_partition(stage: &Stage) -> Result<()> {
         ("The others' thousand records/s", Target::None),
         ("Peak MiB", Target::AlwaysUnder(128.0)),
     ];
-    compare(stage, figures, |client| {
-        let (alone, beside) =
-            (topic.read(client, alone(topic.job()))?, topic.read(client, beside(topic.job()))?);
+    compare(testbed, figures, |client| {
+        let alone = topic.read(client, alone(topic.job()))?;
+        let beside = topic.read(client, beside(topic.job()))?;
         Ok([100.0 * beside.rate() / alone.rate(), beside.rate() / 1e3, beside.peak_mib])
     })?;
 
     // The proxy would distort the rates, so the bytes are counted in runs of their own.
     compare(
-        stage,
+        testbed,
         [("MiB ever fetched for the stalled one", Target::AlwaysUnder(ONE_PREFETCH_MIB))],
         |client| {
-            let (_, without) = read_through_proxy(stage, &topic, client, alone)?;
-            let (_, with) = read_through_proxy(stage, &topic, client, beside)?;
+            let (_, without) = read_through_proxy(testbed, &topic, client, alone)?;
+            let (_, with) = read_through_proxy(testbed, &topic, client, beside)?;
             Ok([(with - without) / MIB as f64])
         },
     )
 }
 
-fn idle_neighbours(stage: &Stage) -> Result<()> {
-    let topic = stage.topic(8, Payload::Events(1000), Codec::None)?;
+fn idle_neighbours(testbed: &Testbed) -> Result<()> {
+    let topic = testbed.topic(8, Payload::Events(1000), Codec::None)?;
     topic.fill(Job { records: 200_000, route: Route::InTurn, partitions: 1, ..topic.job() })?;
     let figures = [
         ("Thousand records/s, alone", Target::None),
         ("With neighbours, % of that", Target::AtLeast(90.0)),
     ];
-    compare(stage, figures, |client| {
+    compare(testbed, figures, |client| {
         let read = |partitions| {
-            sip(client, Job { partitions, rate: 50_000, budget: Some(4 * MIB), ..topic.job() })
+            read_slowly(
+                client,
+                Job { partitions, rate: 50_000, budget: Some(4 * MIB), ..topic.job() },
+            )
         };
-        let (alone, beside) = (read(1)?.rate(), read(8)?.rate());
+        let alone = read(1)?.rate();
+        let beside = read(8)?.rate();
         Ok([alone / 1e3, 100.0 * beside / alone])
     })
 }
 
 fn merge(
-    stage: &Stage,
+    testbed: &Testbed,
     partitions: i32,
     payload: Payload,
     batch: usize,
     records: u64,
     wire: Target,
 ) -> Result<()> {
-    let topic = stage.topic(partitions, payload, Codec::None)?;
-    let filling = stage.link()?;
+    let topic = testbed.topic(partitions, payload, Codec::None)?;
+    let filling = testbed.proxy()?;
     topic.fill(Job {
         records,
         route: Route::InTurn,
@@ -158,37 +162,38 @@ fn merge(
         ("Peak MiB", Target::AlwaysUnder(16.0 + OVERHEAD_MIB)),
         ("Seconds", Target::None),
     ];
-    compare(stage, figures, |client| {
+    compare(testbed, figures, |client| {
         let job = |job| Job { work: Work::MergeByTime, records, budget: Some(16 * MIB), ..job };
-        let (sample, bytes) = read_through_proxy(stage, &topic, client, job)?;
+        let (sample, bytes) = read_through_proxy(testbed, &topic, client, job)?;
         Ok([bytes / filling.bytes_to_brokers(), sample.peak_mib, sample.seconds])
     })
 }
 
 /// Also returns the bytes that the brokers sent.
 fn read_through_proxy(
-    stage: &Stage,
+    testbed: &Testbed,
     topic: &Topic,
     client: Client,
     job: impl Fn(Job) -> Job,
 ) -> Result<(Sample, f64)> {
-    let link = stage.link()?;
-    Ok((topic.read(client, job(link.job(topic)))?, link.bytes_from_brokers()))
+    let proxy = testbed.proxy()?;
+    Ok((topic.read(client, job(proxy.job(topic)))?, proxy.bytes_from_brokers()))
 }
 
-fn long_partition(stage: &Stage) -> Result<()> {
+fn long_partition(testbed: &Testbed) -> Result<()> {
     let records = 11_000_000;
-    let topic = stage.topic(1, Payload::Events(100), Codec::None)?;
+    let topic = testbed.topic(1, Payload::Events(100), Codec::None)?;
     topic.fill(Job { records, ..topic.job() })?;
     let figures = [
         ("Peak MiB", Target::AlwaysUnder(64.0 + OVERHEAD_MIB)),
         ("MiB more than for the first tenth", Target::AtMost(8.0)),
         ("Thousand records/s", Target::None),
     ];
-    compare(stage, figures, |client| {
+    compare(testbed, figures, |client| {
         let read =
             |records| topic.read(client, Job { work: Work::Consume, records, ..topic.job() });
-        let (tenth, whole) = (read(records / 10)?, read(records)?);
+        let tenth = read(records / 10)?;
+        let whole = read(records)?;
         Ok([whole.peak_mib, whole.peak_mib - tenth.peak_mib, whole.rate() / 1e3])
     })
 }

@@ -3,7 +3,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use bench_shared::{Job, Pace, Report, SETTLE, TICK, start};
+use bench_shared::{CONNECT_TIME, Job, RateLimiter, Report, TICK, start};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
@@ -39,12 +39,13 @@ pub(super) fn group(job: &Job) -> Result<()> {
     report.finish()
 }
 
-pub(super) fn sip(job: &Job) -> Result<()> {
+pub(super) fn slow_read(job: &Job) -> Result<()> {
     start()?;
     let consumer = assigned(job)?;
-    let (mut pace, mut report) = (Pace::new(job.rate), Report::default());
-    while pace.elapsed() < job.duration() {
-        for _ in 0..pace.due_without_catching_up() {
+    let mut limiter = RateLimiter::new(job.rate);
+    let mut report = Report::default();
+    while limiter.elapsed() < job.duration() {
+        for _ in 0..limiter.due_without_catching_up() {
             report.count(receive(&consumer)?.payload());
         }
         thread::sleep(TICK);
@@ -54,10 +55,10 @@ pub(super) fn sip(job: &Job) -> Result<()> {
 
 pub(super) fn idle(job: &Job) -> Result<()> {
     let consumer = assigned(job)?;
-    thread::sleep(SETTLE);
+    thread::sleep(CONNECT_TIME);
     start()?;
-    let news = consumer.poll(job.duration());
-    ensure!(news.is_none(), "an empty topic gave {news:?}");
+    let received = consumer.poll(job.duration());
+    ensure!(received.is_none(), "an empty topic gave {received:?}");
     Report::default().finish()
 }
 

@@ -19,7 +19,7 @@ pub(crate) fn run(job: &Job) -> Result<()> {
         Work::Lone => produce::lone(job),
         Work::Consume | Work::Streams => consume::all(job),
         Work::Group => consume::group(job),
-        Work::Sip => consume::sip(job),
+        Work::SlowRead => consume::slow_read(job),
         Work::Pipeline => relay::pipeline(job),
         Work::EndToEnd => relay::end_to_end(job),
         Work::MergeByTime => bail!("librdkafka cannot merge partitions by time"),

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use bench_shared::{Corpus, Job, Latencies, Pace, Report, Route, TICK, Work, start};
+use bench_shared::{Corpus, Job, Latencies, RateLimiter, Report, Route, TICK, Work, start};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode::QueueFull};
 use rdkafka::producer::{
     BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer,
@@ -50,10 +50,10 @@ pub(super) fn paced(job: &Job) -> Result<()> {
     let corpus = Corpus::load(job)?;
     let producer = warmed_up(job, config(job).set("delivery.report.only.error", "true"), corpus)?;
     start()?;
-    let (mut pace, mut records) =
-        (Pace::new(job.rate), records(job, corpus.take(job.records)).peekable());
+    let mut limiter = RateLimiter::new(job.rate);
+    let mut records = records(job, corpus.take(job.records)).peekable();
     while records.peek().is_some() {
-        records.by_ref().take(pace.due()).try_for_each(|record| send(&producer, record))?;
+        records.by_ref().take(limiter.due()).try_for_each(|record| send(&producer, record))?;
         thread::sleep(TICK);
     }
     flush(&producer)?;
@@ -75,7 +75,8 @@ pub(super) fn flood(job: &Job) -> Result<()> {
     let corpus = Corpus::load(job)?;
     let producer = warmed_up(job, &config(job), corpus)?;
     start()?;
-    let (started, mut admitted) = (Instant::now(), 0);
+    let started = Instant::now();
+    let mut admitted = 0;
     let mut endless = records(job, corpus.take(u64::MAX));
     while started.elapsed() < job.duration() {
         admitted += fill(&producer, &mut endless)?;
@@ -91,16 +92,17 @@ pub(super) fn offer(job: &Job) -> Result<()> {
     let endless = || records(job, corpus.take(u64::MAX));
     let mut stalled =
         endless().zip(job.stalled.iter().cycle()).map(|(record, &to)| record.partition(to));
-    let mut offered =
-        endless().zip(job.flowing().into_iter().cycle()).map(|(record, to)| match job.route {
-            Route::Keyless => record,
-            _ => record.partition(to),
-        });
+    let healthy = job.healthy_partitions().into_iter().cycle();
+    let mut offered = endless().zip(healthy).map(|(record, to)| match job.route {
+        Route::Keyless => record,
+        _ => record.partition(to),
+    });
     start()?;
-    let (mut pace, mut shed) = (Pace::new(job.rate), 0);
-    while pace.elapsed() < job.duration() {
+    let mut limiter = RateLimiter::new(job.rate);
+    let mut shed = 0;
+    while limiter.elapsed() < job.duration() {
         fill(&producer, &mut stalled)?;
-        for record in offered.by_ref().take(pace.due()) {
+        for record in offered.by_ref().take(limiter.due()) {
             shed += u64::from(try_send(&producer, record)?.is_some());
         }
         serve_reports(&producer);

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::thread;
 
 use anyhow::{Result, anyhow};
-use bench_shared::{Corpus, Job, Latencies, Pace, Report, TICK, start};
+use bench_shared::{Corpus, Job, Latencies, RateLimiter, Report, TICK, start};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
@@ -68,9 +68,10 @@ pub(super) fn end_to_end(job: &Job) -> Result<()> {
         }
         Ok((latencies, consumer))
     });
-    let (mut pace, mut records) = (Pace::new(job.rate), corpus.take(count).peekable());
+    let mut limiter = RateLimiter::new(job.rate);
+    let mut records = corpus.take(count).peekable();
     while records.peek().is_some() {
-        for (key, value) in records.by_ref().take(pace.due()) {
+        for (key, value) in records.by_ref().take(limiter.due()) {
             produce::send(
                 &producer,
                 BaseRecord::to(&job.topic).key(key).payload(Latencies::stamp(value).as_slice()),

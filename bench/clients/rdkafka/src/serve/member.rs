@@ -23,7 +23,7 @@ type Commit = Sender<KafkaResult<()>>;
 
 /// A group member that polls on its own thread.
 pub(super) struct Member {
-    journal: Journal,
+    context: MemberContext,
     running: Option<(Sender<Commit>, JoinHandle<KafkaResult<()>>)>,
 }
 
@@ -36,7 +36,7 @@ pub(super) struct Observation {
 }
 
 #[derive(Clone, Default)]
-struct Journal(Arc<Mutex<State>>);
+struct MemberContext(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
@@ -49,19 +49,19 @@ struct State {
 
 impl Member {
     pub(super) fn join(config: &Properties, topics: &[String]) -> Result<Self> {
-        let journal = Journal::default();
+        let context = MemberContext::default();
         let consumer: BaseConsumer<_> =
-            configure(DEFAULTS, config).create_with_context(journal.clone())?;
+            configure(DEFAULTS, config).create_with_context(context.clone())?;
         consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
         let (commits, requests) = channel();
         Ok(Self {
-            journal,
-            running: Some((commits, thread::spawn(move || take_part(&consumer, &requests)))),
+            context,
+            running: Some((commits, thread::spawn(move || poll_loop(&consumer, &requests)))),
         })
     }
 
     pub(super) fn observe(&self) -> Result<Observation> {
-        let mut state = self.journal.lock();
+        let mut state = self.context.lock();
         state.fatal.clone().map_or(Ok(()), Err)?;
         let assigned = state.assigned.keys().cloned().collect();
         Ok(Observation {
@@ -86,12 +86,15 @@ impl Member {
 }
 
 /// Polls until the sender of `commits` is dropped.
-fn take_part(consumer: &BaseConsumer<Journal>, commits: &Receiver<Commit>) -> KafkaResult<()> {
-    let journal = consumer.context();
+fn poll_loop(
+    consumer: &BaseConsumer<MemberContext>,
+    commits: &Receiver<Commit>,
+) -> KafkaResult<()> {
+    let context = consumer.context();
     loop {
         match consumer.poll(POLL) {
             Some(Ok(message)) => {
-                let mut state = journal.lock();
+                let mut state = context.lock();
                 state.records.push(Record::from(&message));
                 let partition = (message.topic().to_owned(), message.partition());
                 state
@@ -100,7 +103,7 @@ fn take_part(consumer: &BaseConsumer<Journal>, commits: &Receiver<Commit>) -> Ka
                     .and_modify(|next| *next = Some(message.offset() + 1));
             }
             Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => {
-                journal.lock().fatal = Some(error)
+                context.lock().fatal = Some(error)
             }
             Some(Err(error)) => eprintln!("rdkafka-peer: {error}"),
             None => {}
@@ -113,7 +116,7 @@ fn take_part(consumer: &BaseConsumer<Journal>, commits: &Receiver<Commit>) -> Ka
     }
 }
 
-fn commit_received(consumer: &BaseConsumer<Journal>) -> KafkaResult<()> {
+fn commit_received(consumer: &BaseConsumer<MemberContext>) -> KafkaResult<()> {
     let mut offsets = TopicPartitionList::new();
     for ((topic, partition), next) in &consumer.context().lock().assigned {
         if let Some(next) = *next {
@@ -123,15 +126,15 @@ fn commit_received(consumer: &BaseConsumer<Journal>) -> KafkaResult<()> {
     if offsets.count() == 0 { Ok(()) } else { consumer.commit(&offsets, CommitMode::Sync) }
 }
 
-impl Journal {
+impl MemberContext {
     fn lock(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl ClientContext for Journal {}
+impl ClientContext for MemberContext {}
 
-impl ConsumerContext for Journal {
+impl ConsumerContext for MemberContext {
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         match rebalance {
             Rebalance::Assign(gained) => {

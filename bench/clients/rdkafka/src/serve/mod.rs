@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use member::Member;
 use record::Record;
-use write::{Ending, Producers};
+use write::{Producers, TransactionEnd};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -27,7 +27,7 @@ type Properties = BTreeMap<String, String>;
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 enum Request {
-    Produce { config: Properties, records: Vec<Record>, transaction: Option<Ending> },
+    Produce { config: Properties, records: Vec<Record>, transaction: Option<TransactionEnd> },
     Consume { config: Properties, topic: String },
     Join { config: Properties, topics: Vec<String> },
     Observe,

@@ -39,15 +39,15 @@ pub(super) fn whole_topic(config: &Properties, topic: &str) -> Result<Vec<Record
         match consumer.poll(POLL) {
             Some(Ok(message)) => records.push(Record::from(&message)),
             Some(Err(KafkaError::PartitionEOF(partition))) => _ = unfinished.remove(&partition),
-            Some(Err(error)) if !is_passing(&error) => return Err(error.into()),
+            Some(Err(error)) if !is_transient(&error) => return Err(error.into()),
             Some(Err(_)) | None => {}
         }
     }
     Ok(records)
 }
 
-/// Whether the error is only news of a broken connection, which librdkafka mends by itself.
-fn is_passing(error: &KafkaError) -> bool {
+/// Whether the error only reports a broken connection, which librdkafka mends by itself.
+fn is_transient(error: &KafkaError) -> bool {
     use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure};
     matches!(error, KafkaError::MessageConsumption(AllBrokersDown | BrokerTransportFailure))
 }

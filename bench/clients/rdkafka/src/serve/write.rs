@@ -17,7 +17,7 @@ const DEFAULTS: &[(&str, &str)] =
 /// What becomes of a transaction after a request's records.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Ending {
+pub(super) enum TransactionEnd {
     Commit,
     Abort,
     Open,
@@ -43,7 +43,7 @@ impl Producers {
         &mut self,
         config: &Properties,
         mut records: Vec<Record>,
-        ending: Option<Ending>,
+        ending: Option<TransactionEnd>,
     ) -> Result<Vec<Record>> {
         match ending {
             None => Writer::new(config)?.write(&mut records)?,
@@ -73,18 +73,18 @@ impl Writer {
         Ok(Self { producer, reports, in_transaction: false })
     }
 
-    fn transact(&mut self, records: &mut [Record], ending: Ending) -> Result<()> {
+    fn transact(&mut self, records: &mut [Record], ending: TransactionEnd) -> Result<()> {
         if !self.in_transaction {
             self.producer.begin_transaction()?;
             self.in_transaction = true;
         }
         self.write(records)?;
         match ending {
-            Ending::Commit => self.producer.commit_transaction(TIMEOUT)?,
-            Ending::Abort => self.producer.abort_transaction(TIMEOUT)?,
-            Ending::Open => {}
+            TransactionEnd::Commit => self.producer.commit_transaction(TIMEOUT)?,
+            TransactionEnd::Abort => self.producer.abort_transaction(TIMEOUT)?,
+            TransactionEnd::Open => {}
         }
-        self.in_transaction = ending == Ending::Open;
+        self.in_transaction = ending == TransactionEnd::Open;
         Ok(())
     }
 
@@ -99,7 +99,8 @@ impl Writer {
         for (index, outcome) in reports {
             let (partition, offset) = outcome.with_context(|| format!("record {index}"))?;
             let record = records.get_mut(index).context("a report from an earlier request")?;
-            (record.partition, record.offset) = (Some(partition), Some(offset));
+            record.partition = Some(partition);
+            record.offset = Some(offset);
         }
         sent
     }

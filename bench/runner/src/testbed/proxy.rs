@@ -4,25 +4,25 @@ use anyhow::{Context, Result};
 use bench_shared::Job;
 use harness::{Api, Fault, Proxy};
 
-use super::{Stage, Topic};
+use super::{Testbed, Topic};
 
-/// A way to the cluster through a proxy of its own, which delays, stalls and counts.
-pub(crate) struct Link<'a> {
-    stage: &'a Stage,
+/// A route to the cluster through a proxy of its own, which delays, stalls and counts.
+pub(crate) struct ProxiedCluster<'a> {
+    testbed: &'a Testbed,
     proxy: Proxy,
     bootstrap: String,
 }
 
-impl Stage {
-    pub(crate) fn link(&self) -> Result<Link<'_>> {
+impl Testbed {
+    pub(crate) fn proxy(&self) -> Result<ProxiedCluster<'_>> {
         let _runtime = self.runtime.enter();
         let proxy = Proxy::new();
-        Ok(Link { stage: self, bootstrap: proxy.front(self.kafka.bootstrap())?, proxy })
+        Ok(ProxiedCluster { testbed: self, bootstrap: proxy.front(self.kafka.bootstrap())?, proxy })
     }
 }
 
-impl Link<'_> {
-    /// The topic's job, by this way.
+impl ProxiedCluster<'_> {
+    /// The topic's job, through this proxy.
     pub(crate) fn job(&self, topic: &Topic) -> Job {
         Job { bootstrap: self.bootstrap.clone(), ..topic.job() }
     }
@@ -33,13 +33,13 @@ impl Link<'_> {
 
     /// Stops reading what is sent to a broker, counted from zero.
     pub(crate) fn hang(&self, index: usize) -> Result<()> {
-        let kafka = &self.stage.kafka;
+        let kafka = &self.testbed.kafka;
         let broker = *kafka.brokers().get(index).context("there are too few brokers")?;
         self.proxy.inject(Fault::stop_reading().broker(kafka.address(broker)?));
         Ok(())
     }
 
-    pub(crate) fn most_produce_requests_in_flight(&self) -> f64 {
+    pub(crate) fn max_produce_requests_in_flight(&self) -> f64 {
         self.proxy.counts().of(Api::PRODUCE).peak_in_flight as f64
     }
 

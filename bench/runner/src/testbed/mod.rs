@@ -1,6 +1,6 @@
-//! The cluster that clients run against, and the place where results go.
+//! The cluster that clients run against, and the printing of results.
 
-mod link;
+mod proxy;
 mod test_cluster;
 mod tls;
 mod topic;
@@ -18,17 +18,17 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-pub(crate) use self::test_cluster::Layout;
+pub(crate) use self::test_cluster::ClusterLayout;
 pub(crate) use self::topic::Topic;
 use crate::client::Client;
 use crate::options::Options;
 use crate::process::{Process, Sample};
 
-pub(crate) struct Stage {
+pub(crate) struct Testbed {
     pub(crate) options: Options,
     kafka: Kafka,
     private: Option<PrivateKafka>,
-    /// The file that vouches for the TLS listener, if there is one.
+    /// The CA certificate of the TLS listener, if there is one.
     authority: Option<PathBuf>,
     /// Carries the proxies' traffic while this thread waits for a client.
     runtime: Runtime,
@@ -40,9 +40,11 @@ pub(crate) struct Stage {
     failed: Cell<bool>,
 }
 
-impl Stage {
+impl Testbed {
     pub(crate) fn start(options: Options, brokers: u8, tls: bool) -> Result<Self> {
-        let (runtime, files, mut authority) = (Runtime::new()?, TempDir::new()?, None);
+        let runtime = Runtime::new()?;
+        let files = TempDir::new()?;
+        let mut authority = None;
         let (kafka, private) = if options.shared {
             (Kafka::shared()?, None)
         } else {
@@ -66,11 +68,21 @@ impl Stage {
             running >= brokers.into(),
             "these scenarios need {brokers} brokers, and the cluster has {running}"
         );
-        let (built, jvm, section, failed) = Default::default();
-        Ok(Self { options, kafka, private, authority, runtime, files, built, jvm, section, failed })
+        Ok(Self {
+            options,
+            kafka,
+            private,
+            authority,
+            runtime,
+            files,
+            built: RefCell::default(),
+            jvm: RefCell::default(),
+            section: RefCell::default(),
+            failed: Cell::new(false),
+        })
     }
 
-    /// A directory that lasts as long as the stage.
+    /// A directory that lasts as long as the testbed.
     pub(crate) fn files(&self) -> &Path {
         self.files.path()
     }
@@ -96,7 +108,7 @@ impl Stage {
         };
         let sample = jvm.measure()?;
         // It replies once it has closed its connections.
-        jvm.prompt()?;
+        jvm.request_line()?;
         self.jvm.replace(Some((jvm, job.threads)));
         Ok(sample)
     }
@@ -110,7 +122,9 @@ impl Stage {
     ) -> Vec<(Client, Vec<T>)> {
         let mut results: Vec<_> = clients.iter().map(|&client| (client, Vec::new())).collect();
         // Before anything is measured. A failure comes up again in that client's first turn.
-        clients.iter().for_each(|&client| _ = self.build(client));
+        for &client in clients {
+            let _ = self.build(client);
+        }
         for round in 0..self.options.runs {
             for (client, runs) in results.iter_mut().filter(|(_, runs)| runs.len() == round) {
                 match self.build(*client).and_then(|()| run(*client)) {

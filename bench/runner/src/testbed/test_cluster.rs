@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use bench_shared::{Codec, Job};
 
-use super::Stage;
+use super::Testbed;
 use crate::client::Client;
 use crate::payload::Payload;
 use crate::process::{Process, Sample};
@@ -14,7 +14,7 @@ const PACKAGE: &str = "test-cluster";
 
 /// The shape of some testkit clusters, each with one topic.
 #[derive(Clone, Copy)]
-pub(crate) struct Layout {
+pub(crate) struct ClusterLayout {
     pub(crate) clusters: usize,
     pub(crate) brokers: i32,
     /// The name that brokers give out for loopback.
@@ -24,14 +24,14 @@ pub(crate) struct Layout {
 
 /// Testkit clusters in a process of their own, which ends when this is dropped.
 pub(crate) struct TestCluster<'a> {
-    stage: &'a Stage,
+    testbed: &'a Testbed,
     process: Process,
     /// A job with records of 100 B, for the caller to complete.
     pub(crate) job: Job,
 }
 
-impl Stage {
-    pub(crate) fn test_cluster(&self, layout: Layout) -> Result<TestCluster<'_>> {
+impl Testbed {
+    pub(crate) fn test_cluster(&self, layout: ClusterLayout) -> Result<TestCluster<'_>> {
         static BUILT: OnceLock<bool> = OnceLock::new();
         let mut build = harness::cargo(&format!(
             "build --release --quiet --manifest-path bench/Cargo.toml -p {PACKAGE}"
@@ -50,21 +50,22 @@ impl Stage {
             value_size: payload.size(),
             threads: 2,
             senders: 1,
-            patience: Some(Duration::from_secs(30)),
+            timeout: Some(Duration::from_secs(30)),
             ..Job::default()
         };
         let mut command = Command::new(std::env::current_exe()?.with_file_name(PACKAGE));
         command.args([layout.clusters.to_string(), layout.brokers.to_string(), layout.host.into()]);
         let mut process = Process::spawn(command, &job)?;
-        Ok(TestCluster { stage: self, job: Job { bootstrap: process.line()?, ..job }, process })
+        Ok(TestCluster { testbed: self, job: Job { bootstrap: process.line()?, ..job }, process })
     }
 }
 
 impl TestCluster<'_> {
     /// Runs a job, and checks that the clusters then hold as many records as it speaks of.
     pub(crate) fn run(&mut self, client: Client, job: &Job) -> Result<Sample> {
-        let sample = self.stage.run(client, job)?;
-        let (handled, stored) = (sample.report.records, self.process.prompt()?.parse::<u64>()?);
+        let sample = self.testbed.run(client, job)?;
+        let handled = sample.report.records;
+        let stored = self.process.request_line()?.parse::<u64>()?;
         ensure!(handled == job.records, "it reported {handled} records of {}", job.records);
         let sent = job.warm_up + job.records;
         // A peer that repeats records still has a cost worth knowing.

@@ -3,18 +3,18 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use bench_shared::{Codec, Job};
 
-use super::Stage;
+use super::Testbed;
 use crate::client::Client;
 use crate::payload::Payload;
 use crate::process::Sample;
 
 /// A topic with one replica of each partition. It is deleted when this is dropped.
 pub(crate) struct Topic<'a> {
-    stage: &'a Stage,
+    testbed: &'a Testbed,
     job: Job,
 }
 
-impl Stage {
+impl Testbed {
     /// A topic on the first broker.
     pub(crate) fn topic(
         &self,
@@ -50,7 +50,7 @@ impl Stage {
             senders: 1,
             ..Job::default()
         };
-        Ok(Topic { stage: self, job })
+        Ok(Topic { testbed: self, job })
     }
 
     pub(super) fn corpus(&self, payload: Payload, codec: Codec) -> Result<PathBuf> {
@@ -79,7 +79,7 @@ impl Topic<'_> {
 
     /// Runs a job that writes to this topic, which is empty, and checks with the broker that every record is there.
     pub(crate) fn write(&self, client: Client, job: Job) -> Result<Sample> {
-        let sample = self.stage.run(client, &job)?;
+        let sample = self.testbed.run(client, &job)?;
         ensure!(
             sample.report.records == job.records,
             "it reported {} records of {}",
@@ -92,9 +92,9 @@ impl Topic<'_> {
 
     /// Runs a job that reads this topic, and checks what it received and what it committed.
     pub(crate) fn read(&self, client: Client, job: Job) -> Result<Sample> {
-        let sample = self.stage.run(client, &job)?;
-        let (received, expected) =
-            (sample.report, (job.records, job.records * job.value_size as u64));
+        let sample = self.testbed.run(client, &job)?;
+        let received = sample.report;
+        let expected = (job.records, job.records * job.value_size as u64);
         let received = (received.records, received.bytes);
         ensure!(
             received == expected,
@@ -102,9 +102,9 @@ impl Topic<'_> {
         );
         if job.in_group() {
             let offsets = self
-                .stage
+                .testbed
                 .runtime
-                .block_on(self.stage.kafka.admin().committed(&job.group, &job.topic))?;
+                .block_on(self.testbed.kafka.admin().committed(&job.group, &job.topic))?;
             let committed: i64 = offsets.values().sum();
             ensure!(
                 committed == job.records.cast_signed(),
@@ -116,8 +116,10 @@ impl Topic<'_> {
     }
 
     pub(crate) fn expect_stored(&self, records: u64) -> Result<()> {
-        let ends =
-            self.stage.runtime.block_on(self.stage.kafka.admin().end_offsets(&self.job.topic))?;
+        let ends = self
+            .testbed
+            .runtime
+            .block_on(self.testbed.kafka.admin().end_offsets(&self.job.topic))?;
         let stored: i64 = ends.iter().sum();
         ensure!(stored == records.cast_signed(), "the topic holds {stored} records, not {records}");
         Ok(())
@@ -127,7 +129,7 @@ impl Topic<'_> {
 impl Drop for Topic<'_> {
     fn drop(&mut self) {
         if let Err(error) =
-            self.stage.runtime.block_on(self.stage.kafka.admin().delete_topic(&self.job.topic))
+            self.testbed.runtime.block_on(self.testbed.kafka.admin().delete_topic(&self.job.topic))
         {
             eprintln!("The topic {} is left behind: {error:#}", self.job.topic);
         }

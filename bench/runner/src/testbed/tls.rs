@@ -6,14 +6,14 @@ use anyhow::{Context, Result, ensure};
 use bench_shared::Job;
 use harness::Builder;
 
-use super::Stage;
+use super::Testbed;
 
 const LISTENER: &str = "TLS";
 
 /// Adds a TLS listener, whose certificates it makes in `directory`. Also returns the authority's file.
 pub(super) fn add_listener(cluster: Builder, directory: &Path) -> Result<(Builder, PathBuf)> {
-    certify(directory, "authority", "")?;
-    certify(
+    create_certificate(directory, "authority", "")?;
+    create_certificate(
         directory,
         "broker",
         "-CA authority.pem -CAkey authority.key -addext basicConstraints=CA:FALSE \
@@ -31,7 +31,7 @@ pub(super) fn add_listener(cluster: Builder, directory: &Path) -> Result<(Builde
     Ok((cluster, directory.join("authority.pem")))
 }
 
-fn certify(directory: &Path, name: &str, options: &str) -> Result<()> {
+fn create_certificate(directory: &Path, name: &str, options: &str) -> Result<()> {
     let arguments = format!(
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2 -subj /CN={name} \
          -keyout {name}.key -out {name}.pem {options}"
@@ -41,12 +41,12 @@ fn certify(directory: &Path, name: &str, options: &str) -> Result<()> {
         .current_dir(directory)
         .output()
         .context("cannot run `openssl`, which the TLS cells need")?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "OpenSSL 3 is needed to make a certificate: {complaint}");
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "OpenSSL 3 is needed to make a certificate: {stderr}");
     Ok(())
 }
 
-impl Stage {
+impl Testbed {
     /// The same job, by way of the TLS listener.
     pub(crate) fn over_tls(&self, job: Job) -> Result<Job> {
         let kafka = self.private.as_ref().context("the shared cluster has no TLS listener")?;
