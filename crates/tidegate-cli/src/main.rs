@@ -7,6 +7,7 @@ mod demo;
 mod exit;
 mod interrupt;
 mod json;
+mod logging;
 mod mirror;
 mod output;
 mod parse;
@@ -35,6 +36,8 @@ Exit status: 0 on success, 1 on a failure, 2 on wrong usage.";
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    logging: logging::LoggingArgs,
 }
 
 #[derive(Debug, Subcommand)]
@@ -55,7 +58,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    exit::report(run(Cli::parse().command))
+    let cli = Cli::parse();
+    cli.logging.init();
+    exit::report(run(cli.command))
 }
 
 fn run(command: Command) -> Result<()> {

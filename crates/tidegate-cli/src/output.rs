@@ -60,6 +60,13 @@ pub(crate) fn escape(bytes: &[u8], out: &mut Vec<u8>) {
     }
 }
 
+/// Like [`escape`], for text.
+pub(crate) fn escaped(text: impl Display) -> String {
+    let mut out = Vec::new();
+    escape(text.to_string().as_bytes(), &mut out);
+    String::from_utf8_lossy(&out).into_owned()
+}
+
 /// Appends a number in decimal.
 #[inline]
 pub(crate) fn number(number: impl itoa::Integer, out: &mut Vec<u8>) {

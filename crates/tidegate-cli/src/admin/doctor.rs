@@ -11,9 +11,9 @@ use tidegate::{Client, Config, ErrorKind};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-use super::table::{comma_separated, escaped, or_dash};
+use super::table::{comma_separated, or_dash};
 use crate::connection::ConnectionArgs;
-use crate::output::{self, counted};
+use crate::output::{self, counted, escaped};
 use crate::parse;
 
 /// Addresses that are checked at once. They are still reported in order.

@@ -7,8 +7,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use serde::Serialize;
 
-use super::table::escaped;
-use crate::output;
+use crate::output::{self, escaped};
 
 #[derive(Clone, Copy, Debug, Args)]
 pub(super) struct OutputFormat {

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use comfy_table::{CellAlignment, presets};
 
-use crate::output;
+use crate::output::escaped;
 
 /// A table without borders. Its cells may come from anyone, so their control characters are escaped.
 #[derive(Debug)]
@@ -35,13 +35,6 @@ impl<const COLUMNS: usize> Display for Table<COLUMNS> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.trim_fmt())
     }
-}
-
-/// Text that cannot command a terminal.
-pub(super) fn escaped(text: impl Display) -> String {
-    let mut escaped = Vec::new();
-    output::escape(text.to_string().as_bytes(), &mut escaped);
-    String::from_utf8_lossy(&escaped).into_owned()
 }
 
 pub(super) fn or_dash(value: Option<impl Display>) -> String {

@@ -3,10 +3,9 @@ use std::io::Read;
 
 use harness::{Result, Topic, scenario};
 use rustix::process::Signal;
-use rustix::pty::{self, OpenptFlags};
 use tidegate_testkit::{Api, Fault, Record};
 
-use crate::support::tidegate;
+use crate::support::{terminal, tidegate};
 use crate::{cluster, numbers, topic_without_retention};
 
 scenario! {
@@ -135,16 +134,13 @@ async fn a_record_cannot_command_a_terminal() -> Result<()> {
     let (cluster, brokers) = cluster(1).await;
     let bytes = b"\x1b[2J\r\xc2\x9b\xff\xc3\xa9";
     cluster.append("t", 0, [Record::new(bytes).with_key(bytes).with_header("\x07", Some(bytes))]);
-    let terminal = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
-    pty::grantpt(&terminal)?;
-    pty::unlockpt(&terminal)?;
-    let device = File::options().write(true).open(pty::ptsname(&terminal, [])?.to_str()?)?;
+    let (mut user, device) = terminal();
     let mut consume = tidegate(&brokers, r"consume -t t -e -f %k\t%s\t%h");
     consume.0.stdout(device.try_clone()?);
     consume.run().await.text();
 
     let mut screen = [0; 256];
-    let length = File::from(terminal).read(&mut screen)?;
+    let length = user.read(&mut screen)?;
     let shown = r"\x1b[2J\r\xc2\x9b\xffé";
     assert_eq!(str::from_utf8(&screen[..length])?, format!("{shown}\t{shown}\t\\x07={shown}"));
     Ok(())

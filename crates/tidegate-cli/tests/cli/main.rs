@@ -5,6 +5,7 @@ mod consume;
 mod group;
 mod json;
 mod load;
+mod logging;
 mod mirror;
 mod outage;
 mod produce;

@@ -1,9 +1,11 @@
 //! Runs the real binary.
 
+use std::fs::File;
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
@@ -24,6 +26,16 @@ pub(crate) fn tidegate(brokers: &str, arguments: &str) -> Tidegate {
     let mut tidegate = without_brokers(arguments);
     tidegate.0.env("TIDEGATE_BROKERS", brokers);
     tidegate
+}
+
+/// A new pseudo-terminal: the side that a user has, and the device that a program is given.
+pub(crate) fn terminal() -> (File, File) {
+    let user = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    grantpt(&user).unwrap();
+    unlockpt(&user).unwrap();
+    let path = ptsname(&user, Vec::new()).unwrap();
+    let device = File::options().read(true).write(true).open(path.to_str().unwrap()).unwrap();
+    (File::from(user), device)
 }
 
 pub(crate) struct Tidegate(pub(crate) Command);

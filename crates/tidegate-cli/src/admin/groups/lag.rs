@@ -12,9 +12,10 @@ use tidegate::admin::{Admin, GroupLag, GroupType};
 
 use super::rates::{History, Offsets, Rates};
 use crate::admin::report::{Failures, OutputFormat};
-use crate::admin::table::{Table, escaped, or_dash};
+use crate::admin::table::{Table, or_dash};
 use crate::interrupt::Signals;
-use crate::{output, parse};
+use crate::output::{self, escaped};
+use crate::parse;
 
 const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[2J";
 

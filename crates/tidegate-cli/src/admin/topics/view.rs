@@ -8,7 +8,8 @@ use tidegate::Start;
 use tidegate::admin::{Admin, ConfigResource, ConfigSource, TopicDescription};
 
 use crate::admin::report::Failures;
-use crate::admin::table::{Table, comma_separated, escaped, or_dash};
+use crate::admin::table::{Table, comma_separated, or_dash};
+use crate::output::escaped;
 
 #[derive(Serialize)]
 pub(super) struct Summary<'a> {

@@ -1,13 +1,11 @@
-use std::fs::File;
 use std::io::Write;
 
 use harness::scenario;
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::json;
 use tidegate_testkit::{Cluster, Record, Topic};
 
 use super::{json, text};
-use crate::support::tidegate;
+use crate::support::{terminal, tidegate};
 
 scenario! {
     async fn a_topic_is_created_altered_described_and_deleted(cluster) {
@@ -60,15 +58,11 @@ async fn one_missing_topic_fails_the_command_and_spares_the_others() {
 async fn deleting_asks_at_a_terminal_and_takes_only_yes_for_an_answer() {
     let (cluster, brokers) = crate::cluster(1).await;
     for (answer, status, left) in [("\n", 1, Some(1)), ("no\n", 1, Some(1)), ("Y\n", 0, None)] {
-        let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-        grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
-        let terminal =
-            File::open(ptsname(&keyboard, Vec::new()).unwrap().to_str().unwrap()).unwrap();
-        let mut keyboard = File::from(keyboard);
+        let (mut keyboard, device) = terminal();
         keyboard.write_all(answer.as_bytes()).unwrap();
 
         let mut command = tidegate(&brokers, "topics delete t");
-        command.0.stdin(terminal);
+        command.0.stdin(device);
         command
             .spawn()
             .wait()
