@@ -12,7 +12,7 @@ use crate::parse::{self, Delimiter};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
-pub(super) struct FormatArgs {
+pub(crate) struct FormatArgs {
     /// Print each record in this format (see the tokens below)
     #[arg(short, long, value_parser = Template::parse, allow_hyphen_values = true)]
     format: Option<Template>,
@@ -41,7 +41,7 @@ pub(super) struct FormatArgs {
 }
 
 impl FormatArgs {
-    pub(super) fn formatter(&self) -> Formatter {
+    pub(crate) fn formatter(&self) -> Formatter {
         let tokens = match &self.format {
             Some(Template(tokens)) => tokens.clone(),
             None if self.json => vec![Token::Json],
@@ -115,7 +115,7 @@ impl Token {
 }
 
 #[derive(Debug)]
-pub(super) struct Formatter {
+pub(crate) struct Formatter {
     tokens: Vec<Token>,
     null: &'static str,
     /// Whether a terminal would take a record's bytes as commands.
@@ -124,7 +124,7 @@ pub(super) struct Formatter {
 
 impl Formatter {
     #[inline]
-    pub(super) fn write(&self, message: MessageRef<'_>, out: &mut Vec<u8>) {
+    pub(crate) fn write(&self, message: MessageRef<'_>, out: &mut Vec<u8>) {
         let null = self.null.as_bytes();
         for token in &self.tokens {
             match token {

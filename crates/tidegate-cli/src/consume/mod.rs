@@ -1,9 +1,9 @@
 //! `tidegate consume`.
 
-mod format;
+pub(crate) mod format;
 mod input;
 mod printer;
-mod range;
+pub(crate) mod range;
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;

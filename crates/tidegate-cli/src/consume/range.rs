@@ -8,7 +8,7 @@ use crate::{exit, parse};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Range")]
-pub(super) struct RangeArgs {
+pub(crate) struct RangeArgs {
     /// Start at: beginning (the default), end, an offset, -N before the end, or s@MS since the
     /// epoch. Stop before: e@MS
     #[arg(short, long = "offset", value_name = "WHERE")]
@@ -33,7 +33,7 @@ pub(super) struct RangeArgs {
 }
 
 impl RangeArgs {
-    pub(super) fn bounds(&self) -> Result<(Option<Start>, Option<End>)> {
+    pub(crate) fn bounds(&self) -> Result<(Option<Start>, Option<End>)> {
         let mut starts = Vec::from_iter(self.since.map(Start::Time));
         let mut ends = Vec::from_iter(self.until);
         for bound in &self.offsets {

@@ -55,7 +55,7 @@ impl fmt::Display for InputFile {
 }
 
 /// The whole lines that the last read completed, and the start of the next.
-pub(super) struct LineReader {
+pub(crate) struct LineReader {
     source: Box<dyn Read + Send>,
     delimiter: Finder<'static>,
     max_line: usize,
@@ -69,7 +69,7 @@ pub(super) struct LineReader {
 }
 
 impl LineReader {
-    pub(super) fn new(source: Box<dyn Read + Send>, delimiter: &[u8], max_line: usize) -> Self {
+    pub(crate) fn new(source: Box<dyn Read + Send>, delimiter: &[u8], max_line: usize) -> Self {
         Self {
             source,
             delimiter: Finder::new(delimiter).into_owned(),
@@ -84,14 +84,14 @@ impl LineReader {
 
     /// Moves on to the next lines, and says how many bytes it read. There is no waiting for more
     /// input than is at hand, so a line that trickles in is sent at once.
-    pub(super) async fn advance(mut self) -> Result<Option<(Self, usize)>> {
+    pub(crate) async fn advance(mut self) -> Result<Option<(Self, usize)>> {
         if self.ended {
             return Ok(None);
         }
         tokio::task::spawn_blocking(|| self.read().map(|bytes| Some((self, bytes)))).await?
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &[u8]> + Send {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &[u8]> + Send {
         let buffer = &self.buffer;
         self.lines.iter().map(|line| &buffer[line.clone()])
     }

@@ -1,7 +1,7 @@
 //! `tidegate produce`.
 
-mod lines;
-mod record;
+pub(crate) mod lines;
+pub(crate) mod record;
 
 use std::path::PathBuf;
 
@@ -33,7 +33,7 @@ pub(crate) struct Produce {
     files: Vec<PathBuf>,
 
     #[command(flatten)]
-    record: RecordArgs,
+    pub(crate) record: RecordArgs,
 
     /// What ends a line
     #[arg(short = 'D', long, value_name = "DELIM", default_value = r"\n")]

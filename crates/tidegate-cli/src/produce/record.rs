@@ -10,7 +10,7 @@ use crate::json;
 use crate::parse::{self, Delimiter};
 
 #[derive(Debug, Args)]
-pub(super) struct RecordArgs {
+pub(crate) struct RecordArgs {
     /// The topic to write to
     #[arg(short, long)]
     topic: String,
@@ -48,7 +48,7 @@ pub(super) struct RecordArgs {
 
 impl RecordArgs {
     #[inline]
-    pub(super) fn parse_text<'a>(&'a self, line: &'a [u8]) -> Record<'a> {
+    pub(crate) fn parse_text<'a>(&'a self, line: &'a [u8]) -> Record<'a> {
         let or_null = |bytes: &'a [u8]| Some(bytes).filter(|_| !(self.null && bytes.is_empty()));
         let split = self.key_delimiter.as_ref().and_then(|Delimiter(delimiter)| {
             let mut starts = memchr::memchr_iter(delimiter[0], line);
@@ -61,7 +61,7 @@ impl RecordArgs {
     }
 
     /// A blank line gives `None`.
-    pub(super) fn parse_json<'a>(&'a self, line: &'a [u8]) -> Result<Option<Record<'a>>> {
+    pub(crate) fn parse_json<'a>(&'a self, line: &'a [u8]) -> Result<Option<Record<'a>>> {
         let Some(line) = json::parse(line)? else { return Ok(None) };
         let partition = line.partition;
         let mut record = line.into_record(&self.topic);
