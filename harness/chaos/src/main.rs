@@ -1,17 +1,17 @@
 //! Runs chained pipelines through faults, and checks what they record against the guarantees.
 //!
-//! A [`plan`] says who does what [`work`]. A [`campaign`] runs those workers in a [`world`], which
-//! is Apache Kafka or the testkit, and harms them. They all write one [`history`], which is the only
+//! A [`plan`] says who does what [`work`]. A [`campaign`] runs those workers in an [`environment`], which
+//! is Apache Kafka or the testkit, and injects faults. They all write one [`history`], which is the only
 //! thing that [`check`] and [`report`] see.
 
 mod campaign;
 mod check;
+mod environment;
 mod history;
-mod patience;
 mod plan;
 mod report;
+mod timeout;
 mod work;
-mod world;
 
 use std::io::{self, Write};
 use std::ops::Range;
@@ -27,7 +27,7 @@ use tempfile::TempDir;
 
 use crate::history::Entry;
 use crate::plan::Plan;
-use crate::report::Tally;
+use crate::report::Counts;
 
 /// Runs pipelines through faults on three Kafka brokers, and checks their history
 #[derive(Parser)]
@@ -64,7 +64,7 @@ enum Task {
     /// Print the history that a run on Kafka left
     Show { directory: PathBuf },
     #[command(hide = true)]
-    Worker { order: String },
+    Worker { arguments: String },
 }
 
 fn main() -> Result<()> {
@@ -77,28 +77,28 @@ fn main() -> Result<()> {
         }
         Some(Task::Simulate { from, seeds }) => simulate(from..from.saturating_add(seeds)),
         Some(Task::Replay { seed }) => {
-            let history = world::simulate(&Plan::small(seed))?;
+            let history = environment::simulate(&Plan::small(seed))?;
             show(&history);
-            judge(&history)
+            check_and_report(&history)
         }
-        Some(Task::Check { directory }) => judge(&history::load(&directory)?),
+        Some(Task::Check { directory }) => check_and_report(&history::load(&directory)?),
         Some(Task::Show { directory }) => show_directory(&directory),
-        Some(Task::Worker { order }) => world::serve(&order),
+        Some(Task::Worker { arguments }) => environment::run_worker(&arguments),
     }
 }
 
 fn on_kafka(plan: &Plan) -> Result<()> {
     let directory = TempDir::with_prefix("tidegate-chaos-")?.keep();
     println!("{plan}\nThe history is in {}", directory.display());
-    world::on_kafka(plan, &directory)?;
-    judge(&history::load(&directory)?)
+    environment::on_kafka(plan, &directory)?;
+    check_and_report(&history::load(&directory)?)
 }
 
-fn judge(history: &[Entry]) -> Result<()> {
+fn check_and_report(history: &[Entry]) -> Result<()> {
     let start = Instant::now();
     let findings = check::check(history);
     let took = start.elapsed();
-    eprintln!("{}{}", Tally::of(history), report::usage(history));
+    eprintln!("{}{}", Counts::of(history), report::usage(history));
     eprintln!("Checked {} entries in {took:.1?}\n{findings}", history.len());
     ensure!(findings.is_empty(), "the history has anomalies");
     Ok(())
@@ -106,13 +106,13 @@ fn judge(history: &[Entry]) -> Result<()> {
 
 fn simulate(seeds: Range<u64>) -> Result<()> {
     let (next, failed) = (AtomicU64::new(seeds.start), AtomicU64::new(0));
-    let tally = Mutex::new(Tally::default());
+    let counts = Mutex::new(Counts::default());
     let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed));
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 while let Some(seed) = take() {
-                    if let Err(error) = try_seed(seed, &tally) {
+                    if let Err(error) = try_seed(seed, &counts) {
                         println!("Seed {seed}: {error:#}");
                         failed.fetch_add(1, Ordering::Relaxed);
                     }
@@ -120,23 +120,23 @@ fn simulate(seeds: Range<u64>) -> Result<()> {
             });
         }
     });
-    println!("Seeds {seeds:?}\n{}", tally.into_inner());
+    println!("Seeds {seeds:?}\n{}", counts.into_inner());
     let failed = failed.into_inner();
     ensure!(failed == 0, "{failed} seeds failed; see one with `cargo xtask chaos replay SEED`");
     Ok(())
 }
 
-fn try_seed(seed: u64, tally: &Mutex<Tally>) -> Result<()> {
+fn try_seed(seed: u64, counts: &Mutex<Counts>) -> Result<()> {
     /// One seed in this many runs twice, to show that seeds replay.
     const REPLAYED: u64 = 19;
 
     let plan = Plan::small(seed);
-    let history = world::simulate(&plan)?;
-    tally.lock().add(&history);
+    let history = environment::simulate(&plan)?;
+    counts.lock().add(&history);
     let findings = check::check(&history);
     ensure!(findings.is_empty(), "{findings}");
     if cfg!(tokio_unstable) && seed.is_multiple_of(REPLAYED) {
-        ensure!(world::simulate(&plan)? == history, "a second run had another history");
+        ensure!(environment::simulate(&plan)? == history, "a second run had another history");
     }
     Ok(())
 }

@@ -106,26 +106,26 @@ impl Plan {
     pub(crate) fn stages(&self) -> Vec<Stage> {
         let mut kinds = [(true, true), (true, false), (false, true), (false, false)];
         Rng::with_seed(self.seed).shuffle(&mut kinds);
-        let inputs = self.heads().flat_map(|head| [head, head + 1]);
+        let inputs = self.source_topics().flat_map(|source| [source, source + 1]);
         let stage = |(input, (exactly_once, classic))| Stage { input, exactly_once, classic };
         inputs.zip(kinds).map(stage).collect()
     }
 
     pub(crate) fn roles(&self) -> Vec<Role> {
         let members = |stage| (0..self.members).map(move |number| Role::Member { stage, number });
-        let sources = self.heads().map(|topic| Role::Source { topic });
-        let readers = self.heads().map(|head| Role::Reader { topic: head + 1 });
+        let sources = self.source_topics().map(|topic| Role::Source { topic });
+        let readers = self.source_topics().map(|source| Role::Reader { topic: source + 1 });
         sources.chain(self.stages().into_iter().flat_map(members)).chain(readers).collect()
     }
 
-    fn heads(&self) -> impl Iterator<Item = usize> + use<> {
+    fn source_topics(&self) -> impl Iterator<Item = usize> + use<> {
         self.topics().step_by(TOPICS_PER_PIPELINE)
     }
 }
 
 impl Role {
     /// Whether one process has it for the whole run, so that a leak would show.
-    pub(crate) fn is_lasting(self) -> bool {
+    pub(crate) fn is_long_lived(self) -> bool {
         matches!(self, Self::Member { number: 0, .. } | Self::Source { topic: 0 })
     }
 }

@@ -1,4 +1,4 @@
-//! How much a run did, and what its lasting processes held.
+//! How much a run did, and what its long-lived processes held.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,13 +7,13 @@ use crate::history::{Entry, Event, Log, Outcome, TOPICS, Usage};
 
 /// Counts by heading and name.
 #[derive(Default)]
-pub(crate) struct Tally(BTreeMap<&'static str, BTreeMap<String, u64>>);
+pub(crate) struct Counts(BTreeMap<&'static str, BTreeMap<String, u64>>);
 
-impl Tally {
+impl Counts {
     pub(crate) fn of(history: &[Entry]) -> Self {
-        let mut tally = Self::default();
-        tally.add(history);
-        tally
+        let mut counts = Self::default();
+        counts.add(history);
+        counts
     }
 
     pub(crate) fn add(&mut self, history: &[Entry]) {
@@ -27,9 +27,9 @@ impl Tally {
                     self.count("Deliveries awaited", name(*outcome), ids.end - ids.start);
                 }
                 Event::Committed(_, outcome) => self.count("Commits", name(*outcome), 1),
-                Event::Read(span) => self.count("Records read", "by workers", span.count),
-                Event::Stored(span) => {
-                    self.count("Records stored", TOPICS[Log::of(span.place).topic], span.count);
+                Event::Read(run) => self.count("Records read", "by workers", run.count),
+                Event::Stored(run) => {
+                    self.count("Records stored", TOPICS[Log::of(run.location).topic], run.count);
                 }
                 Event::Fault(kind) => self.count("Faults", kind, 1),
                 _ => {}
@@ -50,7 +50,7 @@ fn name(outcome: Outcome) -> &'static str {
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (heading, counts) in &self.0 {
             writeln!(f, "{:>12} {heading}", counts.values().sum::<u64>())?;
@@ -62,20 +62,20 @@ impl fmt::Display for Tally {
 
 /// A table with a row for each process that was never killed.
 pub(crate) fn usage(history: &[Entry]) -> String {
-    let mut lasting = BTreeMap::new();
+    let mut long_lived = BTreeMap::new();
     for entry in history {
         match entry.event {
-            Event::Started(role) if role.is_lasting() => {
-                lasting.insert(entry.process, (role, Vec::new()));
+            Event::Started(role) if role.is_long_lived() => {
+                long_lived.insert(entry.process, (role, Vec::new()));
             }
             Event::Usage(usage) => {
-                lasting.entry(entry.process).and_modify(|(_, samples)| samples.push(usage));
+                long_lived.entry(entry.process).and_modify(|(_, samples)| samples.push(usage));
             }
             _ => {}
         }
     }
-    lasting.retain(|_, (_, samples)| !samples.is_empty());
-    if lasting.is_empty() {
+    long_lived.retain(|_, (_, samples)| !samples.is_empty());
+    if long_lived.is_empty() {
         return String::new();
     }
     let row = |[name, memory, tasks, descriptors]: [&str; 4]| {
@@ -83,16 +83,16 @@ pub(crate) fn usage(history: &[Entry]) -> String {
     };
     let mut table = "Medians of the first, a middle and the last tenth, and the peak\n".to_owned();
     table += &row(["Process", "Resident KiB", "Tasks", "Descriptors"]);
-    for (role, samples) in lasting.values() {
-        let memory = course(samples, |usage| usage.resident_kib);
-        let tasks = course(samples, |usage| usage.tasks);
-        let descriptors = course(samples, |usage| usage.descriptors);
+    for (role, samples) in long_lived.values() {
+        let memory = trend(samples, |usage| usage.resident_kib);
+        let tasks = trend(samples, |usage| usage.tasks);
+        let descriptors = trend(samples, |usage| usage.descriptors);
         table += &row([&role.to_string(), &memory, &tasks, &descriptors]);
     }
     table
 }
 
-fn course(samples: &[Usage], measure: impl Fn(&Usage) -> usize) -> String {
+fn trend(samples: &[Usage], measure: impl Fn(&Usage) -> usize) -> String {
     let values: Vec<_> = samples.iter().map(measure).collect();
     let tenth = values.len().div_ceil(10);
     let last = values.len() - tenth;

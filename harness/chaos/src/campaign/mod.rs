@@ -1,33 +1,37 @@
-//! One run: start the workers, harm them, let them finish, and read what they left.
+//! One run: start the workers, inject faults, let them finish, and read what they left.
 
-mod crew;
-mod nemesis;
+mod faults;
 mod observer;
-mod turn;
+mod schedule;
+mod workers;
 
 use anyhow::Result;
 
-use self::crew::Crew;
 use self::observer::Observer;
-pub(crate) use self::turn::Turn;
+pub(crate) use self::schedule::FaultSchedule;
+use self::workers::Workers;
+use crate::environment::Environment;
 use crate::history::Journal;
 use crate::plan::{Plan, Role};
-use crate::world::World;
 
-pub(crate) async fn run(world: &impl World, plan: &Plan, journal: &Journal) -> Result<()> {
-    let observer = Observer::connect(world.config(), plan, journal).await?;
-    let crew = Crew::start(world, plan, journal)?;
+pub(crate) async fn run(
+    environment: &impl Environment,
+    plan: &Plan,
+    journal: &Journal,
+) -> Result<()> {
+    let observer = Observer::connect(environment.config(), plan, journal).await?;
+    let workers = Workers::start(environment, plan, journal)?;
     tokio::select! {
         biased;
-        outcome = nemesis::run(world, &crew, plan, journal) => outcome?,
-        never = observer.follow(|| world.may_be_stale()) => match never {},
+        outcome = faults::run(environment, &workers, plan, journal) => outcome?,
+        never = observer.record_progress(|| environment.may_be_stale()) => match never {},
     }
 
     journal.note("the faults are over".into());
     // A commit that arrives late moves its offset back, and only a later commit puts that right.
-    tokio::time::sleep(nemesis::LONGEST_DELAY + plan.tick * 2).await;
-    crew.stop(|role| matches!(role, Role::Source { .. })).await;
-    observer.await_rest().await;
-    crew.stop(|_| true).await;
-    observer.audit().await
+    tokio::time::sleep(faults::LONGEST_DELAY + plan.tick * 2).await;
+    workers.stop(|role| matches!(role, Role::Source { .. })).await;
+    observer.await_drained().await;
+    workers.stop(|_| true).await;
+    observer.record_final_state().await
 }

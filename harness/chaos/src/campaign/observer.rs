@@ -1,4 +1,4 @@
-//! Looks at the cluster from outside, on connections that no proxy harms.
+//! Looks at the cluster from outside, on connections that pass through no proxy.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -8,10 +8,10 @@ use anyhow::{Context, Result, ensure};
 use tidegate::{Client, Config, End, Isolation, Limit, Start};
 use tokio::time::sleep;
 
-use crate::history::{Event, Journal, Log, Place, Span, TOPICS};
-use crate::patience::within;
+use crate::history::{Event, Journal, Location, Log, RecordRun, TOPICS};
 use crate::plan::{Plan, Stage};
-use crate::work::{HANG, hasten};
+use crate::timeout::stepped_timeout;
+use crate::work::{HANG_TIMEOUT, with_short_timeouts};
 
 pub(super) struct Observer<'a> {
     client: Client,
@@ -25,12 +25,12 @@ impl<'a> Observer<'a> {
         plan: &'a Plan,
         journal: &'a Journal,
     ) -> Result<Self> {
-        let client = Client::connect(hasten(config).client_id("observer")).await?;
+        let client = Client::connect(with_short_timeouts(config).client_id("observer")).await?;
         Ok(Self { client, plan, journal })
     }
 
     /// Records the stages' progress, except while a deposed leader may give an old end of its log.
-    pub(super) async fn follow(&self, may_be_stale: impl Fn() -> bool) -> Infallible {
+    pub(super) async fn record_progress(&self, may_be_stale: impl Fn() -> bool) -> Infallible {
         loop {
             sleep(self.plan.tick * 3).await;
             for stage in self.plan.stages() {
@@ -46,35 +46,39 @@ impl<'a> Observer<'a> {
     /// Waits until every stage has committed all of its input, and no transaction is open.
     ///
     /// A backlog may take any time to clear, but it is a hang if it stands still.
-    pub(super) async fn await_rest(&self) {
-        let mut looks = BTreeMap::<String, u64>::new();
-        while let Err(backlog) = self.check_rest().await {
-            let same = looks.entry(backlog.to_string()).or_default();
+    pub(super) async fn await_drained(&self) {
+        let mut times_seen = BTreeMap::<String, u64>::new();
+        while let Err(backlog) = self.check_drained().await {
+            let same = times_seen.entry(backlog.to_string()).or_default();
             *same += 1;
-            if *same > HANG.as_secs() {
-                return self.journal.record(Event::Hang(format!("the pipelines: {backlog}")));
+            if *same > HANG_TIMEOUT.as_secs() {
+                self.journal.record(Event::Hang(format!("the pipelines: {backlog}")));
+                return;
             }
             sleep(Duration::from_secs(1)).await;
         }
     }
 
     /// Records where the groups ended, and everything that the logs hold.
-    pub(super) async fn audit(&self) -> Result<()> {
+    pub(super) async fn record_final_state(&self) -> Result<()> {
         for stage in self.plan.stages() {
             self.record(self.progress(stage).await?);
         }
         let reader = self.client.reader(TOPICS[self.plan.topics()].to_vec(), Start::Earliest);
         let mut input = reader.until(End::Latest).build().await?.merged();
         let limit = Limit::default().records(10_000);
-        while let Some(batch) =
-            within(HANG, input.recv_batch(limit)).await.context("the last reading has hung")??
+        while let Some(batch) = stepped_timeout(HANG_TIMEOUT, input.recv_batch(limit))
+            .await
+            .context("the last reading has hung")??
         {
-            Span::all_in(&batch).into_iter().for_each(|it| self.journal.record(Event::Stored(it)));
+            for run in RecordRun::all_in(&batch) {
+                self.journal.record(Event::Stored(run));
+            }
         }
         Ok(self.client.close().await?)
     }
 
-    async fn check_rest(&self) -> Result<()> {
+    async fn check_drained(&self) -> Result<()> {
         for stage in self.plan.stages() {
             let ends = self.ends(stage.input, Isolation::ReadUncommitted).await?;
             let committed = self.committed(stage).await?;
@@ -95,22 +99,24 @@ impl<'a> Observer<'a> {
     }
 
     /// By partition.
-    async fn committed(&self, stage: Stage) -> Result<Vec<Place>> {
+    async fn committed(&self, stage: Stage) -> Result<Vec<Location>> {
         let offsets = self.client.admin().committed_offsets(&stage.group()).await?;
         let offset =
             |log: Log| offsets.get(&log.topic_partition()).map(|it| it.position().offset());
-        Ok(self.plan.logs(stage.input).map(|log| log.place(offset(log).unwrap_or(0))).collect())
+        Ok(self.plan.logs(stage.input).map(|log| log.location(offset(log).unwrap_or(0))).collect())
     }
 
     /// By partition.
-    async fn ends(&self, topic: usize, isolation: Isolation) -> Result<Vec<Place>> {
+    async fn ends(&self, topic: usize, isolation: Isolation) -> Result<Vec<Location>> {
         let wanted = self.plan.logs(topic).map(|log| (log.topic_partition(), Start::Latest));
         let ends = self.client.admin().isolation(isolation).list_offsets(wanted).await.all()?;
         let ends = BTreeMap::from_iter(ends).into_iter();
-        Ok(ends.map(|(partition, end)| Log::named(&partition).place(end.offset())).collect())
+        Ok(ends.map(|(partition, end)| Log::named(&partition).location(end.offset())).collect())
     }
 
     fn record(&self, events: Vec<Event>) {
-        events.into_iter().for_each(|event| self.journal.record(event));
+        for event in events {
+            self.journal.record(event);
+        }
     }
 }

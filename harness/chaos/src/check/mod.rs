@@ -3,7 +3,7 @@
 //! The last reading of the logs is taken for what they hold. Everything that any process was told
 //! before must agree with it, which puts that reading to the test as well.
 
-mod facts;
+mod index;
 mod mapping;
 mod reads;
 mod stages;
@@ -14,7 +14,7 @@ mod writes;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use self::facts::Facts;
+use self::index::Index;
 use crate::history::{Entry, Event};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,10 +56,10 @@ pub(crate) struct Findings(BTreeMap<Anomaly, (usize, Vec<String>)>);
 
 pub(crate) fn check(history: &[Entry]) -> Findings {
     let mut findings = Findings::default();
-    let facts = Facts::gather(history);
-    writes::check(history, &facts, &mut findings);
-    reads::check(history, &facts, &mut findings);
-    stages::check(history, &facts, &mut findings);
+    let index = Index::build(history);
+    writes::check(history, &index, &mut findings);
+    reads::check(history, &index, &mut findings);
+    stages::check(history, &index, &mut findings);
     for Entry { process, event, .. } in history {
         match event {
             Event::Hang(what) => findings.add(Anomaly::Hang, format_args!("#{process}: {what}")),

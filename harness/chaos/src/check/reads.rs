@@ -4,26 +4,28 @@ use std::collections::BTreeMap;
 
 use rangemap::RangeMap;
 
-use super::facts::Facts;
+use super::index::Index;
 use super::{Anomaly, Findings};
-use crate::history::{Entry, Event, Id, Log, Outcome, Place, Span};
+use crate::history::{Entry, Event, Id, Location, Log, Outcome, RecordRun};
 
-pub(super) fn check(history: &[Entry], facts: &Facts, findings: &mut Findings) {
-    let forbidden = forbidden(history, facts);
+pub(super) fn check(history: &[Entry], index: &Index, findings: &mut Findings) {
+    let forbidden = forbidden(history, index);
     let mut positions = BTreeMap::new();
     for &Entry { process, ref event, .. } in history {
         match *event {
-            Event::Restart { log, at } => _ = positions.insert((process, log), at),
-            Event::Read(span) | Event::Stored(span) => {
+            Event::Restart { log, at } => {
+                positions.insert((process, log), at);
+            }
+            Event::Read(run) | Event::Stored(run) => {
                 let last =
-                    positions.insert((process, Log::of(span.place)), Some(span.places().end));
-                let step = last.flatten().and_then(|position| step(position, span, facts));
-                let content = match forbidden.overlapping(span.ids()).next() {
+                    positions.insert((process, Log::of(run.location)), Some(run.locations().end));
+                let step = last.flatten().and_then(|position| step(position, run, index));
+                let content = match forbidden.overlapping(run.ids()).next() {
                     Some((_, &anomaly)) => Some(anomaly),
-                    None => content(span, facts),
+                    None => content(run, index),
                 };
                 for anomaly in step.into_iter().chain(content) {
-                    findings.add(anomaly, format_args!("#{process} read {span:?} after {last:?}"));
+                    findings.add(anomaly, format_args!("#{process} read {run:?} after {last:?}"));
                 }
             }
             _ => {}
@@ -32,31 +34,31 @@ pub(super) fn check(history: &[Entry], facts: &Facts, findings: &mut Findings) {
 }
 
 /// The records that nobody may read, and what reading them would be.
-fn forbidden(history: &[Entry], facts: &Facts) -> RangeMap<Id, Anomaly> {
-    let ban = |entry: &Entry| match entry.event {
+fn forbidden(history: &[Entry], index: &Index) -> RangeMap<Id, Anomaly> {
+    let forbid = |entry: &Entry| match entry.event {
         Event::Sent { ref ids, outcome: Outcome::Failed, .. } => {
             Some((ids.clone(), Anomaly::FailedRead))
         }
-        Event::Send { ref ids, transaction: Some(name), .. } => {
-            (facts.verdict(name) == Outcome::Failed).then(|| (ids.clone(), Anomaly::AbortedRead))
-        }
+        Event::Send { ref ids, transaction: Some(name), .. } => (index.commit_outcome(name)
+            == Outcome::Failed)
+            .then(|| (ids.clone(), Anomaly::AbortedRead)),
         _ => None,
     };
-    history.iter().filter_map(ban).collect()
+    history.iter().filter_map(forbid).collect()
 }
 
 /// Offsets may be passed over only if they hold markers or aborted records.
-fn step(position: Place, span: Span, facts: &Facts) -> Option<Anomaly> {
-    if span.place < position {
+fn step(position: Location, run: RecordRun, index: &Index) -> Option<Anomaly> {
+    if run.location < position {
         return Some(Anomaly::RepeatedRead);
     }
-    let skipped = span.place > position && facts.stored.count(position..span.place) > 0;
+    let skipped = run.location > position && index.stored.count(position..run.location) > 0;
     skipped.then_some(Anomaly::SkippedRead)
 }
 
-fn content(span: Span, facts: &Facts) -> Option<Anomaly> {
-    if facts.contradiction(span).is_some() {
+fn content(run: RecordRun, index: &Index) -> Option<Anomaly> {
+    if index.contradiction(run).is_some() {
         return Some(Anomaly::TwoValues);
     }
-    (!facts.stored.covers(span.places())).then_some(Anomaly::LostWrite)
+    (!index.stored.covers(run.locations())).then_some(Anomaly::LostWrite)
 }

@@ -3,20 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::facts::Facts;
+use super::index::Index;
 use super::mapping::Mapping;
 use super::{Anomaly, Findings};
-use crate::history::{Entry, Event, Log, Place};
+use crate::history::{Entry, Event, Location, Log};
 
 /// Inputs whose copies are stored from `output` on.
 struct Copied {
-    inputs: Range<Place>,
-    output: Place,
+    inputs: Range<Location>,
+    output: Location,
     exactly_once: bool,
 }
 
-pub(super) fn check(history: &[Entry], facts: &Facts, findings: &mut Findings) {
-    let copies = stored_copies(history, facts);
+pub(super) fn check(history: &[Entry], index: &Index, findings: &mut Findings) {
+    let copies = stored_copies(history, index);
     if copies.is_empty() {
         findings.add(Anomaly::NoWork, format_args!("the logs hold no copy of any record"));
     }
@@ -34,17 +34,17 @@ pub(super) fn check(history: &[Entry], facts: &Facts, findings: &mut Findings) {
         earliest.insert(inputs, output);
     }
     check_order(&earliest, &once, findings);
-    check_commits(history, facts, &earliest, findings);
+    check_commits(history, index, &earliest, findings);
 }
 
 /// In the order of the outputs.
-fn stored_copies(history: &[Entry], facts: &Facts) -> Vec<Copied> {
+fn stored_copies(history: &[Entry], index: &Index) -> Vec<Copied> {
     let mut copies = Vec::new();
     for entry in history {
         let Event::Send { ref ids, copy_of: Some(input), transaction, .. } = entry.event else {
             continue;
         };
-        copies.extend(facts.located.over(ids.clone()).map(|(run, outputs)| Copied {
+        copies.extend(index.located.over(ids.clone()).map(|(run, outputs)| Copied {
             inputs: input + (run.start - ids.start)..input + (run.end - ids.start),
             output: outputs.start,
             exactly_once: transaction.is_some(),
@@ -66,16 +66,16 @@ fn check_order(earliest: &Mapping, exactly_once: &BTreeSet<Log>, findings: &mut 
     }
 }
 
-fn check_commits(history: &[Entry], facts: &Facts, earliest: &Mapping, findings: &mut Findings) {
+fn check_commits(history: &[Entry], index: &Index, earliest: &Mapping, findings: &mut Findings) {
     let mut checked = BTreeMap::new();
     for entry in history {
         let Event::Progress { committed, written } = entry.event else { continue };
         let log = Log::of(committed);
-        let from = checked.entry(log).or_insert(log.place(0));
+        let from = checked.entry(log).or_insert(log.location(0));
         if committed <= *from {
             continue;
         }
-        for (inputs, _) in facts.stored.over(*from..committed) {
+        for (inputs, _) in index.stored.over(*from..committed) {
             if !earliest.covers(inputs.clone()) {
                 let case = format_args!("{committed} is committed, but {inputs:?} lack copies");
                 findings.add(Anomaly::EarlyCommit, case);

@@ -1,7 +1,7 @@
 //! Each test spoils a sound history in one way.
 
 use super::{Anomaly, check};
-use crate::history::{Entry, Event, Log, Outcome, Span, Writer};
+use crate::history::{Entry, Event, Log, Outcome, RecordRun, Writer};
 
 const INPUT: Log = Log { topic: 0, partition: 0 };
 const OUTPUT: Log = Log { topic: 1, partition: 0 };
@@ -13,16 +13,16 @@ fn writer(number: u32) -> Writer {
 }
 
 /// The records `serials` of a writer, at `offset`.
-fn span(log: Log, offset: i64, number: u32, serials: std::ops::Range<u64>) -> Span {
+fn run(log: Log, offset: i64, number: u32, serials: std::ops::Range<u64>) -> RecordRun {
     let id = writer(number).first_id() + serials.start;
-    Span { place: log.place(offset), id, count: serials.end - serials.start }
+    RecordRun { location: log.location(offset), id, count: serials.end - serials.start }
 }
 
 impl History {
     /// Ten inputs by writer 1. Transaction 2 has copied and committed the first four, and its
     /// marker is at offset 4.
     fn sound() -> Self {
-        let (inputs, copies) = (span(INPUT, 0, 1, 0..10), span(OUTPUT, 0, 2, 0..4));
+        let (inputs, copies) = (run(INPUT, 0, 1, 0..10), run(OUTPUT, 0, 2, 0..4));
         Self(Vec::new())
             .send(inputs)
             .sent(inputs, Outcome::Ok)
@@ -37,39 +37,39 @@ impl History {
         self
     }
 
-    fn send(self, span: Span) -> Self {
-        let to = Log::of(span.place);
-        self.and(Event::Send { ids: span.ids(), to, copy_of: None, transaction: None })
+    fn send(self, run: RecordRun) -> Self {
+        let to = Log::of(run.location);
+        self.and(Event::Send { ids: run.ids(), to, copy_of: None, transaction: None })
     }
 
-    fn sent(self, span: Span, outcome: Outcome) -> Self {
-        let at = (outcome == Outcome::Ok).then_some(span.place);
-        self.and(Event::Sent { ids: span.ids(), outcome, at })
+    fn sent(self, run: RecordRun, outcome: Outcome) -> Self {
+        let at = (outcome == Outcome::Ok).then_some(run.location);
+        self.and(Event::Sent { ids: run.ids(), outcome, at })
     }
 
-    /// In a transaction that is named after its writer, if there is a verdict.
-    fn copy(self, input: i64, span: Span, verdict: Option<Outcome>) -> Self {
-        let name = Writer::of(span.id);
-        let (copy_of, transaction) = (Some(INPUT.place(input)), verdict.map(|_| name));
-        let sent = self.and(Event::Send { ids: span.ids(), to: OUTPUT, copy_of, transaction });
-        match verdict {
-            Some(verdict) => sent.and(Event::Commit(name)).and(Event::Committed(name, verdict)),
+    /// In a transaction that is named after its writer, if there is an outcome.
+    fn copy(self, input: i64, run: RecordRun, outcome: Option<Outcome>) -> Self {
+        let name = Writer::of(run.id);
+        let (copy_of, transaction) = (Some(INPUT.location(input)), outcome.map(|_| name));
+        let sent = self.and(Event::Send { ids: run.ids(), to: OUTPUT, copy_of, transaction });
+        match outcome {
+            Some(outcome) => sent.and(Event::Commit(name)).and(Event::Committed(name, outcome)),
             None => sent,
         }
     }
 
-    fn stored(self, span: Span) -> Self {
-        self.and(Event::Stored(span))
+    fn stored(self, run: RecordRun) -> Self {
+        self.and(Event::Stored(run))
     }
 
-    fn read(self, span: Span) -> Self {
-        self.and(Event::Read(span))
+    fn read(self, run: RecordRun) -> Self {
+        self.and(Event::Read(run))
     }
 
     fn progress(self, committed: i64, written: i64) -> Self {
         self.and(Event::Progress {
-            committed: INPUT.place(committed),
-            written: OUTPUT.place(written),
+            committed: INPUT.location(committed),
+            written: OUTPUT.location(written),
         })
     }
 
@@ -91,7 +91,7 @@ fn a_sound_history_has_no_anomaly() {
 
 #[test]
 fn an_unknown_outcome_may_go_either_way() {
-    let (write, copies) = (span(INPUT, 10, 1, 10..12), span(OUTPUT, 5, 3, 0..2));
+    let (write, copies) = (run(INPUT, 10, 1, 10..12), run(OUTPUT, 5, 3, 0..2));
     let unknown = || {
         let written = History::sound().send(write).sent(write, Outcome::Unknown);
         written.copy(4, copies, Some(Outcome::Unknown))
@@ -102,66 +102,66 @@ fn an_unknown_outcome_may_go_either_way() {
 
 #[test]
 fn a_confirmed_write_that_is_missing_is_lost() {
-    let write = span(INPUT, 10, 1, 10..12);
+    let write = run(INPUT, 10, 1, 10..12);
     let confirmed = History::sound().send(write).sent(write, Outcome::Ok);
-    confirmed.stored(Span { count: 1, ..write }).shows(&[Anomaly::LostWrite]);
+    confirmed.stored(RecordRun { count: 1, ..write }).shows(&[Anomaly::LostWrite]);
 }
 
 #[test]
 fn a_committed_transaction_that_is_missing_is_lost() {
-    let copies = span(OUTPUT, 5, 3, 0..2);
+    let copies = run(OUTPUT, 5, 3, 0..2);
     History::sound().copy(4, copies, Some(Outcome::Ok)).shows(&[Anomaly::LostWrite]);
 }
 
 #[test]
 fn a_record_that_was_read_and_is_missing_is_lost() {
-    let write = span(INPUT, 10, 1, 10..12);
+    let write = run(INPUT, 10, 1, 10..12);
     History::sound().send(write).read(write).shows(&[Anomaly::LostWrite]);
 }
 
 #[test]
 fn a_send_that_is_stored_twice_is_a_duplicate() {
-    History::sound().stored(span(INPUT, 10, 1, 8..10)).shows(&[Anomaly::Duplicate]);
+    History::sound().stored(run(INPUT, 10, 1, 8..10)).shows(&[Anomaly::Duplicate]);
 }
 
 #[test]
 fn sends_that_overtake_each_other_are_reordered() {
-    let (first, second) = (span(INPUT, 12, 1, 10..12), span(INPUT, 10, 1, 12..14));
+    let (first, second) = (run(INPUT, 12, 1, 10..12), run(INPUT, 10, 1, 12..14));
     let sent = History::sound().send(first).send(second);
     sent.stored(second).stored(first).shows(&[Anomaly::Reordered]);
 }
 
 #[test]
 fn exactly_once_copies_that_overtake_each_other_are_reordered() {
-    let (early, late) = (span(OUTPUT, 5, 3, 0..2), span(OUTPUT, 8, 4, 0..2));
+    let (early, late) = (run(OUTPUT, 5, 3, 0..2), run(OUTPUT, 8, 4, 0..2));
     let sent = History::sound().copy(6, early, Some(Outcome::Ok)).copy(4, late, Some(Outcome::Ok));
     sent.stored(early).stored(late).shows(&[Anomaly::Reordered]);
 }
 
 #[test]
 fn a_read_or_a_receipt_that_disagrees_with_the_log_shows_two_values() {
-    let shifted = span(INPUT, 3, 1, 4..6);
+    let shifted = run(INPUT, 3, 1, 4..6);
     History::sound().read(shifted).shows(&[Anomaly::TwoValues]);
     History::sound().sent(shifted, Outcome::Ok).shows(&[Anomaly::TwoValues]);
 }
 
 #[test]
 fn a_record_that_was_not_sent_to_its_partition_is_a_phantom() {
-    let stranger = span(INPUT, 10, 9, 0..1);
+    let stranger = run(INPUT, 10, 9, 0..1);
     History::sound().stored(stranger).shows(&[Anomaly::Phantom]);
-    History::sound().send(span(OUTPUT, 5, 9, 0..1)).stored(stranger).shows(&[Anomaly::Phantom]);
+    History::sound().send(run(OUTPUT, 5, 9, 0..1)).stored(stranger).shows(&[Anomaly::Phantom]);
 }
 
 #[test]
 fn a_failed_write_must_not_be_read() {
-    let write = span(INPUT, 10, 1, 10..12);
+    let write = run(INPUT, 10, 1, 10..12);
     let failed = History::sound().send(write).sent(write, Outcome::Failed);
     failed.stored(write).shows(&[Anomaly::FailedRead]);
 }
 
 #[test]
 fn an_aborted_write_must_not_be_read() {
-    let copies = span(OUTPUT, 5, 3, 0..2);
+    let copies = run(OUTPUT, 5, 3, 0..2);
     let aborted = || History::sound().copy(4, copies, Some(Outcome::Failed));
     aborted().shows(&[]);
     aborted().read(copies).shows(&[Anomaly::AbortedRead]);
@@ -170,7 +170,7 @@ fn an_aborted_write_must_not_be_read() {
 
 #[test]
 fn a_transaction_that_was_never_asked_to_commit_must_not_be_read() {
-    let copies = span(OUTPUT, 5, 3, 0..2);
+    let copies = run(OUTPUT, 5, 3, 0..2);
     let transaction = Some(writer(3));
     let sent = Event::Send { ids: copies.ids(), to: OUTPUT, copy_of: None, transaction };
     History::sound().and(sent).stored(copies).shows(&[Anomaly::AbortedRead]);
@@ -178,17 +178,17 @@ fn a_transaction_that_was_never_asked_to_commit_must_not_be_read() {
 
 #[test]
 fn a_stream_may_pass_over_a_marker_but_not_a_record() {
-    let (first, next) = (span(OUTPUT, 0, 2, 0..4), span(OUTPUT, 5, 3, 0..2));
+    let (first, next) = (run(OUTPUT, 0, 2, 0..4), run(OUTPUT, 5, 3, 0..2));
     let stored = || History::sound().copy(4, next, Some(Outcome::Ok)).stored(next);
     stored().read(first).read(next).shows(&[]);
-    stored().read(Span { count: 3, ..first }).read(next).shows(&[Anomaly::SkippedRead]);
+    stored().read(RecordRun { count: 3, ..first }).read(next).shows(&[Anomaly::SkippedRead]);
 }
 
 #[test]
 fn a_stream_goes_back_only_on_a_restart_and_only_to_where_it_was_sent() {
-    let read = || History::sound().read(span(INPUT, 0, 1, 0..5));
-    let again = span(INPUT, 4, 1, 4..6);
-    let seek = |offset| Event::Restart { log: INPUT, at: Some(INPUT.place(offset)) };
+    let read = || History::sound().read(run(INPUT, 0, 1, 0..5));
+    let again = run(INPUT, 4, 1, 4..6);
+    let seek = |offset| Event::Restart { log: INPUT, at: Some(INPUT.location(offset)) };
     read().read(again).shows(&[Anomaly::RepeatedRead]);
     read().and(Event::Restart { log: INPUT, at: None }).read(again).shows(&[]);
     read().and(seek(4)).read(again).shows(&[]);
@@ -196,21 +196,21 @@ fn a_stream_goes_back_only_on_a_restart_and_only_to_where_it_was_sent() {
 }
 
 #[test]
-fn part_of_a_transaction_is_torn_even_if_its_verdict_is_unknown() {
-    let copies = span(OUTPUT, 5, 3, 0..3);
-    for verdict in [Outcome::Ok, Outcome::Unknown] {
-        let sent = History::sound().copy(4, copies, Some(verdict));
-        sent.stored(Span { count: 2, ..copies }).shows(&[Anomaly::TornTransaction]);
+fn part_of_a_transaction_is_torn_even_if_its_outcome_is_unknown() {
+    let copies = run(OUTPUT, 5, 3, 0..3);
+    for outcome in [Outcome::Ok, Outcome::Unknown] {
+        let sent = History::sound().copy(4, copies, Some(outcome));
+        sent.stored(RecordRun { count: 2, ..copies }).shows(&[Anomaly::TornTransaction]);
     }
 }
 
 #[test]
 fn only_an_at_least_once_stage_may_copy_an_input_twice() {
-    let (first, second) = (span(OUTPUT, 5, 3, 0..2), span(OUTPUT, 8, 4, 0..2));
-    let twice = |verdict| {
+    let (first, second) = (run(OUTPUT, 5, 3, 0..2), run(OUTPUT, 8, 4, 0..2));
+    let twice = |outcome| {
         History::sound()
-            .copy(4, first, verdict)
-            .copy(5, second, verdict)
+            .copy(4, first, outcome)
+            .copy(5, second, outcome)
             .stored(first)
             .stored(second)
     };
@@ -225,7 +225,7 @@ fn a_commit_of_an_input_that_has_no_copy_is_early() {
 
 #[test]
 fn a_commit_before_the_copy_was_written_is_early() {
-    let copies = span(OUTPUT, 5, 3, 0..2);
+    let copies = run(OUTPUT, 5, 3, 0..2);
     let copied = || History::sound().copy(4, copies, None).stored(copies);
     copied().progress(6, 7).shows(&[]);
     copied().progress(6, 6).shows(&[Anomaly::EarlyCommit]);

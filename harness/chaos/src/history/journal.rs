@@ -17,7 +17,7 @@ use super::{Entry, Event};
 pub(crate) struct Journal(Arc<dyn Fn(Event) + Send + Sync>);
 
 thread_local! {
-    static ADOPTED: RefCell<Option<Journal>> = const { RefCell::new(None) };
+    static THREAD_JOURNAL: RefCell<Option<Journal>> = const { RefCell::new(None) };
 }
 
 impl Journal {
@@ -49,15 +49,15 @@ impl Journal {
     }
 
     /// Takes this thread's logs and panics, once they are [captured](capture_logs_and_panics).
-    pub(crate) fn adopt_thread(&self) {
-        ADOPTED.set(Some(self.clone()));
+    pub(crate) fn capture_thread(&self) {
+        THREAD_JOURNAL.set(Some(self.clone()));
     }
 }
 
 /// Puts the client's log into the history, and the panics of its tasks, which tokio would swallow.
 pub(crate) fn capture_logs_and_panics() {
     let logs = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).without_time();
-    logs.with_writer(|| Notes).init();
+    logs.with_writer(|| NoteWriter).init();
     let print = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         print(panic);
@@ -66,14 +66,14 @@ pub(crate) fn capture_logs_and_panics() {
 }
 
 fn record_on_this_thread(event: Event) {
-    if let Some(journal) = ADOPTED.with_borrow(Clone::clone) {
+    if let Some(journal) = THREAD_JOURNAL.with_borrow(Clone::clone) {
         journal.record(event);
     }
 }
 
-struct Notes;
+struct NoteWriter;
 
-impl Write for Notes {
+impl Write for NoteWriter {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         record_on_this_thread(Event::Note(String::from_utf8_lossy(line).trim().into()));
         Ok(line.len())

@@ -11,7 +11,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::journal::{Journal, capture_logs_and_panics, load};
-pub(crate) use self::numbers::{Id, Log, Place, Span, TOPICS, Writer};
+pub(crate) use self::numbers::{Id, Location, Log, RecordRun, TOPICS, Writer};
 use crate::plan::Role;
 
 /// Each process's entries are in order. Those of different processes are not compared by time.
@@ -30,31 +30,31 @@ pub(crate) enum Event {
     Send {
         ids: Range<Id>,
         to: Log,
-        copy_of: Option<Place>,
+        copy_of: Option<Location>,
         transaction: Option<Writer>,
     },
     /// How their deliveries ended, and where the receipts put the first.
     Sent {
         ids: Range<Id>,
         outcome: Outcome,
-        at: Option<Place>,
+        at: Option<Location>,
     },
     /// A commit is about to be asked for. A transaction without this must have no effect.
     Commit(Writer),
     Committed(Writer, Outcome),
-    Read(Span),
+    Read(RecordRun),
     /// The process's next read of this log need not follow its last, but starts at `at` if given.
     Restart {
         log: Log,
-        at: Option<Place>,
+        at: Option<Location>,
     },
     /// A stage had committed its input up to `committed`, and after that its output ended at `written`.
     Progress {
-        committed: Place,
-        written: Place,
+        committed: Location,
+        written: Location,
     },
     /// The last reading of the logs, after every worker has ended, found these committed records.
-    Stored(Span),
+    Stored(RecordRun),
     /// This did not end in time.
     Hang(String),
     /// An error that no fault accounts for, or a panic.

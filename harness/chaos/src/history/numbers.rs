@@ -1,4 +1,4 @@
-//! Records and their places as single numbers, so that a run of either is a range.
+//! Records and their locations as single numbers, so that a run of either is a range.
 //!
 //! The parts are decimal digits, which a reader of a history can tell apart.
 
@@ -14,7 +14,7 @@ pub(crate) const TOPICS: [&str; 6] = ["a0", "a1", "a2", "b0", "b1", "b2"];
 pub(crate) type Id = u64;
 
 /// A [`Log`]'s topic and partition, then an offset in twelve digits.
-pub(crate) type Place = u64;
+pub(crate) type Location = u64;
 
 /// Names a transaction, or a series of sends to one partition that must keep its order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    const PLACES: u64 = 1_000_000_000_000;
+    const LOCATIONS: u64 = 1_000_000_000_000;
     const PER_TOPIC: u64 = 100;
 
     pub(crate) fn named(partition: &TopicPartition) -> Self {
@@ -53,13 +53,14 @@ impl Log {
         Self { topic: topic.expect("a run has no other topics"), partition: partition.partition() }
     }
 
-    pub(crate) fn of(place: Place) -> Self {
-        let log = place / Self::PLACES;
+    pub(crate) fn of(location: Location) -> Self {
+        let log = location / Self::LOCATIONS;
         Self { topic: (log / Self::PER_TOPIC) as usize, partition: (log % Self::PER_TOPIC) as i32 }
     }
 
-    pub(crate) fn place(self, offset: i64) -> Place {
-        (self.topic as u64 * Self::PER_TOPIC + self.partition as u64) * Self::PLACES + offset as u64
+    pub(crate) fn location(self, offset: i64) -> Location {
+        (self.topic as u64 * Self::PER_TOPIC + self.partition as u64) * Self::LOCATIONS
+            + offset as u64
     }
 
     /// Where a stage copies it to.
@@ -78,37 +79,39 @@ impl fmt::Debug for Log {
     }
 }
 
-/// Records whose places and ids both count up by one.
+/// Records whose locations and ids both count up by one.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Span {
-    pub(crate) place: Place,
+pub(crate) struct RecordRun {
+    pub(crate) location: Location,
     pub(crate) id: Id,
     pub(crate) count: u64,
 }
 
-impl Span {
+impl RecordRun {
     /// A value that is no id counts as id 0, which nobody sends.
     pub(crate) fn all_in(batch: &Batch) -> Vec<Self> {
-        let start = Log::named(batch.topic_partition()).place(0);
-        let mut spans: Vec<Self> = Vec::new();
+        let start = Log::named(batch.topic_partition()).location(0);
+        let mut runs: Vec<Self> = Vec::new();
         for message in batch {
-            let place = start + message.offset() as u64;
+            let location = start + message.offset() as u64;
             let id = match message.value() {
                 Some(&[a, b, c, d, e, f, g, h]) => Id::from_be_bytes([a, b, c, d, e, f, g, h]),
                 _ => 0,
             };
-            match spans.last_mut() {
-                Some(last) if last.place + last.count == place && last.id + last.count == id => {
+            match runs.last_mut() {
+                Some(last)
+                    if last.location + last.count == location && last.id + last.count == id =>
+                {
                     last.count += 1;
                 }
-                _ => spans.push(Self { place, id, count: 1 }),
+                _ => runs.push(Self { location, id, count: 1 }),
             }
         }
-        spans
+        runs
     }
 
-    pub(crate) fn places(self) -> Range<Place> {
-        self.place..self.place + self.count
+    pub(crate) fn locations(self) -> Range<Location> {
+        self.location..self.location + self.count
     }
 
     pub(crate) fn ids(self) -> Range<Id> {

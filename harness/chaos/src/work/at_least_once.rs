@@ -38,7 +38,7 @@ async fn copy(worker: &Arc<Worker>, mut input: Partition, producer: &Producer) -
             }
             Err(error) => return Err(error),
         };
-        let spans = worker.record_read(&batch);
+        let runs = worker.record_read(&batch);
         match rng.u8(..100) {
             // The work fails, and drops its Ack.
             0 => continue,
@@ -46,9 +46,9 @@ async fn copy(worker: &Arc<Worker>, mut input: Partition, producer: &Producer) -
             _ => {}
         }
         let mut copies = Vec::new();
-        for span in spans {
+        for run in runs {
             let send = |record| producer.send(record);
-            copies.push(output.send(span.count, Some(span.place), send).await?);
+            copies.push(output.send(run.count, Some(run.location), send).await?);
         }
         finish(ack, copies, &mut rng);
     }
@@ -57,16 +57,19 @@ async fn copy(worker: &Arc<Worker>, mut input: Partition, producer: &Producer) -
 /// Leaves the deliveries to the Ack, which hides their outcomes from the history, or awaits them.
 fn finish(mut ack: Ack, copies: Vec<Admitted>, rng: &mut Rng) {
     if rng.bool() {
-        copies.into_iter().flat_map(|it| it.deliveries).for_each(|delivery| ack.after(delivery));
-        return ack.done();
+        for delivery in copies.into_iter().flat_map(|it| it.deliveries) {
+            ack.after(delivery);
+        }
+        ack.done();
+        return;
     }
-    let dawdle = std::time::Duration::from_millis(rng.u64(..700));
+    let delay = std::time::Duration::from_millis(rng.u64(..700));
     tokio::spawn(async move {
         let mut written = true;
         for admitted in copies {
-            written &= admitted.settle().await;
+            written &= admitted.await_deliveries().await;
         }
-        sleep(dawdle).await;
+        sleep(delay).await;
         if written {
             ack.done();
         }

@@ -11,12 +11,12 @@ use tidegate::{Batch, ErrorKind, Result, Transaction, TransactionalProducer};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::output::Output;
-use super::{DELIVERY_TIMEOUT, TRANSACTION_TIMEOUT, Worker, persist};
+use super::{DELIVERY_TIMEOUT, TRANSACTION_TIMEOUT, Worker, retry};
 use crate::history::{Event, Log, Outcome, Writer};
 use crate::plan::Stage;
 
 /// On a backlog, a transaction without a bound grows until its deliveries time out.
-const MOST_BATCHES: usize = 20;
+const MAX_BATCHES: usize = 20;
 
 struct Copier<'a> {
     worker: &'a Arc<Worker>,
@@ -29,17 +29,22 @@ struct Copier<'a> {
 }
 
 pub(super) async fn run(worker: &Arc<Worker>, stage: Stage) -> Result<()> {
-    while copy_until_in_doubt(worker, stage).await?.is_continue() {}
+    while copy_until_outcome_unknown(worker, stage).await?.is_continue() {}
     Ok(())
 }
 
 /// Continues if only a new consumer can learn where the group stands.
-async fn copy_until_in_doubt(worker: &Arc<Worker>, stage: Stage) -> Result<ControlFlow<()>> {
+async fn copy_until_outcome_unknown(worker: &Arc<Worker>, stage: Stage) -> Result<ControlFlow<()>> {
     // This comes first: it ends any transaction whose offsets the consumer would wait for.
     let mut producer = producer_for(worker).await?;
     let input = worker.consumer(stage).await?.merged();
-    let (leases, included) = Default::default();
-    let mut copier = Copier { worker, input, rng: worker.rng(), leases, included };
+    let mut copier = Copier {
+        worker,
+        input,
+        rng: worker.rng(),
+        leases: BTreeMap::new(),
+        included: BTreeSet::new(),
+    };
     loop {
         let error = match copier.transact(&mut producer).await {
             Ok(Continue(())) => continue,
@@ -69,17 +74,17 @@ async fn producer_for(worker: &Worker) -> Result<TransactionalProducer> {
             builder.transaction_timeout(TRANSACTION_TIMEOUT).delivery_timeout(DELIVERY_TIMEOUT);
         builder.compression(compression).batch_bytes(batch_bytes).build()
     };
-    persist(&worker.journal, build).await
+    retry(&worker.journal, build).await
 }
 
 impl Copier<'_> {
     async fn transact(&mut self, producer: &mut TransactionalProducer) -> Result<ControlFlow<()>> {
         let worker = self.worker;
-        let Some(begun) = worker.watch("begin", producer.begin()).await else {
+        let Some(begun) = worker.detect_hang("begin", producer.begin()).await else {
             return Ok(Break(()));
         };
         let (mut transaction, name) = (begun?, worker.writer());
-        // The last verdict is in, and with it any rewind.
+        // The last transaction has ended, and any rewind has happened.
         for log in mem::take(&mut self.included) {
             worker.journal.record(Event::Restart { log, at: None });
         }
@@ -87,7 +92,7 @@ impl Copier<'_> {
         let deadline = Instant::now() + worker.job.plan.tick.mul_f64(self.rng.f64() * 2.0);
         for batches in 1.. {
             self.copy(received, &mut transaction, name).await?;
-            if batches == MOST_BATCHES || Instant::now() >= deadline {
+            if batches == MAX_BATCHES || Instant::now() >= deadline {
                 break;
             }
             let Ok(next) = timeout_at(deadline, self.receive()).await else { break };
@@ -114,12 +119,12 @@ impl Copier<'_> {
         self.included.insert(log);
         transaction.include(ack);
         let mut output = Output::new(self.worker, log.downstream(), Some(name));
-        for span in self.worker.record_read(&batch) {
+        for run in self.worker.record_read(&batch) {
             let send = |record| transaction.send(record);
-            let admitted = output.send(span.count, Some(span.place), send).await?;
+            let admitted = output.send(run.count, Some(run.location), send).await?;
             // A failure must force an abort whether or not anybody awaits it.
             if self.rng.bool() {
-                tokio::spawn(admitted.settle());
+                tokio::spawn(admitted.await_deliveries());
             }
         }
         Ok(())
@@ -129,19 +134,19 @@ impl Copier<'_> {
         let worker = self.worker;
         match self.rng.u8(..30) {
             0 => return Ok(()),
-            1 => return worker.watch("abort", transaction.abort()).await.unwrap_or(Ok(())),
+            1 => return worker.detect_hang("abort", transaction.abort()).await.unwrap_or(Ok(())),
             _ => {}
         }
         worker.journal.record(Event::Commit(name));
-        let Some(verdict) = worker.watch("commit", transaction.commit()).await else {
+        let Some(result) = worker.detect_hang("commit", transaction.commit()).await else {
             return Ok(());
         };
-        let outcome = match &verdict {
+        let outcome = match &result {
             Ok(()) => Outcome::Ok,
             Err(error) if error.kind() == ErrorKind::OutcomeUnknown => Outcome::Unknown,
             Err(_) => Outcome::Failed,
         };
         worker.journal.record(Event::Committed(name, outcome));
-        verdict.map(|()| self.included.clear())
+        result.map(|()| self.included.clear())
     }
 }

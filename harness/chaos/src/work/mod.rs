@@ -17,9 +17,9 @@ use tidegate::{Batch, Client, Compression, Config, ErrorKind, Limit, Producer, R
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-use crate::history::{Event, Journal, Span, TOPICS, Writer};
-use crate::patience::within;
+use crate::history::{Event, Journal, RecordRun, TOPICS, Writer};
 use crate::plan::{Plan, Role, Stage};
+use crate::timeout::stepped_timeout;
 
 // Faults last up to 12 s, so each of these runs out at times.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
@@ -31,7 +31,7 @@ pub(crate) const SESSION_TIMEOUT: Duration = Duration::from_secs(6);
 pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(1500);
 
 /// A call that takes this long has hung: it is several times any timeout and any fault.
-pub(crate) const HANG: Duration = Duration::from_secs(60);
+pub(crate) const HANG_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What one process is to do.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -54,12 +54,21 @@ struct Worker {
 /// Works until `stop` is sent or dropped, then closes the client.
 pub(crate) async fn run(job: Job, config: Config, journal: Journal, stop: oneshot::Receiver<()>) {
     journal.record(Event::Started(job.role));
-    let config = hasten(config).client_id(job.role.to_string());
-    let client = match within(HANG, persist(&journal, || Client::connect(config.clone()))).await {
-        Some(Ok(client)) => client,
-        Some(Err(error)) => return journal.record(Event::Error(error.to_string())),
-        None => return journal.record(Event::Hang("connecting".into())),
-    };
+    let config = with_short_timeouts(config).client_id(job.role.to_string());
+    let client =
+        match stepped_timeout(HANG_TIMEOUT, retry(&journal, || Client::connect(config.clone())))
+            .await
+        {
+            Some(Ok(client)) => client,
+            Some(Err(error)) => {
+                journal.record(Event::Error(error.to_string()));
+                return;
+            }
+            None => {
+                journal.record(Event::Hang("connecting".into()));
+                return;
+            }
+        };
     let worker =
         Arc::new(Worker { job, client, journal, stopping: false.into(), writers: 0.into() });
     tokio::select! {
@@ -67,13 +76,13 @@ pub(crate) async fn run(job: Job, config: Config, journal: Journal, stop: onesho
         () = worker.work() => {}
         () = worker.stop_on(stop) => worker.journal.record(Event::Hang("stopping".into())),
     }
-    if let Some(Err(error)) = worker.watch("close", worker.client.close()).await {
+    if let Some(Err(error)) = worker.detect_hang("close", worker.client.close()).await {
         worker.journal.note(format!("close: {error}"));
     }
 }
 
 /// Shortens the client's timeouts to suit the length of faults.
-pub(crate) fn hasten(config: Config) -> Config {
+pub(crate) fn with_short_timeouts(config: Config) -> Config {
     config
         .connect_timeout(REQUEST_TIMEOUT)
         .request_timeout(REQUEST_TIMEOUT)
@@ -82,7 +91,7 @@ pub(crate) fn hasten(config: Config) -> Config {
 }
 
 /// Repeats `attempt` while a fault could be why it fails.
-async fn persist<T, F>(journal: &Journal, attempt: impl Fn() -> F) -> Result<T>
+async fn retry<T, F>(journal: &Journal, attempt: impl Fn() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
@@ -107,13 +116,13 @@ impl Worker {
             }
             Role::Member { stage, .. } => at_least_once::run(self, stage).await,
         };
-        let complaint = match outcome {
+        let problem = match outcome {
             Ok(()) if self.is_stopping() => return,
             Err(error) if error.kind() == ErrorKind::Closed && self.is_stopping() => return,
             Ok(()) => "the input ended by itself".into(),
             Err(error) => format!("{:?}: {error}", error.kind()),
         };
-        self.journal.record(Event::Error(complaint));
+        self.journal.record(Event::Error(problem));
     }
 
     /// Returns only if the work outlasts the signal by far.
@@ -123,7 +132,7 @@ impl Worker {
         if matches!(self.job.role, Role::Member { .. }) {
             self.client.stop(OPERATION_TIMEOUT);
         }
-        within(HANG, std::future::pending::<()>()).await;
+        stepped_timeout(HANG_TIMEOUT, std::future::pending::<()>()).await;
     }
 
     fn is_stopping(&self) -> bool {
@@ -131,8 +140,8 @@ impl Worker {
     }
 
     /// Records a hang, and gives `None`, if `call` does not return.
-    async fn watch<T>(&self, name: &str, call: impl Future<Output = T>) -> Option<T> {
-        let output = within(HANG, call).await;
+    async fn detect_hang<T>(&self, name: &str, call: impl Future<Output = T>) -> Option<T> {
+        let output = stepped_timeout(HANG_TIMEOUT, call).await;
         if output.is_none() {
             self.journal.record(Event::Hang(name.into()));
         }
@@ -151,7 +160,7 @@ impl Worker {
         let (compression, batch_bytes) = self.batching();
         let builder = || self.client.producer().delivery_timeout(DELIVERY_TIMEOUT);
         let build = || builder().compression(compression).batch_bytes(batch_bytes).build();
-        persist(&self.journal, build).await
+        retry(&self.journal, build).await
     }
 
     fn batching(&self) -> (Compression, usize) {
@@ -178,7 +187,7 @@ impl Worker {
                 (false, _) => builder.protocol(Protocol::Consumer).build(),
             }
         };
-        persist(&self.journal, build).await
+        retry(&self.journal, build).await
     }
 
     /// A receive takes part of a burst or several, so that Acks and stored batches do not line up.
@@ -186,9 +195,11 @@ impl Worker {
         Limit::default().records(rng.usize(1..=self.job.plan.burst as usize * 4))
     }
 
-    fn record_read(&self, batch: &Batch) -> Vec<Span> {
-        let spans = Span::all_in(batch);
-        spans.iter().for_each(|&span| self.journal.record(Event::Read(span)));
-        spans
+    fn record_read(&self, batch: &Batch) -> Vec<RecordRun> {
+        let runs = RecordRun::all_in(batch);
+        for &run in &runs {
+            self.journal.record(Event::Read(run));
+        }
+        runs
     }
 }

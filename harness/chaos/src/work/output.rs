@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tidegate::{Delivery, Record, Result};
 
 use super::Worker;
-use crate::history::{Event, Id, Log, Outcome, Place, TOPICS, Writer};
+use crate::history::{Event, Id, Location, Log, Outcome, TOPICS, Writer};
 
 /// A series of sends to one partition.
 pub(super) struct Output {
@@ -33,7 +33,7 @@ impl Output {
     pub(super) async fn send<F: Future<Output = Result<Delivery>>>(
         &mut self,
         count: u64,
-        copy_of: Option<Place>,
+        copy_of: Option<Location>,
         send: impl Fn(Record<'static>) -> F,
     ) -> Result<Admitted> {
         let Self { ref worker, log, next: first, transaction } = *self;
@@ -58,9 +58,10 @@ impl Output {
 
 impl Admitted {
     /// Awaits every delivery, and says whether all were written.
-    pub(super) async fn settle(self) -> bool {
+    pub(super) async fn await_deliveries(self) -> bool {
         let Self { worker, log, first, deliveries } = self;
-        let Some(runs) = worker.watch("a delivery", outcomes(log, first, deliveries)).await else {
+        let Some(runs) = worker.detect_hang("a delivery", outcomes(log, first, deliveries)).await
+        else {
             return false;
         };
         let written = runs.iter().all(|(_, outcome, _)| *outcome == Outcome::Ok);
@@ -71,13 +72,13 @@ impl Admitted {
     }
 }
 
-type Run = (Range<Id>, Outcome, Option<Place>);
+type DeliveryRun = (Range<Id>, Outcome, Option<Location>);
 
-async fn outcomes(log: Log, first: Id, deliveries: Vec<Delivery>) -> Vec<Run> {
-    let mut runs: Vec<Run> = Vec::new();
+async fn outcomes(log: Log, first: Id, deliveries: Vec<Delivery>) -> Vec<DeliveryRun> {
+    let mut runs: Vec<DeliveryRun> = Vec::new();
     for (id, delivery) in (first..).zip(deliveries) {
-        let (outcome, place) = match delivery.await {
-            Ok(receipt) => (Outcome::Ok, receipt.offset().map(|offset| log.place(offset))),
+        let (outcome, location) = match delivery.await {
+            Ok(receipt) => (Outcome::Ok, receipt.offset().map(|offset| log.location(offset))),
             Err(error) if error.outcome() == tidegate::Outcome::NotWritten => {
                 (Outcome::Failed, None)
             }
@@ -85,11 +86,11 @@ async fn outcomes(log: Log, first: Id, deliveries: Vec<Delivery>) -> Vec<Run> {
         };
         match runs.last_mut() {
             Some((ids, same, at))
-                if *same == outcome && at.map(|at| at + (id - ids.start)) == place =>
+                if *same == outcome && at.map(|at| at + (id - ids.start)) == location =>
             {
                 ids.end += 1;
             }
-            _ => runs.push((id..id + 1, outcome, place)),
+            _ => runs.push((id..id + 1, outcome, location)),
         }
     }
     runs

@@ -3,7 +3,7 @@
 use tidegate::{Position, Result, Start, TopicPartition};
 use tokio::time::timeout;
 
-use super::{Worker, persist};
+use super::{Worker, retry};
 use crate::history::{Event, Log, TOPICS};
 
 pub(super) async fn run(worker: &Worker, topic: usize) -> Result<()> {
@@ -11,11 +11,11 @@ pub(super) async fn run(worker: &Worker, topic: usize) -> Result<()> {
     // Far enough back to cover what the last reader missed, and often inside a transaction.
     let start = Start::BeforeEnd(plan.burst * 30);
     let build = || worker.client.reader([TOPICS[topic], TOPICS[topic + 1]], start).build();
-    let mut input = persist(&worker.journal, build).await?.merged();
+    let mut input = retry(&worker.journal, build).await?.merged();
     let mut ends = None;
     loop {
         if ends.is_none() && worker.is_stopping() {
-            ends = Some(persist(&worker.journal, || find_ends(worker, topic)).await?);
+            ends = Some(retry(&worker.journal, || find_ends(worker, topic)).await?);
         }
         let reached = |(partition, end): &(TopicPartition, Position)| {
             input.position(partition).is_some_and(|at| at.offset() >= end.offset())
@@ -33,7 +33,7 @@ pub(super) async fn run(worker: &Worker, topic: usize) -> Result<()> {
             let log = Log::named(batch.topic_partition());
             let offset = (batch.first_offset() - rng.i64(0..plan.burst as i64 * 3)).max(0);
             input.seek(batch.topic_partition(), Position::new(offset))?;
-            worker.journal.record(Event::Restart { log, at: Some(log.place(offset)) });
+            worker.journal.record(Event::Restart { log, at: Some(log.location(offset)) });
         }
     }
 }

@@ -17,8 +17,9 @@ pub(super) async fn run(worker: &Arc<Worker>, topic: usize) -> Result<()> {
     while !worker.is_stopping() {
         for output in &mut outputs {
             let count = rng.u64(1..plan.burst * 2);
-            settling
-                .spawn(output.send(count, None, |record| producer.send(record)).await?.settle());
+            settling.spawn(
+                output.send(count, None, |record| producer.send(record)).await?.await_deliveries(),
+            );
         }
         while settling.try_join_next().is_some() {}
         ticks.tick().await;

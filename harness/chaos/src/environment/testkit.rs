@@ -13,14 +13,14 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
-use super::{BROKERS, Process, World};
-use crate::campaign::{self, Turn};
+use super::{BROKERS, Environment, Process};
+use crate::campaign::{self, FaultSchedule};
 use crate::history::{Entry, Journal, TOPICS};
 use crate::plan::{Plan, Role};
 use crate::work::{self, HEARTBEAT_INTERVAL, Job, SESSION_TIMEOUT};
 
 /// Errors that Kafka gives without having acted.
-const REFUSALS: [(Api, ErrorCode); 11] = [
+const ERRORS_BEFORE_ACTING: [(Api, ErrorCode); 11] = [
     (Api::Produce, ErrorCode::NOT_LEADER_OR_FOLLOWER),
     (Api::Produce, ErrorCode::NOT_ENOUGH_REPLICAS),
     (Api::Fetch, ErrorCode::NOT_LEADER_OR_FOLLOWER),
@@ -35,7 +35,7 @@ const REFUSALS: [(Api, ErrorCode); 11] = [
 ];
 
 /// Errors that Kafka can give after it has acted.
-const DOUBTS: [(Api, ErrorCode); 6] = [
+const ERRORS_AFTER_ACTING: [(Api, ErrorCode); 6] = [
     (Api::Produce, ErrorCode::NOT_LEADER_OR_FOLLOWER),
     (Api::Produce, ErrorCode::REQUEST_TIMED_OUT),
     (Api::Produce, ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND),
@@ -44,7 +44,7 @@ const DOUBTS: [(Api, ErrorCode); 6] = [
     (Api::EndTxn, ErrorCode::COORDINATOR_NOT_AVAILABLE),
 ];
 
-struct Simulated {
+struct TestkitEnvironment {
     cluster: Cluster,
     history: Arc<Mutex<Vec<Entry>>>,
     start: Instant,
@@ -55,18 +55,19 @@ pub(crate) fn simulate(plan: &Plan) -> Result<Vec<Entry>> {
     // The client draws its jitter from this thread's generator.
     fastrand::seed(plan.seed);
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    // tokio draws the order in which a `watch` channel wakes its receivers, and in which `select!`
+    // tokio draws the order in which a `detect_hang` channel wakes its receivers, and in which `select!`
     // polls. Without this flag it has no way to be seeded, and a run cannot be replayed.
     #[cfg(tokio_unstable)]
     runtime.rng_seed(tokio::runtime::RngSeed::from_bytes(&plan.seed.to_be_bytes()));
     runtime.enable_time().start_paused(true).build()?.block_on(async {
         let cluster = start(plan).await?;
-        let world = Simulated { cluster, history: Arc::default(), start: Instant::now() };
-        let journal = world.journal(0, Arc::default());
-        journal.adopt_thread();
+        let environment =
+            TestkitEnvironment { cluster, history: Arc::default(), start: Instant::now() };
+        let journal = environment.journal(0, Arc::default());
+        journal.capture_thread();
         journal.note(plan.to_string());
-        campaign::run(&world, plan, &journal).await?;
-        Ok(std::mem::take(&mut *world.history.lock()))
+        campaign::run(&environment, plan, &journal).await?;
+        Ok(std::mem::take(&mut *environment.history.lock()))
     })
 }
 
@@ -83,10 +84,10 @@ async fn start(plan: &Plan) -> Result<Cluster> {
     Ok(topics.fold(builder, |builder, name| builder.topic(name, plan.partitions)).start().await?)
 }
 
-impl World for Simulated {
+impl Environment for TestkitEnvironment {
     type Process = Task;
 
-    const REST: Duration = Duration::from_secs(4);
+    const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
     fn config(&self) -> Config {
         Config::new(self.cluster.bootstrap()).dialer(self.cluster.dialer())
@@ -109,18 +110,18 @@ impl World for Simulated {
         Ok(Task { work, stop: Some(stop), proxy, dead, holds: Vec::new() })
     }
 
-    async fn harm(&self, plan: &Plan, turn: &mut Turn) -> Result<bool> {
-        let broker = turn.pick(&BROKERS);
-        Ok(match turn.rng.u8(..4) {
-            0 => self.harm_broker(broker, turn).await.map(|()| true)?,
-            1 => self.give_errors(turn).await,
-            2 => self.stall_commits(plan, turn).await,
-            _ => self.rearrange(plan, broker, turn),
+    async fn inject_fault(&self, plan: &Plan, schedule: &mut FaultSchedule) -> Result<bool> {
+        let broker = schedule.pick(&BROKERS);
+        Ok(match schedule.rng.u8(..4) {
+            0 => self.inject_broker_fault(broker, schedule).await.map(|()| true)?,
+            1 => self.inject_errors(schedule).await,
+            2 => self.stall_commits(plan, schedule).await,
+            _ => self.inject_cluster_change(plan, broker, schedule),
         })
     }
 }
 
-impl Simulated {
+impl TestkitEnvironment {
     fn journal(&self, process: u32, dead: Arc<AtomicBool>) -> Journal {
         let (history, start) = (Arc::clone(&self.history), self.start);
         Journal::new(move |event| {
@@ -131,85 +132,98 @@ impl Simulated {
         })
     }
 
-    async fn harm_broker(&self, broker: BrokerId, turn: &mut Turn) -> Result<()> {
+    async fn inject_broker_fault(
+        &self,
+        broker: BrokerId,
+        schedule: &mut FaultSchedule,
+    ) -> Result<()> {
         let cluster = &self.cluster;
-        if turn.rng.bool() {
-            turn.begin("broker frozen", broker);
+        if schedule.rng.bool() {
+            schedule.begin_fault("broker frozen", broker);
             cluster.pause_broker(broker);
-            turn.endure().await;
+            schedule.wait_out_fault().await;
             cluster.resume_broker(broker);
             return Ok(());
         }
-        turn.begin("broker killed", broker);
+        schedule.begin_fault("broker killed", broker);
         cluster.unplug_broker(broker);
-        turn.endure().await;
+        schedule.wait_out_fault().await;
         cluster.stop_broker(broker);
-        turn.endure().await;
+        schedule.wait_out_fault().await;
         Ok(cluster.start_broker(broker).await?)
     }
 
-    async fn give_errors(&self, turn: &mut Turn) -> bool {
-        let acted = turn.rng.bool();
-        let (api, code) = turn.pick(if acted { &DOUBTS[..] } else { &REFUSALS[..] });
+    async fn inject_errors(&self, schedule: &mut FaultSchedule) -> bool {
+        let acted = schedule.rng.bool();
+        let (api, code) =
+            schedule.pick(if acted { &ERRORS_AFTER_ACTING[..] } else { &ERRORS_BEFORE_ACTING[..] });
         let (kind, fault) = match acted {
             true => ("errors after acting", Fault::error_after(code.get())),
             false => ("errors", Fault::error(code.get())),
         };
-        turn.begin(kind, format_args!("{api:?}, {code}"));
-        let fault = self.cluster.inject(fault.api(api).probability(turn.pick(&[0.3, 1.0])));
-        turn.endure().await;
+        schedule.begin_fault(kind, format_args!("{api:?}, {code}"));
+        let fault = self.cluster.inject(fault.api(api).probability(schedule.pick(&[0.3, 1.0])));
+        schedule.wait_out_fault().await;
         fault.release();
         fault.hits() > 0
     }
 
     /// Catches transactions in mid-commit, and often gives their inputs to another member meanwhile.
     /// Faults that are chosen one by one seldom meet like that.
-    async fn stall_commits(&self, plan: &Plan, turn: &mut Turn) -> bool {
+    async fn stall_commits(&self, plan: &Plan, schedule: &mut FaultSchedule) -> bool {
         let Some(stage) = plan.stages().into_iter().find(|it| it.exactly_once) else {
             return false;
         };
-        let api = turn.pick(&[Api::EndTxn, Api::EndTxn, Api::TxnOffsetCommit]);
-        let member = Role::Member { stage, number: turn.rng.u32(..2) }.to_string();
-        let fault = turn.pick(&[Fault::hold(), Fault::hold_reply()]).api(api).client_id(&member);
-        let fault = if turn.rng.bool() { fault.times(1) } else { fault };
-        turn.begin("commits stalled", format_args!("{member}, {api:?}"));
+        let api = schedule.pick(&[Api::EndTxn, Api::EndTxn, Api::TxnOffsetCommit]);
+        let member = Role::Member { stage, number: schedule.rng.u32(..2) }.to_string();
+        let fault =
+            schedule.pick(&[Fault::hold(), Fault::hold_reply()]).api(api).client_id(&member);
+        let fault = if schedule.rng.bool() { fault.times(1) } else { fault };
+        schedule.begin_fault("commits stalled", format_args!("{member}, {api:?}"));
         let fault = self.cluster.inject(fault);
         let struck = timeout(plan.tick * 3, fault.hit(1)).await.is_ok();
         if struck {
-            let (group, evict) = (stage.group(), turn.rng.bool());
+            let (group, evict) = (stage.group(), schedule.rng.bool());
             let members = self.cluster.members(&group);
             for evicted in members.iter().filter(|it| evict && it.client_id() == member) {
                 self.cluster.evict_member(&group, evicted.id());
             }
-            turn.endure().await;
+            schedule.wait_out_fault().await;
         }
         fault.release();
         struck
     }
 
-    fn rearrange(&self, plan: &Plan, broker: BrokerId, turn: &mut Turn) -> bool {
-        let (cluster, stage) = (&self.cluster, turn.pick(&plan.stages()));
+    fn inject_cluster_change(
+        &self,
+        plan: &Plan,
+        broker: BrokerId,
+        schedule: &mut FaultSchedule,
+    ) -> bool {
+        let (cluster, stage) = (&self.cluster, schedule.pick(&plan.stages()));
         let (group, id) = (stage.group(), Role::Member { stage, number: 0 }.to_string());
-        match turn.rng.u8(..4) {
+        match schedule.rng.u8(..4) {
             0 => {
-                turn.begin("coordinators moved", &group);
+                schedule.begin_fault("coordinators moved", &group);
                 cluster.move_group_coordinator(&group, broker);
                 cluster.move_transaction_coordinator(&id, broker);
             }
             1 => {
-                let Some(member) = turn.rng.choice(cluster.members(&group)) else { return false };
-                turn.begin("member evicted", member.client_id());
+                let Some(member) = schedule.rng.choice(cluster.members(&group)) else {
+                    return false;
+                };
+                schedule.begin_fault("member evicted", member.client_id());
                 cluster.evict_member(&group, member.id());
             }
             2 if cluster.in_transaction(&id) => {
-                turn.begin("transaction expired", &id);
+                schedule.begin_fault("transaction expired", &id);
                 cluster.expire_transaction(&id);
             }
             _ => {
-                let topic = turn.pick(&TOPICS[plan.topics()]);
-                turn.begin("leaders moved", topic);
+                let topic = schedule.pick(&TOPICS[plan.topics()]);
+                schedule.begin_fault("leaders moved", topic);
                 for partition in 0..plan.partitions {
-                    cluster.move_leader(topic, partition, turn.pick(&BROKERS));
+                    cluster.move_leader(topic, partition, schedule.pick(&BROKERS));
                 }
             }
         }
@@ -239,7 +253,9 @@ impl Process for Task {
     }
 
     fn thaw(&mut self) -> Result<()> {
-        self.holds.drain(..).for_each(|hold| hold.release());
+        for hold in self.holds.drain(..) {
+            hold.release();
+        }
         Ok(())
     }
 

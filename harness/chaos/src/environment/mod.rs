@@ -10,21 +10,21 @@ use anyhow::Result;
 use harness::{BrokerId, Proxy};
 use tidegate::Config;
 
-pub(crate) use self::child::serve;
+pub(crate) use self::child::run_worker;
 pub(crate) use self::kafka::on_kafka;
 pub(crate) use self::testkit::simulate;
-use crate::campaign::Turn;
+use crate::campaign::FaultSchedule;
 use crate::plan::Plan;
 use crate::work::Job;
 
 const BROKERS: [BrokerId; 3] = [1, 2, 3];
 
 /// A cluster that has the plan's topics, and a way to run workers on it.
-pub(crate) trait World {
+pub(crate) trait Environment {
     type Process: Process;
 
     /// The longest pause between two of the cluster's faults.
-    const REST: Duration;
+    const LONGEST_PAUSE: Duration;
 
     /// Reaches the brokers directly.
     fn config(&self) -> Config;
@@ -36,8 +36,8 @@ pub(crate) trait World {
 
     fn spawn(&self, job: Job) -> Result<Self::Process>;
 
-    /// Harms the cluster in one way, heals it, and says whether anything was struck.
-    async fn harm(&self, plan: &Plan, turn: &mut Turn) -> Result<bool>;
+    /// Injects one fault into the cluster, heals it, and says whether anything was struck.
+    async fn inject_fault(&self, plan: &Plan, schedule: &mut FaultSchedule) -> Result<bool>;
 
     /// Whether a broker may still believe that it leads partitions which it has lost.
     fn may_be_stale(&self) -> bool {

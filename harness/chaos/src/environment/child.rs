@@ -26,7 +26,7 @@ pub(super) struct Child {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Order {
+struct WorkerArguments {
     job: Job,
     bootstrap: String,
     directory: PathBuf,
@@ -35,9 +35,13 @@ struct Order {
 impl Child {
     pub(super) fn spawn(job: Job, bootstrap: &str, directory: &Path) -> Result<Self> {
         let proxy = Proxy::new();
-        let order = Order { job, bootstrap: proxy.front(bootstrap)?, directory: directory.into() };
+        let arguments = WorkerArguments {
+            job,
+            bootstrap: proxy.front(bootstrap)?,
+            directory: directory.into(),
+        };
         let process = Command::new(env::current_exe()?)
-            .args(["worker", &serde_json::to_string(&order)?])
+            .args(["worker", &serde_json::to_string(&arguments)?])
             .stdin(Stdio::piped())
             // A group of its own is thawed when it is orphaned.
             .process_group(0)
@@ -83,10 +87,10 @@ impl Drop for Child {
 }
 
 /// The whole life of a worker's process.
-pub(crate) fn serve(order: &str) -> Result<()> {
-    let Order { job, bootstrap, directory } = serde_json::from_str(order)?;
+pub(crate) fn run_worker(arguments: &str) -> Result<()> {
+    let WorkerArguments { job, bootstrap, directory } = serde_json::from_str(arguments)?;
     let journal = Journal::create(&directory, job.process)?;
-    journal.adopt_thread();
+    journal.capture_thread();
     let (stop, stopped) = oneshot::channel();
     thread::spawn(move || {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());

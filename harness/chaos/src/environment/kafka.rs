@@ -1,4 +1,4 @@
-//! Three brokers of Apache Kafka, of which one at a time is harmed.
+//! Three brokers of Apache Kafka, of which one at a time has a fault.
 
 use std::cell::Cell;
 use std::path::Path;
@@ -9,13 +9,13 @@ use harness::{Kafka, PrivateKafka, Topic};
 use tidegate::Config;
 
 use super::child::Child;
-use super::{BROKERS, World};
-use crate::campaign::{self, Turn};
+use super::{BROKERS, Environment};
+use crate::campaign::{self, FaultSchedule};
 use crate::history::{Journal, TOPICS};
 use crate::plan::Plan;
 use crate::work::{HEARTBEAT_INTERVAL, Job, SESSION_TIMEOUT};
 
-struct Real<'a> {
+struct KafkaEnvironment<'a> {
     kafka: PrivateKafka,
     directory: &'a Path,
     frozen: Cell<bool>,
@@ -24,10 +24,11 @@ struct Real<'a> {
 /// Runs a campaign, and leaves its history in `directory`.
 pub(crate) fn on_kafka(plan: &Plan, directory: &Path) -> Result<()> {
     let journal = Journal::create(directory, 0)?;
-    journal.adopt_thread();
+    journal.capture_thread();
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let world = Real { kafka: start(plan).await?, directory, frozen: false.into() };
-        campaign::run(&world, plan, &journal).await
+        let environment =
+            KafkaEnvironment { kafka: start(plan).await?, directory, frozen: false.into() };
+        campaign::run(&environment, plan, &journal).await
     })
 }
 
@@ -52,10 +53,10 @@ async fn start(plan: &Plan) -> Result<PrivateKafka> {
     Ok(kafka)
 }
 
-impl World for Real<'_> {
+impl Environment for KafkaEnvironment<'_> {
     type Process = Child;
 
-    const REST: Duration = Duration::from_secs(20);
+    const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
     fn config(&self) -> Config {
         Config::new(self.kafka.bootstrap())
@@ -73,34 +74,35 @@ impl World for Real<'_> {
         Child::spawn(job, self.kafka.bootstrap(), self.directory)
     }
 
-    async fn harm(&self, plan: &Plan, turn: &mut Turn) -> Result<bool> {
-        let (kafka, broker) = (&self.kafka, turn.pick(&BROKERS));
-        let topic = turn.pick(&TOPICS[plan.topics()]);
-        match turn.rng.u8(..8) {
+    async fn inject_fault(&self, plan: &Plan, schedule: &mut FaultSchedule) -> Result<bool> {
+        let (kafka, broker) = (&self.kafka, schedule.pick(&BROKERS));
+        let topic = schedule.pick(&TOPICS[plan.topics()]);
+        match schedule.rng.u8(..8) {
             0 | 1 => {
-                turn.begin("broker killed", broker);
+                schedule.begin_fault("broker killed", broker);
                 kafka.kill(broker).await?;
-                turn.endure().await;
+                schedule.wait_out_fault().await;
                 kafka.restart(broker).await?;
             }
             2 => {
-                turn.begin("broker stopped", broker);
+                schedule.begin_fault("broker stopped", broker);
                 kafka.stop(broker).await?;
-                turn.endure().await;
+                schedule.wait_out_fault().await;
                 kafka.restart(broker).await?;
             }
             3 | 4 => {
-                turn.begin("broker frozen", broker);
+                schedule.begin_fault("broker frozen", broker);
                 self.frozen.set(true);
                 kafka.freeze(broker)?;
-                turn.endure().await;
+                schedule.wait_out_fault().await;
                 kafka.thaw(broker)?;
             }
             _ => {
-                turn.begin("leaders moved", topic);
+                schedule.begin_fault("leaders moved", topic);
                 for partition in 0..plan.partitions {
                     // An election may be refused while a replica is catching up.
-                    let moved = kafka.admin().move_leader(topic, partition, turn.pick(&BROKERS));
+                    let moved =
+                        kafka.admin().move_leader(topic, partition, schedule.pick(&BROKERS));
                     if moved.await.is_err() {
                         return Ok(false);
                     }

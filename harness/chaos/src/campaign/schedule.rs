@@ -1,4 +1,4 @@
-//! What a series of faults needs: chance, time and the record.
+//! Chooses and times one series of faults, and records each in the history.
 
 use std::time::Duration;
 
@@ -10,37 +10,37 @@ use crate::history::{Event, Journal};
 /// Longer than any of the workers' timeouts.
 const LONGEST_FAULT: Duration = Duration::from_secs(12);
 
-pub(crate) struct Turn {
+pub(crate) struct FaultSchedule {
     pub(crate) rng: Rng,
     journal: Journal,
     end: Instant,
     kind: &'static str,
 }
 
-impl Turn {
+impl FaultSchedule {
     pub(super) fn new(rng: Rng, journal: &Journal, end: Instant) -> Self {
         Self { rng, journal: journal.clone(), end, kind: "" }
     }
 
     /// Waits for up to `longest`, and says whether there is time for another fault.
-    pub(super) async fn rest(&mut self, longest: Duration) -> bool {
+    pub(super) async fn pause(&mut self, longest: Duration) -> bool {
         sleep_until(self.end.min(Instant::now() + longest.mul_f64(self.rng.f64()))).await;
         Instant::now() < self.end
     }
 
     /// Counts the fault that last began.
-    pub(super) fn count(&self) {
+    pub(super) fn record_fault(&self) {
         self.journal.record(Event::Fault(self.kind.into()));
     }
 
-    pub(crate) fn begin(&mut self, kind: &'static str, target: impl std::fmt::Display) {
+    pub(crate) fn begin_fault(&mut self, kind: &'static str, target: impl std::fmt::Display) {
         self.kind = kind;
         self.journal.note(format!("FAULT {kind}: {target}"));
     }
 
-    /// Waits while a fault does its harm.
-    pub(crate) async fn endure(&mut self) {
-        self.rest(LONGEST_FAULT).await;
+    /// Waits for as long as a fault is to last.
+    pub(crate) async fn wait_out_fault(&mut self) {
+        self.pause(LONGEST_FAULT).await;
     }
 
     pub(crate) fn pick<T: Clone>(&mut self, among: &[T]) -> T {
