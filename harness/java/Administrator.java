@@ -41,7 +41,7 @@ final class Administrator {
   }
 
   public static void main(String[] args) throws IOException {
-    Lines.serve(new Administrator(args[0])::handle);
+    JsonLines.serve(new Administrator(args[0])::handle);
   }
 
   private Object handle(String op, JsonNode request) throws Exception {
@@ -73,7 +73,7 @@ final class Administrator {
 
   private static NewTopic newTopic(String name, JsonNode request) {
     var assignment =
-        Lines.JSON.convertValue(
+        JsonLines.JSON.convertValue(
             request.get("assignment"), new TypeReference<Map<Integer, List<Integer>>>() {});
     var partitions = Optional.of(request.get("partitions").asInt());
     var replication = Optional.ofNullable(request.get("replication").numberValue());
@@ -81,7 +81,7 @@ final class Administrator {
         assignment.isEmpty()
             ? new NewTopic(name, partitions, replication.map(Number::shortValue))
             : new NewTopic(name, assignment);
-    return topic.configs(Lines.config(request, Map.of()));
+    return topic.configs(JsonLines.config(request, Map.of()));
   }
 
   private Void setConfig(JsonNode request) throws Exception {
@@ -101,7 +101,7 @@ final class Administrator {
   }
 
   private Void reassign(TopicPartition partition, JsonNode request) throws Exception {
-    var replicas = List.of(Lines.JSON.treeToValue(request.get("replicas"), Integer[].class));
+    var replicas = List.of(JsonLines.JSON.treeToValue(request.get("replicas"), Integer[].class));
     var target = Optional.of(new NewPartitionReassignment(replicas));
     return admin.alterPartitionReassignments(Map.of(partition, target)).all().get();
   }

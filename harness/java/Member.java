@@ -14,13 +14,13 @@ import org.apache.kafka.common.TopicPartition;
 /** A group member. One thread runs its polls and its commands in turn, so nothing is locked. */
 final class Member implements ConsumerRebalanceListener {
   /** The assignment now, and what happened since the last observation. */
-  record Observation(List<List<Object>> assigned, List<List<Object>> revoked, List<Line> records) {}
+  record Observation(List<List<Object>> assigned, List<List<Object>> revoked, List<JsonRecord> records) {}
 
   private final ExecutorService thread = Executors.newSingleThreadExecutor();
   private final Consumer<byte[], byte[]> consumer;
   private final Set<TopicPartition> assigned = new HashSet<>();
   private final List<TopicPartition> revoked = new ArrayList<>();
-  private final List<Line> records = new ArrayList<>();
+  private final List<JsonRecord> records = new ArrayList<>();
   private RuntimeException failure;
   private boolean left;
 
@@ -52,7 +52,7 @@ final class Member implements ConsumerRebalanceListener {
       return;
     }
     try {
-      consumer.poll(Duration.ofMillis(50)).forEach(record -> records.add(Line.of(record)));
+      consumer.poll(Duration.ofMillis(50)).forEach(record -> records.add(JsonRecord.of(record)));
       thread.execute(this::poll);
     } catch (RuntimeException e) {
       failure = e;

@@ -10,10 +10,10 @@ final class Node {
 
   /** Takes the properties file, then the storage tool's arguments if there is any formatting. */
   public static void main(String[] args) throws Exception {
-    if (Boolean.getBoolean("tethered")) {
-      Thread tether = new Thread(Node::haltWhenInputEnds, "tether");
-      tether.setDaemon(true);
-      tether.start();
+    if (Boolean.getBoolean("endsWithParent")) {
+      Thread watcher = new Thread(Node::haltWhenInputEnds, "parent-watcher");
+      watcher.setDaemon(true);
+      watcher.start();
     }
     if (Boolean.getBoolean("zookeeper")) {
       // The release that this is compiled against has no ZooKeeper.

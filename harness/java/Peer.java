@@ -31,7 +31,7 @@ final class Peer {
   private Member member;
 
   public static void main(String[] args) throws IOException {
-    Lines.serve(new Peer()::handle);
+    JsonLines.serve(new Peer()::handle);
   }
 
   Object handle(String op, JsonNode request) throws Exception {
@@ -46,24 +46,24 @@ final class Peer {
     };
   }
 
-  private static List<Line> produce(JsonNode request) throws Exception {
+  private static List<JsonRecord> produce(JsonNode request) throws Exception {
     try (var producer = producer(request)) {
       return send(producer, request);
     }
   }
 
-  private List<Line> transact(JsonNode request) throws Exception {
+  private List<JsonRecord> transact(JsonNode request) throws Exception {
     String id = request.get("config").get("transactional.id").asText();
     var producer = open.containsKey(id) ? open.remove(id) : begin(id, request);
-    List<Line> stored = send(producer, request);
-    String verdict = request.get("transaction").asText();
-    switch (verdict) {
+    List<JsonRecord> stored = send(producer, request);
+    String end = request.get("transaction").asText();
+    switch (end) {
       case "commit" -> producer.commitTransaction();
       case "abort" -> producer.abortTransaction();
       case "open" -> {}
-      default -> throw new IllegalArgumentException("unknown verdict " + verdict);
+      default -> throw new IllegalArgumentException("unknown end of a transaction " + end);
     }
-    (verdict.equals("open") ? open : idle).put(id, producer);
+    (end.equals("open") ? open : idle).put(id, producer);
     return stored;
   }
 
@@ -77,22 +77,22 @@ final class Peer {
     return producer;
   }
 
-  private static List<Line> send(Producer<byte[], byte[]> producer, JsonNode request)
+  private static List<JsonRecord> send(Producer<byte[], byte[]> producer, JsonNode request)
       throws Exception {
-    Line[] lines = Lines.JSON.treeToValue(request.get("records"), Line[].class);
+    JsonRecord[] records = JsonLines.JSON.treeToValue(request.get("records"), JsonRecord[].class);
     List<Future<RecordMetadata>> receipts = new ArrayList<>();
-    for (Line line : lines) {
-      receipts.add(producer.send(line.toRecord()));
+    for (JsonRecord record : records) {
+      receipts.add(producer.send(record.toRecord()));
     }
     producer.flush();
-    List<Line> stored = new ArrayList<>();
-    for (int index = 0; index < lines.length; index++) {
-      stored.add(lines[index].storedAt(receipts.get(index).get()));
+    List<JsonRecord> stored = new ArrayList<>();
+    for (int index = 0; index < records.length; index++) {
+      stored.add(records[index].storedAt(receipts.get(index).get()));
     }
     return stored;
   }
 
-  private static List<Line> consume(JsonNode request) throws TimeoutException {
+  private static List<JsonRecord> consume(JsonNode request) throws TimeoutException {
     String topic = request.get("topic").asText();
     try (var consumer = consumer(request)) {
       var partitions =
@@ -106,19 +106,19 @@ final class Peer {
       consumer.seekToBeginning(partitions);
       var ends = consumer.endOffsets(partitions);
       Instant deadline = Instant.now().plus(CONSUME_TIMEOUT);
-      List<Line> lines = new ArrayList<>();
+      List<JsonRecord> records = new ArrayList<>();
       while (partitions.stream().anyMatch(it -> consumer.position(it) < ends.get(it))) {
         if (Instant.now().isAfter(deadline)) {
           throw new TimeoutException("did not reach " + ends + " in " + CONSUME_TIMEOUT);
         }
-        consumer.poll(Duration.ofMillis(50)).forEach(record -> lines.add(Line.of(record)));
+        consumer.poll(Duration.ofMillis(50)).forEach(record -> records.add(JsonRecord.of(record)));
       }
-      return lines;
+      return records;
     }
   }
 
   private Void join(JsonNode request) throws IOException {
-    var topics = List.of(Lines.JSON.treeToValue(request.get("topics"), String[].class));
+    var topics = List.of(JsonLines.JSON.treeToValue(request.get("topics"), String[].class));
     member = Member.join(consumer(request), topics);
     return null;
   }
@@ -128,7 +128,7 @@ final class Peer {
   }
 
   private static Producer<byte[], byte[]> producer(JsonNode request) {
-    var config = Lines.config(request, Map.of("linger.ms", "50"));
+    var config = JsonLines.config(request, Map.of("linger.ms", "50"));
     var bytes = new ByteArraySerializer();
     return new KafkaProducer<>(Map.<String, Object>copyOf(config), bytes, bytes);
   }
@@ -140,7 +140,7 @@ final class Peer {
             "enable.auto.commit", "false",
             "allow.auto.create.topics", "false",
             "fetch.max.wait.ms", "100");
-    var config = Lines.config(request, defaults);
+    var config = JsonLines.config(request, defaults);
     var bytes = new ByteArrayDeserializer();
     return new KafkaConsumer<>(Map.<String, Object>copyOf(config), bytes, bytes);
   }

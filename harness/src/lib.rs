@@ -3,7 +3,7 @@
 //! | To | Use |
 //! |---|---|
 //! | attach to the cluster that `cargo xtask kafka up` left | [`Kafka::shared`] |
-//! | start a cluster whose brokers may be harmed | [`Kafka::builder`] |
+//! | start a cluster whose brokers may be stopped, killed or frozen | [`Kafka::builder`] |
 //! | create topics, move leaders, read offsets | [`Kafka::admin`] |
 //! | write or read with the Java client or librdkafka | [`Peer`] |
 //! | add latency or faults, and count requests | `Proxy` |
@@ -14,8 +14,8 @@
 
 mod admin;
 mod java;
+mod json_lines;
 mod kafka;
-mod lines;
 #[cfg(doctest)]
 mod manual;
 mod peer;
@@ -33,7 +33,7 @@ pub use java::version::{DEFAULT_VERSION, is_on_kafka_4};
 pub use kafka::{BOOTSTRAP_VARIABLE, Builder, Kafka, PrivateKafka, down, tool};
 pub use peer::{
     BUILD_LIBRDKAFKA_PEER, Codec, Isolation, MockCluster, Observation, Peer, PeerKind, Protocol,
-    Record, Verdict,
+    Record, TransactionEnd,
 };
 pub use probe::Placement;
 #[cfg(feature = "proxy")]

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::BrokerId;
 
 /// A broker that takes longer counts as frozen.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Where a partition lives.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,13 +42,17 @@ pub(crate) fn partitions(address: &str, topic: &str) -> io::Result<Vec<Placement
 
 /// What a coordinator coordinates.
 #[derive(Clone, Copy)]
-pub(crate) enum Key {
+pub(crate) enum CoordinatorType {
     Group = 0,
     Transaction = 1,
 }
 
 /// The coordinator of `name`, if the broker at `address` knows one. Asks with FindCoordinator v1.
-pub(crate) fn coordinator(address: &str, key: Key, name: &str) -> io::Result<Option<BrokerId>> {
+pub(crate) fn coordinator(
+    address: &str,
+    key: CoordinatorType,
+    name: &str,
+) -> io::Result<Option<BrokerId>> {
     let mut reply = call(address, 10, 1, &[string(name), vec![key as u8]].concat())?;
     let (error, _message, id) = (reply.short()?, reply.string()?, reply.int()?);
     Ok((error == 0).then_some(id))
@@ -84,7 +88,7 @@ fn metadata(address: &str, topics: &[&str]) -> io::Result<Reply> {
 fn call(address: &str, key: u8, version: u8, body: &[u8]) -> io::Result<Reply> {
     let request = [&[0, key, 0, version], &0_i32.to_be_bytes(), &*string("harness"), body].concat();
     let mut socket = TcpStream::connect(address)?;
-    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_read_timeout(Some(TIMEOUT))?;
     socket.write_all(&[&(request.len() as i32).to_be_bytes(), &*request].concat())?;
     let mut reply = Reply(io::BufReader::new(socket));
     let (_length, _correlation_id, _throttle) = (reply.int()?, reply.int()?, reply.int()?);

@@ -50,12 +50,12 @@ macro_rules! scenario {
 
 #[doc(hidden)]
 pub fn run_scenario(test: impl Future<Output = Result<()>>) -> Result<()> {
-    const PATIENCE: Duration = Duration::from_secs(120);
+    const TIMEOUT: Duration = Duration::from_secs(120);
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(async { tokio::time::timeout(PATIENCE, test).await });
+    let outcome = runtime.block_on(async { tokio::time::timeout(TIMEOUT, test).await });
     runtime.shutdown_background();
-    outcome.with_context(|| format!("the scenario did not end in {PATIENCE:?}"))?
+    outcome.with_context(|| format!("the scenario did not end in {TIMEOUT:?}"))?
 }
 
 /// What the testkit and Kafka can both do. Brokers are numbered from 1.

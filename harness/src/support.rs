@@ -33,7 +33,7 @@ pub fn unique(prefix: &str) -> String {
 }
 
 /// Runs blocking work off the runtime, which the client under test may be using meanwhile.
-pub(crate) async fn unblock<T: Send + 'static>(
+pub(crate) async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await?
@@ -50,14 +50,14 @@ pub(crate) fn wait_until_some<T>(
     mut look: impl FnMut() -> Result<Option<T>>,
 ) -> Result<T> {
     /// Several JVMs may be starting on two busy cores.
-    const PATIENCE: Duration = Duration::from_secs(120);
+    const TIMEOUT: Duration = Duration::from_secs(120);
 
     let start = Instant::now();
     loop {
         if let Some(found) = look()? {
             return Ok(found);
         }
-        ensure!(start.elapsed() < PATIENCE, "waited {PATIENCE:?} in vain for {what}");
+        ensure!(start.elapsed() < TIMEOUT, "timed out after {TIMEOUT:?} waiting for {what}");
         std::thread::sleep(Duration::from_millis(25));
     }
 }

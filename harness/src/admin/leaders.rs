@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::Admin;
-use crate::probe::{self, Key};
-use crate::support::{unblock, wait_until_some};
+use crate::probe::{self, CoordinatorType};
+use crate::support::{run_blocking, wait_until_some};
 use crate::{BrokerId, Placement};
 
 /// The brokers that answered a question.
@@ -43,8 +43,8 @@ impl Admin {
     /// Makes `broker` a partition's leader. If it holds no replica, it takes over the first one.
     pub async fn move_leader(&self, topic: &str, partition: i32, broker: BrokerId) -> Result<()> {
         let mut replicas = self.placement(topic, partition).await?.replicas;
-        let slot = replicas.iter().position(|&replica| replica == broker).unwrap_or(0);
-        replicas.splice(slot..=slot, []);
+        let index = replicas.iter().position(|&replica| replica == broker).unwrap_or(0);
+        replicas.remove(index);
         replicas.insert(0, broker);
         let request = json!({ "topic": topic, "partition": partition, "replicas": replicas });
         self.call::<()>("reassign", request).await?;
@@ -72,12 +72,12 @@ impl Admin {
 
     /// A group's live coordinator. The group need not exist.
     pub async fn coordinator(&self, group: &str) -> Result<BrokerId> {
-        self.find(Key::Group, group).await
+        self.find(CoordinatorType::Group, group).await
     }
 
     /// A transactional id's live coordinator.
     pub async fn transaction_coordinator(&self, id: &str) -> Result<BrokerId> {
-        self.find(Key::Transaction, id).await
+        self.find(CoordinatorType::Transaction, id).await
     }
 
     async fn elect(&self, topic: &str, partition: i32, election: &str) -> Result<()> {
@@ -85,10 +85,13 @@ impl Admin {
         self.call("elect", request).await
     }
 
-    async fn find(&self, key: Key, name: &str) -> Result<BrokerId> {
+    async fn find(&self, key: CoordinatorType, name: &str) -> Result<BrokerId> {
         let (what, name) = (format!("a coordinator of {name}"), name.to_owned());
-        let ask = move |address: &str| probe::coordinator(address, key, &name);
-        self.agree(what, ask, |found, answering| found.filter(|id| answering.contains(id))).await
+        let query = move |address: &str| probe::coordinator(address, key, &name);
+        self.await_agreement(what, query, |found, answering| {
+            found.filter(|id| answering.contains(id))
+        })
+        .await
     }
 
     async fn placement(&self, topic: &str, partition: i32) -> Result<Placement> {
@@ -105,9 +108,11 @@ impl Admin {
     ) -> Result<T> {
         self.placement(topic, partition).await?;
         let (what, topic) = (format!("{topic}-{partition} {what}"), topic.to_owned());
-        let ask = move |address: &str| probe::partitions(address, &topic);
-        self.agree(what, ask, move |all, answering| accept(all.get(partition as usize)?, answering))
-            .await
+        let query = move |address: &str| probe::partitions(address, &topic);
+        self.await_agreement(what, query, move |all, answering| {
+            accept(all.get(partition as usize)?, answering)
+        })
+        .await
     }
 
     pub(super) async fn await_topic(
@@ -117,21 +122,21 @@ impl Admin {
         accept: impl Fn(&[Placement]) -> bool + Send + 'static,
     ) -> Result<Vec<Placement>> {
         let (what, topic) = (format!("{topic} {what}"), topic.to_owned());
-        let ask = move |address: &str| probe::partitions(address, &topic);
-        self.agree(what, ask, move |all, _| accept(&all).then_some(all)).await
+        let query = move |address: &str| probe::partitions(address, &topic);
+        self.await_agreement(what, query, move |all, _| accept(&all).then_some(all)).await
     }
 
     /// Asks every broker until all that answer say the same, and `accept` takes that answer.
-    async fn agree<A: PartialEq, T: Send + 'static>(
+    async fn await_agreement<A: PartialEq, T: Send + 'static>(
         &self,
         what: String,
-        ask: impl Fn(&str) -> io::Result<A> + Send + 'static,
+        query: impl Fn(&str) -> io::Result<A> + Send + 'static,
         accept: impl Fn(A, Answering) -> Option<T> + Send + 'static,
     ) -> Result<T> {
         let brokers = Arc::clone(&self.brokers);
-        unblock(move || {
+        run_blocking(move || {
             wait_until_some(&what, || {
-                let answers = brokers.iter().filter_map(|(&id, at)| Some((id, ask(at).ok()?)));
+                let answers = brokers.iter().filter_map(|(&id, at)| Some((id, query(at).ok()?)));
                 let mut answers: BTreeMap<_, _> = answers.collect();
                 let answering: Vec<_> = answers.keys().copied().collect();
                 let first = answers.pop_first().map(|(_, answer)| answer);

@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use self::topic::Topic;
-use crate::lines::Lines;
-use crate::support::{unblock, wait_until_some};
+use crate::json_lines::JsonLinesProcess;
+use crate::support::{run_blocking, wait_until_some};
 use crate::{BrokerId, java, probe};
 
 /// Administers a cluster through one JVM, which starts on first use and serves one call at a time.
@@ -23,7 +23,7 @@ use crate::{BrokerId, java, probe};
 #[derive(Clone, Debug)]
 pub struct Admin {
     brokers: Arc<BTreeMap<BrokerId, String>>,
-    helper: Arc<Mutex<Option<Lines>>>,
+    helper: Arc<Mutex<Option<JsonLinesProcess>>>,
 }
 
 /// Something that has configs.
@@ -111,8 +111,8 @@ impl Admin {
         let (what, group) = (format!("the offsets of {group}"), group.to_owned());
         let (brokers, topic) = (Arc::clone(&self.brokers), topic.to_owned());
         // Only the coordinator answers without an error.
-        let ask = move |at: &String| probe::committed(at, &group, &topic).ok().flatten();
-        unblock(move || wait_until_some(&what, || Ok(brokers.values().find_map(&ask)))).await
+        let query = move |at: &String| probe::committed(at, &group, &topic).ok().flatten();
+        run_blocking(move || wait_until_some(&what, || Ok(brokers.values().find_map(&query)))).await
     }
 
     /// Commits an offset for a group that has no members.
@@ -148,7 +148,7 @@ impl Admin {
     {
         request["op"] = op.into();
         let this = self.clone();
-        unblock(move || {
+        run_blocking(move || {
             let mut helper = this.helper.lock();
             let helper = match &mut *helper {
                 Some(running) => running,
@@ -159,8 +159,8 @@ impl Admin {
         .await
     }
 
-    fn start_helper(&self) -> Result<Lines> {
+    fn start_helper(&self) -> Result<JsonLinesProcess> {
         let addresses: Vec<_> = self.brokers.values().map(String::as_str).collect();
-        Lines::spawn(java::client("Administrator")?.arg(addresses.join(",")))
+        JsonLinesProcess::spawn(java::client("Administrator")?.arg(addresses.join(",")))
     }
 }

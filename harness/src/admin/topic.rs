@@ -27,8 +27,13 @@ impl Topic {
 
     /// A topic with exactly this name.
     pub fn named(name: &str) -> Self {
-        let (assignment, config) = Default::default();
-        Self { name: name.into(), partitions: 1, replication: None, assignment, config }
+        Self {
+            name: name.into(),
+            partitions: 1,
+            replication: None,
+            assignment: BTreeMap::new(),
+            config: BTreeMap::new(),
+        }
     }
 
     /// The number of partitions.

@@ -17,26 +17,26 @@ use crate::support::{output_of, tail};
 const POM: &str = include_str!("../../java/pom.xml");
 const SOURCES: &[(&str, &str)] = &[
     ("Administrator.java", include_str!("../../java/Administrator.java")),
-    ("Line.java", include_str!("../../java/Line.java")),
-    ("Lines.java", include_str!("../../java/Lines.java")),
+    ("JsonRecord.java", include_str!("../../java/JsonRecord.java")),
+    ("JsonLines.java", include_str!("../../java/JsonLines.java")),
     ("Member.java", include_str!("../../java/Member.java")),
     ("Node.java", include_str!("../../java/Node.java")),
     ("Peer.java", include_str!("../../java/Peer.java")),
-    ("Rehearsal.java", include_str!("../../java/Rehearsal.java")),
+    ("WarmUp.java", include_str!("../../java/WarmUp.java")),
 ];
 
 /// What a JVM is tuned for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Tuning {
     /// Starting soon and using little CPU.
-    Frugal,
+    QuickStart,
     /// Speed once warm.
     Throughput,
 }
 
 /// A `java` command that runs one of our classes, or one of Kafka's tools.
 pub(crate) fn client(class: &str) -> Result<Command> {
-    let mut java = command(DEFAULT_VERSION, Tuning::Frugal)?;
+    let mut java = command(DEFAULT_VERSION, Tuning::QuickStart)?;
     java.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", class]);
     Ok(java)
 }
@@ -45,7 +45,7 @@ pub(crate) fn client(class: &str) -> Result<Command> {
 pub(crate) fn command(version: &str, tuning: Tuning) -> Result<Command> {
     let class_path = env::join_paths([classes()?, jars(version)?.join("*")])?;
     let mut java = jvm(&class_path, tuning);
-    // Other versions start too seldom to repay a rehearsal.
+    // Other versions start too seldom to repay an archive.
     let archive = (version == DEFAULT_VERSION).then(|| class_archive(&class_path)).transpose()?;
     if let Some(archive) = archive.filter(|archive| archive.exists()) {
         java.arg(format!("-XX:SharedArchiveFile={}", archive.display()));
@@ -60,7 +60,7 @@ fn jvm(class_path: &OsStr, tuning: Tuning) -> Command {
     // The JVM's own warnings would otherwise land among a peer's replies.
     java.args(["-Xlog:disable", "-Xlog:all=warning:stderr", "-Djava.net.preferIPv4Stack=true"]);
     java.args(match tuning {
-        Tuning::Frugal => ["-Xms128m", "-Xmx512m", "-XX:TieredStopAtLevel=1"],
+        Tuning::QuickStart => ["-Xms128m", "-Xmx512m", "-XX:TieredStopAtLevel=1"],
         Tuning::Throughput => ["-Xms1g", "-Xmx1g", "-XX:+TieredCompilation"],
     });
     java
@@ -75,11 +75,11 @@ fn class_archive(class_path: &OsStr) -> Result<PathBuf> {
     let name = format!("archive-{}", fingerprint((class_path, jdk)));
     let directory = cache::directory(&name, |directory| {
         let scratch = tempfile::tempdir()?;
-        let mut java = jvm(class_path, Tuning::Frugal);
+        let mut java = jvm(class_path, Tuning::QuickStart);
         java.arg(format!("-XX:ArchiveClassesAtExit={}", directory.join(FILE).display()));
-        if let Err(error) = output_of(java.arg("Rehearsal").current_dir(&scratch)) {
+        if let Err(error) = output_of(java.arg("WarmUp").current_dir(&scratch)) {
             eprintln!(
-                "Kafka may start slowly, as its rehearsal failed:\n{}",
+                "Kafka may start slowly, as its classes could not be archived:\n{}",
                 tail(&error.to_string())
             );
         }

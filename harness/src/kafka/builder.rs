@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::{Kafka, PrivateKafka, detached};
 use crate::java::{Tuning, cache, version};
-use crate::support::unblock;
+use crate::support::run_blocking;
 
 /// Describes a cluster. Its controller is a process of its own, so any broker can be killed. Before
 /// Kafka 3.3 that process is ZooKeeper.
@@ -33,7 +33,7 @@ impl Default for Builder {
         Self {
             brokers: 1,
             version: version::chosen(),
-            tuning: Tuning::Frugal,
+            tuning: Tuning::QuickStart,
             properties: BTreeMap::new(),
             features: BTreeMap::new(),
             listeners: [(PLAINTEXT.into(), PLAINTEXT.into())].into(),
@@ -89,18 +89,19 @@ impl Builder {
     /// Such clusters take turns across the machine, since several at once starve each other. A test
     /// that needs a second cluster uses the shared one or [`start_out_of_turn`](Self::start_out_of_turn).
     pub async fn start(self) -> Result<PrivateKafka> {
-        unblock(move || PrivateKafka::start(&self, Some(cache::lock("private-cluster")?))).await
+        run_blocking(move || PrivateKafka::start(&self, Some(cache::lock("private-cluster")?)))
+            .await
     }
 
     /// Like [`start`](Self::start), but neither waits for other clusters nor holds them up.
     pub async fn start_out_of_turn(self) -> Result<PrivateKafka> {
-        unblock(move || PrivateKafka::start(&self, None)).await
+        run_blocking(move || PrivateKafka::start(&self, None)).await
     }
 
     /// Starts the shared cluster, which runs until [`down`](super::down).
     ///
     /// Its files are in the directory that `TIDEGATE_KAFKA_DIR` names, or else in `target/kafka`.
     pub async fn up(self) -> Result<Kafka> {
-        unblock(move || detached::up(&self)).await
+        run_blocking(move || detached::up(&self)).await
     }
 }

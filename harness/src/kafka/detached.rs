@@ -9,10 +9,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 
 use super::builder::PLAINTEXT;
-use super::node::{self, Life, Node};
+use super::node::{self, Lifetime, Node};
 use super::{Builder, Kafka};
 use crate::java::cache;
-use crate::support::{output_of, unblock, wait_for, workspace};
+use crate::support::{output_of, run_blocking, wait_for, workspace};
 
 /// What `up` leaves for `down` and for tests.
 #[derive(Serialize, Deserialize)]
@@ -38,20 +38,22 @@ pub(super) fn up(cluster: &Builder) -> Result<Kafka> {
     }
     clear()?;
     // Until the state is saved the nodes are owned here, so a failure stops them.
-    let nodes = node::start_cluster(cluster, &nodes_directory(), Life::Detached)?;
+    let nodes = node::start_cluster(cluster, &nodes_directory(), Lifetime::Detached)?;
     let state = State {
         bootstrap: node::bootstrap(&nodes, PLAINTEXT),
         processes: nodes.iter().filter_map(Process::of).collect(),
     };
     let kafka = Kafka::attach(state.bootstrap.clone())?;
     fs::write(state_file(), serde_json::to_string_pretty(&state)?)?;
-    nodes.into_iter().for_each(Node::release);
+    for node in nodes {
+        node.release();
+    }
     Ok(kafka)
 }
 
 /// Ends the processes that [`Builder::up`] started and deletes their data. Says whether any ran.
 pub async fn down() -> Result<bool> {
-    unblock(|| {
+    run_blocking(|| {
         let _lock = cache::lock("shared-cluster")?;
         let mut processes = State::load().map(|state| state.processes).unwrap_or_default();
         processes.retain(Process::is_running);

@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 pub use self::builder::Builder;
 pub use self::detached::down;
 pub use self::private::PrivateKafka;
-use crate::support::{output_of, unblock};
+use crate::support::{output_of, run_blocking};
 use crate::{Admin, BrokerId, Peer, PeerKind, java, probe};
 
 /// The environment variable that holds the shared cluster's bootstrap address.
@@ -97,5 +97,5 @@ impl Kafka {
 pub async fn tool(class: &str, arguments: &[&str]) -> Result<String> {
     let class = class.to_owned();
     let arguments: Vec<_> = arguments.iter().map(ToString::to_string).collect();
-    unblock(move || output_of(java::client(&class)?.args(arguments))).await
+    run_blocking(move || output_of(java::client(&class)?.args(arguments))).await
 }

@@ -21,8 +21,8 @@ pub(super) const CONTROLLER: BrokerId = 1000;
 
 /// Whether a node ends with the process that started it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Life {
-    Tethered,
+pub(super) enum Lifetime {
+    EndsWithParent,
     Detached,
 }
 
@@ -34,12 +34,16 @@ pub(super) struct Node {
     pub(super) ports: BTreeMap<String, u16>,
     directory: PathBuf,
     cluster: Builder,
-    life: Life,
+    lifetime: Lifetime,
     process: Mutex<Option<Child>>,
 }
 
 /// Starts a controller and brokers under `root`, and waits until all the brokers know each other.
-pub(super) fn start_cluster(cluster: &Builder, root: &Path, life: Life) -> Result<Vec<Node>> {
+pub(super) fn start_cluster(
+    cluster: &Builder,
+    root: &Path,
+    lifetime: Lifetime,
+) -> Result<Vec<Node>> {
     ensure!(cluster.brokers > 0, "a cluster needs at least one broker");
     let mut taken = BTreeSet::new();
     let controller_port = free_port(&mut taken)?;
@@ -55,7 +59,7 @@ pub(super) fn start_cluster(cluster: &Builder, root: &Path, life: Life) -> Resul
         let directory = root.join(format!("node-{id}"));
         fs::create_dir_all(&directory)?;
         let process = Mutex::default();
-        let node = Node { id, ports, directory, cluster: cluster.clone(), life, process };
+        let node = Node { id, ports, directory, cluster: cluster.clone(), lifetime, process };
         fs::write(node.properties(), properties::render(cluster, &node, controller_port))?;
         node.spawn(&format)?;
         nodes.push(node);
@@ -93,9 +97,9 @@ impl Node {
     /// Starts the process, first running the storage tool if it is given arguments.
     fn spawn(&self, format: &[String]) -> Result<()> {
         let log = File::options().create(true).append(true).open(self.log())?;
-        let tethered = self.life == Life::Tethered;
+        let ends_with_parent = self.lifetime == Lifetime::EndsWithParent;
         let child = java::command(&self.cluster.version, self.cluster.tuning)?
-            .arg(format!("-Dtethered={tethered}"))
+            .arg(format!("-DendsWithParent={ends_with_parent}"))
             .arg(format!("-Dzookeeper={}", self.cluster.has_zookeeper() && self.id == CONTROLLER))
             .arg("-Dzookeeper.jmx.log4j.disable=true")
             .arg("-Dorg.slf4j.simpleLogger.showDateTime=true")
@@ -104,7 +108,7 @@ impl Node {
             .arg(self.properties())
             .args(format)
             .current_dir(&self.directory)
-            .stdin(if tethered { Stdio::piped() } else { Stdio::null() })
+            .stdin(if ends_with_parent { Stdio::piped() } else { Stdio::null() })
             .stdout(log.try_clone()?)
             .stderr(log)
             // A group of its own escapes the terminal's signals, and is thawed when orphaned.
@@ -117,7 +121,7 @@ impl Node {
 
     /// Starts the process again, on its old data.
     pub(super) fn respawn(&self) -> Result<()> {
-        // A broker exits if ZooKeeper still holds the session of its last life.
+        // A broker exits if ZooKeeper still holds the session of its last run.
         if self.cluster.has_zookeeper() {
             std::thread::sleep(properties::ZOOKEEPER_SESSION);
         }

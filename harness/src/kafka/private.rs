@@ -1,4 +1,4 @@
-//! A cluster that one test owns and may harm.
+//! A cluster that one test owns and whose brokers it may stop.
 
 use std::fs::{self, File};
 use std::ops::Deref;
@@ -9,27 +9,27 @@ use rustix::process::Signal;
 use tempfile::TempDir;
 
 use super::builder::PLAINTEXT;
-use super::node::{self, Life, Node};
+use super::node::{self, Lifetime, Node};
 use super::{Builder, Kafka};
 use crate::BrokerId;
-use crate::support::{unblock, wait_for};
+use crate::support::{run_blocking, wait_for};
 
 /// A cluster that ends when this is dropped. If a panic drops it, its files and logs are kept.
 #[derive(Debug)]
 pub struct PrivateKafka {
-    // Dropped in this order: the processes, then their files, then the turn.
+    // Dropped in this order: the processes, then their files, then the lock.
     kafka: Kafka,
     nodes: Arc<[Node]>,
     directory: TempDir,
-    _turn: Option<File>,
+    _queue_lock: Option<File>,
 }
 
 impl PrivateKafka {
-    pub(super) fn start(cluster: &Builder, turn: Option<File>) -> Result<Self> {
+    pub(super) fn start(cluster: &Builder, queue_lock: Option<File>) -> Result<Self> {
         let directory = TempDir::with_prefix("tidegate-kafka-")?;
-        let nodes = node::start_cluster(cluster, directory.path(), Life::Tethered)?;
+        let nodes = node::start_cluster(cluster, directory.path(), Lifetime::EndsWithParent)?;
         let kafka = Kafka::attach(node::bootstrap(&nodes, PLAINTEXT))?;
-        Ok(Self { kafka, nodes: nodes.into(), directory, _turn: turn })
+        Ok(Self { kafka, nodes: nodes.into(), directory, _queue_lock: queue_lock })
     }
 
     /// The bootstrap address of a listener added with [`Builder::listener`].
@@ -88,7 +88,7 @@ impl PrivateKafka {
         work: impl FnOnce(&Node) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         let nodes = Arc::clone(&self.nodes);
-        unblock(move || work(find(&nodes, broker)?)).await
+        run_blocking(move || work(find(&nodes, broker)?)).await
     }
 }
 

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::call;
-use crate::lines::Lines;
-use crate::support::{cargo, output_of, unblock, workspace};
+use crate::json_lines::JsonLinesProcess;
+use crate::support::{cargo, output_of, run_blocking, workspace};
 
 /// The cargo arguments that build the librdkafka peer.
 pub const BUILD_LIBRDKAFKA_PEER: &str =
@@ -35,14 +35,15 @@ pub(super) fn command() -> Result<Command> {
 #[derive(Debug)]
 pub struct MockCluster {
     bootstrap: String,
-    process: Arc<Mutex<Lines>>,
+    process: Arc<Mutex<JsonLinesProcess>>,
 }
 
 impl MockCluster {
     /// Starts a mock cluster on loopback.
     pub async fn start(brokers: u8) -> Result<Self> {
-        unblock(move || {
-            let mut process = Lines::spawn(command()?.arg("mock").arg(brokers.to_string()))?;
+        run_blocking(move || {
+            let mut process =
+                JsonLinesProcess::spawn(command()?.arg("mock").arg(brokers.to_string()))?;
             Ok(Self { bootstrap: process.receive()?, process: Arc::new(Mutex::new(process)) })
         })
         .await

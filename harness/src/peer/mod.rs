@@ -18,11 +18,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 pub use self::librdkafka::{BUILD_LIBRDKAFKA_PEER, MockCluster};
-pub use self::options::{Codec, Isolation, PeerKind, Protocol, Verdict};
+pub use self::options::{Codec, Isolation, PeerKind, Protocol, TransactionEnd};
 pub use self::record::Record;
 use crate::java;
-use crate::lines::Lines;
-use crate::support::{unblock, wait_for};
+use crate::json_lines::JsonLinesProcess;
+use crate::support::{run_blocking, wait_for};
 
 /// Another client. Starting one costs a second or two, so use it for several calls.
 ///
@@ -31,7 +31,7 @@ use crate::support::{unblock, wait_for};
 pub struct Peer {
     kind: PeerKind,
     config: Map<String, Value>,
-    process: Arc<Mutex<Lines>>,
+    process: Arc<Mutex<JsonLinesProcess>>,
 }
 
 /// What a group member has seen.
@@ -48,9 +48,9 @@ pub struct Observation {
 impl Peer {
     /// Starts a peer for the cluster at `bootstrap`.
     pub async fn start(kind: PeerKind, bootstrap: &str) -> Result<Self> {
-        let process = unblock(move || match kind {
-            PeerKind::Java => Lines::spawn(&mut java::client("Peer")?),
-            PeerKind::Librdkafka => Lines::spawn(librdkafka::command()?.arg("serve")),
+        let process = run_blocking(move || match kind {
+            PeerKind::Java => JsonLinesProcess::spawn(&mut java::client("Peer")?),
+            PeerKind::Librdkafka => JsonLinesProcess::spawn(librdkafka::command()?.arg("serve")),
         });
         let process = Arc::new(Mutex::new(process.await?));
         Ok(Self { kind, config: Map::new(), process }.with("bootstrap.servers", bootstrap))
@@ -76,9 +76,9 @@ impl Peer {
         id: &str,
         records: &[Record],
         codec: Codec,
-        verdict: Verdict,
+        end: TransactionEnd,
     ) -> Result<Vec<Record>> {
-        let request = json!({ "op": "produce", "records": records, "transaction": verdict });
+        let request = json!({ "op": "produce", "records": records, "transaction": end });
         self.call(request, json!({ "compression.type": codec, "transactional.id": id })).await
     }
 
@@ -112,13 +112,13 @@ impl Peer {
         enough: impl Fn(&Observation) -> bool + Send + 'static,
     ) -> Result<Observation> {
         let process = Arc::clone(&self.process);
-        unblock(move || {
+        run_blocking(move || {
             let mut whole = Observation::default();
             wait_for("a peer to see what was expected", || {
-                let news: Observation = process.lock().call(&json!({ "op": "observe" }))?;
-                whole.assigned = news.assigned;
-                whole.revoked.extend(news.revoked);
-                whole.records.extend(news.records);
+                let latest: Observation = process.lock().call(&json!({ "op": "observe" }))?;
+                whole.assigned = latest.assigned;
+                whole.revoked.extend(latest.revoked);
+                whole.records.extend(latest.records);
                 Ok(enough(&whole))
             })?;
             Ok(whole)
@@ -148,10 +148,10 @@ impl Peer {
     }
 }
 
-async fn call<T>(process: &Arc<Mutex<Lines>>, request: Value) -> Result<T>
+async fn call<T>(process: &Arc<Mutex<JsonLinesProcess>>, request: Value) -> Result<T>
 where
     T: DeserializeOwned + Send + 'static,
 {
     let process = Arc::clone(process);
-    unblock(move || process.lock().call(&request)).await
+    run_blocking(move || process.lock().call(&request)).await
 }

@@ -31,7 +31,7 @@ impl Codec {
 /// What becomes of a transaction once its records are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum TransactionEnd {
     /// It is committed.
     Commit,
     /// It is aborted.

@@ -63,7 +63,7 @@ impl Record {
 
 /// A record in JSON.
 #[derive(Serialize, Deserialize)]
-struct Line {
+struct JsonRecord {
     topic: String,
     partition: Option<i32>,
     offset: Option<i64>,
@@ -76,7 +76,7 @@ struct Line {
 #[derive(Serialize, Deserialize)]
 struct Hex(#[serde(with = "hex")] Vec<u8>);
 
-impl From<Record> for Line {
+impl From<Record> for JsonRecord {
     fn from(Record { topic, partition, offset, timestamp, key, value, headers }: Record) -> Self {
         let (key, value) = (key.map(Hex), value.map(Hex));
         let headers = headers.into_iter().map(|(name, value)| (name, value.map(Hex))).collect();
@@ -84,8 +84,10 @@ impl From<Record> for Line {
     }
 }
 
-impl From<Line> for Record {
-    fn from(Line { topic, partition, offset, timestamp, key, value, headers }: Line) -> Self {
+impl From<JsonRecord> for Record {
+    fn from(
+        JsonRecord { topic, partition, offset, timestamp, key, value, headers }: JsonRecord,
+    ) -> Self {
         let bytes = |hex: Option<Hex>| hex.map(|hex| hex.0);
         let headers = headers.into_iter().map(|(name, value)| (name, bytes(value))).collect();
         Self { topic, partition, offset, timestamp, key: bytes(key), value: bytes(value), headers }

@@ -38,34 +38,40 @@ impl Counts {
     }
 
     fn reset(&mut self) {
-        (self.connections, self.request_bytes, self.reply_bytes) = (0, 0, 0);
+        self.connections = 0;
+        self.request_bytes = 0;
+        self.reply_bytes = 0;
         for requests in self.requests.values_mut() {
-            (requests.total, requests.peak_in_flight) = (0, requests.in_flight);
+            requests.total = 0;
+            requests.peak_in_flight = requests.in_flight;
         }
     }
 }
 
 /// The sum is kept as it goes, since peaks cannot be added afterwards.
 #[derive(Debug, Default)]
-pub(super) struct Ledger {
+pub(super) struct AllCounts {
     pub(super) all: Counts,
     pub(super) by_broker: BTreeMap<Arc<str>, Counts>,
 }
 
-impl Ledger {
+impl AllCounts {
     pub(super) fn reset(&mut self) {
-        self.by_broker.values_mut().chain([&mut self.all]).for_each(Counts::reset);
+        self.all.reset();
+        for counts in self.by_broker.values_mut() {
+            counts.reset();
+        }
     }
 }
 
-/// Writes to the ledger for one broker.
+/// Counts the traffic of one broker.
 #[derive(Clone)]
-pub(super) struct Meter {
-    pub(super) ledger: Arc<Mutex<Ledger>>,
+pub(super) struct BrokerCounter {
+    pub(super) counts: Arc<Mutex<AllCounts>>,
     pub(super) broker: Arc<str>,
 }
 
-impl Meter {
+impl BrokerCounter {
     pub(super) fn count_request(&self, api: Api, bytes: usize) {
         self.update(|counts| {
             counts.request_bytes += bytes as u64;
@@ -73,30 +79,30 @@ impl Meter {
         });
     }
 
-    pub(super) fn take_off(&self, api: Api) -> Flight {
+    pub(super) fn start_request(&self, api: Api) -> InFlightGuard {
         self.update(|counts| {
             let requests = counts.requests.entry(api).or_default();
             requests.in_flight += 1;
             requests.peak_in_flight = requests.peak_in_flight.max(requests.in_flight);
         });
-        Flight { meter: self.clone(), api }
+        InFlightGuard { counter: self.clone(), api }
     }
 
     pub(super) fn update(&self, change: impl Fn(&mut Counts)) {
-        let mut ledger = self.ledger.lock();
-        change(&mut ledger.all);
-        change(ledger.by_broker.entry(Arc::clone(&self.broker)).or_default());
+        let mut counts = self.counts.lock();
+        change(&mut counts.all);
+        change(counts.by_broker.entry(Arc::clone(&self.broker)).or_default());
     }
 }
 
 /// Counts as a request in flight until dropped.
-pub(super) struct Flight {
-    meter: Meter,
+pub(super) struct InFlightGuard {
+    counter: BrokerCounter,
     pub(super) api: Api,
 }
 
-impl Drop for Flight {
+impl Drop for InFlightGuard {
     fn drop(&mut self) {
-        self.meter.update(|counts| counts.requests.entry(self.api).or_default().in_flight -= 1);
+        self.counter.update(|counts| counts.requests.entry(self.api).or_default().in_flight -= 1);
     }
 }

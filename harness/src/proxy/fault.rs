@@ -23,12 +23,12 @@ pub struct Fault {
 pub(super) enum Action {
     Refuse,
     StopReading,
-    Request(Harm),
-    Reply(Harm),
+    Request(Effect),
+    Reply(Effect),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Harm {
+pub(super) enum Effect {
     Delay(Duration),
     Hold,
     Cut,
@@ -37,33 +37,33 @@ pub(super) enum Harm {
 impl Fault {
     /// Delays a request. It reaches the broker even if the client has hung up by then.
     pub fn delay_request(by: Duration) -> Self {
-        Self::new(Action::Request(Harm::Delay(by)))
+        Self::new(Action::Request(Effect::Delay(by)))
     }
 
     /// Delays a reply.
     pub fn delay_reply(by: Duration) -> Self {
-        Self::new(Action::Reply(Harm::Delay(by)))
+        Self::new(Action::Reply(Effect::Delay(by)))
     }
 
     /// Holds a request until the fault is released. It then reaches the broker even if the client has
     /// hung up.
     pub fn hold_request() -> Self {
-        Self::new(Action::Request(Harm::Hold))
+        Self::new(Action::Request(Effect::Hold))
     }
 
     /// Holds a reply until the fault is released.
     pub fn hold_reply() -> Self {
-        Self::new(Action::Reply(Harm::Hold))
+        Self::new(Action::Reply(Effect::Hold))
     }
 
     /// Cuts the connection in place of passing a request on.
     pub fn cut_request() -> Self {
-        Self::new(Action::Request(Harm::Cut))
+        Self::new(Action::Request(Effect::Cut))
     }
 
     /// Lets the broker act on a request, then cuts the connection in place of the reply.
     pub fn cut_reply() -> Self {
-        Self::new(Action::Reply(Harm::Cut))
+        Self::new(Action::Reply(Effect::Cut))
     }
 
     /// Leaves a request in the client's socket until the fault is released, so that its writes block.

@@ -19,8 +19,8 @@ use tokio::net::TcpStream;
 use tokio::task::AbortHandle;
 
 pub use self::api::Api;
+use self::counts::{AllCounts, BrokerCounter};
 pub use self::counts::{Counts, Requests};
-use self::counts::{Ledger, Meter};
 pub use self::fault::{Fault, Injected};
 use self::relay::Relay;
 
@@ -49,7 +49,7 @@ struct Shared {
     upstream: Box<Dialer>,
     round_trip: Mutex<Duration>,
     faults: Mutex<Vec<Injected>>,
-    ledger: Arc<Mutex<Ledger>>,
+    counts: Arc<Mutex<AllCounts>>,
     /// Listening ports, by the broker that each stands in for.
     fronts: Mutex<BTreeMap<(String, u16), u16>>,
     /// Connections with their brokers, and listeners without.
@@ -75,7 +75,7 @@ impl Proxy {
             }),
             round_trip: Mutex::default(),
             faults: Mutex::default(),
-            ledger: Arc::default(),
+            counts: Arc::default(),
             fronts: Mutex::default(),
             tasks: Mutex::default(),
         }))))
@@ -127,7 +127,9 @@ impl Proxy {
 
     /// Releases every fault.
     pub fn release_faults(&self) {
-        self.shared().faults.lock().drain(..).for_each(|fault| fault.release());
+        for fault in self.shared().faults.lock().drain(..) {
+            fault.release();
+        }
     }
 
     /// Ends the open connections to one broker, and loses what is on its way.
@@ -142,17 +144,17 @@ impl Proxy {
 
     /// The traffic of all brokers together.
     pub fn counts(&self) -> Counts {
-        self.shared().ledger.lock().all.clone()
+        self.shared().counts.lock().all.clone()
     }
 
     /// The traffic of one broker.
     pub fn counts_at(&self, broker: &str) -> Counts {
-        self.shared().ledger.lock().by_broker.get(broker).cloned().unwrap_or_default()
+        self.shared().counts.lock().by_broker.get(broker).cloned().unwrap_or_default()
     }
 
     /// Starts totals and peaks afresh.
     pub fn reset_counts(&self) {
-        self.shared().ledger.lock().reset();
+        self.shared().counts.lock().reset();
     }
 
     fn shared(&self) -> &Arc<Shared> {
@@ -173,9 +175,10 @@ impl Shared {
             return Err(io::ErrorKind::ConnectionRefused.into());
         }
         let upstream = (self.upstream)(host, port).await?;
-        let meter = Meter { ledger: Arc::clone(&self.ledger), broker: Arc::clone(&broker) };
-        meter.update(|counts| counts.connections += 1);
-        let relay = Relay { shared: Arc::clone(self), meter, fronted };
+        let counter =
+            BrokerCounter { counts: Arc::clone(&self.counts), broker: Arc::clone(&broker) };
+        counter.update(|counts| counts.connections += 1);
+        let relay = Relay { shared: Arc::clone(self), counter, fronted };
         self.spawn(Some(broker), relay.run(client, upstream));
         Ok(())
     }
@@ -191,8 +194,11 @@ impl Shared {
     }
 
     fn abort(&self, chosen: impl Fn(Option<&str>) -> bool) {
-        let tasks = self.tasks.lock();
-        tasks.iter().filter(|(of, _)| chosen(of.as_deref())).for_each(|(_, task)| task.abort());
+        for (broker, task) in self.tasks.lock().iter() {
+            if chosen(broker.as_deref()) {
+                task.abort();
+            }
+        }
     }
 }
 

@@ -119,8 +119,8 @@ async fn acls_are_filtered_and_deleted(kafka: &PrivateKafka, admin: &Admin) -> R
 
     let proxy = Proxy::new();
     proxy.inject(Fault::cut_reply().api(DELETE_ACLS).times(1));
-    let unlucky = Client::connect(Config::new(kafka.bootstrap()).dialer(proxy.dialer())).await?;
-    let error = unlucky.admin().delete_acls([all()]).await.single().unwrap_err();
+    let cut_off = Client::connect(Config::new(kafka.bootstrap()).dialer(proxy.dialer())).await?;
+    let error = cut_off.admin().delete_acls([all()]).await.single().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::OutcomeUnknown, "{error}");
     eventually(Vec::new(), async || Ok(admin.list_acls(all()).await?)).await
 }

@@ -1,4 +1,4 @@
-//! Administration on Apache Kafka, with Kafka's own client as the witness.
+//! Administration on Apache Kafka, checked with Kafka's own client.
 
 mod access;
 mod groups;

@@ -1,6 +1,6 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use harness::{Codec, Kafka, PeerKind, Record, Result, Topic, Verdict, unique};
+use harness::{Codec, Kafka, PeerKind, Record, Result, Topic, TransactionEnd, unique};
 use tidegate::admin::{Admin, CommittedOffset};
 use tidegate::{ErrorCode, ErrorKind, Isolation, Position, Start};
 
@@ -16,7 +16,7 @@ async fn every_start_is_resolved_and_lag_stops_at_an_open_transaction() -> Resul
     let record = |second: i64| Record::to(&topic).partition(1).timestamp(now + 1000 * second);
     java.produce(&Vec::from_iter((0..10).map(record)), Codec::None).await?;
     let id = unique("open");
-    java.transact(&id, &[record(10), record(11)], Codec::None, Verdict::Open).await?;
+    java.transact(&id, &[record(10), record(11)], Codec::None, TransactionEnd::Open).await?;
 
     let cuts = [(p.clone(), Position::new(2)), (partition(&topic, 0), Position::new(1))];
     let deleted = Vec::from_iter(admin.delete_records(cuts).await);
@@ -51,7 +51,7 @@ async fn every_start_is_resolved_and_lag_stops_at_an_open_transaction() -> Resul
     kafka.admin().commit(&group, &topic, 1, 4).await?;
     let lag = async |admin: &Admin| Ok(admin.lag([&group]).await.single()?.total()?);
     assert_eq!((lag(&admin).await?, lag(&uncommitted).await?), (6, 8));
-    java.transact(&id, &[], Codec::None, Verdict::Commit).await?;
+    java.transact(&id, &[], Codec::None, TransactionEnd::Commit).await?;
     eventually(9, async || lag(&admin).await).await
 }
 

@@ -37,8 +37,8 @@ async fn each_change_to_a_topic_is_seen_by_the_next_call() -> Result<()> {
     let grown = admin.list_topics().await?.into_iter().find(|t| t.name() == name).unwrap();
     let places = Vec::from_iter(grown.partitions().iter().map(|p| (p.leader(), p.replicas())));
     assert_eq!(places[..3], [(Some(2), &[2, 1][..]), (Some(3), &[3, 2]), (Some(1), &[1, 3])]);
-    let witnessed = kafka.admin().partitions(&name).await?;
-    assert_eq!(places, Vec::from_iter(witnessed.iter().map(|p| (p.leader, &*p.replicas))));
+    let seen_by_java = kafka.admin().partitions(&name).await?;
+    assert_eq!(places, Vec::from_iter(seen_by_java.iter().map(|p| (p.leader, &*p.replicas))));
 
     admin.delete_topics([&name]).await.all()?;
     let gone = admin.describe_topics([&name]).await.single().unwrap_err();

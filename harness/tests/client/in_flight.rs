@@ -37,7 +37,7 @@ scenario! {
         assert!(stats.traffic().request("Produce").unwrap().unanswered() >= 3);
         let everywhere = stats.brokers().iter().map(|broker| broker.traffic()).chain([stats.traffic()]);
         let left = everywhere.filter_map(|traffic| traffic.request("Produce")).map(|produce| produce.in_flight());
-        assert_eq!(left.map(|flight: InFlight| flight.now()).sum::<usize>(), 0);
+        assert_eq!(left.map(|in_flight: InFlight| in_flight.now()).sum::<usize>(), 0);
         assert_eq!(read_all(&client, &topic).await?.len(), RECORDS);
     }
 }

@@ -58,8 +58,8 @@ async fn cross(client: &Client, peer: &Peer, topic: &str, codec: Codec) -> Resul
     let read_by_them = peer.consume(topic, Isolation::ReadCommitted).await?;
     for (reader, read) in [("Tidegate", read_by_us), ("the peer", read_by_them)] {
         assert_eq!(read.len(), expected.len(), "records read by {reader} in {codec:?}");
-        for (place, (read, expected)) in read.iter().zip(&expected).enumerate() {
-            assert!(read == expected, "record {place} differs as read by {reader} in {codec:?}");
+        for (index, (read, expected)) in read.iter().zip(&expected).enumerate() {
+            assert!(read == expected, "record {index} differs as read by {reader} in {codec:?}");
         }
     }
     Ok(())

@@ -5,7 +5,7 @@ use tidegate::consumer::{ConsumerBuilder, Topics};
 use tidegate::{Client, Config, End, ErrorKind, Start};
 
 use crate::support::{Setup, eventually, membership};
-use crate::worker::{Tally, Worker};
+use crate::worker::{Handled, Worker};
 
 under_each_protocol!(
     [kip_848: Consumer, classic: CooperativeSticky]
@@ -34,7 +34,7 @@ async fn a_consumer_with_an_end_waits_for_the_partitions_of_a_dead_member(
     let setup =
         Setup::new(&kafka, protocol, 1).await?.session(&kafka, Duration::from_secs(3)).await?;
     setup.fill(10).await?;
-    let dead = Worker::start(&setup, &Tally::new(1, 10)).await?;
+    let dead = Worker::start(&setup, &Handled::new(1, 10)).await?;
     eventually(|| dead.partitions() == 1).await;
     drop(dead);
 

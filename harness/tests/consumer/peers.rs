@@ -3,7 +3,7 @@ use std::sync::Arc;
 use harness::{Kafka, Peer, PeerKind, Protocol, Result};
 
 use crate::support::Setup;
-use crate::worker::{Tally, Worker};
+use crate::worker::{Handled, Worker};
 
 under_each_protocol!(
     [kip_848: Consumer, cooperative: CooperativeSticky, range: Range, round_robin: RoundRobin]
@@ -16,7 +16,7 @@ const ROUND: usize = 20;
 /// The three members are numbered: the two peers, and then Tidegate.
 struct Group {
     setup: Setup,
-    tally: Arc<Tally>,
+    handled: Arc<Handled>,
     peers: Vec<Peer>,
     /// A peer cannot be observed before it has joined once.
     has_joined: [bool; 3],
@@ -37,9 +37,9 @@ async fn tidegate_java_and_librdkafka_share_a_topic_whichever_leads(
             peer.with("heartbeat.interval.ms", 200)
         });
     }
-    let tally = Tally::new(PARTITIONS, 3 * ROUND);
-    tally.allow(PARTITIONS * ROUND * 30);
-    let mut group = Group { setup, tally, peers, has_joined: [false; 3], ours: None };
+    let handled = Handled::new(PARTITIONS, 3 * ROUND);
+    handled.allow(PARTITIONS * ROUND * 30);
+    let mut group = Group { setup, handled, peers, has_joined: [false; 3], ours: None };
 
     // The first member of a classic group leads it.
     for leader in 0..3 {
@@ -52,7 +52,7 @@ async fn tidegate_java_and_librdkafka_share_a_topic_whichever_leads(
         group.until(|shares, _| shares == [2; 3]).await?;
 
         group.setup.fill(ROUND).await?;
-        group.until(|_, handled| handled == (leader + 1) * ROUND * PARTITIONS).await?;
+        group.until(|_, finished| finished == (leader + 1) * ROUND * PARTITIONS).await?;
         for peer in &group.peers {
             peer.commit().await?;
         }
@@ -62,7 +62,7 @@ async fn tidegate_java_and_librdkafka_share_a_topic_whichever_leads(
         group.until(|_, _| true).await?;
     }
 
-    assert_eq!(group.tally.repeats(), 0);
+    assert_eq!(group.handled.repeats(), 0);
     assert_eq!(group.setup.committed(&kafka).await?, [3 * ROUND as i64; PARTITIONS]);
     Ok(())
 }
@@ -73,7 +73,7 @@ impl Group {
         let Setup { group, topic, protocol, .. } = &self.setup;
         match self.peers.get(member) {
             Some(peer) => peer.join(group, &[topic], *protocol).await?,
-            None => self.ours = Some(Worker::start(&self.setup, &self.tally).await?),
+            None => self.ours = Some(Worker::start(&self.setup, &self.handled).await?),
         }
         Ok(())
     }
@@ -82,7 +82,7 @@ impl Group {
         if let Some(peer) = self.peers.get(member) {
             peer.leave().await?;
         } else if let Some(ours) = self.ours.take() {
-            ours.leave(&self.tally).await?;
+            ours.leave(&self.handled).await?;
         }
         Ok(())
     }
@@ -98,11 +98,11 @@ impl Group {
                 for (partition, offset) in
                     seen.records.iter().filter_map(|it| it.partition.zip(it.offset))
                 {
-                    self.tally.count(partition, offset);
+                    self.handled.count(partition, offset);
                 }
             }
             shares.push(self.ours.as_ref().map_or(0, Worker::partitions));
-            if enough(&shares, self.tally.distinct()) {
+            if enough(&shares, self.handled.distinct()) {
                 return Ok(());
             }
             ticks.tick().await;

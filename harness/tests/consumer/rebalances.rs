@@ -7,7 +7,7 @@ use tidegate::consumer::{Ending, Partition};
 use tidegate::{Client, Config, End, Record};
 
 use crate::support::{Setup, eventually, membership};
-use crate::worker::{Tally, Worker};
+use crate::worker::{Handled, Worker};
 
 under_each_protocol!(
     each_record_is_handled_once_while_members_come_and_go,
@@ -20,26 +20,26 @@ async fn each_record_is_handled_once_while_members_come_and_go(protocol: Protoco
     let kafka = Kafka::shared()?;
     let setup = Setup::new(&kafka, protocol, 10).await?;
     setup.fill(EACH).await?;
-    let tally = Tally::new(setup.partitions, EACH);
+    let handled = Handled::new(setup.partitions, EACH);
 
     let mut workers = VecDeque::new();
     for joins in [true, true, true, false, true, false, false, true] {
-        let target = tally.distinct() + 30_000;
-        tally.allow(30_000);
+        let target = handled.distinct() + 30_000;
+        handled.allow(30_000);
         if joins {
-            workers.push_back(Worker::join(&setup, &tally).await?);
+            workers.push_back(Worker::join(&setup, &handled).await?);
         } else if let Some(oldest) = workers.pop_front() {
-            oldest.leave(&tally).await?;
+            oldest.leave(&handled).await?;
         }
-        tally.trickle(eventually(|| tally.distinct() >= target)).await;
+        handled.allow_slowly(eventually(|| handled.distinct() >= target)).await;
     }
-    assert!(tally.distinct() < 500_000, "the last rebalance came after the last record");
-    tally.drain().await;
+    assert!(handled.distinct() < 500_000, "the last rebalance came after the last record");
+    handled.drain().await;
     for worker in workers {
-        worker.leave(&tally).await?;
+        worker.leave(&handled).await?;
     }
 
-    assert_eq!((tally.distinct(), tally.repeats()), (500_000, 0));
+    assert_eq!((handled.distinct(), handled.repeats()), (500_000, 0));
     assert_eq!(setup.committed(&kafka).await?, [EACH as i64; 10]);
     Ok(())
 }
@@ -52,7 +52,7 @@ async fn a_member_whose_output_is_blocked_keeps_its_partitions(protocol: Protoco
     let copies = kafka.admin().create_topic(Topic::unique("copies")).await?;
 
     let proxy = Proxy::new();
-    let blockage = proxy.inject(Fault::hold_request().api(Api::PRODUCE));
+    let hold = proxy.inject(Fault::hold_request().api(Api::PRODUCE));
     let client = Client::connect(Config::new(&setup.bootstrap).dialer(proxy.dialer())).await?;
     let output = client.producer().buffer_bytes(256 << 10).build().await?;
     let input = setup.consumer(&client).rebalance_timeout(TIMEOUT).until(End::Latest);
@@ -66,14 +66,14 @@ async fn a_member_whose_output_is_blocked_keeps_its_partitions(protocol: Protoco
         Result::<()>::Ok(())
     };
     let block = async {
-        eventually(|| blockage.hits() > 0).await;
+        eventually(|| hold.hits() > 0).await;
         let (before, since) = (membership(&client), std::time::Instant::now());
         eventually(|| since.elapsed() > TIMEOUT * 2 + Duration::from_secs(1)).await;
         let after = membership(&client);
         assert_eq!((after.epoch(), after.partitions(), after.losses()), (before.epoch(), 2, 0));
         assert!(client.stats().inputs()[0].lag() > 0, "the output did not hold the input up");
         assert_eq!(setup.committed(&kafka).await?, [0, 0]);
-        blockage.release();
+        hold.release();
         Ok(())
     };
     tokio::try_join!(copy, block)?;

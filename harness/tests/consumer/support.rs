@@ -5,7 +5,7 @@ use tidegate::consumer::{self, Assignor, ConsumerBuilder, Topics};
 use tidegate::stats::GroupStats;
 use tidegate::{Client, Record, Start};
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(150);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(150);
 
 /// A new group on a new topic.
 #[derive(Clone, Debug)]

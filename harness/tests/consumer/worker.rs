@@ -18,13 +18,13 @@ const SLOW: Duration = Duration::from_millis(150);
 
 /// How often each record has been handled.
 #[derive(Debug)]
-pub(crate) struct Tally {
+pub(crate) struct Handled {
     counts: Vec<Vec<AtomicU8>>,
     distinct: AtomicUsize,
     permits: Semaphore,
 }
 
-impl Tally {
+impl Handled {
     pub(crate) fn new(partitions: usize, each: usize) -> Arc<Self> {
         let partition = |_| (0..each).map(|_| AtomicU8::new(0)).collect();
         let counts = (0..partitions).map(partition).collect();
@@ -47,8 +47,8 @@ impl Tally {
 
     /// Where each partition's handled prefix ends.
     pub(crate) fn prefixes(&self) -> Vec<i64> {
-        let handled = |count: &&AtomicU8| count.load(Ordering::SeqCst) > 0;
-        self.counts.iter().map(|counts| counts.iter().take_while(handled).count() as i64).collect()
+        let finished = |count: &&AtomicU8| count.load(Ordering::SeqCst) > 0;
+        self.counts.iter().map(|counts| counts.iter().take_while(finished).count() as i64).collect()
     }
 
     pub(crate) fn allow(&self, records: usize) {
@@ -56,14 +56,14 @@ impl Tally {
     }
 
     /// Lets records through, up to a thousand a second, for as long as `change` takes.
-    pub(crate) async fn trickle<T>(&self, change: impl Future<Output = T>) -> T {
-        let drip = eventually(|| {
+    pub(crate) async fn allow_slowly<T>(&self, change: impl Future<Output = T>) -> T {
+        let allowing = eventually(|| {
             self.allow(10usize.saturating_sub(self.permits.available_permits()));
             false
         });
         tokio::select! {
             outcome = change => outcome,
-            () = drip => unreachable!(),
+            () = allowing => unreachable!(),
         }
     }
 
@@ -79,37 +79,39 @@ impl Tally {
 #[derive(Debug)]
 pub(crate) struct Worker {
     client: Client,
-    handled: Arc<AtomicUsize>,
-    _runtime: Doomed,
+    finished: Arc<AtomicUsize>,
+    _runtime: CrashOnDrop,
 }
 
 #[derive(Debug)]
-struct Doomed(Option<Runtime>);
+struct CrashOnDrop(Option<Runtime>);
 
-impl Drop for Doomed {
+impl Drop for CrashOnDrop {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
 impl Worker {
-    pub(crate) async fn start(setup: &Setup, tally: &Arc<Tally>) -> Result<Self> {
+    pub(crate) async fn start(setup: &Setup, handled: &Arc<Handled>) -> Result<Self> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let (handle, _runtime) = (runtime.handle().clone(), Doomed(Some(runtime)));
+        let (handle, _runtime) = (runtime.handle().clone(), CrashOnDrop(Some(runtime)));
         let client =
             Client::connect(tidegate::Config::new(&setup.bootstrap).runtime(handle.clone()))
                 .await?;
         let input = setup.consumer(&client).build().await?.merged();
-        let handled = Arc::new(AtomicUsize::new(0));
-        handle.spawn(work(input, Arc::clone(tally), Arc::clone(&handled)));
-        Ok(Self { client, handled, _runtime })
+        let finished = Arc::new(AtomicUsize::new(0));
+        handle.spawn(work(input, Arc::clone(handled), Arc::clone(&finished)));
+        Ok(Self { client, finished, _runtime })
     }
 
     /// Starts a member and waits until it has handled a record.
-    pub(crate) async fn join(setup: &Setup, tally: &Arc<Tally>) -> Result<Self> {
-        let worker = Self::start(setup, tally).await?;
-        tally.trickle(eventually(|| worker.handled.load(Ordering::SeqCst) > 0)).await;
+    pub(crate) async fn join(setup: &Setup, handled: &Arc<Handled>) -> Result<Self> {
+        let worker = Self::start(setup, handled).await?;
+        handled.allow_slowly(eventually(|| worker.finished.load(Ordering::SeqCst) > 0)).await;
         Ok(worker)
     }
 
@@ -117,27 +119,27 @@ impl Worker {
         membership(&self.client).partitions()
     }
 
-    pub(crate) async fn leave(self, tally: &Tally) -> Result<()> {
-        Ok(tally.trickle(self.client.close()).await?)
+    pub(crate) async fn leave(self, handled: &Handled) -> Result<()> {
+        Ok(handled.allow_slowly(self.client.close()).await?)
     }
 }
 
-async fn work(mut input: Merged, tally: Arc<Tally>, handled: Arc<AtomicUsize>) {
-    let finish = |tally: &Tally, message: Message, ack: Ack| {
-        tally.count(message.partition(), message.offset());
+async fn work(mut input: Merged, handled: Arc<Handled>, finished: Arc<AtomicUsize>) {
+    let finish = |handled: &Handled, message: Message, ack: Ack| {
+        handled.count(message.partition(), message.offset());
         ack.done();
     };
     while let Some((message, ack)) = input.recv().await.expect("a receive failed") {
-        tally.permits.acquire().await.expect("the semaphore stays open").forget();
-        handled.fetch_add(1, Ordering::SeqCst);
+        handled.permits.acquire().await.expect("the semaphore stays open").forget();
+        finished.fetch_add(1, Ordering::SeqCst);
         if message.offset() % SLOW_EVERY == 0 {
-            let tally = Arc::clone(&tally);
+            let handled = Arc::clone(&handled);
             tokio::spawn(async move {
                 tokio::time::sleep(SLOW).await;
-                finish(&tally, message, ack);
+                finish(&handled, message, ack);
             });
         } else {
-            finish(&tally, message, ack);
+            finish(&handled, message, ack);
         }
     }
 }

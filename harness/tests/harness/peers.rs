@@ -1,6 +1,6 @@
 use harness::{
     Api, Codec, Isolation, Kafka, MockCluster, Peer, PeerKind, Protocol, Proxy, Record, Result,
-    Topic, Verdict, unique,
+    Topic, TransactionEnd, unique,
 };
 
 const KINDS: [PeerKind; 2] = [PeerKind::Java, PeerKind::Librdkafka];
@@ -45,9 +45,9 @@ async fn transactions_are_committed_aborted_or_left_open() -> Result<()> {
         let topic = kafka.admin().create_topic(Topic::unique("verdicts")).await?;
         let (peer, id) = (kafka.peer(kind).await?, unique("id"));
         let mut stored = Vec::new();
-        for verdict in [Verdict::Commit, Verdict::Abort, Verdict::Open] {
-            let record = Record::to(&topic).value(format!("{verdict:?}"));
-            stored.extend(peer.transact(&id, &[record], Codec::None, verdict).await?);
+        for end in [TransactionEnd::Commit, TransactionEnd::Abort, TransactionEnd::Open] {
+            let record = Record::to(&topic).value(format!("{end:?}"));
+            stored.extend(peer.transact(&id, &[record], Codec::None, end).await?);
         }
         let offsets = |records: &[Record]| records.iter().map(|it| it.offset).collect::<Vec<_>>();
 
@@ -56,7 +56,7 @@ async fn transactions_are_committed_aborted_or_left_open() -> Result<()> {
         let all = peer.consume(&topic, Isolation::ReadUncommitted).await?;
         assert_eq!(offsets(&all), offsets(&stored), "{kind:?}");
         assert_eq!(kafka.admin().stable_offsets(&topic).await?, [4], "{kind:?}");
-        peer.transact(&id, &[], Codec::None, Verdict::Abort).await?;
+        peer.transact(&id, &[], Codec::None, TransactionEnd::Abort).await?;
     }
     Ok(())
 }

@@ -88,7 +88,7 @@ async fn a_produce_without_acks_is_never_in_flight() -> Result<()> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fault_picks_by_broker_api_and_turn() -> Result<()> {
+async fn a_fault_picks_by_broker_api_and_count() -> Result<()> {
     let (proxy, _) = echoing();
     let fault =
         proxy.inject(Fault::delay_reply(LONG).broker("a:1").api(Api::FETCH).skip(1).times(1));

@@ -33,10 +33,11 @@ async fn a_killed_broker_loses_nothing_and_a_dead_cluster_is_named() -> Result<(
         sent.verify(&kafka.peer(PeerKind::Java).await?, &topic).await?;
         assert!(client.stats().producers()[0].retries() > 0);
 
-        let impatient = client.producer().delivery_timeout(Duration::from_secs(2)).build().await?;
+        let short_timeout =
+            client.producer().delivery_timeout(Duration::from_secs(2)).build().await?;
         tokio::try_join!(kafka.kill(2), kafka.kill(3))?;
-        let delivery = impatient.send(Record::to(&topic).partition(1)).await?;
-        let error = impatient.flush().await.unwrap_err();
+        let delivery = short_timeout.send(Record::to(&topic).partition(1)).await?;
+        let error = short_timeout.flush().await.unwrap_err();
         assert!(
             error.kind() == ErrorKind::Timeout && error.to_string().contains(kafka.address(2)?),
             "{error}"

@@ -1,6 +1,6 @@
 //! Starts, ends and isolation, over what the Java client wrote.
 
-use harness::{Codec, Kafka, PeerKind, Result, Topic, Verdict, unique};
+use harness::{Codec, Kafka, PeerKind, Result, Topic, TransactionEnd, unique};
 use tidegate::{End, Isolation, Position, Start};
 
 use crate::support::*;
@@ -44,14 +44,14 @@ async fn only_committed_records_are_read_and_an_open_transaction_is_the_end() ->
     let topic = kafka.admin().create_topic(Topic::unique("isolation")).await?;
     let java = kafka.peer(PeerKind::Java).await?;
     let (first, second) = (unique("first"), unique("second"));
-    let transact = async |id, numbers, verdict| {
-        java.transact(id, &numbered(&topic, 0, numbers), Codec::Zstd, verdict).await
+    let transact = async |id, numbers, end| {
+        java.transact(id, &numbered(&topic, 0, numbers), Codec::Zstd, end).await
     };
-    transact(&first, 0..2, Verdict::Open).await?;
-    transact(&second, 2..4, Verdict::Commit).await?;
-    transact(&first, 4..5, Verdict::Abort).await?;
-    transact(&first, 5..7, Verdict::Commit).await?;
-    let open = transact(&second, 7..8, Verdict::Open).await?[0].offset;
+    transact(&first, 0..2, TransactionEnd::Open).await?;
+    transact(&second, 2..4, TransactionEnd::Commit).await?;
+    transact(&first, 4..5, TransactionEnd::Abort).await?;
+    transact(&first, 5..7, TransactionEnd::Commit).await?;
+    let open = transact(&second, 7..8, TransactionEnd::Open).await?[0].offset;
     write(&java, &topic, 0, 8..9).await?;
     eventually(async || Ok(kafka.admin().stable_offsets(&topic).await?.pop() == open)).await?;
 
@@ -66,7 +66,7 @@ async fn only_committed_records_are_read_and_an_open_transaction_is_the_end() ->
     assert_eq!(numbers(&mut tail, 4).await?, [2, 3, 5, 6]);
     assert!(tail.recv_backlog().await?.is_none());
     assert_eq!(tail.lag(), Some(0));
-    transact(&second, 0..0, Verdict::Abort).await?;
+    transact(&second, 0..0, TransactionEnd::Abort).await?;
     assert_next(&mut tail, 8..9).await?;
     Ok(client.close().await?)
 }

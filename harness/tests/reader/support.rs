@@ -5,7 +5,7 @@ use futures_util::{Stream, StreamExt};
 use harness::{Codec, Peer, Record, Result};
 use tidegate::{Client, Config, Message};
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub(crate) trait Messages: Stream<Item = tidegate::Result<Message>> + Unpin {}
 
@@ -31,7 +31,7 @@ pub(crate) async fn write(
 }
 
 pub(crate) async fn next(stream: &mut impl Messages) -> Option<tidegate::Result<Message>> {
-    tokio::time::timeout(PATIENCE, stream.next()).await.expect("no record, error or end came")
+    tokio::time::timeout(TIMEOUT, stream.next()).await.expect("no record, error or end came")
 }
 
 /// The numbers in up to `most` records.
@@ -59,5 +59,5 @@ pub(crate) async fn eventually(mut done: impl AsyncFnMut() -> Result<bool>) -> R
         }
         Ok(())
     };
-    tokio::time::timeout(PATIENCE, polling).await?
+    tokio::time::timeout(TIMEOUT, polling).await?
 }

@@ -3,11 +3,13 @@ use tidegate::consumer::Protocol;
 use tidegate::security::Sasl;
 use tidegate::{Client, ErrorKind, Record, Start};
 
-use crate::rig::{PASSWORD, Rig, assert_names};
+use crate::fixture::{Fixture, PASSWORD, assert_names};
 
-pub(crate) async fn a_missing_acl_is_named_for_producing_and_reading(rig: &Rig) -> Result<()> {
-    let client = alice(rig).await?;
-    let topic = rig.kafka.admin().create_topic(Topic::unique("guarded")).await?;
+pub(crate) async fn a_missing_acl_is_named_for_producing_and_reading(
+    fixture: &Fixture,
+) -> Result<()> {
+    let client = alice(fixture).await?;
+    let topic = fixture.kafka.admin().create_topic(Topic::unique("guarded")).await?;
 
     let failure =
         client.producer().build().await?.send(Record::to(&topic)).await?.await.unwrap_err();
@@ -19,9 +21,11 @@ pub(crate) async fn a_missing_acl_is_named_for_producing_and_reading(rig: &Rig) 
     Ok(())
 }
 
-pub(crate) async fn a_missing_acl_is_named_for_a_group_of_either_protocol(rig: &Rig) -> Result<()> {
-    let client = alice(rig).await?;
-    let topic = rig.kafka.admin().create_topic(Topic::unique("open")).await?;
+pub(crate) async fn a_missing_acl_is_named_for_a_group_of_either_protocol(
+    fixture: &Fixture,
+) -> Result<()> {
+    let client = alice(fixture).await?;
+    let topic = fixture.kafka.admin().create_topic(Topic::unique("open")).await?;
     for protocol in [Protocol::Consumer, Protocol::Classic] {
         let group = harness::unique("guarded");
         let builder = client.consumer(&group, [&*topic], Start::Earliest).protocol(protocol);
@@ -32,6 +36,6 @@ pub(crate) async fn a_missing_acl_is_named_for_a_group_of_either_protocol(rig: &
     Ok(())
 }
 
-async fn alice(rig: &Rig) -> Result<Client> {
-    Ok(Client::connect(rig.config("LOGIN").sasl(Sasl::plain("alice", PASSWORD))).await?)
+async fn alice(fixture: &Fixture) -> Result<Client> {
+    Ok(Client::connect(fixture.config("LOGIN").sasl(Sasl::plain("alice", PASSWORD))).await?)
 }

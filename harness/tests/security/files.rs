@@ -3,11 +3,11 @@
 use harness::Result;
 use tidegate::properties::{Origin, Properties};
 
+use crate::fixture::{Fixture, PASSWORD, SCRAM_USER, connects};
 use crate::oidc::{Server, granted};
-use crate::rig::{PASSWORD, Rig, SCRAM_USER, connects};
 use crate::stores::write_files;
 
-pub(crate) async fn files_of_librdkafka_connect(rig: &Rig) -> Result<()> {
+pub(crate) async fn files_of_librdkafka_connect(fixture: &Fixture) -> Result<()> {
     let tokens = Server::start(None, [granted()]).await?;
     let plain = format!(
         "security.protocol=sasl_ssl\nssl.ca.location=DIR/ca.pem\nsasl.mechanisms=PLAIN\n\
@@ -24,17 +24,17 @@ pub(crate) async fn files_of_librdkafka_connect(rig: &Rig) -> Result<()> {
         tokens.url
     );
     let files = [("BRIEF", &*plain), ("MUTUAL", mutual), ("MISNAMED", misnamed), ("LOGIN", &oidc)];
-    all_connect(rig, Origin::Librdkafka, files).await
+    all_connect(fixture, Origin::Librdkafka, files).await
 }
 
-pub(crate) async fn files_of_the_java_client_connect(rig: &Rig) -> Result<()> {
+pub(crate) async fn files_of_the_java_client_connect(fixture: &Fixture) -> Result<()> {
     let tokens = Server::start(None, [granted()]).await?;
     let scram = format!(
         "security.protocol=SASL_SSL\nsasl.mechanism=SCRAM-SHA-512\n\
          sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required \\\n\
          username=\"{SCRAM_USER}\" \\\n password='SCRAM-SHA-512';\n\
          ssl.truststore.type=PEM\nssl.truststore.certificates={}",
-        rig.authority.root().trim().replace('\n', " \\\n")
+        fixture.authority.root().trim().replace('\n', " \\\n")
     );
     let mutual = "security.protocol=SSL\nssl.truststore.location=DIR/trust.p12\nssl.truststore.password=for-store\n\
                   ssl.keystore.location=DIR/java.jks\nssl.keystore.password=for-store\nssl.key.password=for-key";
@@ -46,17 +46,17 @@ pub(crate) async fn files_of_the_java_client_connect(rig: &Rig) -> Result<()> {
         tokens.url
     );
     let files = [("BRIEF", &*scram), ("MUTUAL", mutual), ("MISNAMED", misnamed), ("LOGIN", &oidc)];
-    all_connect(rig, Origin::Java, files).await
+    all_connect(fixture, Origin::Java, files).await
 }
 
-async fn all_connect(rig: &Rig, origin: Origin, files: [(&str, &str); 4]) -> Result<()> {
-    write_files(rig).await?;
+async fn all_connect(fixture: &Fixture, origin: Origin, files: [(&str, &str); 4]) -> Result<()> {
+    write_files(fixture).await?;
     for (listener, text) in files {
-        let text = text.replace("=DIR/", &format!("={}", rig.path("").display()));
+        let text = text.replace("=DIR/", &format!("={}", fixture.path("").display()));
         let properties = Properties::new()
             .written_for(origin)
-            .file(rig.file(&format!("{origin:?}-{listener}.properties"), text))
-            .set("bootstrap.servers", rig.kafka.listener(listener)?)
+            .file(fixture.file(&format!("{origin:?}-{listener}.properties"), text))
+            .set("bootstrap.servers", fixture.kafka.listener(listener)?)
             .set("socket.connection.setup.timeout.ms", "60000");
         connects(properties.load()?.config()).await?;
     }

@@ -8,13 +8,13 @@ use tidegate::security::{Sasl, Token};
 use tidegate::{Client, Config, ErrorKind, Record, Start};
 use tokio::net::TcpStream;
 
-use crate::rig::{
-    PASSWORD, Rig, SCRAM_USER, SESSION, connects, is_given_up, is_refused, jwt, token,
+use crate::fixture::{
+    Fixture, PASSWORD, SCRAM_USER, SESSION, connects, is_given_up, is_refused, jwt, token,
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-pub(crate) async fn every_mechanism_logs_in(rig: &Rig) -> Result<()> {
+pub(crate) async fn every_mechanism_logs_in(fixture: &Fixture) -> Result<()> {
     for sasl in [
         Sasl::plain("alice", PASSWORD),
         Sasl::scram_sha_256(SCRAM_USER, "SCRAM-SHA-256"),
@@ -22,12 +22,12 @@ pub(crate) async fn every_mechanism_logs_in(rig: &Rig) -> Result<()> {
         Sasl::oauth_bearer(|| async { Ok(token("alice", HOUR)) })
             .extension("logicalCluster", "lkc-1"),
     ] {
-        connects(rig.config("LOGIN").sasl(sasl)).await?;
+        connects(fixture.config("LOGIN").sasl(sasl)).await?;
     }
     Ok(())
 }
 
-pub(crate) async fn a_wrong_password_or_token_fails_at_once(rig: &Rig) -> Result<()> {
+pub(crate) async fn a_wrong_password_or_token_fails_at_once(fixture: &Fixture) -> Result<()> {
     let lapsed = || async {
         Ok(Token::new(jwt("alice", SystemTime::now() - HOUR), SystemTime::now() + HOUR))
     };
@@ -37,36 +37,36 @@ pub(crate) async fn a_wrong_password_or_token_fails_at_once(rig: &Rig) -> Result
         (Sasl::scram_sha_512("nobody", "hunter2"), "invalid credentials"),
         (Sasl::oauth_bearer(lapsed), "invalid_token"),
     ] {
-        is_refused(rig.config("LOGIN").sasl(sasl), ErrorKind::Authentication, words).await;
+        is_refused(fixture.config("LOGIN").sasl(sasl), ErrorKind::Authentication, words).await;
     }
     Ok(())
 }
 
-pub(crate) async fn a_login_on_one_side_only_is_recognised(rig: &Rig) -> Result<()> {
+pub(crate) async fn a_login_on_one_side_only_is_recognised(fixture: &Fixture) -> Result<()> {
     let scram = Sasl::scram_sha_256(SCRAM_USER, "SCRAM-SHA-256");
     is_refused(
-        rig.config("PLAINTEXT").sasl(scram.clone()),
+        fixture.config("PLAINTEXT").sasl(scram.clone()),
         ErrorKind::Authentication,
         "expects no login",
     )
     .await;
     is_refused(
-        rig.config("BRIEF").tls(rig.tls()).sasl(scram),
+        fixture.config("BRIEF").tls(fixture.tls()).sasl(scram),
         ErrorKind::Authentication,
         "SCRAM-SHA-512",
     )
     .await;
-    is_given_up(rig.config("LOGIN"), ErrorKind::Network, "may need a SASL login").await;
+    is_given_up(fixture.config("LOGIN"), ErrorKind::Network, "may need a SASL login").await;
     Ok(())
 }
 
-pub(crate) async fn renewals_under_pipelined_load_lose_nothing(rig: &Rig) -> Result<()> {
+pub(crate) async fn renewals_under_pipelined_load_lose_nothing(fixture: &Fixture) -> Result<()> {
     let mechanisms = [
         Sasl::plain("alice", PASSWORD),
         Sasl::scram_sha_512(SCRAM_USER, "SCRAM-SHA-512"),
         Sasl::oauth_bearer(|| async { Ok(token("alice", 2 * SESSION)) }),
     ];
-    let clients = try_join_all(mechanisms.map(|sasl| relay(rig, brief(rig, sasl)))).await?;
+    let clients = try_join_all(mechanisms.map(|sasl| relay(fixture, brief(fixture, sasl)))).await?;
     for client in clients {
         let stats = client.stats();
         let produce = stats.traffic().request("Produce").unwrap();
@@ -77,26 +77,28 @@ pub(crate) async fn renewals_under_pipelined_load_lose_nothing(rig: &Rig) -> Res
     Ok(())
 }
 
-pub(crate) async fn a_change_of_principal_costs_only_a_new_connection(rig: &Rig) -> Result<()> {
+pub(crate) async fn a_change_of_principal_costs_only_a_new_connection(
+    fixture: &Fixture,
+) -> Result<()> {
     let sasl = Sasl::oauth_bearer(|| async { Ok(token(&harness::unique("role"), SESSION)) });
     let dials = Arc::new(AtomicUsize::new(0));
     let counter = Arc::clone(&dials);
-    let config = brief(rig, sasl).dialer(move |host, port| {
+    let config = brief(fixture, sasl).dialer(move |host, port| {
         counter.fetch_add(1, Ordering::Relaxed);
         TcpStream::connect((host, port))
     });
-    relay(rig, config).await?;
+    relay(fixture, config).await?;
     assert!(dials.load(Ordering::Relaxed) > 5);
     Ok(())
 }
 
-fn brief(rig: &Rig, sasl: Sasl) -> Config {
-    rig.config("BRIEF").tls(rig.tls()).sasl(sasl)
+fn brief(fixture: &Fixture, sasl: Sasl) -> Config {
+    fixture.config("BRIEF").tls(fixture.tls()).sasl(sasl)
 }
 
 /// Writes numbered records without pause for several sessions while it reads them, each once and in order.
-async fn relay(rig: &Rig, config: Config) -> Result<Client> {
-    let topic = rig.kafka.admin().create_topic(Topic::unique("renewed").partitions(1)).await?;
+async fn relay(fixture: &Fixture, config: Config) -> Result<Client> {
+    let topic = fixture.kafka.admin().create_topic(Topic::unique("renewed").partitions(1)).await?;
     let client = Client::connect(config).await?;
     let producer = client.producer().batch_bytes(4096).buffer_bytes(256 << 10).build().await?;
     let mut reader = client.reader(&*topic, Start::Earliest).build().await?.merged();

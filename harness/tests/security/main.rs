@@ -2,25 +2,25 @@
 
 mod access;
 mod files;
+mod fixture;
 mod hello;
 mod logins;
 mod oidc;
 mod pki;
-mod rig;
 mod stores;
 mod tls;
 
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+use fixture::Fixture;
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, join_all};
 use harness::Result;
-use rig::Rig;
 
 macro_rules! checks {
-    ($rig:expr; $($check:path),* $(,)?) => {
-        [$(run(stringify!($check), $check($rig).boxed_local())),*]
+    ($fixture:expr; $($check:path),* $(,)?) => {
+        [$(run(stringify!($check), $check($fixture).boxed_local())),*]
     };
 }
 
@@ -28,8 +28,8 @@ macro_rules! checks {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Kafka"]
 async fn a_secured_broker_is_reached_and_every_refusal_names_its_cause() -> Result<()> {
-    let rig = Rig::start().await?;
-    let checks = checks![&rig;
+    let fixture = Fixture::start().await?;
+    let checks = checks![&fixture;
         tls::every_authority_of_a_bundle_is_trusted,
         tls::both_versions_are_spoken_unless_one_is_required,
         tls::a_bad_certificate_is_refused_with_the_reason,

@@ -12,18 +12,19 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
+use crate::fixture::{Fixture, connects, is_refused, jwt};
 use crate::pki::{LOOPBACK, subject};
-use crate::rig::{Rig, connects, is_refused, jwt};
 
-pub(crate) async fn a_token_is_fetched_over_tls_and_shared(rig: &Rig) -> Result<()> {
-    let identity = rig.authority.issue(&subject("tokens", &LOOPBACK));
+pub(crate) async fn a_token_is_fetched_over_tls_and_shared(fixture: &Fixture) -> Result<()> {
+    let identity = fixture.authority.issue(&subject("tokens", &LOOPBACK));
     let server = Server::start(Some(identity.acceptor()?), [granted()]).await?;
     let oidc = Oidc::new(&server.url, "billing", "hunter2+").scope("kafka read");
-    let untrusting = rig.config("LOGIN").sasl(Sasl::oidc(oidc.clone()));
+    let untrusting = fixture.config("LOGIN").sasl(Sasl::oidc(oidc.clone()));
     is_refused(untrusting, ErrorKind::Authentication, "not from a trusted authority").await;
 
-    let client = Client::connect(rig.config("LOGIN").sasl(Sasl::oidc(oidc.tls(rig.tls())))).await?;
-    let topic = rig.kafka.admin().create_topic(Topic::unique("oidc")).await?;
+    let client =
+        Client::connect(fixture.config("LOGIN").sasl(Sasl::oidc(oidc.tls(fixture.tls())))).await?;
+    let topic = fixture.kafka.admin().create_topic(Topic::unique("oidc")).await?;
     client.producer().build().await?.send(Record::to(&topic)).await?.await?;
 
     let requests = server.requests.lock();
@@ -40,9 +41,9 @@ pub(crate) async fn a_token_is_fetched_over_tls_and_shared(rig: &Rig) -> Result<
     Ok(())
 }
 
-pub(crate) async fn a_refusal_is_final_and_an_outage_is_not(rig: &Rig) -> Result<()> {
+pub(crate) async fn a_refusal_is_final_and_an_outage_is_not(fixture: &Fixture) -> Result<()> {
     let config =
-        |url: &str| rig.config("LOGIN").sasl(Sasl::oidc(Oidc::new(url, "billing", "hunter2")));
+        |url: &str| fixture.config("LOGIN").sasl(Sasl::oidc(Oidc::new(url, "billing", "hunter2")));
     for (status, body, words) in [
         (
             401,

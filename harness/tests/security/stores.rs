@@ -9,8 +9,8 @@ use tidegate::security::Tls;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
+use crate::fixture::{Fixture, connects, is_refused};
 use crate::pki::subject;
-use crate::rig::{Rig, connects, is_refused};
 
 const COMMANDS: &str = "\
 openssl ec -in user.key -out sec1.key
@@ -29,94 +29,97 @@ keytool -importkeystore -srckeystore openssl.p12 -srcstorepass for-store -srcali
 keytool -importcert -noprompt -file ca.pem -storetype jks -keystore trust.jks -storepass for-store
 keytool -importcert -noprompt -file ca.pem -storetype pkcs12 -keystore trust.p12 -storepass for-store";
 
-pub(crate) async fn every_format_of_key_and_store_is_read(rig: &Rig) -> Result<()> {
-    write_files(rig).await?;
-    let trusting = |store, password| Tls::new().trust_store(rig.path(store), password);
+pub(crate) async fn every_format_of_key_and_store_is_read(fixture: &Fixture) -> Result<()> {
+    write_files(fixture).await?;
+    let trusting = |store, password| Tls::new().trust_store(fixture.path(store), password);
     for tls in [
-        Tls::new().trust_file(rig.path("ca.der")),
+        Tls::new().trust_file(fixture.path("ca.der")),
         trusting("trust.jks", "for-store"),
         trusting("trust.jks", ""),
         trusting("trust.p12", "for-store"),
         trusting("openssl-trust.p12", "for-store"),
     ] {
-        connects(rig.config("TLS").tls(tls)).await?;
+        connects(fixture.config("TLS").tls(tls)).await?;
     }
     for tls in [
-        with_key(rig, "sec1.key"),
-        with_key(rig, "aes.key").key_password("for-key"),
-        with_key(rig, "des.key").key_password("for-key"),
-        rig.tls().identity_files(rig.path("both.pem"), rig.path("both.pem")),
-        rig.tls().identity_files(rig.path("rsa.pem"), rig.path("pkcs1.key")),
-        with_store(rig, "old.p12", "for-store"),
-        with_store(rig, "openssl.p12", "for-store"),
-        with_store(rig, "java.p12", "for-store"),
-        with_store(rig, "java.jks", "for-store").key_password("for-key"),
+        with_key(fixture, "sec1.key"),
+        with_key(fixture, "aes.key").key_password("for-key"),
+        with_key(fixture, "des.key").key_password("for-key"),
+        fixture.tls().identity_files(fixture.path("both.pem"), fixture.path("both.pem")),
+        fixture.tls().identity_files(fixture.path("rsa.pem"), fixture.path("pkcs1.key")),
+        with_store(fixture, "old.p12", "for-store"),
+        with_store(fixture, "openssl.p12", "for-store"),
+        with_store(fixture, "java.p12", "for-store"),
+        with_store(fixture, "java.jks", "for-store").key_password("for-key"),
     ] {
-        connects(rig.config("MUTUAL").tls(tls)).await?;
+        connects(fixture.config("MUTUAL").tls(tls)).await?;
     }
     Ok(())
 }
 
-pub(crate) async fn a_wrong_password_or_a_damaged_store_is_named(rig: &Rig) -> Result<()> {
-    write_files(rig).await?;
+pub(crate) async fn a_wrong_password_or_a_damaged_store_is_named(fixture: &Fixture) -> Result<()> {
+    write_files(fixture).await?;
     let is_unusable = async |tls, words| {
-        is_refused(rig.config("MUTUAL").tls(tls), ErrorKind::Config, words).await
+        is_refused(fixture.config("MUTUAL").tls(tls), ErrorKind::Config, words).await
     };
     for (tls, words) in [
-        (with_key(rig, "aes.key"), "aes.key`: its key is encrypted"),
-        (with_key(rig, "aes.key").key_password("hunter2"), "aes.key`: the key password is wrong"),
-        (with_key(rig, "legacy.key").key_password("for-key"), "openssl pkcs8 -topk8"),
-        (with_key(rig, "absent.key"), "absent.key`: No such file"),
-        (with_store(rig, "java.p12", "hunter2"), "java.p12`: the store's password is wrong"),
-        (with_store(rig, "java.jks", "hunter2"), "java.jks`: the store's password is wrong"),
-        (with_store(rig, "java.jks", "for-store"), "java.jks`: the key password is wrong"),
-        (with_store(rig, "trust.jks", "for-store"), "0 private keys"),
-        (Tls::new().trust_file(rig.path("user.key")), "user.key` holds no certificate"),
+        (with_key(fixture, "aes.key"), "aes.key`: its key is encrypted"),
+        (
+            with_key(fixture, "aes.key").key_password("hunter2"),
+            "aes.key`: the key password is wrong",
+        ),
+        (with_key(fixture, "legacy.key").key_password("for-key"), "openssl pkcs8 -topk8"),
+        (with_key(fixture, "absent.key"), "absent.key`: No such file"),
+        (with_store(fixture, "java.p12", "hunter2"), "java.p12`: the store's password is wrong"),
+        (with_store(fixture, "java.jks", "hunter2"), "java.jks`: the store's password is wrong"),
+        (with_store(fixture, "java.jks", "for-store"), "java.jks`: the key password is wrong"),
+        (with_store(fixture, "trust.jks", "for-store"), "0 private keys"),
+        (Tls::new().trust_file(fixture.path("user.key")), "user.key` holds no certificate"),
     ] {
         is_unusable(tls, words).await;
     }
 
     // With no store password there is no checksum to keep these from the parser.
-    let whole = fs::read(rig.path("java.jks"))?;
+    let whole = fs::read(fixture.path("java.jks"))?;
     let endless = [&whole[..8], &[0xff; 4], &whole[12..]].concat();
     for damaged in (4..whole.len()).step_by(37).map(|length| &whole[..length]).chain([&*endless]) {
-        rig.file("damaged.jks", damaged);
-        is_unusable(with_store(rig, "damaged.jks", ""), "the JKS store is damaged").await;
+        fixture.file("damaged.jks", damaged);
+        is_unusable(with_store(fixture, "damaged.jks", ""), "the JKS store is damaged").await;
     }
     Ok(())
 }
 
-fn with_key(rig: &Rig, key: &str) -> Tls {
-    rig.tls().identity_files(rig.path("user.pem"), rig.path(key))
+fn with_key(fixture: &Fixture, key: &str) -> Tls {
+    fixture.tls().identity_files(fixture.path("user.pem"), fixture.path(key))
 }
 
-fn with_store(rig: &Rig, store: &str, password: &str) -> Tls {
-    rig.tls().identity_store(rig.path(store), password)
+fn with_store(fixture: &Fixture, store: &str, password: &str) -> Tls {
+    fixture.tls().identity_store(fixture.path(store), password)
 }
 
-pub(crate) async fn write_files(rig: &Rig) -> Result<()> {
+pub(crate) async fn write_files(fixture: &Fixture) -> Result<()> {
     static WRITTEN: OnceCell<()> = OnceCell::const_new();
     let write = async || {
-        let user = rig.authority.issue(&subject("user", &[]));
-        rig.file("ca.pem", rig.authority.root());
-        rig.file("both.pem", user.key.clone() + &user.chain);
-        rig.file("user.pem", user.chain);
-        rig.file("user.key", user.key);
-        run(rig, "openssl genpkey -algorithm rsa -out rsa.key").await?;
-        let rsa = rcgen::KeyPair::from_pem(&fs::read_to_string(rig.path("rsa.key"))?)?;
-        rig.file("rsa.pem", rig.authority.certify(&subject("user", &[]), &rsa).chain);
+        let user = fixture.authority.issue(&subject("user", &[]));
+        fixture.file("ca.pem", fixture.authority.root());
+        fixture.file("both.pem", user.key.clone() + &user.chain);
+        fixture.file("user.pem", user.chain);
+        fixture.file("user.key", user.key);
+        run(fixture, "openssl genpkey -algorithm rsa -out rsa.key").await?;
+        let rsa = rcgen::KeyPair::from_pem(&fs::read_to_string(fixture.path("rsa.key"))?)?;
+        fixture.file("rsa.pem", fixture.authority.certify(&subject("user", &[]), &rsa).chain);
         for line in COMMANDS.lines() {
-            run(rig, line).await?;
+            run(fixture, line).await?;
         }
         Ok(())
     };
     WRITTEN.get_or_try_init(write).await.copied()
 }
 
-async fn run(rig: &Rig, line: &str) -> Result<()> {
+async fn run(fixture: &Fixture, line: &str) -> Result<()> {
     let words: Vec<_> = line.split_whitespace().collect();
     let output =
-        Command::new(words[0]).args(&words[1..]).current_dir(rig.path("")).output().await?;
+        Command::new(words[0]).args(&words[1..]).current_dir(fixture.path("")).output().await?;
     ensure!(output.status.success(), "`{line}` failed: {output:?}");
     Ok(())
 }

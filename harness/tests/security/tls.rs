@@ -5,31 +5,34 @@ use tidegate::security::Tls;
 use tidegate::{Client, ErrorKind, Record, Start};
 use tokio::net::TcpStream;
 
+use crate::fixture::{Fixture, assert_names, connects, is_given_up, is_refused};
 use crate::pki::{Authority, subject};
-use crate::rig::{Rig, assert_names, connects, is_given_up, is_refused};
 
-pub(crate) async fn every_authority_of_a_bundle_is_trusted(rig: &Rig) -> Result<()> {
-    let bundle = Authority::new("other").root() + &rig.authority.root();
-    fs::create_dir(rig.path("roots"))?;
-    rig.file("roots/notes.txt", "not a certificate");
-    let file = rig.file("roots/bundle.pem", format!("\u{feff}{}", bundle.replace('\n', "\r\n")));
+pub(crate) async fn every_authority_of_a_bundle_is_trusted(fixture: &Fixture) -> Result<()> {
+    let bundle = Authority::new("other").root() + &fixture.authority.root();
+    fs::create_dir(fixture.path("roots"))?;
+    fixture.file("roots/notes.txt", "not a certificate");
+    let file =
+        fixture.file("roots/bundle.pem", format!("\u{feff}{}", bundle.replace('\n', "\r\n")));
     for tls in [
         Tls::new().trust_pem(&bundle),
         Tls::new().trust_pem(bundle.replace('\n', " ")),
         Tls::new().trust_file(file),
-        Tls::new().trust_file(rig.path("roots")),
-        rig.tls().trust_system_roots(),
+        Tls::new().trust_file(fixture.path("roots")),
+        fixture.tls().trust_system_roots(),
     ] {
-        connects(rig.config("TLS").tls(tls)).await?;
+        connects(fixture.config("TLS").tls(tls)).await?;
     }
     Ok(())
 }
 
-pub(crate) async fn both_versions_are_spoken_unless_one_is_required(rig: &Rig) -> Result<()> {
-    connects(rig.config("OLD").tls(rig.tls())).await?;
-    connects(rig.config("TLS").tls(rig.tls().require_tls13(true))).await?;
+pub(crate) async fn both_versions_are_spoken_unless_one_is_required(
+    fixture: &Fixture,
+) -> Result<()> {
+    connects(fixture.config("OLD").tls(fixture.tls())).await?;
+    connects(fixture.config("TLS").tls(fixture.tls().require_tls13(true))).await?;
     is_refused(
-        rig.config("OLD").tls(rig.tls().require_tls13(true)),
+        fixture.config("OLD").tls(fixture.tls().require_tls13(true)),
         ErrorKind::Tls,
         "no TLS version",
     )
@@ -37,7 +40,7 @@ pub(crate) async fn both_versions_are_spoken_unless_one_is_required(rig: &Rig) -
     Ok(())
 }
 
-pub(crate) async fn a_bad_certificate_is_refused_with_the_reason(rig: &Rig) -> Result<()> {
+pub(crate) async fn a_bad_certificate_is_refused_with_the_reason(fixture: &Fixture) -> Result<()> {
     for (listener, tls, words) in [
         ("TLS", Tls::new(), "not from a trusted authority"),
         (
@@ -45,75 +48,87 @@ pub(crate) async fn a_bad_certificate_is_refused_with_the_reason(rig: &Rig) -> R
             Tls::new().trust_pem(Authority::new("trusted").root()),
             "not from a trusted authority",
         ),
-        ("EXPIRED", rig.tls(), "has expired"),
-        ("MISNAMED", rig.tls(), "is for another name"),
-        ("CA", rig.tls(), "is a CA certificate"),
-        ("V1", rig.tls(), "is X.509 version 1"),
+        ("EXPIRED", fixture.tls(), "has expired"),
+        ("MISNAMED", fixture.tls(), "is for another name"),
+        ("CA", fixture.tls(), "is a CA certificate"),
+        ("V1", fixture.tls(), "is X.509 version 1"),
     ] {
-        is_refused(rig.config(listener).tls(tls), ErrorKind::Tls, words).await;
+        is_refused(fixture.config(listener).tls(tls), ErrorKind::Tls, words).await;
     }
     Ok(())
 }
 
-pub(crate) async fn names_are_normalised_and_can_be_overridden(rig: &Rig) -> Result<()> {
-    let address = rig.kafka.listener("TLS")?;
-    let tunnel =
-        rig.config("TLS").tls(rig.tls()).dialer(move |_, _| TcpStream::connect(address.clone()));
+pub(crate) async fn names_are_normalised_and_can_be_overridden(fixture: &Fixture) -> Result<()> {
+    let address = fixture.kafka.listener("TLS")?;
+    let tunnel = fixture
+        .config("TLS")
+        .tls(fixture.tls())
+        .dialer(move |_, _| TcpStream::connect(address.clone()));
     for host in ["localhost.", "LocalHost", "[::1]"] {
         connects(tunnel.clone().bootstrap(host)).await?;
     }
     is_refused(tunnel.bootstrap("elsewhere.test"), ErrorKind::Tls, "is for another name").await;
-    connects(rig.config("MISNAMED").tls(rig.tls().server_name("elsewhere.test"))).await
+    connects(fixture.config("MISNAMED").tls(fixture.tls().server_name("elsewhere.test"))).await
 }
 
-pub(crate) async fn skipping_the_name_check_skips_nothing_else(rig: &Rig) -> Result<()> {
-    let lax = rig.tls().verify_names(false);
-    is_refused(rig.config("EXPIRED").tls(lax.clone()), ErrorKind::Tls, "has expired").await;
+pub(crate) async fn skipping_the_name_check_skips_nothing_else(fixture: &Fixture) -> Result<()> {
+    let lax = fixture.tls().verify_names(false);
+    is_refused(fixture.config("EXPIRED").tls(lax.clone()), ErrorKind::Tls, "has expired").await;
     is_refused(
-        rig.config("TLS").tls(Tls::new().verify_names(false)),
+        fixture.config("TLS").tls(Tls::new().verify_names(false)),
         ErrorKind::Tls,
         "trusted authority",
     )
     .await;
-    connects(rig.config("OLD").tls(lax.clone())).await?;
-    connects(rig.config("MISNAMED").tls(lax)).await
+    connects(fixture.config("OLD").tls(lax.clone())).await?;
+    connects(fixture.config("MISNAMED").tls(lax)).await
 }
 
-pub(crate) async fn tls_on_one_side_only_is_recognised(rig: &Rig) -> Result<()> {
-    is_refused(rig.config("TLS"), ErrorKind::Tls, "turn TLS on").await;
-    is_given_up(rig.config("PLAINTEXT").tls(rig.tls()), ErrorKind::Tls, "may not speak TLS").await;
+pub(crate) async fn tls_on_one_side_only_is_recognised(fixture: &Fixture) -> Result<()> {
+    is_refused(fixture.config("TLS"), ErrorKind::Tls, "turn TLS on").await;
+    is_given_up(
+        fixture.config("PLAINTEXT").tls(fixture.tls()),
+        ErrorKind::Tls,
+        "may not speak TLS",
+    )
+    .await;
     Ok(())
 }
 
-pub(crate) async fn a_client_certificate_is_sent_with_its_intermediate(rig: &Rig) -> Result<()> {
-    let owner = rig.authority.issue(&subject("owner", &[]));
-    let client =
-        Client::connect(rig.config("MUTUAL").tls(rig.tls().identity_pem(owner.chain, owner.key)))
-            .await?;
-    let topic = rig.kafka.admin().create_topic(Topic::unique("guarded")).await?;
+pub(crate) async fn a_client_certificate_is_sent_with_its_intermediate(
+    fixture: &Fixture,
+) -> Result<()> {
+    let owner = fixture.authority.issue(&subject("owner", &[]));
+    let client = Client::connect(
+        fixture.config("MUTUAL").tls(fixture.tls().identity_pem(owner.chain, owner.key)),
+    )
+    .await?;
+    let topic = fixture.kafka.admin().create_topic(Topic::unique("guarded")).await?;
     client.producer().build().await?.send(Record::to(&topic).value("mine")).await?.await?;
     Ok(())
 }
 
-pub(crate) async fn a_missing_or_foreign_client_certificate_is_named(rig: &Rig) -> Result<()> {
+pub(crate) async fn a_missing_or_foreign_client_certificate_is_named(
+    fixture: &Fixture,
+) -> Result<()> {
     let foreign = Authority::new("other").issue(&subject("owner", &[]));
-    let own = rig.authority.issue(&subject("owner", &[]));
-    let mutual = |tls| rig.config("MUTUAL").tls(tls);
-    is_refused(mutual(rig.tls()), ErrorKind::Tls, "client certificate").await;
+    let own = fixture.authority.issue(&subject("owner", &[]));
+    let mutual = |tls| fixture.config("MUTUAL").tls(tls);
+    is_refused(mutual(fixture.tls()), ErrorKind::Tls, "client certificate").await;
     is_refused(
-        mutual(rig.tls().identity_pem(&foreign.chain, &foreign.key)),
+        mutual(fixture.tls().identity_pem(&foreign.chain, &foreign.key)),
         ErrorKind::Tls,
         "client certificate",
     )
     .await;
     is_refused(
-        mutual(rig.tls().identity_pem(&own.chain, &foreign.key)),
+        mutual(fixture.tls().identity_pem(&own.chain, &foreign.key)),
         ErrorKind::Config,
         "does not belong",
     )
     .await;
     is_refused(
-        mutual(rig.tls().identity_pem(&own.chain, &own.chain)),
+        mutual(fixture.tls().identity_pem(&own.chain, &own.chain)),
         ErrorKind::Config,
         "0 private keys",
     )
@@ -122,22 +137,24 @@ pub(crate) async fn a_missing_or_foreign_client_certificate_is_named(rig: &Rig) 
 }
 
 /// Each reader fetches on a connection of its own, and what it may read shows whose certificate that has.
-pub(crate) async fn a_rotated_certificate_serves_new_connections(rig: &Rig) -> Result<()> {
-    let topic = rig.kafka.admin().create_topic(Topic::unique("guarded")).await?;
-    let insider = Client::connect(rig.config("PLAINTEXT")).await?;
-    insider.producer().build().await?.send(Record::to(&topic).value("mine")).await?.await?;
+pub(crate) async fn a_rotated_certificate_serves_new_connections(fixture: &Fixture) -> Result<()> {
+    let topic = fixture.kafka.admin().create_topic(Topic::unique("guarded")).await?;
+    let super_user = Client::connect(fixture.config("PLAINTEXT")).await?;
+    super_user.producer().build().await?.send(Record::to(&topic).value("mine")).await?.await?;
 
-    let [guest, owner] = ["guest", "owner"].map(|name| rig.authority.issue(&subject(name, &[])));
-    let tls = rig
-        .tls()
-        .identity_files(rig.file("rotated.pem", guest.chain), rig.file("rotated.key", guest.key));
-    let client = Client::connect(rig.config("MUTUAL").tls(tls)).await?;
+    let [guest, owner] =
+        ["guest", "owner"].map(|name| fixture.authority.issue(&subject(name, &[])));
+    let tls = fixture.tls().identity_files(
+        fixture.file("rotated.pem", guest.chain),
+        fixture.file("rotated.key", guest.key),
+    );
+    let client = Client::connect(fixture.config("MUTUAL").tls(tls)).await?;
     let read =
         async || client.reader(&*topic, Start::Earliest).build().await?.merged().recv().await;
 
-    rig.file("rotated.key", owner.key);
+    fixture.file("rotated.key", owner.key);
     assert_names(&read().await.unwrap_err(), ErrorKind::Authorization, &topic);
-    rig.file("rotated.pem", owner.chain);
+    fixture.file("rotated.pem", owner.chain);
     assert_eq!(read().await?.unwrap().value(), Some(&b"mine"[..]));
     Ok(())
 }

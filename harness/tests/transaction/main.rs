@@ -1,8 +1,8 @@
 //! Transactions against Apache Kafka. What they made visible is read with the Java client.
 
 mod brokers;
+mod outcomes;
 mod pipelines;
-mod verdicts;
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use tidegate::consumer::Protocol;
 use tidegate::{Client, Config, ErrorKind, Record, Transaction, TransactionalProducer};
 use tokio::time::timeout;
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 #[tokio::test]
 #[ignore = "needs Kafka"]
@@ -29,7 +29,7 @@ async fn transactions_hold_under_version_2() -> Result<()> {
 #[ignore = "needs Kafka"]
 async fn transactions_hold_on_brokers_that_do_not_verify_them() -> Result<()> {
     let kafka = Kafka::builder().version("3.5.2").start().await?;
-    timeout(PATIENCE, Rig::new(&kafka, 1).await?.check(&[Protocol::Classic])).await?
+    timeout(TIMEOUT, Fixture::new(&kafka, 1).await?.check(&[Protocol::Classic])).await?
 }
 
 /// The checks share a cluster, which the last of them harms.
@@ -40,12 +40,12 @@ async fn everything_holds(version: u16) -> Result<()> {
         protocols.push(Protocol::Consumer);
     }
     let kafka = cluster.start().await?;
-    let rig = Rig::new(&kafka, version).await?;
-    timeout(PATIENCE, rig.check(&protocols)).await??;
-    timeout(PATIENCE, brokers::a_commit_outlives_its_coordinator(&rig, &kafka)).await?
+    let fixture = Fixture::new(&kafka, version).await?;
+    timeout(TIMEOUT, fixture.check(&protocols)).await??;
+    timeout(TIMEOUT, brokers::a_commit_outlives_its_coordinator(&fixture, &kafka)).await?
 }
 
-struct Rig<'a> {
+struct Fixture<'a> {
     kafka: &'a Kafka,
     java: Peer,
     version: u16,
@@ -59,19 +59,19 @@ struct Case {
     id: String,
 }
 
-impl<'a> Rig<'a> {
+impl<'a> Fixture<'a> {
     async fn new(kafka: &'a Kafka, version: u16) -> Result<Self> {
         Ok(Self { java: kafka.peer(PeerKind::Java).await?, kafka, version })
     }
 
     async fn check(&self, protocols: &[Protocol]) -> Result<()> {
-        verdicts::only_committed_records_are_visible(self).await?;
-        verdicts::a_failed_record_aborts_and_a_large_batch_does_not(self).await?;
-        verdicts::a_successor_fences(self).await?;
-        verdicts::a_late_end_cannot_end_the_next_transaction(self).await?;
-        verdicts::a_timeout_at_the_coordinator_is_never_a_commit(self).await?;
+        outcomes::only_committed_records_are_visible(self).await?;
+        outcomes::a_failed_record_aborts_and_a_large_batch_does_not(self).await?;
+        outcomes::a_successor_fences(self).await?;
+        outcomes::a_late_end_cannot_end_the_next_transaction(self).await?;
+        outcomes::a_timeout_at_the_coordinator_is_never_a_commit(self).await?;
         pipelines::aborts_and_lost_replies_repeat_nothing(self).await?;
-        pipelines::a_hand_over_waits_for_the_verdict(self, protocols).await
+        pipelines::a_hand_over_waits_for_the_commit(self, protocols).await
     }
 
     async fn case(&self, topic: Topic) -> Result<Case> {

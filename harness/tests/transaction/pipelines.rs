@@ -7,12 +7,12 @@ use tidegate::{End, Limit, Start};
 use super::*;
 
 /// A topic of two partitions, each with `each` numbers in order.
-async fn source(rig: &Rig<'_>, each: u32) -> Result<String> {
-    let topic = rig.kafka.admin().create_topic(Topic::unique("source").partitions(2)).await?;
+async fn source(fixture: &Fixture<'_>, each: u32) -> Result<String> {
+    let topic = fixture.kafka.admin().create_topic(Topic::unique("source").partitions(2)).await?;
     let record = |number: u32| {
         harness::Record::to(&topic).partition((number / each) as i32).value(number.to_string())
     };
-    rig.java.produce(&Vec::from_iter((0..2 * each).map(record)), Codec::None).await?;
+    fixture.java.produce(&Vec::from_iter((0..2 * each).map(record)), Codec::None).await?;
     Ok(topic)
 }
 
@@ -40,9 +40,9 @@ impl Case {
     }
 }
 
-pub(super) async fn aborts_and_lost_replies_repeat_nothing(rig: &Rig<'_>) -> Result<()> {
+pub(super) async fn aborts_and_lost_replies_repeat_nothing(fixture: &Fixture<'_>) -> Result<()> {
     let (case, source) =
-        (rig.case(Topic::unique("copy").partitions(2)).await?, source(rig, 200).await?);
+        (fixture.case(Topic::unique("copy").partitions(2)).await?, source(fixture, 200).await?);
     let mut input = case.consumer(&source).until(End::Latest).build().await?.merged();
     let mut output = case.output().await?;
     let faults = [Api::PRODUCE, Api::TXN_OFFSET_COMMIT, Api::END_TXN].map(|api| {
@@ -59,18 +59,21 @@ pub(super) async fn aborts_and_lost_replies_repeat_nothing(rig: &Rig<'_>) -> Res
         }
     }
     assert_eq!(faults.map(|fault| fault.hits()), [2; 3]);
-    assert_eq!(rig.visible(&case.topic).await?, Vec::from_iter(0..400));
-    assert_eq!(rig.kafka.admin().committed(&source, &source).await?, [(0, 200), (1, 200)].into());
+    assert_eq!(fixture.visible(&case.topic).await?, Vec::from_iter(0..400));
+    assert_eq!(
+        fixture.kafka.admin().committed(&source, &source).await?,
+        [(0, 200), (1, 200)].into()
+    );
     Ok(())
 }
 
-pub(super) async fn a_hand_over_waits_for_the_verdict(
-    rig: &Rig<'_>,
+pub(super) async fn a_hand_over_waits_for_the_commit(
+    fixture: &Fixture<'_>,
     protocols: &[Protocol],
 ) -> Result<()> {
     for &protocol in protocols {
         let (case, source) =
-            (rig.case(Topic::unique("heir").partitions(2)).await?, source(rig, 1).await?);
+            (fixture.case(Topic::unique("heir").partitions(2)).await?, source(fixture, 1).await?);
         let consumer = || {
             let builder = case.consumer(&source).protocol(protocol);
             match protocol {
@@ -89,16 +92,16 @@ pub(super) async fn a_hand_over_waits_for_the_verdict(
                 .await?;
         }
 
-        let mut heir = consumer().build().await?;
+        let mut successor = consumer().build().await?;
         let ending = tokio::select! {
             ending = leases[0].ended() => ending,
             ending = leases[1].ended() => ending,
         };
         assert_eq!(ending, Ending::Revoked);
         transaction.commit().await?;
-        let gained = heir.next().await?.expect("the client is running");
+        let gained = successor.next().await?.expect("the client is running");
         assert_eq!(gained.committed().map(|position| position.offset()), Some(1));
-        assert_eq!(rig.visible(&case.topic).await?, [0, 1]);
+        assert_eq!(fixture.visible(&case.topic).await?, [0, 1]);
         case.client.close().await?;
     }
     Ok(())

@@ -10,14 +10,14 @@ import java.util.HashMap;
 import java.util.Map;
 
 /** Answers each JSON line of standard input with one line, {"ok": value} or {"error": text}. */
-final class Lines {
+final class JsonLines {
   static final ObjectMapper JSON = new ObjectMapper();
 
   interface Handler {
     Object handle(String op, JsonNode request) throws Exception;
   }
 
-  private Lines() {}
+  private JsonLines() {}
 
   /** Serves until the input ends, then ends the process. */
   static void serve(Handler handler) throws IOException {

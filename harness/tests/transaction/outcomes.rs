@@ -1,11 +1,11 @@
 //! Commits, aborts and fencing.
 
-use harness::{Codec, Fault, Verdict};
+use harness::{Codec, Fault, TransactionEnd};
 
 use super::*;
 
-pub(super) async fn only_committed_records_are_visible(rig: &Rig<'_>) -> Result<()> {
-    let case = rig.case(Topic::unique("visible").partitions(3)).await?;
+pub(super) async fn only_committed_records_are_visible(fixture: &Fixture<'_>) -> Result<()> {
+    let case = fixture.case(Topic::unique("visible").partitions(3)).await?;
     let mut output = case.output().await?;
     output.begin().await?.commit().await?;
     for number in 0..12 {
@@ -21,14 +21,16 @@ pub(super) async fn only_committed_records_are_visible(rig: &Rig<'_>) -> Result<
     }
     drop(output);
     case.client.close().await?;
-    assert_eq!(rig.visible(&case.topic).await?, [0, 3, 6, 9].repeat(3));
+    assert_eq!(fixture.visible(&case.topic).await?, [0, 3, 6, 9].repeat(3));
     let adds_partitions = case.proxy.counts().of(Api::ADD_PARTITIONS_TO_TXN).total > 0;
-    assert_eq!(adds_partitions, rig.version == 1);
+    assert_eq!(adds_partitions, fixture.version == 1);
     Ok(())
 }
 
-pub(super) async fn a_failed_record_aborts_and_a_large_batch_does_not(rig: &Rig<'_>) -> Result<()> {
-    let case = rig.case(Topic::unique("small").config("max.message.bytes", 2000)).await?;
+pub(super) async fn a_failed_record_aborts_and_a_large_batch_does_not(
+    fixture: &Fixture<'_>,
+) -> Result<()> {
+    let case = fixture.case(Topic::unique("small").config("max.message.bytes", 2000)).await?;
     let mut output = case.output().await?;
     let transaction = case.holding(&mut output, 1000).await?;
     transaction.send(case.numbered(0).value(vec![0; 3000])).await?;
@@ -39,34 +41,36 @@ pub(super) async fn a_failed_record_aborts_and_a_large_batch_does_not(rig: &Rig<
         transaction.send(case.numbered(number)).await?;
     }
     transaction.commit().await?;
-    assert_eq!(rig.visible(&case.topic).await?, Vec::from_iter(0..200));
+    assert_eq!(fixture.visible(&case.topic).await?, Vec::from_iter(0..200));
     Ok(())
 }
 
-pub(super) async fn a_successor_fences(rig: &Rig<'_>) -> Result<()> {
-    let case = rig.case(Topic::unique("fenced")).await?;
+pub(super) async fn a_successor_fences(fixture: &Fixture<'_>) -> Result<()> {
+    let case = fixture.case(Topic::unique("fenced")).await?;
     let theirs = |number: &str| [harness::Record::to(&case.topic).value(number)];
     let mut old = case.output().await?;
     let transaction = case.holding(&mut old, 1).await?;
-    rig.java.transact(&case.id, &theirs("2"), Codec::None, Verdict::Open).await?;
+    fixture.java.transact(&case.id, &theirs("2"), Codec::None, TransactionEnd::Open).await?;
     assert_eq!(kind(transaction.commit().await), Some(ErrorKind::Fenced));
     assert_eq!(kind(old.begin().await), Some(ErrorKind::Fenced));
-    rig.java.transact(&case.id, &[], Codec::None, Verdict::Commit).await?;
+    fixture.java.transact(&case.id, &[], Codec::None, TransactionEnd::Commit).await?;
 
-    rig.java.transact(&case.id, &theirs("3"), Codec::None, Verdict::Open).await?;
+    fixture.java.transact(&case.id, &theirs("3"), Codec::None, TransactionEnd::Open).await?;
     let (mut idle, mut new) = (case.output().await?, case.output().await?);
     let transaction = case.holding(&mut new, 4).await?;
     assert_eq!(kind(case.write(&mut idle, 5).await), Some(ErrorKind::Fenced));
     transaction.commit().await?;
-    assert_eq!(rig.visible(&case.topic).await?, [2, 4]);
+    assert_eq!(fixture.visible(&case.topic).await?, [2, 4]);
     Ok(())
 }
 
-pub(super) async fn a_late_end_cannot_end_the_next_transaction(rig: &Rig<'_>) -> Result<()> {
-    let case = rig.case(Topic::unique("late")).await?;
-    let config = Config::new(rig.kafka.bootstrap()).dialer(case.proxy.dialer());
-    let impatient = Client::connect(config.request_timeout(Duration::from_secs(3))).await?;
-    let mut output = impatient.transactional(&case.id).build().await?;
+pub(super) async fn a_late_end_cannot_end_the_next_transaction(
+    fixture: &Fixture<'_>,
+) -> Result<()> {
+    let case = fixture.case(Topic::unique("late")).await?;
+    let config = Config::new(fixture.kafka.bootstrap()).dialer(case.proxy.dialer());
+    let short_timeout = Client::connect(config.request_timeout(Duration::from_secs(3))).await?;
+    let mut output = short_timeout.transactional(&case.id).build().await?;
     let late = case.proxy.inject(Fault::hold_request().api(Api::END_TXN).times(1));
     case.write(&mut output, 1).await?;
 
@@ -79,28 +83,30 @@ pub(super) async fn a_late_end_cannot_end_the_next_transaction(rig: &Rig<'_>) ->
         }
     };
     // An old broker sends no answer on a connection that the client has closed.
-    let patience = if harness::is_on_kafka_4() { PATIENCE } else { Duration::from_secs(3) };
-    let _ = timeout(patience, answer).await;
+    let limit = if harness::is_on_kafka_4() { TIMEOUT } else { Duration::from_secs(3) };
+    let _ = timeout(limit, answer).await;
     transaction.send(case.numbered(3)).await?.await?;
     transaction.abort().await?;
     case.write(&mut output, 4).await?;
-    assert_eq!((late.hits(), rig.visible(&case.topic).await?), (1, vec![1, 4]));
+    assert_eq!((late.hits(), fixture.visible(&case.topic).await?), (1, vec![1, 4]));
     Ok(())
 }
 
-pub(super) async fn a_timeout_at_the_coordinator_is_never_a_commit(rig: &Rig<'_>) -> Result<()> {
-    let case = rig.case(Topic::unique("expired")).await?;
+pub(super) async fn a_timeout_at_the_coordinator_is_never_a_commit(
+    fixture: &Fixture<'_>,
+) -> Result<()> {
+    let case = fixture.case(Topic::unique("expired")).await?;
     let builder = case.client.transactional(&case.id);
     let mut output = builder.transaction_timeout(Duration::from_secs(3)).build().await?;
     let held = case.proxy.inject(Fault::hold_request().api(Api::END_TXN));
-    let (verdict, visible) = tokio::join!(case.write(&mut output, 1), async {
+    let (outcome, visible) = tokio::join!(case.write(&mut output, 1), async {
         held.hit(1).await;
-        let visible = rig.visible(&case.topic).await;
+        let visible = fixture.visible(&case.topic).await;
         held.release();
         visible
     });
-    let expected = if rig.version == 1 { ErrorKind::Fenced } else { ErrorKind::Aborted };
-    assert_eq!((kind(verdict), visible?), (Some(expected), vec![]));
-    assert_eq!(case.write(&mut output, 2).await.is_ok(), rig.version == 2);
+    let expected = if fixture.version == 1 { ErrorKind::Fenced } else { ErrorKind::Aborted };
+    assert_eq!((kind(outcome), visible?), (Some(expected), vec![]));
+    assert_eq!(case.write(&mut output, 2).await.is_ok(), fixture.version == 2);
     Ok(())
 }

@@ -14,11 +14,11 @@ use serde_json::Value;
 use crate::support::tail;
 
 /// Longer than the clients' own timeouts, whose errors say more.
-const PATIENCE: Duration = Duration::from_secs(150);
+const TIMEOUT: Duration = Duration::from_secs(150);
 
 /// The process is killed on drop, and exits by itself when its input closes.
 #[derive(Debug)]
-pub(crate) struct Lines {
+pub(crate) struct JsonLinesProcess {
     child: Child,
     requests: ChildStdin,
     replies: Receiver<String>,
@@ -32,7 +32,7 @@ enum Reply<T> {
     Error(String),
 }
 
-impl Lines {
+impl JsonLinesProcess {
     pub(crate) fn spawn(command: &mut Command) -> Result<Self> {
         let log = tempfile::tempfile()?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?);
@@ -54,7 +54,7 @@ impl Lines {
     }
 
     pub(crate) fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
-        let Ok(line) = self.replies.recv_timeout(PATIENCE) else {
+        let Ok(line) = self.replies.recv_timeout(TIMEOUT) else {
             // A late reply must not be taken for the next request's.
             self.kill();
             self.log.rewind()?;
@@ -73,7 +73,7 @@ impl Lines {
     }
 }
 
-impl Drop for Lines {
+impl Drop for JsonLinesProcess {
     fn drop(&mut self) {
         self.kill();
     }

@@ -23,13 +23,13 @@ pub(crate) const SESSION: Duration = Duration::from_secs(3);
 
 const MODULES: &str = "org.apache.kafka.common.security";
 
-pub(crate) struct Rig {
+pub(crate) struct Fixture {
     pub(crate) kafka: PrivateKafka,
     pub(crate) authority: Authority,
     directory: TempDir,
 }
 
-impl Rig {
+impl Fixture {
     pub(crate) async fn start() -> Result<Self> {
         let authority = Authority::new("trusted");
         let broker = Kafka::builder()
@@ -170,10 +170,10 @@ pub(crate) async fn is_refused(config: Config, kind: ErrorKind, words: &str) {
 
 /// Asserts that connecting goes on until its timeout, and then tells the last cause.
 pub(crate) async fn is_given_up(config: Config, kind: ErrorKind, words: &str) {
-    let (started, patience) = (std::time::Instant::now(), Duration::from_secs(15));
-    let error = Client::connect(config.connect_timeout(patience)).await.expect_err(words);
+    let (started, limit) = (std::time::Instant::now(), Duration::from_secs(15));
+    let error = Client::connect(config.connect_timeout(limit)).await.expect_err(words);
     assert_names(&error, kind, words);
-    assert!(started.elapsed() >= patience, "gave up early: {error}");
+    assert!(started.elapsed() >= limit, "gave up early: {error}");
 }
 
 pub(crate) fn assert_names(error: &Error, kind: ErrorKind, words: &str) {

@@ -8,7 +8,7 @@ import java.util.Map;
 import java.util.concurrent.Executors;
 
 /** Runs a node and a peer briefly in the current directory, so that their classes are archived. */
-final class Rehearsal {
+final class WarmUp {
   private static final String PROPERTIES =
       """
       process.roles=broker,controller
@@ -20,7 +20,7 @@ final class Rehearsal {
       log.cleaner.dedupe.buffer.size=8388608
       """;
 
-  private Rehearsal() {}
+  private WarmUp() {}
 
   public static void main(String[] args) {
     try {
@@ -35,7 +35,7 @@ final class Rehearsal {
   private static String startNode() throws IOException {
     String broker = freeAddress();
     Files.writeString(Path.of("node.properties"), PROPERTIES.formatted(broker, freeAddress()));
-    String line = "node.properties format -c node.properties -t rehearsalrehearsalrehA";
+    String line = "node.properties format -c node.properties -t warmupwarmupwarmupwarA";
     Executors.newSingleThreadExecutor()
         .submit(
             () -> {
@@ -47,11 +47,11 @@ final class Rehearsal {
 
   private static void exercise(String bootstrap) throws Exception {
     var config = Map.of("bootstrap.servers", bootstrap);
-    var records = List.of(new Line("topic", null, null, null, null, null, List.of()));
+    var records = List.of(new JsonRecord("topic", null, null, null, null, null, List.of()));
     var request = Map.of("config", config, "topic", "topic", "records", records);
     var peer = new Peer();
     for (String op : List.of("produce", "consume")) {
-      Lines.JSON.writeValueAsBytes(peer.handle(op, Lines.JSON.valueToTree(request)));
+      JsonLines.JSON.writeValueAsBytes(peer.handle(op, JsonLines.JSON.valueToTree(request)));
     }
   }
 

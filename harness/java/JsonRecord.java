@@ -8,7 +8,7 @@ import org.apache.kafka.clients.producer.RecordMetadata;
 import org.apache.kafka.common.header.Header;
 
 /** A record as it appears in JSON: bytes are hex or null, and a header is a name and a value. */
-record Line(
+record JsonRecord(
     String topic,
     Integer partition,
     Long offset,
@@ -17,12 +17,12 @@ record Line(
     String value,
     List<List<String>> headers) {
 
-  static Line of(ConsumerRecord<byte[], byte[]> record) {
+  static JsonRecord of(ConsumerRecord<byte[], byte[]> record) {
     List<List<String>> headers = new ArrayList<>();
     for (Header header : record.headers()) {
       headers.add(Arrays.asList(header.key(), hex(header.value())));
     }
-    return new Line(
+    return new JsonRecord(
         record.topic(),
         record.partition(),
         record.offset(),
@@ -38,8 +38,8 @@ record Line(
     return record;
   }
 
-  Line storedAt(RecordMetadata at) {
-    return new Line(topic, at.partition(), at.offset(), at.timestamp(), key, value, headers);
+  JsonRecord storedAt(RecordMetadata at) {
+    return new JsonRecord(topic, at.partition(), at.offset(), at.timestamp(), key, value, headers);
   }
 
   private static String hex(byte[] bytes) {
