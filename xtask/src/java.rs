@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Result, bail, ensure};
 
-use crate::{execute, exists};
+use crate::{execute, is_on_path};
 
 const OLDEST_JDK: u32 = 17;
 
@@ -16,7 +16,7 @@ pub(crate) fn require() -> Result<()> {
     let need = format!("Kafka needs JDK {OLDEST_JDK} or later, and Maven");
     let is_root = stdout_of("id", &["-u"]).is_some_and(|id| id.trim() == "0");
     let may_install = is_root || stdout_of("sudo", &["-n", "true"]).is_some();
-    if !(may_install && exists("apt-get")) {
+    if !(may_install && is_on_path("apt-get")) {
         bail!("{need}. Install them with:\n\n    {}", install_command());
     }
     eprintln!("{need}; installing them");
@@ -33,7 +33,7 @@ pub(crate) fn require() -> Result<()> {
 
 fn is_ready() -> bool {
     let jdk = stdout_of("javac", &["--version"]).and_then(|version| major_version(&version));
-    jdk.is_some_and(|major| major >= OLDEST_JDK) && exists("mvn")
+    jdk.is_some_and(|major| major >= OLDEST_JDK) && is_on_path("mvn")
 }
 
 fn major_version(javac_version: &str) -> Option<u32> {
@@ -41,11 +41,11 @@ fn major_version(javac_version: &str) -> Option<u32> {
 }
 
 fn install_command() -> String {
-    if exists("apt-get") {
+    if is_on_path("apt-get") {
         format!("sudo apt-get update && sudo apt-get install -y {} maven", apt_jdk())
-    } else if exists("dnf") {
+    } else if is_on_path("dnf") {
         "sudo dnf install -y java-latest-openjdk-devel maven".into()
-    } else if exists("pacman") {
+    } else if is_on_path("pacman") {
         "sudo pacman -S jdk-openjdk maven".into()
     } else {
         "brew install maven && brew install --cask temurin".into()

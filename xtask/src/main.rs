@@ -93,7 +93,7 @@ fn clippy_in(directory: &str, selection: &str) -> Result<()> {
     cargo_in(directory, &format!("clippy {selection} --all-targets --all-features {DENY_WARNINGS}"))
 }
 
-fn exists(program: &str) -> bool {
+fn is_on_path(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
     std::env::split_paths(&path).any(|directory| directory.join(program).is_file())
 }

@@ -13,9 +13,9 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const LIBRARIES: [&str; 3] = ["tidegate-wire", "tidegate", "tidegate-testkit"];
 const CLI: &str = "tidegate-cli";
 
-const NEWCOMER_MANIFEST: &str = r#"
+const NEW_PROJECT_MANIFEST: &str = r#"
 [package]
-name = "newcomer"
+name = "new-project"
 edition = "2024"
 
 [dependencies]
@@ -24,7 +24,7 @@ tidegate-testkit = { git = "URL" }
 tokio = { version = "1", features = ["macros", "rt-multi-thread"] }
 "#;
 
-const NEWCOMER_MAIN: &str = r#"
+const NEW_PROJECT_MAIN: &str = r#"
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let cluster = tidegate_testkit::Cluster::builder().topic("t", 1).start().await?;
@@ -43,7 +43,7 @@ pub(crate) fn run() -> Result<()> {
     install_from_packages(outside.path())?;
     eprintln!("==> the command line, by git URL");
     install_and_demo(&outside.path().join("from-git"), ["--locked", "--git", &url, CLI])?;
-    depend_by_git(&outside.path().join("newcomer"), &url)
+    depend_by_git(&outside.path().join("new-project"), &url)
 }
 
 fn install_from_packages(outside: &Path) -> Result<()> {
@@ -83,8 +83,8 @@ fn install_and_demo<'a>(root: &Path, source: impl IntoIterator<Item = &'a str>) 
 fn depend_by_git(project: &Path, url: &str) -> Result<()> {
     eprintln!("==> a new project, by git URL");
     fs::create_dir_all(project.join("src"))?;
-    fs::write(project.join("Cargo.toml"), NEWCOMER_MANIFEST.replace("URL", url))?;
-    fs::write(project.join("src/main.rs"), NEWCOMER_MAIN)?;
+    fs::write(project.join("Cargo.toml"), NEW_PROJECT_MANIFEST.replace("URL", url))?;
+    fs::write(project.join("src/main.rs"), NEW_PROJECT_MAIN)?;
     execute(&mut cargo_at(project, "run"))
 }
 

@@ -8,13 +8,13 @@ use harness::workspace;
 use crate::{clippy_in, execute};
 
 pub(crate) fn run() -> Result<()> {
-    clippy_in("bench", &format!("-p rdkafka-peer {}", without_c()?))?;
+    clippy_in("bench", &format!("-p rdkafka-peer {}", flags_to_skip_c_libraries()?))?;
     clippy_in("bench", "--workspace --exclude rdkafka-peer")?;
     check_go()
 }
 
 /// Arguments that skip building librdkafka and its codecs. That takes minutes, and clippy links nothing.
-fn without_c() -> Result<String> {
+fn flags_to_skip_c_libraries() -> Result<String> {
     let host = Command::new("rustc").args(["--print", "host-tuple"]).output()?.stdout;
     let host = String::from_utf8(host)?;
     let skip = |library| format!("--config target.{}.{library}.rustc-link-lib=[]", host.trim());

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use harness::{cargo, workspace};
 
-use crate::{execute, exists};
+use crate::{execute, is_on_path};
 
 /// The commit of the latest release.
 pub(crate) const BASELINE: &str = "36d1fbf";
@@ -18,7 +18,7 @@ pub(crate) fn run(baseline: &str) -> Result<()> {
         .context("the baseline is missing; a shallow clone needs `git fetch --unshallow`")?;
     check_compat(baseline)?;
     ensure!(
-        exists("cargo-semver-checks"),
+        is_on_path("cargo-semver-checks"),
         "install the checker with `cargo install --locked cargo-semver-checks`"
     );
     // Moving an item behind a feature is a break too, which the first set alone would miss.
