@@ -12,8 +12,8 @@ use tidegate::security::Sasl;
 use tidegate::stats::Event;
 use tidegate::{Client, Config, ErrorCode, ErrorKind};
 
-use crate::topics::configs;
-use crate::{eventually, old_versions, shared};
+use super::topics::configs;
+use super::{eventually, old_versions, shared};
 
 const DELETE_ACLS: Api = Api(31);
 const SCRAM: &str = "org.apache.kafka.common.security.scram.ScramLoginModule required;";

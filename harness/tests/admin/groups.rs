@@ -2,7 +2,7 @@ use harness::{Codec, Kafka, Peer, PeerKind, Protocol, Record, Result, Topic, uni
 use tidegate::admin::{Admin, GroupState, GroupType};
 use tidegate::{ErrorCode, Position};
 
-use crate::{eventually, partition, shared};
+use super::{eventually, partition, shared};
 
 #[tokio::test]
 #[ignore = "needs Kafka"]

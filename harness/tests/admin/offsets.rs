@@ -4,7 +4,7 @@ use harness::{Codec, Kafka, PeerKind, Record, Result, Topic, TransactionEnd, uni
 use tidegate::admin::{Admin, CommittedOffset};
 use tidegate::{ErrorCode, ErrorKind, Isolation, Position, Start};
 
-use crate::{eventually, partition, shared};
+use super::{eventually, partition, shared};
 
 #[tokio::test]
 #[ignore = "needs Kafka"]

@@ -8,8 +8,8 @@ use tidegate::{Client, Config, ErrorCode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, copy, duplex, split};
 use tokio::net::TcpStream;
 
-use crate::offsets::set_a_groups_offsets;
-use crate::topics::change_a_topics_configs;
+use super::offsets::set_a_groups_offsets;
+use super::topics::change_a_topics_configs;
 
 /// The keys that administration uses and Kafka 2.1 had, with their highest versions.
 const KAFKA_2_1: [(i16, i16); 14] = [

@@ -5,7 +5,7 @@ use tidegate::admin::{
 };
 use tidegate::{ErrorCode, ErrorKind, Start};
 
-use crate::{eventually, partition, shared};
+use super::{eventually, partition, shared};
 
 #[tokio::test]
 #[ignore = "needs Kafka"]

@@ -6,7 +6,7 @@ use harness::{Api, Cluster, Fault, Proxy, Result, Topic, scenario};
 use tidegate::stats::InFlight;
 use tidegate::{Client, Config, Producer, Record};
 
-use crate::read_all;
+use super::read_all;
 
 const RECORDS: usize = 60;
 

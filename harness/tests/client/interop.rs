@@ -3,7 +3,7 @@
 use harness::{Codec, Isolation, Kafka, MockCluster, Peer, PeerKind, Record, Result, Topic};
 use tidegate::{Client, Compression, Message};
 
-use crate::read_all;
+use super::read_all;
 
 const DAY: i64 = 24 * 60 * 60 * 1000;
 const LONG_AGO: i64 = 1_600_000_000_000;

@@ -4,8 +4,8 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use harness::{Kafka, Protocol, Result, unique};
 
-use crate::support::{Setup, TIMEOUT, eventually};
-use crate::worker::{Handled, Worker};
+use super::support::{Setup, TIMEOUT, eventually};
+use super::worker::{Handled, Worker};
 
 const EACH: usize = 30_000;
 

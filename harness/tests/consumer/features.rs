@@ -4,8 +4,8 @@ use harness::{Kafka, Protocol, Result, Topic};
 use tidegate::consumer::{ConsumerBuilder, Topics};
 use tidegate::{Client, Config, End, ErrorKind, Start};
 
-use crate::support::{Setup, eventually, membership};
-use crate::worker::{Handled, Worker};
+use super::support::{Setup, eventually, membership};
+use super::worker::{Handled, Worker};
 
 under_each_protocol!(
     [kip_848: Consumer, classic: CooperativeSticky]

@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use harness::{Kafka, Peer, PeerKind, Protocol, Result};
 
-use crate::support::Setup;
-use crate::worker::{Handled, Worker};
+use super::support::Setup;
+use super::worker::{Handled, Worker};
 
 under_each_protocol!(
     [kip_848: Consumer, cooperative: CooperativeSticky, range: Range, round_robin: RoundRobin]

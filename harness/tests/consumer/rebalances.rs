@@ -6,8 +6,8 @@ use harness::{Api, Fault, Kafka, Protocol, Proxy, Result, Topic};
 use tidegate::consumer::{Ending, Partition};
 use tidegate::{Client, Config, End, Record};
 
-use crate::support::{Setup, eventually, membership};
-use crate::worker::{Handled, Worker};
+use super::support::{Setup, eventually, membership};
+use super::worker::{Handled, Worker};
 
 under_each_protocol!(
     each_record_is_handled_once_while_members_come_and_go,

@@ -10,7 +10,7 @@ use tidegate::{Client, Message};
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 
-use crate::support::{Setup, eventually, membership};
+use super::support::{Setup, eventually, membership};
 
 /// One record in this many is slow, so that later ones finish before it.
 const SLOW_EVERY: i64 = 97;

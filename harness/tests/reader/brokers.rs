@@ -3,7 +3,7 @@
 use harness::{Api, Codec, Kafka, PeerKind, Proxy, Record, Result, Topic};
 use tidegate::{Config, End, ErrorKind, Reset, Start};
 
-use crate::support::*;
+use super::support::*;
 
 #[tokio::test]
 #[ignore = "needs Kafka"]

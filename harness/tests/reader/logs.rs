@@ -3,7 +3,7 @@
 use harness::{Codec, Isolation, Kafka, PeerKind, Record, Resource, Result, Topic};
 use tidegate::{End, ErrorKind, Position, Reset, Start};
 
-use crate::support::*;
+use super::support::*;
 
 #[tokio::test]
 #[ignore = "needs Kafka"]

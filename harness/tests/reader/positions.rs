@@ -3,7 +3,7 @@
 use harness::{Codec, Kafka, PeerKind, Result, Topic, TransactionEnd, unique};
 use tidegate::{End, Isolation, Position, Start};
 
-use crate::support::*;
+use super::support::*;
 
 #[tokio::test]
 #[ignore = "needs Kafka"]

@@ -3,7 +3,7 @@ use tidegate::consumer::Protocol;
 use tidegate::security::Sasl;
 use tidegate::{Client, ErrorKind, Record, Start};
 
-use crate::fixture::{Fixture, PASSWORD, assert_names};
+use super::fixture::{Fixture, PASSWORD, assert_names};
 
 pub(crate) async fn a_missing_acl_is_named_for_producing_and_reading(
     fixture: &Fixture,

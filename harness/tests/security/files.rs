@@ -3,9 +3,9 @@
 use harness::Result;
 use tidegate::properties::{Origin, Properties};
 
-use crate::fixture::{Fixture, PASSWORD, SCRAM_USER, connects};
-use crate::oidc::{Server, granted};
-use crate::stores::write_files;
+use super::fixture::{Fixture, PASSWORD, SCRAM_USER, connects};
+use super::oidc::{Server, granted};
+use super::stores::write_files;
 
 pub(crate) async fn files_of_librdkafka_connect(fixture: &Fixture) -> Result<()> {
     let tokens = Server::start(None, [granted()]).await?;

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tidegate::security::{Tls, Token};
 use tidegate::{Client, Config, Error, ErrorKind};
 
-use crate::pki::{self, Authority, Identity, LOOPBACK, subject};
+use super::pki::{self, Authority, Identity, LOOPBACK, subject};
 
 /// Every user's. It holds what SCRAM, JAAS and properties each treat specially.
 pub(crate) const PASSWORD: &str = "9 lives: p=ß#";

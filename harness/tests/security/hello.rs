@@ -9,8 +9,8 @@ use tokio::io::DuplexStream;
 use tokio::process::Command;
 use tokio::sync::mpsc;
 
-use crate::fixture::assert_names;
-use crate::pki::{Authority, Identity, subject};
+use super::fixture::assert_names;
+use super::pki::{Authority, Identity, subject};
 
 const KEY_VARIABLE: &str = "TIDEGATE_TEST_KEY";
 const CHAIN_VARIABLE: &str = "TIDEGATE_TEST_CHAIN";

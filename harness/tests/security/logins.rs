@@ -8,7 +8,7 @@ use tidegate::security::{Sasl, Token};
 use tidegate::{Client, Config, ErrorKind, Record, Start};
 use tokio::net::TcpStream;
 
-use crate::fixture::{
+use super::fixture::{
     Fixture, PASSWORD, SCRAM_USER, SESSION, connects, is_given_up, is_refused, jwt, token,
 };
 

@@ -12,8 +12,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
-use crate::fixture::{Fixture, connects, is_refused, jwt};
-use crate::pki::{LOOPBACK, subject};
+use super::fixture::{Fixture, connects, is_refused, jwt};
+use super::pki::{LOOPBACK, subject};
 
 pub(crate) async fn a_token_is_fetched_over_tls_and_shared(fixture: &Fixture) -> Result<()> {
     let identity = fixture.authority.issue(&subject("tokens", &LOOPBACK));

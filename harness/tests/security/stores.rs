@@ -9,8 +9,8 @@ use tidegate::security::Tls;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use crate::fixture::{Fixture, connects, is_refused};
-use crate::pki::subject;
+use super::fixture::{Fixture, connects, is_refused};
+use super::pki::subject;
 
 const COMMANDS: &str = "\
 openssl ec -in user.key -out sec1.key

@@ -5,8 +5,8 @@ use tidegate::security::Tls;
 use tidegate::{Client, ErrorKind, Record, Start};
 use tokio::net::TcpStream;
 
-use crate::fixture::{Fixture, assert_names, connects, is_given_up, is_refused};
-use crate::pki::{Authority, subject};
+use super::fixture::{Fixture, assert_names, connects, is_given_up, is_refused};
+use super::pki::{Authority, subject};
 
 pub(crate) async fn every_authority_of_a_bundle_is_trusted(fixture: &Fixture) -> Result<()> {
     let bundle = Authority::new("other").root() + &fixture.authority.root();

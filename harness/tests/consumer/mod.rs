@@ -13,7 +13,7 @@ macro_rules! under_each_protocol {
             #[tokio::test]
             #[ignore = "needs Kafka"]
             async fn $name() -> harness::Result<()> {
-                tokio::time::timeout(crate::support::TIMEOUT, super::$test(harness::Protocol::$protocol)).await?
+                tokio::time::timeout(crate::consumer::support::TIMEOUT, super::$test(harness::Protocol::$protocol)).await?
             }
         )+}
     };
