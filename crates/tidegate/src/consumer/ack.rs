@@ -3,8 +3,8 @@ use std::mem::replace;
 use std::sync::Arc;
 
 use super::Lease;
-use super::ledger::{Ledger, TransactionId};
-use super::window::Seq;
+use super::machine::{AckId, TxnId};
+use super::shared::SharedPartition;
 use crate::error::Result;
 use crate::producer::Delivery;
 
@@ -20,18 +20,19 @@ use crate::producer::Delivery;
 ///
 /// After a seek, or once the partition has gone, it is void: whatever is done with it has no effect.
 #[must_use = "a record is not committed until `done` is called on its Ack"]
+#[doc(alias("Acknowledgment", "enable.auto.commit", "enable.auto.offset.store"))]
 pub struct Ack {
-    ledger: Arc<Ledger>,
-    seq: Seq,
+    shared: Arc<SharedPartition>,
+    id: AckId,
 }
 
-/// The number of an Ack that was done or pledged. A third field would slow down every receive.
-const SPENT: Seq = Seq::MAX;
+/// The id of an Ack that was done or included. A third field would slow down every receive.
+const SPENT: AckId = AckId::MAX;
 
 impl Ack {
     #[inline]
-    pub(super) fn new(ledger: &Arc<Ledger>, seq: Seq) -> Self {
-        Self { ledger: Arc::clone(ledger), seq }
+    pub(super) fn new(shared: &Arc<SharedPartition>, id: AckId) -> Self {
+        Self { shared: Arc::clone(shared), id }
     }
 
     /// Makes this Ack finish only once that record has been written as well. It does not wait, and
@@ -43,39 +44,48 @@ impl Ack {
     /// [`Transaction::include`](crate::Transaction::include) instead.
     #[inline]
     pub fn after(&mut self, delivery: Delivery) {
-        self.ledger.attach(self.seq, delivery);
+        self.shared.add_delivery(self.id, delivery);
     }
 
     /// Says that the work is done, apart from any deliveries given to [`after`](Self::after).
     #[inline]
+    #[doc(alias("commit", "store_offset", "acknowledge", "MarkCommitRecords"))]
     pub fn done(mut self) {
-        self.ledger.done(replace(&mut self.seq, SPENT));
+        let id = replace(&mut self.id, SPENT);
+        self.shared.update(|assignment| assignment.on_ack_done(id));
     }
 
     /// The assignment that the record was received under.
     pub fn lease(&self) -> Lease {
-        Lease::new(&self.ledger)
+        self.shared.lease.clone()
     }
 
-    /// Leaves it to a transaction. Gives its ledger if that transaction has no other Ack of it.
+    /// Leaves it to a transaction. Gives its partition if that transaction has no other Ack of it.
     #[inline]
-    pub(super) fn pledge(mut self, to: TransactionId) -> Result<Option<Arc<Ledger>>> {
-        let seq = replace(&mut self.seq, SPENT);
-        Ok(self.ledger.pledge(seq, to)?.then(|| Arc::clone(&self.ledger)))
+    pub(super) fn include_in(mut self, txn: TxnId) -> Result<Option<Arc<SharedPartition>>> {
+        let id = replace(&mut self.id, SPENT);
+        let is_first = self.shared.update(|assignment| assignment.include(id, txn))?;
+        Ok(is_first.then(|| Arc::clone(&self.shared)))
+    }
+
+    #[cold]
+    fn on_dropped(&self) {
+        let is_stopping = self.shared.consumer.outcome().is_some();
+        self.shared.update(|assignment| assignment.on_ack_dropped(self.id, is_stopping));
     }
 }
 
 impl Drop for Ack {
     #[inline]
     fn drop(&mut self) {
-        if self.seq != SPENT {
-            self.ledger.dropped(self.seq);
+        if self.id != SPENT {
+            self.on_dropped();
         }
     }
 }
 
 impl fmt::Debug for Ack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Ack").field("partition", &self.ledger.partition).finish_non_exhaustive()
+        f.debug_struct("Ack").field("partition", &self.shared.partition).finish_non_exhaustive()
     }
 }

@@ -1,21 +1,24 @@
-use std::collections::{BTreeMap, BTreeSet};
-use std::future::poll_fn;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::timeout_at;
+use fastrand::Rng;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+use tracing::Instrument;
 
-use super::hub::{Hub, Presence};
-use super::steward::Steward;
-use super::tenure::Plan;
+use super::bounds::{Bounds, find_ends};
+use super::driver::Driver;
+use super::machine::{ConsumerMachine, Timeouts};
+use super::shared::{HandleGuard, Shared};
 use super::{Assignor, Consumer, Protocol, Topics};
 use crate::client::{Client, Context, Role};
-use crate::config;
-pub(super) use crate::config::ConsumerSettings as Settings;
-use crate::error::{Error, ErrorKind, Result};
+use crate::config::{self, ConsumerSettings};
+use crate::error::Result;
 use crate::fetch::Fetcher;
 use crate::group::{Group, Subscription};
-use crate::position::{End, Isolation, Position, Reset, Start};
-use crate::topic::TopicPartition;
+use crate::log;
+use crate::position::{End, Isolation, Reset, Start};
 
 impl Client {
     /// Begins to build a [`Consumer`], which shares `topics` with the other members of `group`.
@@ -33,7 +36,7 @@ impl Client {
             topics: topics.into(),
             first_run,
             until: None,
-            settings: Settings::new(group, self.context.config()),
+            settings: ConsumerSettings::new(group, self.context.config()),
         }
     }
 }
@@ -46,7 +49,7 @@ pub struct ConsumerBuilder {
     topics: Topics,
     first_run: Start,
     until: Option<End>,
-    settings: Settings,
+    settings: ConsumerSettings,
 }
 
 impl ConsumerBuilder {
@@ -93,47 +96,22 @@ impl ConsumerBuilder {
         };
 
         let shutdown_guard = context.shutdown_guard(Role::Input)?;
-        let revoke_timeout = settings.revoke_timeout();
-        let plan = Plan { fetcher: fetcher.clone(), first_run, original, ends, revoke_timeout };
         let group = Group::new(&context, settings.group.clone(), subscription);
-        let (hub, notes) = Hub::new(context.clone(), group.badge(&settings.group));
-        let presence = Presence::new(hub.clone());
-        context.spawn(Steward::new(hub, group, plan, settings).run(notes, shutdown_guard));
-        Ok(Consumer { presence, fetcher })
+        let (sender, messages) = mpsc::unbounded_channel();
+        let shared = Arc::new(Shared::new(context.clone(), group.badge(&settings.group), sender));
+        let name = Arc::clone(&settings.group.group);
+        let span = tracing::debug_span!(target: log::CONSUMER, "consumer", group = %name);
+        let timeouts = Timeouts::new(&settings, context.config());
+        let driver = Driver {
+            machine: ConsumerMachine::new(name, timeouts, Rng::new(), Instant::now()),
+            shared: Arc::clone(&shared),
+            group,
+            fetcher: fetcher.clone(),
+            bounds: Bounds { first_run, original, ends },
+            ack_window: settings.ack_window,
+            partitions: BTreeMap::new(),
+        };
+        context.spawn(driver.run(messages, shutdown_guard).instrument(span));
+        Ok(Consumer { guard: Arc::new(HandleGuard(shared)), fetcher })
     }
-}
-
-/// Looks each end up as if it were a start, in sources that are never opened.
-async fn find_ends(
-    context: &Context,
-    fetcher: &Fetcher,
-    partitions: &BTreeSet<TopicPartition>,
-    end: End,
-) -> Result<BTreeMap<TopicPartition, Position>> {
-    let start = match end {
-        End::Latest => Start::Latest,
-        End::Time(time) => Start::Time(time),
-        End::At(at) => return Ok(partitions.iter().map(|it| (it.clone(), at)).collect()),
-    };
-    let mut sources = Vec::from_iter(partitions.iter().map(|it| fetcher.add(it.clone(), None)));
-    sources.iter_mut().for_each(|source| source.seek(start));
-
-    let deadline = context.cluster().operation_deadline();
-    let mut ends = BTreeMap::new();
-    for mut source in sources {
-        let in_time = timeout_at(deadline, poll_fn(|cx| source.poll_located(cx))).await.is_ok();
-        let partition = source.partition().clone();
-        match source.position() {
-            Some(position) => _ = ends.insert(partition, position),
-            None if context.is_stopped() => break,
-            None => {
-                let cause = source.last_error();
-                let kind =
-                    cause.as_ref().filter(|_| in_time).map_or(ErrorKind::Timeout, Error::kind);
-                let error = Error::new(kind, format!("cannot find the end of {partition}"));
-                return Err(error.at_partition(partition).caused_by_any(cause));
-            }
-        }
-    }
-    Ok(ends)
 }

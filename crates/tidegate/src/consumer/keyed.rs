@@ -106,9 +106,10 @@ impl Queues {
     /// The record that follows one that has been handled.
     fn next(&mut self, key: &Bytes) -> Option<(Message, Ack)> {
         let record = self.by_key.get_mut(key)?.pop_front();
-        match record {
-            Some(_) => self.waiting -= 1,
-            None => _ = self.by_key.remove(key),
+        if record.is_some() {
+            self.waiting -= 1;
+        } else {
+            self.by_key.remove(key);
         }
         record
     }

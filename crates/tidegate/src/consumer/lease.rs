@@ -1,13 +1,30 @@
-use tokio::sync::watch;
+use std::sync::Arc;
 
-use super::ledger::{Ledger, Status};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::machine::Effects;
 
 /// One assignment of one partition, for work that should stop when the assignment does.
 ///
 /// Holding it delays nothing. It is advice rather than a fence: a process that is frozen or cut off
 /// learns late that its lease has ended.
 #[derive(Clone, Debug)]
-pub struct Lease(watch::Receiver<Status>);
+#[doc(alias(
+    "ConsumerRebalanceListener",
+    "onPartitionsRevoked",
+    "onPartitionsLost",
+    "pre_rebalance"
+))]
+pub struct Lease(Arc<Published>);
+
+/// Kept apart from the assignment, so that a lease does not keep the client's tasks running.
+#[derive(Debug, Default)]
+struct Published {
+    ending: Mutex<Option<Ending>>,
+    /// Told of commits too.
+    changed: Notify,
+}
 
 /// Why a [`Lease`] ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,8 +41,8 @@ pub enum Ending {
 }
 
 impl Lease {
-    pub(super) fn new(ledger: &Ledger) -> Self {
-        Self(ledger.watch())
+    pub(super) fn new() -> Self {
+        Self(Arc::default())
     }
 
     /// Waits for the assignment to end, however long that takes.
@@ -34,13 +51,28 @@ impl Lease {
     ///
     /// Cancelling has no effect.
     pub async fn ended(&self) -> Ending {
-        let mut status = self.0.clone();
-        let ended = status.wait_for(|status| status.ending.is_some()).await;
-        ended.ok().and_then(|status| status.ending).unwrap_or(Ending::Lost)
+        self.wait_for(|| self.ending()).await
     }
 
     /// How the assignment has ended, or `None` while it lasts.
     pub fn ending(&self) -> Option<Ending> {
-        self.0.borrow().ending
+        *self.0.ending.lock()
+    }
+
+    /// Asks `check` again after each change of the assignment.
+    pub(super) async fn wait_for<T>(&self, check: impl Fn() -> Option<T>) -> T {
+        loop {
+            let changed = self.0.changed.notified();
+            if let Some(found) = check() {
+                return found;
+            }
+            changed.await;
+        }
+    }
+
+    pub(super) fn publish(&self, ending: Option<Ending>, effects: &mut Effects) {
+        *self.0.ending.lock() = ending;
+        let published = Arc::clone(&self.0);
+        effects.defer(move || published.changed.notify_waiters());
     }
 }

@@ -5,9 +5,10 @@ use std::task::{Context, Poll};
 
 use futures_core::Stream;
 
-use super::lane::{Lane, Received};
-use super::ledger::Ledger;
-use super::{Ack, Consumer};
+use super::machine::Assignment;
+use super::shared::{Check, SharedPartition};
+use super::stream::{PartitionStream, Received};
+use super::{Ack, Consumer, Ending};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fetch::{Merge, Source};
 use crate::message::{Batch, Limit, Message};
@@ -17,12 +18,12 @@ use crate::topic::TopicPartition;
 /// The records of all of a consumer's partitions, as they come and go. It is also a [`Stream`].
 ///
 /// Each partition keeps its order, and those that have data take turns. A partition that is revoked
-/// is handed over as soon as its Acks have settled, whether or not this is being polled.
+/// is handed over as soon as its Acks have ended, whether or not this is being polled.
 #[derive(Debug)]
 pub struct Merged {
-    merge: Merge<Lane>,
-    /// Of the lanes that have left the merge. Their Acks may still finish, and be committed.
-    ended: Vec<Arc<Ledger>>,
+    merge: Merge<PartitionStream>,
+    /// Of the streams that have left the merge. Their Acks may still finish, and be committed.
+    ended: Vec<Arc<SharedPartition>>,
     consumer: Consumer,
 }
 
@@ -43,11 +44,12 @@ impl Merged {
     ///
     /// Cancelling loses no record and drops no Ack.
     #[inline]
+    #[doc(alias("poll", "PollFetches"))]
     pub async fn recv(&mut self) -> Result<Option<(Message, Ack)>> {
-        if let Some(received) = self.merge.at_hand(Lane::at_hand) {
+        if let Some(received) = self.merge.at_hand(PartitionStream::try_next) {
             return Ok(Some(received));
         }
-        poll_fn(|cx| self.poll(cx, Lane::poll_next)).await
+        poll_fn(|cx| self.poll(cx, PartitionStream::poll_next)).await
     }
 
     /// Waits for the next records of any one partition, up to `limit`, with one Ack for them all.
@@ -59,8 +61,9 @@ impl Merged {
     /// # Cancel safety
     ///
     /// Cancelling loses no record. What had been gathered goes to later receives of either kind.
+    #[doc(alias("poll", "max.poll.records", "PollRecords"))]
     pub async fn recv_batch(&mut self, limit: Limit) -> Result<Option<(Batch, Ack)>> {
-        poll_fn(|cx| self.poll(cx, |lane, cx| lane.poll_batch(cx, limit))).await
+        poll_fn(|cx| self.poll(cx, |stream, cx| stream.poll_batch(cx, limit))).await
     }
 
     /// Like [`Partition::seek`](super::Partition::seek), for one of the partitions.
@@ -69,7 +72,7 @@ impl Merged {
     ///
     /// Fails with [`ErrorKind::Revoked`] if the partition is not being read.
     pub fn seek(&mut self, partition: &TopicPartition, to: impl Into<Start>) -> Result<()> {
-        self.lane(partition).map(|lane| lane.seek(to.into()))
+        self.stream_mut(partition).map(|stream| stream.seek(to.into()))
     }
 
     /// Like [`Partition::rewind`](super::Partition::rewind), for one of the partitions.
@@ -78,11 +81,11 @@ impl Merged {
     ///
     /// As for [`seek`](Self::seek).
     pub fn rewind(&mut self, partition: &TopicPartition) -> Result<()> {
-        self.lane(partition).map(Lane::rewind)
+        self.stream_mut(partition).map(PartitionStream::rewind)
     }
 
-    fn lane(&mut self, partition: &TopicPartition) -> Result<&mut Lane> {
-        self.merge.get_mut(partition).filter(|lane| !lane.source.has_ended()).ok_or_else(|| {
+    fn stream_mut(&mut self, partition: &TopicPartition) -> Result<&mut PartitionStream> {
+        self.merge.get_mut(partition).filter(|stream| !stream.source.has_ended()).ok_or_else(|| {
             let message = format!("cannot seek in {partition}: this consumer is not reading it");
             Error::new(ErrorKind::Revoked, message).at_partition(partition.clone())
         })
@@ -95,7 +98,7 @@ impl Merged {
 
     /// The sum of the lags of the partitions that are being read, once all are known.
     pub fn lag(&self) -> Option<u64> {
-        let sources = self.merge.iter().map(|lane| &lane.source);
+        let sources = self.merge.iter().map(|stream| &stream.source);
         total_lag(sources.filter(|source| !source.has_ended()).map(Source::lag))
     }
 
@@ -109,13 +112,16 @@ impl Merged {
     /// # Cancel safety
     ///
     /// Once polled, the commit goes on in the background.
+    #[doc(alias("commitSync", "commitAsync", "commit_consumer_state", "CommitUncommittedOffsets"))]
     pub async fn commit(&self) -> Result<()> {
-        let deadline = self.consumer.presence.hub().context.cluster().operation_deadline();
-        let ended = self.ended.iter().filter(|ledger| !ledger.has_moved_on());
-        let ledgers = self.merge.iter().map(|lane| &lane.ledger).chain(ended);
-        let requests = Vec::from_iter(ledgers.map(|ledger| (ledger, ledger.request_commit())));
-        for (ledger, revision) in requests {
-            ledger.await_commit(revision, deadline).await?;
+        let deadline = self.consumer.shared().context.cluster().operation_deadline();
+        let ended = self.ended.iter().filter(|shared| !was_handed_over(shared));
+        let mut requests = Vec::new();
+        for shared in self.merge.iter().map(|stream| &stream.shared).chain(ended) {
+            requests.push((shared, shared.update_after(Check::Oldest, Assignment::request_commit)));
+        }
+        for (shared, revision) in requests {
+            shared.wait_for_commit(revision, deadline).await?;
         }
         Ok(())
     }
@@ -124,25 +130,25 @@ impl Merged {
     fn poll<T>(
         &mut self,
         cx: &mut Context<'_>,
-        poll: impl Fn(&mut Lane, &mut Context<'_>) -> Received<T>,
+        poll: impl Fn(&mut PartitionStream, &mut Context<'_>) -> Received<T>,
     ) -> Received<T> {
-        let hub = self.consumer.presence.hub();
+        let shared = self.consumer.shared();
         let ended = &mut self.ended;
-        // A lane at its end stays in the merge, where a seek can find it.
-        let mut poll = |lane: &mut Lane, cx: &mut Context<'_>| match poll(lane, cx) {
-            Poll::Ready(Ok(None)) if lane.at_end => Poll::Pending,
+        // A stream at its end stays in the merge, where a seek can find it.
+        let mut poll = |stream: &mut PartitionStream, cx: &mut Context<'_>| match poll(stream, cx) {
+            Poll::Ready(Ok(None)) if stream.at_end => Poll::Pending,
             Poll::Ready(Ok(None)) => {
-                retire(lane, ended);
+                keep_ended(stream, ended);
                 Poll::Ready(Ok(None))
             }
             received => received,
         };
         let mut idle = false;
         loop {
-            if idle || hub.has_offers() {
-                match hub.poll_offer(cx)? {
-                    Poll::Ready(Some(lane)) => {
-                        self.merge.insert(lane.opened());
+            if idle || shared.has_offers() {
+                match shared.poll_offer(cx)? {
+                    Poll::Ready(Some(stream)) => {
+                        self.merge.insert(stream.opened());
                         idle = false;
                         continue;
                     }
@@ -160,11 +166,18 @@ impl Merged {
 
 /// Pruning only when the list would grow keeps a large hand-over linear.
 #[cold]
-fn retire(lane: &Lane, ended: &mut Vec<Arc<Ledger>>) {
+fn keep_ended(stream: &PartitionStream, ended: &mut Vec<Arc<SharedPartition>>) {
     if ended.len() == ended.capacity() {
-        ended.retain(|ledger| !ledger.has_moved_on());
+        ended.retain(|shared| !was_handed_over(shared));
     }
-    ended.push(Arc::clone(&lane.ledger));
+    ended.push(Arc::clone(&stream.shared));
+}
+
+/// Whether the partition was given up, other than by the consumer's own stop.
+fn was_handed_over(shared: &SharedPartition) -> bool {
+    shared.update(|assignment| {
+        assignment.is_released() && assignment.ending() != Some(Ending::Stopped)
+    })
 }
 
 impl Stream for Merged {
@@ -172,6 +185,6 @@ impl Stream for Merged {
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.poll(cx, Lane::poll_next).map(Result::transpose)
+        self.poll(cx, PartitionStream::poll_next).map(Result::transpose)
     }
 }

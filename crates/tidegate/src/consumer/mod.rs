@@ -21,18 +21,17 @@
 //! ```
 
 mod ack;
+mod bounds;
 mod builder;
-mod hub;
-mod inputs;
+mod driver;
 mod keyed;
-mod lane;
 mod lease;
-mod ledger;
+mod machine;
 mod merged;
 mod partition;
-mod steward;
-mod tenure;
-mod window;
+mod shared;
+mod stream;
+mod txn_offsets;
 
 use std::error::Error as StdError;
 use std::future::poll_fn;
@@ -41,11 +40,11 @@ use std::task::{Context, Poll, ready};
 
 pub use ack::Ack;
 pub use builder::ConsumerBuilder;
-use hub::Presence;
-pub(crate) use inputs::{Inputs, Settlement};
 pub use lease::{Ending, Lease};
 pub use merged::Merged;
 pub use partition::{Assigned, Partition};
+use shared::{HandleGuard, Shared};
+pub(crate) use txn_offsets::{TxnOffsets, TxnOutcome};
 
 use crate::error::Result;
 use crate::fetch::{self, Fetcher};
@@ -57,8 +56,9 @@ pub use crate::group::{Assignor, Protocol, Topics};
 /// Acks, commits and leaves, all in the background. Until then it remains a member, so keep taking
 /// its partitions: one that is not taken is read by nobody.
 #[derive(Debug)]
+#[doc(alias("KafkaConsumer", "StreamConsumer", "ConsumerGroup"))]
 pub struct Consumer {
-    presence: Arc<Presence>,
+    guard: Arc<HandleGuard>,
     fetcher: Fetcher,
 }
 
@@ -82,6 +82,7 @@ impl Consumer {
     }
 
     /// Reads all partitions not yet taken, present and future, as one stream.
+    #[doc(alias("stream", "poll"))]
     pub fn merged(self) -> Merged {
         Merged::new(self)
     }
@@ -111,9 +112,14 @@ impl Consumer {
         fetch::for_each(|cx| self.poll_next(cx).map_ok(|next| next.map(resume)), handler).await
     }
 
+    #[inline]
+    fn shared(&self) -> &Shared {
+        &self.guard.0
+    }
+
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Assigned>>> {
-        while let Some(lane) = ready!(self.presence.hub().poll_offer(cx))? {
-            if let Some(assigned) = Assigned::new(lane, &self.presence) {
+        while let Some(stream) = ready!(self.shared().poll_offer(cx))? {
+            if let Some(assigned) = Assigned::new(stream, &self.guard) {
                 return Poll::Ready(Ok(Some(assigned)));
             }
         }

@@ -5,9 +5,9 @@ use std::task::{Context, Poll};
 
 use futures_core::Stream;
 
-use super::hub::Presence;
-use super::lane::Lane;
-use super::ledger::Ledger;
+use super::machine::Assignment;
+use super::shared::{Check, HandleGuard, SharedPartition};
+use super::stream::PartitionStream;
 use super::{Ack, Lease};
 use crate::error::Result;
 use crate::message::{Batch, Limit, Message};
@@ -18,52 +18,56 @@ use crate::topic::TopicPartition;
 /// resumed or started. If it is dropped instead, it is offered again.
 #[derive(Debug)]
 #[must_use]
+#[doc(alias("assignment", "onPartitionsAssigned", "post_rebalance"))]
 pub struct Assigned {
-    lane: Lane,
-    claim: Claim,
+    stream: PartitionStream,
+    guard: PartitionGuard,
 }
 
 /// Makes a hand-over wait, and keeps the consumer in its group.
 #[derive(Debug)]
-struct Claim {
-    ledger: Arc<Ledger>,
-    _presence: Arc<Presence>,
+struct PartitionGuard {
+    shared: Arc<SharedPartition>,
+    _consumer: Arc<HandleGuard>,
 }
 
-impl Drop for Claim {
+impl Drop for PartitionGuard {
     fn drop(&mut self) {
-        self.ledger.drop_handle();
+        self.shared.update(Assignment::on_handle_dropped);
     }
 }
 
 impl Assigned {
     /// `None` if the assignment has ended since it was offered.
-    pub(super) fn new(lane: Lane, presence: &Arc<Presence>) -> Option<Self> {
-        lane.ledger.hold_handle().then(|| {
-            let claim = Claim { ledger: Arc::clone(&lane.ledger), _presence: Arc::clone(presence) };
-            Self { lane, claim }
+    pub(super) fn new(stream: PartitionStream, consumer: &Arc<HandleGuard>) -> Option<Self> {
+        stream.shared.update(Assignment::on_handle_created).then(|| {
+            let guard = PartitionGuard {
+                shared: Arc::clone(&stream.shared),
+                _consumer: Arc::clone(consumer),
+            };
+            Self { stream, guard }
         })
     }
 
     /// Which partition this is.
     pub fn topic_partition(&self) -> &TopicPartition {
-        self.lane.partition()
+        self.stream.partition()
     }
 
     /// The group's committed position, if it has one.
     pub fn committed(&self) -> Option<Position> {
-        self.lane.ledger.committed()
+        self.stream.shared.update(|assignment| assignment.committed())
     }
 
     /// Reads on from where the group's finished work ends, or, if it has never committed this
     /// partition, from the consumer's start for a first run.
     pub fn resume(self) -> Partition {
-        Partition { lane: self.lane.opened(), _claim: self.claim }
+        Partition { stream: self.stream.opened(), _guard: self.guard }
     }
 
     /// Reads from `at`, whatever the group has committed: for offsets that are kept elsewhere.
     pub fn start(mut self, at: impl Into<Start>) -> Partition {
-        self.lane.seek(at.into());
+        self.stream.seek(at.into());
         self.resume()
     }
 }
@@ -74,15 +78,16 @@ impl Assigned {
 /// returned `None`, finish what is in hand and drop it: a hand-over waits for that. If it is
 /// dropped sooner, the partition is offered again, from the end of the finished work.
 #[derive(Debug)]
+#[doc(alias("split_partition_queue", "StreamPartitionQueue", "pause"))]
 pub struct Partition {
-    lane: Lane,
-    _claim: Claim,
+    stream: PartitionStream,
+    _guard: PartitionGuard,
 }
 
 impl Partition {
     /// Which partition this is.
     pub fn topic_partition(&self) -> &TopicPartition {
-        self.lane.partition()
+        self.stream.partition()
     }
 
     /// Waits for the next record, and for room in the [window](super::ConsumerBuilder::ack_window).
@@ -103,8 +108,9 @@ impl Partition {
     ///
     /// Cancelling loses no record and drops no Ack.
     #[inline]
+    #[doc(alias = "poll")]
     pub async fn recv(&mut self) -> Result<Option<(Message, Ack)>> {
-        poll_fn(|cx| self.lane.poll_next(cx)).await
+        poll_fn(|cx| self.stream.poll_next(cx)).await
     }
 
     /// Waits for the next records, up to `limit`, with one Ack for them all. Otherwise it is like
@@ -117,42 +123,45 @@ impl Partition {
     /// # Cancel safety
     ///
     /// Cancelling loses no record. What had been gathered goes to the next receive of either kind.
+    #[doc(alias("poll", "max.poll.records"))]
     pub async fn recv_batch(&mut self, limit: Limit) -> Result<Option<(Batch, Ack)>> {
-        poll_fn(|cx| self.lane.poll_batch(cx, limit)).await
+        poll_fn(|cx| self.stream.poll_batch(cx, limit)).await
     }
 
     /// Moves the position, clears any error, and voids every outstanding Ack.
     ///
     /// The new position counts as the end of the finished work, so the commit follows it in either
     /// direction, even past records that were not finished. Once the lease has ended it does nothing.
+    #[doc(alias("seekToBeginning", "seekToEnd", "SetOffsets"))]
     pub fn seek(&mut self, to: impl Into<Start>) {
-        self.lane.seek(to.into());
+        self.stream.seek(to.into());
     }
 
     /// Seeks to the oldest unfinished record. After a failure this reads everything again that has
     /// to be, whereas seeking to the failed record would skip earlier ones that are still in progress.
     pub fn rewind(&mut self) {
-        self.lane.rewind();
+        self.stream.rewind();
     }
 
     /// The position of the next record, unless it is still being looked up.
     pub fn position(&self) -> Option<Position> {
-        self.lane.source.position()
+        self.stream.source.position()
     }
 
     /// How many offsets lie between the position and the end of the log, once both are known.
+    #[doc(alias = "currentLag")]
     pub fn lag(&self) -> Option<u64> {
-        self.lane.source.lag()
+        self.stream.source.lag()
     }
 
     /// Whether every record that the broker is known to have has been received.
     pub fn is_caught_up(&self) -> bool {
-        self.lane.source.is_caught_up()
+        self.stream.source.is_caught_up()
     }
 
     /// This assignment of the partition, whose end can be awaited.
     pub fn lease(&self) -> Lease {
-        Lease::new(&self.lane.ledger)
+        self.stream.shared.lease.clone()
     }
 
     /// Commits the finished prefix now, and waits for the coordinator to confirm it. It does not
@@ -166,10 +175,12 @@ impl Partition {
     /// # Cancel safety
     ///
     /// Once polled, the commit goes on in the background.
+    #[doc(alias("commitSync", "commitAsync"))]
     pub async fn commit(&self) -> Result<()> {
-        let ledger = &self.lane.ledger;
-        let deadline = ledger.hub.context.cluster().operation_deadline();
-        ledger.await_commit(ledger.request_commit(), deadline).await
+        let shared = &self.stream.shared;
+        let deadline = shared.consumer.context.cluster().operation_deadline();
+        let revision = shared.update_after(Check::Oldest, Assignment::request_commit);
+        shared.wait_for_commit(revision, deadline).await
     }
 }
 
@@ -178,6 +189,6 @@ impl Stream for Partition {
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.lane.poll_next(cx).map(Result::transpose)
+        self.stream.poll_next(cx).map(Result::transpose)
     }
 }

@@ -5,7 +5,7 @@ use std::mem::{replace, take};
 use std::sync::Arc;
 
 use super::TransactionalProducer;
-use crate::consumer::{Ack, Inputs, Settlement};
+use crate::consumer::{Ack, TxnOffsets, TxnOutcome};
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::Effects;
 use crate::producer::Delivery;
@@ -17,12 +17,12 @@ use crate::record::Record;
 #[must_use = "a transaction is aborted unless it is committed"]
 pub struct Transaction<'a> {
     producer: &'a mut TransactionalProducer,
-    inputs: Inputs,
+    inputs: TxnOffsets,
 }
 
 impl<'a> Transaction<'a> {
     pub(super) fn new(producer: &'a mut TransactionalProducer) -> Self {
-        Self { producer, inputs: Inputs::default() }
+        Self { producer, inputs: TxnOffsets::default() }
     }
 
     /// Makes the commit of this Ack's offset part of the transaction. Do it before anything that
@@ -127,7 +127,7 @@ impl<'a> Transaction<'a> {
     fn start_abort(&self) {
         self.producer.shared.update_from_handle(|state, _| state.machine.on_abort());
         let mut effects = Effects::default();
-        self.inputs.settle(&Settlement::Aborted, &mut effects);
+        self.inputs.on_txn_ended(&TxnOutcome::Aborted, &mut effects);
         effects.run();
     }
 }

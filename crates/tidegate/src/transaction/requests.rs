@@ -17,7 +17,7 @@ use tidegate_wire::protocol::messages::txn_offset_commit::{
 
 use super::machine::{Action, Response};
 use crate::cluster::{Cluster, Target};
-use crate::consumer::Inputs;
+use crate::consumer::TxnOffsets;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::group::Credentials;
 use crate::net::{Call, Connection};
@@ -50,7 +50,11 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    pub(super) async fn perform(&self, action: Action, inputs: Arc<Inputs>) -> Result<Response> {
+    pub(super) async fn perform(
+        &self,
+        action: Action,
+        inputs: Arc<TxnOffsets>,
+    ) -> Result<Response> {
         match action {
             Action::InitProducerId(current) => {
                 self.init_producer_id(current).await.map(Response::InitProducerId)
@@ -59,9 +63,11 @@ impl Requests {
                 .add_partitions_to_txn(&identity, &partitions)
                 .await
                 .map(|()| Response::AddPartitionsToTxn(partitions.len())),
-            Action::StageOffsets(deadline) => {
-                inputs.stage(deadline).await.map(|()| Response::StageOffsets).map_err(Error::unsent)
-            }
+            Action::StageOffsets(deadline) => inputs
+                .prepare(deadline)
+                .await
+                .map(|()| Response::StageOffsets)
+                .map_err(Error::unsent),
             Action::TxnOffsetCommit(identity) => {
                 self.commit_offsets(&identity, &inputs).await.map(|()| Response::TxnOffsetCommit)
             }
@@ -115,7 +121,7 @@ impl Requests {
         .await
     }
 
-    async fn commit_offsets(&self, identity: &TxnIdentity, inputs: &Inputs) -> Result<()> {
+    async fn commit_offsets(&self, identity: &TxnIdentity, inputs: &TxnOffsets) -> Result<()> {
         for (member, offsets) in inputs.offsets()? {
             if !identity.is_v2 {
                 self.add_offsets_to_txn(identity, &member.group).await?;

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::machine::{Command, TransactionMachine};
-use crate::consumer::Inputs;
+use crate::consumer::TxnOffsets;
 use crate::error::Result;
 use crate::machine::Machine;
 use crate::producer::TxnProducer;
@@ -27,7 +27,7 @@ pub(super) struct Shared {
 pub(super) struct State {
     pub(super) machine: TransactionMachine,
     /// The Acks of the latest transaction that was asked to commit.
-    pub(super) inputs: Arc<Inputs>,
+    pub(super) inputs: Arc<TxnOffsets>,
     /// Whether the user has yet to learn how that commit ended.
     pub(super) is_unreported: bool,
 }
@@ -101,7 +101,7 @@ impl Shared {
                 }
                 Command::Flush => self.producer.flush(&mut effects),
                 Command::FailBatches => self.producer.fail_batches(&mut effects),
-                Command::Settle(settlement) => state.inputs.settle(&settlement, &mut effects),
+                Command::Settle(settlement) => state.inputs.on_txn_ended(&settlement, &mut effects),
             }
         }
         drop(state);

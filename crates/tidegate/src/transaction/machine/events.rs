@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 
 use super::{Command, Phase, TransactionMachine, TxnState, aborted, unknown};
-use crate::consumer::Settlement;
+use crate::consumer::TxnOutcome;
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::TxnProgress;
 use crate::time::after;
@@ -28,7 +28,7 @@ impl TransactionMachine {
             self.start_clock(now);
             self.commands.push_back(Command::Flush);
         } else {
-            self.commands.push_back(Command::Settle(Settlement::Aborted));
+            self.commands.push_back(Command::Settle(TxnOutcome::Aborted));
         }
     }
 
@@ -58,7 +58,7 @@ impl TransactionMachine {
     /// No commit has been or will be asked for, so the inputs need not wait for the coordinator.
     fn abort(&mut self, reason: Error) {
         self.enter(Phase::Draining(reason));
-        self.commands.extend([Command::FailBatches, Command::Settle(Settlement::Aborted)]);
+        self.commands.extend([Command::FailBatches, Command::Settle(TxnOutcome::Aborted)]);
     }
 
     /// Takes in how the records stand. `record_delay_cause` says why one of them is late.
@@ -121,7 +121,7 @@ impl TransactionMachine {
         self.enter(Phase::Complete(Ok(())));
         self.has_forced_abort = false;
         self.next_begin.reset_backoff();
-        self.commands.push_back(Command::Settle(Settlement::Committed));
+        self.commands.push_back(Command::Settle(TxnOutcome::Committed));
     }
 
     /// Lets a commit finish, and aborts a transaction that is still open.
@@ -144,9 +144,9 @@ impl TransactionMachine {
                 return;
             }
             Phase::Committing { in_doubt } if in_doubt || self.retry.is_in_flight() => {
-                (unknown(cause.clone()), Settlement::Unknown(unknown(cause.clone())))
+                (unknown(cause.clone()), TxnOutcome::Unknown(unknown(cause.clone())))
             }
-            _ => (cause.clone().context("the transaction was not committed"), Settlement::Aborted),
+            _ => (cause.clone().context("the transaction was not committed"), TxnOutcome::Aborted),
         };
         self.enter(Phase::Complete(Err(error)));
         self.stop(cause);

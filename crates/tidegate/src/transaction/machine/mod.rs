@@ -18,7 +18,7 @@ use fastrand::Rng;
 use tokio::time::Instant;
 
 pub(super) use self::responses::Response;
-use crate::consumer::Settlement;
+use crate::consumer::TxnOutcome;
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::{Effects, Machine, Pacer};
 use crate::producer::{ProducerIdAndEpoch, TxnIdentity};
@@ -63,7 +63,7 @@ pub(super) enum Command {
     PartitionsAdded(usize),
     Flush,
     FailBatches,
-    Settle(Settlement),
+    Settle(TxnOutcome),
 }
 
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use tokio::time::Instant;
 
-use crate::consumer::Settlement;
+use crate::consumer::TxnOutcome;
 use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::machine::Machine;
 use crate::producer::{ProducerIdAndEpoch, TxnIdentity, TxnProgress};
@@ -165,7 +165,7 @@ impl Rig {
     pub(super) fn commands(&mut self) -> Vec<String> {
         let describe = |command| match command {
             Command::Begin(_) => "Begin".to_owned(),
-            Command::Settle(Settlement::Unknown(_)) => "Settle(Unknown)".to_owned(),
+            Command::Settle(TxnOutcome::Unknown(_)) => "Settle(Unknown)".to_owned(),
             command => format!("{command:?}"),
         };
         std::iter::from_fn(|| self.machine.next_command()).map(describe).collect()

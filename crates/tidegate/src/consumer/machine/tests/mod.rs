@@ -1,0 +1,137 @@
+//! The machine against models of a group and an application, under seeded random faults.
+
+mod application;
+mod world;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use self::world::{PARTITIONS, TIMEOUTS, World};
+use crate::group::News;
+
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("TIDEGATE_SEEDS").map_or(150, |count| count.parse().unwrap())
+}
+
+/// Every step checks that no offset skips a record, and that transactions alone repeat none.
+#[test]
+fn no_record_is_lost_or_repeated_and_all_are_committed_once_the_faults_end() {
+    let mut seen = BTreeMap::<&str, u64>::new();
+    for seed in seeds() {
+        let mut world = World::new(seed);
+        world.run_with_faults(1500);
+        world.has_faults = false;
+        for _ in 0..200 {
+            world.step_everything();
+        }
+        for log in &world.logs {
+            let left =
+                (log.committed.unwrap_or(0)..log.end).find(|&offset| world::is_record(offset));
+            assert_eq!(left, None, "seed {seed}: a record is never committed");
+            assert_eq!(log.queued, None, "seed {seed}: an idle consumer goes on committing");
+        }
+        for (what, count) in world.seen {
+            *seen.entry(what).or_default() += count;
+        }
+    }
+    assert_eq!(seen.len(), 8, "the faults miss something: {seen:?}");
+}
+
+#[test]
+fn a_close_keeps_its_deadline_whatever_is_going_on() {
+    for seed in seeds() {
+        let mut world = World::new(seed);
+        world.run_with_faults(300);
+        let deadline = world.now + TIMEOUTS.close;
+        world.machine.close(Ok(()), deadline, world.now);
+        world.drive();
+        while world.now + Duration::from_secs(1) < deadline {
+            world.run_with_faults(1);
+        }
+        world.pass(deadline - world.now);
+        assert!(world.machine.outcome().is_some(), "seed {seed}");
+        assert!(world.owners.iter().all(|owner| owner.assignment.is_released()), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_close_that_reports_nothing_undone_has_committed_all_finished_work() {
+    let mut clean = 0;
+    for seed in seeds() {
+        let mut world = World::new(seed);
+        world.is_exactly_once = true;
+        world.run_with_faults(300);
+        world.has_faults = false;
+        world.machine.close(Ok(()), world.now + TIMEOUTS.close, world.now);
+        world.drive();
+        while world.machine.outcome().is_none() {
+            world.step_everything();
+        }
+        if world.machine.outcome().is_some_and(|outcome| outcome.is_ok()) {
+            clean += 1;
+            for log in &world.logs {
+                assert!(log.processed.last() < log.committed.as_ref().or(Some(&0)), "seed {seed}");
+            }
+        }
+    }
+    assert!(clean > seeds().end / 2, "only {clean} closed cleanly");
+}
+
+impl World {
+    fn run_with_faults(&mut self, steps: usize) {
+        for _ in 0..steps {
+            let partition = self.rng.usize(..PARTITIONS);
+            // Streams of earlier assignments are still about.
+            let owner = self
+                .rng
+                .choice(self.owners.len().saturating_sub(2 * PARTITIONS)..self.owners.len());
+            let owner = self.logs[partition].owner.filter(|_| self.rng.u8(..4) > 0).or(owner);
+            let work =
+                self.rng.choice(0..self.work.len()).map(|index| index / self.rng.usize(1..4));
+            match (self.rng.u32(..400), owner, work) {
+                (0, ..) => self.tell(News::Lost),
+                (1..4, ..) => self.revoke(partition),
+                (4..8, Some(owner), _) if !self.is_exactly_once => self.seek(owner),
+                (8..12, Some(owner), _) => self.rewind(owner),
+                (12..15, Some(owner), _) => self.drop_handle(owner),
+                (15..20, Some(owner), _) => {
+                    self.owners[owner].assignment.request_commit();
+                }
+                (20..45, ..) => self.logs[partition].end += 1,
+                (45..65, ..) => {
+                    let time = Duration::from_millis(self.rng.u64(..700));
+                    self.pass(time);
+                }
+                (65..105, ..) => self.step_txn(partition / 2),
+                (105..200, Some(owner), _) => self.step_stream(owner),
+                (200..320, _, Some(work)) => self.step_work(work),
+                _ => self.step_group(partition),
+            }
+            self.drive();
+        }
+    }
+
+    /// One round of a well-behaved application and a healthy group.
+    fn step_everything(&mut self) {
+        for owner in 0..self.owners.len() {
+            self.step_stream(owner);
+            self.drive();
+        }
+        for _ in 0..3 {
+            for work in (0..self.work.len()).rev() {
+                self.step_work(work);
+                self.drive();
+            }
+        }
+        for _ in 0..3 {
+            for partition in 0..PARTITIONS {
+                self.step_group(partition);
+            }
+            for txn in 0..2 {
+                self.step_txn(txn);
+                self.drive();
+            }
+        }
+        self.pass(Duration::from_millis(200));
+    }
+}

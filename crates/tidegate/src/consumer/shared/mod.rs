@@ -1,0 +1,160 @@
+//! Where a consumer's handles and its driver meet.
+
+mod partition;
+
+use std::collections::BTreeMap;
+use std::mem::take;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::task::{self, Poll, Waker};
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+pub(super) use self::partition::{Check, SharedPartition};
+use super::stream::PartitionStream;
+use crate::client::Context;
+use crate::error::Result;
+use crate::group::Badge;
+use crate::machine::Effects;
+use crate::topic::TopicPartition;
+
+/// Each stands for a change of state, never for a record, so few queue.
+#[derive(Debug)]
+pub(super) enum DriverMessage {
+    Review(TopicPartition),
+    /// The first partition has made progress since the last round of commits.
+    Progress,
+    HandlesDropped,
+}
+
+#[derive(Debug)]
+pub(super) struct Shared {
+    pub(super) context: Context,
+    pub(super) member: Badge,
+    driver: mpsc::UnboundedSender<DriverMessage>,
+    /// The partitions of the next round of commits.
+    progressed: Mutex<Vec<TopicPartition>>,
+    offers: Mutex<Offers>,
+    /// Spares a busy merge the lock.
+    has_offers: AtomicBool,
+    /// How many partitions have more to read. Whoever lowers it then wakes the receiver of offers.
+    unread: AtomicUsize,
+}
+
+#[derive(Debug, Default)]
+struct Offers {
+    streams: BTreeMap<TopicPartition, PartitionStream>,
+    receiver: Option<Waker>,
+    /// Set when the consumer has stopped or failed.
+    outcome: Option<Result<()>>,
+    /// Whether no more partitions are on their way. Only a consumer with an end finds that out.
+    is_group_stable: bool,
+}
+
+impl Shared {
+    pub(super) fn new(
+        context: Context,
+        member: Badge,
+        driver: mpsc::UnboundedSender<DriverMessage>,
+    ) -> Self {
+        Self {
+            context,
+            member,
+            driver,
+            progressed: Mutex::default(),
+            offers: Mutex::default(),
+            has_offers: AtomicBool::new(false),
+            unread: AtomicUsize::new(0),
+        }
+    }
+
+    /// The next partition on offer, or the consumer's end.
+    pub(super) fn poll_offer(
+        &self,
+        cx: &task::Context<'_>,
+    ) -> Poll<Result<Option<PartitionStream>>> {
+        let mut offers = self.offers.lock();
+        if offers.outcome.is_some() || self.context.is_stopped() {
+            return Poll::Ready(offers.outcome.clone().unwrap_or(Ok(())).map(|()| None));
+        }
+        let offer = offers.streams.pop_first().map(|(_, stream)| stream);
+        self.has_offers.store(!offers.streams.is_empty(), Ordering::Relaxed);
+        if offer.is_some() || (offers.is_group_stable && self.unread.load(Ordering::Relaxed) == 0) {
+            return Poll::Ready(Ok(offer));
+        }
+        let mut effects = Effects::default();
+        effects.register(&mut offers.receiver, cx.waker());
+        drop(offers);
+        effects.run();
+        Poll::Pending
+    }
+
+    #[inline]
+    pub(super) fn has_offers(&self) -> bool {
+        self.has_offers.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn offer(&self, stream: PartitionStream) {
+        self.update_offers(|offers| offers.streams.insert(stream.partition().clone(), stream));
+    }
+
+    pub(super) fn withdraw_offer(&self, partition: &TopicPartition) {
+        self.update_offers(|offers| offers.streams.remove(partition));
+    }
+
+    pub(super) fn set_group_stable(&self, is_stable: bool) {
+        self.update_offers(|offers| offers.is_group_stable = is_stable);
+    }
+
+    /// The first outcome stands.
+    pub(super) fn end_receives(&self, outcome: Result<()>) {
+        self.update_offers(|offers| {
+            offers.outcome.get_or_insert(outcome);
+            take(&mut offers.streams)
+        });
+    }
+
+    /// Set from the moment that the consumer stops or fails, which may be before the driver has acted on that.
+    pub(super) fn outcome(&self) -> Option<Result<()>> {
+        self.offers.lock().outcome.clone().or(self.context.is_stopped().then_some(Ok(())))
+    }
+
+    /// What `change` returns is dropped after the lock is released, since dropping a stream wakes others.
+    fn update_offers<T>(&self, change: impl FnOnce(&mut Offers) -> T) {
+        let mut offers = self.offers.lock();
+        let _removed = change(&mut offers);
+        self.has_offers.store(!offers.streams.is_empty(), Ordering::Relaxed);
+        let receiver = offers.receiver.take();
+        drop(offers);
+        if let Some(receiver) = receiver {
+            receiver.wake();
+        }
+    }
+
+    /// However many partitions make progress, the driver is woken once for each round of commits.
+    fn on_progress(&self, partition: TopicPartition) {
+        let mut progressed = self.progressed.lock();
+        progressed.push(partition);
+        let is_first = progressed.len() == 1;
+        drop(progressed);
+        if is_first {
+            let _ = self.driver.send(DriverMessage::Progress);
+        }
+    }
+
+    pub(super) fn take_progressed(&self) -> Vec<TopicPartition> {
+        take(&mut self.progressed.lock())
+    }
+}
+
+/// Shared by the public handles. The consumer leaves its group when this is dropped.
+#[derive(Debug)]
+pub(super) struct HandleGuard(pub(super) Arc<Shared>);
+
+impl Drop for HandleGuard {
+    fn drop(&mut self) {
+        self.0.end_receives(Ok(()));
+        let _ = self.0.driver.send(DriverMessage::HandlesDropped);
+    }
+}
