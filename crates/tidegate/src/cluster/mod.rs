@@ -165,12 +165,12 @@ impl Cluster {
     }
 
     /// Takes a new leader from a Produce or Fetch reply, which saves a refresh. An older epoch is ignored.
-    pub(crate) fn moved(&self, topic: &str, partition: i32, leader: BrokerId, epoch: i32) {
+    pub(crate) fn update_leader(&self, topic: &str, partition: i32, leader: BrokerId, epoch: i32) {
         self.0.shared.update(|metadata| metadata.move_leader(topic, partition, leader, epoch));
     }
 
     /// Takes a broker's address from a reply other than Metadata.
-    pub(crate) fn learn(&self, broker: BrokerId, host: &str, port: i32) {
+    pub(crate) fn update_broker(&self, broker: BrokerId, host: &str, port: i32) {
         if let Some(address) = Address::advertised(host, port) {
             self.0.shared.update(|metadata| metadata.set_broker(broker, address));
         }

@@ -88,7 +88,7 @@ impl Cluster {
     }
 
     /// Handles a failed request: if the error says that the target may be elsewhere, it is looked up again.
-    pub(crate) fn doubt(&self, target: &Target, error: &Error) {
+    pub(crate) fn on_request_error(&self, target: &Target, error: &Error) {
         let busy = [
             ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
             ErrorCode::CONCURRENT_TRANSACTIONS,
@@ -127,7 +127,7 @@ impl Cluster {
             text.as_deref(),
             format_args!("{} refused FindCoordinator", connection.peer()),
         )?;
-        self.learn(broker, host, port);
+        self.update_broker(broker, host, port);
         Ok(broker)
     }
 }

@@ -18,7 +18,7 @@ settings! {
         /// In order of preference.
         assignors: Vec<Assignor> = Vec::new(),
         /// Whether to find out when the whole group is stable, which costs extra requests.
-        report_settled: bool = false,
+        report_stable: bool = false,
     }
 
     macro group_setters(self.settings.group) {

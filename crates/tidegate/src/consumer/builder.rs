@@ -62,7 +62,7 @@ impl ConsumerBuilder {
     /// client closes, so its last Acks are committed as usual.
     pub fn until(mut self, end: End) -> Self {
         self.until = Some(end);
-        self.settings.group.report_settled = true;
+        self.settings.group.report_stable = true;
         self
     }
 
@@ -89,7 +89,7 @@ impl ConsumerBuilder {
             Fetcher::spawn(&context, settings.fetch.clone(), Some(&settings.group.group))?;
         let subscription = Subscription::open(context.cluster(), topics).await?;
         let original = context.cluster().metadata();
-        let partitions = subscription.catalog(&original).partitions().collect();
+        let partitions = subscription.metadata(&original).partitions().collect();
         let ends = match until {
             Some(end) => Some(find_ends(&context, &fetcher, &partitions, end).await?),
             None => None,
@@ -98,7 +98,7 @@ impl ConsumerBuilder {
         let shutdown_guard = context.shutdown_guard(Role::Input)?;
         let group = Group::new(&context, settings.group.clone(), subscription);
         let (sender, messages) = mpsc::unbounded_channel();
-        let shared = Arc::new(Shared::new(context.clone(), group.badge(&settings.group), sender));
+        let shared = Arc::new(Shared::new(context.clone(), group.metadata(), sender));
         let name = Arc::clone(&settings.group.group);
         let span = tracing::debug_span!(target: log::CONSUMER, "consumer", group = %name);
         let timeouts = Timeouts::new(&settings, context.config());

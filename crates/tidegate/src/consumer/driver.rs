@@ -15,7 +15,7 @@ use super::machine::{Action, ConsumerMachine, Visit};
 use super::shared::{Check, DriverMessage, Shared, SharedPartition};
 use super::stream::PartitionStream;
 use crate::client::ShutdownGuard;
-use crate::fetch::{Control, Fetcher, Progress, Source};
+use crate::fetch::{ConsumerProgress, Fetcher, PartitionSource, SourceControl};
 use crate::group::Group;
 use crate::machine::Machine;
 use crate::position::{Position, Start};
@@ -36,9 +36,9 @@ pub(super) struct Driver {
 
 pub(super) struct OwnedPartition {
     shared: Arc<SharedPartition>,
-    control: Control,
+    control: SourceControl,
     /// Until the first offer. It fetches nothing, and shows the partition in the statistics.
-    source: Option<Source>,
+    source: Option<PartitionSource>,
 }
 
 impl Driver {
@@ -148,7 +148,7 @@ impl Driver {
             Arc::new(SharedPartition::new(partition.clone(), &self.shared, self.ack_window));
         let source = add_source(&self.fetcher, &self.bounds, &shared);
         let control = source.control();
-        control.hold(Some(InputWait::Rebalance));
+        control.set_wait_reason(Some(InputWait::Rebalance));
         self.partitions.insert(partition, OwnedPartition { shared, control, source: Some(source) });
     }
 
@@ -163,18 +163,22 @@ impl Driver {
             .unwrap_or_else(|| add_source(&self.fetcher, &self.bounds, &owned.shared));
         source.seek(start);
         owned.control = source.control();
-        owned.control.hold(None);
+        owned.control.set_wait_reason(None);
         self.shared.offer(PartitionStream::new(source, Arc::clone(&owned.shared)));
     }
 }
 
-fn add_source(fetcher: &Fetcher, bounds: &Bounds, shared: &Arc<SharedPartition>) -> Source {
+fn add_source(
+    fetcher: &Fetcher,
+    bounds: &Bounds,
+    shared: &Arc<SharedPartition>,
+) -> PartitionSource {
     let end = bounds.end(&shared.partition, &shared.consumer.context.cluster().metadata());
     let source = fetcher.add(shared.partition.clone(), end);
     let shared = Arc::downgrade(shared);
-    source.control().observe(Arc::new(move || {
-        let Some(shared) = shared.upgrade() else { return Progress::default() };
-        shared.update(|assignment| Progress {
+    source.control().set_progress_observer(Arc::new(move || {
+        let Some(shared) = shared.upgrade() else { return ConsumerProgress::default() };
+        shared.update(|assignment| ConsumerProgress {
             committed: assignment.committed().map(Position::offset),
             oldest_unfinished: assignment.oldest_unfinished(Instant::now()),
         })

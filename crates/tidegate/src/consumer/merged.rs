@@ -10,7 +10,7 @@ use super::shared::{Check, SharedPartition};
 use super::stream::{PartitionStream, Received};
 use super::{Ack, Consumer, Ending};
 use crate::error::{Error, ErrorKind, Result};
-use crate::fetch::{Merge, Source};
+use crate::fetch::{Merge, PartitionSource};
 use crate::message::{Batch, Limit, Message};
 use crate::position::{Position, Start, total_lag};
 use crate::topic::TopicPartition;
@@ -46,7 +46,7 @@ impl Merged {
     #[inline]
     #[doc(alias("poll", "PollFetches"))]
     pub async fn recv(&mut self) -> Result<Option<(Message, Ack)>> {
-        if let Some(received) = self.merge.at_hand(PartitionStream::try_next) {
+        if let Some(received) = self.merge.try_next(PartitionStream::try_next) {
             return Ok(Some(received));
         }
         poll_fn(|cx| self.poll(cx, PartitionStream::poll_next)).await
@@ -99,7 +99,7 @@ impl Merged {
     /// The sum of the lags of the partitions that are being read, once all are known.
     pub fn lag(&self) -> Option<u64> {
         let sources = self.merge.iter().map(|stream| &stream.source);
-        total_lag(sources.filter(|source| !source.has_ended()).map(Source::lag))
+        total_lag(sources.filter(|source| !source.has_ended()).map(PartitionSource::lag))
     }
 
     /// Like [`Partition::commit`](super::Partition::commit), for all the partitions, including those

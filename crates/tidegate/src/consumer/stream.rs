@@ -7,7 +7,7 @@ use super::Ack;
 use super::machine::{Assignment, StreamState};
 use super::shared::SharedPartition;
 use crate::error::Result;
-use crate::fetch::Source;
+use crate::fetch::PartitionSource;
 use crate::message::{Batch, Limit, Message};
 use crate::position::{Position, Start};
 use crate::stats::InputWait;
@@ -17,7 +17,7 @@ pub(super) type Received<T> = Poll<Result<Option<(T, Ack)>>>;
 
 #[derive(Debug)]
 pub(super) struct PartitionStream {
-    pub(super) source: Source,
+    pub(super) source: PartitionSource,
     pub(super) shared: Arc<SharedPartition>,
     /// Whether the window is known to have room. Only this stream can take it.
     has_room: bool,
@@ -28,7 +28,7 @@ pub(super) struct PartitionStream {
 }
 
 impl PartitionStream {
-    pub(super) fn new(source: Source, shared: Arc<SharedPartition>) -> Self {
+    pub(super) fn new(source: PartitionSource, shared: Arc<SharedPartition>) -> Self {
         Self { source, shared, has_room: true, reported_wait: None, at_end: false }
     }
 
@@ -58,7 +58,9 @@ impl PartitionStream {
 
     #[inline]
     pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Received<Message> {
-        self.poll(cx, Source::poll_next, |message| (message.offset(), message.next_position()))
+        self.poll(cx, PartitionSource::poll_next, |message| {
+            (message.offset(), message.next_position())
+        })
     }
 
     pub(super) fn poll_batch(&mut self, cx: &mut Context<'_>, limit: Limit) -> Received<Batch> {
@@ -72,7 +74,7 @@ impl PartitionStream {
         if !self.has_room || self.shared.is_interrupted() {
             return None;
         }
-        let message = self.source.at_hand()?;
+        let message = self.source.try_next()?;
         let ack = self.hand_out(message.offset(), message.next_position())?;
         Some((message, ack))
     }
@@ -81,7 +83,7 @@ impl PartitionStream {
     fn poll<T>(
         &mut self,
         cx: &mut Context<'_>,
-        read: impl FnOnce(&mut Source, &mut Context<'_>) -> Poll<Result<Option<T>>>,
+        read: impl FnOnce(&mut PartitionSource, &mut Context<'_>) -> Poll<Result<Option<T>>>,
         range: impl FnOnce(&T) -> (i64, Position),
     ) -> Received<T> {
         if (!self.has_room || self.shared.is_interrupted())
@@ -139,7 +141,7 @@ impl PartitionStream {
         self.at_end = false;
         let wait = if let StreamState::WindowFull(wait) = state { Some(wait) } else { None };
         if std::mem::replace(&mut self.reported_wait, wait) != wait {
-            self.source.control().hold(wait);
+            self.source.control().set_wait_reason(wait);
         }
         match state {
             StreamState::Ready => None,
@@ -162,9 +164,9 @@ impl PartitionStream {
     }
 }
 
-impl AsMut<Source> for PartitionStream {
+impl AsMut<PartitionSource> for PartitionStream {
     #[inline]
-    fn as_mut(&mut self) -> &mut Source {
+    fn as_mut(&mut self) -> &mut PartitionSource {
         &mut self.source
     }
 }

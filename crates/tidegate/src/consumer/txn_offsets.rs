@@ -10,13 +10,13 @@ use super::Ack;
 use super::machine::TxnId;
 use super::shared::{Check, SharedPartition};
 use crate::error::{Error, Result};
-use crate::group::Credentials;
+use crate::group::GroupMetadata;
 use crate::machine::Effects;
 use crate::position::Position;
 use crate::topic::TopicPartition;
 
 /// The positions that a transaction commits, by the member that it commits them for.
-pub(crate) type OffsetsByMember = BTreeMap<Credentials, Vec<(TopicPartition, Position)>>;
+pub(crate) type OffsetsByMember = BTreeMap<GroupMetadata, Vec<(TopicPartition, Position)>>;
 
 /// The partitions that a transaction has Acks of. It grows with them, not with the Acks.
 #[derive(Debug)]
@@ -75,7 +75,7 @@ impl TxnOffsets {
         let mut offsets = OffsetsByMember::new();
         for shared in &self.partitions {
             // In this order, so that the epoch is never one in which the partition was another's.
-            let member = shared.consumer.member.credentials();
+            let member = shared.consumer.member.get();
             let position = self.position(shared)?;
             offsets.entry(member).or_default().push((shared.partition.clone(), position));
         }

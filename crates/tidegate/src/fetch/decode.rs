@@ -6,8 +6,8 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tidegate_wire::batch::{self, Batch, Cursor, Span, TimestampType, Unpacked, Unpacker};
 
-use super::Settings;
 use super::machine::{LentBatch, cannot_read};
+use crate::config::FetchSettings;
 use crate::error::{Error, ErrorKind, Result};
 use crate::message::{DecodedRecords, TimestampKind};
 use crate::position::Position;
@@ -43,7 +43,7 @@ pub(super) struct Decoder {
 }
 
 impl Decoders {
-    pub(super) fn new(settings: &Settings) -> Self {
+    pub(super) fn new(settings: &FetchSettings) -> Self {
         Self {
             unpackers: Mutex::default(),
             spares: Mutex::default(),

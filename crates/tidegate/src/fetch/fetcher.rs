@@ -11,13 +11,14 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use super::PartitionSource;
 use super::decode::Decoders;
 use super::driver::Driver;
 use super::machine::{FetchMachine, StreamId};
 use super::pool::Pool;
-use super::{Settings, Source};
 use crate::client::{Context, Role};
 use crate::cluster::Metadata;
+use crate::config::FetchSettings;
 use crate::error::Result;
 use crate::log;
 use crate::machine::Machine;
@@ -25,7 +26,7 @@ use crate::position::End;
 use crate::stats::{self, InputWait, Stats};
 use crate::topic::TopicPartition;
 
-/// Fetches for one reader or consumer, until the last clone and [`Source`] is dropped or the
+/// Fetches for one reader or consumer, until the last clone and [`PartitionSource`] is dropped or the
 /// client stops.
 #[derive(Clone, Debug)]
 pub(crate) struct Fetcher(Arc<StopOnDrop>);
@@ -35,7 +36,7 @@ struct StopOnDrop(Arc<Shared>);
 
 pub(super) struct Shared {
     pub(super) context: Context,
-    pub(super) settings: Settings,
+    pub(super) settings: FetchSettings,
     pub(super) pool: Pool,
     pub(super) decoders: Arc<Decoders>,
     /// The memory in batches that wait to fill.
@@ -49,19 +50,19 @@ pub(super) struct Shared {
 
 /// How far a consumer has got with the records that it was handed.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Progress {
+pub(crate) struct ConsumerProgress {
     pub(crate) committed: Option<i64>,
     /// Its offset, and when it was handed out.
     pub(crate) oldest_unfinished: Option<(i64, Instant)>,
 }
 
-type Observer = Arc<dyn Fn() -> Progress + Send + Sync>;
+type Observer = Arc<dyn Fn() -> ConsumerProgress + Send + Sync>;
 
 impl Fetcher {
     /// `group` labels the statistics.
     pub(crate) fn spawn(
         context: &Context,
-        settings: Settings,
+        settings: FetchSettings,
         group: Option<&str>,
     ) -> Result<Self> {
         settings.check()?;
@@ -87,13 +88,13 @@ impl Fetcher {
 
     /// Adds a partition, and ends any earlier source of it. It is not fetched until it has been
     /// given a start and opened.
-    pub(crate) fn add(&self, partition: TopicPartition, until: Option<End>) -> Source {
+    pub(crate) fn add(&self, partition: TopicPartition, until: Option<End>) -> PartitionSource {
         let cluster = self.shared().context.cluster();
         let interest = cluster.track(&partition.topic, false);
         let (id, shared_cursor) = self.shared().with_metadata(|machine, metadata, now| {
             machine.add(partition.clone(), until, metadata, now)
         });
-        Source::new(self.clone(), id, shared_cursor, partition, interest)
+        PartitionSource::new(self.clone(), id, shared_cursor, partition, interest)
     }
 
     #[inline]
@@ -152,7 +153,7 @@ impl fmt::Debug for Shared {
     }
 }
 
-impl stats::Source for Shared {
+impl stats::PartitionSource for Shared {
     fn report(&self, stats: &mut Stats, _: Instant) {
         let report = self.with(|machine, now| (!machine.is_stopped()).then(|| machine.stats(now)));
         let Some((mut input, streams)) = report else { return };
@@ -169,14 +170,14 @@ impl stats::Source for Shared {
     }
 }
 
-/// Acts on a [`Source`] from another task. Once that is gone, every call is harmless.
+/// Acts on a [`PartitionSource`] from another task. Once that is gone, every call is harmless.
 #[derive(Clone, Debug)]
-pub(crate) struct Control {
+pub(crate) struct SourceControl {
     pub(super) shared: Arc<Shared>,
     pub(super) id: StreamId,
 }
 
-impl Control {
+impl SourceControl {
     /// Makes the source's next poll give `None`, and frees what it had prefetched.
     pub(crate) fn end(&self) {
         self.shared.with(|machine, now| machine.remove(self.id, now));
@@ -190,12 +191,12 @@ impl Control {
     }
 
     /// Tells the statistics why the source is not being polled, or that it is again.
-    pub(crate) fn hold(&self, why: Option<InputWait>) {
+    pub(crate) fn set_wait_reason(&self, why: Option<InputWait>) {
         self.shared.with(|machine, now| machine.set_wait_reason(self.id, why, now));
     }
 
     /// Has the statistics ask `progress`, which is called without any lock held.
-    pub(crate) fn observe(&self, progress: Observer) {
+    pub(crate) fn set_progress_observer(&self, progress: Observer) {
         let mut observers = self.shared.observers.lock();
         let _unused = if self.shared.read(|machine| machine.contains(self.id)) {
             observers.insert(self.id, progress)

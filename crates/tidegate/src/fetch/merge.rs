@@ -9,7 +9,7 @@ use super::machine::FetchMachine;
 use super::poll_set::PollSet;
 use super::source::MergeRole;
 use super::yielding::YieldCounter;
-use super::{Fetcher, Source};
+use super::{Fetcher, PartitionSource};
 use crate::error::Result;
 use crate::topic::TopicPartition;
 
@@ -21,7 +21,7 @@ const MAX_BURST_BATCHES: u64 = 8;
 /// another costs more than reading such a batch.
 const SMALL_BATCH: usize = 4 << 10;
 
-/// The fair merge of inputs that each hold a [`Source`].
+/// The fair merge of inputs that each hold a [`PartitionSource`].
 #[derive(Debug)]
 pub(crate) struct Merge<I> {
     inputs: PollSet<I>,
@@ -41,7 +41,7 @@ struct Burst {
     batches_before: u64,
 }
 
-impl<I: AsMut<Source>> Merge<I> {
+impl<I: AsMut<PartitionSource>> Merge<I> {
     pub(crate) fn new(fetcher: &Fetcher) -> Self {
         fetcher.shared().with(|machine, _| machine.limit_shares());
         Self {
@@ -89,7 +89,7 @@ impl<I: AsMut<Source>> Merge<I> {
     /// A short cut past [`poll_next`](Self::poll_next), for what `take` finds in the input of the
     /// present burst. That must leave the input holding records, so that the burst continues.
     #[inline]
-    pub(crate) fn at_hand<T>(&mut self, take: impl FnOnce(&mut I) -> Option<T>) -> Option<T> {
+    pub(crate) fn try_next<T>(&mut self, take: impl FnOnce(&mut I) -> Option<T>) -> Option<T> {
         self.yield_counter.try_without_polling(|| take(self.inputs.at(self.burst?.index)?.0))
     }
 
@@ -170,7 +170,7 @@ impl<I: AsMut<Source>> Merge<I> {
 
 /// Whether the input still has the pending batch with this deadline.
 fn is_filling(
-    inputs: &mut PollSet<impl AsMut<Source>>,
+    inputs: &mut PollSet<impl AsMut<PartitionSource>>,
     (deadline, index): (Instant, usize),
 ) -> bool {
     inputs.at(index).is_some_and(|(input, _)| input.as_mut().batch_deadline() == Some(deadline))
@@ -178,7 +178,7 @@ fn is_filling(
 
 impl Burst {
     #[inline]
-    fn continues(self, source: &mut Source) -> bool {
+    fn continues(self, source: &mut PartitionSource) -> bool {
         let batches = source.batches_read - self.batches_before;
         if batches > MAX_BURST_BATCHES {
             source.repack();

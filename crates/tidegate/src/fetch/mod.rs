@@ -2,7 +2,7 @@
 //!
 //! The [`driver`] sends what the [`machine`] decides. A reply waits in its socket until the budget
 //! has room; then the [`reply_reader`] reads its batches, still compressed, into buffers of one
-//! partition each, and [`split`] finds those that the application may see. A [`Source`] borrows one
+//! partition each, and [`split`] finds those that the application may see. A [`PartitionSource`] borrows one
 //! batch at a time, and [`decode`]s it on the task that reads.
 
 mod decode;
@@ -22,10 +22,8 @@ mod time_merge;
 mod timer;
 mod yielding;
 
-pub(crate) use fetcher::{Control, Fetcher, Progress};
+pub(crate) use fetcher::{ConsumerProgress, Fetcher, SourceControl};
 pub(crate) use for_each::for_each;
 pub(crate) use merge::Merge;
-pub(crate) use source::Source;
+pub(crate) use source::PartitionSource;
 pub(crate) use time_merge::TimeMerge;
-
-pub(crate) use crate::config::FetchSettings as Settings;

@@ -81,7 +81,7 @@ async fn admit(shared: &Shared, request: (BrokerId, RequestKind), length: usize)
 /// Passes on the new leaders that a reply names, which saves waiting for metadata.
 fn learn_leaders(cluster: &Cluster, reply: &FetchResponse) {
     for node in &reply.node_endpoints {
-        cluster.learn(node.node_id, &node.host, node.port);
+        cluster.update_broker(node.node_id, &node.host, node.port);
     }
     // Only an id shows that the epochs are those of the topic as it is now known.
     for topic in reply.responses.iter().filter(|topic| topic.topic_id != Uuid::ZERO) {
@@ -91,7 +91,12 @@ fn learn_leaders(cluster: &Cluster, reply: &FetchResponse) {
             let Some(name) = known.map(|known| Arc::clone(&known.name)) else { break };
             // Updating a snapshot that is still held would copy it.
             drop(metadata);
-            cluster.moved(&name, data.partition_index, leader.leader_id, leader.leader_epoch);
+            cluster.update_leader(
+                &name,
+                data.partition_index,
+                leader.leader_id,
+                leader.leader_epoch,
+            );
         }
     }
 }

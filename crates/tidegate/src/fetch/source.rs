@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use tokio::time::Instant;
 
 use super::decode::Decoder;
-use super::fetcher::{Control, Fetcher};
+use super::fetcher::{Fetcher, SourceControl};
 use super::machine::{FetchMachine, ReadOptions, ReadOutcome, SharedCursor, StreamId};
 use super::pending_batch::PendingBatch;
 use super::timer::StreamTimer;
@@ -22,7 +22,7 @@ use crate::topic::TopicPartition;
 ///
 /// A record leaves `ready` only in the poll that returns it, so every receive can be cancelled.
 #[derive(Debug)]
-pub(crate) struct Source {
+pub(crate) struct PartitionSource {
     ready: RecordQueue,
     shared_cursor: Arc<SharedCursor>,
     yield_counter: YieldCounter,
@@ -54,7 +54,7 @@ pub(super) enum MergeRole {
     Required,
 }
 
-impl Source {
+impl PartitionSource {
     pub(super) fn new(
         fetcher: Fetcher,
         id: StreamId,
@@ -85,8 +85,8 @@ impl Source {
         &self.partition
     }
 
-    pub(crate) fn control(&self) -> Control {
-        Control { shared: Arc::clone(self.fetcher.shared()), id: self.id }
+    pub(crate) fn control(&self) -> SourceControl {
+        SourceControl { shared: Arc::clone(self.fetcher.shared()), id: self.id }
     }
 
     /// Allows fetching, once there is a start too.
@@ -112,7 +112,7 @@ impl Source {
 
     /// The next record, if it is decoded and so is the one after it.
     #[inline]
-    pub(crate) fn at_hand(&mut self) -> Option<Message> {
+    pub(crate) fn try_next(&mut self) -> Option<Message> {
         if self.ready.len() > 1 && !self.has_ended() { self.pop() } else { None }
     }
 
@@ -328,14 +328,14 @@ impl Source {
     }
 }
 
-impl AsMut<Self> for Source {
+impl AsMut<Self> for PartitionSource {
     #[inline]
     fn as_mut(&mut self) -> &mut Self {
         self
     }
 }
 
-impl Drop for Source {
+impl Drop for PartitionSource {
     fn drop(&mut self) {
         self.control().end();
     }

@@ -10,7 +10,7 @@ use super::poll_set::PollSet;
 use super::source::MergeRole;
 use super::timer::StreamTimer;
 use super::yielding::YieldCounter;
-use super::{Fetcher, Source};
+use super::{Fetcher, PartitionSource};
 use crate::error::Result;
 use crate::message::Message;
 use crate::time::after;
@@ -44,7 +44,7 @@ struct Head {
 
 #[derive(Debug)]
 struct Input {
-    source: Source,
+    source: PartitionSource,
     state: HeadState,
 }
 
@@ -73,7 +73,7 @@ impl TimeMerge {
         }
     }
 
-    pub(crate) fn insert(&mut self, mut source: Source) {
+    pub(crate) fn insert(&mut self, mut source: PartitionSource) {
         if let Some(earlier) = self.inputs.find(source.partition()) {
             self.clear_head(earlier);
         }
@@ -81,19 +81,19 @@ impl TimeMerge {
         self.inputs.insert(source.partition().clone(), Input { source, state: HeadState::Unknown });
     }
 
-    pub(crate) fn get(&self, partition: &TopicPartition) -> Option<&Source> {
+    pub(crate) fn get(&self, partition: &TopicPartition) -> Option<&PartitionSource> {
         Some(&self.inputs.get(partition)?.source)
     }
 
     /// The source's head is looked at afresh, whatever is done to it.
-    pub(crate) fn get_mut(&mut self, partition: &TopicPartition) -> Option<&mut Source> {
+    pub(crate) fn get_mut(&mut self, partition: &TopicPartition) -> Option<&mut PartitionSource> {
         let index = self.inputs.find(partition)?;
         self.clear_head(index);
         self.inputs.wake(index);
         Some(&mut self.inputs.at(index)?.0.source)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Source> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &PartitionSource> {
         self.inputs.iter().map(|input| &input.source)
     }
 

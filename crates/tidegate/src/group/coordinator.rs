@@ -8,9 +8,10 @@ use tidegate_wire::protocol::messages::consumer_group_describe::ConsumerGroupDes
 use tidegate_wire::protocol::messages::describe_groups::DescribeGroupsRequest;
 use tidegate_wire::protocol::{Request, Uuid};
 
+use super::Protocol;
 use super::machine::{Action, GroupSnapshot, Response};
-use super::{Protocol, Settings};
 use crate::cluster::{Cluster, Link, Target};
+use crate::config::GroupSettings;
 use crate::error::{Error, Result};
 use crate::net::{Call, Connection};
 
@@ -32,7 +33,7 @@ pub(super) struct CoordinatorConnection {
 }
 
 impl CoordinatorConnection {
-    pub(super) fn new(cluster: &Cluster, settings: &Settings) -> Arc<Self> {
+    pub(super) fn new(cluster: &Cluster, settings: &GroupSettings) -> Arc<Self> {
         let timeout = settings.longest_silence().max(MIN_TIMEOUT);
         Arc::new(Self {
             cluster: cluster.clone(),
@@ -134,7 +135,7 @@ impl CoordinatorConnection {
     }
 
     pub(super) fn on_error(&self, error: &Error) {
-        self.cluster.doubt(&self.target(), error);
+        self.cluster.on_request_error(&self.target(), error);
     }
 
     fn target(&self) -> Target {

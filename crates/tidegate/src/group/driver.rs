@@ -11,9 +11,10 @@ use tokio::time::Instant;
 
 use super::coordinator::CoordinatorConnection;
 use super::machine::{Action, GroupMachine, Response};
-use super::{Badge, Commit, News, Settings, Subscription};
+use super::{Commit, GroupEvent, SharedGroupMetadata, Subscription};
 use crate::client::Context;
 use crate::cluster::{Cluster, Interest, Metadata};
+use crate::config::GroupSettings;
 use crate::error::ErrorKind;
 use crate::stats::GroupStats;
 use crate::time::Timer;
@@ -38,10 +39,14 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    pub(crate) fn new(context: &Context, settings: Settings, subscription: Subscription) -> Self {
+    pub(crate) fn new(
+        context: &Context,
+        settings: GroupSettings,
+        subscription: Subscription,
+    ) -> Self {
         let cluster = context.cluster().clone();
         let mut metadata = cluster.watch();
-        let topics = subscription.catalog(&metadata.borrow_and_update());
+        let topics = subscription.metadata(&metadata.borrow_and_update());
         let coordinator = CoordinatorConnection::new(&cluster, &settings);
         let rebalance_coordinator = CoordinatorConnection::new(&cluster, &settings);
         let machine = GroupMachine::new(settings, context.config().backoff, topics);
@@ -62,14 +67,14 @@ impl Group {
         }
     }
 
-    pub(crate) fn badge(&self, settings: &Settings) -> Badge {
-        Badge::new(settings, &self.stats)
+    pub(crate) fn badge(&self, settings: &GroupSettings) -> SharedGroupMetadata {
+        SharedGroupMetadata::new(settings, &self.stats)
     }
 
-    /// Keeps the membership going until there is news. Cancelling it loses nothing.
+    /// Keeps the membership going until there is events. Cancelling it loses nothing.
     ///
-    /// News that is ready must be taken before anything is committed or released.
-    pub(crate) async fn next(&mut self) -> News {
+    /// GroupEvent that is ready must be taken before anything is committed or released.
+    pub(crate) async fn next(&mut self) -> GroupEvent {
         loop {
             let now = Instant::now();
             while let Some(action) = self.machine.poll(now) {
@@ -80,11 +85,11 @@ impl Group {
                 Some(error) => self.coordinator.on_error(&error),
                 None => {}
             }
-            if let Some(news) = self.machine.next_news() {
-                if matches!(news, News::Lost) {
+            if let Some(events) = self.machine.next_news() {
+                if matches!(events, GroupEvent::Lost) {
                     self.publish();
                 }
-                return news;
+                return events;
             }
             tokio::select! {
                 biased;
@@ -127,7 +132,7 @@ impl Group {
 
     fn on_metadata(&mut self) {
         let metadata = Arc::clone(&self.metadata.borrow_and_update());
-        self.machine.on_metadata(self.subscription.catalog(&metadata));
+        self.machine.on_metadata(self.subscription.metadata(&metadata));
     }
 
     /// Transactions take the member's id and epoch from here, so it must follow every change.

@@ -5,17 +5,16 @@
 //! revocation is complete.
 
 mod assignor;
-mod badge;
 mod coordinator;
 mod driver;
 mod machine;
+mod metadata;
 mod topics;
 
-pub(crate) use badge::{Badge, Credentials};
 pub(crate) use driver::Group;
-pub(crate) use machine::{Commit, News};
+pub(crate) use machine::{Commit, GroupEvent};
+pub(crate) use metadata::{GroupMetadata, SharedGroupMetadata};
 pub(crate) use topics::Subscription;
 pub use topics::Topics;
 
-pub(crate) use crate::config::GroupSettings as Settings;
 pub use crate::config::{Assignor, Protocol};

@@ -93,7 +93,7 @@ impl Subscription {
         }
     }
 
-    pub(crate) fn catalog(&self, metadata: &Metadata) -> SubscriptionMetadata {
+    pub(crate) fn metadata(&self, metadata: &Metadata) -> SubscriptionMetadata {
         let mut result = SubscriptionMetadata {
             subscribed: self.names.clone(),
             ..SubscriptionMetadata::default()

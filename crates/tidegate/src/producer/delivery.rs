@@ -20,7 +20,7 @@ use crate::machine::Effects;
 /// Dropping it does not call the record back.
 #[doc(alias("DeliveryFuture", "FutureRecordMetadata", "Callback", "promise"))]
 pub struct Delivery {
-    ticket: Ticket,
+    pending: PendingDelivery,
     /// The status that the batch was last told.
     status: DeliveryStatus,
     /// Whether somebody has received the outcome, or has taken over reporting it.
@@ -31,7 +31,7 @@ impl Delivery {
     #[inline]
     pub(super) fn new(promise: &BatchPromise, index: u32) -> Self {
         Self {
-            ticket: Ticket { batch: promise.share(), index, waker_index: 0 },
+            pending: PendingDelivery { batch: promise.share(), index, waker_index: 0 },
             status: DeliveryStatus::Held,
             reported: false,
         }
@@ -40,20 +40,20 @@ impl Delivery {
     /// Takes on the duty of reporting a failure, so that it does not go to the failure log.
     ///
     /// It wakes nobody, so it may be called under a consumer's lock.
-    pub(crate) fn into_ticket(mut self) -> Ticket {
+    pub(crate) fn into_pending(mut self) -> PendingDelivery {
         self.set_status(DeliveryStatus::Awaited);
         self.reported = true;
-        self.ticket.clone()
+        self.pending.clone()
     }
 
     fn set_status(&mut self, status: DeliveryStatus) {
         // Nobody needs to be told of a success, so that is not worth a lock.
         if self.status != status
-            && !matches!(self.ticket.batch.result(), Some(BatchResult::Written(_)))
+            && !matches!(self.pending.batch.result(), Some(BatchResult::Written(_)))
         {
             self.status = status;
             let mut effects = Effects::default();
-            self.ticket.batch.set_status(self.ticket.index, status, &mut effects);
+            self.pending.batch.set_status(self.pending.index, status, &mut effects);
             effects.run();
         }
     }
@@ -64,11 +64,13 @@ impl Future for Delivery {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.set_status(DeliveryStatus::Awaited);
-        let outcome =
-            self.ticket.poll_result(cx).map(|(result, index)| result.map(|first| first.nth(index)));
+        let outcome = self
+            .pending
+            .poll_result(cx)
+            .map(|(result, index)| result.map(|first| first.nth(index)));
         match outcome {
             Poll::Ready(_) => self.reported = true,
-            Poll::Pending => self.ticket.batch.mark_awaited(),
+            Poll::Pending => self.pending.batch.mark_awaited(),
         }
         outcome
     }
@@ -80,7 +82,7 @@ impl Drop for Delivery {
         if self.reported {
             return;
         }
-        let Ticket { batch, index, .. } = &self.ticket;
+        let PendingDelivery { batch, index, .. } = &self.pending;
         let is_counted = self.status == DeliveryStatus::Held && batch.try_count_dropped(*index);
         if !is_counted {
             self.set_status(DeliveryStatus::Dropped);
@@ -98,13 +100,13 @@ impl fmt::Debug for Delivery {
 ///
 /// Polling it only clones the waker, and dropping it wakes nobody, so both may be done under a consumer's lock.
 #[derive(Clone, Debug)]
-pub(crate) struct Ticket {
+pub(crate) struct PendingDelivery {
     batch: Arc<BatchState>,
     index: u32,
     waker_index: u32,
 }
 
-impl Ticket {
+impl PendingDelivery {
     /// Whether the record was written. It allocates nothing, and costs one load once the batch has ended.
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), DeliveryError>> {
         self.poll_result(cx).map(|(result, _)| result.map(drop))

@@ -12,11 +12,11 @@ use futures_util::{FutureExt, StreamExt};
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
+use super::limits::Limits;
 use super::machine::{Action, AttemptResult, InFlightRequest, PartitionBatch, SealJob};
 use super::metadata::MetadataTracker;
 use super::request::{PendingProduce, init_producer_id};
 use super::sealer::{SealJobGuard, Sealer};
-use super::settings::Limits;
 use super::shared::{DriverState, Shared};
 use crate::client::{Context, ShutdownGuard};
 use crate::cluster::Link;

@@ -101,7 +101,7 @@ impl PendingProduce {
 
     fn read(&self, mut response: ProduceResponse, cluster: &Cluster) -> Vec<AttemptResult> {
         for node in &response.node_endpoints {
-            cluster.learn(node.node_id, &node.host, node.port);
+            cluster.update_broker(node.node_id, &node.host, node.port);
         }
         for topic in &mut response.responses {
             topic.partition_responses.sort_unstable_by_key(|response| response.index);
@@ -142,7 +142,7 @@ impl PendingProduce {
             };
         }
         let leader = &response.current_leader;
-        cluster.moved(
+        cluster.update_leader(
             partition.topic(),
             partition.partition,
             leader.leader_id,

@@ -9,12 +9,12 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::failures::FailureLog;
+use super::limits::Limits;
 use super::machine::ProducerMachine;
 use super::promise::DeliveryContext;
-use super::settings::Limits;
 use crate::config::Partitioning;
 use crate::machine::{Effects, Machine};
-use crate::stats::{Source, Stats};
+use crate::stats::{Stats, StatsSource};
 
 /// Locks are taken in this order: the state, a batch, the batch that its records moved to, the failure log.
 #[derive(Debug)]
@@ -126,7 +126,7 @@ impl State {
     }
 }
 
-impl Source for Shared {
+impl StatsSource for Shared {
     fn report(&self, stats: &mut Stats, now: Instant) {
         stats.producers.push(self.state.lock().machine.stats(now));
     }

@@ -2,8 +2,9 @@
 
 use std::task::Waker;
 
-use super::{Acks, Delivery, Producer, Settings, TxnIdentity, TxnProgress};
+use super::{Acks, Delivery, Producer, TxnIdentity, TxnProgress};
 use crate::client::Context;
+use crate::config::ProducerSettings;
 use crate::error::{Error, Result};
 use crate::machine::Effects;
 use crate::record::Record;
@@ -15,8 +16,8 @@ pub(crate) struct TxnProducer {
 }
 
 impl TxnProducer {
-    pub(crate) fn start(context: &Context, settings: Settings) -> Result<Self> {
-        let settings = Settings { acks: Acks::All, idempotent: Some(true), ..settings };
+    pub(crate) fn start(context: &Context, settings: ProducerSettings) -> Result<Self> {
+        let settings = ProducerSettings { acks: Acks::All, idempotent: Some(true), ..settings };
         Ok(Self { producer: Producer::start(context, settings)? })
     }
 

@@ -12,7 +12,7 @@ use crate::client::{Client, Context, Role};
 use crate::cluster::Topic;
 use crate::config::{self, FetchSettings};
 use crate::error::{Error, ErrorKind, Result};
-use crate::fetch::{Fetcher, Source};
+use crate::fetch::{Fetcher, PartitionSource};
 use crate::position::{End, Isolation, Reset, Start};
 use crate::topic::TopicPartition;
 
@@ -145,7 +145,7 @@ impl ReaderBuilder {
         }
     }
 
-    fn add(&self, fetcher: &Fetcher, partition: TopicPartition) -> Source {
+    fn add(&self, fetcher: &Fetcher, partition: TopicPartition) -> PartitionSource {
         let start = self.start_of(&partition);
         let mut source = fetcher.add(partition, self.until);
         source.seek(start);
@@ -157,7 +157,7 @@ impl ReaderBuilder {
     }
 
     /// Waits for the starts and ends that depend on when they are looked up.
-    async fn locate(&self, sources: &mut [Source]) -> Result<()> {
+    async fn locate(&self, sources: &mut [PartitionSource]) -> Result<()> {
         let deadline = self.context.cluster().operation_deadline();
         for source in sources {
             if self.until.is_none() && self.start_of(source.partition()) == Start::Earliest {

@@ -7,7 +7,7 @@ use futures_core::Stream;
 
 use super::{Reader, not_being_read};
 use crate::error::Result;
-use crate::fetch::{Source, TimeMerge};
+use crate::fetch::{PartitionSource, TimeMerge};
 use crate::message::Message;
 use crate::position::{Position, Start, total_lag};
 use crate::topic::TopicPartition;
@@ -75,7 +75,7 @@ impl ByTime {
 
     /// The sum of the partitions' [lags](super::Partition::lag), once all are known.
     pub fn lag(&self) -> Option<u64> {
-        total_lag(self.merge.iter().map(Source::lag))
+        total_lag(self.merge.iter().map(PartitionSource::lag))
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Message>>> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 
 use crate::cluster::{Interest, Metadata, Topic};
-use crate::fetch::{Fetcher, Source};
+use crate::fetch::{Fetcher, PartitionSource};
 use crate::position::Start;
 use crate::topic::TopicPartition;
 
@@ -15,7 +15,7 @@ pub(super) struct Discovery {
     /// Each topic, and how many of its partitions have been offered.
     offered: Vec<(Arc<str>, usize)>,
     start: Start,
-    offer: mpsc::UnboundedSender<Source>,
+    offer: mpsc::UnboundedSender<PartitionSource>,
     _interests: Vec<Interest>,
 }
 
@@ -25,7 +25,7 @@ impl Discovery {
         topics: impl Iterator<Item = &'a Arc<Topic>>,
         from: Start,
         interests: Vec<Interest>,
-        offer: mpsc::UnboundedSender<Source>,
+        offer: mpsc::UnboundedSender<PartitionSource>,
     ) -> Self {
         // All of a new partition came after the reader's start, even what precedes its discovery.
         let start = if matches!(from, Start::Time(_)) { from } else { Start::Earliest };

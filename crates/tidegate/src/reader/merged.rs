@@ -6,7 +6,7 @@ use futures_core::Stream;
 
 use super::{Reader, not_being_read};
 use crate::error::Result;
-use crate::fetch::{Merge, Source};
+use crate::fetch::{Merge, PartitionSource};
 use crate::message::{Batch, Limit, Message};
 use crate::position::{Position, Start, total_lag};
 use crate::topic::TopicPartition;
@@ -17,7 +17,7 @@ use crate::topic::TopicPartition;
 /// small ones.
 #[derive(Debug)]
 pub struct Merged {
-    merge: Merge<Source>,
+    merge: Merge<PartitionSource>,
     reader: Reader,
 }
 
@@ -41,10 +41,10 @@ impl Merged {
     /// Cancelling loses no record.
     #[inline]
     pub async fn recv(&mut self) -> Result<Option<Message>> {
-        if let Some(message) = self.merge.at_hand(Source::at_hand) {
+        if let Some(message) = self.merge.try_next(PartitionSource::try_next) {
             return Ok(Some(message));
         }
-        poll_fn(|cx| self.poll(cx, Source::poll_next)).await
+        poll_fn(|cx| self.poll(cx, PartitionSource::poll_next)).await
     }
 
     /// Waits for the next records of any one partition, up to `limit`.
@@ -74,8 +74,8 @@ impl Merged {
     ///
     /// Cancelling loses no record.
     pub async fn recv_backlog(&mut self) -> Result<Option<Message>> {
-        poll_fn(|cx| match self.poll(cx, Source::poll_next) {
-            Poll::Pending if self.merge.all(Source::is_caught_up) => Poll::Ready(Ok(None)),
+        poll_fn(|cx| match self.poll(cx, PartitionSource::poll_next) {
+            Poll::Pending if self.merge.all(PartitionSource::is_caught_up) => Poll::Ready(Ok(None)),
             received => received,
         })
         .await
@@ -98,19 +98,19 @@ impl Merged {
 
     /// The sum of the partitions' [lags](super::Partition::lag), once all are known.
     pub fn lag(&self) -> Option<u64> {
-        total_lag(self.merge.iter().map(Source::lag))
+        total_lag(self.merge.iter().map(PartitionSource::lag))
     }
 
     /// Whether every record that the brokers are known to have has been received.
     pub fn is_caught_up(&self) -> bool {
-        self.merge.iter().all(Source::is_caught_up)
+        self.merge.iter().all(PartitionSource::is_caught_up)
     }
 
     #[inline]
     fn poll<T>(
         &mut self,
         cx: &mut Context<'_>,
-        poll: impl Fn(&mut Source, &mut Context<'_>) -> Poll<Result<Option<T>>>,
+        poll: impl Fn(&mut PartitionSource, &mut Context<'_>) -> Poll<Result<Option<T>>>,
     ) -> Poll<Result<Option<T>>> {
         self.reader
             .poll_merge(cx, &mut self.merge, Merge::insert, |merge, cx| merge.poll_next(cx, &poll))
@@ -122,6 +122,6 @@ impl Stream for Merged {
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.poll(cx, Source::poll_next).map(Result::transpose)
+        self.poll(cx, PartitionSource::poll_next).map(Result::transpose)
     }
 }

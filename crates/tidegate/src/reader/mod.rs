@@ -36,7 +36,7 @@ pub use partition::{Assigned, Partition};
 pub use selection::Selection;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::fetch::{self, Fetcher, Source};
+use crate::fetch::{self, Fetcher, PartitionSource};
 use crate::topic::TopicPartition;
 
 /// Polls between two looks for new partitions, in a merge that never has to wait.
@@ -49,7 +49,7 @@ const POLLS_PER_LOOK: u8 = u8::MAX;
 pub struct Reader {
     fetcher: Fetcher,
     /// Partitions not yet taken. It closes when no more can come.
-    offers: mpsc::UnboundedReceiver<Source>,
+    offers: mpsc::UnboundedReceiver<PartitionSource>,
     until_next_look: u8,
 }
 
@@ -101,21 +101,22 @@ impl Reader {
         F: FnMut(Partition) -> Fut,
         Fut: Future<Output = Result<(), Box<dyn StdError + Send + Sync>>> + Send + 'static,
     {
-        let resume = |source: Source| (source.partition().clone(), Assigned::new(source).resume());
+        let resume =
+            |source: PartitionSource| (source.partition().clone(), Assigned::new(source).resume());
         fetch::for_each(|cx| self.poll_offer(cx).map(|offer| Ok(offer.map(resume))), handler).await
     }
 
-    fn poll_offer(&mut self, cx: &mut Context<'_>) -> Poll<Option<Source>> {
+    fn poll_offer(&mut self, cx: &mut Context<'_>) -> Poll<Option<PartitionSource>> {
         loop {
             let offer = ready!(self.offers.poll_recv(cx));
-            if !offer.as_ref().is_some_and(Source::has_ended) {
+            if !offer.as_ref().is_some_and(PartitionSource::has_ended) {
                 return Poll::Ready(offer);
             }
         }
     }
 
     /// Opens and gives the partitions that are on offer now.
-    fn open_offers(&mut self) -> impl Iterator<Item = Source> {
+    fn open_offers(&mut self) -> impl Iterator<Item = PartitionSource> {
         std::iter::from_fn(|| self.offers.try_recv().ok()).map(opened)
     }
 
@@ -125,7 +126,7 @@ impl Reader {
         &mut self,
         cx: &mut Context<'_>,
         merge: &mut M,
-        insert: impl Fn(&mut M, Source),
+        insert: impl Fn(&mut M, PartitionSource),
         mut poll: impl FnMut(&mut M, &mut Context<'_>) -> Poll<Result<Option<T>>>,
     ) -> Poll<Result<Option<T>>> {
         loop {
@@ -146,7 +147,7 @@ impl Reader {
     }
 }
 
-fn opened(mut source: Source) -> Source {
+fn opened(mut source: PartitionSource) -> PartitionSource {
     source.open();
     source
 }

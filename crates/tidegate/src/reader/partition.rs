@@ -6,7 +6,7 @@ use futures_core::Stream;
 
 use super::opened;
 use crate::error::Result;
-use crate::fetch::Source;
+use crate::fetch::PartitionSource;
 use crate::message::{Batch, Limit, Message};
 use crate::position::{Position, Start};
 use crate::topic::TopicPartition;
@@ -15,10 +15,10 @@ use crate::topic::TopicPartition;
 /// resumed or started, and if it is dropped instead, it is not read.
 #[derive(Debug)]
 #[must_use]
-pub struct Assigned(Source);
+pub struct Assigned(PartitionSource);
 
 impl Assigned {
-    pub(super) fn new(source: Source) -> Self {
+    pub(super) fn new(source: PartitionSource) -> Self {
         Self(source)
     }
 
@@ -44,7 +44,7 @@ impl Assigned {
 /// It prefetches in the background, up to its high watermark. However slowly it is read, it holds
 /// up no other partition. Dropping it frees what it had prefetched.
 #[derive(Debug)]
-pub struct Partition(Source);
+pub struct Partition(PartitionSource);
 
 impl Partition {
     /// Which partition this is.

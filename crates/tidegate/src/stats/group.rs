@@ -4,7 +4,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Source, Stats};
+use super::{Stats, StatsSource};
 
 /// One consumer's membership of its group. Its partitions are in [`Stats::inputs`].
 #[derive(Clone, Debug, Default)]
@@ -114,7 +114,7 @@ impl GroupStats {
     }
 }
 
-impl Source for Mutex<GroupStats> {
+impl StatsSource for Mutex<GroupStats> {
     fn report(&self, stats: &mut Stats, _: Instant) {
         stats.groups.push(self.lock().clone());
     }

@@ -23,7 +23,7 @@ pub(crate) use latency::Histogram;
 pub use latency::Latency;
 pub(crate) use output::OutputCounts;
 pub use output::{OutputStats, OutputWait, ProducerStats};
-pub(crate) use registry::{Registry, Source};
+pub(crate) use registry::{Registry, StatsSource};
 pub use traffic::{InFlight, RequestStats, Traffic};
 pub(crate) use waits::Waits;
 

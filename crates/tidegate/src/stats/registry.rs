@@ -16,7 +16,7 @@ use crate::topic::BrokerId;
 const EVENT_BACKLOG: usize = 256;
 
 /// A part of the client that is asked for its figures when a snapshot is taken, and costs nothing otherwise.
-pub(crate) trait Source: Send + Sync {
+pub(crate) trait StatsSource: Send + Sync {
     fn report(&self, stats: &mut Stats, now: Instant);
 }
 
@@ -26,7 +26,7 @@ pub(crate) struct Registry {
     pub(super) total: Mutex<TrafficMeter>,
     brokers: Mutex<BTreeMap<BrokerKey, Arc<Mutex<BrokerMeter>>>>,
     /// Each under a serial number, from 1.
-    sources: Mutex<BTreeMap<u64, Weak<dyn Source>>>,
+    sources: Mutex<BTreeMap<u64, Weak<dyn StatsSource>>>,
     serials: AtomicU64,
     events: broadcast::Sender<Event>,
 }
@@ -43,7 +43,7 @@ impl Registry {
     }
 
     /// Includes `source` in snapshots for as long as it lives.
-    pub(crate) fn register(&self, source: &Arc<impl Source + 'static>) {
+    pub(crate) fn register(&self, source: &Arc<impl StatsSource + 'static>) {
         let mut sources = self.sources.lock();
         sources.retain(|_, source| source.strong_count() > 0);
         sources.insert(self.serials.fetch_add(1, Ordering::Relaxed), Arc::downgrade(source) as _);
@@ -100,7 +100,7 @@ impl Registry {
     }
 
     /// Collected, so that no source takes its own locks under this one.
-    fn live_sources(&self) -> Vec<(u64, Arc<dyn Source>)> {
+    fn live_sources(&self) -> Vec<(u64, Arc<dyn StatsSource>)> {
         self.sources
             .lock()
             .iter()

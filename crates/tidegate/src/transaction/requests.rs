@@ -19,7 +19,7 @@ use super::machine::{Action, Response};
 use crate::cluster::{Cluster, Target};
 use crate::consumer::TxnOffsets;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
-use crate::group::Credentials;
+use crate::group::GroupMetadata;
 use crate::net::{Call, Connection};
 use crate::position::Position;
 use crate::producer::{ProducerIdAndEpoch, TxnIdentity};
@@ -152,7 +152,7 @@ impl Requests {
     async fn txn_offset_commit(
         &self,
         identity: &TxnIdentity,
-        member: Credentials,
+        member: GroupMetadata,
         offsets: &[(TopicPartition, Position)],
     ) -> Result<()> {
         let not_a_member = || {
@@ -222,7 +222,7 @@ impl Requests {
             let reply = connection.send(request, Call::new().max_version(max_version)).await?;
             read(reply, &connection).map_err(|error| error.at_broker(connection.peer().id))
         };
-        attempt.await.inspect_err(|error| self.cluster.doubt(&target, error))
+        attempt.await.inspect_err(|error| self.cluster.on_request_error(&target, error))
     }
 
     fn coordinator(&self) -> Target {

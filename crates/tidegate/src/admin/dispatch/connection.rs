@@ -87,7 +87,7 @@ impl<'a> BrokerConnection<'a> {
             return Err(peer.error(ErrorKind::Network, format!("{peer} is still starting")));
         }
         for broker in &reply.brokers {
-            self.dispatcher.cluster().learn(broker.node_id, &broker.host, broker.port);
+            self.dispatcher.cluster().update_broker(broker.node_id, &broker.host, broker.port);
         }
         Ok(reply)
     }

@@ -211,7 +211,7 @@ impl Dispatcher {
     fn invalidate_routes<I: Item>(&self, states: &[&mut ItemState<I>]) {
         for state in states {
             if let (Route::To(target), Some(error)) = (state.item().route(), state.last_error()) {
-                self.cluster().doubt(&target, error);
+                self.cluster().on_request_error(&target, error);
             }
         }
     }

@@ -26,7 +26,7 @@ pub(super) use self::offsets::{AckId, TxnId};
 use super::Ending;
 use crate::config::{Config, ConsumerSettings};
 use crate::error::{Error, ErrorKind, Result};
-use crate::group::{Commit, News};
+use crate::group::{Commit, GroupEvent};
 use crate::log;
 use crate::machine::{Effects, Machine};
 use crate::position::Position;
@@ -158,23 +158,23 @@ impl ConsumerMachine {
     }
 
     /// The actions of one event must all be carried out before the next.
-    pub(super) fn on_group_event(&mut self, event: News, now: Instant) {
-        if matches!(event, News::Gained(_) | News::Revoked(_) | News::Lost) {
+    pub(super) fn on_group_event(&mut self, event: GroupEvent, now: Instant) {
+        if matches!(event, GroupEvent::Assigned(_) | GroupEvent::Revoked(_) | GroupEvent::Lost) {
             self.actions.push_back(Action::SetGroupStable(false));
         }
         match event {
-            News::Gained(partitions) => self.on_assigned(partitions),
-            News::Located(partition, committed) => {
+            GroupEvent::Assigned(partitions) => self.on_assigned(partitions),
+            GroupEvent::OffsetFetched(partition, committed) => {
                 self.request_visit(partition, Visit::OffsetFetched(committed))
             }
-            News::Committed(partition, outcome) => {
+            GroupEvent::Committed(partition, outcome) => {
                 self.request_visit(partition, Visit::CommitAnswered(outcome))
             }
-            News::Revoked(partitions) => self.on_revoked(partitions, now),
-            News::Lost => self.on_lost(),
-            News::Settled => self.actions.push_back(Action::SetGroupStable(true)),
-            News::Failed(error) => self.on_failed(error, now),
-            News::Left => self.abort(),
+            GroupEvent::Revoked(partitions) => self.on_revoked(partitions, now),
+            GroupEvent::Lost => self.on_lost(),
+            GroupEvent::Stable => self.actions.push_back(Action::SetGroupStable(true)),
+            GroupEvent::Failed(error) => self.on_failed(error, now),
+            GroupEvent::Left => self.abort(),
         }
     }
 

@@ -15,7 +15,7 @@ pub(super) use self::partition::{Check, SharedPartition};
 use super::stream::PartitionStream;
 use crate::client::Context;
 use crate::error::Result;
-use crate::group::Badge;
+use crate::group::SharedGroupMetadata;
 use crate::machine::Effects;
 use crate::topic::TopicPartition;
 
@@ -31,7 +31,7 @@ pub(super) enum DriverMessage {
 #[derive(Debug)]
 pub(super) struct Shared {
     pub(super) context: Context,
-    pub(super) member: Badge,
+    pub(super) member: SharedGroupMetadata,
     driver: mpsc::UnboundedSender<DriverMessage>,
     /// The partitions of the next round of commits.
     progressed: Mutex<Vec<TopicPartition>>,
@@ -55,7 +55,7 @@ struct Offers {
 impl Shared {
     pub(super) fn new(
         context: Context,
-        member: Badge,
+        member: SharedGroupMetadata,
         driver: mpsc::UnboundedSender<DriverMessage>,
     ) -> Self {
         Self {

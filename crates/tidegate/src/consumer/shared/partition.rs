@@ -17,7 +17,7 @@ use crate::consumer::Lease;
 use crate::consumer::machine::{AckId, Assignment, Signals};
 use crate::error::{ErrorKind, Result};
 use crate::machine::Effects;
-use crate::producer::{Delivery, Ticket};
+use crate::producer::{Delivery, PendingDelivery};
 use crate::topic::TopicPartition;
 
 #[derive(Debug)]
@@ -36,7 +36,7 @@ pub(crate) struct SharedPartition {
 struct State {
     assignment: Assignment,
     /// In the order in which they were added. Only the first is watched, so the driver is woken once for each batch.
-    deliveries: VecDeque<(AckId, Ticket)>,
+    deliveries: VecDeque<(AckId, PendingDelivery)>,
     stream: Option<Waker>,
     /// Whether [`Shared::unread`] counts this partition.
     is_counted: bool,
@@ -130,7 +130,7 @@ impl SharedPartition {
             }
             let is_first =
                 state.deliveries.front().is_none_or(|&(first, _)| state.assignment.is_void(first));
-            state.deliveries.push_back((id, delivery.into_ticket()));
+            state.deliveries.push_back((id, delivery.into_pending()));
             if is_first {
                 state.check_deliveries(Check::Oldest, &self.driver);
             }
@@ -200,11 +200,11 @@ impl State {
     fn check_deliveries(&mut self, check: Check, driver: &Waker) {
         let Self { assignment, deliveries, .. } = self;
         let mut cx = Context::from_waker(driver);
-        let mut has_ended = |(id, ticket): &mut (AckId, Ticket)| {
+        let mut has_ended = |(id, delivery): &mut (AckId, PendingDelivery)| {
             if assignment.is_void(*id) {
                 return true;
             }
-            let Poll::Ready(outcome) = ticket.poll(&mut cx) else { return false };
+            let Poll::Ready(outcome) = delivery.poll(&mut cx) else { return false };
             // Not the `DeliveryError` itself, which would keep its whole batch in memory.
             assignment.on_delivery_ended(*id, outcome.map_err(|failed| failed.error().clone()));
             true

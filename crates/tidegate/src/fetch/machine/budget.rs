@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::logging::debug_partition;
 use super::partition::{Demand, PartitionState};
 use super::schedule::{RequestKind, Status};
-use super::{FetchMachine, Settings, StreamId, drop_later};
+use super::{FetchMachine, StreamId, drop_later};
 use crate::topic::BrokerId;
 
 /// A reply this small is little but framing, and is never kept waiting.
@@ -75,7 +75,7 @@ struct WaitingReply {
 }
 
 impl Budget {
-    pub(super) fn new(settings: &Settings, max_reply_bytes: usize) -> Self {
+    pub(super) fn new(settings: &FetchSettings, max_reply_bytes: usize) -> Self {
         let fetch_max_bytes = (settings.budget / 8).min(max_reply_bytes / 2).min(i32::MAX as usize);
         Self {
             fetch_max_bytes,

@@ -44,8 +44,7 @@ use self::partition::PartitionState;
 use self::routing::TopicState;
 use self::schedule::{Schedule, Status};
 use self::session::Session;
-use super::Settings;
-use crate::config::Config;
+use crate::config::{Config, FetchSettings};
 use crate::machine::{Effects, Machine};
 use crate::stats::Event;
 use crate::time::{Backoff, after};
@@ -56,7 +55,7 @@ pub(super) type StreamId = u64;
 
 #[derive(Debug)]
 pub(super) struct FetchMachine {
-    settings: Settings,
+    settings: FetchSettings,
     rack: String,
     /// Until then the rack is not mentioned, so that leaders serve the records themselves.
     avoid_followers_until: Instant,
@@ -162,7 +161,12 @@ impl Machine for FetchMachine {
 }
 
 impl FetchMachine {
-    pub(super) fn new(settings: Settings, config: &Config, mut rng: Rng, now: Instant) -> Self {
+    pub(super) fn new(
+        settings: FetchSettings,
+        config: &Config,
+        mut rng: Rng,
+        now: Instant,
+    ) -> Self {
         Self {
             rack: config.rack.clone().unwrap_or_default(),
             avoid_followers_until: now,

@@ -6,9 +6,9 @@ use std::mem::take;
 use tokio::time::Instant;
 
 use super::pace::Pace;
-use super::{Commit, News};
+use super::{Commit, GroupEvent};
+use crate::config::GroupSettings;
 use crate::error::Error;
-use crate::group::Settings;
 use crate::group::topics::SubscriptionMetadata;
 use crate::stats::GroupStats;
 use crate::time::{Backoff, after};
@@ -24,7 +24,7 @@ pub(super) struct Identity {
 
 #[derive(Debug)]
 pub(super) struct MemberState {
-    pub(super) settings: Settings,
+    pub(super) settings: GroupSettings,
     pub(super) backoff: Backoff,
     pub(super) metadata: SubscriptionMetadata,
     pub(super) identity: Identity,
@@ -43,7 +43,7 @@ pub(super) struct MemberState {
     pub(super) heartbeat: Pace,
     /// When the coordinator may give the partitions away, unless it accepts a heartbeat first.
     pub(super) session_deadline: Option<Instant>,
-    pub(super) news: VecDeque<News>,
+    pub(super) events: VecDeque<GroupEvent>,
     /// A failure that may mean that the coordinator has moved, or that a topic has gone.
     pub(super) routing_error: Option<Error>,
     pub(super) fatal_error: Option<Error>,
@@ -52,7 +52,7 @@ pub(super) struct MemberState {
 
 impl MemberState {
     pub(super) fn new(
-        settings: Settings,
+        settings: GroupSettings,
         backoff: Backoff,
         metadata: SubscriptionMetadata,
     ) -> Self {
@@ -71,7 +71,7 @@ impl MemberState {
             assigned_in: BTreeMap::new(),
             heartbeat: Pace::default(),
             session_deadline: None,
-            news: VecDeque::new(),
+            events: VecDeque::new(),
             routing_error: None,
             fatal_error: None,
         }
@@ -85,7 +85,7 @@ impl MemberState {
             self.assignment_version += 1;
             self.revoking.extend(revoked.iter().cloned());
             self.revoking_since.get_or_insert(now);
-            self.news.push_back(News::Revoked(revoked));
+            self.events.push_back(GroupEvent::Revoked(revoked));
         }
         let gained = Vec::from_iter(target.difference(&self.owned).cloned());
         if !gained.is_empty() {
@@ -93,7 +93,7 @@ impl MemberState {
             self.owned.extend(gained.iter().cloned());
             self.missing_offsets.extend(gained.iter().cloned());
             self.assigned_in.extend(gained.iter().map(|it| (it.clone(), self.assignment_version)));
-            self.news.push_back(News::Gained(gained));
+            self.events.push_back(GroupEvent::Assigned(gained));
         }
     }
 
@@ -133,7 +133,7 @@ impl MemberState {
         self.assigned_in.clear();
         if !take(&mut self.owned).is_empty() {
             self.stats.losses += 1;
-            self.news.push_back(News::Lost);
+            self.events.push_back(GroupEvent::Lost);
         }
     }
 

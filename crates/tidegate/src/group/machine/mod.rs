@@ -1,4 +1,4 @@
-//! Every decision of a group member. Responses and the time go in; requests, news and the next
+//! Every decision of a group member. Responses and the time go in; requests, events and the next
 //! deadline come out.
 
 mod classic_protocol;
@@ -33,8 +33,9 @@ use pace::Pace;
 pub(super) use stability::GroupSnapshot;
 use stability::StabilityCheck;
 
+use super::Protocol;
 use super::topics::SubscriptionMetadata;
-use super::{Protocol, Settings};
+use crate::config::GroupSettings;
 use crate::error::{Error, ErrorKind, Result};
 use crate::position::Position;
 use crate::stats::GroupStats;
@@ -46,11 +47,11 @@ const LEAVE_ATTEMPTS: u32 = 3;
 
 /// What the member tells its owner, in order.
 #[derive(Debug)]
-pub(crate) enum News {
-    /// These are now owned. Each is `Located` later.
-    Gained(Vec<TopicPartition>),
+pub(crate) enum GroupEvent {
+    /// These are now owned. Each is `OffsetFetched` later.
+    Assigned(Vec<TopicPartition>),
     /// The committed position of a partition that was gained, if it has one.
-    Located(TopicPartition, Option<Position>),
+    OffsetFetched(TopicPartition, Option<Position>),
     /// These must be released.
     Revoked(Vec<TopicPartition>),
     /// Nothing is owned any more, and nothing more can be committed.
@@ -58,10 +59,10 @@ pub(crate) enum News {
     /// The outcome of an attempt to commit. After a retriable error there will be another.
     Committed(TopicPartition, Result<Commit>),
     /// No partition is on its way to any member. It holds until the next gain, revocation or loss.
-    Settled,
+    Stable,
     /// The member cannot go on. `Lost`, if anything was owned, and `Left` follow.
     Failed(Error),
-    /// The last news.
+    /// The last event.
     Left,
 }
 
@@ -130,7 +131,7 @@ enum Lifecycle {
 
 impl GroupMachine {
     pub(super) fn new(
-        settings: Settings,
+        settings: GroupSettings,
         backoff: Backoff,
         metadata: SubscriptionMetadata,
     ) -> Self {
@@ -167,7 +168,7 @@ impl GroupMachine {
 
     fn fail(&mut self, error: Error) {
         let what = format!("cannot take part in group `{}`", self.member.settings.group);
-        self.member.news.push_back(News::Failed(error.context(what)));
+        self.member.events.push_back(GroupEvent::Failed(error.context(what)));
         self.member.lose_assignment();
         self.leave(false);
     }
@@ -196,7 +197,7 @@ impl GroupMachine {
         if let Some(action) = self.offset_fetches.poll(member, now) {
             return Some(action);
         }
-        if member.settings.report_settled && is_steady && !member.is_revoking() {
+        if member.settings.report_stable && is_steady && !member.is_revoking() {
             return self.stability.poll(member, kind, now);
         }
         None
@@ -243,7 +244,7 @@ impl GroupMachine {
             }
             _ => {
                 self.lifecycle = Lifecycle::Left;
-                self.member.news.push_back(News::Left);
+                self.member.events.push_back(GroupEvent::Left);
             }
         }
     }
@@ -381,8 +382,8 @@ impl GroupMachine {
         pacers.filter_map(|pace| pace.deadline(now)).chain(expiry).min()
     }
 
-    pub(super) fn next_news(&mut self) -> Option<News> {
-        self.member.news.pop_front()
+    pub(super) fn next_news(&mut self) -> Option<GroupEvent> {
+        self.member.events.pop_front()
     }
 
     /// A failure after which the coordinator, or a topic, should be looked up again.

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::member::{Identity, MemberState};
 use super::pace::Pace;
-use super::{Action, Commit, News};
+use super::{Action, Commit, GroupEvent};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::position::Position;
 use crate::topic::{TopicPartition, by_topic, numbers_by_topic};
@@ -74,7 +74,7 @@ impl OffsetFetches {
             match Error::check(code, None, format_args!("cannot read the offset of {partition}")) {
                 Ok(()) if member.missing_offsets.remove(&partition) => {
                     let committed = Some(position).filter(|position| position.offset() >= 0);
-                    member.news.push_back(News::Located(partition, committed));
+                    member.events.push_back(GroupEvent::OffsetFetched(partition, committed));
                 }
                 Ok(()) => {}
                 Err(error) => member.on_error(error.at_partition(partition)),
@@ -202,7 +202,7 @@ impl OffsetCommits {
             if is_final && member.uncommitted.get(&partition) == Some(&commit) {
                 member.uncommitted.remove(&partition);
             }
-            member.news.push_back(News::Committed(partition, outcome.map(|()| commit)));
+            member.events.push_back(GroupEvent::Committed(partition, outcome.map(|()| commit)));
         }
 
         member.stats.commits += 1;

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::member::MemberState;
 use super::pace::Pace;
-use super::{Action, News};
+use super::{Action, GroupEvent};
 use crate::error::{Error, ErrorCode, Result};
 use crate::group::Protocol;
 use crate::group::assignor::wire;
@@ -79,7 +79,7 @@ impl GroupSnapshot {
 #[derive(Debug, Default)]
 pub(super) struct StabilityCheck {
     pub(super) pace: Pace,
-    /// The assignment versions of the request in flight, and of the last `Settled`.
+    /// The assignment versions of the request in flight, and of the last `Stable`.
     sent_version: u64,
     settled_version: Option<u64>,
 }
@@ -127,6 +127,6 @@ impl StabilityCheck {
     fn on_settled(&mut self, member: &mut MemberState, now: Instant) {
         self.pace.succeeded(now);
         self.settled_version = Some(member.assignment_version);
-        member.news.push_back(News::Settled);
+        member.events.push_back(GroupEvent::Stable);
     }
 }

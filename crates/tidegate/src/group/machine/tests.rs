@@ -8,6 +8,7 @@ use tidegate_wire::protocol::messages::offset_commit::{
 };
 
 use super::*;
+use crate::config::GroupSettings;
 use crate::error::ErrorCode;
 
 const ID: Uuid = Uuid([1; 16]);
@@ -29,7 +30,7 @@ fn owned(request: &ConsumerGroupHeartbeatRequest) -> Option<Vec<i32>> {
 
 impl Fixture {
     fn new(instance_id: Option<&str>) -> Self {
-        let mut settings = Settings::new("g", &crate::Config::new("broker").rack("rack"));
+        let mut settings = GroupSettings::new("g", &crate::Config::new("broker").rack("rack"));
         settings.instance_id = instance_id.map(Into::into);
         let topics = [("t".into(), (ID, 2))].into();
         let metadata = SubscriptionMetadata {
@@ -51,7 +52,7 @@ impl Fixture {
         assert!(
             matches!(fixture.poll(), Some(Action::OffsetFetch(request)) if request.require_stable)
         );
-        fixture.news();
+        fixture.events();
         fixture
     }
 
@@ -93,7 +94,7 @@ impl Fixture {
         self.machine.on_response(Response::ConsumerGroupHeartbeat(Ok(reply)), self.now);
     }
 
-    fn news(&mut self) -> String {
+    fn events(&mut self) -> String {
         format!("{:?}", Vec::from_iter(std::iter::from_fn(|| self.machine.next_news())))
     }
 }
@@ -137,7 +138,7 @@ fn a_revocation_is_acknowledged_at_once_but_only_when_it_has_finished() {
     let mut fixture = Fixture::joined();
     fixture.wait(INTERVAL).heartbeat();
     fixture.accept(1, Some(&[0]));
-    assert_eq!(fixture.news(), "[Revoked([t[1]])]");
+    assert_eq!(fixture.events(), "[Revoked([t[1]])]");
     assert_eq!(owned(&fixture.heartbeat()), Some(vec![0, 1]));
 
     fixture.machine.release(&partition(1), fixture.now);
@@ -152,12 +153,12 @@ fn a_partition_that_comes_back_during_its_revocation_is_gained_afresh_after_it()
     fixture.accept(1, Some(&[0]));
     fixture.heartbeat();
     fixture.accept(2, Some(&[0, 1]));
-    assert_eq!(fixture.news(), "[Revoked([t[1]])]");
+    assert_eq!(fixture.events(), "[Revoked([t[1]])]");
 
     fixture.machine.release(&partition(1), fixture.now);
     fixture.heartbeat();
     fixture.accept(2, None);
-    assert_eq!(fixture.news(), "[Gained([t[1]])]");
+    assert_eq!(fixture.events(), "[Assigned([t[1]])]");
 }
 
 #[test]
@@ -171,7 +172,7 @@ fn after_a_failure_every_field_is_sent_again_and_after_fencing_nothing_is_owned(
     assert!(again.subscribed_topic_names.is_some() && again.rebalance_timeout_ms > 0);
 
     fixture.refuse(ErrorCode::FENCED_MEMBER_EPOCH);
-    assert_eq!(fixture.news(), "[Lost]");
+    assert_eq!(fixture.events(), "[Lost]");
     let rejoin = fixture.wait(INTERVAL).heartbeat();
     assert_eq!((owned(&rejoin), rejoin.member_epoch, rejoin.member_id), (Some(vec![]), 0, id));
 }
@@ -181,7 +182,7 @@ fn a_response_that_waited_out_the_session_does_not_revive_it() {
     let mut fixture = Fixture::joined();
     fixture.wait(INTERVAL).heartbeat();
     fixture.wait(Duration::from_secs(60)).accept(1, Some(&[0, 1]));
-    assert_eq!(fixture.news(), "[Lost]");
+    assert_eq!(fixture.events(), "[Lost]");
     assert_eq!(owned(&fixture.heartbeat()), Some(vec![]));
 }
 
@@ -222,9 +223,9 @@ fn partitions_that_a_reply_leaves_out_are_asked_for_again() {
     fixture.machine.commit(partition(0), Commit { position: Position::new(5), revision: 1 });
     fixture.poll();
     fixture.machine.on_response(Response::OffsetFetch(Ok(Default::default())), fixture.now);
-    assert_eq!(fixture.news(), "[]");
+    assert_eq!(fixture.events(), "[]");
     fixture.machine.on_response(Response::OffsetCommit(Ok(Default::default())), fixture.now);
-    assert!(fixture.news().contains("Err"));
+    assert!(fixture.events().contains("Err"));
 
     fixture.wait(Duration::from_secs(1));
     assert!(matches!(

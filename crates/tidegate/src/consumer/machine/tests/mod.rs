@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use self::world::{PARTITIONS, TIMEOUTS, World};
-use crate::group::News;
+use crate::group::GroupEvent;
 
 fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("TIDEGATE_SEEDS").map_or(150, |count| count.parse().unwrap())
@@ -89,7 +89,7 @@ impl World {
             let work =
                 self.rng.choice(0..self.work.len()).map(|index| index / self.rng.usize(1..4));
             match (self.rng.u32(..400), owner, work) {
-                (0, ..) => self.tell(News::Lost),
+                (0, ..) => self.tell(GroupEvent::Lost),
                 (1..4, ..) => self.revoke(partition),
                 (4..8, Some(owner), _) if !self.is_exactly_once => self.seek(owner),
                 (8..12, Some(owner), _) => self.rewind(owner),

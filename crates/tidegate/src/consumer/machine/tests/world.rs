@@ -11,7 +11,7 @@ use crate::consumer::machine::{
     AckId, Action, Assignment, ConsumerMachine, Timeouts, TxnId, Visit,
 };
 use crate::error::{Error, ErrorCode, ErrorKind};
-use crate::group::{Commit, News};
+use crate::group::{Commit, GroupEvent};
 use crate::machine::Machine;
 use crate::position::Position;
 use crate::time::Backoff;
@@ -234,7 +234,7 @@ impl World {
                 self.logs[index(&partition)].queued = Some(commit);
             }
             Action::Release(partition) => self.on_released(index(&partition)),
-            Action::Leave { .. } => self.machine.on_group_event(News::Left, self.now),
+            Action::Leave { .. } => self.machine.on_group_event(GroupEvent::Left, self.now),
             Action::SetGroupStable(_)
             | Action::CheckStalls
             | Action::EndReceives(_)
@@ -257,7 +257,7 @@ impl World {
         self.count("releases");
     }
 
-    pub(super) fn tell(&mut self, event: News) {
+    pub(super) fn tell(&mut self, event: GroupEvent) {
         self.machine.on_group_event(event, self.now);
         self.drive();
     }
@@ -270,11 +270,11 @@ impl World {
         let log = &mut self.logs[partition];
         if log.owner.is_none() {
             log.is_fetching_offset = true;
-            self.tell(News::Gained(vec![name(partition)]));
+            self.tell(GroupEvent::Assigned(vec![name(partition)]));
         } else if log.is_fetching_offset && is_stable {
             log.is_fetching_offset = false;
             let committed = log.committed.map(Position::new);
-            self.tell(News::Located(name(partition), committed));
+            self.tell(GroupEvent::OffsetFetched(name(partition), committed));
         } else if let Some(commit) = log.in_flight.take() {
             self.answer(partition, commit);
         } else {
@@ -299,14 +299,14 @@ impl World {
         if !outcome.as_ref().is_err_and(Error::is_retriable) {
             self.logs[partition].queued.take_if(|queued| *queued == commit);
         }
-        self.tell(News::Committed(name(partition), outcome));
+        self.tell(GroupEvent::Committed(name(partition), outcome));
     }
 
     pub(super) fn revoke(&mut self, partition: usize) {
         let log = &mut self.logs[partition];
         if log.owner.is_some() && log.release_by.is_none() {
             log.release_by = Some(self.now + TIMEOUTS.rebalance);
-            self.tell(News::Revoked(vec![name(partition)]));
+            self.tell(GroupEvent::Revoked(vec![name(partition)]));
         }
     }
 

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::model::{Log, MAX_BATCH_BYTES, refusal};
 use crate::config::Config;
-use crate::config::{KeyHash, Partitioning};
+use crate::config::{KeyHash, Partitioning, ProducerSettings};
 use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::machine::{Effects, Machine};
 use crate::producer::encoding::draft;
@@ -20,7 +20,6 @@ use crate::producer::machine::{
     Action, AdmitError, AttemptResult, InFlightRequest, PartitionBatch, PartitionChoice,
     ProducerIdAndEpoch, ProducerMachine, TopicMetadata,
 };
-use crate::producer::settings::Settings;
 use crate::producer::{Compression, Delivery, DeliveryError, Receipt};
 use crate::record::Record;
 use crate::time::Backoff;
@@ -59,7 +58,7 @@ impl World {
     pub(super) fn new(seed: u64) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
 
-        let settings = Settings {
+        let settings = ProducerSettings {
             batch_bytes: rng.usize(1..2 * MAX_BATCH_BYTES),
             buffer_bytes: 64 << 10,
             max_in_flight: rng.usize(1..12),
@@ -71,7 +70,7 @@ impl World {
             } else {
                 Partitioning::new(by_first_byte)
             },
-            ..Settings::new(&Config::new(""))
+            ..ProducerSettings::new(&Config::new(""))
         };
         let backoff = Backoff { min: Duration::from_millis(2), max: Duration::from_millis(50) };
         let limits = settings.check(&Config { backoff, ..Config::new("") }).unwrap();

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Settings;
+use crate::config::GroupSettings;
 use crate::stats::GroupStats;
 
 /// Follows a member through its epochs.
 #[derive(Debug)]
-pub(crate) struct Badge {
+pub(crate) struct SharedGroupMetadata {
     group: Arc<str>,
     instance_id: Option<String>,
     member: Arc<Mutex<GroupStats>>,
@@ -17,7 +17,7 @@ pub(crate) struct Badge {
 
 /// What the coordinator checks a commit against.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Credentials {
+pub(crate) struct GroupMetadata {
     pub(crate) group: Arc<str>,
     pub(crate) member_id: String,
     pub(crate) instance_id: Option<String>,
@@ -25,15 +25,15 @@ pub(crate) struct Credentials {
     pub(crate) epoch: Option<i32>,
 }
 
-impl Badge {
-    pub(super) fn new(settings: &Settings, member: &Arc<Mutex<GroupStats>>) -> Self {
+impl SharedGroupMetadata {
+    pub(super) fn new(settings: &GroupSettings, member: &Arc<Mutex<GroupStats>>) -> Self {
         let (group, instance_id) = (Arc::clone(&settings.group), settings.instance_id.clone());
         Self { group, instance_id, member: Arc::clone(member) }
     }
 
-    pub(crate) fn credentials(&self) -> Credentials {
+    pub(crate) fn get(&self) -> GroupMetadata {
         let member = self.member.lock();
-        Credentials {
+        GroupMetadata {
             group: Arc::clone(&self.group),
             member_id: member.member_id.clone(),
             instance_id: self.instance_id.clone(),

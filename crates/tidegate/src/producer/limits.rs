@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use tidegate_wire::batch;
 
-pub(crate) use crate::config::ProducerSettings as Settings;
-use crate::config::{Acks, Compression, Config, Partitioner};
+use crate::config::{Acks, Compression, Config, Partitioner, ProducerSettings};
 use crate::error::Result;
 use crate::time::Backoff;
 
@@ -34,7 +33,7 @@ pub(super) struct Limits {
 /// Above this, a request's length does not fit its prefix.
 const MAX_REQUEST_BYTES: usize = i32::MAX as usize;
 
-impl Settings {
+impl ProducerSettings {
     pub(super) fn check(self, config: &Config) -> Result<Limits> {
         self.validate(config)?;
         Ok(Limits {
