@@ -8,7 +8,7 @@ use std::io::Write;
 use bytes::{BufMut, Bytes};
 use lz4_flex::frame::{BlockMode, FrameEncoder, FrameInfo};
 use tidegate_wire::batch::{
-    Batches, Builder, Codec, Compression, Compressor, Draft, HEADER_SIZE, Header, Stamp, Unpacker,
+    Batches, Builder, Codec, Compression, Compressor, NewRecord, HEADER_SIZE, Header, Stamp, Unpacker,
 };
 
 const LIMIT: usize = 1 << 18;
@@ -89,9 +89,9 @@ fn seal(values: &[Vec<u8>], codec: Codec) -> Vec<u8> {
     let mut builder = Builder::new(Vec::new());
     for (value, timestamp) in values.iter().zip(0..) {
         let header = Header { name: b"name", value: value.get(..2) };
-        let draft = Draft::new(timestamp, value.get(..1), Some(value), [header]);
-        builder.grow_to(builder.size_with(&draft));
-        builder.push(&draft).unwrap();
+        let new_record = NewRecord::new(timestamp, value.get(..1), Some(value), [header]);
+        builder.grow_to(builder.size_with(&new_record));
+        builder.push(&new_record).unwrap();
     }
     let mut batch = builder.finish();
     let compression = Compression::new(codec, None).unwrap();

@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 use tidegate_wire::protocol::messages::*;
-use tidegate_wire::protocol::{Request, Sieve, decode};
+use tidegate_wire::protocol::{Request, FetchSplitter, decode};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if let [api, version, reply @ ..] = input {
@@ -24,20 +24,20 @@ fn read<R: Request>(choice: u8, reply: &[u8]) {
 }
 
 /// A Fetch reply that arrives in pieces has the records that it has when it is read whole.
-fn sift(choice: u8, reply: &[u8]) {
+fn split(choice: u8, reply: &[u8]) {
     let (version, piece) = (version::<fetch::FetchRequest>(choice), usize::from(choice) + 1);
-    let (mut sieve, mut records, mut at) = (Sieve::new(version, reply.len()), Vec::new(), 0);
+    let (mut splitter, mut records, mut at) = (FetchSplitter::new(version, reply.len()), Vec::new(), 0);
     while at < reply.len() {
         let arrived = reply.len().min(at + piece);
         let mut bytes = &reply[at..arrived];
-        let length = sieve.sift(&mut bytes);
+        let length = splitter.split(&mut bytes);
         at = arrived - bytes.len();
         records.extend(length.map(|length| &reply[at..at + length]));
         at += length.unwrap_or(0);
     }
-    let [whole, sifted] = [Bytes::copy_from_slice(reply), sieve.finish()]
+    let [whole, stripped] = [Bytes::copy_from_slice(reply), splitter.finish()]
         .map(|bytes| decode::<fetch::FetchRequest>(bytes, version).ok());
-    assert_eq!(whole.is_some(), sifted.is_some());
+    assert_eq!(whole.is_some(), stripped.is_some());
     if let Some(whole) = whole {
         let partitions = whole.responses.iter().flat_map(|topic| &topic.partitions);
         assert!(partitions.map(|data| data.records.as_deref().unwrap_or_default()).eq(records));
@@ -85,5 +85,5 @@ const DECODERS: &[fn(u8, &[u8])] = &[
     read::<sasl_handshake::SaslHandshakeRequest>,
     read::<sync_group::SyncGroupRequest>,
     read::<txn_offset_commit::TxnOffsetCommitRequest>,
-    sift,
+    split,
 ];

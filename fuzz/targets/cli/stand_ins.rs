@@ -1,6 +1,6 @@
 //! In place of the parts of the client and the command line that need a broker or a terminal.
 
-use tidegate_wire::batch::{Builder, Cursor, Draft, Header, Stamp, Unpacker};
+use tidegate_wire::batch::{Builder, Cursor, NewRecord, Header, Stamp, Unpacker};
 
 use crate::message::{Records, Run};
 use crate::topic::TopicPartition;
@@ -10,10 +10,10 @@ use crate::{Message, Position, Record, TimestampKind};
 pub(crate) fn stored(record: &Record<'_>) -> Message {
     let headers = record.get_headers().map(|(name, value)| Header { name: name.as_bytes(), value });
     let timestamp = record.get_timestamp().unwrap_or(1);
-    let draft = Draft::new(timestamp, record.get_key(), record.get_value(), headers);
+    let new_record = NewRecord::new(timestamp, record.get_key(), record.get_value(), headers);
     let mut builder = Builder::new(Vec::new());
-    builder.grow_to(builder.size_with(&draft));
-    builder.push(&draft).unwrap();
+    builder.grow_to(builder.size_with(&new_record));
+    builder.push(&new_record).unwrap();
     let batch = builder.finish().stamp(Stamp::NONE).unpack(&mut Unpacker::default()).unwrap();
 
     let mut records = Records::default();

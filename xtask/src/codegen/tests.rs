@@ -16,9 +16,10 @@ fn module(fields: Value) -> Result<String> {
 
 #[test]
 fn an_unstable_version_and_its_fields_are_left_out() {
-    let source = module(json!([{ "name": "Draft", "type": "bool", "versions": "4+" }])).unwrap();
+    let source =
+        module(json!([{ "name": "NewRecord", "type": "bool", "versions": "4+" }])).unwrap();
     assert!(source.contains("versions 1..=3, flexible from 2"), "{source}");
-    assert!(!source.contains("draft"), "{source}");
+    assert!(!source.contains("new_record"), "{source}");
 }
 
 #[test]

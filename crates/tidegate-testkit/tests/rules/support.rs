@@ -1,7 +1,7 @@
 use bytes::Bytes;
 pub(crate) use kafka_protocol::ResponseError::*;
 use tidegate_testkit::{Cluster, ClusterBuilder, Socket};
-use tidegate_wire::batch::{self, Batches, Codec, Compression, Draft, Stamp};
+use tidegate_wire::batch::{self, Batches, Codec, Compression, NewRecord, Stamp};
 use tidegate_wire::protocol::messages::{fetch, metadata, offset_commit, offset_fetch, produce};
 use tidegate_wire::protocol::{self, Request};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -121,7 +121,7 @@ pub(crate) fn batch_in(codec: Codec, values: &[&str], stamp: Stamp) -> Bytes {
     let mut builder = batch::Builder::new(Vec::with_capacity(1 << 18));
     for value in values {
         builder
-            .push(&Draft::new(1000, None, Some(value.as_bytes()), [] as [batch::Header; 0]))
+            .push(&NewRecord::new(1000, None, Some(value.as_bytes()), [] as [batch::Header; 0]))
             .unwrap();
     }
     let mut batch = builder.finish();

@@ -1,7 +1,7 @@
 use std::{fmt, mem};
 
-use super::draft::Deltas;
-use super::{BatchHeader, Draft, HEADER_SIZE, Header, MAX_BATCH_SIZE, Unstamped};
+use super::new_record::Deltas;
+use super::{BatchHeader, HEADER_SIZE, Header, MAX_BATCH_SIZE, NewRecord, Unstamped};
 
 /// The unit in which memory reaches the processor.
 const CACHE_LINE: usize = 64;
@@ -46,35 +46,35 @@ impl Builder {
         self.buffer.capacity()
     }
 
-    /// Exactly what [`size`](Self::size) would be with `draft` as the next record.
+    /// Exactly what [`size`](Self::size) would be with `new_record` as the next record.
     #[inline]
-    pub fn size_with<'a, H>(&self, draft: &Draft<'a, H>) -> usize
+    pub fn size_with<'a, H>(&self, new_record: &NewRecord<'a, H>) -> usize
     where
         H: Iterator<Item = Header<'a>> + Clone,
     {
-        self.size().saturating_add(draft.size(self.deltas(draft.timestamp)))
+        self.size().saturating_add(new_record.size(self.deltas(new_record.timestamp)))
     }
 
     /// Appends a record and returns its index. If it would take the batch past its capacity or
     /// [`MAX_BATCH_SIZE`], changes nothing and returns `None`.
     #[inline]
     #[must_use = "`None` means that the record was not added"]
-    pub fn push<'a, H>(&mut self, draft: &Draft<'a, H>) -> Option<u32>
+    pub fn push<'a, H>(&mut self, new_record: &NewRecord<'a, H>) -> Option<u32>
     where
         H: Iterator<Item = Header<'a>> + Clone,
     {
-        let deltas = self.deltas(draft.timestamp);
-        let size = draft.size(deltas);
+        let deltas = self.deltas(new_record.timestamp);
+        let size = new_record.size(deltas);
         if self.size().saturating_add(size) > self.capacity().min(MAX_BATCH_SIZE) {
             return None;
         }
-        draft.write(deltas, &mut self.buffer);
+        new_record.write(deltas, &mut self.buffer);
         self.prefetch(size);
         if self.count == 0 {
-            self.base_timestamp = draft.timestamp;
-            self.max_timestamp = draft.timestamp;
+            self.base_timestamp = new_record.timestamp;
+            self.max_timestamp = new_record.timestamp;
         }
-        self.max_timestamp = self.max_timestamp.max(draft.timestamp);
+        self.max_timestamp = self.max_timestamp.max(new_record.timestamp);
         self.count += 1;
         Some(deltas.offset)
     }

@@ -5,10 +5,10 @@
 use bytes::Bytes;
 
 use super::codec::{Decompressor, Output};
-use super::draft::Deltas;
 use super::header::layout;
+use super::new_record::Deltas;
 use super::reader::SliceReader;
-use super::{BatchHeader, Codec, Draft, Error, MAX_BATCH_SIZE, TimestampType};
+use super::{BatchHeader, Codec, Error, MAX_BATCH_SIZE, NewRecord, TimestampType};
 
 /// The least that a length field can say in any version: magic 0, with no key or value.
 pub(super) const MIN_LENGTH: i32 = 14;
@@ -53,8 +53,8 @@ fn rewrite(outer: BatchHeader, set: &[u8], mut out: Output<'_>) -> Result<BatchH
             return Err(Error::MalformedBatch("a legacy wrapper holds a wrapper or another magic"));
         }
         let deltas = message.deltas_from(&first).ok_or(BAD_OFFSETS)?;
-        let draft = Draft::new(message.timestamp, message.key, message.value, []);
-        draft.write(deltas, out.reserve(draft.size(deltas))?);
+        let new_record = NewRecord::new(message.timestamp, message.key, message.value, []);
+        new_record.write(deltas, out.reserve(new_record.size(deltas))?);
         header.count += 1;
         header.last_offset_delta = deltas.offset;
     }

@@ -1,6 +1,6 @@
 //! Record batches: the unit in which Kafka stores, compresses and checksums records.
 //!
-//! **Writing.** A [`Draft`] is a measured record. A [`Builder`] encodes drafts into a buffer that
+//! **Writing.** A [`NewRecord`] is a measured record. A [`Builder`] encodes them into a buffer that
 //! the caller supplies and grows. It finishes as an [`Unstamped`] batch, which may be compressed,
 //! and which a [`Stamp`] turns into an immutable [`Sealed`] one.
 //!
@@ -13,10 +13,10 @@
 //! ```
 //! use tidegate_wire::batch::*;
 //!
-//! let draft = Draft::new(1_700_000_000_000, Some(b"key"), Some(b"value"), []);
+//! let new_record = NewRecord::new(1_700_000_000_000, Some(b"key"), Some(b"value"), []);
 //! let mut builder = Builder::new(Vec::new());
-//! builder.grow_to(builder.size_with(&draft));
-//! assert_eq!(builder.push(&draft), Some(0));
+//! builder.grow_to(builder.size_with(&new_record));
+//! assert_eq!(builder.push(&new_record), Some(0));
 //!
 //! let mut batch = builder.finish();
 //! batch.compress(Compression::new(Codec::Lz4, None)?, &mut Compressor::default())?;
@@ -36,10 +36,10 @@
 
 mod builder;
 mod codec;
-mod draft;
 mod error;
 mod header;
 mod legacy;
+mod new_record;
 mod reader;
 mod record;
 mod scan;
@@ -49,9 +49,9 @@ mod varint;
 
 pub use builder::Builder;
 pub use codec::{Codec, Compression, Compressor};
-pub use draft::Draft;
 pub use error::Error;
 pub use header::{BatchHeader, HEADER_SIZE, MAX_BATCH_SIZE, TimestampType};
+pub use new_record::NewRecord;
 pub use record::{Control, Header, Headers, Record, Span};
 pub use scan::{Batch, Batches, PREFIX_SIZE, Truncated, declared_size};
 pub use seal::{Sealed, Stamp, Unstamped};

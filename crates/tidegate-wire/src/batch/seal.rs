@@ -4,8 +4,8 @@ use bytes::Bytes;
 
 use super::builder::move_buffer;
 use super::{
-    BatchHeader, Builder, Codec, Compression, Compressor, Draft, Error, HEADER_SIZE,
-    MAX_BATCH_SIZE, Unpacked, Unpacker,
+    BatchHeader, Builder, Codec, Compression, Compressor, Error, HEADER_SIZE, MAX_BATCH_SIZE,
+    NewRecord, Unpacked, Unpacker,
 };
 
 /// What lets a broker recognise a batch that it has already stored.
@@ -157,9 +157,9 @@ impl Sealed {
 fn copy(from: &Unpacked, mut keep: impl FnMut(u32) -> bool) -> Result<Builder, Error> {
     let mut builder = Builder::new(Vec::new());
     for (record, _) in from.records().zip(0..).filter(|&(_, index)| keep(index)) {
-        let draft = Draft::from(record?);
-        builder.grow_to(builder.size_with(&draft).checked_next_power_of_two().unwrap_or(0));
-        builder.push(&draft).ok_or(Error::TooLarge { limit: MAX_BATCH_SIZE })?;
+        let new_record = NewRecord::from(record?);
+        builder.grow_to(builder.size_with(&new_record).checked_next_power_of_two().unwrap_or(0));
+        builder.push(&new_record).ok_or(Error::TooLarge { limit: MAX_BATCH_SIZE })?;
     }
     builder.move_to(Vec::new());
     Ok(builder)

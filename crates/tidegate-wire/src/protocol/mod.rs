@@ -6,19 +6,19 @@
 mod api;
 mod embedded;
 mod error;
+mod fetch_splitter;
 mod frame;
 mod generated;
 mod reader;
 mod schema;
-mod sieve;
 mod uuid;
 mod writer;
 
 pub use api::{Api, Request, Response};
 pub use embedded::Embedded;
 pub use error::{DecodeError, EncodeError};
+pub use fetch_splitter::FetchSplitter;
 pub use frame::{Frame, decode, encode};
-pub use sieve::Sieve;
 pub use uuid::Uuid;
 
 /// One module for each API.

@@ -16,7 +16,7 @@ fn a_warm_round_trip_allocates_nothing_per_record() {
         let mut round_trip = || {
             let mut builder = Builder::new(std::mem::take(&mut buffer));
             for record in &records {
-                builder.push(&record.draft()).unwrap();
+                builder.push(&record.new_record()).unwrap();
             }
             let mut batch = builder.finish();
             batch.compress(Compression::new(codec, None).unwrap(), &mut compressor).unwrap();

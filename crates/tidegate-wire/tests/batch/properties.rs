@@ -76,9 +76,9 @@ proptest! {
     fn the_predicted_size_is_exact(records in vec(record(), 1..80)) {
         let mut builder = Builder::new(Vec::new());
         for (record, index) in records.iter().zip(0..) {
-            let predicted = builder.size_with(&record.draft());
+            let predicted = builder.size_with(&record.new_record());
             builder.grow_to(predicted);
-            prop_assert_eq!(builder.push(&record.draft()), Some(index));
+            prop_assert_eq!(builder.push(&record.new_record()), Some(index));
             prop_assert_eq!((builder.size(), builder.capacity()), (predicted, predicted));
         }
     }

@@ -23,10 +23,10 @@ impl OwnedRecord {
         Self { timestamp, value: Some(value.into()), ..Self::default() }
     }
 
-    pub(crate) fn draft(&self) -> Draft<'_, impl Iterator<Item = Header<'_>> + Clone> {
+    pub(crate) fn new_record(&self) -> NewRecord<'_, impl Iterator<Item = Header<'_>> + Clone> {
         let headers =
             self.headers.iter().map(|(name, value)| Header { name, value: value.as_deref() });
-        Draft::new(self.timestamp, self.key.as_deref(), self.value.as_deref(), headers)
+        NewRecord::new(self.timestamp, self.key.as_deref(), self.value.as_deref(), headers)
     }
 }
 
@@ -61,8 +61,8 @@ pub(crate) fn random_bytes(len: usize) -> Vec<u8> {
 pub(crate) fn build(records: &[OwnedRecord]) -> Builder {
     let mut builder = Builder::new(Vec::new());
     for record in records {
-        builder.grow_to(builder.size_with(&record.draft()));
-        builder.push(&record.draft()).unwrap();
+        builder.grow_to(builder.size_with(&record.new_record()));
+        builder.push(&record.new_record()).unwrap();
     }
     builder
 }

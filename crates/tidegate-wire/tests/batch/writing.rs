@@ -8,11 +8,11 @@ fn a_record_that_does_not_fit_changes_nothing() {
     let second = OwnedRecord::new(900, "second");
     let mut builder = build(std::slice::from_ref(&first));
     let size = builder.size();
-    let needed = builder.size_with(&second.draft());
-    assert_eq!(size, first.draft().size_alone());
+    let needed = builder.size_with(&second.new_record());
+    assert_eq!(size, first.new_record().size_alone());
 
     builder.grow_to(needed - 1);
-    assert_eq!(builder.push(&second.draft()), None);
+    assert_eq!(builder.push(&second.new_record()), None);
     assert_eq!((builder.size(), builder.capacity(), builder.count()), (size, needed - 1, 1));
     assert_eq!(builder.finish().stamp(STAMP).header().max_timestamp, 5);
 }
@@ -23,7 +23,7 @@ fn an_open_batch_carries_on_in_another_buffer() {
     let mut builder = build(&records[..2]);
     let capacity = builder.capacity();
     assert_eq!(builder.move_to(vec![0xff; 4096]).capacity(), capacity);
-    assert_eq!((builder.push(&records[2].draft()), builder.capacity()), (Some(2), 4096));
+    assert_eq!((builder.push(&records[2].new_record()), builder.capacity()), (Some(2), 4096));
     assert_eq!(read(builder.finish().stamp(STAMP).bytes()).unwrap(), records);
 }
 
@@ -80,7 +80,7 @@ fn the_buffer_is_kept_throughout_and_comes_back_once_unshared() {
     let buffer = Vec::with_capacity(4096);
     let address = buffer.as_ptr();
     let mut builder = Builder::new(buffer);
-    builder.push(&OwnedRecord::new(0, [0; 2000]).draft()).unwrap();
+    builder.push(&OwnedRecord::new(0, [0; 2000]).new_record()).unwrap();
     let mut batch = builder.finish();
     batch
         .compress(Compression::new(Codec::Zstd, None).unwrap(), &mut Compressor::default())

@@ -3,8 +3,8 @@
 mod cases;
 mod cross_check;
 mod embedded;
+mod fetch_splitter;
 mod hostile;
 mod replies;
 mod requests;
-mod sieve;
 mod walk;

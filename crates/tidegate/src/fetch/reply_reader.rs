@@ -6,7 +6,7 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 use tidegate_wire::batch::{PREFIX_SIZE, declared_size};
-use tidegate_wire::protocol::Sieve;
+use tidegate_wire::protocol::FetchSplitter;
 use tokio::sync::oneshot;
 
 use super::pool::{Pool, PooledBuffer};
@@ -29,7 +29,7 @@ pub(super) struct Chunk {
 pub(super) type ReplyChunks = Vec<SmallVec<[Chunk; 1]>>;
 
 pub(super) struct ReplyReader {
-    sieve: Sieve,
+    splitter: FetchSplitter,
     chunker: Chunker,
     sender: oneshot::Sender<ReplyChunks>,
 }
@@ -42,14 +42,14 @@ impl ReplyReader {
         pool: Pool,
         sender: oneshot::Sender<ReplyChunks>,
     ) -> Self {
-        Self { sieve: Sieve::new(version, length), chunker: Chunker::new(pool), sender }
+        Self { splitter: FetchSplitter::new(version, length), chunker: Chunker::new(pool), sender }
     }
 }
 
 impl Room for ReplyReader {
     fn put(&mut self, mut bytes: &[u8]) {
         self.chunker.take(&mut bytes);
-        while let Some(length) = self.sieve.sift(&mut bytes) {
+        while let Some(length) = self.splitter.split(&mut bytes) {
             self.chunker.begin(length);
             self.chunker.take(&mut bytes);
         }
@@ -64,7 +64,7 @@ impl Room for ReplyReader {
     fn finish(mut self: Box<Self>) -> Bytes {
         self.chunker.take(&mut &[][..]);
         _ = self.sender.send(self.chunker.partitions);
-        self.sieve.finish()
+        self.splitter.finish()
     }
 }
 

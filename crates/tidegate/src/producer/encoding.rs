@@ -3,23 +3,23 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tidegate_wire::batch::{Draft, Header, Sealed, Span, Unpacked, Unpacker};
+use tidegate_wire::batch::{Header, NewRecord, Sealed, Span, Unpacked, Unpacker};
 
 use crate::record::Record;
 
-/// The headers of a [`Draft`].
+/// The headers of a [`NewRecord`].
 pub(super) trait Headers<'a>: Iterator<Item = Header<'a>> + Clone {}
 
 impl<'a, H: Iterator<Item = Header<'a>> + Clone> Headers<'a> for H {}
 
 /// Measures a record for encoding. `timestamp` applies if it has none of its own.
 #[inline]
-pub(super) fn draft<'a>(
+pub(super) fn new_record<'a>(
     record: &'a Record<'_>,
     timestamp: impl FnOnce() -> i64,
-) -> Draft<'a, impl Headers<'a>> {
+) -> NewRecord<'a, impl Headers<'a>> {
     let headers = record.get_headers().map(|(name, value)| Header { name: name.as_bytes(), value });
-    Draft::new(
+    NewRecord::new(
         record.get_timestamp().unwrap_or_else(timestamp),
         record.get_key(),
         record.get_value(),

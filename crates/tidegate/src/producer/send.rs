@@ -8,11 +8,11 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::SystemTime;
 
 use parking_lot::MutexGuard;
-use tidegate_wire::batch::Draft;
+use tidegate_wire::batch::NewRecord;
 use tokio::task::coop;
 use tokio::time::Instant;
 
-use super::encoding::{Headers, draft};
+use super::encoding::{Headers, new_record};
 use super::machine::{AdmitError, PartitionChoice, WaitToken};
 use super::promise::BatchPromise;
 use super::shared::{Shared, State};
@@ -46,10 +46,10 @@ impl<P: Borrow<Producer>> PendingSend<P> {
         record: &Record<'_>,
         waker: Option<&Waker>,
     ) -> Poll<Result<Delivery>> {
-        let draft = draft(record, wall_clock);
+        let new_record = new_record(record, wall_clock);
         let mut locked = LockedSend::new(self.producer.borrow().shared(), &mut self.token);
-        let outcome =
-            locked.admit(record, &draft, waker, |promise, index| Delivery::new(promise, index));
+        let outcome = locked
+            .admit(record, &new_record, waker, |promise, index| Delivery::new(promise, index));
         locked.end();
         outcome
     }
@@ -67,7 +67,7 @@ impl<P: Borrow<Producer>> PendingSend<P> {
         for record in chunk {
             outcome = locked.admit(
                 record,
-                &draft(record, || timestamp),
+                &new_record(record, || timestamp),
                 Some(waker),
                 BatchPromise::mark_dropped,
             );
@@ -133,7 +133,7 @@ impl<'a> LockedSend<'a> {
     fn admit<'r, T>(
         &mut self,
         record: &Record<'_>,
-        draft: &Draft<'r, impl Headers<'r>>,
+        new_record: &NewRecord<'r, impl Headers<'r>>,
         waker: Option<&Waker>,
         then: impl FnOnce(&mut BatchPromise, u32) -> T,
     ) -> Poll<Result<T>> {
@@ -144,7 +144,7 @@ impl<'a> LockedSend<'a> {
                 self.needs_follow_up = true;
                 Instant::now()
             };
-            match machine.admit(record, draft, self.token.as_ref(), choice.as_ref(), now) {
+            match machine.admit(record, new_record, self.token.as_ref(), choice.as_ref(), now) {
                 Ok((promise, index)) => break Ok(then(promise, index)),
                 Err(AdmitError::Fatal(error)) => break Err(error),
                 Err(AdmitError::NeedsPartition { partition_count }) => {

@@ -6,7 +6,7 @@ use tidegate::reader::{Partition, ReaderBuilder};
 use tidegate::stats::{InputPartitionStats, InputStats};
 use tidegate::{Client, Config, Error, Message, Result, TopicPartition};
 use tidegate_testkit::{Cluster, ClusterBuilder, Record};
-use tidegate_wire::batch::{self, Codec, Compression, Compressor, Draft, Stamp};
+use tidegate_wire::batch::{self, Codec, Compression, Compressor, NewRecord, Stamp};
 use tokio::time::{sleep, timeout};
 
 pub(crate) const KIB: usize = 1 << 10;
@@ -54,11 +54,11 @@ pub(crate) fn fill(cluster: &Cluster, partition: i32, batches: usize, size: usiz
 /// A batch of `count` records of `size` zeroes.
 pub(crate) fn encode(count: usize, size: usize, codec: Codec, stamp: Stamp) -> Vec<u8> {
     let value = vec![0; size];
-    let draft = Draft::new(0, None, Some(&value), []);
+    let new_record = NewRecord::new(0, None, Some(&value), []);
     let mut builder = batch::Builder::new(Vec::new());
     builder.grow_to(count * (size + 20) + batch::HEADER_SIZE);
     for _ in 0..count {
-        builder.push(&draft).unwrap();
+        builder.push(&new_record).unwrap();
     }
     let mut batch = builder.finish();
     batch.compress(Compression::new(codec, None).unwrap(), &mut Compressor::default()).unwrap();

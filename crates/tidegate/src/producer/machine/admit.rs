@@ -2,7 +2,7 @@
 
 use std::task::Waker;
 
-use tidegate_wire::batch::Draft;
+use tidegate_wire::batch::NewRecord;
 use tokio::time::Instant;
 
 use super::ProducerMachine;
@@ -55,7 +55,7 @@ impl ProducerMachine {
     pub(in crate::producer) fn admit<'a>(
         &mut self,
         record: &Record<'_>,
-        draft: &Draft<'a, impl Headers<'a>>,
+        new_record: &NewRecord<'a, impl Headers<'a>>,
         token: Option<&WaitToken>,
         choice: Option<&PartitionChoice>,
         now: impl FnOnce() -> Instant,
@@ -64,16 +64,16 @@ impl ProducerMachine {
             return Err(AdmitError::Fatal(reason.clone()));
         }
         let topic = self.topic_id(record.get_topic()).map_err(AdmitError::Fatal)?;
-        if draft.size_alone() > self.topics[topic].max_record_bytes {
-            return Err(AdmitError::Fatal(self.too_large(topic, draft.size_alone())));
+        if new_record.size_alone() > self.topics[topic].max_record_bytes {
+            return Err(AdmitError::Fatal(self.too_large(topic, new_record.size_alone())));
         }
         let destination = self.find_destination(topic, record, token, choice)?;
         let explicit_partition = record.get_partition();
-        let (queue, index) = match self.push(destination, draft, explicit_partition) {
+        let (queue, index) = match self.push(destination, new_record, explicit_partition) {
             Some(pushed) => pushed,
             None => self.make_room_and_push(
                 destination,
-                draft,
+                new_record,
                 explicit_partition,
                 token.is_some(),
                 now(),
@@ -117,7 +117,7 @@ impl ProducerMachine {
     pub(super) fn push<'a>(
         &mut self,
         destination: Destination,
-        draft: &Draft<'a, impl Headers<'a>>,
+        new_record: &NewRecord<'a, impl Headers<'a>>,
         explicit_partition: Option<i32>,
     ) -> Option<(QueueId, u32)> {
         let queue = match destination {
@@ -126,51 +126,51 @@ impl ProducerMachine {
                 .sticky
                 .filter(|&queue| !self.blocked.has(Destination::Queue(queue)))?,
         };
-        Some((queue, self.queues[queue].batches.back_mut()?.push(draft, explicit_partition)?))
+        Some((queue, self.queues[queue].batches.back_mut()?.push(new_record, explicit_partition)?))
     }
 
     #[inline(never)]
     fn make_room_and_push<'a>(
         &mut self,
         destination: Destination,
-        draft: &Draft<'a, impl Headers<'a>>,
+        new_record: &NewRecord<'a, impl Headers<'a>>,
         explicit_partition: Option<i32>,
         has_waited: bool,
         now: Instant,
     ) -> Result<(QueueId, u32), AdmitError> {
         let queue = match destination {
             Destination::Queue(queue) => queue,
-            Destination::Any(topic) => self.choose_sticky(topic, draft, has_waited, now),
+            Destination::Any(topic) => self.choose_sticky(topic, new_record, has_waited, now),
         };
         let overtakes = destination != Destination::Queue(queue)
             && !has_waited
             && self.blocked.has(Destination::Queue(queue));
-        let growth = self.growth(queue, draft);
+        let growth = self.growth(queue, new_record);
         if overtakes || !self.has_room(queue, growth.cost, now) {
             self.free_up_room(queue, now);
             return Err(AdmitError::NoRoom(destination));
         }
         let created = CreatedAt { at: now, serial: self.next_batch };
         let growth = self.with_hint(queue, growth, now);
-        Ok((queue, self.grow_and_push(queue, growth, draft, explicit_partition, created, now)))
+        Ok((queue, self.grow_and_push(queue, growth, new_record, explicit_partition, created, now)))
     }
 
     /// Capacities are powers of two up to the batch limit, so that growing copies little and buffers can be reused.
     pub(super) fn growth<'a>(
         &mut self,
         id: QueueId,
-        draft: &Draft<'a, impl Headers<'a>>,
+        new_record: &NewRecord<'a, impl Headers<'a>>,
     ) -> Growth {
         let queue = &mut self.queues[id];
         let limit = self.topics[queue.topic].batch_bytes;
         if let Some(open) = queue.batches.back_mut().and_then(|batch| batch.builder())
-            && let size = open.size_with(draft)
+            && let size = open.size_with(new_record)
             && size <= limit
         {
             let capacity = capacity_for(size, limit).max(open.capacity());
             return Growth { capacity, extends: true, cost: capacity - open.capacity() };
         }
-        let capacity = capacity_for(draft.size_alone(), limit);
+        let capacity = capacity_for(new_record.size_alone(), limit);
         Growth { capacity, extends: false, cost: capacity + BATCH_OVERHEAD }
     }
 
@@ -190,7 +190,7 @@ impl ProducerMachine {
         &mut self,
         id: QueueId,
         growth: Growth,
-        draft: &Draft<'a, impl Headers<'a>>,
+        new_record: &NewRecord<'a, impl Headers<'a>>,
         explicit_partition: Option<i32>,
         created: CreatedAt,
         now: Instant,
@@ -204,10 +204,10 @@ impl ProducerMachine {
             self.queues[id].batches.push_back(batch);
         }
         let (_, index) = self
-            .push(Destination::Queue(id), draft, explicit_partition)
+            .push(Destination::Queue(id), new_record, explicit_partition)
             .expect("the batch has just been given the capacity");
         if !growth.extends {
-            if draft.size_alone() >= self.topics[self.queues[id].topic].batch_bytes {
+            if new_record.size_alone() >= self.topics[self.queues[id].topic].batch_bytes {
                 self.queues[id].close_open_batch();
             }
             self.reschedule(id, now);

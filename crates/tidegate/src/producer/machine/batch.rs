@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tidegate_wire::batch::{Builder, Draft, Sealed, Stamp};
+use tidegate_wire::batch::{Builder, NewRecord, Sealed, Stamp};
 use tokio::time::Instant;
 
 use super::ProducerMachine;
@@ -93,10 +93,10 @@ impl Batch {
     #[inline]
     pub(super) fn push<'a>(
         &mut self,
-        draft: &Draft<'a, impl Headers<'a>>,
+        new_record: &NewRecord<'a, impl Headers<'a>>,
         explicit_partition: Option<i32>,
     ) -> Option<u32> {
-        let index = self.builder()?.push(draft)?;
+        let index = self.builder()?.push(new_record)?;
         self.explicit_partitions.push(index, explicit_partition);
         Some(index)
     }

@@ -12,7 +12,7 @@ use super::blocked::Destination;
 use super::queue::QueueId;
 use super::route::TopicId;
 use crate::error::{Error, Result};
-use crate::producer::encoding::{DecodedBatch, draft};
+use crate::producer::encoding::{DecodedBatch, new_record};
 use crate::producer::promise::{BatchResult, BatchState};
 use crate::record::Record;
 
@@ -60,18 +60,19 @@ impl ProducerMachine {
         created: CreatedAt,
         now: Instant,
     ) -> (Arc<BatchState>, u32) {
-        let draft = draft(record, i64::default);
+        let new_record = new_record(record, i64::default);
         let explicit_partition = record.get_partition();
-        if let Some((queue, index)) = self.push(destination, &draft, explicit_partition) {
+        if let Some((queue, index)) = self.push(destination, &new_record, explicit_partition) {
             return (self.open_promise(queue).share(), index);
         }
         let queue = match destination {
             Destination::Queue(queue) => queue,
-            Destination::Any(topic) => self.choose_sticky(topic, &draft, true, now),
+            Destination::Any(topic) => self.choose_sticky(topic, &new_record, true, now),
         };
-        let growth = self.growth(queue, &draft);
+        let growth = self.growth(queue, &new_record);
 
-        let index = self.grow_and_push(queue, growth, &draft, explicit_partition, created, now);
+        let index =
+            self.grow_and_push(queue, growth, &new_record, explicit_partition, created, now);
         (self.open_promise(queue).share(), index)
     }
 
@@ -132,12 +133,12 @@ impl ProducerMachine {
         let mut batch = self.new_batch(id, HEADER_SIZE, repack.batch.created);
         for index in indexes {
             let record = repack.decoded.record(index, &repack.batch.explicit_partitions);
-            let draft = draft(&record, i64::default);
+            let new_record = new_record(&record, i64::default);
             if let Some(builder) = batch.builder() {
-                builder.grow_to(builder.size_with(&draft).next_power_of_two());
+                builder.grow_to(builder.size_with(&new_record).next_power_of_two());
             }
             let new_index = batch
-                .push(&draft, record.get_partition())
+                .push(&new_record, record.get_partition())
                 .expect("the batch has just been given the capacity");
             repack.locations.insert(index, (batch.promise.share(), new_index));
         }

@@ -3,7 +3,7 @@
 //! They stick to one partition until its batch is full or has left, which makes for large batches. The next is the
 //! less loaded of two, which steers them away from a slow broker long before it could be called stalled.
 
-use tidegate_wire::batch::Draft;
+use tidegate_wire::batch::NewRecord;
 use tokio::time::Instant;
 
 use super::ProducerMachine;
@@ -38,13 +38,13 @@ impl ProducerMachine {
     pub(super) fn choose_sticky<'a>(
         &mut self,
         topic: TopicId,
-        draft: &Draft<'a, impl Headers<'a>>,
+        new_record: &NewRecord<'a, impl Headers<'a>>,
         has_waited: bool,
         now: Instant,
     ) -> QueueId {
         if let Some(sticky) = self.topics[topic].sticky
-            && self.growth(sticky, draft).extends
-            && self.penalty(sticky, draft, has_waited, now).is_minor()
+            && self.growth(sticky, new_record).extends
+            && self.penalty(sticky, new_record, has_waited, now).is_minor()
         {
             return sticky;
         }
@@ -53,7 +53,7 @@ impl ProducerMachine {
         let mut best: Option<(Penalty, QueueId)> = None;
         for at in (start..count).chain(0..start).take(MAX_CANDIDATES) {
             let queue = self.topics[topic].partitions[at];
-            let penalty = self.penalty(queue, draft, has_waited, now);
+            let penalty = self.penalty(queue, new_record, has_waited, now);
             let is_second_choice =
                 penalty.is_minor() && best.is_some_and(|(best, _)| best.is_minor());
             if best.is_none_or(|(best, _)| penalty < best) {
@@ -64,7 +64,7 @@ impl ProducerMachine {
             }
         }
         let chosen = best.map_or(self.topics[topic].partitions[start], |(_, queue)| queue);
-        self.leave_sticky(topic, draft, now);
+        self.leave_sticky(topic, new_record, now);
         self.topics[topic].sticky = Some(chosen);
         chosen
     }
@@ -73,11 +73,11 @@ impl ProducerMachine {
     fn leave_sticky<'a>(
         &mut self,
         topic: TopicId,
-        draft: &Draft<'a, impl Headers<'a>>,
+        new_record: &NewRecord<'a, impl Headers<'a>>,
         now: Instant,
     ) {
         if let Some(sticky) = self.topics[topic].sticky
-            && !self.growth(sticky, draft).extends
+            && !self.growth(sticky, new_record).extends
         {
             self.queues[sticky].close_open_batch();
             self.reschedule(sticky, now);
@@ -87,11 +87,11 @@ impl ProducerMachine {
     fn penalty<'a>(
         &mut self,
         queue: QueueId,
-        draft: &Draft<'a, impl Headers<'a>>,
+        new_record: &NewRecord<'a, impl Headers<'a>>,
         has_waited: bool,
         now: Instant,
     ) -> Penalty {
-        let cost = self.growth(queue, draft).cost;
+        let cost = self.growth(queue, new_record).cost;
         Penalty {
             stalled: !self.drains(queue, now),
             full: (!has_waited && self.blocked.has(Destination::Queue(queue)))

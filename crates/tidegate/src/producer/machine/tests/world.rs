@@ -15,7 +15,7 @@ use crate::config::Config;
 use crate::config::{KeyHash, Partitioning, ProducerSettings};
 use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::machine::{Effects, Machine};
-use crate::producer::encoding::draft;
+use crate::producer::encoding::new_record;
 use crate::producer::machine::{
     Action, AdmitError, AttemptResult, InFlightRequest, PartitionBatch, PartitionChoice,
     ProducerIdAndEpoch, ProducerMachine, TopicMetadata,
@@ -172,8 +172,8 @@ impl World {
         let longest = if self.has_fault() { MAX_BATCH_BYTES + 100 } else { 100 };
         value.resize(self.rng.usize(4..longest), 0);
         let record = Record::to("t").value(value).key(self.rng.bool().then(|| [self.rng.u8(..)]));
-        let draft = draft(&record, i64::default);
-        let choice = match self.machine.admit(&record, &draft, None, None, || self.now) {
+        let new_record = new_record(&record, i64::default);
+        let choice = match self.machine.admit(&record, &new_record, None, None, || self.now) {
             Ok((promise, index)) => {
                 self.pending.push((self.sent, self.now, Delivery::new(promise, index)));
                 return;
@@ -184,7 +184,7 @@ impl World {
             Err(_) => return,
         };
         if let Ok((promise, index)) =
-            self.machine.admit(&record, &draft, None, Some(&choice), || self.now)
+            self.machine.admit(&record, &new_record, None, Some(&choice), || self.now)
         {
             self.pending.push((self.sent, self.now, Delivery::new(promise, index)));
         }

@@ -14,7 +14,7 @@ const CHUNK_BYTES: usize = 64;
 /// It only finds where they lie. What it collects is for [`decode`](super::decode), which alone
 /// says what is wrong with a malformed reply: all that remains of one is taken as framing.
 #[derive(Debug)]
-pub struct Sieve {
+pub struct FetchSplitter {
     framing: Vec<u8>,
     /// How much of the framing has been parsed.
     parsed: usize,
@@ -47,7 +47,7 @@ enum Section {
     PartitionEnd,
 }
 
-impl Sieve {
+impl FetchSplitter {
     /// For a reply of `length` bytes, counted from its correlation id.
     pub fn new(version: i16, length: usize) -> Self {
         Self {
@@ -63,7 +63,7 @@ impl Sieve {
     ///
     /// Stops where the records of a partition begin, and gives their length. The caller must take
     /// that many bytes before it calls again. It stops at every partition, even one with no records.
-    pub fn sift(&mut self, bytes: &mut &[u8]) -> Option<usize> {
+    pub fn split(&mut self, bytes: &mut &[u8]) -> Option<usize> {
         while !bytes.is_empty() {
             let step = bytes.len().min(CHUNK_BYTES);
             self.framing.extend_from_slice(&bytes[..step]);

@@ -4,7 +4,7 @@ use super::{HEADER_SIZE, Header, Headers, Record, varint};
 ///
 /// `H` iterates over the headers. Every clone of it must yield the same ones.
 #[derive(Clone, Debug)]
-pub struct Draft<'a, H> {
+pub struct NewRecord<'a, H> {
     pub(super) timestamp: i64,
     key: Option<&'a [u8]>,
     value: Option<&'a [u8]>,
@@ -21,7 +21,7 @@ pub(super) struct Deltas {
     pub(super) offset: u32,
 }
 
-impl<'a, H: Iterator<Item = Header<'a>> + Clone> Draft<'a, H> {
+impl<'a, H: Iterator<Item = Header<'a>> + Clone> NewRecord<'a, H> {
     /// Measures a record. `None` is Kafka's null, which differs from an empty slice.
     #[inline]
     pub fn new(
@@ -76,7 +76,7 @@ impl<'a, H: Iterator<Item = Header<'a>> + Clone> Draft<'a, H> {
     }
 }
 
-impl<'a> From<Record<'a>> for Draft<'a, Headers<'a>> {
+impl<'a> From<Record<'a>> for NewRecord<'a, Headers<'a>> {
     fn from(record: Record<'a>) -> Self {
         Self::new(record.timestamp, record.key, record.value, record.headers)
     }

@@ -1,4 +1,4 @@
-//! The sieve against the decoder, which reads the same replies whole.
+//! The splitter against the decoder, which reads the same replies whole.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use kafka_protocol::messages::fetch_response::{
 };
 use kafka_protocol::protocol::StrBytes;
 use tidegate_wire::protocol::messages::fetch::{FetchRequest, FetchResponse};
-use tidegate_wire::protocol::{Request, Sieve, decode};
+use tidegate_wire::protocol::{FetchSplitter, Request, decode};
 
 use crate::cases::write_reply;
 
@@ -46,20 +46,20 @@ fn reply(rng: &mut Rng, version: i16) -> Bytes {
     write_reply(&theirs::FetchResponse::default().with_responses(up_to_three(rng, topic)), version)
 }
 
-/// What is left of a reply that arrives in pieces, and the records that were sifted out.
-fn sift(reply: &Bytes, version: i16, rng: &mut Rng) -> (Bytes, Vec<Bytes>) {
-    let mut sieve = Sieve::new(version, reply.len());
+/// What is left of a reply that arrives in pieces, and the records that were split off.
+fn split(reply: &Bytes, version: i16, rng: &mut Rng) -> (Bytes, Vec<Bytes>) {
+    let mut splitter = FetchSplitter::new(version, reply.len());
     let mut records = Vec::new();
     let mut at = 0;
     while at < reply.len() {
         let arrived = reply.len().min(at + rng.usize(1..150));
         let mut bytes = &reply[at..arrived];
-        let length = sieve.sift(&mut bytes);
+        let length = splitter.split(&mut bytes);
         at = arrived - bytes.len();
         records.extend(length.map(|length| reply.slice(at..at + length)));
         at += length.unwrap_or(0);
     }
-    (sieve.finish(), records)
+    (splitter.finish(), records)
 }
 
 fn take_records(response: &mut FetchResponse) -> Vec<Bytes> {
@@ -68,7 +68,7 @@ fn take_records(response: &mut FetchResponse) -> Vec<Bytes> {
 }
 
 #[test]
-fn sifting_finds_the_records_that_decoding_does_in_every_version_and_hides_no_damage() {
+fn splitting_finds_the_records_that_decoding_does_in_every_version_and_hides_no_damage() {
     let mut found = 0;
     for version in FetchRequest::API.min_version..=FetchRequest::API.max_version {
         for seed in 0..200 {
@@ -79,13 +79,14 @@ fn sifting_finds_the_records_that_decoding_does_in_every_version_and_hides_no_da
                 bytes[at] = rng.choice([0, 1, 2, 0x7f, 0x80, 0xff]).unwrap();
             }
             let bytes = Bytes::from(bytes);
-            let (framing, records) = sift(&bytes, version, rng);
-            let [whole, sifted] = [bytes, framing].map(|b| decode::<FetchRequest>(b, version).ok());
-            assert_eq!(whole.is_some(), sifted.is_some(), "v{version}, seed {seed}");
-            let Some((mut whole, mut sifted)) = whole.zip(sifted) else { continue };
+            let (framing, records) = split(&bytes, version, rng);
+            let [whole, stripped] =
+                [bytes, framing].map(|b| decode::<FetchRequest>(b, version).ok());
+            assert_eq!(whole.is_some(), stripped.is_some(), "v{version}, seed {seed}");
+            let Some((mut whole, mut stripped)) = whole.zip(stripped) else { continue };
             assert_eq!(take_records(&mut whole), records, "v{version}, seed {seed}");
-            assert!(take_records(&mut sifted).iter().all(Bytes::is_empty));
-            assert_eq!(format!("{whole:?}"), format!("{sifted:?}"), "v{version}, seed {seed}");
+            assert!(take_records(&mut stripped).iter().all(Bytes::is_empty));
+            assert_eq!(format!("{whole:?}"), format!("{stripped:?}"), "v{version}, seed {seed}");
             found += records.len();
         }
     }
@@ -97,7 +98,7 @@ fn sifting_finds_the_records_that_decoding_does_in_every_version_and_hides_no_da
 fn an_endless_list_that_trickles_in_is_parsed_once() {
     let header = [0, 0, 0, 1, 0xff, 0xff, 0xff, 0x7f];
     let reply = [&header[..], &vec![0; 1 << 20]].concat();
-    let mut sieve = Sieve::new(12, reply.len());
-    assert!(reply.chunks(1).all(|mut byte| sieve.sift(&mut byte).is_none()));
-    assert!(sieve.finish() == reply);
+    let mut splitter = FetchSplitter::new(12, reply.len());
+    assert!(reply.chunks(1).all(|mut byte| splitter.split(&mut byte).is_none()));
+    assert!(splitter.finish() == reply);
 }
