@@ -153,7 +153,7 @@ impl fmt::Debug for Shared {
     }
 }
 
-impl stats::PartitionSource for Shared {
+impl stats::StatsSource for Shared {
     fn report(&self, stats: &mut Stats, _: Instant) {
         let report = self.with(|machine, now| (!machine.is_stopped()).then(|| machine.stats(now)));
         let Some((mut input, streams)) = report else { return };

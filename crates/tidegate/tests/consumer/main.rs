@@ -20,11 +20,14 @@ macro_rules! under_both_protocols {
 }
 
 mod acks;
+#[path = "../producer/callbacks.rs"]
+mod callbacks;
 mod commits;
 mod cost;
 mod hand_over;
 mod keyed;
 mod membership;
+mod reentrancy;
 mod settings;
 mod shutdown;
 mod stats;
