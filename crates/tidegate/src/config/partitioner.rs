@@ -24,7 +24,8 @@ use crate::record::Record;
 pub trait Partitioner: Send + Sync + 'static {
     /// Returns a partition in `0..partitions`, or `None` if any will do. `partitions` is positive.
     ///
-    /// This runs under the producer's lock, so it must be quick and must not use the producer.
+    /// This runs within a send, or on the producer's task for records that came before their topic's
+    /// metadata, so it should be quick. No lock is held, so it may use the producer.
     /// A panic, or a partition out of range, fails that record.
     fn partition(&self, record: &Record<'_>, partitions: i32) -> Option<i32>;
 }
