@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A record to produce, or one that was stored or read. `None` is Kafka's null.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Line", into = "Line")]
+#[serde(from = "JsonRecord", into = "JsonRecord")]
 pub struct Record {
     /// The topic.
     pub topic: String,

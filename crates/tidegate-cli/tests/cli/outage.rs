@@ -76,7 +76,7 @@ fn check(printed: &str) {
         let (next_offset, least_number) = &mut next[partition.parse::<usize>().unwrap()];
         assert_eq!(offset.parse(), Ok(*next_offset), "a gap in partition {partition}");
         assert!(number >= *least_number, "line {number} is out of order");
-        *next_offset = *next_offset + 1;
+        *next_offset += 1;
         *least_number = number + 1;
     }
     assert_eq!(seen.iter().position(|seen| !seen), None, "a line was lost");

@@ -46,7 +46,7 @@ impl Drop for ShutdownGuard {
     fn drop(&mut self) {
         self.timeouts.abort();
         let mut state = self.shared.lock();
-        for id in (1..=state.settings.brokers) {
+        for id in 1..=state.settings.brokers {
             state.unplug(id);
         }
     }

@@ -35,8 +35,6 @@ settings! {
     }
 }
 
-pub(crate) use consumer_setters;
-
 impl ConsumerSettings {
     pub(crate) fn new(group: &str, config: &Config) -> Self {
         Self { group: GroupSettings::new(group, config), ..config.consumer.clone() }

@@ -71,8 +71,6 @@ settings! {
     }
 }
 
-pub(crate) use fetch_setters;
-
 impl FetchSettings {
     pub(crate) fn new(config: &Config) -> Self {
         config.consumer.fetch.clone()

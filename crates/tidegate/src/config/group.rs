@@ -69,8 +69,6 @@ settings! {
     }
 }
 
-pub(crate) use group_setters;
-
 impl GroupSettings {
     /// Leaves the protocol and assignors unset until [`inherit_assignment`](Self::inherit_assignment), so that those
     /// named in code replace the client's and are not added to them.

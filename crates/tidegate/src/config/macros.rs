@@ -60,6 +60,9 @@ macro_rules! settings {
                     $($($method)*)?
                 };
             }
+            // Not every struct's setters are used outside its own file.
+            #[allow(unused_imports)]
+            pub(crate) use $setters;
         )*
     };
 }

@@ -26,6 +26,7 @@ pub(crate) use fetch::{FetchSettings, fetch_setters};
 pub use group::{Assignor, Protocol};
 pub(crate) use group::{GroupSettings, group_setters};
 pub(crate) use macros::setter;
+pub(crate) use partitioner::Partitioning;
 pub use partitioner::{KeyHash, Partitioner};
 pub use producer::{Acks, Compression};
 pub(crate) use producer::{ProducerSettings, durability_setters, producer_setters};

@@ -1,7 +1,9 @@
 //! Which partition a key belongs to.
 
+use std::any::Any;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use crate::error::{Error, ErrorKind};
 use crate::record::Record;
@@ -42,6 +44,29 @@ where
 impl fmt::Debug for dyn Partitioner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Partitioner")
+    }
+}
+
+/// A producer's partitioner. The client's own may run under its lock, and a user's may not.
+#[derive(Clone, Debug)]
+pub(crate) enum Partitioning {
+    KeyHash(KeyHash),
+    Custom(Arc<dyn Partitioner>),
+}
+
+impl Partitioning {
+    pub(crate) fn new(partitioner: impl Partitioner) -> Self {
+        match (&partitioner as &dyn Any).downcast_ref() {
+            Some(&hash) => Self::KeyHash(hash),
+            None => Self::Custom(Arc::new(partitioner)),
+        }
+    }
+
+    pub(crate) fn partition(&self, record: &Record<'_>, partitions: i32) -> Option<i32> {
+        match self {
+            Self::KeyHash(hash) => hash.partition(record, partitions),
+            Self::Custom(partitioner) => partitioner.partition(record, partitions),
+        }
     }
 }
 

@@ -1,12 +1,11 @@
 //! The settings of producers, plain and transactional.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tidegate_wire::batch::{self, Codec};
 
 use super::macros::settings;
-use super::{Config, KeyHash, Partitioner, require};
+use super::{Config, KeyHash, Partitioning, require};
 use crate::error::{Error, Result};
 
 /// More than the fields of a Produce request take in any version, its client id aside.
@@ -76,8 +75,8 @@ settings! {
 
         /// How a record's partition is chosen. Default: [`KeyHash::Murmur2`](crate::KeyHash::Murmur2), as in Java.
         #[doc(alias = "partitioner.class")]
-        partitioner: Arc<dyn Partitioner> = Arc::new(KeyHash::Murmur2)
-            => |partitioner: impl Partitioner| Arc::new(partitioner),
+        partitioner: Partitioning = Partitioning::KeyHash(KeyHash::Murmur2)
+            => |partitioner: impl Partitioner| crate::config::Partitioning::new(partitioner),
     } and {
         /// How batches are compressed. Default: not at all.
         #[doc(alias = "compression.type", alias = "compression.codec")]
@@ -106,8 +105,6 @@ settings! {
         idempotent: Option<bool> = None => |idempotent: bool| Some(idempotent),
     }
 }
-
-pub(crate) use {durability_setters, producer_setters};
 
 impl ProducerSettings {
     pub(crate) fn new(config: &Config) -> Self {

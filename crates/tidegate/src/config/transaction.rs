@@ -20,8 +20,6 @@ settings! {
     }
 }
 
-pub(crate) use transaction_setters;
-
 impl TransactionSettings {
     pub(crate) fn check(&self) -> Result<()> {
         require(

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tracing::Instrument;
+
 use super::driver::Driver;
 use super::shared::Shared;
-use super::{Handle, Producer};
+use super::{HandleGuard, Producer};
 use crate::client::{Client, Context, Role};
 use crate::config::{self, Acks, Compression, Partitioner, ProducerSettings};
 use crate::error::Result;
+use crate::log;
 
 impl Client {
     /// Starts to describe a producer. The defaults suit nearly every use.
@@ -52,8 +55,9 @@ impl Producer {
         let shutdown_guard = context.shutdown_guard(Role::Output)?;
         let shared = Shared::new(limits.clone());
         context.stats().register(&shared);
-        context
-            .spawn(Driver::new(context.clone(), Arc::clone(&shared), limits).run(shutdown_guard));
-        Ok(Self(Arc::new(Handle(shared))))
+        let driver = Driver::new(context.clone(), Arc::clone(&shared), limits);
+        let span = tracing::debug_span!(target: log::PRODUCER, parent: None, "producer");
+        context.spawn(driver.run(shutdown_guard).instrument(span));
+        Ok(Self(Arc::new(HandleGuard(shared))))
     }
 }

@@ -1,11 +1,10 @@
 //! The limits that follow from a producer's settings.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tidegate_wire::batch;
 
-use crate::config::{Acks, Compression, Config, Partitioner, ProducerSettings};
+use crate::config::{Acks, Compression, Config, Partitioning, ProducerSettings};
 use crate::error::Result;
 use crate::time::Backoff;
 
@@ -27,7 +26,7 @@ pub(super) struct Limits {
     pub(super) missing_topic_timeout: Duration,
     pub(super) create_topics: bool,
     pub(super) backoff: Backoff,
-    pub(super) partitioner: Arc<dyn Partitioner>,
+    pub(super) partitioner: Partitioning,
 }
 
 /// Above this, a request's length does not fit its prefix.

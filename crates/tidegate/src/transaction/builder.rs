@@ -3,17 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fastrand::Rng;
 use tokio::sync::oneshot;
+use tracing::Instrument;
 
 use super::TransactionalProducer;
 use super::driver::Driver;
-use super::exchange::Exchange;
-use super::machine::Machine;
+use super::machine::TransactionMachine;
+use super::requests::Requests;
 use super::shared::Shared;
 use crate::client::{Client, Context, Role};
 use crate::config::{self, Compression, Partitioner, ProducerSettings, TransactionSettings};
 use crate::error::{Error, Result};
-use crate::producer::Outlet;
+use crate::log;
+use crate::producer::TxnProducer;
 
 impl Client {
     /// Starts to describe a transactional producer.
@@ -63,18 +66,21 @@ impl TransactionalBuilder {
         }
         transaction.check()?;
         let timeout = transaction.transaction_timeout;
-        let machine = Machine::new(timeout, context.config().backoff);
-        let shared = Shared::new(machine, Outlet::start(&context, settings)?);
+        let machine =
+            TransactionMachine::new(Arc::clone(&id), timeout, context.config().backoff, Rng::new());
+        let shared = Shared::new(machine, TxnProducer::start(&context, settings)?);
         let shutdown_guard = context.shutdown_guard(Role::Output)?;
-        let exchange =
-            Exchange { cluster: context.cluster().clone(), id: Arc::clone(&id), timeout };
-        let driver = Driver { context: context.clone(), shared: Arc::clone(&shared), exchange };
+        let requests =
+            Requests { cluster: context.cluster().clone(), id: Arc::clone(&id), timeout };
+        let driver = Driver { context: context.clone(), shared: Arc::clone(&shared), requests };
         let (_alive, handle) = oneshot::channel();
-        context.spawn(driver.run(shutdown_guard, handle));
+        let span =
+            tracing::debug_span!(target: log::TRANSACTION, parent: None, "transactional", %id);
+        context.spawn(driver.run(shutdown_guard, handle).instrument(span));
 
-        let patience = context.config().operation_timeout;
-        let producer = TransactionalProducer { id, shared, patience, _alive };
-        producer.until_ready("take over", |machine| machine.readiness()).await?;
+        let operation_timeout = context.config().operation_timeout;
+        let producer = TransactionalProducer { id, shared, operation_timeout, _alive };
+        producer.until_ready("take over", |machine, now| machine.readiness(now)).await?;
         Ok(producer)
     }
 }

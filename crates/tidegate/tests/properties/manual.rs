@@ -76,7 +76,7 @@ fn setters(source: &str) -> Vec<(&str, &str)> {
 fn rows() -> Vec<Row> {
     let mut rows = Vec::new();
     for line in read("../../docs/settings.md").lines() {
-        if let ["", owners, setting, default, _properties, ""] =
+        if let ["", owners, setting, default, properties, ""] =
             line.split('|').map(str::trim).collect::<Vec<_>>()[..]
         {
             let row = |owner: &str| Row {

@@ -1,11 +1,9 @@
 //! The keys for producers.
 
-use std::sync::Arc;
-
 use super::Origin;
 use super::table::{Names, PropertyTable};
 use super::value::{self, Problem};
-use crate::config::{Acks, Compression, KeyHash, ProducerSettings};
+use crate::config::{Acks, Compression, KeyHash, Partitioning, ProducerSettings};
 
 const COMPRESSION: Names = &["compression.type", "compression.codec"];
 const IDEMPOTENCE: Names = &["enable.idempotence"];
@@ -50,7 +48,7 @@ pub(super) fn read(table: &mut PropertyTable, settings: &mut ProducerSettings) {
         settings.buffer_bytes = bytes;
     }
     if let Some(hash) = read_key_hash(table) {
-        settings.partitioner = Arc::new(hash);
+        settings.partitioner = Partitioning::KeyHash(hash);
     }
     // The linger is not held against the default timeout, which code may yet raise.
     if let Some(timeout) =

@@ -14,6 +14,7 @@ use super::logging::debug_partition;
 use super::partition::{Demand, PartitionState};
 use super::schedule::{RequestKind, Status};
 use super::{FetchMachine, StreamId, drop_later};
+use crate::config::FetchSettings;
 use crate::topic::BrokerId;
 
 /// A reply this small is little but framing, and is never kept waiting.

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use tokio::time::Instant;
-use tracing::field::display;
 
 use super::logging::{debug_later, debug_partition};
 use super::read_error::ReadError;
