@@ -27,7 +27,8 @@ fn no_record_is_lost_or_repeated_and_all_are_committed_once_the_faults_end() {
         for log in &world.logs {
             let left =
                 (log.committed.unwrap_or(0)..log.end).find(|&offset| world::is_record(offset));
-            assert_eq!(left, None, "seed {seed}: a record is never committed");
+            let assignment = log.owner.map(|owner| &world.owners[owner].assignment);
+            assert_eq!(left, None, "seed {seed}: a record is never committed: {assignment:?}");
             assert_eq!(log.queued, None, "seed {seed}: an idle consumer goes on committing");
         }
         for (what, count) in world.seen {
@@ -123,13 +124,16 @@ impl World {
                 self.drive();
             }
         }
-        for _ in 0..3 {
+        for step in 0..3 {
             for partition in 0..PARTITIONS {
                 self.step_group(partition);
             }
             for txn in 0..2 {
-                self.step_txn(txn);
-                self.drive();
+                // One that has just begun stays open, or it might never be given an Ack.
+                if step == 0 || self.txns[txn].is_prepared {
+                    self.step_txn(txn);
+                    self.drive();
+                }
             }
         }
         self.pass(Duration::from_millis(200));
