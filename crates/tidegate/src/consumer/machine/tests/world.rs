@@ -234,6 +234,8 @@ impl World {
                 self.logs[index(&partition)].queued = Some(commit);
             }
             Action::Release(partition) => self.on_released(index(&partition)),
+            // The coordinator may never answer.
+            Action::Leave { .. } if self.fault(2) => {}
             Action::Leave { .. } => self.machine.on_group_event(GroupEvent::Left, self.now),
             Action::SetGroupStable(_)
             | Action::CheckStalls
