@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use fastrand::Rng;
-use tokio::time::{Instant, Sleep};
+use tokio::time::{Instant, Sleep, sleep_until};
 
 /// Stands in for "never", and leaves room to add to it.
 const FOREVER: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
@@ -46,24 +46,28 @@ impl Backoff {
 ///
 /// Arming a tokio timer takes a lock and may wake another thread. This one is armed again only to go off sooner;
 /// when it goes off too early it quietly arms itself for the rest.
+///
+/// It belongs to the runtime that first polls it, not to the one that made it. A tokio timer never fires while its
+/// runtime is blocked, and panics once that has ended.
 #[derive(Debug)]
-pub(crate) struct Timer(Pin<Box<Sleep>>);
+pub(crate) struct Timer(Option<Pin<Box<Sleep>>>);
 
 impl Timer {
     pub(crate) fn new() -> Self {
-        Self(Box::pin(tokio::time::sleep(FOREVER)))
+        Self(None)
     }
 
     pub(crate) fn poll_until(&mut self, deadline: Instant, cx: &mut Context<'_>) -> Poll<()> {
-        if deadline < self.0.deadline() {
-            self.0.as_mut().reset(deadline);
+        let sleep = self.0.get_or_insert_with(|| Box::pin(sleep_until(deadline)));
+        if deadline < sleep.deadline() {
+            sleep.as_mut().reset(deadline);
         }
         loop {
-            ready!(self.0.as_mut().poll(cx));
-            if deadline <= self.0.deadline() {
+            ready!(sleep.as_mut().poll(cx));
+            if deadline <= sleep.deadline() {
                 return Poll::Ready(());
             }
-            self.0.as_mut().reset(deadline);
+            sleep.as_mut().reset(deadline);
         }
     }
 
