@@ -98,7 +98,7 @@ impl ConsumerBuilder {
         let shutdown_guard = context.shutdown_guard(Role::Input)?;
         let group = Group::new(&context, settings.group.clone(), subscription);
         let (sender, messages) = mpsc::unbounded_channel();
-        let shared = Arc::new(Shared::new(context.clone(), group.badge(&settings.group), sender));
+        let shared = Arc::new(Shared::new(context.clone(), group.metadata(), sender));
         let name = Arc::clone(&settings.group.group);
         let span =
             tracing::debug_span!(target: log::CONSUMER, parent: None, "consumer", group = %name);

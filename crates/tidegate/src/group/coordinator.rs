@@ -14,6 +14,7 @@ use crate::cluster::{Cluster, Link, Target};
 use crate::config::GroupSettings;
 use crate::error::{Error, Result};
 use crate::net::{Call, Connection};
+use crate::topic::BrokerId;
 
 /// Later versions of OffsetCommit and OffsetFetch name topics by id alone.
 const LAST_VERSION_BY_NAME: i16 = 9;
@@ -121,17 +122,23 @@ impl CoordinatorConnection {
         let Some(broker) = self.cluster.locate(&target).await? else {
             return self.cluster.connection(&target).await;
         };
-        let link = {
-            let mut link = self.link.lock();
-            link.take_if(|link| link.broker() != broker);
-            link.get_or_insert_with(|| self.cluster.link(broker)).clone()
-        };
-        link.connect().await
+        self.link_to(broker).connect().await
+    }
+
+    fn link_to(&self, broker: BrokerId) -> Link {
+        let mut current = self.link.lock();
+        let replaced = current.take_if(|link| link.broker() != broker);
+        let link = current.get_or_insert_with(|| self.cluster.link(broker)).clone();
+        // Dropping a link wakes its connection's task.
+        drop(current);
+        drop(replaced);
+        link
     }
 
     /// Makes the next request use a new connection, so that it waits behind no abandoned one.
     pub(super) fn disconnect(&self) {
-        *self.link.lock() = None;
+        let link = self.link.lock().take();
+        drop(link);
     }
 
     pub(super) fn on_error(&self, error: &Error) {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fastrand::Rng;
 use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -16,6 +17,7 @@ use crate::client::Context;
 use crate::cluster::{Cluster, Interest, Metadata};
 use crate::config::GroupSettings;
 use crate::error::ErrorKind;
+use crate::machine::Machine;
 use crate::stats::GroupStats;
 use crate::time::Timer;
 use crate::topic::TopicPartition;
@@ -25,7 +27,7 @@ pub(crate) struct Group {
     machine: GroupMachine,
     cluster: Cluster,
     subscription: Subscription,
-    metadata: watch::Receiver<Arc<Metadata>>,
+    cluster_metadata: watch::Receiver<Arc<Metadata>>,
     /// The topics of all members, from when this one was last the group's leader.
     group_topics: Vec<Interest>,
     /// For requests that are answered at once.
@@ -35,6 +37,7 @@ pub(crate) struct Group {
     rebalance_coordinator: Arc<CoordinatorConnection>,
     rebalance_request: Option<BoxFuture<'static, Response>>,
     timer: Timer,
+    group_metadata: SharedGroupMetadata,
     stats: Arc<Mutex<GroupStats>>,
 }
 
@@ -45,35 +48,37 @@ impl Group {
         subscription: Subscription,
     ) -> Self {
         let cluster = context.cluster().clone();
-        let mut metadata = cluster.watch();
-        let topics = subscription.metadata(&metadata.borrow_and_update());
+        let mut cluster_metadata = cluster.watch();
+        let topics = subscription.metadata(&cluster_metadata.borrow_and_update());
         let coordinator = CoordinatorConnection::new(&cluster, &settings);
         let rebalance_coordinator = CoordinatorConnection::new(&cluster, &settings);
-        let machine = GroupMachine::new(settings, context.config().backoff, topics);
+        let machine = GroupMachine::new(settings, context.config().backoff, topics, Rng::new());
+        let group_metadata = SharedGroupMetadata::new(machine.group_metadata());
         let stats = Arc::new(Mutex::new(machine.stats()));
         context.stats().register(&stats);
         Self {
             machine,
             cluster,
             subscription,
-            metadata,
+            cluster_metadata,
             group_topics: Vec::new(),
             coordinator,
             requests: FuturesUnordered::new(),
             rebalance_coordinator,
             rebalance_request: None,
             timer: Timer::new(),
+            group_metadata,
             stats,
         }
     }
 
-    pub(crate) fn badge(&self, settings: &GroupSettings) -> SharedGroupMetadata {
-        SharedGroupMetadata::new(settings, &self.stats)
+    pub(crate) fn metadata(&self) -> SharedGroupMetadata {
+        self.group_metadata.clone()
     }
 
-    /// Keeps the membership going until there is events. Cancelling it loses nothing.
+    /// Keeps the membership going until there is an event. Cancelling it loses nothing.
     ///
-    /// GroupEvent that is ready must be taken before anything is committed or released.
+    /// An event that is ready must be taken before anything is committed or released.
     pub(crate) async fn next(&mut self) -> GroupEvent {
         loop {
             let now = Instant::now();
@@ -85,11 +90,13 @@ impl Group {
                 Some(error) => self.coordinator.on_error(&error),
                 None => {}
             }
-            if let Some(events) = self.machine.next_news() {
-                if matches!(events, GroupEvent::Lost) {
-                    self.publish();
-                }
-                return events;
+            let event = self.machine.next_event();
+            if matches!(event, Some(GroupEvent::Lost)) {
+                self.publish();
+            }
+            self.machine.take_effects().run();
+            if let Some(event) = event {
+                return event;
             }
             tokio::select! {
                 biased;
@@ -98,7 +105,7 @@ impl Group {
                     self.rebalance_request = None;
                     self.on_response(response);
                 }
-                Ok(()) = self.metadata.changed() => self.on_metadata(),
+                Ok(()) = self.cluster_metadata.changed() => self.on_metadata(),
                 () = self.timer.until(self.machine.deadline(now)) => {}
             }
         }
@@ -131,12 +138,13 @@ impl Group {
     }
 
     fn on_metadata(&mut self) {
-        let metadata = Arc::clone(&self.metadata.borrow_and_update());
+        let metadata = Arc::clone(&self.cluster_metadata.borrow_and_update());
         self.machine.on_metadata(self.subscription.metadata(&metadata));
     }
 
-    /// Transactions take the member's id and epoch from here, so it must follow every change.
+    /// Transactions are fenced by the member id and epoch that this publishes, so it must follow every change.
     fn publish(&self) {
+        self.group_metadata.set(self.machine.group_metadata());
         *self.stats.lock() = self.machine.stats();
     }
 

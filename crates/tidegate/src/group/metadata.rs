@@ -4,19 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::config::GroupSettings;
-use crate::stats::GroupStats;
-
-/// Follows a member through its epochs.
-#[derive(Debug)]
-pub(crate) struct SharedGroupMetadata {
-    group: Arc<str>,
-    instance_id: Option<String>,
-    member: Arc<Mutex<GroupStats>>,
-}
-
 /// What the coordinator checks a commit against.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct GroupMetadata {
     pub(crate) group: Arc<str>,
     pub(crate) member_id: String,
@@ -25,19 +14,20 @@ pub(crate) struct GroupMetadata {
     pub(crate) epoch: Option<i32>,
 }
 
+/// Follows a member through its epochs. It is up to date before the member's owner hears of any change.
+#[derive(Clone, Debug)]
+pub(crate) struct SharedGroupMetadata(Arc<Mutex<GroupMetadata>>);
+
 impl SharedGroupMetadata {
-    pub(super) fn new(settings: &GroupSettings, member: &Arc<Mutex<GroupStats>>) -> Self {
-        let (group, instance_id) = (Arc::clone(&settings.group), settings.instance_id.clone());
-        Self { group, instance_id, member: Arc::clone(member) }
+    pub(super) fn new(metadata: GroupMetadata) -> Self {
+        Self(Arc::new(Mutex::new(metadata)))
     }
 
     pub(crate) fn get(&self) -> GroupMetadata {
-        let member = self.member.lock();
-        GroupMetadata {
-            group: Arc::clone(&self.group),
-            member_id: member.member_id.clone(),
-            instance_id: self.instance_id.clone(),
-            epoch: member.epoch,
-        }
+        self.0.lock().clone()
+    }
+
+    pub(super) fn set(&self, metadata: GroupMetadata) {
+        *self.0.lock() = metadata;
     }
 }

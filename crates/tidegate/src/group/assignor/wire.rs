@@ -25,11 +25,14 @@ impl Subscriber {
         encode(&subscription, ConsumerProtocolSubscription::MAX_VERSION)
     }
 
+    pub(in crate::group) fn is_readable(bytes: &Bytes) -> bool {
+        decode::<ConsumerProtocolSubscription>(bytes).is_some()
+    }
+
     /// Reads as much as makes sense. A member that makes none subscribes to nothing, and cannot
     /// keep the others from working.
     pub(in crate::group) fn decode(bytes: &Bytes) -> Self {
         let Some((subscription, version)) = decode::<ConsumerProtocolSubscription>(bytes) else {
-            tracing::warn!("a member's subscription is unreadable, so it is assigned nothing");
             return Self::default();
         };
         // Before it had a field, the Java client sent the generation as the whole user data.

@@ -13,11 +13,12 @@ use tokio::time::Instant;
 
 use super::Action;
 use super::leader::Leader;
+use super::logs::log_later;
 use super::member::{Identity, MemberState};
-use super::pace::Pace;
 use crate::error::{Error, ErrorCode, Result};
 use crate::group::Assignor;
 use crate::group::assignor::{Subscriber, wire};
+use crate::machine::Pacer;
 use crate::time::{after, to_millis};
 
 const PROTOCOL_TYPE: &str = "consumer";
@@ -28,7 +29,7 @@ pub(super) struct ClassicProtocol {
     phase: Phase,
     /// Another rebalance is needed once the present one, and any revocation, is done.
     needs_rejoin: bool,
-    pub(super) pace: Pace,
+    pub(super) pacer: Pacer,
     /// The assignor that the group chose for this generation.
     protocol_name: Option<String>,
     leader: Option<Leader>,
@@ -57,7 +58,7 @@ struct SentHeartbeat {
 impl ClassicProtocol {
     pub(super) fn new(member: &mut MemberState) -> Self {
         member.identity = Identity { member_id: String::new(), epoch: -1 };
-        member.heartbeat = Pace::default();
+        member.heartbeat = Pacer::default();
         let configured = &member.settings.assignors;
         Self {
             assignors: if configured.is_empty() {
@@ -67,7 +68,7 @@ impl ClassicProtocol {
             },
             phase: Phase::Unjoined,
             needs_rejoin: false,
-            pace: Pace::default(),
+            pacer: Pacer::default(),
             protocol_name: None,
             leader: None,
             sent_heartbeat: None,
@@ -90,11 +91,14 @@ impl ClassicProtocol {
                 if self.is_eager() {
                     member.revoke_all(now);
                 }
-                if member.is_revoking() || !self.pace.begin(now) {
+                if member.is_revoking() || !self.pacer.try_start(now) {
                     return Ok(None);
                 }
                 self.needs_rejoin = false;
                 self.leader = None;
+                let member_id = member.identity.member_id.clone();
+                let assignors = self.assignors.clone();
+                log_later!(member, DEBUG, %member_id, protocol = "classic", ?assignors, "joining the group");
                 (Phase::Joining, Action::JoinGroup(self.join_request(member)?))
             }
             Phase::Elected => {
@@ -151,7 +155,7 @@ impl ClassicProtocol {
                 && !reply.member_id.is_empty()
             {
                 member.identity.member_id = reply.member_id;
-                self.pace.succeeded(now);
+                self.pacer.on_success(now);
                 return Ok(Phase::Unjoined);
             }
             Error::check(reply.error_code, None, "cannot join")?;
@@ -159,8 +163,11 @@ impl ClassicProtocol {
             member.set_epoch(reply.generation_id);
             member.renew_session(now);
             self.protocol_name.clone_from(&reply.protocol_name);
-            self.leader = Leader::if_elected(reply, &self.assignors)?;
-            Ok(if self.leader.is_some() { Phase::Elected } else { Phase::Joined })
+            self.leader = Leader::if_elected(member, reply, &self.assignors)?;
+            let assignor = self.protocol_name.clone();
+            let is_leader = self.leader.is_some();
+            log_later!(member, DEBUG, assignor, is_leader, "joined; waiting for an assignment");
+            Ok(if is_leader { Phase::Elected } else { Phase::Joined })
         });
         match outcome {
             Ok(phase) => self.phase = phase,
@@ -203,7 +210,7 @@ impl ClassicProtocol {
         match target {
             Ok(target) => {
                 self.phase = Phase::Stable;
-                self.pace.succeeded(now);
+                self.pacer.on_success(now);
                 member.renew_session(now);
                 member.reconcile(&target, now);
                 // The leader has withheld what was revoked, and assigns it in the next rebalance.
@@ -214,6 +221,7 @@ impl ClassicProtocol {
     }
 
     fn on_rebalance_error(&mut self, member: &mut MemberState, error: Error, now: Instant) {
+        let request = if self.phase == Phase::Joining { "JoinGroup" } else { "SyncGroup" };
         self.phase = Phase::Unjoined;
         let by_default = member.settings.assignors.is_empty() && !self.is_eager();
         match error.code() {
@@ -225,13 +233,14 @@ impl ClassicProtocol {
             Some(ErrorCode::INCONSISTENT_GROUP_PROTOCOL) if by_default => {
                 self.assignors = vec![Assignor::Range, Assignor::RoundRobin];
             }
-            _ => member.on_error(error),
+            _ => member.on_error(error.clone()),
         }
-        self.pace.failed(now, member.backoff);
+        let retry_at = self.pacer.on_failure(now, member.backoff, &mut member.rng);
+        member.log_retry(request, error, retry_at, now);
     }
 
     fn poll_heartbeat(&mut self, member: &mut MemberState, now: Instant) -> Option<Action> {
-        if member.session_deadline.is_none() || !member.heartbeat.begin(now) {
+        if member.session_deadline.is_none() || !member.heartbeat.try_start(now) {
             return None;
         }
         let identity = member.identity.clone();
@@ -258,9 +267,12 @@ impl ClassicProtocol {
         match response.map_err(|error| (error.code(), error)) {
             Ok(()) | Err((Some(ErrorCode::REBALANCE_IN_PROGRESS), _)) if !is_current => {}
             Ok(()) => member.renew_session(sent.at),
-            Err((Some(ErrorCode::REBALANCE_IN_PROGRESS), _)) => {
+            Err((Some(ErrorCode::REBALANCE_IN_PROGRESS), error)) => {
                 member.renew_session(sent.at);
-                self.needs_rejoin |= stayed_stable;
+                if stayed_stable && !self.needs_rejoin {
+                    member.log_error("the group is rebalancing", &error);
+                    self.needs_rejoin = true;
+                }
             }
             Err((Some(ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION), error)) => {
                 if is_current && !self.awaits_generation(&error) {
@@ -268,12 +280,13 @@ impl ClassicProtocol {
                 }
             }
             Err((_, error)) => {
-                member.heartbeat.failed(now, member.backoff);
-                member.on_error(error);
+                let retry_at = member.heartbeat.on_failure(now, member.backoff, &mut member.rng);
+                member.on_error(error.clone());
+                member.log_retry("Heartbeat", error, retry_at, now);
                 return;
             }
         }
-        member.heartbeat.succeeded(after(now, interval));
+        member.heartbeat.on_success(after(now, interval));
     }
 
     /// Whether the error only means that the reply to a join is on its way, or was lost.
@@ -284,6 +297,7 @@ impl ClassicProtocol {
 
     pub(super) fn on_fenced(&mut self, member: &mut MemberState, error: &Error) {
         member.record_error(error);
+        member.log_error("the member was fenced", error);
         member.identity.epoch = -1;
         if error.code() == Some(ErrorCode::UNKNOWN_MEMBER_ID) {
             member.identity.member_id.clear();
@@ -295,14 +309,17 @@ impl ClassicProtocol {
     pub(super) fn lose_assignment(&mut self, member: &mut MemberState) {
         member.lose_assignment();
         self.phase = Phase::Unjoined;
-        if self.pace.is_in_flight() {
-            self.pace = Pace::default();
+        if self.pacer.is_in_flight() {
+            self.pacer = Pacer::default();
         }
     }
 
-    pub(super) fn on_metadata_change(&mut self, member: &MemberState, resubscribed: bool) {
+    pub(super) fn on_metadata_change(&mut self, member: &mut MemberState, resubscribed: bool) {
         let outdated =
             self.leader.as_ref().is_some_and(|leader| leader.is_outdated(&member.metadata));
+        if outdated && !self.needs_rejoin {
+            log_later!(member, DEBUG, "a topic's partition count has changed since the assignment");
+        }
         self.needs_rejoin |= resubscribed || outdated;
     }
 

@@ -10,6 +10,7 @@ use tidegate_wire::protocol::messages::consumer_group_heartbeat::{
 use tokio::time::Instant;
 
 use super::Action;
+use super::logs::log_later;
 use super::member::MemberState;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::group::topics::named;
@@ -39,20 +40,24 @@ pub(super) struct ConsumerProtocol {
 
 impl ConsumerProtocol {
     pub(super) fn new(member: &mut MemberState) -> Self {
-        member.identity.member_id = Uuid(fastrand::u128(..).to_be_bytes()).to_string();
+        member.identity.member_id = Uuid(member.rng.u128(..).to_be_bytes()).to_string();
         Self::default()
     }
 
     pub(super) fn poll(&mut self, member: &mut MemberState, now: Instant) -> Option<Action> {
         if self.needs_full_request {
-            member.heartbeat.hasten();
+            member.heartbeat.skip_interval();
         }
-        if !member.heartbeat.begin(now) {
+        if !member.heartbeat.try_start(now) {
             return None;
         }
         let is_full = std::mem::take(&mut self.needs_full_request) || member.identity.epoch == 0;
         self.sent = Some((now, is_full));
         let mut request = Self::minimal_request(member, member.identity.epoch);
+        if member.identity.epoch == 0 {
+            let member_id = member.identity.member_id.clone();
+            log_later!(member, DEBUG, %member_id, protocol = "consumer", "joining the group");
+        }
         if is_full {
             self.add_all_fields(&mut request, member);
         }
@@ -121,7 +126,7 @@ impl ConsumerProtocol {
         now: Instant,
     ) {
         let interval = from_millis(reply.heartbeat_interval_ms).max(member.backoff.min);
-        member.heartbeat.succeeded(after(now, interval.min(member.settings.longest_silence())));
+        member.heartbeat.on_success(after(now, interval.min(member.settings.longest_silence())));
         self.has_joined = true;
         self.unreleased_since = None;
         // A loss since the request was sent makes its reply out of date.
@@ -137,7 +142,7 @@ impl ConsumerProtocol {
             self.target = assignment.topic_partitions;
         }
         if has_assignment || self.has_unknown_topics || is_full {
-            // Partitions are only ever gained here, between heartbeats. The coordinator may
+            // Partitions are only ever assigned here, between heartbeats. The coordinator may
             // reassign at once any partition that a request in flight does not list.
             let version = member.assignment_version;
             let target = self.resolve_target(member);
@@ -167,7 +172,7 @@ impl ConsumerProtocol {
     }
 
     fn on_heartbeat_error(&mut self, member: &mut MemberState, error: Error, now: Instant) {
-        member.heartbeat.failed(now, member.backoff);
+        let retry_at = member.heartbeat.on_failure(now, member.backoff, &mut member.rng);
         self.needs_full_request = true;
         match error.code() {
             Some(
@@ -176,19 +181,21 @@ impl ConsumerProtocol {
                 | ErrorCode::GROUP_ID_NOT_FOUND,
             ) => {
                 member.record_error(&error);
-                self.on_fenced(member);
+                self.on_fenced(member, &error);
             }
             // After a crash, the instance's earlier session has to run out.
             Some(ErrorCode::UNRELEASED_INSTANCE_ID) => {
                 let waited = now - *self.unreleased_since.get_or_insert(now);
                 let timeout = member.settings.session_timeout.saturating_add(member.backoff.max);
-                member.on_error(error.retriable(waited <= timeout));
+                member.on_error(error.clone().retriable(waited <= timeout));
             }
-            _ => member.on_error(error),
+            _ => member.on_error(error.clone()),
         }
+        member.log_retry("ConsumerGroupHeartbeat", error, retry_at, now);
     }
 
-    pub(super) fn on_fenced(&mut self, member: &mut MemberState) {
+    pub(super) fn on_fenced(&mut self, member: &mut MemberState, error: &Error) {
+        member.log_error("the member was fenced", error);
         member.identity.epoch = 0;
         self.lose_assignment(member);
     }

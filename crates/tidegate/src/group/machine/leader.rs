@@ -6,6 +6,8 @@ use std::sync::Arc;
 use tidegate_wire::protocol::messages::join_group::JoinGroupResponse;
 use tidegate_wire::protocol::messages::sync_group::SyncGroupRequestAssignment;
 
+use super::logs::log_later;
+use super::member::MemberState;
 use crate::error::{Error, ErrorKind, Result};
 use crate::group::Assignor;
 use crate::group::assignor::{Counts, Subscriber, wire};
@@ -25,6 +27,7 @@ pub(super) struct Leader {
 impl Leader {
     /// `None` if another member leads.
     pub(super) fn if_elected(
+        member: &mut MemberState,
         mut reply: JoinGroupResponse,
         offered: &[Assignor],
     ) -> Result<Option<Self>> {
@@ -39,10 +42,17 @@ impl Leader {
         })?;
 
         // Instance ids outlast member ids, so static members get the same partitions each time.
-        reply.members.sort_by_cached_key(|member| {
-            let instance = member.group_instance_id.clone();
-            (instance.is_none(), instance, member.member_id.clone())
+        reply.members.sort_by_cached_key(|it| {
+            let instance = it.group_instance_id.clone();
+            (instance.is_none(), instance, it.member_id.clone())
         });
+        for unreadable in reply.members.iter().filter(|it| !Subscriber::is_readable(&it.metadata)) {
+            let member_id = unreadable.member_id.clone();
+            log_later!(
+                member, WARN, %member_id,
+                "a member's subscription is unreadable, so it is assigned nothing"
+            );
+        }
         let (member_ids, members): (_, Vec<_>) = reply
             .members
             .into_iter()

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::take;
 
+use fastrand::Rng;
 use tokio::time::Instant;
 
-use super::pace::Pace;
+use super::logs::log_later;
 use super::{Commit, GroupEvent};
 use crate::config::GroupSettings;
 use crate::error::Error;
 use crate::group::topics::SubscriptionMetadata;
+use crate::machine::{Effects, Pacer};
 use crate::stats::GroupStats;
 use crate::time::{Backoff, after};
 use crate::topic::TopicPartition;
@@ -20,6 +22,13 @@ pub(super) struct Identity {
     pub(super) member_id: String,
     /// The member epoch or the generation. It is positive while the member is in the group.
     pub(super) epoch: i32,
+}
+
+impl Identity {
+    /// `None` while the member is not in the group.
+    pub(super) fn joined_epoch(&self) -> Option<i32> {
+        Some(self.epoch).filter(|&epoch| epoch > 0)
+    }
 }
 
 #[derive(Debug)]
@@ -40,7 +49,7 @@ pub(super) struct MemberState {
     pub(super) assignment_version: u64,
     /// The version in which each owned partition was assigned.
     assigned_in: BTreeMap<TopicPartition, u64>,
-    pub(super) heartbeat: Pace,
+    pub(super) heartbeat: Pacer,
     /// When the coordinator may give the partitions away, unless it accepts a heartbeat first.
     pub(super) session_deadline: Option<Instant>,
     pub(super) events: VecDeque<GroupEvent>,
@@ -48,6 +57,8 @@ pub(super) struct MemberState {
     pub(super) routing_error: Option<Error>,
     pub(super) fatal_error: Option<Error>,
     pub(super) stats: GroupStats,
+    pub(super) rng: Rng,
+    pub(super) effects: Effects,
 }
 
 impl MemberState {
@@ -55,6 +66,7 @@ impl MemberState {
         settings: GroupSettings,
         backoff: Backoff,
         metadata: SubscriptionMetadata,
+        rng: Rng,
     ) -> Self {
         Self {
             stats: GroupStats::new(&settings.group),
@@ -69,31 +81,39 @@ impl MemberState {
             uncommitted: BTreeMap::new(),
             assignment_version: 0,
             assigned_in: BTreeMap::new(),
-            heartbeat: Pace::default(),
+            heartbeat: Pacer::default(),
             session_deadline: None,
             events: VecDeque::new(),
             routing_error: None,
             fatal_error: None,
+            rng,
+            effects: Effects::default(),
         }
     }
 
     /// Takes the partitions that `target` adds, and starts to revoke those that it lacks.
     pub(super) fn reconcile(&mut self, target: &BTreeSet<TopicPartition>, now: Instant) {
+        let epoch = self.identity.epoch;
         let surplus = self.owned.difference(target).filter(|it| !self.revoking.contains(it));
         let revoked = Vec::from_iter(surplus.cloned());
         if !revoked.is_empty() {
             self.assignment_version += 1;
             self.revoking.extend(revoked.iter().cloned());
             self.revoking_since.get_or_insert(now);
+            let partitions = revoked.clone();
+            log_later!(self, DEBUG, epoch, ?partitions, "partitions revoked");
             self.events.push_back(GroupEvent::Revoked(revoked));
         }
-        let gained = Vec::from_iter(target.difference(&self.owned).cloned());
-        if !gained.is_empty() {
+        let assigned = Vec::from_iter(target.difference(&self.owned).cloned());
+        if !assigned.is_empty() {
             self.assignment_version += 1;
-            self.owned.extend(gained.iter().cloned());
-            self.missing_offsets.extend(gained.iter().cloned());
-            self.assigned_in.extend(gained.iter().map(|it| (it.clone(), self.assignment_version)));
-            self.events.push_back(GroupEvent::Assigned(gained));
+            self.owned.extend(assigned.iter().cloned());
+            self.missing_offsets.extend(assigned.iter().cloned());
+            self.assigned_in
+                .extend(assigned.iter().map(|it| (it.clone(), self.assignment_version)));
+            let partitions = assigned.clone();
+            log_later!(self, DEBUG, epoch, ?partitions, "partitions assigned");
+            self.events.push_back(GroupEvent::Assigned(assigned));
         }
     }
 
@@ -116,7 +136,9 @@ impl MemberState {
         if self.revoking.is_empty()
             && let Some(since) = self.revoking_since.take()
         {
-            self.stats.handed_over(now - since);
+            let elapsed = now - since;
+            self.stats.handed_over(elapsed);
+            log_later!(self, DEBUG, ?elapsed, "revocation complete");
             return true;
         }
         false
@@ -131,7 +153,9 @@ impl MemberState {
         self.missing_offsets.clear();
         self.uncommitted.clear();
         self.assigned_in.clear();
-        if !take(&mut self.owned).is_empty() {
+        let partitions = Vec::from_iter(take(&mut self.owned));
+        if !partitions.is_empty() {
+            log_later!(self, DEBUG, ?partitions, "partitions lost");
             self.stats.losses += 1;
             self.events.push_back(GroupEvent::Lost);
         }
@@ -147,11 +171,14 @@ impl MemberState {
         partition: &TopicPartition,
         assignment_version: u64,
     ) -> bool {
-        self.assigned_in.get(partition).is_some_and(|&gained| gained <= assignment_version)
+        self.assigned_in.get(partition).is_some_and(|&assigned| assigned <= assignment_version)
     }
 
     pub(super) fn set_epoch(&mut self, epoch: i32) {
         if epoch != self.identity.epoch {
+            let member_id = self.identity.member_id.clone();
+            let old_epoch = self.identity.joined_epoch();
+            log_later!(self, DEBUG, %member_id, old_epoch, epoch, "entered a new epoch");
             self.stats.rebalances += 1;
             self.identity.epoch = epoch;
         }
@@ -174,7 +201,6 @@ impl MemberState {
     }
 
     pub(super) fn record_error(&mut self, error: &Error) {
-        tracing::debug!(group = &*self.settings.group, %error, "a group request failed");
         self.stats.last_error = Some(error.to_string());
     }
 }

@@ -4,15 +4,16 @@
 mod classic_protocol;
 mod consumer_protocol;
 mod leader;
+mod logs;
 mod member;
 mod offsets;
-mod pace;
 mod stability;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+use fastrand::Rng;
 use tidegate_wire::protocol::Uuid;
 use tidegate_wire::protocol::messages::consumer_group_heartbeat::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
@@ -27,16 +28,17 @@ use tokio::time::Instant;
 
 use classic_protocol::ClassicProtocol;
 use consumer_protocol::ConsumerProtocol;
+use logs::log_later;
 use member::MemberState;
 use offsets::{OffsetCommits, OffsetFetches};
-use pace::Pace;
 pub(super) use stability::GroupSnapshot;
 use stability::StabilityCheck;
 
-use super::Protocol;
 use super::topics::SubscriptionMetadata;
+use super::{GroupMetadata, Protocol};
 use crate::config::GroupSettings;
 use crate::error::{Error, ErrorKind, Result};
+use crate::machine::{Effects, Machine, Pacer};
 use crate::position::Position;
 use crate::stats::GroupStats;
 use crate::time::Backoff;
@@ -50,7 +52,7 @@ const LEAVE_ATTEMPTS: u32 = 3;
 pub(crate) enum GroupEvent {
     /// These are now owned. Each is `OffsetFetched` later.
     Assigned(Vec<TopicPartition>),
-    /// The committed position of a partition that was gained, if it has one.
+    /// The committed position of a partition that was assigned, if it has one.
     OffsetFetched(TopicPartition, Option<Position>),
     /// These must be released.
     Revoked(Vec<TopicPartition>),
@@ -58,7 +60,7 @@ pub(crate) enum GroupEvent {
     Lost,
     /// The outcome of an attempt to commit. After a retriable error there will be another.
     Committed(TopicPartition, Result<Commit>),
-    /// No partition is on its way to any member. It holds until the next gain, revocation or loss.
+    /// No partition is on its way to any member. It holds until the next assignment, revocation or loss.
     Stable,
     /// The member cannot go on. `Lost`, if anything was owned, and `Left` follow.
     Failed(Error),
@@ -125,7 +127,7 @@ enum Membership {
 #[derive(Debug)]
 enum Lifecycle {
     Active,
-    Leaving { for_good: bool, pace: Pace },
+    Leaving { for_good: bool, pacer: Pacer },
     Left,
 }
 
@@ -134,8 +136,9 @@ impl GroupMachine {
         settings: GroupSettings,
         backoff: Backoff,
         metadata: SubscriptionMetadata,
+        rng: Rng,
     ) -> Self {
-        let mut member = MemberState::new(settings, backoff, metadata);
+        let mut member = MemberState::new(settings, backoff, metadata, rng);
         let membership = match member.settings.required() {
             Some(Protocol::Classic) => Membership::Classic(ClassicProtocol::new(&mut member)),
             _ => Membership::Consumer(ConsumerProtocol::new(&mut member)),
@@ -150,23 +153,12 @@ impl GroupMachine {
         }
     }
 
-    /// The next request to send. Call it until it gives none, after every input and at the deadline.
-    pub(super) fn poll(&mut self, now: Instant) -> Option<Action> {
-        let mut action = None;
-        if self.is_active() {
-            action = self.poll_active(now);
-            if let Some(error) = self.member.fatal_error.take() {
-                self.fail(error);
-            }
-        }
-        action.or_else(|| self.poll_leave(now))
-    }
-
     fn is_active(&self) -> bool {
         matches!(self.lifecycle, Lifecycle::Active)
     }
 
     fn fail(&mut self, error: Error) {
+        self.member.log_error("the member cannot go on", &error);
         let what = format!("cannot take part in group `{}`", self.member.settings.group);
         self.member.events.push_back(GroupEvent::Failed(error.context(what)));
         self.member.lose_assignment();
@@ -207,7 +199,9 @@ impl GroupMachine {
         if self.member.session_deadline.is_some_and(|at| at <= now) {
             let timeout = self.member.settings.session_timeout;
             let message = format!("the coordinator accepted no heartbeat for {timeout:?}");
-            self.member.record_error(&Error::new(ErrorKind::Timeout, message));
+            let error = Error::new(ErrorKind::Timeout, message);
+            self.member.record_error(&error);
+            self.member.log_error("the session has expired", &error);
             self.lose_assignment();
         }
     }
@@ -220,9 +214,9 @@ impl GroupMachine {
     }
 
     fn poll_leave(&mut self, now: Instant) -> Option<Action> {
-        let Lifecycle::Leaving { for_good, pace } = &mut self.lifecycle else { return None };
+        let Lifecycle::Leaving { for_good, pacer } = &mut self.lifecycle else { return None };
         // A heartbeat that arrived after the request to leave could join the group again.
-        if self.member.heartbeat.is_in_flight() || !pace.begin(now) {
+        if self.member.heartbeat.is_in_flight() || !pacer.try_start(now) {
             return None;
         }
         let action = match self.membership {
@@ -236,13 +230,22 @@ impl GroupMachine {
     }
 
     fn on_leave(&mut self, response: Result<()>, now: Instant) {
-        let Lifecycle::Leaving { pace, .. } = &mut self.lifecycle else { return };
+        let Lifecycle::Leaving { pacer, .. } = &mut self.lifecycle else { return };
         match response {
-            Err(error) if error.is_retriable() && pace.failures() + 1 < LEAVE_ATTEMPTS => {
-                pace.failed(now, self.member.backoff);
-                self.member.on_error(error);
+            Err(error) if error.is_retriable() && pacer.failures() + 1 < LEAVE_ATTEMPTS => {
+                let retry_at = pacer.on_failure(now, self.member.backoff, &mut self.member.rng);
+                let request = match self.membership {
+                    Membership::Consumer(_) => "ConsumerGroupHeartbeat",
+                    Membership::Classic(_) => "LeaveGroup",
+                };
+                self.member.on_error(error.clone());
+                self.member.log_retry(request, error, retry_at, now);
             }
-            _ => {
+            outcome => {
+                match outcome {
+                    Ok(()) => log_later!(self.member, DEBUG, "left the group"),
+                    Err(error) => self.member.log_error("gave up leaving the group", &error),
+                }
                 self.lifecycle = Lifecycle::Left;
                 self.member.events.push_back(GroupEvent::Left);
             }
@@ -257,12 +260,14 @@ impl GroupMachine {
         match (response, &mut self.membership) {
             (Response::LeaveGroup(response), _) => self.on_leave(response, now),
             (Response::ConsumerGroupHeartbeat(_) | Response::Heartbeat(_), _) if !is_active => {
-                member.heartbeat.succeeded(now);
+                member.heartbeat.on_success(now);
             }
             (Response::ConsumerGroupHeartbeat(response), Membership::Consumer(protocol)) => {
                 let epoch = member.identity.epoch;
                 match protocol.on_heartbeat(member, response, now) {
-                    Ok(()) if member.identity.epoch != epoch => self.offset_commits.pace.forgive(),
+                    Ok(()) if member.identity.epoch != epoch => {
+                        self.offset_commits.pacer.reset_backoff()
+                    }
                     Ok(()) => {}
                     Err(error) => self.fall_back_to_classic(error, now),
                 }
@@ -273,7 +278,7 @@ impl GroupMachine {
             (Response::Metadata, Membership::Classic(protocol)) => protocol.on_metadata_refreshed(),
             (Response::SyncGroup(response), Membership::Classic(protocol)) => {
                 protocol.on_sync_group(member, response, now);
-                self.offset_commits.pace.forgive();
+                self.offset_commits.pacer.reset_backoff();
             }
             (Response::Heartbeat(response), Membership::Classic(protocol)) => {
                 protocol.on_heartbeat(member, response, now)
@@ -283,7 +288,9 @@ impl GroupMachine {
             }
             (Response::OffsetCommit(response), membership) => {
                 match (self.offset_commits.on_response(member, response, now), membership) {
-                    (Some(_), Membership::Consumer(protocol)) => protocol.on_fenced(member),
+                    (Some(error), Membership::Consumer(protocol)) => {
+                        protocol.on_fenced(member, &error)
+                    }
                     (Some(error), Membership::Classic(protocol))
                         if !protocol.awaits_generation(&error) =>
                     {
@@ -302,10 +309,11 @@ impl GroupMachine {
 
     fn fall_back_to_classic(&mut self, error: Error, now: Instant) {
         if self.member.settings.required().is_some() {
-            self.member.heartbeat.succeeded(now);
+            self.member.heartbeat.on_success(now);
             let what = "the cluster or the group does not allow KIP-848; use the classic protocol";
             self.member.on_error(error.context(what));
         } else {
+            self.member.log_error("falling back to the classic protocol", &error);
             self.membership = Membership::Classic(ClassicProtocol::new(&mut self.member));
         }
     }
@@ -325,6 +333,13 @@ impl GroupMachine {
             let new_id = new.topic_id(partition.topic());
             old_id != new_id && old_id != Uuid::ZERO && new_id != Uuid::ZERO
         });
+        if resubscribed {
+            let topics = new.subscribed.clone();
+            log_later!(self.member, DEBUG, ?topics, "the subscription has changed");
+        }
+        if recreated {
+            log_later!(self.member, DEBUG, "an assigned topic was created anew");
+        }
         match &mut self.membership {
             // The offsets of the old topic mean nothing in the new.
             _ if recreated => self.lose_assignment(),
@@ -333,7 +348,7 @@ impl GroupMachine {
             }
             Membership::Consumer(_) => {}
             Membership::Classic(protocol) => {
-                protocol.on_metadata_change(&self.member, resubscribed)
+                protocol.on_metadata_change(&mut self.member, resubscribed)
             }
         }
     }
@@ -357,32 +372,13 @@ impl GroupMachine {
     /// A static member keeps its assignment for a session, unless it leaves `for_good`.
     pub(super) fn leave(&mut self, for_good: bool) {
         if self.is_active() {
+            log_later!(self.member, DEBUG, for_good, "leaving the group");
             self.member.session_deadline = None;
-            self.lifecycle = Lifecycle::Leaving { for_good, pace: Pace::default() };
+            self.lifecycle = Lifecycle::Leaving { for_good, pacer: Pacer::default() };
         }
     }
 
-    pub(super) fn deadline(&self, now: Instant) -> Option<Instant> {
-        let rebalance = match &self.membership {
-            Membership::Classic(protocol) => Some(&protocol.pace),
-            Membership::Consumer(_) => None,
-        };
-        let leave = match &self.lifecycle {
-            Lifecycle::Leaving { pace, .. } => Some(pace),
-            Lifecycle::Active | Lifecycle::Left => None,
-        };
-        let others = [
-            &self.member.heartbeat,
-            &self.offset_fetches.pace,
-            &self.offset_commits.pace,
-            &self.stability.pace,
-        ];
-        let pacers = others.into_iter().chain(rebalance).chain(leave);
-        let expiry = self.member.session_deadline.filter(|&at| at > now);
-        pacers.filter_map(|pace| pace.deadline(now)).chain(expiry).min()
-    }
-
-    pub(super) fn next_news(&mut self) -> Option<GroupEvent> {
+    pub(super) fn next_event(&mut self) -> Option<GroupEvent> {
         self.member.events.pop_front()
     }
 
@@ -403,14 +399,63 @@ impl GroupMachine {
         }
     }
 
+    pub(super) fn group_metadata(&self) -> GroupMetadata {
+        let MemberState { settings, identity, .. } = &self.member;
+        GroupMetadata {
+            group: Arc::clone(&settings.group),
+            member_id: identity.member_id.clone(),
+            instance_id: settings.instance_id.clone(),
+            epoch: identity.joined_epoch(),
+        }
+    }
+
     pub(super) fn stats(&self) -> GroupStats {
         let MemberState { identity, owned, stats, .. } = &self.member;
         GroupStats {
             classic: self.protocol() == Protocol::Classic,
             member_id: identity.member_id.clone(),
-            epoch: Some(identity.epoch).filter(|&epoch| epoch > 0),
+            epoch: identity.joined_epoch(),
             partitions: owned.len(),
             ..stats.clone()
         }
+    }
+}
+
+impl Machine for GroupMachine {
+    type Action = Action;
+
+    fn poll(&mut self, now: Instant) -> Option<Action> {
+        let mut action = None;
+        if self.is_active() {
+            action = self.poll_active(now);
+            if let Some(error) = self.member.fatal_error.take() {
+                self.fail(error);
+            }
+        }
+        action.or_else(|| self.poll_leave(now))
+    }
+
+    fn deadline(&self, now: Instant) -> Option<Instant> {
+        let rebalance = match &self.membership {
+            Membership::Classic(protocol) => Some(&protocol.pacer),
+            Membership::Consumer(_) => None,
+        };
+        let leave = match &self.lifecycle {
+            Lifecycle::Leaving { pacer, .. } => Some(pacer),
+            Lifecycle::Active | Lifecycle::Left => None,
+        };
+        let others = [
+            &self.member.heartbeat,
+            &self.offset_fetches.pacer,
+            &self.offset_commits.pacer,
+            &self.stability.pacer,
+        ];
+        let pacers = others.into_iter().chain(rebalance).chain(leave);
+        let expiry = self.member.session_deadline.filter(|&at| at > now);
+        pacers.filter_map(|pacer| pacer.deadline(now)).chain(expiry).min()
+    }
+
+    fn take_effects(&mut self) -> Effects {
+        std::mem::take(&mut self.member.effects)
     }
 }

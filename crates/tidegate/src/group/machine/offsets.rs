@@ -14,22 +14,23 @@ use tidegate_wire::protocol::messages::offset_fetch::{
 };
 use tokio::time::Instant;
 
+use super::logs::log_later;
 use super::member::{Identity, MemberState};
-use super::pace::Pace;
 use super::{Action, Commit, GroupEvent};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::machine::Pacer;
 use crate::position::Position;
 use crate::topic::{TopicPartition, by_topic, numbers_by_topic};
 
 #[derive(Debug, Default)]
 pub(super) struct OffsetFetches {
-    pub(super) pace: Pace,
+    pub(super) pacer: Pacer,
     assignment_version: u64,
 }
 
 impl OffsetFetches {
     pub(super) fn poll(&mut self, member: &MemberState, now: Instant) -> Option<Action> {
-        if member.missing_offsets.is_empty() || !self.pace.begin(now) {
+        if member.missing_offsets.is_empty() || !self.pacer.try_start(now) {
             return None;
         }
         self.assignment_version = member.assignment_version;
@@ -63,10 +64,13 @@ impl OffsetFetches {
         response: Result<OffsetFetchResponse>,
         now: Instant,
     ) {
+        let mut last_error = None;
         let offsets = response.and_then(fetched_offsets).unwrap_or_else(|error| {
-            member.on_error(error);
+            member.on_error(error.clone());
+            last_error = Some(error);
             Vec::new()
         });
+        let mut fetched = BTreeMap::new();
         for (partition, code, position) in offsets {
             if !member.has_owned_since(&partition, self.assignment_version) {
                 continue;
@@ -74,20 +78,34 @@ impl OffsetFetches {
             match Error::check(code, None, format_args!("cannot read the offset of {partition}")) {
                 Ok(()) if member.missing_offsets.remove(&partition) => {
                     let committed = Some(position).filter(|position| position.offset() >= 0);
+                    fetched.insert(partition.clone(), position.offset());
                     member.events.push_back(GroupEvent::OffsetFetched(partition, committed));
                 }
                 Ok(()) => {}
-                Err(error) => member.on_error(error.at_partition(partition)),
+                Err(error) => {
+                    let error = error.at_partition(partition);
+                    member.on_error(error.clone());
+                    last_error = Some(error);
+                }
             }
+        }
+        if !fetched.is_empty() {
+            log_later!(member, DEBUG, offsets = ?fetched, "fetched the committed offsets");
         }
         if member
             .missing_offsets
             .iter()
             .any(|partition| member.has_owned_since(partition, self.assignment_version))
         {
-            self.pace.failed(now, member.backoff);
+            let retry_at = self.pacer.on_failure(now, member.backoff, &mut member.rng);
+            member.log_retry(
+                "OffsetFetch",
+                last_error.unwrap_or_else(not_mentioned),
+                retry_at,
+                now,
+            );
         } else {
-            self.pace.succeeded(now);
+            self.pacer.on_success(now);
         }
     }
 }
@@ -114,7 +132,7 @@ fn fetched_offsets(reply: OffsetFetchResponse) -> Result<Vec<(TopicPartition, i1
 
 #[derive(Debug, Default)]
 pub(super) struct OffsetCommits {
-    pub(super) pace: Pace,
+    pub(super) pacer: Pacer,
     sent: BTreeMap<TopicPartition, Commit>,
     /// The names of the topics in the request, for a reply that has only their ids.
     names: BTreeMap<Uuid, String>,
@@ -125,7 +143,7 @@ pub(super) struct OffsetCommits {
 impl OffsetCommits {
     /// A deleted topic is left out: a retry that goes by name would succeed on a new topic of that name.
     pub(super) fn poll(&mut self, member: &mut MemberState, now: Instant) -> Option<Action> {
-        if member.uncommitted.is_empty() || !self.pace.begin(now) {
+        if member.uncommitted.is_empty() || !self.pacer.try_start(now) {
             return None;
         }
         self.sent = member.uncommitted.clone();
@@ -152,6 +170,13 @@ impl OffsetCommits {
             self.on_response(member, Ok(OffsetCommitResponse::default()), now);
             return None;
         }
+        let epoch = member.identity.epoch;
+        let offsets = BTreeMap::from_iter(
+            self.sent
+                .iter()
+                .map(|(partition, commit)| (partition.clone(), commit.position.offset())),
+        );
+        log_later!(member, DEBUG, epoch, ?offsets, "committing");
         Some(Action::OffsetCommit(OffsetCommitRequest {
             group_id: member.settings.group.to_string(),
             generation_id_or_member_epoch: member.identity.epoch,
@@ -179,7 +204,7 @@ impl OffsetCommits {
             });
             BTreeMap::from_iter(rows)
         });
-        let mut failed = false;
+        let mut summary = CommitSummary::default();
         let mut fencing_error = None;
         for (partition, commit) in std::mem::take(&mut self.sent) {
             if !member.has_owned_since(&partition, self.assignment_version) {
@@ -193,11 +218,11 @@ impl OffsetCommits {
                 Err(error) => Err(Error::clone(error)),
             };
             let outcome = outcome.map_err(|error| {
-                failed = true;
                 let is_retriable = self.on_commit_error(member, &error, &mut fencing_error);
                 let what = format!("cannot commit offset {} of {partition}", commit.position);
                 error.context(what).at_partition(partition.clone()).retriable(is_retriable)
             });
+            summary.add(&partition, commit, &outcome);
             let is_final = !outcome.as_ref().is_err_and(Error::is_retriable);
             if is_final && member.uncommitted.get(&partition) == Some(&commit) {
                 member.uncommitted.remove(&partition);
@@ -205,12 +230,18 @@ impl OffsetCommits {
             member.events.push_back(GroupEvent::Committed(partition, outcome.map(|()| commit)));
         }
 
+        let failed = !summary.failed.is_empty();
+        let retriable_error = summary.retriable_error.take();
+        summary.log(member);
         member.stats.commits += 1;
         member.stats.failed_commits += u64::from(failed);
         if failed {
-            self.pace.failed(now, member.backoff);
+            let retry_at = self.pacer.on_failure(now, member.backoff, &mut member.rng);
+            if let Some(error) = retriable_error {
+                member.log_retry("OffsetCommit", error, retry_at, now);
+            }
         } else {
-            self.pace.succeeded(now);
+            self.pacer.on_success(now);
         }
         fencing_error.filter(|_| self.sent_identity == member.identity)
     }
@@ -227,7 +258,7 @@ impl OffsetCommits {
         match error.code() {
             Some(ErrorCode::STALE_MEMBER_EPOCH | ErrorCode::REBALANCE_IN_PROGRESS) => {
                 if self.sent_identity == member.identity {
-                    member.heartbeat.hasten();
+                    member.heartbeat.skip_interval();
                 }
             }
             Some(
@@ -245,6 +276,42 @@ impl OffsetCommits {
     }
 }
 
+/// The outcome of one OffsetCommit, for the log: a line for each error code, not for each partition.
+#[derive(Default)]
+struct CommitSummary {
+    committed: BTreeMap<TopicPartition, i64>,
+    /// By error code, the first error and every partition.
+    failed: BTreeMap<Option<i16>, (Error, Vec<TopicPartition>)>,
+    retriable_error: Option<Error>,
+}
+
+impl CommitSummary {
+    fn add(&mut self, partition: &TopicPartition, commit: Commit, outcome: &Result<()>) {
+        let Err(error) = outcome else {
+            self.committed.insert(partition.clone(), commit.position.offset());
+            return;
+        };
+        let code = error.code().map(ErrorCode::get);
+        let (_, partitions) =
+            self.failed.entry(code).or_insert_with(|| (error.clone(), Vec::new()));
+        partitions.push(partition.clone());
+        if error.is_retriable() {
+            self.retriable_error = Some(error.clone());
+        }
+    }
+
+    fn log(self, member: &mut MemberState) {
+        let offsets = self.committed;
+        if !offsets.is_empty() {
+            log_later!(member, DEBUG, ?offsets, "committed");
+        }
+        for (error, partitions) in self.failed.into_values() {
+            let code = error.code().map(tracing::field::display);
+            log_later!(member, DEBUG, ?partitions, code, %error, "a commit failed");
+        }
+    }
+}
+
 fn partition_result(code: Option<&i16>, is_deleted: bool) -> Result<()> {
     match code {
         Some(&code) => Error::check(code, None, "the coordinator refused"),
@@ -253,7 +320,10 @@ fn partition_result(code: Option<&i16>, is_deleted: bool) -> Result<()> {
             None,
             "its topic has been deleted",
         ),
-        None => Err(Error::new(ErrorKind::Protocol, "the response does not mention the partition")
-            .retriable(true)),
+        None => Err(not_mentioned()),
     }
+}
+
+fn not_mentioned() -> Error {
+    Error::new(ErrorKind::Protocol, "the response does not mention the partition").retriable(true)
 }

@@ -10,13 +10,14 @@ use tidegate_wire::protocol::messages::consumer_group_describe::ConsumerGroupDes
 use tidegate_wire::protocol::messages::describe_groups::DescribeGroupsResponse;
 use tokio::time::Instant;
 
+use super::logs::log_later;
 use super::member::MemberState;
-use super::pace::Pace;
 use super::{Action, GroupEvent};
 use crate::error::{Error, ErrorCode, Result};
 use crate::group::Protocol;
 use crate::group::assignor::wire;
 use crate::group::topics::named;
+use crate::machine::Pacer;
 use crate::time::after;
 use crate::topic::TopicPartition;
 
@@ -66,7 +67,7 @@ impl GroupSnapshot {
         Ok(Self { is_stable: state == "Stable", members })
     }
 
-    fn is_settled(&self, member: &MemberState) -> bool {
+    fn is_stable_for(&self, member: &MemberState) -> bool {
         let assigned: BTreeSet<_> =
             self.members.iter().flat_map(|(_, partitions)| partitions).collect();
         let own = self.members.iter().find(|(id, _)| *id == member.identity.member_id);
@@ -78,10 +79,10 @@ impl GroupSnapshot {
 
 #[derive(Debug, Default)]
 pub(super) struct StabilityCheck {
-    pub(super) pace: Pace,
+    pub(super) pacer: Pacer,
     /// The assignment versions of the request in flight, and of the last `Stable`.
     sent_version: u64,
-    settled_version: Option<u64>,
+    stable_version: Option<u64>,
 }
 
 impl StabilityCheck {
@@ -92,12 +93,12 @@ impl StabilityCheck {
         protocol: Protocol,
         now: Instant,
     ) -> Option<Action> {
-        if self.settled_version == Some(member.assignment_version) || !self.pace.begin(now) {
+        if self.stable_version == Some(member.assignment_version) || !self.pacer.try_start(now) {
             return None;
         }
         self.sent_version = member.assignment_version;
         if member.metadata.partitions().all(|partition| member.owned.contains(&partition)) {
-            self.on_settled(member, now);
+            self.on_stable(member, now);
             return None;
         }
         Some(Action::DescribeGroup(protocol))
@@ -110,23 +111,25 @@ impl StabilityCheck {
         now: Instant,
     ) {
         match response {
-            _ if self.sent_version != member.assignment_version => self.pace.succeeded(now),
-            Ok(group) if group.is_settled(member) => self.on_settled(member, now),
-            Ok(_) => self.pace.succeeded(after(now, INTERVAL)),
+            _ if self.sent_version != member.assignment_version => self.pacer.on_success(now),
+            Ok(group) if group.is_stable_for(member) => self.on_stable(member, now),
+            Ok(_) => self.pacer.on_success(after(now, INTERVAL)),
             Err(error) if error.is_passing() => {
-                self.pace.failed(now, member.backoff);
-                member.on_error(error);
+                let retry_at = self.pacer.on_failure(now, member.backoff, &mut member.rng);
+                member.on_error(error.clone());
+                member.log_retry("DescribeGroups or ConsumerGroupDescribe", error, retry_at, now);
             }
             Err(error) => {
-                tracing::warn!(%error, "taking this member's present assignment to be final");
-                self.on_settled(member, now);
+                log_later!(member, WARN, %error, "taking this member's present assignment to be final");
+                self.on_stable(member, now);
             }
         }
     }
 
-    fn on_settled(&mut self, member: &mut MemberState, now: Instant) {
-        self.pace.succeeded(now);
-        self.settled_version = Some(member.assignment_version);
+    fn on_stable(&mut self, member: &mut MemberState, now: Instant) {
+        self.pacer.on_success(now);
+        self.stable_version = Some(member.assignment_version);
+        log_later!(member, DEBUG, "the group is stable");
         member.events.push_back(GroupEvent::Stable);
     }
 }

@@ -39,7 +39,8 @@ impl Fixture {
             ..SubscriptionMetadata::default()
         };
         let backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(1) };
-        Self { machine: GroupMachine::new(settings, backoff, metadata), now: Instant::now() }
+        let machine = GroupMachine::new(settings, backoff, metadata, Rng::with_seed(1));
+        Self { machine, now: Instant::now() }
     }
 
     /// Owns both partitions in epoch 1, and has said so. Their OffsetFetch is in flight.
@@ -95,7 +96,7 @@ impl Fixture {
     }
 
     fn events(&mut self) -> String {
-        format!("{:?}", Vec::from_iter(std::iter::from_fn(|| self.machine.next_news())))
+        format!("{:?}", Vec::from_iter(std::iter::from_fn(|| self.machine.next_event())))
     }
 }
 
@@ -117,6 +118,35 @@ fn a_member_joins_under_its_own_id_with_an_empty_list_and_then_sends_only_change
     );
     let next = fixture.wait(INTERVAL).heartbeat();
     assert_eq!((&next.member_id, next.member_epoch, owned(&next)), (&join.member_id, 1, None));
+}
+
+#[test]
+fn a_seed_replays_the_member_id_and_the_back_off() {
+    let run = || {
+        let mut fixture = Fixture::new(None);
+        let member_id = fixture.heartbeat().member_id;
+        fixture.refuse(ErrorCode::NOT_COORDINATOR);
+        (member_id, fixture.machine.deadline(fixture.now).unwrap() - fixture.now)
+    };
+    assert_eq!(run(), run());
+}
+
+#[test]
+fn the_group_metadata_has_an_epoch_only_while_the_member_is_in_the_group() {
+    let mut fixture = Fixture::new(Some("i"));
+    let member_id = fixture.heartbeat().member_id;
+    let expected = |epoch| GroupMetadata {
+        group: "g".into(),
+        member_id: member_id.clone(),
+        instance_id: Some("i".into()),
+        epoch,
+    };
+    assert_eq!(fixture.machine.group_metadata(), expected(None));
+    fixture.accept(3, Some(&[]));
+    assert_eq!(fixture.machine.group_metadata(), expected(Some(3)));
+    fixture.wait(INTERVAL).heartbeat();
+    fixture.refuse(ErrorCode::FENCED_MEMBER_EPOCH);
+    assert_eq!(fixture.machine.group_metadata(), expected(None));
 }
 
 #[test]
@@ -147,7 +177,7 @@ fn a_revocation_is_acknowledged_at_once_but_only_when_it_has_finished() {
 }
 
 #[test]
-fn a_partition_that_comes_back_during_its_revocation_is_gained_afresh_after_it() {
+fn a_partition_that_comes_back_during_its_revocation_is_assigned_afresh_after_it() {
     let mut fixture = Fixture::joined();
     fixture.wait(INTERVAL).heartbeat();
     fixture.accept(1, Some(&[0]));
