@@ -8,6 +8,7 @@ use tidegate_wire::protocol::{self, Request, Response};
 use tokio::sync::{mpsc, oneshot};
 
 use super::pipeline::{Command, OutgoingRequest};
+use super::request_log::log_codec_error;
 use super::versions::Versions;
 use super::{Call, Peer, frame};
 use crate::config::Config;
@@ -59,12 +60,13 @@ impl Connection {
         let (version, unanswered) = match self.encode(request, &call) {
             Ok((version, frame)) => {
                 let unanswered = call.unanswered;
-                let outgoing = OutgoingRequest { api: R::API, frame, call, respond };
+                let outgoing = OutgoingRequest { api: R::API, version, frame, call, respond };
                 // If the task has ended, the request is dropped here, which the reply reports as unsent.
                 let _ = self.0.commands.send(Command::Send(outgoing));
                 (version, unanswered)
             }
             Err(error) => {
+                log_codec_error(R::API.name, None, self.peer(), &error);
                 let _ = respond.send(Err(error.unsent()));
                 (0, false)
             }
@@ -117,7 +119,8 @@ impl<R: Request<Response: Default>> Future for Reply<R> {
         Poll::Ready(match outcome {
             Ok(Ok(_)) if self.unanswered => Ok(R::Response::default()),
             Ok(Ok(reply)) => frame::decode::<R>(reply, self.version, peer)
-                .inspect(|response| self.connection.apply_throttle(response)),
+                .inspect(|response| self.connection.apply_throttle(response))
+                .inspect_err(|error| log_codec_error(R::API.name, Some(self.version), peer, error)),
             Ok(Err(error)) => Err(error),
             // The task answers every request that it has begun to write, even when it is dropped.
             Err(_) => Err(peer

@@ -1,15 +1,22 @@
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+use tracing::{Instrument, debug, debug_span};
 
 use super::pipeline::Pipeline;
 use super::{Connection, handshake, sasl, tls};
 use crate::config::{Address, Config};
 use crate::error::{Error, ErrorKind, Result};
+use crate::log;
 use crate::runtime::{self, Executor};
 use crate::stats::Registry;
 use crate::topic::BrokerId;
+
+/// Tells connections apart in the logs, also those of several clients to one broker.
+static NEXT_CONNECTION_ID: AtomicU64 = AtomicU64::new(1);
 
 /// The far end of a connection. A bootstrap address has no broker id.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,21 +64,38 @@ impl Connector {
     /// Makes one attempt, within the connect timeout, on the client's runtime.
     pub(crate) async fn open(&self, peer: Peer) -> Result<Connection> {
         let (opened, outcome) = oneshot::channel();
-        self.executor.spawn(self.clone().run_connection(peer, opened));
+        // It has no parent, since it outlives whatever first needed it.
+        let span = debug_span!(
+            target: log::CONNECTION,
+            parent: None,
+            "connection",
+            id = NEXT_CONNECTION_ID.fetch_add(1, Ordering::Relaxed),
+            broker = peer.id,
+            address = %peer.address,
+        );
+        self.executor.spawn(self.clone().run_connection(peer, opened).instrument(span));
         outcome.await.map_err(|_| runtime::shut_down())?
     }
 
     async fn run_connection(self, peer: Peer, mut opened: oneshot::Sender<Result<Connection>>) {
         let mut meter = self.stats.connecting(peer.id, &peer.address);
+        let started = Instant::now();
+        debug!(target: log::CONNECTION, broker = peer.id, address = %peer.address, "connecting");
         let established = tokio::select! {
             biased;
-            () = opened.closed() => return,
+            () = opened.closed() => {
+                debug!(target: log::CONNECTION, broker = peer.id, "no longer connecting");
+                return;
+            }
             // Boxed, so that the task does not carry the handshake's state for the connection's whole life.
             established = Box::pin(handshake::establish(&self, &peer)) => established,
         };
         match established {
             Ok((stream, versions, session)) => {
                 meter.opened();
+                let tls = self.config.uses_tls();
+                let elapsed = started.elapsed();
+                debug!(target: log::CONNECTION, broker = peer.id, tls, ?elapsed, "connection opened");
                 let (commands, queue) = mpsc::unbounded_channel();
                 let _ = opened.send(Ok(Connection::new(
                     peer.clone(),

@@ -11,17 +11,19 @@ use tokio::time::timeout;
 use super::{Connector, Peer};
 use crate::config::{Address, Stream};
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::Blocking;
+use crate::runtime::{Blocking, catch_panic};
 
 /// Well below the minutes after which firewalls forget a quiet connection.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
 pub(super) async fn dial(connector: &Connector, peer: &Peer) -> Result<Stream> {
     let Some(dialer) = &connector.config.dialer else { return tcp(connector, peer).await };
-    dialer
-        .dial(&peer.address.host, peer.address.port)
-        .await
-        .map_err(|cause| connect_error(peer, cause))
+    // The call is inside the future, since the dialer may panic before it returns its own.
+    let dialling = async { dialer.dial(&peer.address.host, peer.address.port).await };
+    match catch_panic("the dialer", dialling).await {
+        Ok(outcome) => outcome.map_err(|cause| connect_error(peer, cause)),
+        Err(panic) => Err(panic.context(format!("cannot connect to {peer}")).at_broker(peer.id)),
+    }
 }
 
 pub(super) async fn tcp(connector: &Connector, peer: &Peer) -> Result<Stream> {

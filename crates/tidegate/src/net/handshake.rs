@@ -10,6 +10,8 @@ use super::versions::Versions;
 use super::{Connector, Peer, dial};
 use crate::config::Stream;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::log;
+use crate::runtime::catch_panic;
 
 /// Some services hang up on an ApiVersions version that they do not know. These are tried next, on new connections:
 /// the first that reports features, and the one that everything speaks.
@@ -21,12 +23,21 @@ type Established = (Stream, Versions, Option<SaslSession>);
 pub(super) async fn establish(connector: &Connector, peer: &Peer) -> Result<Established> {
     let time = connector.config.connect_timeout;
     let mut handshake = Handshake { connector, peer, waiting_for: "the connection" };
-    timeout(time, handshake.run()).await.unwrap_or_else(|_| {
-        let waiting_for = handshake.waiting_for;
-        let message =
-            format!("cannot connect to {peer}: timed out after {time:?} waiting for {waiting_for}");
-        Err(peer.error(ErrorKind::Timeout, message))
-    })
+    // The stream may be a dialer's.
+    let outcome = timeout(time, catch_panic("the connection's I/O", handshake.run())).await;
+    match outcome {
+        Ok(Ok(outcome)) => outcome,
+        Ok(Err(panic)) => {
+            Err(panic.context(format!("cannot connect to {peer}")).at_broker(peer.id))
+        }
+        Err(_) => {
+            let waiting_for = handshake.waiting_for;
+            let message = format!(
+                "cannot connect to {peer}: timed out after {time:?} waiting for {waiting_for}"
+            );
+            Err(peer.error(ErrorKind::Timeout, message))
+        }
+    }
 }
 
 struct Handshake<'a> {
@@ -55,7 +66,12 @@ impl Handshake<'_> {
                 Err(error) => return Err(error),
             };
             let lower = FALLBACK_VERSIONS.into_iter().find(|&lower| lower < version);
-            version = lower.ok_or_else(|| self.no_reply_error(error))?;
+            let Some(lower) = lower else { return Err(self.no_reply_error(error)) };
+            tracing::debug!(
+                target: log::CONNECTION, broker = self.peer.id, version = lower, %error,
+                "retrying ApiVersions on a new connection"
+            );
+            version = lower;
         }
     }
 

@@ -8,6 +8,7 @@ mod frame;
 mod handshake;
 mod pipeline;
 mod reply_reader;
+mod request_log;
 mod sasl;
 mod serial;
 mod tls;

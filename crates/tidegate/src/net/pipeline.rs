@@ -15,10 +15,13 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::reply_reader::{ReadStep, ReplyReader};
+use super::request_log::RequestHeader;
 use super::sasl::SaslSession;
 use super::{Call, Connector, Peer, frame};
 use crate::config::{Config, Stream};
 use crate::error::{Error, ErrorKind, Result};
+use crate::log;
+use crate::runtime::catch_panic;
 use crate::stats::ConnectionMeter;
 use crate::time::{Timer, after};
 
@@ -32,6 +35,7 @@ pub(super) enum Command {
 
 pub(super) struct OutgoingRequest {
     pub(super) api: Api,
+    pub(super) version: i16,
     pub(super) frame: Frame,
     pub(super) call: Call,
     pub(super) respond: oneshot::Sender<Result<Bytes>>,
@@ -39,8 +43,7 @@ pub(super) struct OutgoingRequest {
 
 /// A request, from when the task takes it until it is answered.
 struct InFlightRequest {
-    api: Api,
-    correlation_id: i32,
+    header: RequestHeader,
     size: usize,
     unwritten: VecDeque<Bytes>,
     /// Whether any of it has been written.
@@ -54,8 +57,10 @@ struct InFlightRequest {
 
 /// Why the pipeline has stopped moving requests.
 enum Interruption {
-    /// Every handle is gone, or the idle timeout has passed.
-    Close,
+    /// Every handle is gone.
+    Unused,
+    /// The idle timeout has passed.
+    Idle,
     /// Reauthentication is due, and nothing is on the wire.
     Reauthenticate,
 }
@@ -111,7 +116,13 @@ impl Pipeline {
     }
 
     pub(super) async fn run(mut self, connector: &Connector) {
-        if let Err(error) = self.serve(connector).await {
+        // The stream may be a dialer's. Another may work, as after any other break.
+        let outcome = catch_panic("the connection's I/O", self.serve(connector)).await;
+        let outcome = outcome.unwrap_or_else(|panic| {
+            let message = format!("the connection to {} broke", self.peer);
+            Err(self.peer.error(ErrorKind::Network, message).caused_by(panic))
+        });
+        if let Err(error) = outcome {
             self.meter.failed(&error);
             self.fail_all(&error);
         }
@@ -121,13 +132,22 @@ impl Pipeline {
     }
 
     async fn serve(&mut self, connector: &Connector) -> Result<()> {
-        while let Interruption::Reauthenticate = std::future::poll_fn(|cx| self.poll(cx)).await? {
-            if let Some(session) = self.session.take() {
-                self.session =
-                    Box::pin(session.renew(&mut self.stream, &self.peer, connector)).await?;
+        let reason = loop {
+            match std::future::poll_fn(|cx| self.poll(cx)).await? {
+                Interruption::Unused => break "no longer needed",
+                Interruption::Idle => break "idle",
+                Interruption::Reauthenticate => self.reauthenticate(connector).await?,
             }
-            self.head_since = Instant::now();
+        };
+        tracing::debug!(target: log::CONNECTION, broker = self.peer.id, reason, "connection closed");
+        Ok(())
+    }
+
+    async fn reauthenticate(&mut self, connector: &Connector) -> Result<()> {
+        if let Some(session) = self.session.take() {
+            self.session = Box::pin(session.renew(&mut self.stream, &self.peer, connector)).await?;
         }
+        self.head_since = Instant::now();
         Ok(())
     }
 
@@ -135,7 +155,7 @@ impl Pipeline {
         loop {
             let now = Instant::now();
             if self.poll_commands(now, cx).is_ready() {
-                return Poll::Ready(Ok(Interruption::Close));
+                return Poll::Ready(Ok(Interruption::Unused));
             }
             if self.throttled_until.is_none()
                 && let Poll::Ready(Err(cause)) = self.poll_write(now, cx)
@@ -159,7 +179,7 @@ impl Pipeline {
             if self.throttled_until.take().is_none() {
                 return Poll::Ready(
                     self.head()
-                        .map_or(Ok(Interruption::Close), |head| Err(self.timeout_error(head))),
+                        .map_or(Ok(Interruption::Idle), |head| Err(self.timeout_error(head))),
                 );
             }
             self.head_since = deadline;
@@ -206,7 +226,7 @@ impl Pipeline {
 
     fn enqueue(
         &mut self,
-        OutgoingRequest { api, frame, call, respond }: OutgoingRequest,
+        OutgoingRequest { api, version, frame, call, respond }: OutgoingRequest,
         now: Instant,
     ) {
         if self.head().is_none() {
@@ -221,8 +241,7 @@ impl Pipeline {
             .filter(|chunk| !chunk.is_empty())
             .collect();
         self.sending.push_back(InFlightRequest {
-            api,
-            correlation_id,
+            header: RequestHeader { api: api.name, version, correlation_id },
             size,
             unwritten,
             is_started: false,
@@ -264,7 +283,8 @@ impl Pipeline {
                 self.sending.push_front(request);
                 return;
             }
-            self.meter.sent(request.api.name, request.size, !request.call.unanswered, now);
+            self.meter.sent(request.header.api, request.size, !request.call.unanswered, now);
+            request.header.log_sent(&self.peer);
             request.written_at = now;
             if !request.call.unanswered {
                 self.awaiting.push_back(request);
@@ -286,16 +306,17 @@ impl Pipeline {
             }
             ReadStep::Admitted => self.head_since = Instant::now(),
             ReadStep::Complete { reply, length } => {
-                frame::check_correlation(&reply, head.correlation_id, &self.peer)?;
+                frame::check_correlation(&reply, head.header.correlation_id, &self.peer)?;
                 self.head_since = Instant::now();
                 self.has_answered = true;
                 if let Some(head) = self.awaiting.pop_front() {
                     self.meter.answered(
-                        head.api.name,
+                        head.header.api,
                         Some(length + 4),
                         head.written_at,
                         self.head_since,
                     );
+                    head.header.log_reply(&self.peer, self.head_since - head.written_at);
                     let _ = head.respond.send(Ok(reply));
                 }
             }
@@ -348,7 +369,7 @@ impl Pipeline {
         let message = format!(
             "{} did not answer {} within {:?}",
             self.peer,
-            head.api.name,
+            head.header.api,
             self.timeout_of(head)
         );
         self.peer.error(ErrorKind::Timeout, message)
@@ -361,14 +382,17 @@ impl Pipeline {
         let now = Instant::now();
         let retriable = error.clone().retriable(true);
         for (index, request) in self.awaiting.drain(..).enumerate() {
-            self.meter.answered(request.api.name, None, request.written_at, now);
+            self.meter.answered(request.header.api, None, request.written_at, now);
             let error = if index == 0 { error } else { &retriable };
+            request.header.log_failure(&self.peer, Some(now - request.written_at), error);
             let _ = request.respond.send(Err(error.clone()));
         }
         for request in self.flushing.drain(..) {
+            request.header.log_failure(&self.peer, Some(now - request.written_at), &retriable);
             let _ = request.respond.send(Err(retriable.clone()));
         }
         for request in self.sending.drain(..) {
+            request.header.log_failure(&self.peer, None, &retriable);
             let _ = request.respond.send(Err(retriable.clone().unsent()));
         }
     }

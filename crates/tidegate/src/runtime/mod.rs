@@ -1,12 +1,14 @@
 //! Where the client's tasks run.
 
 mod blocking;
+mod panic;
 
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use self::blocking::BlockingPool;
+pub(crate) use self::panic::catch_panic;
 use crate::config::Threads;
 use crate::error::{Error, ErrorKind, Result};
 

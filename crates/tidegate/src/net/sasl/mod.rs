@@ -22,6 +22,7 @@ use super::serial::SerialChannel;
 use super::versions::Versions;
 use crate::config::security::{Login, Mechanism, Sasl};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::log;
 use crate::time::from_millis;
 
 /// After version 0 the messages would go unframed, and a refusal would be a bare hang-up.
@@ -80,7 +81,16 @@ impl<'a> Authenticator<'a> {
                 .context(format!("cannot log in to {peer} with {}", sasl.name()))
                 .at_broker(peer.id)
         })?;
-        if self.session_lifetime.is_zero() {
+        let session_lifetime = Some(self.session_lifetime).filter(|lifetime| !lifetime.is_zero());
+        tracing::debug!(
+            target: log::CONNECTION,
+            broker = peer.id,
+            mechanism = sasl.name(),
+            is_renewal = self.is_renewal,
+            session_lifetime = session_lifetime.map(tracing::field::debug),
+            "logged in"
+        );
+        if session_lifetime.is_none() {
             return Ok(None);
         }
         Ok(Some(SaslSession::new(

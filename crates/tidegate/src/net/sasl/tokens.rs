@@ -8,7 +8,9 @@ use tokio::time::{Instant, timeout};
 use super::auth_error;
 use crate::config::security::{Secret, Token, TokenSource};
 use crate::error::{Error, Result};
+use crate::log;
 use crate::net::Connector;
+use crate::runtime::catch_panic;
 use crate::time::after;
 
 /// How much of a token's life passes before another is fetched. A session ends with its token and is renewed no
@@ -20,7 +22,7 @@ const RETRY_BACKOFF: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(super) struct TokenCache {
-    /// Held while fetching.
+    /// Held while fetching, so that connections share one token. Waiting for it blocks no thread.
     state: Mutex<State>,
     #[cfg(feature = "oidc")]
     endpoint_tls: crate::net::tls::TlsCache,
@@ -54,6 +56,7 @@ impl TokenCache {
         state.failed.take_if(|(at, _)| *at + RETRY_BACKOFF <= now);
 
         let mut is_new = false;
+        let mut failure = None;
         if state.failed.is_none()
             && state.token.as_ref().is_none_or(|token| token.refresh_at <= now)
         {
@@ -67,18 +70,28 @@ impl TokenCache {
             match fetched.unwrap_or_else(|_| {
                 Err(auth_error("timed out waiting for a token").retriable(true))
             }) {
-                Ok(token) => (state.token, is_new) = (Some(token), true),
+                Ok(token) => {
+                    state.token = Some(token);
+                    is_new = true;
+                }
                 Err(error) => {
-                    tracing::warn!(%error, "cannot get a token");
-                    state.failed = Some((Instant::now(), error));
+                    state.failed = Some((Instant::now(), error.clone()));
+                    failure = Some(error);
                 }
             }
         }
-        match (&state.token, &state.failed) {
+        let outcome = match (&state.token, &state.failed) {
             (Some(token), _) => Ok((token.value.clone(), is_new || token.fetched > called_at)),
             (None, Some((_, error))) => Err(error.clone()),
             (None, None) => Err(TokenSource::missing()),
+        };
+        drop(state);
+        if let Some(error) = failure {
+            tracing::warn!(target: log::CONNECTION, %error, "cannot get a token");
+        } else if is_new {
+            tracing::debug!(target: log::CONNECTION, "got a new token");
         }
+        outcome
     }
 
     pub(super) async fn discard(&self, refused: &Secret) {
@@ -88,9 +101,13 @@ impl TokenCache {
     #[cfg_attr(not(feature = "oidc"), expect(unused_variables))]
     async fn fetch(&self, source: &TokenSource, connector: &Connector) -> Result<CachedToken> {
         CachedToken::new(match source {
-            TokenSource::Provider(provide) => provide().await.map_err(|cause| {
-                auth_error("the token provider failed").retriable(true).caused_by(cause)
-            })?,
+            TokenSource::Provider(provide) => {
+                // The call is inside the future, since the provider may panic before it returns its own.
+                let provided = catch_panic("the token provider", async { provide().await }).await?;
+                provided.map_err(|cause| {
+                    auth_error("the token provider failed").retriable(true).caused_by(cause)
+                })?
+            }
             #[cfg(feature = "oidc")]
             TokenSource::Oidc(oidc) => {
                 super::oidc::fetch(oidc, &self.endpoint_tls, connector).await?

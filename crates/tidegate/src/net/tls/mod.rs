@@ -25,6 +25,7 @@ use super::Peer;
 use crate::config::Stream;
 use crate::config::security::Tls;
 use crate::error::{Error, Result};
+use crate::log;
 use crate::runtime::{Blocking, Executor};
 
 /// rustls asks for 4 KiB at a time, which without a buffer is four system calls for each TLS record.
@@ -79,12 +80,22 @@ impl TlsCache {
             return Ok(Arc::clone(&loaded.config));
         }
         let (tls, last) = (tls.clone(), cached.clone());
-        let loaded = executor.blocking(Blocking::Compute, move || reload(&tls, last)).await??;
-        Ok(Arc::clone(&cached.insert(loaded).config))
+        let (loaded, failure) =
+            executor.blocking(Blocking::Compute, move || reload(&tls, last)).await??;
+        let config = Arc::clone(&cached.insert(loaded).config);
+        drop(cached);
+        if let Some(error) = failure {
+            tracing::warn!(
+                target: log::CONNECTION, %error,
+                "the TLS files have changed and are unusable; keeping the last good ones"
+            );
+        }
+        Ok(config)
     }
 }
 
-fn reload(tls: &Tls, last: Option<LoadedConfig>) -> Result<LoadedConfig> {
+/// If the files are unusable and there is a `last`, gives that and the error.
+fn reload(tls: &Tls, last: Option<LoadedConfig>) -> Result<(LoadedConfig, Option<Error>)> {
     let read_at = Instant::now();
     let loaded = FileContents::read(tls).and_then(|files| {
         let config = match &last {
@@ -94,11 +105,9 @@ fn reload(tls: &Tls, last: Option<LoadedConfig>) -> Result<LoadedConfig> {
         Ok(LoadedConfig { config, files: Arc::new(files), read_at })
     });
     match (loaded, last) {
-        (Err(error), Some(last)) => {
-            tracing::warn!(%error, "the TLS files have changed and are unusable; keeping the last good ones");
-            Ok(LoadedConfig { read_at, ..last })
-        }
-        (loaded, _) => loaded,
+        (Ok(loaded), _) => Ok((loaded, None)),
+        (Err(error), Some(last)) => Ok((LoadedConfig { read_at, ..last }, Some(error))),
+        (Err(error), None) => Err(error),
     }
 }
 
