@@ -7,6 +7,7 @@ use tokio::sync::{OnceCell, watch};
 use tokio::time::{Instant, timeout_at};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::log;
 use crate::time::after;
 
 /// How long past the deadline a driver may take to report. It has only to wake up, so this is rarely used up.
@@ -30,7 +31,7 @@ pub(super) struct Shutdown {
     outcome: OnceCell<Result<()>>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct State {
     /// For each role, when it must be done. `None` until it is told to shut down.
     deadlines: [Option<Instant>; 2],
@@ -58,6 +59,7 @@ impl Shutdown {
     /// The first call sets the deadline.
     pub(super) fn stop(&self, grace: Duration) {
         self.begin_shutdown(Role::Input, after(Instant::now(), grace));
+        tracing::debug!(target: log::CLIENT, ?grace, "stopping input");
     }
 
     #[inline]
@@ -73,6 +75,7 @@ impl Shutdown {
         let now = Instant::now();
         let grace = self.state.borrow().deadlines[Role::Input as usize];
         let deadline = grace.filter(|&end| end > now).unwrap_or(after(now, timeout));
+        tracing::debug!(target: log::CLIENT, timeout = ?(deadline - now), "closing the client");
 
         for (role, name) in [(Role::Input, "a consumer"), (Role::Output, "a producer")] {
             self.begin_shutdown(role, deadline);
@@ -83,10 +86,15 @@ impl Shutdown {
                 .is_err()
             {
                 let late = Error::new(ErrorKind::Timeout, format!("{name} did not finish in time"));
-                self.state.send_modify(|state| state.record_error(late));
+                self.state.send_modify(|state| state.record_error(&late));
             }
         }
-        self.state.borrow().outcome()
+        // A copy, since formatting an error runs the code of its cause, which may be the application's.
+        let state = self.state.borrow().clone();
+        let outcome = state.outcome();
+        let error = outcome.as_ref().err().map(tracing::field::display);
+        tracing::debug!(target: log::CLIENT, error, "the client is closed");
+        outcome
     }
 
     fn begin_shutdown(&self, role: Role, deadline: Instant) {
@@ -98,10 +106,11 @@ impl Shutdown {
 }
 
 impl State {
-    fn record_error(&mut self, error: Error) {
+    /// Borrows the error, so that one that is not kept is not dropped under the lock.
+    fn record_error(&mut self, error: &Error) {
         self.error_count += 1;
         if self.errors.len() < MAX_ERRORS {
-            self.errors.push(error);
+            self.errors.push(error.clone());
         }
     }
 
@@ -149,8 +158,8 @@ impl ShutdownGuard {
     /// Releases the guard. An error is what `close` will report as left undone, even if it is called much later.
     pub(crate) fn finish(self, outcome: Result<()>) {
         if let Err(error) = outcome {
-            tracing::warn!(%error, "work was left undone");
-            self.state.send_modify(|state| state.record_error(error));
+            tracing::warn!(target: log::CLIENT, %error, "work was left undone");
+            self.state.send_modify(|state| state.record_error(&error));
         }
     }
 }

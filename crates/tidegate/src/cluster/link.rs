@@ -1,11 +1,13 @@
 use std::sync::Arc;
 
+use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::Shared;
 use super::interest::Urgency;
 use crate::error::{Error, ErrorKind, Result};
+use crate::machine::Pacer;
 use crate::net::{Connection, Peer};
 use crate::time::after;
 use crate::topic::BrokerId;
@@ -20,19 +22,23 @@ struct Inner {
     broker: BrokerId,
     connection: Mutex<Option<Connection>>,
     /// Held while dialling, so that callers share one connection.
-    pace: tokio::sync::Mutex<Pace>,
+    dialing: tokio::sync::Mutex<DialState>,
 }
 
 #[derive(Debug, Default)]
-struct Pace {
-    failures: u32,
-    not_before: Option<Instant>,
+struct DialState {
+    pacer: Pacer,
+    rng: Rng,
 }
 
 impl Link {
     pub(super) fn new(shared: &Arc<Shared>, broker: BrokerId) -> Self {
-        let (connection, pace) = Default::default();
-        Self(Arc::new(Inner { shared: Arc::clone(shared), broker, connection, pace }))
+        Self(Arc::new(Inner {
+            shared: Arc::clone(shared),
+            broker,
+            connection: Mutex::default(),
+            dialing: tokio::sync::Mutex::default(),
+        }))
     }
 
     pub(crate) fn broker(&self) -> BrokerId {
@@ -41,10 +47,13 @@ impl Link {
 
     /// The connection, if it is open and the broker has not moved since.
     pub(crate) fn current(&self) -> Option<Connection> {
-        let connection =
-            self.0.connection.lock().clone().filter(|connection| !connection.is_closed())?;
-        let metadata = self.0.shared.metadata.borrow();
-        let moved = metadata
+        let connection = self.0.connection.lock().clone();
+        let connection = connection.filter(|connection| !connection.is_closed())?;
+        let moved = self
+            .0
+            .shared
+            .metadata
+            .borrow()
             .brokers
             .get(&self.0.broker)
             .is_some_and(|address| *address != connection.peer().address);
@@ -55,26 +64,30 @@ impl Link {
     ///
     /// A failure asks for fresh metadata, since the broker may have moved or lost its partitions.
     pub(crate) async fn connect(&self) -> Result<Connection> {
-        let mut pace = self.0.pace.lock().await;
+        let mut dialing = self.0.dialing.lock().await;
         if let Some(connection) = self.current() {
             return Ok(connection);
         }
-        if let Some(not_before) = pace.not_before.filter(|&at| at > Instant::now()) {
+        // The lock marks the attempt as in flight. Unlike the pacer's mark, it is undone if the caller gives up.
+        let DialState { pacer, rng } = &mut *dialing;
+        if let Some(not_before) = pacer.deadline(Instant::now()) {
             sleep_until(not_before).await;
         }
         let outcome = self.dial().await;
 
-        // Even a success is followed by the shortest back-off, in case the broker hangs up on every first request.
-        pace.failures = if outcome.is_ok() { 0 } else { pace.failures.saturating_add(1) };
-        let backoff = self
-            .0
-            .shared
-            .connector
-            .config
-            .backoff
-            .delay(pace.failures.max(1), &mut fastrand::Rng::new());
-        pace.not_before = Some(after(Instant::now(), backoff));
-        *self.0.connection.lock() = outcome.as_ref().ok().cloned();
+        let backoff = self.0.shared.connector.config.backoff;
+        let now = Instant::now();
+        if outcome.is_ok() {
+            // Even a success is followed by the shortest back-off, in case the broker hangs up on every first request.
+            pacer.on_success(after(now, backoff.delay(1, rng)));
+        } else {
+            pacer.on_failure(now, backoff, rng);
+        }
+        let connection = outcome.as_ref().ok().cloned();
+        let replaced = std::mem::replace(&mut *self.0.connection.lock(), connection);
+        // Dropping a connection wakes its task.
+        drop(dialing);
+        drop(replaced);
         if outcome.is_err() {
             self.0.shared.request_refresh(Urgency::Soon);
         }

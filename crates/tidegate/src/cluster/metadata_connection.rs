@@ -42,7 +42,13 @@ impl MetadataConnection {
 
     /// Moves on to another broker for the next request.
     pub(super) fn disconnect(&self) {
-        self.state.lock().connection = None;
+        self.set_connection(None);
+    }
+
+    fn set_connection(&self, connection: Option<Connection>) {
+        // Dropping a connection wakes its task, so that waits until the lock is released.
+        let replaced = std::mem::replace(&mut self.state.lock().connection, connection);
+        drop(replaced);
     }
 
     pub(super) fn prefer_bootstrap(&self) {
@@ -50,7 +56,8 @@ impl MetadataConnection {
     }
 
     pub(super) fn current(&self) -> Option<Connection> {
-        self.state.lock().connection.clone().filter(|connection| !connection.is_closed())
+        let connection = self.state.lock().connection.clone();
+        connection.filter(|connection| !connection.is_closed())
     }
 
     pub(super) async fn connect(&self, shared: &Shared) -> Result<Connection> {
@@ -59,7 +66,7 @@ impl MetadataConnection {
             return Ok(connection);
         }
         let connection = connect_to_first(shared, self.candidates(shared)).await?;
-        self.state.lock().connection = Some(connection.clone());
+        self.set_connection(Some(connection.clone()));
         Ok(connection)
     }
 
@@ -128,11 +135,7 @@ async fn open(shared: &Shared, peer: Peer) -> Result<Connection> {
         let request = MetadataRequest { topics: Some(Vec::new()), ..Default::default() };
         let call = Call::new().timeout(shared.connector.config.connect_timeout);
         let reply = connection.send(&request, call).await.map_err(Error::unsent)?;
-        shared
-            .metadata
-            .borrow()
-            .check_cluster_id(&reply, connection.peer())
-            .map_err(Error::unsent)?;
+        shared.snapshot().check_cluster_id(&reply, connection.peer()).map_err(Error::unsent)?;
     }
     Ok(connection)
 }

@@ -2,6 +2,7 @@
 
 mod interest;
 mod link;
+mod logs;
 mod metadata;
 mod metadata_connection;
 mod refresher;
@@ -19,6 +20,7 @@ use tokio::time::{Instant, timeout_at};
 pub(crate) use interest::Interest;
 use interest::{Interests, Urgency};
 pub(crate) use link::Link;
+use metadata::Partition;
 pub(crate) use metadata::{Metadata, Topic};
 use metadata_connection::MetadataConnection;
 use refresher::Refresher;
@@ -96,7 +98,7 @@ impl Cluster {
     }
 
     pub(crate) fn metadata(&self) -> Arc<Metadata> {
-        Arc::clone(&self.0.shared.metadata.borrow())
+        self.0.shared.snapshot()
     }
 
     /// Changes after every refresh, even one that failed or changed nothing.
@@ -166,14 +168,25 @@ impl Cluster {
 
     /// Takes a new leader from a Produce or Fetch reply, which saves a refresh. An older epoch is ignored.
     pub(crate) fn update_leader(&self, topic: &str, partition: i32, leader: BrokerId, epoch: i32) {
-        self.0.shared.update(|metadata| metadata.move_leader(topic, partition, leader, epoch));
+        let mut old = None;
+        let is_moved = self.0.shared.update(|metadata| {
+            old = metadata.partition(topic, partition);
+            metadata.move_leader(topic, partition, leader, epoch)
+        });
+        if let Some(old) = old.filter(|_| is_moved) {
+            logs::log_leader(topic, partition, old, Partition { leader: Some(leader), epoch });
+        }
     }
 
     /// Takes a broker's address from a reply other than Metadata.
     pub(crate) fn update_broker(&self, broker: BrokerId, host: &str, port: i32) {
-        if let Some(address) = Address::advertised(host, port) {
-            self.0.shared.update(|metadata| metadata.set_broker(broker, address));
-        }
+        let Some(address) = Address::advertised(host, port) else { return };
+        let mut old = None;
+        self.0.shared.update(|metadata| {
+            old = metadata.brokers.get(&broker).cloned();
+            metadata.set_broker(broker, address.clone())
+        });
+        logs::log_broker(broker, old.as_ref(), &address);
     }
 
     /// A connection to `broker` for the caller alone, opened on demand.
@@ -188,9 +201,10 @@ impl Cluster {
     /// Closes the shared connections, and lets no more be opened.
     pub(crate) fn close(&self) {
         self.0.refresher.abort();
-        self.0.shared.metadata.send_modify(|metadata| Arc::make_mut(metadata).close());
+        self.0.shared.replace(Metadata::close);
         self.0.shared.metadata_connection.disconnect();
-        self.0.links.lock().clear();
+        let links = std::mem::take(&mut *self.0.links.lock());
+        drop(links);
     }
 }
 
@@ -208,8 +222,32 @@ impl Shared {
         round
     }
 
-    /// `change` says whether it changed anything.
-    fn update(&self, change: impl FnOnce(&mut Metadata) -> bool) {
-        self.metadata.send_if_modified(|metadata| change(Arc::make_mut(metadata)));
+    /// The metadata, without the lock that borrowing it holds.
+    fn snapshot(&self) -> Arc<Metadata> {
+        Arc::clone(&self.metadata.borrow())
+    }
+
+    /// Changes the metadata in place, under its lock. `change` says whether it changed anything, and so does this.
+    fn update(&self, change: impl FnOnce(&mut Metadata) -> bool) -> bool {
+        self.metadata.send_if_modified(|metadata| change(Arc::make_mut(metadata)))
+    }
+
+    /// Changes a copy of the metadata, unless it is closed, and logs the difference.
+    ///
+    /// The original outlives the lock, since dropping its failure may run a dialer's code.
+    fn replace(&self, change: impl FnOnce(&mut Metadata)) {
+        let mut versions = None;
+        self.metadata.send_if_modified(|metadata| {
+            if metadata.is_closed() {
+                return false;
+            }
+            let old = Arc::clone(metadata);
+            change(Arc::make_mut(metadata));
+            versions = Some((old, Arc::clone(metadata)));
+            true
+        });
+        if let Some((old, new)) = versions {
+            logs::log_changes(&old, &new);
+        }
     }
 }

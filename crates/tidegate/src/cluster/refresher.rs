@@ -3,15 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fastrand::Rng;
 use tidegate_wire::protocol::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse,
 };
 use tokio::time::{Instant, timeout_at};
+use tracing::debug;
+use tracing::field::display;
 
 use super::Shared;
 use super::interest::{RefreshScope, Urgency};
 use super::metadata::MergeResult;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::log;
 use crate::net::{Call, Connection};
 use crate::time::after;
 
@@ -27,11 +31,12 @@ pub(super) struct Refresher {
     timeout: Duration,
     /// Rounds in a row that failed or changed nothing.
     unchanged_rounds: u32,
+    rng: Rng,
 }
 
 impl Refresher {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, timeout: INITIAL_TIMEOUT, unchanged_rounds: 0 }
+        Self { shared, timeout: INITIAL_TIMEOUT, unchanged_rounds: 0, rng: Rng::new() }
     }
 
     pub(super) async fn run(mut self) {
@@ -46,12 +51,8 @@ impl Refresher {
     async fn wait_until_due(&mut self) {
         let config = &self.shared.connector.config;
         let last = Instant::now();
-        let soon = after(
-            last,
-            config
-                .backoff
-                .delay(self.unchanged_rounds.saturating_add(1), &mut fastrand::Rng::new()),
-        );
+        let backoff = config.backoff.delay(self.unchanged_rounds.saturating_add(1), &mut self.rng);
+        let soon = after(last, backoff);
         loop {
             let due = match self.shared.interests.lock().urgency {
                 Urgency::Now => return,
@@ -113,7 +114,7 @@ impl Refresher {
         let reply = connection.send(request, Call::new().timeout(timeout)).await?;
         let peer = connection.peer();
         Error::check(reply.error_code, None, format_args!("{peer} refused Metadata"))?;
-        self.shared.metadata.borrow().check_cluster_id(&reply, peer)?;
+        self.shared.snapshot().check_cluster_id(&reply, peer)?;
         if reply.brokers.is_empty() {
             return Err(peer.error(
                 ErrorKind::Network,
@@ -127,23 +128,23 @@ impl Refresher {
         let failure = outcome.as_ref().err().cloned();
         let mut merge = MergeResult::default();
         let mut needs_retry = false;
-        self.shared.update(|metadata| {
-            if metadata.is_closed() {
-                return false;
-            }
+        self.shared.replace(|metadata| {
             if let Ok((replies, version)) = outcome {
                 merge = metadata.merge(replies, version, scope);
             }
             metadata.round = scope.round;
             metadata.failure = failure.clone();
             needs_retry = metadata.needs_retry(scope);
-            true
         });
 
         self.unchanged_rounds =
             if merge.changed { 0 } else { self.unchanged_rounds.wrapping_add(1) };
+        if merge.stale {
+            debug!(target: log::METADATA, "a broker's metadata is out of date; asking another");
+        }
         if let Some(error) = &failure {
-            tracing::debug!(%error, "cannot refresh metadata");
+            let code = error.code().map(display);
+            debug!(target: log::METADATA, code, %error, "cannot refresh metadata; retrying");
             if error.kind() == ErrorKind::Timeout {
                 self.timeout = self.timeout.saturating_mul(2);
             }

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use tidegate_wire::protocol::Request;
 use tidegate_wire::protocol::messages::find_coordinator::FindCoordinatorRequest;
+use tracing::debug;
 
 use super::{Cluster, Link};
 use crate::error::{Error, ErrorCode, Result};
+use crate::log;
 use crate::net::{Call, Connection};
 use crate::topic::BrokerId;
 
@@ -24,6 +26,16 @@ pub(crate) enum Target {
     Group(Arc<str>),
     /// The coordinator of this transactional id.
     Transaction(Arc<str>),
+}
+
+impl Target {
+    fn group(&self) -> Option<&str> {
+        if let Self::Group(group) = self { Some(group) } else { None }
+    }
+
+    fn transactional_id(&self) -> Option<&str> {
+        if let Self::Transaction(id) = self { Some(id) } else { None }
+    }
 }
 
 impl Cluster {
@@ -78,6 +90,13 @@ impl Cluster {
         let broker = found.map_err(|error| {
             error.context(format!("cannot find the coordinator of {owner} `{key}`"))
         })?;
+        debug!(
+            target: log::METADATA,
+            group = target.group(),
+            transactional_id = target.transactional_id(),
+            broker,
+            "found a coordinator"
+        );
 
         let mut coordinators = self.0.coordinators.lock();
         if coordinators.len() >= COORDINATOR_LIMIT {
@@ -97,7 +116,16 @@ impl Cluster {
         match target {
             _ if error.code().is_some_and(|code| busy.contains(&code)) => {}
             Target::Group(_) | Target::Transaction(_) => {
-                self.0.coordinators.lock().remove(target);
+                let Some(broker) = self.0.coordinators.lock().remove(target) else { return };
+                debug!(
+                    target: log::METADATA,
+                    group = target.group(),
+                    transactional_id = target.transactional_id(),
+                    broker,
+                    code = error.code().map(tracing::field::display),
+                    %error,
+                    "a coordinator may have moved"
+                );
             }
             Target::Any | Target::Broker(_) | Target::Controller => self.refresh(),
         }

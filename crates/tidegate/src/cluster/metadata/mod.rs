@@ -9,6 +9,7 @@ use tidegate_wire::protocol::messages::metadata::{MetadataResponse, MetadataResp
 use super::interest::RefreshScope;
 use crate::config::Address;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::log;
 use crate::net::Peer;
 use crate::topic::BrokerId;
 
@@ -100,7 +101,7 @@ impl Metadata {
 
     /// Refuses a reply from another cluster, where this one's offsets and producer ids mean something else.
     ///
-    /// The error is retriable, since the address may only be out of date.
+    /// The error is retriable, since the address may only be out of date. It is logged, so call this on a snapshot.
     pub(super) fn check_cluster_id(&self, reply: &MetadataResponse, peer: &Peer) -> Result<()> {
         let (Some(ours), Some(theirs)) = (self.cluster_id.as_deref(), cluster_id(reply)) else {
             return Ok(());
@@ -112,7 +113,7 @@ impl Metadata {
             "{peer} is in cluster {theirs:?}, but this client connected to {ours:?}; \
              to change clusters, connect a new client"
         );
-        tracing::warn!("{message}");
+        tracing::warn!(target: log::METADATA, broker = peer.id, "{message}");
         Err(peer.error(ErrorKind::Network, message))
     }
 
