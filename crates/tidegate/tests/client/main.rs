@@ -1,11 +1,23 @@
 //! Connections, metadata and shutdown, on the test cluster and on scripted peers.
 
+#[path = "../producer/callbacks.rs"]
+#[expect(
+    dead_code,
+    reason = "these tests have a logger of their own, which hears requests and spans"
+)]
+mod callbacks;
 mod connecting;
 mod handles;
 mod identity;
+mod logger;
+mod login;
+mod logs;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod panics;
 mod recovering;
+mod reentrancy;
+mod runtimes;
 mod scripted;
 #[cfg(feature = "serde")]
 mod serialized;
