@@ -24,7 +24,7 @@ jobs:
           rustup toolchain install "$version" --profile minimal --component clippy,rustfmt
           rustup override set "$version"
       - name: cargo xtask test
-        run: bash .ci/run
+        run: bash .ci/run ${{ github.event_name == 'push' && '--full' || '' }}
 
   # These run on the runner's own, current Rust.
   check:

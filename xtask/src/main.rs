@@ -1,7 +1,7 @@
 //! Development tasks.
 
-mod chaos;
 mod codegen;
+mod compat;
 mod java;
 mod kafka;
 mod package;
@@ -23,8 +23,12 @@ const DENY_WARNINGS: &str = "-- -D warnings";
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Run the lints and every test, including those on Apache Kafka
-    Test,
+    /// Run the lints and the tests, including those on Apache Kafka
+    Test {
+        /// Also run what is slow and rarely breaks
+        #[arg(long)]
+        full: bool,
+    },
     /// Check that the public API and compat/ have only grown since the baseline
     Semver {
         /// The commit to compare with
@@ -62,34 +66,45 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Test => test::run(),
+        Task::Test { full } => test::run(full),
         Task::Semver { baseline } => semver::run(&baseline),
         Task::Package => package::run(),
         Task::Peers => peers::run(),
         Task::Kafka(action) => kafka::run(action),
         Task::Codegen { check } => java::require().and_then(|()| codegen::run(check)),
-        Task::Chaos { arguments } => chaos::run(arguments),
-        Task::Bench { arguments } => execute(
-            cargo("run --release --manifest-path bench/Cargo.toml -p bench --").args(arguments),
-        ),
+        Task::Chaos { arguments } => execute(cargo("run --package chaos --").args(arguments)),
+        Task::Bench { arguments } => bench(arguments),
     }
 }
 
+fn bench(arguments: Vec<OsString>) -> Result<()> {
+    let mut bench = cargo("run --release --manifest-path bench/Cargo.toml -p bench --");
+    // Even when empty, this replaces the flags in .cargo/config.toml, which users do not build with.
+    bench.env("RUSTFLAGS", std::env::var_os("RUSTFLAGS").unwrap_or_default());
+    execute(bench.args(arguments))
+}
+
 fn execute(command: &mut Command) -> Result<()> {
-    let words = [command.get_program()].into_iter().chain(command.get_args());
-    let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+    let line = command_line(command);
     let status = command.status().with_context(|| format!("cannot run `{line}`"))?;
     ensure!(status.success(), "`{line}` failed ({status})");
     Ok(())
 }
 
-/// Runs cargo in one of the checkout's workspaces.
-fn cargo_in(directory: &str, arguments: &str) -> Result<()> {
-    execute(cargo(arguments).current_dir(workspace().join(directory)))
+fn command_line(command: &Command) -> String {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
 }
 
-/// Lints every target of the packages that `selection` names, with all their features.
-fn clippy_in(directory: &str, selection: &str) -> Result<()> {
+/// A cargo command in one of the checkout's workspaces.
+fn cargo_in(directory: &str, arguments: &str) -> Command {
+    let mut cargo = cargo(arguments);
+    cargo.current_dir(workspace().join(directory));
+    cargo
+}
+
+/// A command that lints every target of the packages that `selection` names, with all their features.
+fn clippy_in(directory: &str, selection: &str) -> Command {
     cargo_in(directory, &format!("clippy {selection} --all-targets --all-features {DENY_WARNINGS}"))
 }
 

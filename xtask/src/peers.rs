@@ -8,8 +8,9 @@ use harness::workspace;
 use crate::{clippy_in, execute};
 
 pub(crate) fn run() -> Result<()> {
-    clippy_in("bench", &format!("-p rdkafka-peer {}", flags_to_skip_c_libraries()?))?;
-    clippy_in("bench", "--workspace --exclude rdkafka-peer")?;
+    let rdkafka = format!("-p rdkafka-peer {}", flags_to_skip_c_libraries()?);
+    execute(&mut clippy_in("bench", &rdkafka))?;
+    execute(&mut clippy_in("bench", "--workspace --exclude rdkafka-peer"))?;
     check_go()
 }
 

@@ -8,7 +8,7 @@ use harness::{cargo, workspace};
 use crate::{execute, is_on_path};
 
 /// The commit of the latest release.
-pub(crate) const BASELINE: &str = "36d1fbf";
+pub(crate) const BASELINE: &str = "b2fe30e";
 
 /// Left to itself, the tool would allow a break once the version number announced one.
 const CHECK: &str = "semver-checks -p tidegate -p tidegate-testkit --release-type minor";

@@ -13,8 +13,7 @@ use crate::json_lines::JsonLinesProcess;
 use crate::support::{cargo, output_of, run_blocking, workspace};
 
 /// The cargo arguments that build the librdkafka peer.
-pub const BUILD_LIBRDKAFKA_PEER: &str =
-    "build --release --manifest-path bench/Cargo.toml --target-dir bench/target -p rdkafka-peer";
+pub const BUILD_LIBRDKAFKA_PEER: &str = "build --profile peer --manifest-path bench/Cargo.toml --target-dir bench/target -p rdkafka-peer";
 
 /// The program that `TIDEGATE_RDKAFKA_PEER` names, or else this checkout's, built on first use.
 pub(super) fn command() -> Result<Command> {
@@ -28,7 +27,7 @@ pub(super) fn command() -> Result<Command> {
         output_of(&mut cargo(BUILD_LIBRDKAFKA_PEER)).context("cannot build the librdkafka peer")?;
         *built = true;
     }
-    Ok(Command::new(workspace().join("bench/target/release/rdkafka-peer")))
+    Ok(Command::new(workspace().join("bench/target/peer/rdkafka-peer")))
 }
 
 /// librdkafka's mock cluster, which ends when this is dropped.

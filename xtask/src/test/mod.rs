@@ -1,0 +1,146 @@
+//! `cargo xtask test`: the lints and the tests.
+//!
+//! Everything is built once. Tests spend much of their time waiting, so steps that only compute run
+//! beside them, in the background.
+
+mod steps;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use harness::{BOOTSTRAP_VARIABLE, BUILD_LIBRDKAFKA_PEER, Kafka, cargo, workspace};
+
+use self::steps::Steps;
+use crate::{DENY_WARNINGS, block_on, cargo_in, clippy_in, codegen, compat, execute, java};
+
+/// Every build and test run selects the same packages and features, so only the first builds anything.
+const BUILD: &str = "build --workspace --all-features --bins --examples --tests";
+const TEST: &str = "test --workspace --all-features --no-fail-fast";
+
+/// More than a small machine has cores, since most tests wait for a broker or a process.
+const THREADS_WITHOUT_KAFKA: usize = 4;
+const THREADS_ON_KAFKA: usize = 8;
+
+/// Parts of the names of tests that only `--full` runs. Each needs a cluster for itself, for a case
+/// that rarely breaks.
+const SLOW_TESTS: [&str; 5] = [
+    "a_commit_outlives_its_coordinator_under_version_1",
+    "a_million_lines_survive_a_broker_killed_each_way",
+    "an_unclean_election_is_noticed",
+    "on_kafka_3_5",
+    "self_test::brokers::",
+];
+
+pub(crate) fn run(is_full: bool) -> Result<()> {
+    let steps = Steps::new();
+    let outcome = run_steps(&steps, is_full);
+    steps.print_times();
+    outcome
+}
+
+fn run_steps(steps: &Steps, is_full: bool) -> Result<()> {
+    steps.run("minimum Rust version", check_stated_rust_version)?;
+    steps.run("compat/ is unedited", compat::check)?;
+    steps.run("Java and Maven", java::require)?;
+    steps.run("rustfmt", || {
+        let check = |directory| execute(&mut cargo_in(directory, "fmt --all --check"));
+        [".", "bench", "fuzz"].into_iter().try_for_each(check)
+    })?;
+
+    let (kafka, ()) = steps::join(
+        || {
+            steps.run("generated code", || codegen::run(true))?;
+            // This cluster ends with this process, even if that is killed.
+            let cluster = Kafka::builder().brokers(3).one_process();
+            let kafka = steps.run("start Kafka", || block_on(cluster.start_out_of_turn()))?;
+            steps.run_in_background("build librdkafka", [cargo(BUILD_LIBRDKAFKA_PEER)])?;
+            Ok(kafka)
+        },
+        || {
+            steps.run("build", || execute(&mut cargo(BUILD)))?;
+            steps.run("tests without Kafka", || execute(&mut tests_without_kafka()))
+        },
+    )?;
+
+    // `cargo run` would choose other features, and so build the client again.
+    let chaos = target_directory()?.join("debug/chaos");
+    let campaign = |arguments: &str| {
+        let mut command = Command::new(&chaos);
+        command.args(arguments.split(' '));
+        command
+    };
+    steps::join(
+        || {
+            // First, because the lints lock the target directory, which `cargo test` needs to start.
+            steps.run_in_background("faults on the testkit", [campaign("simulate")])?;
+            lint(steps, is_full)
+        },
+        || {
+            steps.run("tests on Kafka", || execute(&mut tests_on_kafka(&kafka, is_full)))?;
+            drop(kafka);
+            steps.run("faults on Kafka", || execute(&mut campaign("--minutes 0.4 --seed 2")))
+        },
+    )?;
+    Ok(())
+}
+
+fn check_stated_rust_version() -> Result<()> {
+    let statement = concat!("minimum Rust version is ", env!("CARGO_PKG_RUST_VERSION"));
+    let readme = fs::read_to_string(workspace().join("README.md"))?.replace('\n', " ");
+    ensure!(readme.contains(statement), "README.md does not say that the {statement}");
+    Ok(())
+}
+
+fn tests_without_kafka() -> Command {
+    cargo(&format!("{TEST} -- --test-threads {THREADS_WITHOUT_KAFKA}"))
+}
+
+fn tests_on_kafka(kafka: &Kafka, is_full: bool) -> Command {
+    // `--tests` leaves out doc tests, where `ignore` marks code that is not meant to run.
+    let mut test = cargo(&format!("{TEST} --tests -- --ignored --test-threads {THREADS_ON_KAFKA}"));
+    test.env(BOOTSTRAP_VARIABLE, kafka.bootstrap());
+    if !is_full {
+        test.args(SLOW_TESTS.iter().flat_map(|name| ["--skip", name]));
+    }
+    test
+}
+
+fn lint(steps: &Steps, is_full: bool) -> Result<()> {
+    steps.run_in_background("clippy", [clippy_in(".", "--workspace")])?;
+
+    // The library alone, as a user builds it. Beside tests or the command line, their features would
+    // make up for one that it forgot to ask for.
+    let alone = |features| cargo(&format!("clippy -p tidegate{features} {DENY_WARNINGS}"));
+    let features = [" --no-default-features", "", " --all-features"];
+    steps.run_in_background("each set of features", features.map(alone))?;
+
+    let mut doc = cargo("doc --workspace --lib --all-features --no-deps");
+    doc.env("RUSTDOCFLAGS", "-D warnings");
+    steps.run_in_background("rustdoc", [doc])?;
+
+    // In our target directory, the other workspaces find most of their dependencies built.
+    let target = target_directory()?;
+    let sharing = |mut command: Command| {
+        command.env("CARGO_TARGET_DIR", &target);
+        command
+    };
+    steps
+        .run_in_background("lint the fuzz targets", [sharing(clippy_in("fuzz", "--workspace"))])?;
+    // Other clients' programs use nothing of Tidegate's, and are left to `cargo xtask peers`.
+    let benchmarks = clippy_in("bench", "--workspace --exclude *-peer");
+    steps.run_in_background("lint the benchmarks", [sharing(benchmarks)])?;
+    if is_full {
+        let tests = cargo_in("bench", "test -p bench -p bench-shared");
+        steps.run_in_background("test the benchmarks", [sharing(tests)])?;
+    }
+    Ok(())
+}
+
+/// This program is in its directory `debug`.
+fn target_directory() -> Result<PathBuf> {
+    let program = env::current_exe()?;
+    let target = program.ancestors().nth(2);
+    Ok(target.context("xtask is not in a target directory")?.to_owned())
+}
