@@ -5,6 +5,7 @@
 mod admin;
 mod client;
 mod consumer;
+mod examples;
 mod producer;
 mod reader;
 mod security;

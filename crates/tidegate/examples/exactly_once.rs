@@ -25,7 +25,7 @@ async fn main() -> tidegate::Result<()> {
         stopper.stop(Duration::from_secs(10));
     });
 
-    // A commit costs a few round trips whatever its size, so records may wait a moment for company.
+    // A commit costs a few round trips whatever its size, so records wait a moment for more to arrive.
     let limit = Limit::default().wait(Duration::from_millis(100));
     while let Some((batch, ack)) = input.recv_batch(limit).await? {
         let mut transaction = output.begin().await?;
@@ -36,7 +36,7 @@ async fn main() -> tidegate::Result<()> {
         }
         match transaction.commit().await {
             Err(error) if error.kind() == ErrorKind::Aborted => eprintln!("reading again: {error}"),
-            verdict => verdict?,
+            outcome => outcome?,
         }
     }
     client.close().await

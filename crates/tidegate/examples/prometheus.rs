@@ -1,7 +1,7 @@
 //! Serves a client's statistics to Prometheus, and carries W3C trace context from HTTP through Kafka.
 //!
 //! ```text
-//! cargo run --example prometheus --features metrics -- localhost:9092
+//! cargo run --example prometheus --features metrics -- localhost:9092 127.0.0.1:9464
 //! curl -d hello -H 'traceparent: 00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01' localhost:9464/events
 //! curl localhost:9464/metrics
 //! ```
@@ -24,7 +24,10 @@ const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let brokers = std::env::args().nth(1).unwrap_or_else(|| "localhost:9092".to_owned());
+    let mut arguments = std::env::args().skip(1);
+    let brokers = arguments.next().unwrap_or_else(|| "localhost:9092".to_owned());
+    let address = arguments.next().unwrap_or_else(|| "127.0.0.1:9464".to_owned());
+
     let client = Client::connect(brokers).await?;
 
     let prometheus = PrometheusBuilder::new().install_recorder()?;
@@ -38,7 +41,8 @@ async fn main() -> anyhow::Result<()> {
         .route("/metrics", get(async move || prometheus.render()))
         .route("/events", post(accept))
         .with_state(producer);
-    let listener = TcpListener::bind("127.0.0.1:9464").await?;
+    let listener = TcpListener::bind(address).await?;
+    println!("listening on {}", listener.local_addr()?);
     tokio::select! {
         served = axum::serve(listener, app) => served?,
         printed = print_events(&client) => printed?,

@@ -31,8 +31,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let app = Router::new().route("/events/{key}", post(publish)).with_state(producer);
     let listener = tokio::net::TcpListener::bind(address).await?;
+    println!("listening on {}", listener.local_addr()?);
     axum::serve(listener, app)
-        .with_graceful_shutdown(async { _ = tokio::signal::ctrl_c().await })
+        .with_graceful_shutdown(async {
+            tokio::signal::ctrl_c().await.expect("cannot listen for Ctrl-C")
+        })
         .await?;
     Ok(client.close().await?)
 }

@@ -35,7 +35,9 @@ async fn main() -> Result<()> {
     loop {
         tokio::select! {
             assigned = consumer.next() => match assigned? {
-                Some(assigned) => _ = sinks.spawn(sink(assigned, Connection::open(&path)?)),
+                Some(assigned) => {
+                    sinks.spawn(sink(assigned, Connection::open(&path)?));
+                }
                 None => break,
             },
             Some(ended) = sinks.join_next() => ended??,
@@ -63,10 +65,10 @@ async fn sink(assigned: Assigned, mut database: Connection) -> Result<()> {
 
 /// Fences every earlier owner, and reads where the last of them got to.
 fn take_over(database: &Connection, of: &TopicPartition) -> rusqlite::Result<(i64, Start)> {
-    let claim = "INSERT INTO owners (topic, part, token) VALUES (?, ?, 1)
+    let statement = "INSERT INTO owners (topic, part, token) VALUES (?, ?, 1)
                  ON CONFLICT DO UPDATE SET token = token + 1
                  RETURNING token, next, coalesce(epoch, -1)";
-    database.query_one(claim, params![of.topic(), of.partition()], |row| {
+    database.query_one(statement, params![of.topic(), of.partition()], |row| {
         let (next, epoch): (Option<i64>, i32) = (row.get(1)?, row.get(2)?);
         let position = next.map(|next| Position::new(next).with_leader_epoch(epoch));
         Ok((row.get(0)?, position.map_or(Start::Earliest, Start::At)))
