@@ -1,17 +1,23 @@
+import java.io.File;
 import java.io.IOException;
 import java.io.OutputStream;
 import java.util.Arrays;
+import java.util.stream.Stream;
 import kafka.Kafka;
 import kafka.tools.StorageTool;
 
-/** Formats a node's storage and runs the node, in one JVM because starting one takes seconds. */
+/** Formats the storage of nodes and runs them, in one JVM because starting one takes seconds. */
 final class Node {
   private Node() {}
 
-  /** Takes the properties file, then the storage tool's arguments if there is any formatting. */
+  /**
+   * Takes the nodes' properties files, joined as in a class path, then the storage tool's arguments
+   * if there is any formatting.
+   */
   public static void main(String[] args) throws Exception {
-    if (Boolean.getBoolean("endsWithParent")) {
-      Thread watcher = new Thread(Node::haltWhenInputEnds, "parent-watcher");
+    String directory = System.getProperty("deleteWhenParentEnds");
+    if (directory != null) {
+      Thread watcher = new Thread(() -> endWithParent(directory), "parent-watcher");
       watcher.setDaemon(true);
       watcher.start();
     }
@@ -21,16 +27,21 @@ final class Node {
       server.getMethod("main", String[].class).invoke(null, (Object) new String[] {args[0]});
       return;
     }
-    if (args.length > 1 && format(Arrays.copyOfRange(args, 1, args.length)) != 0) {
-      System.exit(1);
+    for (String properties : args[0].split(File.pathSeparator)) {
+      var formatting = Stream.concat(Arrays.stream(args).skip(1), Stream.of("-c", properties));
+      if (args.length > 1 && format(formatting.toArray(String[]::new)) != 0) {
+        System.exit(1);
+      }
+      new Thread(() -> Kafka.main(new String[] {properties}), "node").start();
     }
-    Kafka.main(new String[] {args[0]});
   }
 
   /** The parent holds our standard input, so it ends however the parent does. */
-  private static void haltWhenInputEnds() {
+  private static void endWithParent(String directory) {
     try {
       System.in.transferTo(OutputStream.nullOutputStream());
+      // In another process, because the nodes write for as long as this one lives.
+      new ProcessBuilder("sh", "-c", "sleep 1; rm -rf \"$0\"", directory).start();
     } catch (IOException e) {
       e.printStackTrace();
     }

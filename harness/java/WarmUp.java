@@ -35,7 +35,7 @@ final class WarmUp {
   private static String startNode() throws IOException {
     String broker = freeAddress();
     Files.writeString(Path.of("node.properties"), PROPERTIES.formatted(broker, freeAddress()));
-    String line = "node.properties format -c node.properties -t warmupwarmupwarmupwarA";
+    String line = "node.properties format -t warmupwarmupwarmupwarA";
     Executors.newSingleThreadExecutor()
         .submit(
             () -> {

@@ -28,9 +28,12 @@ mod support;
 
 pub use admin::{Admin, Resource, Topic};
 pub use anyhow::Result;
+#[cfg(feature = "scenario")]
+#[doc(hidden)]
+pub use deadline::Test;
 pub use java::jars;
 pub use java::version::{DEFAULT_VERSION, is_on_kafka_4};
-pub use kafka::{BOOTSTRAP_VARIABLE, Builder, Kafka, PrivateKafka, down, tool};
+pub use kafka::{BOOTSTRAP_VARIABLE, Builder, Kafka, PrivateKafka, QUEUED_TIMEOUT, down, tool};
 pub use peer::{
     BUILD_LIBRDKAFKA_PEER, Codec, Isolation, MockCluster, Observation, Peer, PeerKind, Protocol,
     Record, TransactionEnd,
@@ -39,7 +42,7 @@ pub use probe::Placement;
 #[cfg(feature = "proxy")]
 pub use proxy::{Api, Counts, Dialing, Fault, Injected, Proxy, Requests, Stream};
 #[cfg(feature = "scenario")]
-pub use scenario::{Cluster, run_scenario};
+pub use scenario::Cluster;
 pub use support::{cargo, unique, workspace};
 
 /// A broker's node id. The harness numbers Kafka's brokers from 1.

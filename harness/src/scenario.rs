@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tidegate_testkit as testkit;
@@ -11,8 +10,8 @@ use crate::{Admin, BrokerId, Kafka, Topic};
 
 /// Makes two tests of each function: `name::on_testkit`, and `name::on_kafka`, which is ignored.
 ///
-/// Either way the [`Cluster`] has three brokers on loopback, and the clock is the real one. A test
-/// that takes over two minutes fails.
+/// Either way the [`Cluster`] has three brokers on loopback, and the clock is the real one. The
+/// tests have the deadlines of `#[deadline::test]`.
 ///
 /// ```
 /// use harness::{Topic, scenario};
@@ -35,27 +34,19 @@ macro_rules! scenario {
 
         mod $name {
             #[test]
-            fn on_testkit() -> $crate::Result<()> {
-                $crate::run_scenario(async { super::$name($crate::Cluster::testkit().await?).await })
+            fn on_testkit() {
+                let test = || async { super::$name($crate::Cluster::testkit().await?).await };
+                $crate::Test::default().run(test);
             }
 
             #[test]
             #[ignore = "needs Kafka"]
-            fn on_kafka() -> $crate::Result<()> {
-                $crate::run_scenario(async { super::$name($crate::Cluster::kafka()?).await })
+            fn on_kafka() {
+                let test = || async { super::$name($crate::Cluster::kafka()?).await };
+                $crate::Test::default().run(test);
             }
         }
     )+};
-}
-
-#[doc(hidden)]
-pub fn run_scenario(test: impl Future<Output = Result<()>>) -> Result<()> {
-    const TIMEOUT: Duration = Duration::from_secs(120);
-
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(async { tokio::time::timeout(TIMEOUT, test).await });
-    runtime.shutdown_background();
-    outcome.with_context(|| format!("the scenario did not end in {TIMEOUT:?}"))?
 }
 
 /// What the testkit and Kafka can both do. Brokers are numbered from 1.

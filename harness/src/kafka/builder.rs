@@ -19,11 +19,15 @@ pub struct Builder {
     pub(super) brokers: u8,
     pub(super) version: String,
     pub(super) tuning: Tuning,
+    one_process: bool,
     pub(super) properties: BTreeMap<String, String>,
     pub(super) features: BTreeMap<String, u16>,
     /// Security protocols by listener name.
     pub(super) listeners: BTreeMap<String, String>,
 }
+
+/// A deadline, in seconds, for a test that may queue behind several others in [`Builder::start`].
+pub const QUEUED_TIMEOUT: u64 = 900;
 
 /// The listener that brokers, the harness and most tests use.
 pub(super) const PLAINTEXT: &str = "PLAINTEXT";
@@ -34,6 +38,7 @@ impl Default for Builder {
             brokers: 1,
             version: version::chosen(),
             tuning: Tuning::QuickStart,
+            one_process: false,
             properties: BTreeMap::new(),
             features: BTreeMap::new(),
             listeners: [(PLAINTEXT.into(), PLAINTEXT.into())].into(),
@@ -61,6 +66,13 @@ impl Builder {
         self
     }
 
+    /// Runs every node in one JVM, which needs far less CPU. No broker can then be stopped, killed or
+    /// frozen. A release that needs ZooKeeper ignores this.
+    pub fn one_process(mut self) -> Self {
+        self.one_process = true;
+        self
+    }
+
     /// Sets a server property on the brokers and the controller.
     pub fn property(mut self, name: &str, value: impl Display) -> Self {
         self.properties.insert(name.into(), value.to_string());
@@ -80,13 +92,17 @@ impl Builder {
         self
     }
 
+    pub(super) fn is_one_process(&self) -> bool {
+        self.one_process && !self.has_zookeeper()
+    }
+
     pub(super) fn has_zookeeper(&self) -> bool {
         version::is_before(&self.version, [3, 3])
     }
 
     /// Starts a cluster that ends when it is dropped, or when this process does.
     ///
-    /// Such clusters take turns across the machine, since several at once starve each other. A test
+    /// Such clusters queue across the machine, since several at once starve each other. A test
     /// that needs a second cluster uses the shared one or [`start_out_of_turn`](Self::start_out_of_turn).
     pub async fn start(self) -> Result<PrivateKafka> {
         run_blocking(move || PrivateKafka::start(&self, Some(cache::lock("private-cluster")?)))

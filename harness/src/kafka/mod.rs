@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 
-pub use self::builder::Builder;
+pub use self::builder::{Builder, QUEUED_TIMEOUT};
 pub use self::detached::down;
 pub use self::private::PrivateKafka;
 use crate::support::{output_of, run_blocking};

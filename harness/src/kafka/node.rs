@@ -1,6 +1,7 @@
 //! One broker or controller: its directory, its ports and its process.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::env;
 use std::fs::{self, File};
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
@@ -61,11 +62,15 @@ pub(super) fn start_cluster(
         let process = Mutex::default();
         let node = Node { id, ports, directory, cluster: cluster.clone(), lifetime, process };
         fs::write(node.properties(), properties::render(cluster, &node, controller_port))?;
-        node.spawn(&format)?;
         nodes.push(node);
     }
+    // In one process, the controller's runs the brokers too.
+    let nodes_per_process = if cluster.is_one_process() { nodes.len() } else { 1 };
+    for together in nodes.chunks(nodes_per_process) {
+        together[0].spawn(&together[1..], &format)?;
+    }
     wait_for("the brokers to start", || {
-        nodes.iter().try_for_each(Node::check_running)?;
+        nodes.iter().step_by(nodes_per_process).try_for_each(Node::check_running)?;
         let brokers = || nodes.iter().filter(|node| node.id != CONTROLLER);
         Ok(brokers().all(|node| brokers().all(|other| node.sees(other.id))))
     })?;
@@ -88,24 +93,31 @@ fn free_port(taken: &mut BTreeSet<u16>) -> Result<u16> {
 fn format_arguments(cluster: &Builder) -> Vec<String> {
     // Sixteen bytes in base64, whose last character holds only two bits.
     let id: String = (0..21).map(|_| fastrand::alphanumeric()).chain(['A']).collect();
-    let fixed = ["format", "--config", "server.properties", "--cluster-id", &id].map(String::from);
+    let fixed = ["format", "--cluster-id", &id].map(String::from);
     let features = cluster.features.iter().map(|(name, level)| format!("--feature={name}={level}"));
     fixed.into_iter().chain(features).collect()
 }
 
 impl Node {
-    /// Starts the process, first running the storage tool if it is given arguments.
-    fn spawn(&self, format: &[String]) -> Result<()> {
+    /// Starts a process for this node and the `others`. It first runs the storage tool, if that is
+    /// given arguments.
+    fn spawn(&self, others: &[Node], format: &[String]) -> Result<()> {
         let log = File::options().create(true).append(true).open(self.log())?;
         let ends_with_parent = self.lifetime == Lifetime::EndsWithParent;
-        let child = java::command(&self.cluster.version, self.cluster.tuning)?
-            .arg(format!("-DendsWithParent={ends_with_parent}"))
+        let mut java = java::command(&self.cluster.version, self.cluster.tuning)?;
+        if ends_with_parent && let Some(root) = self.directory.parent() {
+            java.arg(format!("-DdeleteWhenParentEnds={}", root.display()));
+        }
+        if !others.is_empty() {
+            java.args(["-Xms1g", "-Xmx2g"]);
+        }
+        let child = java
             .arg(format!("-Dzookeeper={}", self.cluster.has_zookeeper() && self.id == CONTROLLER))
             .arg("-Dzookeeper.jmx.log4j.disable=true")
             .arg("-Dorg.slf4j.simpleLogger.showDateTime=true")
             .arg("-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS")
             .arg("Node")
-            .arg(self.properties())
+            .arg(env::join_paths([self].into_iter().chain(others).map(Node::properties))?)
             .args(format)
             .current_dir(&self.directory)
             .stdin(if ends_with_parent { Stdio::piped() } else { Stdio::null() })
@@ -125,12 +137,13 @@ impl Node {
         if self.cluster.has_zookeeper() {
             std::thread::sleep(properties::ZOOKEEPER_SESSION);
         }
-        self.spawn(&[])
+        self.spawn(&[], &[])
     }
 
     pub(super) fn signal(&self, signal: Signal) -> Result<()> {
         let process = self.process.lock();
-        let child = process.as_ref().with_context(|| format!("node {} is stopped", self.id))?;
+        let child =
+            process.as_ref().with_context(|| format!("node {} has no running process", self.id))?;
         Ok(kill_process(Pid::from_child(child), signal)?)
     }
 
@@ -167,6 +180,10 @@ impl Node {
     /// The properties file. Its path is on the process's command line, and so identifies it.
     pub(super) fn properties(&self) -> PathBuf {
         self.directory.join("server.properties")
+    }
+
+    pub(super) fn data(&self) -> PathBuf {
+        self.directory.join("data")
     }
 
     pub(super) fn log(&self) -> PathBuf {

@@ -1,7 +1,8 @@
-//! A cluster that one test owns and whose brokers it may stop.
+//! A cluster that belongs to one process, which may stop its brokers.
 
 use std::fs::{self, File};
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -14,7 +15,8 @@ use super::{Builder, Kafka};
 use crate::BrokerId;
 use crate::support::{run_blocking, wait_for};
 
-/// A cluster that ends when this is dropped. If a panic drops it, its files and logs are kept.
+/// A cluster that ends when this is dropped, or else with this process, so tests can share one in a
+/// static. If a panic drops it, its files and logs are kept.
 #[derive(Debug)]
 pub struct PrivateKafka {
     // Dropped in this order: the processes, then their files, then the lock.
@@ -37,6 +39,11 @@ impl PrivateKafka {
         let bootstrap = node::bootstrap(&self.nodes, name);
         ensure!(!bootstrap.is_empty(), "the cluster has no listener named {name}");
         Ok(bootstrap)
+    }
+
+    /// A directory that is deleted with the cluster, even if that is never dropped.
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
     }
 
     /// Kills a broker without warning. Its partitions get new leaders some four seconds later.

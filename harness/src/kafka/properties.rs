@@ -76,7 +76,7 @@ pub(super) fn render(cluster: &Builder, node: &Node, controller_port: u16) -> St
     let protocols = list(&cluster.listeners, |name, protocol| format!("{name}:{protocol}"));
     let listeners = list(&node.ports, |name, port| format!("{name}://{HOST}:{port}"));
     let mut properties = vec![
-        ("log.dirs", "data".into()),
+        ("log.dirs", escape(&node.data().to_string_lossy())),
         ("listener.security.protocol.map", format!("CONTROLLER:PLAINTEXT,{protocols}")),
         ("listeners", listeners.clone()),
     ];

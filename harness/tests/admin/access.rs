@@ -11,25 +11,20 @@ use tidegate::admin::{
 use tidegate::security::Sasl;
 use tidegate::stats::Event;
 use tidegate::{Client, Config, ErrorCode, ErrorKind};
+use tokio::sync::OnceCell;
 
 use super::topics::configs;
-use super::{eventually, old_versions, shared};
+use super::{eventually, old_versions};
 
 const DELETE_ACLS: Api = Api(31);
 const SCRAM: &str = "org.apache.kafka.common.security.scram.ScramLoginModule required;";
 
-#[tokio::test]
-#[ignore = "needs Kafka"]
-async fn acls_need_an_authorizer() -> Result<()> {
-    let error = shared().await?.1.list_acls(AclFilter::all()).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Unsupported, "{error}");
-    Ok(())
-}
+/// The first test to ask starts the cluster.
+async fn connect() -> Result<(&'static PrivateKafka, Admin)> {
+    static SHARED: OnceCell<PrivateKafka> = OnceCell::const_new();
 
-#[tokio::test]
-#[ignore = "needs Kafka"]
-async fn users_acls_broker_configs_and_quotas_take_effect() -> Result<()> {
-    let kafka = Kafka::builder()
+    let cluster = Kafka::builder()
+        .one_process()
         .listener("LOGIN", "SASL_PLAINTEXT")
         .property("sasl.enabled.mechanisms", "SCRAM-SHA-256,SCRAM-SHA-512")
         .property("listener.name.login.scram-sha-256.sasl.jaas.config", SCRAM)
@@ -38,16 +33,9 @@ async fn users_acls_broker_configs_and_quotas_take_effect() -> Result<()> {
             "authorizer.class.name",
             "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         )
-        .property("super.users", "User:ANONYMOUS")
-        .start()
-        .await?;
-    let admin = Client::connect(kafka.bootstrap()).await?.admin();
-    let user = a_new_user_logs_in(&kafka, &admin).await?;
-    acls_decide_each_item(&admin, &user).await?;
-    acls_are_filtered_and_deleted(&kafka, &admin).await?;
-    a_deleted_credential_is_gone(&kafka, &admin).await?;
-    a_rewrite_never_drops_a_secret(&kafka, &admin).await?;
-    a_mutation_quota_is_waited_out(&kafka, &admin).await
+        .property("super.users", "User:ANONYMOUS");
+    let kafka = SHARED.get_or_try_init(|| cluster.start_out_of_turn()).await?;
+    Ok((kafka, Client::connect(kafka.bootstrap()).await?.admin()))
 }
 
 async fn log_in(kafka: &PrivateKafka, sasl: Sasl) -> Result<Option<Admin>> {
@@ -57,21 +45,48 @@ async fn log_in(kafka: &PrivateKafka, sasl: Sasl) -> Result<Option<Admin>> {
     }
 }
 
-async fn a_new_user_logs_in(kafka: &PrivateKafka, admin: &Admin) -> Result<Admin> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_new_user_logs_in_until_its_credential_is_deleted() -> Result<()> {
+    let (kafka, admin) = connect().await?;
     let credentials = [
-        NewScramCredential::new("app", ScramMechanism::SHA_256, "first"),
-        NewScramCredential::new("app", ScramMechanism::SHA_512, "zwölf").iterations(5000),
+        NewScramCredential::new("guest", ScramMechanism::SHA_256, "first"),
+        NewScramCredential::new("guest", ScramMechanism::SHA_512, "zwölf").iterations(5000),
     ];
     admin.set_scram_credentials(credentials).await.all()?;
-    for sasl in [Sasl::scram_sha_256("app", "first"), Sasl::scram_sha_512("app", "zwölf")] {
+    for sasl in [Sasl::scram_sha_256("guest", "first"), Sasl::scram_sha_512("guest", "zwölf")] {
         eventually(true, async || Ok(log_in(kafka, sasl.clone()).await?.is_some())).await?;
     }
     let listed = admin.list_scram_credentials().await?;
     assert_eq!(
-        Vec::from_iter(listed.iter().map(|c| (c.user(), c.mechanism(), c.iterations()))),
-        [("app", ScramMechanism::SHA_256, 4096), ("app", ScramMechanism::SHA_512, 5000)]
+        Vec::from_iter(listed.iter().filter(|c| c.user() == "guest").map(|c| (
+            c.user(),
+            c.mechanism(),
+            c.iterations()
+        ))),
+        [("guest", ScramMechanism::SHA_256, 4096), ("guest", ScramMechanism::SHA_512, 5000)]
     );
-    Ok(log_in(kafka, Sasl::scram_sha_256("app", "first")).await?.unwrap())
+
+    let credential = [("guest", ScramMechanism::SHA_256)];
+    admin.delete_scram_credentials(credential).await.all()?;
+    let login = Sasl::scram_sha_256("guest", "first");
+    eventually(false, async || Ok(log_in(kafka, login.clone()).await?.is_some())).await?;
+    let again = admin.delete_scram_credentials(credential).await.single().unwrap_err();
+    assert_eq!(again.code(), Some(ErrorCode::RESOURCE_NOT_FOUND));
+    Ok(())
+}
+
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn acls_take_effect_and_are_filtered_and_deleted() -> Result<()> {
+    let (kafka, admin) = connect().await?;
+    let credential = NewScramCredential::new("app", ScramMechanism::SHA_256, "first");
+    admin.set_scram_credentials([credential]).await.all()?;
+    let user = async || log_in(kafka, Sasl::scram_sha_256("app", "first")).await;
+    eventually(true, async || Ok(user().await?.is_some())).await?;
+
+    acls_decide_each_item(&admin, &user().await?.unwrap()).await?;
+    acls_are_filtered_and_deleted(kafka, &admin).await
 }
 
 /// In the order in which they are listed.
@@ -125,27 +140,20 @@ async fn acls_are_filtered_and_deleted(kafka: &PrivateKafka, admin: &Admin) -> R
     eventually(Vec::new(), async || Ok(admin.list_acls(all()).await?)).await
 }
 
-async fn a_deleted_credential_is_gone(kafka: &PrivateKafka, admin: &Admin) -> Result<()> {
-    let credential = [("app", ScramMechanism::SHA_256)];
-    admin.delete_scram_credentials(credential).await.all()?;
-    let login = Sasl::scram_sha_256("app", "first");
-    eventually(false, async || Ok(log_in(kafka, login.clone()).await?.is_some())).await?;
-    let again = admin.delete_scram_credentials(credential).await.single().unwrap_err();
-    assert_eq!(again.code(), Some(ErrorCode::RESOURCE_NOT_FOUND));
-    Ok(())
-}
-
-async fn a_rewrite_never_drops_a_secret(kafka: &PrivateKafka, admin: &Admin) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_rewrite_never_drops_a_secret() -> Result<()> {
     const SECRET: &str = "listener.name.login.ssl.key.password";
+    let (kafka, admin) = connect().await?;
     let (broker, defaults) = (ConfigResource::broker(1), ConfigResource::broker_defaults());
     let changes = [
         ConfigChange::new(broker.clone()).set(SECRET, "hidden"),
         ConfigChange::new(defaults.clone()).set("message.max.bytes", "2000000"),
     ];
     admin.alter_configs(changes).await.all()?;
-    let shared = async || configs(admin, &defaults, ConfigSource::BROKER_DEFAULTS).await;
+    let shared = async || configs(&admin, &defaults, ConfigSource::BROKER_DEFAULTS).await;
     eventually(true, async || Ok(shared().await?.contains("message.max.bytes=2000000"))).await?;
-    let own = async || configs(admin, &broker, ConfigSource::BROKER).await;
+    let own = async || configs(&admin, &broker, ConfigSource::BROKER).await;
     eventually(format!("{SECRET}=?"), own).await?;
 
     let change = ConfigChange::new(broker.clone()).set("message.max.bytes", "3000000");
@@ -156,7 +164,10 @@ async fn a_rewrite_never_drops_a_secret(kafka: &PrivateKafka, admin: &Admin) -> 
     Ok(())
 }
 
-async fn a_mutation_quota_is_waited_out(kafka: &PrivateKafka, admin: &Admin) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_mutation_quota_is_waited_out() -> Result<()> {
+    let (kafka, admin) = connect().await?;
     let entity = QuotaEntity::new().client_id("hasty");
     admin
         .alter_quotas([QuotaChange::new(entity.clone()).set("controller_mutation_rate", 1.0)])

@@ -4,7 +4,7 @@ use tidegate::{ErrorCode, Position};
 
 use super::{eventually, partition, shared};
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn groups_of_both_protocols_are_described_guarded_and_deleted() -> Result<()> {
     let (kafka, admin) = shared().await?;

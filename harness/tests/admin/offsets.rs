@@ -6,7 +6,7 @@ use tidegate::{ErrorCode, ErrorKind, Isolation, Position, Start};
 
 use super::{eventually, partition, shared};
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn every_start_is_resolved_and_lag_stops_at_an_open_transaction() -> Result<()> {
     let (kafka, admin) = shared().await?;
@@ -74,7 +74,7 @@ pub(crate) async fn set_a_groups_offsets(kafka: &Kafka, admin: &Admin) -> Result
     Ok((topic, group))
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn offsets_are_set_read_and_deleted() -> Result<()> {
     let (kafka, admin) = shared().await?;

@@ -29,13 +29,13 @@ const KAFKA_2_1: [(i16, i16); 14] = [
     (42, 1),
 ];
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn rewriting_all_configs_keeps_those_that_are_not_changed() -> Result<()> {
     change_a_topics_configs(&connect(&Kafka::shared()?).await?).await
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn a_group_is_managed_and_then_missing() -> Result<()> {
     let kafka = Kafka::shared()?;

@@ -1,13 +1,13 @@
 use harness::{Result, Topic, unique};
 use tidegate::admin::{
-    Admin, ConfigChange, ConfigResource, ConfigSource, NewPartitions, NewTopic, QuotaChange,
-    QuotaEntity,
+    AclFilter, Admin, ConfigChange, ConfigResource, ConfigSource, NewPartitions, NewTopic,
+    QuotaChange, QuotaEntity,
 };
 use tidegate::{ErrorCode, ErrorKind, Start};
 
 use super::{eventually, partition, shared};
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn the_cluster_is_described_with_advertised_addresses() -> Result<()> {
     let (kafka, admin) = shared().await?;
@@ -22,7 +22,7 @@ async fn the_cluster_is_described_with_advertised_addresses() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn each_change_to_a_topic_is_seen_by_the_next_call() -> Result<()> {
     let (kafka, admin) = shared().await?;
@@ -52,7 +52,7 @@ async fn each_change_to_a_topic_is_seen_by_the_next_call() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn each_refusal_has_its_own_code_and_the_brokers_text() -> Result<()> {
     let (kafka, admin) = shared().await?;
@@ -116,13 +116,13 @@ pub(crate) async fn change_a_topics_configs(admin: &Admin) -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn changing_a_config_leaves_the_others() -> Result<()> {
     change_a_topics_configs(&shared().await?.1).await
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn brokers_and_groups_have_configs_too() -> Result<()> {
     let (kafka, admin) = shared().await?;
@@ -140,7 +140,7 @@ async fn brokers_and_groups_have_configs_too() -> Result<()> {
     eventually("consumer.session.timeout.ms=12345".into(), own).await
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn quotas_are_set_listed_and_unset() -> Result<()> {
     const PRODUCE: &str = "producer_byte_rate";
@@ -172,5 +172,13 @@ async fn quotas_are_set_listed_and_unset() -> Result<()> {
 
     let bad = admin.alter_quotas([QuotaChange::new(user).set("no_such_rate", 1.0)]).await.single();
     assert!(bad.unwrap_err().to_string().contains("no_such_rate"));
+    Ok(())
+}
+
+#[deadline::test]
+#[ignore = "needs Kafka"]
+async fn acls_need_an_authorizer() -> Result<()> {
+    let error = shared().await?.1.list_acls(AclFilter::all()).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsupported, "{error}");
     Ok(())
 }

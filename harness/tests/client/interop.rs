@@ -8,19 +8,19 @@ use super::read_all;
 const DAY: i64 = 24 * 60 * 60 * 1000;
 const LONG_AGO: i64 = 1_600_000_000_000;
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn records_cross_between_tidegate_and_java() -> Result<()> {
     cross_on_kafka(PeerKind::Java).await
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn records_cross_between_tidegate_and_librdkafka() -> Result<()> {
     cross_on_kafka(PeerKind::Librdkafka).await
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs the librdkafka peer"]
 async fn records_cross_on_the_mock_cluster_of_librdkafka() -> Result<()> {
     let mock = MockCluster::start(3).await?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use harness::{Kafka, Protocol, Result, unique};
 
-use super::support::{Setup, TIMEOUT, eventually};
+use super::support::{Setup, eventually};
 use super::worker::{Handled, Worker};
 
 const EACH: usize = 30_000;
@@ -15,7 +15,7 @@ struct Group {
 }
 
 /// All protocols share one cluster and one coordinator, because starting and killing are slow.
-#[tokio::test]
+#[deadline::test(timeout = harness::QUEUED_TIMEOUT)]
 #[ignore = "needs Kafka"]
 async fn nothing_is_lost_or_committed_early_when_members_and_their_coordinator_die() -> Result<()> {
     let kafka = Kafka::builder().brokers(3).start().await?;
@@ -41,7 +41,7 @@ async fn nothing_is_lost_or_committed_early_when_members_and_their_coordinator_d
         try_join_all(groups.iter().zip(workers).map(|(group, workers)| group.finish(workers))).await
     };
     tokio::select! {
-        outcome = tokio::time::timeout(TIMEOUT, crashes) => drop(outcome??),
+        outcome = crashes => drop(outcome?),
         never = check_commits(&kafka, &groups) => never?,
     }
 

@@ -136,7 +136,7 @@ async fn a_pattern_takes_in_new_topics_and_partitions_from_their_beginning(
     Ok(client.close().await?)
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn kip_848_is_the_default_and_an_unknown_server_assignor_is_an_error() -> Result<()> {
     let setup = Setup::new(&Kafka::shared()?, Protocol::Consumer, 1).await?;

@@ -10,10 +10,10 @@ macro_rules! under_each_protocol {
     };
     (@one [$($name:ident: $protocol:ident),+] $test:ident) => {
         mod $test {$(
-            #[tokio::test]
+            #[deadline::test]
             #[ignore = "needs Kafka"]
             async fn $name() -> harness::Result<()> {
-                tokio::time::timeout(crate::consumer::support::TIMEOUT, super::$test(harness::Protocol::$protocol)).await?
+                super::$test(harness::Protocol::$protocol).await
             }
         )+}
     };

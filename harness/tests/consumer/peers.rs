@@ -1,5 +1,7 @@
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use anyhow::ensure;
 use harness::{Kafka, Peer, PeerKind, Protocol, Result};
 
 use super::support::Setup;
@@ -12,6 +14,8 @@ under_each_protocol!(
 
 const PARTITIONS: usize = 6;
 const ROUND: usize = 20;
+/// Longer than the session of a member that left without saying so.
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// The three members are numbered: the two peers, and then Tidegate.
 struct Group {
@@ -89,7 +93,8 @@ impl Group {
 
     /// Counts what the peers receive until `enough` holds of the members' shares and the total.
     async fn until(&self, enough: impl Fn(&[usize], usize) -> bool) -> Result<()> {
-        let mut ticks = tokio::time::interval(std::time::Duration::from_millis(20));
+        let mut ticks = tokio::time::interval(Duration::from_millis(20));
+        let start = Instant::now();
         loop {
             let mut shares = Vec::new();
             for (peer, has_joined) in self.peers.iter().zip(self.has_joined) {
@@ -102,9 +107,15 @@ impl Group {
                 }
             }
             shares.push(self.ours.as_ref().map_or(0, Worker::partitions));
-            if enough(&shares, self.handled.distinct()) {
+            let finished = self.handled.distinct();
+            if enough(&shares, finished) {
                 return Ok(());
             }
+            ensure!(
+                start.elapsed() < TIMEOUT,
+                "the group is stuck: Java, librdkafka and Tidegate have {shares:?} partitions, and \
+                 {finished} records are finished"
+            );
             ticks.tick().await;
         }
     }

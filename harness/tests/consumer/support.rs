@@ -5,8 +5,6 @@ use tidegate::consumer::{self, Assignor, ConsumerBuilder, Topics};
 use tidegate::stats::GroupStats;
 use tidegate::{Client, Record, Start};
 
-pub(crate) const TIMEOUT: Duration = Duration::from_secs(150);
-
 /// A new group on a new topic.
 #[derive(Clone, Debug)]
 pub(crate) struct Setup {

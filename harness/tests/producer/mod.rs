@@ -11,11 +11,6 @@ use futures_util::future::try_join_all;
 use harness::{Isolation, Peer, Proxy, Result};
 use tidegate::{Client, Config, Delivery, Producer, Record};
 
-/// Fails a test that would otherwise hang.
-async fn bounded(test: impl Future<Output = Result<()>>) -> Result<()> {
-    tokio::time::timeout(Duration::from_secs(600), test).await?
-}
-
 async fn connect_through(proxy: &Proxy, bootstrap: &str) -> Result<Client> {
     Ok(Client::connect(Config::new(bootstrap).dialer(proxy.dialer())).await?)
 }

@@ -5,7 +5,7 @@ use tidegate::{Acks, Compression, KeyHash};
 
 use super::*;
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn keys_go_where_the_java_client_and_librdkafka_put_them() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -45,7 +45,7 @@ async fn keys_go_where_the_java_client_and_librdkafka_put_them() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn both_peers_read_odd_records_in_every_codec() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -90,23 +90,17 @@ async fn both_peers_read_odd_records_in_every_codec() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn a_topic_is_created_on_first_use_and_written_to_under_every_acks() -> Result<()> {
-    bounded(async {
-        let (kafka, topic) = (Kafka::shared()?, unique("acks"));
-        let client = Client::connect(kafka.bootstrap()).await?;
-        for (acks, offset) in [(Acks::All, Some(0)), (Acks::Leader, Some(1)), (Acks::None, None)] {
-            let producer =
-                client.producer().acks(acks).missing_topic_timeout(Duration::MAX).build().await?;
-            assert_eq!(
-                producer.send(Record::to(&topic).partition(0)).await?.await?.offset(),
-                offset
-            );
-        }
-        client.close().await?;
-        while kafka.admin().end_offsets(&topic).await?[0] < 3 {}
-        Ok(())
-    })
-    .await
+    let (kafka, topic) = (Kafka::shared()?, unique("acks"));
+    let client = Client::connect(kafka.bootstrap()).await?;
+    for (acks, offset) in [(Acks::All, Some(0)), (Acks::Leader, Some(1)), (Acks::None, None)] {
+        let producer =
+            client.producer().acks(acks).missing_topic_timeout(Duration::MAX).build().await?;
+        assert_eq!(producer.send(Record::to(&topic).partition(0)).await?.await?.offset(), offset);
+    }
+    client.close().await?;
+    while kafka.admin().end_offsets(&topic).await?[0] < 3 {}
+    Ok(())
 }

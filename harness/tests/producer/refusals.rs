@@ -52,7 +52,7 @@ scenario! {
     }
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn only_a_record_from_the_future_fails() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -65,7 +65,7 @@ async fn only_a_record_from_the_future_fails() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn compressed_batches_are_split_amid_a_full_pipeline() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -85,29 +85,26 @@ async fn compressed_batches_are_split_amid_a_full_pipeline() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn a_quota_slows_the_producer_and_loses_nothing() -> Result<()> {
-    bounded(async {
-        let (kafka, id) = (Kafka::shared()?, unique("throttled"));
-        let topic = kafka.admin().create_topic(Topic::unique("quota")).await?;
-        kafka.admin().set_quota(&id, "producer_byte_rate", Some(50_000.0)).await?;
-        let client = Client::connect(Config::new(kafka.bootstrap()).client_id(&id)).await?;
-        let (producer, mut events) = (client.producer().build().await?, client.events());
+    let (kafka, id) = (Kafka::shared()?, unique("throttled"));
+    let topic = kafka.admin().create_topic(Topic::unique("quota")).await?;
+    kafka.admin().set_quota(&id, "producer_byte_rate", Some(50_000.0)).await?;
+    let client = Client::connect(Config::new(kafka.bootstrap()).client_id(&id)).await?;
+    let (producer, mut events) = (client.producer().build().await?, client.events());
 
-        let mut sent = Sent::default();
-        while client.stats().producers()[0].throttles() < 3 {
-            sent.more(&producer, &topic, 200).await?;
-            producer.flush().await?;
-        }
-        kafka.admin().set_quota(&id, "producer_byte_rate", None).await?;
+    let mut sent = Sent::default();
+    while client.stats().producers()[0].throttles() < 3 {
+        sent.more(&producer, &topic, 200).await?;
+        producer.flush().await?;
+    }
+    kafka.admin().set_quota(&id, "producer_byte_rate", None).await?;
 
-        let stats = client.stats().producers()[0].clone();
-        let held: Duration =
-            stats.outputs().iter().map(|output| output.waited(OutputWait::Throttle)).sum();
-        assert!(held > Duration::ZERO && stats.retries() == 0, "{stats}");
-        assert!(matches!(events.recv().await, Some(Event::Throttled { .. })));
-        sent.verify(&kafka.peer(PeerKind::Java).await?, &topic).await
-    })
-    .await
+    let stats = client.stats().producers()[0].clone();
+    let held: Duration =
+        stats.outputs().iter().map(|output| output.waited(OutputWait::Throttle)).sum();
+    assert!(held > Duration::ZERO && stats.retries() == 0, "{stats}");
+    assert!(matches!(events.recv().await, Some(Event::Throttled { .. })));
+    sent.verify(&kafka.peer(PeerKind::Java).await?, &topic).await
 }

@@ -5,7 +5,7 @@ use tidegate::{Config, End, ErrorKind, Reset, Start};
 
 use super::support::*;
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn a_small_budget_reads_everything_past_a_stalled_partition_and_a_moving_leader() -> Result<()>
 {
@@ -37,7 +37,7 @@ async fn a_small_budget_reads_everything_past_a_stalled_partition_and_a_moving_l
     Ok(client.close().await?)
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn a_session_spares_idle_partitions_and_outlives_a_cut_connection() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -62,7 +62,7 @@ async fn a_session_spares_idle_partitions_and_outlives_a_cut_connection() -> Res
     Ok(client.close().await?)
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn records_come_from_the_replica_in_the_clients_rack() -> Result<()> {
     const SIZE: usize = 200_000;
@@ -81,7 +81,7 @@ async fn records_come_from_the_replica_in_the_clients_rack() -> Result<()> {
     Ok(client.close().await?)
 }
 
-#[tokio::test]
+#[deadline::test(timeout = harness::QUEUED_TIMEOUT)]
 #[ignore = "needs Java"]
 async fn an_unclean_election_is_noticed_though_the_log_has_grown_back() -> Result<()> {
     let kafka =

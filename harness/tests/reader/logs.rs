@@ -5,7 +5,7 @@ use tidegate::{End, ErrorKind, Position, Reset, Start};
 
 use super::support::*;
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn a_compacted_log_reads_as_the_java_client_reads_it() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -33,7 +33,7 @@ async fn a_compacted_log_reads_as_the_java_client_reads_it() -> Result<()> {
     Ok(client.close().await?)
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn a_position_that_retention_has_passed_is_an_error_or_is_reset() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -56,7 +56,7 @@ async fn a_position_that_retention_has_passed_is_an_error_or_is_reset() -> Resul
     Ok(client.close().await?)
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn an_added_partition_is_read_from_its_beginning() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -70,7 +70,7 @@ async fn an_added_partition_is_read_from_its_beginning() -> Result<()> {
     Ok(client.close().await?)
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn a_recreated_topic_is_an_error_or_is_read_from_its_beginning() -> Result<()> {
     let kafka = Kafka::shared()?;

@@ -5,7 +5,7 @@ use tidegate::{End, Isolation, Position, Start};
 
 use super::support::*;
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn every_start_and_end_finds_its_offset() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -37,7 +37,7 @@ async fn every_start_and_end_finds_its_offset() -> Result<()> {
     Ok(client.close().await?)
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn only_committed_records_are_read_and_an_open_transaction_is_the_end() -> Result<()> {
     let kafka = Kafka::shared()?;

@@ -5,9 +5,10 @@ use tidegate::{Client, ErrorKind, Record, Start};
 
 use super::fixture::{Fixture, PASSWORD, assert_names};
 
-pub(crate) async fn a_missing_acl_is_named_for_producing_and_reading(
-    fixture: &Fixture,
-) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_missing_acl_is_named_for_producing_and_reading() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let client = alice(fixture).await?;
     let topic = fixture.kafka.admin().create_topic(Topic::unique("guarded")).await?;
 
@@ -21,9 +22,10 @@ pub(crate) async fn a_missing_acl_is_named_for_producing_and_reading(
     Ok(())
 }
 
-pub(crate) async fn a_missing_acl_is_named_for_a_group_of_either_protocol(
-    fixture: &Fixture,
-) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_missing_acl_is_named_for_a_group_of_either_protocol() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let client = alice(fixture).await?;
     let topic = fixture.kafka.admin().create_topic(Topic::unique("open")).await?;
     for protocol in [Protocol::Consumer, Protocol::Classic] {

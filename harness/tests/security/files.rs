@@ -7,7 +7,10 @@ use super::fixture::{Fixture, PASSWORD, SCRAM_USER, connects};
 use super::oidc::{Server, granted};
 use super::stores::write_files;
 
-pub(crate) async fn files_of_librdkafka_connect(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn files_of_librdkafka_connect() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let tokens = Server::start(None, [granted()]).await?;
     let plain = format!(
         "security.protocol=sasl_ssl\nssl.ca.location=DIR/ca.pem\nsasl.mechanisms=PLAIN\n\
@@ -27,7 +30,10 @@ pub(crate) async fn files_of_librdkafka_connect(fixture: &Fixture) -> Result<()>
     all_connect(fixture, Origin::Librdkafka, files).await
 }
 
-pub(crate) async fn files_of_the_java_client_connect(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn files_of_the_java_client_connect() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let tokens = Server::start(None, [granted()]).await?;
     let scram = format!(
         "security.protocol=SASL_SSL\nsasl.mechanism=SCRAM-SHA-512\n\

@@ -1,4 +1,4 @@
-//! The broker, and what the checks share.
+//! The broker, and what the tests share.
 
 use std::fs;
 use std::path::PathBuf;
@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use harness::{Builder, Kafka, PrivateKafka, Result};
-use tempfile::TempDir;
 use tidegate::security::{Tls, Token};
 use tidegate::{Client, Config, Error, ErrorKind};
+use tokio::sync::OnceCell;
 
 use super::pki::{self, Authority, Identity, LOOPBACK, subject};
 
@@ -26,13 +26,19 @@ const MODULES: &str = "org.apache.kafka.common.security";
 pub(crate) struct Fixture {
     pub(crate) kafka: PrivateKafka,
     pub(crate) authority: Authority,
-    directory: TempDir,
 }
 
 impl Fixture {
-    pub(crate) async fn start() -> Result<Self> {
+    /// The first test to ask starts the broker.
+    pub(crate) async fn shared() -> Result<&'static Self> {
+        static SHARED: OnceCell<Fixture> = OnceCell::const_new();
+        SHARED.get_or_try_init(Self::start).await
+    }
+
+    async fn start() -> Result<Self> {
         let authority = Authority::new("trusted");
         let broker = Kafka::builder()
+            .one_process()
             .property("num.network.threads", 1)
             .property(
                 "authorizer.class.name",
@@ -40,9 +46,10 @@ impl Fixture {
             )
             .property("allow.everyone.if.no.acl.found", true)
             .property("super.users", "User:ANONYMOUS;User:CN=owner");
-        let kafka = with_logins(with_tls(broker, &authority), &authority).start().await?;
+        let kafka =
+            with_logins(with_tls(broker, &authority), &authority).start_out_of_turn().await?;
         tokio::try_join!(add_scram_user(&kafka), add_acls(&kafka))?;
-        Ok(Self { kafka, authority, directory: TempDir::new()? })
+        Ok(Self { kafka, authority })
     }
 
     /// With no security set up.
@@ -55,7 +62,7 @@ impl Fixture {
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
-        self.directory.path().join(name)
+        self.kafka.directory().join(name)
     }
 
     pub(crate) fn file(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {

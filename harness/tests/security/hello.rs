@@ -16,7 +16,7 @@ const KEY_VARIABLE: &str = "TIDEGATE_TEST_KEY";
 const CHAIN_VARIABLE: &str = "TIDEGATE_TEST_CHAIN";
 
 /// The environment says where the system's roots are, so the test runs itself again in a process of its own.
-#[tokio::test]
+#[deadline::test]
 async fn the_systems_roots_are_trusted_by_default_and_the_host_is_sent_as_sni() -> Result<()> {
     let (Ok(chain), Ok(key)) = (env::var(CHAIN_VARIABLE), env::var(KEY_VARIABLE)) else {
         let (authority, roots) = (Authority::new("system"), tempfile::NamedTempFile::new()?);
@@ -43,7 +43,7 @@ async fn the_systems_roots_are_trusted_by_default_and_the_host_is_sent_as_sni() 
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn each_step_that_can_fail_has_its_own_kind_or_is_named() {
     let tls = Tls::new().trust_pem(Authority::new("any").root());
     let (silent, _streams) = in_memory("kafka.test");

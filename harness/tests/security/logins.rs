@@ -14,7 +14,10 @@ use super::fixture::{
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-pub(crate) async fn every_mechanism_logs_in(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn every_mechanism_logs_in() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     for sasl in [
         Sasl::plain("alice", PASSWORD),
         Sasl::scram_sha_256(SCRAM_USER, "SCRAM-SHA-256"),
@@ -27,7 +30,10 @@ pub(crate) async fn every_mechanism_logs_in(fixture: &Fixture) -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn a_wrong_password_or_token_fails_at_once(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_wrong_password_or_token_fails_at_once() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let lapsed = || async {
         Ok(Token::new(jwt("alice", SystemTime::now() - HOUR), SystemTime::now() + HOUR))
     };
@@ -42,7 +48,10 @@ pub(crate) async fn a_wrong_password_or_token_fails_at_once(fixture: &Fixture) -
     Ok(())
 }
 
-pub(crate) async fn a_login_on_one_side_only_is_recognised(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_login_on_one_side_only_is_recognised() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let scram = Sasl::scram_sha_256(SCRAM_USER, "SCRAM-SHA-256");
     is_refused(
         fixture.config("PLAINTEXT").sasl(scram.clone()),
@@ -60,7 +69,10 @@ pub(crate) async fn a_login_on_one_side_only_is_recognised(fixture: &Fixture) ->
     Ok(())
 }
 
-pub(crate) async fn renewals_under_pipelined_load_lose_nothing(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn renewals_under_pipelined_load_lose_nothing() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let mechanisms = [
         Sasl::plain("alice", PASSWORD),
         Sasl::scram_sha_512(SCRAM_USER, "SCRAM-SHA-512"),
@@ -77,9 +89,10 @@ pub(crate) async fn renewals_under_pipelined_load_lose_nothing(fixture: &Fixture
     Ok(())
 }
 
-pub(crate) async fn a_change_of_principal_costs_only_a_new_connection(
-    fixture: &Fixture,
-) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_change_of_principal_costs_only_a_new_connection() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let sasl = Sasl::oauth_bearer(|| async { Ok(token(&harness::unique("role"), SESSION)) });
     let dials = Arc::new(AtomicUsize::new(0));
     let counter = Arc::clone(&dials);

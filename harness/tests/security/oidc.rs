@@ -15,7 +15,10 @@ use tokio_rustls::TlsAcceptor;
 use super::fixture::{Fixture, connects, is_refused, jwt};
 use super::pki::{LOOPBACK, subject};
 
-pub(crate) async fn a_token_is_fetched_over_tls_and_shared(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_token_is_fetched_over_tls_and_shared() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let identity = fixture.authority.issue(&subject("tokens", &LOOPBACK));
     let server = Server::start(Some(identity.acceptor()?), [granted()]).await?;
     let oidc = Oidc::new(&server.url, "billing", "hunter2+").scope("kafka read");
@@ -41,7 +44,10 @@ pub(crate) async fn a_token_is_fetched_over_tls_and_shared(fixture: &Fixture) ->
     Ok(())
 }
 
-pub(crate) async fn a_refusal_is_final_and_an_outage_is_not(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_refusal_is_final_and_an_outage_is_not() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let config =
         |url: &str| fixture.config("LOGIN").sasl(Sasl::oidc(Oidc::new(url, "billing", "hunter2")));
     for (status, body, words) in [

@@ -29,7 +29,10 @@ keytool -importkeystore -srckeystore openssl.p12 -srcstorepass for-store -srcali
 keytool -importcert -noprompt -file ca.pem -storetype jks -keystore trust.jks -storepass for-store
 keytool -importcert -noprompt -file ca.pem -storetype pkcs12 -keystore trust.p12 -storepass for-store";
 
-pub(crate) async fn every_format_of_key_and_store_is_read(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn every_format_of_key_and_store_is_read() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     write_files(fixture).await?;
     let trusting = |store, password| Tls::new().trust_store(fixture.path(store), password);
     for tls in [
@@ -57,7 +60,10 @@ pub(crate) async fn every_format_of_key_and_store_is_read(fixture: &Fixture) -> 
     Ok(())
 }
 
-pub(crate) async fn a_wrong_password_or_a_damaged_store_is_named(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_wrong_password_or_a_damaged_store_is_named() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     write_files(fixture).await?;
     let is_unusable = async |tls, words| {
         is_refused(fixture.config("MUTUAL").tls(tls), ErrorKind::Config, words).await

@@ -8,7 +8,10 @@ use tokio::net::TcpStream;
 use super::fixture::{Fixture, assert_names, connects, is_given_up, is_refused};
 use super::pki::{Authority, subject};
 
-pub(crate) async fn every_authority_of_a_bundle_is_trusted(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn every_authority_of_a_bundle_is_trusted() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let bundle = Authority::new("other").root() + &fixture.authority.root();
     fs::create_dir(fixture.path("roots"))?;
     fixture.file("roots/notes.txt", "not a certificate");
@@ -26,9 +29,10 @@ pub(crate) async fn every_authority_of_a_bundle_is_trusted(fixture: &Fixture) ->
     Ok(())
 }
 
-pub(crate) async fn both_versions_are_spoken_unless_one_is_required(
-    fixture: &Fixture,
-) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn both_versions_are_spoken_unless_one_is_required() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     connects(fixture.config("OLD").tls(fixture.tls())).await?;
     connects(fixture.config("TLS").tls(fixture.tls().require_tls13(true))).await?;
     is_refused(
@@ -40,7 +44,10 @@ pub(crate) async fn both_versions_are_spoken_unless_one_is_required(
     Ok(())
 }
 
-pub(crate) async fn a_bad_certificate_is_refused_with_the_reason(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_bad_certificate_is_refused_with_the_reason() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     for (listener, tls, words) in [
         ("TLS", Tls::new(), "not from a trusted authority"),
         (
@@ -58,7 +65,10 @@ pub(crate) async fn a_bad_certificate_is_refused_with_the_reason(fixture: &Fixtu
     Ok(())
 }
 
-pub(crate) async fn names_are_normalised_and_can_be_overridden(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn names_are_normalised_and_can_be_overridden() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let address = fixture.kafka.listener("TLS")?;
     let tunnel = fixture
         .config("TLS")
@@ -71,7 +81,10 @@ pub(crate) async fn names_are_normalised_and_can_be_overridden(fixture: &Fixture
     connects(fixture.config("MISNAMED").tls(fixture.tls().server_name("elsewhere.test"))).await
 }
 
-pub(crate) async fn skipping_the_name_check_skips_nothing_else(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn skipping_the_name_check_skips_nothing_else() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let lax = fixture.tls().verify_names(false);
     is_refused(fixture.config("EXPIRED").tls(lax.clone()), ErrorKind::Tls, "has expired").await;
     is_refused(
@@ -84,7 +97,10 @@ pub(crate) async fn skipping_the_name_check_skips_nothing_else(fixture: &Fixture
     connects(fixture.config("MISNAMED").tls(lax)).await
 }
 
-pub(crate) async fn tls_on_one_side_only_is_recognised(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn tls_on_one_side_only_is_recognised() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     is_refused(fixture.config("TLS"), ErrorKind::Tls, "turn TLS on").await;
     is_given_up(
         fixture.config("PLAINTEXT").tls(fixture.tls()),
@@ -95,9 +111,10 @@ pub(crate) async fn tls_on_one_side_only_is_recognised(fixture: &Fixture) -> Res
     Ok(())
 }
 
-pub(crate) async fn a_client_certificate_is_sent_with_its_intermediate(
-    fixture: &Fixture,
-) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_client_certificate_is_sent_with_its_intermediate() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let owner = fixture.authority.issue(&subject("owner", &[]));
     let client = Client::connect(
         fixture.config("MUTUAL").tls(fixture.tls().identity_pem(owner.chain, owner.key)),
@@ -108,9 +125,10 @@ pub(crate) async fn a_client_certificate_is_sent_with_its_intermediate(
     Ok(())
 }
 
-pub(crate) async fn a_missing_or_foreign_client_certificate_is_named(
-    fixture: &Fixture,
-) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_missing_or_foreign_client_certificate_is_named() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let foreign = Authority::new("other").issue(&subject("owner", &[]));
     let own = fixture.authority.issue(&subject("owner", &[]));
     let mutual = |tls| fixture.config("MUTUAL").tls(tls);
@@ -137,7 +155,10 @@ pub(crate) async fn a_missing_or_foreign_client_certificate_is_named(
 }
 
 /// Each reader fetches on a connection of its own, and what it may read shows whose certificate that has.
-pub(crate) async fn a_rotated_certificate_serves_new_connections(fixture: &Fixture) -> Result<()> {
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_rotated_certificate_serves_new_connections() -> Result<()> {
+    let fixture = Fixture::shared().await?;
     let topic = fixture.kafka.admin().create_topic(Topic::unique("guarded")).await?;
     let super_user = Client::connect(fixture.config("PLAINTEXT")).await?;
     super_user.producer().build().await?.send(Record::to(&topic).value("mine")).await?.await?;

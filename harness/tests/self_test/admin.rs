@@ -1,6 +1,6 @@
 use harness::{Codec, Kafka, PeerKind, Record, Resource, Result, Topic, unique};
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn a_topic_is_created_grown_moved_and_deleted() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -26,7 +26,7 @@ async fn a_topic_is_created_grown_moved_and_deleted() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn offsets_follow_writes_deletions_and_commits() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -44,7 +44,7 @@ async fn offsets_follow_writes_deletions_and_commits() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn kafkas_own_tool_sees_configs_and_quotas() -> Result<()> {
     let kafka = Kafka::shared()?;

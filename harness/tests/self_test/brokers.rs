@@ -2,7 +2,7 @@ use std::net::TcpStream;
 
 use harness::{Codec, Kafka, PeerKind, Record, Result, Topic};
 
-#[tokio::test]
+#[deadline::test(timeout = harness::QUEUED_TIMEOUT)]
 #[ignore = "needs Java"]
 async fn brokers_are_stopped_killed_and_frozen_and_end_with_their_cluster() -> Result<()> {
     let cluster = Kafka::builder().brokers(2).feature("transaction.version", 1);
@@ -42,7 +42,7 @@ async fn brokers_are_stopped_killed_and_frozen_and_end_with_their_cluster() -> R
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Java"]
 async fn a_broker_that_cannot_start_says_why() {
     let cluster = Kafka::builder().property("num.io.threads", "many");

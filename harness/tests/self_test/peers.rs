@@ -15,7 +15,7 @@ fn awkward_records(topic: &str) -> Vec<Record> {
     ]
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn each_peer_reads_what_both_wrote_in_every_codec() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -37,7 +37,7 @@ async fn each_peer_reads_what_both_wrote_in_every_codec() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn transactions_are_committed_aborted_or_left_open() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -61,7 +61,7 @@ async fn transactions_are_committed_aborted_or_left_open() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn the_peers_share_a_group_under_each_protocol() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -90,7 +90,7 @@ async fn the_peers_share_a_group_under_each_protocol() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn a_client_that_bootstraps_at_a_front_reaches_every_broker_through_it() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -106,7 +106,7 @@ async fn a_client_that_bootstraps_at_a_front_reaches_every_broker_through_it() -
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs librdkafka"]
 async fn the_mock_cluster_stores_records() -> Result<()> {
     let mock = MockCluster::start(3).await?;

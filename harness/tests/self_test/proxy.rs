@@ -51,7 +51,7 @@ async fn read_frame(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> 
     Ok([&length.to_be_bytes()[..], &body].concat())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn pipelined_requests_share_one_round_trip_and_are_counted() -> Result<()> {
     let (proxy, _) = echoing();
     proxy.set_round_trip(Duration::from_millis(70));
@@ -72,7 +72,7 @@ async fn pipelined_requests_share_one_round_trip_and_are_counted() -> Result<()>
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_produce_without_acks_is_never_in_flight() -> Result<()> {
     let (proxy, _) = echoing();
     proxy.inject(Fault::hold_request());
@@ -87,7 +87,7 @@ async fn a_produce_without_acks_is_never_in_flight() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_fault_picks_by_broker_api_and_count() -> Result<()> {
     let (proxy, _) = echoing();
     let fault =
@@ -104,7 +104,7 @@ async fn a_fault_picks_by_broker_api_and_count() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn only_a_request_whose_reply_was_cut_was_seen_by_the_broker() -> Result<()> {
     for (fault, seen) in [(Fault::cut_request(), None), (Fault::cut_reply(), Some(7))] {
         let (proxy, mut arrivals) = echoing();
@@ -118,7 +118,7 @@ async fn only_a_request_whose_reply_was_cut_was_seen_by_the_broker() -> Result<(
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_held_request_arrives_when_released_though_the_client_has_gone() -> Result<()> {
     let (proxy, mut arrivals) = echoing();
     let hold = proxy.inject(Fault::hold_request());
@@ -130,7 +130,7 @@ async fn a_held_request_arrives_when_released_though_the_client_has_gone() -> Re
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn writes_block_while_the_proxy_does_not_read() -> Result<()> {
     let (proxy, _) = echoing();
     let mut client = dial(&proxy, "a").await?;
@@ -142,7 +142,7 @@ async fn writes_block_while_the_proxy_does_not_read() -> Result<()> {
     Ok(timeout(LONG, write).await??)
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn one_broker_is_cut_off_and_the_other_goes_on() -> Result<()> {
     let (proxy, _) = echoing();
     let (mut a, mut b) = (dial(&proxy, "a").await?, dial(&proxy, "b").await?);
@@ -156,7 +156,7 @@ async fn one_broker_is_cut_off_and_the_other_goes_on() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_front_rewrites_the_new_leader_at_the_end_of_a_reply_but_not_the_records() -> Result<()> {
     let (proxy, _) = echoing();
     let mut client = TcpStream::connect(proxy.front("a:1")?).await?;

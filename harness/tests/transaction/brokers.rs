@@ -1,14 +1,25 @@
 //! Brokers that die.
 
-use harness::{Fault, PrivateKafka};
+use harness::Fault;
 
 use super::*;
 
+#[deadline::test(timeout = harness::QUEUED_TIMEOUT)]
+#[ignore = "needs Java"]
+async fn a_commit_outlives_its_coordinator_under_version_1() -> Result<()> {
+    a_commit_outlives_its_coordinator(1).await
+}
+
+#[deadline::test(timeout = harness::QUEUED_TIMEOUT)]
+#[ignore = "needs Java"]
+async fn a_commit_outlives_its_coordinator_under_version_2() -> Result<()> {
+    a_commit_outlives_its_coordinator(2).await
+}
+
 /// The coordinator dies with a commit on its way, which it may or may not have taken.
-pub(super) async fn a_commit_outlives_its_coordinator(
-    fixture: &Fixture<'_>,
-    kafka: &PrivateKafka,
-) -> Result<()> {
+async fn a_commit_outlives_its_coordinator(version: u16) -> Result<()> {
+    let kafka = three_brokers(version).start().await?;
+    let fixture = Fixture::on(Kafka::clone(&kafka), version).await?;
     let case = fixture.case(Topic::unique("killed").assignment([[1, 2, 3]])).await?;
     let mut output = case.output().await?;
     let coordinator = kafka.admin().transaction_coordinator(&case.id).await?;

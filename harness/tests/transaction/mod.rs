@@ -1,54 +1,44 @@
 //! Transactions against Apache Kafka. What they made visible is read with the Java client.
 
+/// Makes a test of each function for each cluster that a [`Fixture`] can have.
+macro_rules! on_each_cluster {
+    ($($test:ident),+) => {$(
+        mod $test {
+            on_each_cluster!(@tests $test: version_1, version_2, on_kafka_3_5);
+        }
+    )+};
+    (@tests $test:ident: $($cluster:ident),+) => {$(
+        #[deadline::test]
+        #[ignore = "needs Kafka"]
+        async fn $cluster() -> harness::Result<()> {
+            super::$test(super::Fixture::$cluster().await?).await
+        }
+    )+};
+}
+
 mod brokers;
 mod outcomes;
 mod pipelines;
 
 use std::time::Duration;
 
-use harness::{Api, Isolation, Kafka, Peer, PeerKind, Proxy, Result, Topic, unique};
+use harness::{
+    Api, Builder, Isolation, Kafka, Peer, PeerKind, PrivateKafka, Proxy, Result, Topic, unique,
+};
 use tidegate::consumer::Protocol;
 use tidegate::{Client, Config, ErrorKind, Record, Transaction, TransactionalProducer};
-use tokio::time::timeout;
+use tokio::sync::OnceCell;
+use tokio::time::{sleep, timeout};
 
-const TIMEOUT: Duration = Duration::from_secs(300);
-
-#[tokio::test]
-#[ignore = "needs Kafka"]
-async fn transactions_hold_under_version_1() -> Result<()> {
-    everything_holds(1).await
-}
-
-#[tokio::test]
-#[ignore = "needs Kafka"]
-async fn transactions_hold_under_version_2() -> Result<()> {
-    everything_holds(2).await
-}
-
-#[tokio::test]
-#[ignore = "needs Kafka"]
-async fn transactions_hold_on_brokers_that_do_not_verify_them() -> Result<()> {
-    let kafka = Kafka::builder().version("3.5.2").start().await?;
-    timeout(TIMEOUT, Fixture::new(&kafka, 1).await?.check(&[Protocol::Classic])).await?
-}
-
-/// The checks share a cluster, which the last of them harms.
-async fn everything_holds(version: u16) -> Result<()> {
-    let (mut cluster, mut protocols) = (Kafka::builder().brokers(3), vec![Protocol::Classic]);
-    if harness::is_on_kafka_4() {
-        cluster = cluster.feature("transaction.version", version);
-        protocols.push(Protocol::Consumer);
-    }
-    let kafka = cluster.start().await?;
-    let fixture = Fixture::new(&kafka, version).await?;
-    timeout(TIMEOUT, fixture.check(&protocols)).await??;
-    timeout(TIMEOUT, brokers::a_commit_outlives_its_coordinator(&fixture, &kafka)).await?
-}
-
-struct Fixture<'a> {
-    kafka: &'a Kafka,
+/// A cluster, and the Java client that reads it. The first test to ask for one starts it.
+struct Fixture {
+    kafka: Kafka,
     java: Peer,
+    /// The level of `transaction.version`.
     version: u16,
+    has_kip_848: bool,
+    /// Absent for the cluster that all tests share.
+    _private: Option<PrivateKafka>,
 }
 
 /// A client behind a proxy, with a topic and a transactional id of its own.
@@ -59,19 +49,43 @@ struct Case {
     id: String,
 }
 
-impl<'a> Fixture<'a> {
-    async fn new(kafka: &'a Kafka, version: u16) -> Result<Self> {
-        Ok(Self { java: kafka.peer(PeerKind::Java).await?, kafka, version })
+fn three_brokers(version: u16) -> Builder {
+    let cluster = Kafka::builder().brokers(3);
+    if harness::is_on_kafka_4() { cluster.feature("transaction.version", version) } else { cluster }
+}
+
+impl Fixture {
+    async fn version_1() -> Result<&'static Self> {
+        static SHARED: OnceCell<Fixture> = OnceCell::const_new();
+        let start = async || {
+            Self::on_private(three_brokers(1).one_process().start_out_of_turn().await?, 1).await
+        };
+        SHARED.get_or_try_init(start).await
     }
 
-    async fn check(&self, protocols: &[Protocol]) -> Result<()> {
-        outcomes::only_committed_records_are_visible(self).await?;
-        outcomes::a_failed_record_aborts_and_a_large_batch_does_not(self).await?;
-        outcomes::a_successor_fences(self).await?;
-        outcomes::a_late_end_cannot_end_the_next_transaction(self).await?;
-        outcomes::a_timeout_at_the_coordinator_is_never_a_commit(self).await?;
-        pipelines::aborts_and_lost_replies_repeat_nothing(self).await?;
-        pipelines::a_hand_over_waits_for_the_commit(self, protocols).await
+    async fn version_2() -> Result<&'static Self> {
+        static SHARED: OnceCell<Fixture> = OnceCell::const_new();
+        SHARED.get_or_try_init(async || Self::on(Kafka::shared()?, 2).await).await
+    }
+
+    /// Its broker does not verify that a partition was added to the transaction.
+    async fn on_kafka_3_5() -> Result<&'static Self> {
+        static SHARED: OnceCell<Fixture> = OnceCell::const_new();
+        let start = async || {
+            let kafka = Kafka::builder().version("3.5.2").start_out_of_turn().await?;
+            Ok(Self { has_kip_848: false, ..Self::on_private(kafka, 1).await? })
+        };
+        SHARED.get_or_try_init(start).await
+    }
+
+    async fn on_private(kafka: PrivateKafka, version: u16) -> Result<Self> {
+        let fixture = Self::on(Kafka::clone(&kafka), version).await?;
+        Ok(Self { _private: Some(kafka), ..fixture })
+    }
+
+    async fn on(kafka: Kafka, version: u16) -> Result<Self> {
+        let java = kafka.peer(PeerKind::Java).await?;
+        Ok(Self { kafka, java, version, has_kip_848: harness::is_on_kafka_4(), _private: None })
     }
 
     async fn case(&self, topic: Topic) -> Result<Case> {
@@ -84,7 +98,9 @@ impl<'a> Fixture<'a> {
     /// The committed numbers in a topic, by partition and offset, once no transaction is open on it.
     async fn visible(&self, topic: &str) -> Result<Vec<u32>> {
         let admin = self.kafka.admin();
-        while admin.stable_offsets(topic).await? != admin.end_offsets(topic).await? {}
+        while admin.stable_offsets(topic).await? != admin.end_offsets(topic).await? {
+            sleep(Duration::from_millis(50)).await;
+        }
         let records = self.java.consume(topic, Isolation::ReadCommitted).await?;
         let texts = records.into_iter().map(|it| String::from_utf8(it.value.unwrap_or_default()));
         texts.map(|text| Ok(text?.trim().parse()?)).collect()

@@ -4,7 +4,15 @@ use harness::{Codec, Fault, TransactionEnd};
 
 use super::*;
 
-pub(super) async fn only_committed_records_are_visible(fixture: &Fixture<'_>) -> Result<()> {
+on_each_cluster!(
+    only_committed_records_are_visible,
+    a_failed_record_aborts_and_a_large_batch_does_not,
+    a_successor_fences,
+    a_late_end_cannot_end_the_next_transaction,
+    a_timeout_at_the_coordinator_is_never_a_commit
+);
+
+async fn only_committed_records_are_visible(fixture: &Fixture) -> Result<()> {
     let case = fixture.case(Topic::unique("visible").partitions(3)).await?;
     let mut output = case.output().await?;
     output.begin().await?.commit().await?;
@@ -27,9 +35,7 @@ pub(super) async fn only_committed_records_are_visible(fixture: &Fixture<'_>) ->
     Ok(())
 }
 
-pub(super) async fn a_failed_record_aborts_and_a_large_batch_does_not(
-    fixture: &Fixture<'_>,
-) -> Result<()> {
+async fn a_failed_record_aborts_and_a_large_batch_does_not(fixture: &Fixture) -> Result<()> {
     let case = fixture.case(Topic::unique("small").config("max.message.bytes", 2000)).await?;
     let mut output = case.output().await?;
     let transaction = case.holding(&mut output, 1000).await?;
@@ -45,7 +51,7 @@ pub(super) async fn a_failed_record_aborts_and_a_large_batch_does_not(
     Ok(())
 }
 
-pub(super) async fn a_successor_fences(fixture: &Fixture<'_>) -> Result<()> {
+async fn a_successor_fences(fixture: &Fixture) -> Result<()> {
     let case = fixture.case(Topic::unique("fenced")).await?;
     let theirs = |number: &str| [harness::Record::to(&case.topic).value(number)];
     let mut old = case.output().await?;
@@ -64,9 +70,7 @@ pub(super) async fn a_successor_fences(fixture: &Fixture<'_>) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn a_late_end_cannot_end_the_next_transaction(
-    fixture: &Fixture<'_>,
-) -> Result<()> {
+async fn a_late_end_cannot_end_the_next_transaction(fixture: &Fixture) -> Result<()> {
     let case = fixture.case(Topic::unique("late")).await?;
     let config = Config::new(fixture.kafka.bootstrap()).dialer(case.proxy.dialer());
     let short_timeout = Client::connect(config.request_timeout(Duration::from_secs(3))).await?;
@@ -79,11 +83,11 @@ pub(super) async fn a_late_end_cannot_end_the_next_transaction(
     late.release();
     let answer = async {
         while case.proxy.counts().reply_bytes == heard {
-            tokio::task::yield_now().await;
+            sleep(Duration::from_millis(5)).await;
         }
     };
     // An old broker sends no answer on a connection that the client has closed.
-    let limit = if harness::is_on_kafka_4() { TIMEOUT } else { Duration::from_secs(3) };
+    let limit = if harness::is_on_kafka_4() { Duration::MAX } else { Duration::from_secs(3) };
     let _ = timeout(limit, answer).await;
     transaction.send(case.numbered(3)).await?.await?;
     transaction.abort().await?;
@@ -92,9 +96,7 @@ pub(super) async fn a_late_end_cannot_end_the_next_transaction(
     Ok(())
 }
 
-pub(super) async fn a_timeout_at_the_coordinator_is_never_a_commit(
-    fixture: &Fixture<'_>,
-) -> Result<()> {
+async fn a_timeout_at_the_coordinator_is_never_a_commit(fixture: &Fixture) -> Result<()> {
     let case = fixture.case(Topic::unique("expired")).await?;
     let builder = case.client.transactional(&case.id);
     let mut output = builder.transaction_timeout(Duration::from_secs(3)).build().await?;

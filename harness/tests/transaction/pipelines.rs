@@ -6,8 +6,10 @@ use tidegate::{End, Limit, Start};
 
 use super::*;
 
+on_each_cluster!(aborts_and_lost_replies_repeat_nothing, a_hand_over_waits_for_the_commit);
+
 /// A topic of two partitions, each with `each` numbers in order.
-async fn source(fixture: &Fixture<'_>, each: u32) -> Result<String> {
+async fn source(fixture: &Fixture, each: u32) -> Result<String> {
     let topic = fixture.kafka.admin().create_topic(Topic::unique("source").partitions(2)).await?;
     let record = |number: u32| {
         harness::Record::to(&topic).partition((number / each) as i32).value(number.to_string())
@@ -40,7 +42,7 @@ impl Case {
     }
 }
 
-pub(super) async fn aborts_and_lost_replies_repeat_nothing(fixture: &Fixture<'_>) -> Result<()> {
+async fn aborts_and_lost_replies_repeat_nothing(fixture: &Fixture) -> Result<()> {
     let (case, source) =
         (fixture.case(Topic::unique("copy").partitions(2)).await?, source(fixture, 200).await?);
     let mut input = case.consumer(&source).until(End::Latest).build().await?.merged();
@@ -67,13 +69,13 @@ pub(super) async fn aborts_and_lost_replies_repeat_nothing(fixture: &Fixture<'_>
     Ok(())
 }
 
-pub(super) async fn a_hand_over_waits_for_the_commit(
-    fixture: &Fixture<'_>,
-    protocols: &[Protocol],
-) -> Result<()> {
-    for &protocol in protocols {
-        let (case, source) =
-            (fixture.case(Topic::unique("heir").partitions(2)).await?, source(fixture, 1).await?);
+async fn a_hand_over_waits_for_the_commit(fixture: &Fixture) -> Result<()> {
+    let kip_848 = fixture.has_kip_848.then_some(Protocol::Consumer);
+    for protocol in [Protocol::Classic].into_iter().chain(kip_848) {
+        let (case, source) = (
+            fixture.case(Topic::unique("hand-over").partitions(2)).await?,
+            source(fixture, 1).await?,
+        );
         let consumer = || {
             let builder = case.consumer(&source).protocol(protocol);
             match protocol {
