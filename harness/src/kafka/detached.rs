@@ -105,7 +105,7 @@ impl Process {
         } else {
             output_of(Command::new("ps").args(["-ww", "-o", "args=", "-p", &pid])).ok()
         };
-        let ours = format!(" Node {} ", self.properties.display());
+        let ours = format!(" Node {}", self.properties.display());
         command_line.is_some_and(|line| line.replace('\0', " ").contains(&ours))
     }
 
