@@ -19,6 +19,7 @@ use crate::topic::TopicPartition;
 impl Client {
     /// Begins to build a [`Reader`], which reads topics or partitions without a group and commits
     /// nothing. Every partition is read from `from`.
+    #[doc(alias("assign", "ConsumePartitions", "partition_client"))]
     pub fn reader(&self, what: impl Into<Selection>, from: Start) -> ReaderBuilder {
         ReaderBuilder {
             context: self.context.clone(),
@@ -51,6 +52,7 @@ struct ReaderSettings {
 
 impl ReaderBuilder {
     /// Ends each partition at `end`. Without one, reading goes on until the client stops.
+    #[doc(alias("enable.partition.eof", "endOffsets"))]
     pub fn until(mut self, end: End) -> Self {
         self.until = Some(end);
         self
@@ -58,6 +60,7 @@ impl ReaderBuilder {
 
     /// Gives some of the selected partitions starts of their own, such as saved
     /// [`Position`](crate::Position)s.
+    #[doc(alias("seek", "set_partition_offset"))]
     pub fn starts<S: Into<Start>>(
         mut self,
         starts: impl IntoIterator<Item = (TopicPartition, S)>,
@@ -88,20 +91,26 @@ impl ReaderBuilder {
         let interests: Vec<_> = names.iter().map(|name| cluster.track(name, false)).collect();
         let topics = cluster.resolve(&names).await?;
 
-        let partitions = self.partitions(&topics)?.into_iter();
-        let mut sources: Vec<_> =
-            partitions.map(|partition| self.add(&fetcher, partition)).collect();
-        self.locate(&mut sources).await?;
+        let mut sources = Vec::new();
+        for partition in self.selected_partitions(&topics)? {
+            sources.push(self.add_source(&fetcher, partition));
+        }
+        self.await_offset_lookups(&mut sources).await?;
 
         // It never holds more than there are partitions.
-        let (offer, offers) = mpsc::unbounded_channel();
-        sources.into_iter().for_each(|source| _ = offer.send(source));
+        let (offer_sender, offers) = mpsc::unbounded_channel();
+        for source in sources {
+            // The receiver is still here, so this cannot fail.
+            _ = offer_sender.send(source);
+        }
         if self.until.is_none() {
-            let whole = topics.iter().filter(|topic| self.selection.topics.contains(&topic.name));
-            let discovery = Discovery::new(fetcher.clone(), whole, self.from, interests, offer);
+            let whole_topics =
+                topics.iter().filter(|topic| self.selection.topics.contains(&topic.name));
+            let discovery =
+                Discovery::new(fetcher.clone(), whole_topics, self.from, interests, offer_sender);
             self.context.spawn(discovery.run(cluster.watch(), stopping));
         }
-        Ok(Reader { fetcher, offers, until_next_look: 0 })
+        Ok(Reader { fetcher, offers, polls_until_offer_check: 0 })
     }
 
     fn topic_names(&self) -> Result<Vec<Arc<str>>> {
@@ -118,7 +127,7 @@ impl ReaderBuilder {
     }
 
     /// Every selected partition. `topics` are in the order of their names.
-    fn partitions(&self, topics: &[Arc<Topic>]) -> Result<BTreeSet<TopicPartition>> {
+    fn selected_partitions(&self, topics: &[Arc<Topic>]) -> Result<BTreeSet<TopicPartition>> {
         let mut partitions = self.selection.partitions.clone();
         for partition in &partitions {
             let topic = &topics[topics.partition_point(|topic| topic.name < partition.topic)];
@@ -132,20 +141,22 @@ impl ReaderBuilder {
             }
         }
         for topic in topics.iter().filter(|topic| self.selection.topics.contains(&topic.name)) {
-            let numbers = (0..).take(topic.partitions.len());
-            partitions
-                .extend(numbers.map(|number| TopicPartition::new(topic.name.clone(), number)));
-        }
-        match self.starts.keys().find(|partition| !partitions.contains(partition)) {
-            None => Ok(partitions),
-            Some(stray) => {
-                let message = format!("{stray} was given a start, but is not among those selected");
-                Err(Error::new(ErrorKind::InvalidInput, message).at_partition(stray.clone()))
+            for index in (0..).take(topic.partitions.len()) {
+                partitions.insert(TopicPartition::new(Arc::clone(&topic.name), index));
             }
         }
+        for partition in self.starts.keys() {
+            if !partitions.contains(partition) {
+                let message =
+                    format!("{partition} was given a start, but is not among those selected");
+                let error = Error::new(ErrorKind::InvalidInput, message);
+                return Err(error.at_partition(partition.clone()));
+            }
+        }
+        Ok(partitions)
     }
 
-    fn add(&self, fetcher: &Fetcher, partition: TopicPartition) -> PartitionSource {
+    fn add_source(&self, fetcher: &Fetcher, partition: TopicPartition) -> PartitionSource {
         let start = self.start_of(&partition);
         let mut source = fetcher.add(partition, self.until);
         source.seek(start);
@@ -157,7 +168,7 @@ impl ReaderBuilder {
     }
 
     /// Waits for the starts and ends that depend on when they are looked up.
-    async fn locate(&self, sources: &mut [PartitionSource]) -> Result<()> {
+    async fn await_offset_lookups(&self, sources: &mut [PartitionSource]) -> Result<()> {
         let deadline = self.context.cluster().operation_deadline();
         for source in sources {
             if self.until.is_none() && self.start_of(source.partition()) == Start::Earliest {
@@ -166,7 +177,7 @@ impl ReaderBuilder {
             if timeout_at(deadline, poll_fn(|cx| source.poll_located(cx))).await.is_err() {
                 let partition = source.partition().clone();
                 let message =
-                    format!("no leader of {partition} said where to start or end in time");
+                    format!("timed out looking up the start or end offset of {partition}");
                 let error = Error::new(ErrorKind::Timeout, message).at_partition(partition);
                 return Err(error.caused_by_any(source.last_error()));
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_core::Stream;
 
-use super::{Reader, not_being_read};
+use super::{Reader, not_in_merge_error};
 use crate::error::Result;
 use crate::fetch::{PartitionSource, TimeMerge};
 use crate::message::Message;
@@ -30,7 +30,9 @@ pub struct ByTime {
 impl ByTime {
     pub(super) fn new(mut reader: Reader) -> Self {
         let mut merge = TimeMerge::new(&reader.fetcher);
-        reader.open_offers().for_each(|source| merge.insert(source));
+        for source in reader.open_offers() {
+            merge.insert(source);
+        }
         Self { merge, reader }
     }
 
@@ -54,6 +56,7 @@ impl ByTime {
     /// # Cancel safety
     ///
     /// Cancelling loses no record.
+    #[doc(alias("poll", "PollFetches"))]
     pub async fn recv(&mut self) -> Result<Option<Message>> {
         poll_fn(|cx| self.poll(cx)).await
     }
@@ -63,17 +66,21 @@ impl ByTime {
     /// # Errors
     ///
     /// Fails if the partition is not being read, which includes having reached its end.
+    #[doc(alias("seekToBeginning", "seekToEnd", "SetOffsets"))]
     pub fn seek(&mut self, partition: &TopicPartition, to: impl Into<Start>) -> Result<()> {
-        self.merge.get_mut(partition).ok_or_else(|| not_being_read(partition))?.seek(to.into());
+        let source = self.merge.get_mut(partition).ok_or_else(|| not_in_merge_error(partition))?;
+        source.seek(to.into());
         Ok(())
     }
 
     /// The position of a partition's next record, if it is being read and that is known.
+    #[doc(alias = "offset")]
     pub fn position(&self, partition: &TopicPartition) -> Option<Position> {
         self.merge.get(partition)?.position()
     }
 
     /// The sum of the partitions' [lags](super::Partition::lag), once all are known.
+    #[doc(alias("currentLag", "records-lag"))]
     pub fn lag(&self) -> Option<u64> {
         total_lag(self.merge.iter().map(PartitionSource::lag))
     }

@@ -13,9 +13,9 @@ use crate::topic::TopicPartition;
 pub(super) struct Discovery {
     fetcher: Fetcher,
     /// Each topic, and how many of its partitions have been offered.
-    offered: Vec<(Arc<str>, usize)>,
+    partition_counts: Vec<(Arc<str>, usize)>,
     start: Start,
-    offer: mpsc::UnboundedSender<PartitionSource>,
+    offer_sender: mpsc::UnboundedSender<PartitionSource>,
     _interests: Vec<Interest>,
 }
 
@@ -25,13 +25,13 @@ impl Discovery {
         topics: impl Iterator<Item = &'a Arc<Topic>>,
         from: Start,
         interests: Vec<Interest>,
-        offer: mpsc::UnboundedSender<PartitionSource>,
+        offer_sender: mpsc::UnboundedSender<PartitionSource>,
     ) -> Self {
         // All of a new partition came after the reader's start, even what precedes its discovery.
         let start = if matches!(from, Start::Time(_)) { from } else { Start::Earliest };
-        let offered =
+        let partition_counts =
             topics.map(|topic| (Arc::clone(&topic.name), topic.partitions.len())).collect();
-        Self { fetcher, offered, start, offer, _interests: interests }
+        Self { fetcher, partition_counts, start, offer_sender, _interests: interests }
     }
 
     /// Runs until the reader is dropped or the client stops.
@@ -43,25 +43,26 @@ impl Discovery {
         let mut stopping = pin!(stopping);
         loop {
             let latest = Arc::clone(&metadata.borrow_and_update());
-            self.offer_new(&latest);
+            self.offer_new_partitions(&latest);
             tokio::select! {
                 Ok(()) = metadata.changed() => {}
-                () = self.offer.closed() => return,
+                () = self.offer_sender.closed() => return,
                 _ = &mut stopping => return,
             }
         }
     }
 
-    fn offer_new(&mut self, metadata: &Metadata) {
-        for (name, offered) in &mut self.offered {
+    fn offer_new_partitions(&mut self, metadata: &Metadata) {
+        for (name, count) in &mut self.partition_counts {
             let Ok(topic) = metadata.require(name) else { continue };
             // The count falls only when a topic is created anew.
-            let before = std::mem::replace(offered, topic.partitions.len());
-            for number in (0..).take(*offered).skip(before) {
-                let mut source =
-                    self.fetcher.add(TopicPartition::new(Arc::clone(name), number), None);
+            let old_count = std::mem::replace(count, topic.partitions.len());
+            for index in (0..).take(*count).skip(old_count) {
+                let partition = TopicPartition::new(Arc::clone(name), index);
+                let mut source = self.fetcher.add(partition, None);
                 source.seek(self.start);
-                _ = self.offer.send(source);
+                // This fails only once the reader is gone, which ends the loop in `run`.
+                _ = self.offer_sender.send(source);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::task::{Context, Poll};
 
 use futures_core::Stream;
 
-use super::{Reader, not_being_read};
+use super::{Reader, not_in_merge_error};
 use crate::error::Result;
 use crate::fetch::{Merge, PartitionSource};
 use crate::message::{Batch, Limit, Message};
@@ -24,7 +24,9 @@ pub struct Merged {
 impl Merged {
     pub(super) fn new(mut reader: Reader) -> Self {
         let mut merge = Merge::new(&reader.fetcher);
-        reader.open_offers().for_each(|source| merge.insert(source));
+        for source in reader.open_offers() {
+            merge.insert(source);
+        }
         Self { merge, reader }
     }
 
@@ -40,6 +42,7 @@ impl Merged {
     ///
     /// Cancelling loses no record.
     #[inline]
+    #[doc(alias("poll", "PollFetches"))]
     pub async fn recv(&mut self) -> Result<Option<Message>> {
         if let Some(message) = self.merge.try_next(PartitionSource::try_next) {
             return Ok(Some(message));
@@ -59,6 +62,7 @@ impl Merged {
     /// # Cancel safety
     ///
     /// Cancelling loses no record. What had been gathered goes to later receives of either kind.
+    #[doc(alias("poll", "max.poll.records", "PollRecords", "fetch_records"))]
     pub async fn recv_batch(&mut self, limit: Limit) -> Result<Option<Batch>> {
         poll_fn(|cx| self.poll(cx, |source, cx| source.poll_batch(cx, limit))).await
     }
@@ -73,6 +77,7 @@ impl Merged {
     /// # Cancel safety
     ///
     /// Cancelling loses no record.
+    #[doc(alias("PartitionEOF", "enable.partition.eof"))]
     pub async fn recv_backlog(&mut self) -> Result<Option<Message>> {
         poll_fn(|cx| match self.poll(cx, PartitionSource::poll_next) {
             Poll::Pending if self.merge.all(PartitionSource::is_caught_up) => Poll::Ready(Ok(None)),
@@ -86,17 +91,21 @@ impl Merged {
     /// # Errors
     ///
     /// Fails if the partition is not being read, which includes having reached its end.
+    #[doc(alias("seekToBeginning", "seekToEnd", "SetOffsets"))]
     pub fn seek(&mut self, partition: &TopicPartition, to: impl Into<Start>) -> Result<()> {
-        self.merge.get_mut(partition).ok_or_else(|| not_being_read(partition))?.seek(to.into());
+        let source = self.merge.get_mut(partition).ok_or_else(|| not_in_merge_error(partition))?;
+        source.seek(to.into());
         Ok(())
     }
 
     /// The position of a partition's next record, if it is being read and that is known.
+    #[doc(alias = "offset")]
     pub fn position(&self, partition: &TopicPartition) -> Option<Position> {
         self.merge.get(partition)?.position()
     }
 
     /// The sum of the partitions' [lags](super::Partition::lag), once all are known.
+    #[doc(alias("currentLag", "records-lag"))]
     pub fn lag(&self) -> Option<u64> {
         total_lag(self.merge.iter().map(PartitionSource::lag))
     }

@@ -39,18 +39,19 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::fetch::{self, Fetcher, PartitionSource};
 use crate::topic::TopicPartition;
 
-/// Polls between two looks for new partitions, in a merge that never has to wait.
-const POLLS_PER_LOOK: u8 = u8::MAX;
+/// How often a merge that never has to wait checks for new partitions.
+const POLLS_PER_OFFER_CHECK: u8 = u8::MAX;
 
 /// The partitions that a [`ReaderBuilder`] selected. They share one memory budget.
 ///
 /// A partition that has been taken from it goes on working when the reader is dropped.
+#[doc(alias("KafkaConsumer", "BaseConsumer", "PartitionClient"))]
 #[derive(Debug)]
 pub struct Reader {
     fetcher: Fetcher,
     /// Partitions not yet taken. It closes when no more can come.
     offers: mpsc::UnboundedReceiver<PartitionSource>,
-    until_next_look: u8,
+    polls_until_offer_check: u8,
 }
 
 impl Reader {
@@ -62,16 +63,18 @@ impl Reader {
     ///
     /// # Errors
     ///
-    /// None in this release: a partition's troubles surface when it is read.
+    /// None in this release: a partition's errors surface when it is read.
     ///
     /// # Cancel safety
     ///
     /// Cancelling loses no partition.
+    #[doc(alias = "assignment")]
     pub async fn next(&mut self) -> Result<Option<Assigned>> {
         Ok(poll_fn(|cx| self.poll_offer(cx)).await.map(Assigned::new))
     }
 
     /// Reads the partitions not yet taken as one stream, giving each its turn.
+    #[doc(alias("stream", "poll"))]
     pub fn merged(self) -> Merged {
         Merged::new(self)
     }
@@ -101,9 +104,12 @@ impl Reader {
         F: FnMut(Partition) -> Fut,
         Fut: Future<Output = Result<(), Box<dyn StdError + Send + Sync>>> + Send + 'static,
     {
-        let resume =
-            |source: PartitionSource| (source.partition().clone(), Assigned::new(source).resume());
-        fetch::for_each(|cx| self.poll_offer(cx).map(|offer| Ok(offer.map(resume))), handler).await
+        let next_partition = |cx: &mut Context<'_>| {
+            let Some(source) = ready!(self.poll_offer(cx)) else { return Poll::Ready(Ok(None)) };
+            let partition = Assigned::new(source).resume();
+            Poll::Ready(Ok(Some((partition.topic_partition().clone(), partition))))
+        };
+        fetch::for_each(next_partition, handler).await
     }
 
     fn poll_offer(&mut self, cx: &mut Context<'_>) -> Poll<Option<PartitionSource>> {
@@ -117,7 +123,7 @@ impl Reader {
 
     /// Opens and gives the partitions that are on offer now.
     fn open_offers(&mut self) -> impl Iterator<Item = PartitionSource> {
-        std::iter::from_fn(|| self.offers.try_recv().ok()).map(opened)
+        std::iter::from_fn(|| self.offers.try_recv().ok()).map(open_source)
     }
 
     /// Polls a merge of this reader's partitions, and feeds it those that are added.
@@ -130,29 +136,31 @@ impl Reader {
         mut poll: impl FnMut(&mut M, &mut Context<'_>) -> Poll<Result<Option<T>>>,
     ) -> Poll<Result<Option<T>>> {
         loop {
-            if self.until_next_look == 0 {
-                self.until_next_look = POLLS_PER_LOOK;
-                self.open_offers().for_each(|source| insert(merge, source));
+            if self.polls_until_offer_check == 0 {
+                self.polls_until_offer_check = POLLS_PER_OFFER_CHECK;
+                for source in self.open_offers() {
+                    insert(merge, source);
+                }
             }
-            self.until_next_look -= 1;
+            self.polls_until_offer_check -= 1;
             let idle = match poll(merge, cx) {
                 idle @ (Poll::Pending | Poll::Ready(Ok(None))) => idle,
                 received => return received,
             };
             match ready!(self.poll_offer(cx)) {
-                Some(source) => insert(merge, opened(source)),
+                Some(source) => insert(merge, open_source(source)),
                 None => return idle,
             }
         }
     }
 }
 
-fn opened(mut source: PartitionSource) -> PartitionSource {
+fn open_source(mut source: PartitionSource) -> PartitionSource {
     source.open();
     source
 }
 
-fn not_being_read(partition: &TopicPartition) -> Error {
+fn not_in_merge_error(partition: &TopicPartition) -> Error {
     let message = format!("cannot seek in {partition}: it is not in this merge, or has ended");
     Error::new(ErrorKind::InvalidInput, message).at_partition(partition.clone())
 }

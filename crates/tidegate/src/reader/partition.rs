@@ -4,7 +4,7 @@ use std::task::{Context, Poll};
 
 use futures_core::Stream;
 
-use super::opened;
+use super::open_source;
 use crate::error::Result;
 use crate::fetch::PartitionSource;
 use crate::message::{Batch, Limit, Message};
@@ -29,7 +29,7 @@ impl Assigned {
 
     /// Reads it from the start that the reader was built with.
     pub fn resume(self) -> Partition {
-        Partition(opened(self.0))
+        Partition(open_source(self.0))
     }
 
     /// Reads it from `at` instead.
@@ -43,6 +43,7 @@ impl Assigned {
 ///
 /// It prefetches in the background, up to its high watermark. However slowly it is read, it holds
 /// up no other partition. Dropping it frees what it had prefetched.
+#[doc(alias("PartitionConsumer", "StreamPartitionQueue", "split_partition_queue", "pause"))]
 #[derive(Debug)]
 pub struct Partition(PartitionSource);
 
@@ -58,7 +59,7 @@ impl Partition {
     ///
     /// # Errors
     ///
-    /// After every record before the trouble has been received, fails if the position is
+    /// After every record before the error has been received, fails if the position is
     /// [out of range](crate::ErrorKind::OutOfRange), the log has [diverged](crate::ErrorKind::Diverged),
     /// the data is [corrupt](crate::ErrorKind::Corrupt), the topic is gone or the broker refuses for
     /// good. The error repeats until a [`seek`](Self::seek).
@@ -67,6 +68,7 @@ impl Partition {
     ///
     /// Cancelling loses no record.
     #[inline]
+    #[doc(alias("poll", "PollFetches"))]
     pub async fn recv(&mut self) -> Result<Option<Message>> {
         poll_fn(|cx| self.0.poll_next(cx)).await
     }
@@ -80,6 +82,7 @@ impl Partition {
     /// # Cancel safety
     ///
     /// Cancelling loses no record. What had been gathered goes to the next receive of either kind.
+    #[doc(alias("poll", "max.poll.records", "PollRecords", "fetch_records"))]
     pub async fn recv_batch(&mut self, limit: Limit) -> Result<Option<Batch>> {
         poll_fn(|cx| self.0.poll_batch(cx, limit)).await
     }
@@ -94,6 +97,7 @@ impl Partition {
     /// # Cancel safety
     ///
     /// Cancelling loses no record.
+    #[doc(alias("PartitionEOF", "enable.partition.eof"))]
     pub async fn recv_backlog(&mut self) -> Result<Option<Message>> {
         poll_fn(|cx| match self.0.poll_next(cx) {
             Poll::Pending if self.0.is_caught_up() => Poll::Ready(Ok(None)),
@@ -103,17 +107,20 @@ impl Partition {
     }
 
     /// Moves the position, and clears any error. No record from before the call is received after it.
+    #[doc(alias("seekToBeginning", "seekToEnd", "SetOffsets"))]
     pub fn seek(&mut self, to: impl Into<Start>) {
         self.0.seek(to.into());
     }
 
     /// The position of the next record, unless it is still being looked up.
+    #[doc(alias = "offset")]
     pub fn position(&self) -> Option<Position> {
         self.0.position()
     }
 
     /// How many offsets lie between the position and the end of the log, once both are known.
     /// It is kept fresh even while the partition is not being fetched.
+    #[doc(alias("currentLag", "records-lag"))]
     pub fn lag(&self) -> Option<u64> {
         self.0.lag()
     }

@@ -7,6 +7,7 @@ use crate::topic::TopicPartition;
 ///
 /// It is made from a topic's name or a [`TopicPartition`], or from an array, slice, `Vec` or
 /// iterator of either. Whatever is named twice is read once.
+#[doc(alias = "TopicPartitionList")]
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     pub(super) topics: BTreeSet<Arc<str>>,

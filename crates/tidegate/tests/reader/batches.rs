@@ -8,13 +8,13 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::support::*;
 
-async fn batch(partition: &mut Partition, limit: Limit) -> Vec<i64> {
-    let batch = soon(partition.recv_batch(limit)).await.unwrap().unwrap();
-    let lent: Vec<_> = batch.iter().map(|message| message.offset()).collect();
-    assert_eq!((batch.len(), batch.first_offset()), (lent.len(), lent[0]));
+async fn batch_offsets(partition: &mut Partition, limit: Limit) -> Vec<i64> {
+    let batch = with_timeout(partition.recv_batch(limit)).await.unwrap().unwrap();
+    let offsets: Vec<_> = batch.iter().map(|message| message.offset()).collect();
+    assert_eq!((batch.len(), batch.first_offset()), (offsets.len(), offsets[0]));
     assert_eq!(Some(batch.next_position()), partition.position());
-    assert!(batch.into_iter().map(|message| message.offset()).eq(lent.iter().copied()));
-    lent
+    assert!(batch.into_iter().map(|message| message.offset()).eq(offsets.iter().copied()));
+    offsets
 }
 
 #[tokio::test(start_paused = true)]
@@ -23,23 +23,24 @@ async fn a_batch_keeps_to_its_limits_and_has_at_least_one_record() {
     for _ in 0..4 {
         append(&cluster, 0, 3);
     }
-    let [mut partition] = partitions(client.reader("t", Start::Earliest).until(End::Latest)).await;
+    let [mut partition] =
+        open_partitions(client.reader("t", Start::Earliest).until(End::Latest)).await;
     let any = Limit::default();
-    assert_eq!(batch(&mut partition, any.records(4)).await, [0, 1, 2, 3]);
-    assert_eq!(batch(&mut partition, any.bytes(3 * "value".len() + 1)).await, [4, 5, 6]);
-    assert_eq!(batch(&mut partition, any.bytes(0).records(0)).await, [7]);
-    assert_eq!(batch(&mut partition, any.wait(Duration::MAX)).await, [8, 9, 10, 11]);
+    assert_eq!(batch_offsets(&mut partition, any.records(4)).await, [0, 1, 2, 3]);
+    assert_eq!(batch_offsets(&mut partition, any.bytes(3 * "value".len() + 1)).await, [4, 5, 6]);
+    assert_eq!(batch_offsets(&mut partition, any.bytes(0).records(0)).await, [7]);
+    assert_eq!(batch_offsets(&mut partition, any.wait(Duration::MAX)).await, [8, 9, 10, 11]);
     assert!(partition.recv_batch(any).await.unwrap().is_none());
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_wait_runs_from_the_first_record_and_ends_early_when_the_batch_is_full() {
     let (cluster, client) = setup(1, 1).await;
-    let [mut partition] = partitions(client.reader("t", Start::Earliest)).await;
+    let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
     let limit = Limit::default().records(3).wait(10 * SECOND);
     for (expected, seconds) in [(vec![0, 1], 14), (vec![2, 3, 4], 8)] {
         let started = Instant::now();
-        let (received, ()) = tokio::join!(batch(&mut partition, limit), async {
+        let (received, ()) = tokio::join!(batch_offsets(&mut partition, limit), async {
             for count in [1, expected.len() - 1] {
                 sleep(4 * SECOND).await;
                 append(&cluster, 0, count);
@@ -53,7 +54,7 @@ async fn the_wait_runs_from_the_first_record_and_ends_early_when_the_batch_is_fu
 async fn what_a_cancelled_batch_had_gathered_goes_to_the_next_receive() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 2);
-    let [mut partition] = partitions(client.reader("t", Start::Earliest)).await;
+    let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
     let gathering = partition.recv_batch(Limit::default().wait(60 * SECOND));
     assert!(timeout(SECOND, gathering).await.is_err());
     assert_eq!(partition.position().unwrap().offset(), 0);
@@ -65,9 +66,9 @@ async fn records_gathered_before_an_error_come_first() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 2);
     cluster.append_verbatim("t", 0, &[0; 100], 1);
-    let [mut partition] = partitions(client.reader("t", Start::Earliest)).await;
+    let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
     let limit = Limit::default().wait(60 * SECOND);
-    assert_eq!(batch(&mut partition, limit).await, [0, 1]);
+    assert_eq!(batch_offsets(&mut partition, limit).await, [0, 1]);
     assert_eq!(partition.recv_batch(limit).await.unwrap_err().kind(), ErrorKind::Corrupt);
 }
 
@@ -76,14 +77,18 @@ async fn merged_batches_take_turns_even_if_they_never_end_where_a_stored_batch_d
     let (cluster, client) = setup(1, 2).await;
     for partition in [0, 1] {
         append(&cluster, partition, 1);
-        (0..100).for_each(|_| append(&cluster, partition, 2));
+        for _ in 0..100 {
+            append(&cluster, partition, 2);
+        }
     }
     let reader = client.reader("t", Start::Earliest).until(End::Latest);
     let mut merged = reader.build().await.unwrap().merged();
-    settle().await;
+    run_until_idle().await;
 
     let mut next = [0i64; 2];
-    while let Some(batch) = soon(merged.recv_batch(Limit::default().records(2))).await.unwrap() {
+    while let Some(batch) =
+        with_timeout(merged.recv_batch(Limit::default().records(2))).await.unwrap()
+    {
         let expected = &mut next[batch.topic_partition().partition() as usize];
         assert_eq!(batch.first_offset(), *expected);
         *expected = batch.next_position().offset();
@@ -95,21 +100,25 @@ async fn merged_batches_take_turns_even_if_they_never_end_where_a_stored_batch_d
 #[tokio::test(start_paused = true)]
 async fn what_a_merge_had_gathered_goes_at_once_to_a_receive_that_does_not_wait() {
     let (cluster, client) = setup(1, 3).await;
-    (0..3).for_each(|partition| append(&cluster, partition, 1));
+    for partition in 0..3 {
+        append(&cluster, partition, 1);
+    }
     let mut merged = client.reader("t", Start::Earliest).build().await.unwrap().merged();
     let until_full = Limit::default().wait(Duration::MAX);
     assert!(timeout(SECOND, merged.recv_batch(until_full)).await.is_err());
 
-    assert!(soon(merged.recv()).await.unwrap().is_some());
-    assert!(soon(merged.recv_batch(Limit::default())).await.unwrap().is_some());
-    assert!(soon(merged.recv_backlog()).await.unwrap().is_some());
-    assert!(soon(merged.recv_backlog()).await.unwrap().is_none());
+    assert!(with_timeout(merged.recv()).await.unwrap().is_some());
+    assert!(with_timeout(merged.recv_batch(Limit::default())).await.unwrap().is_some());
+    assert!(with_timeout(merged.recv_backlog()).await.unwrap().is_some());
+    assert!(with_timeout(merged.recv_backlog()).await.unwrap().is_none());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_merge_gathers_little_more_than_a_quarter_of_the_budget() {
     let (cluster, client) = setup(1, 40).await;
-    (0..40).for_each(|partition| fill(&cluster, partition, 1, 10 * KIB));
+    for partition in 0..40 {
+        append_batches(&cluster, partition, 1, 10 * KIB);
+    }
     let reader = client.reader("t", Start::Earliest).budget(256 * KIB);
     let mut merged = reader.build().await.unwrap().merged();
     let until_full = Limit::default().wait(Duration::MAX);

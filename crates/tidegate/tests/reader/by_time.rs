@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::support::*;
 
-fn stamp(cluster: &Cluster, partition: i32, timestamps: &[i64]) {
+fn append_at(cluster: &Cluster, partition: i32, timestamps: &[i64]) {
     cluster.append(
         "t",
         partition,
@@ -21,11 +21,11 @@ async fn the_order_is_by_time_then_partition_whichever_broker_is_slow() {
     for slow in 1..=3 {
         let (cluster, client) = setup(3, 4).await;
         cluster.set_latency(slow, SECOND);
-        stamp(&cluster, 0, &[20, 20, 50]);
-        stamp(&cluster, 1, &[10, 40, 30]);
-        stamp(&cluster, 2, &[20, 35]);
+        append_at(&cluster, 0, &[20, 20, 50]);
+        append_at(&cluster, 1, &[10, 40, 30]);
+        append_at(&cluster, 2, &[20, 35]);
         let reader = client.reader("t", Start::Earliest).until(End::Latest);
-        let order = drain(&mut reader.build().await.unwrap().merged_by_time()).await;
+        let order = read_to_end(&mut reader.build().await.unwrap().merged_by_time()).await;
         assert_eq!(order, [(1, 0), (0, 0), (0, 1), (2, 0), (2, 1), (1, 1), (1, 2), (0, 2)]);
     }
 }
@@ -33,11 +33,11 @@ async fn the_order_is_by_time_then_partition_whichever_broker_is_slow() {
 #[tokio::test(start_paused = true)]
 async fn an_idle_partition_holds_the_others_back_unless_it_is_skipped() {
     let (cluster, client) = setup(1, 2).await;
-    stamp(&cluster, 0, &[20, 30, 40]);
+    append_at(&cluster, 0, &[20, 30, 40]);
     let mut by_time = client.reader("t", Start::Earliest).build().await.unwrap().merged_by_time();
-    assert_quiet(&mut by_time).await;
-    stamp(&cluster, 1, &[10]);
-    assert_eq!(next(&mut by_time).await.timestamp(), 10);
+    assert_no_message(&mut by_time).await;
+    append_at(&cluster, 1, &[10]);
+    assert_eq!(next_message(&mut by_time).await.timestamp(), 10);
 
     let mut by_time = by_time.skip_idle(3 * SECOND);
     let started = Instant::now();
@@ -49,22 +49,25 @@ async fn an_idle_partition_holds_the_others_back_unless_it_is_skipped() {
 async fn a_partition_that_lags_is_never_skipped_as_idle() {
     let (cluster, client) = setup(2, 2).await;
     cluster.set_latency(2, 2 * SECOND);
-    stamp(&cluster, 0, &[20]);
-    stamp(&cluster, 1, &[10]);
+    append_at(&cluster, 0, &[20]);
+    append_at(&cluster, 1, &[10]);
     let reader = client.reader("t", Start::Earliest).build().await.unwrap();
-    assert_eq!(next(&mut reader.merged_by_time().skip_idle(Duration::ZERO)).await.timestamp(), 10);
+    assert_eq!(
+        next_message(&mut reader.merged_by_time().skip_idle(Duration::ZERO)).await.timestamp(),
+        10
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_seek_replaces_the_partitions_head() {
     let (cluster, client) = setup(1, 2).await;
-    stamp(&cluster, 0, &[10, 30]);
-    stamp(&cluster, 1, &[20, 40]);
+    append_at(&cluster, 0, &[10, 30]);
+    append_at(&cluster, 1, &[20, 40]);
     let reader = client.reader("t", Start::Earliest).until(End::Latest);
     let mut by_time = reader.build().await.unwrap().merged_by_time();
-    assert_eq!(next(&mut by_time).await.timestamp(), 10);
+    assert_eq!(next_message(&mut by_time).await.timestamp(), 10);
     by_time.seek(&t(1), Position::new(1)).unwrap();
-    assert_eq!(drain(&mut by_time).await, [(0, 1), (1, 1)]);
+    assert_eq!(read_to_end(&mut by_time).await, [(0, 1), (1, 1)]);
 }
 
 /// Merges partitions whose records interleave one by one, and gives the bytes fetched per byte stored.
@@ -87,13 +90,13 @@ async fn amplification(
     let mut by_time = reader.build().await.unwrap().merged_by_time();
     let total = i64::from(partitions) * batches * records;
     for expected in 0..total {
-        assert_eq!(next(&mut by_time).await.timestamp(), expected);
+        assert_eq!(next_message(&mut by_time).await.timestamp(), expected);
         if expected % 16 == 0 {
             // A quarter of the budget is set aside for unpacked batches.
-            assert!(input(&client).budget_used() <= budget * 3 / 4);
+            assert!(input_stats(&client).budget_used() <= budget * 3 / 4);
         }
     }
-    assert!(soon(by_time.recv()).await.unwrap().is_none());
+    assert!(with_timeout(by_time.recv()).await.unwrap().is_none());
     cluster.reply_bytes(Api::Fetch) as f64 / (total as usize * size) as f64
 }
 

@@ -17,21 +17,28 @@ use crate::support::*;
 const PARTITIONS: i32 = 6;
 const SEEDS: u64 = 25;
 
-type Seen = Vec<(i32, i64)>;
+type Received = Vec<(i32, i64)>;
 
 #[tokio::test(start_paused = true)]
 async fn partitions_give_each_record_once_and_in_order() {
-    check(async |mut reader, rng| {
+    check_seeds(async |mut reader, rng| {
         let mut readers = Vec::new();
         while let Some(assigned) = reader.next().await.unwrap() {
-            let (mut partition, mut rng) = (assigned.resume(), rng.fork());
+            let mut partition = assigned.resume();
+            let mut rng = rng.fork();
             readers.push(async move {
-                let mut seen = Seen::new();
-                while match limit(&mut rng) {
-                    Some(limit) => batch(partition.recv_batch(limit), &mut seen, &mut rng).await,
-                    None => single(partition.recv(), &mut seen, &mut rng).await,
-                } {}
-                seen
+                let mut received = Received::new();
+                let mut has_more = true;
+                while has_more {
+                    has_more = match random_limit(&mut rng) {
+                        Some(limit) => {
+                            receive_batch(partition.recv_batch(limit), &mut received, &mut rng)
+                                .await
+                        }
+                        None => receive_one(partition.recv(), &mut received, &mut rng).await,
+                    };
+                }
+                received
             });
         }
         join_all(readers).await.concat()
@@ -41,55 +48,61 @@ async fn partitions_give_each_record_once_and_in_order() {
 
 #[tokio::test(start_paused = true)]
 async fn a_fair_merge_gives_each_record_once_and_in_order() {
-    check(async |reader, rng| {
-        let (mut merged, mut seen) = (reader.merged(), Seen::new());
-        while match limit(rng) {
-            Some(limit) => batch(merged.recv_batch(limit), &mut seen, rng).await,
-            None => single(merged.recv(), &mut seen, rng).await,
-        } {}
-        seen
+    check_seeds(async |reader, rng| {
+        let mut merged = reader.merged();
+        let mut received = Received::new();
+        let mut has_more = true;
+        while has_more {
+            has_more = match random_limit(rng) {
+                Some(limit) => receive_batch(merged.recv_batch(limit), &mut received, rng).await,
+                None => receive_one(merged.recv(), &mut received, rng).await,
+            };
+        }
+        received
     })
     .await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_merge_by_time_gives_each_record_once_and_in_order() {
-    check(async |reader, rng| {
-        let (mut by_time, mut seen) = (reader.merged_by_time(), Seen::new());
-        while single(by_time.recv(), &mut seen, rng).await {}
-        assert!(seen.is_sorted_by_key(|&(partition, offset)| (offset, partition)));
-        seen
+    check_seeds(async |reader, rng| {
+        let mut by_time = reader.merged_by_time();
+        let mut received = Received::new();
+        while receive_one(by_time.recv(), &mut received, rng).await {}
+        assert!(received.is_sorted_by_key(|&(partition, offset)| (offset, partition)));
+        received
     })
     .await;
 }
 
-async fn check(read: impl AsyncFn(Reader, &mut Rng) -> Seen) {
+async fn check_seeds(read: impl AsyncFn(Reader, &mut Rng) -> Received) {
     for seed in 0..SEEDS {
         let mut rng = Rng::with_seed(seed);
-        let (cluster, client) = troubled_cluster(seed).await;
-        let expected = write(&cluster, &mut rng);
+        let (cluster, client) = faulty_cluster(seed).await;
+        let expected = write_log(&cluster, &mut rng);
         let high = 1 << rng.usize(8..17);
         let reader = client.reader("t", Start::Earliest).until(End::Latest);
         let reader = reader.budget((16 * KIB) << rng.usize(..4)).watermarks(high / 2, high);
         let reader = reader.build().await.unwrap();
 
-        let mut mover = rng.fork();
-        let mut seen = tokio::select! {
-            seen = timeout(3600 * SECOND, read(reader, &mut rng)) => {
-                seen.unwrap_or_else(|_| panic!("seed {seed} hangs: {}", client.stats()))
+        let mut leader_rng = rng.fork();
+        let mut received = tokio::select! {
+            received = timeout(3600 * SECOND, read(reader, &mut rng)) => {
+                received.unwrap_or_else(|_| panic!("seed {seed} hangs: {}", client.stats()))
             }
-            never = move_leaders(&cluster, &mut mover) => never,
+            never = move_leaders(&cluster, &mut leader_rng) => never,
         };
-        seen.sort_by_key(|&(partition, _)| partition);
-        assert_eq!(seen, expected, "seed {seed}");
+        received.sort_by_key(|&(partition, _)| partition);
+        assert_eq!(received, expected, "seed {seed}");
     }
 }
 
-async fn troubled_cluster(seed: u64) -> (Cluster, Client) {
-    let layout = layout(3, PARTITIONS).seed(seed).latency(Duration::from_millis(seed % 4 * 5));
-    let layout = layout.fetch_sessions(seed as usize % 3).racks(["a", "b", "c"]);
+async fn faulty_cluster(seed: u64) -> (Cluster, Client) {
+    let builder =
+        cluster_builder(3, PARTITIONS).seed(seed).latency(Duration::from_millis(seed % 4 * 5));
+    let builder = builder.fetch_sessions(seed as usize % 3).racks(["a", "b", "c"]);
     let (cluster, client) =
-        start(layout, |config| config.rack(["b", "z"][seed as usize % 2])).await;
+        setup_with(builder, |config| config.rack(["b", "z"][seed as usize % 2])).await;
     for fault in [Fault::cut_reply(), Fault::throttle(SECOND), Fault::delay_reply(SECOND)] {
         cluster.inject(fault.api(Api::Fetch).probability(0.02));
     }
@@ -97,11 +110,12 @@ async fn troubled_cluster(seed: u64) -> (Cluster, Client) {
 }
 
 /// Writes plain, committed and aborted batches, each record stamped with its offset.
-fn write(cluster: &Cluster, rng: &mut Rng) -> Seen {
-    let mut expected = Seen::new();
+fn write_log(cluster: &Cluster, rng: &mut Rng) -> Received {
+    let mut expected = Received::new();
     for partition in 0..PARTITIONS {
         for _ in 0..rng.usize(..30) {
-            let (first, size) = (cluster.end_offset("t", partition), 1 << rng.usize(..13));
+            let first = cluster.end_offset("t", partition);
+            let size = 1 << rng.usize(..13);
             let offsets = first..first + rng.i64(1..8);
             let records = offsets.map(|offset| Record::new(vec![0; size]).with_timestamp(offset));
             if rng.bool() {
@@ -126,29 +140,31 @@ async fn move_leaders(cluster: &Cluster, rng: &mut Rng) -> ! {
     }
 }
 
-fn limit(rng: &mut Rng) -> Option<Limit> {
+fn random_limit(rng: &mut Rng) -> Option<Limit> {
     let wait = Duration::from_millis(rng.u64(..3) * 30);
     rng.bool().then(|| Limit::default().records(rng.usize(1..20)).wait(wait))
 }
 
 /// Notes what a receive gives, if it is not cancelled, and says whether to go on.
-async fn single(
+async fn receive_one(
     recv: impl Future<Output = Result<Option<Message>>>,
-    seen: &mut Seen,
+    received: &mut Received,
     rng: &mut Rng,
 ) -> bool {
-    let Some(received) = maybe_cancel(recv, rng).await else { return true };
-    received.unwrap().map(|message| seen.push((message.partition(), message.offset()))).is_some()
+    let Some(outcome) = maybe_cancel(recv, rng).await else { return true };
+    let Some(message) = outcome.unwrap() else { return false };
+    received.push((message.partition(), message.offset()));
+    true
 }
 
-async fn batch(
+async fn receive_batch(
     recv: impl Future<Output = Result<Option<Batch>>>,
-    seen: &mut Seen,
+    received: &mut Received,
     rng: &mut Rng,
 ) -> bool {
-    let Some(received) = maybe_cancel(recv, rng).await else { return true };
-    let Some(batch) = received.unwrap() else { return false };
-    seen.extend(batch.iter().map(|message| (message.partition(), message.offset())));
+    let Some(outcome) = maybe_cancel(recv, rng).await else { return true };
+    let Some(batch) = outcome.unwrap() else { return false };
+    received.extend(batch.iter().map(|message| (message.partition(), message.offset())));
     true
 }
 
@@ -157,7 +173,8 @@ async fn maybe_cancel<T>(future: impl Future<Output = T>, rng: &mut Rng) -> Opti
     if rng.u8(..10) == 0 {
         sleep(Duration::from_millis(rng.u64(..300))).await;
     }
-    let (mut future, mut polls) = (pin!(future), rng.u8(1..4));
+    let mut future = pin!(future);
+    let mut polls = rng.u8(1..4);
     let polling = poll_fn(|cx| {
         polls -= 1;
         match future.as_mut().poll(cx) {

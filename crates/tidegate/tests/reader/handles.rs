@@ -48,7 +48,7 @@ async fn the_largest_settings_overflow_nothing() {
     let reader = reader.max_wait(Duration::MAX).lag_interval(Duration::MAX);
     let mut by_time = reader.stall_timeout(Duration::MAX).build().await.unwrap().merged_by_time();
     assert_next(&mut by_time, 0..1).await;
-    assert_quiet(&mut by_time.skip_idle(Duration::MAX)).await;
+    assert_no_message(&mut by_time.skip_idle(Duration::MAX)).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -61,24 +61,26 @@ async fn nothing_is_fetched_until_a_partition_is_started() {
     let second = reader.next().await.unwrap().unwrap();
     assert_eq!([first.topic_partition(), second.topic_partition()], [&t(0), &t(1)]);
     assert!(reader.next().await.unwrap().is_none());
-    settle().await;
+    run_until_idle().await;
     assert_eq!(cluster.request_count(Api::Fetch), 0);
 
     drop(reader);
-    assert_eq!(offsets(&mut second.start(Position::new(3))).await, [3, 4]);
+    assert_eq!(offsets_to_end(&mut second.start(Position::new(3))).await, [3, 4]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_merge_gives_each_partition_its_turn_of_one_batch_or_eight_small_ones() {
     for (size, turn) in [(5000, 1), (100, 8)] {
         let (cluster, client) = setup(1, 3).await;
-        (0..3).for_each(|partition| fill(&cluster, partition, 16, size));
+        for partition in 0..3 {
+            append_batches(&cluster, partition, 16, size);
+        }
         let reader = client.reader("t", Start::Earliest).until(End::Latest);
         let mut merged = reader.build().await.unwrap().merged();
-        settle().await;
+        run_until_idle().await;
         let mut expected: Vec<_> = (0..3).flat_map(|p| (0..16).map(move |n| (p, n))).collect();
         expected.sort_by_key(|&(_, offset)| offset / turn);
-        assert_eq!(drain(&mut merged).await, expected);
+        assert_eq!(read_to_end(&mut merged).await, expected);
         let ended = merged.seek(&t(0), Start::Earliest).unwrap_err();
         assert_eq!(ended.kind(), ErrorKind::InvalidInput);
     }
@@ -87,9 +89,11 @@ async fn a_merge_gives_each_partition_its_turn_of_one_batch_or_eight_small_ones(
 #[tokio::test(start_paused = true)]
 async fn a_merge_of_thousands_of_partitions_reads_them_all_in_a_small_budget() {
     let (cluster, client) = setup(1, 3000).await;
-    (0..3000).for_each(|partition| fill(&cluster, partition, 2, 100));
+    for partition in 0..3000 {
+        append_batches(&cluster, partition, 2, 100);
+    }
     let reader = client.reader("t", Start::Earliest).until(End::Latest).budget(1 << 20);
-    let mut read = drain(&mut reader.build().await.unwrap().merged()).await;
+    let mut read = read_to_end(&mut reader.build().await.unwrap().merged()).await;
     read.sort_by_key(|&(partition, _)| partition);
     assert!(read.into_iter().eq((0..3000).flat_map(|p| [(p, 0), (p, 1)])));
 }
@@ -101,13 +105,13 @@ async fn one_partitions_error_leaves_the_rest_of_a_merge_going() {
     append(&cluster, 1, 1);
     let reader = client.reader("t", Start::Earliest).starts([(t(0), Position::new(9))]);
     let mut merged = reader.build().await.unwrap().merged();
-    settle().await;
-    assert_eq!(error(&mut merged).await.partition(), Some(&t(0)));
-    assert_eq!(next(&mut merged).await.partition(), 1);
-    assert_eq!(error(&mut merged).await.partition(), Some(&t(0)));
+    run_until_idle().await;
+    assert_eq!(next_error(&mut merged).await.partition(), Some(&t(0)));
+    assert_eq!(next_message(&mut merged).await.partition(), 1);
+    assert_eq!(next_error(&mut merged).await.partition(), Some(&t(0)));
 
     merged.seek(&t(0), Start::Earliest).unwrap();
-    assert_eq!(next(&mut merged).await.partition(), 0);
+    assert_eq!(next_message(&mut merged).await.partition(), 0);
     assert_eq!(merged.position(&t(0)).unwrap().offset(), 1);
 }
 
@@ -121,7 +125,7 @@ async fn a_partition_that_is_added_later_is_read_from_its_beginning() {
     append(&cluster, 1, 2);
 
     assert_next(&mut merged, 0..2).await;
-    assert_next(&mut soon(reader.next()).await.unwrap().unwrap().resume(), 0..2).await;
+    assert_next(&mut with_timeout(reader.next()).await.unwrap().unwrap().resume(), 0..2).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -129,7 +133,7 @@ async fn every_receive_returns_none_once_the_client_stops() {
     let (cluster, client) = setup(1, 2).await;
     append(&cluster, 0, 10);
     let reader = || client.reader("t", Start::Earliest);
-    let [mut busy, mut idle] = partitions(reader()).await;
+    let [mut busy, mut idle] = open_partitions(reader()).await;
     let mut merged = reader().build().await.unwrap().merged();
     let mut batched = reader().build().await.unwrap().merged();
     let mut by_time = reader().build().await.unwrap().merged_by_time();
@@ -138,15 +142,15 @@ async fn every_receive_returns_none_once_the_client_stops() {
     assert_next(&mut merged, 0..1).await;
     assert_next(&mut batched, 0..1).await;
     let waiting = tokio::spawn(async move { (idle.recv().await, by_time.recv().await) });
-    settle().await;
+    run_until_idle().await;
 
     client.stop(SECOND);
     assert!(busy.recv().now_or_never().unwrap().unwrap().is_none());
     assert_eq!(busy.position().unwrap().offset(), 1);
-    assert!(soon(merged.recv()).await.unwrap().is_none());
-    assert!(soon(batched.recv_batch(Limit::default())).await.unwrap().is_none());
-    assert!(soon(untouched.next()).await.unwrap().is_none());
-    assert!(matches!(soon(waiting).await.unwrap(), (Ok(None), Ok(None))));
+    assert!(with_timeout(merged.recv()).await.unwrap().is_none());
+    assert!(with_timeout(batched.recv_batch(Limit::default())).await.unwrap().is_none());
+    assert!(with_timeout(untouched.next()).await.unwrap().is_none());
+    assert!(matches!(with_timeout(waiting).await.unwrap(), (Ok(None), Ok(None))));
     client.close().await.unwrap();
     assert_eq!(reader().build().await.unwrap_err().kind(), ErrorKind::Closed);
 }
@@ -155,9 +159,9 @@ async fn every_receive_returns_none_once_the_client_stops() {
 async fn dropping_the_last_handle_ends_the_fetching() {
     let (cluster, client) = setup(1, 1).await;
     let merged = client.reader("t", Start::Earliest).build().await.unwrap().merged();
-    settle().await;
+    run_until_idle().await;
     drop(merged);
-    settle().await;
+    run_until_idle().await;
     cluster.clear_requests();
     tokio::time::sleep(60 * SECOND).await;
     assert_eq!((cluster.request_count(Api::Fetch), client.stats().inputs().len()), (0, 0));
@@ -166,7 +170,9 @@ async fn dropping_the_last_handle_ends_the_fetching() {
 #[tokio::test(start_paused = true)]
 async fn each_partition_gets_a_task_and_the_first_failure_ends_them_all() {
     let (cluster, client) = setup(2, 3).await;
-    (0..3).for_each(|partition| append(&cluster, partition, 4));
+    for partition in 0..3 {
+        append(&cluster, partition, 4);
+    }
     let total = Arc::new(AtomicUsize::new(0));
     let reader = client.reader("t", Start::Earliest).until(End::Latest).build().await.unwrap();
     let counting = reader.for_each_partition(|mut partition| {
@@ -178,7 +184,7 @@ async fn each_partition_gets_a_task_and_the_first_failure_ends_them_all() {
             Ok(())
         }
     });
-    soon(counting).await.unwrap();
+    with_timeout(counting).await.unwrap();
     assert_eq!(total.load(Ordering::Relaxed), 12);
 
     let reader = client.reader("t", Start::Earliest).build().await.unwrap();
@@ -188,7 +194,7 @@ async fn each_partition_gets_a_task_and_the_first_failure_ends_them_all() {
         }
         Err("disk full".into())
     });
-    let error = soon(failing).await.unwrap_err();
+    let error = with_timeout(failing).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Handler);
     assert_eq!(error.to_string(), "the handler of t[1] failed: disk full");
 }
@@ -197,8 +203,8 @@ async fn each_partition_gets_a_task_and_the_first_failure_ends_them_all() {
 async fn a_loop_over_prefetched_records_lets_other_tasks_run() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 5000);
-    let [mut partition] = partitions(client.reader("t", Start::Earliest)).await;
-    settle().await;
+    let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
+    run_until_idle().await;
     let other = tokio::spawn(async {});
     while !other.is_finished() {
         assert!(partition.recv().await.unwrap().unwrap().offset() < 2000);
@@ -212,9 +218,11 @@ fn receiving_allocates_nothing_per_record() {
     let runtime = runtime.enable_time().start_paused(true).build().unwrap();
     let (_cluster, mut merged) = runtime.block_on(async {
         let (cluster, client) = setup(1, 2).await;
-        (0..2).for_each(|partition| append(&cluster, partition, RECORDS / 2));
+        for partition in 0..2 {
+            append(&cluster, partition, RECORDS / 2);
+        }
         let merged = client.reader("t", Start::Earliest).build().await.unwrap().merged();
-        settle().await;
+        run_until_idle().await;
         (cluster, merged)
     });
     let allocations = allocation_counter::measure(|| {

@@ -22,8 +22,12 @@ async fn every_start_and_end_finds_its_offset() {
         (Start::At(at(4)), End::At(at(6)), 4..6),
         (Start::At(at(8)), End::At(at(6)), 0..0),
     ] {
-        let [mut partition] = partitions(client.reader("t", start).until(end)).await;
-        assert_eq!(offsets(&mut partition).await, Vec::from_iter(expected), "{start:?} to {end:?}");
+        let [mut partition] = open_partitions(client.reader("t", start).until(end)).await;
+        assert_eq!(
+            offsets_to_end(&mut partition).await,
+            Vec::from_iter(expected),
+            "{start:?} to {end:?}"
+        );
     }
 }
 
@@ -35,7 +39,7 @@ async fn the_latest_offset_is_the_one_at_build() {
     let to_latest = client.reader("t", Start::Earliest).until(End::Latest).build().await.unwrap();
     append(&cluster, 0, 2);
     assert_next(&mut from_latest.merged(), 2..4).await;
-    assert_eq!(offsets(&mut to_latest.merged()).await, [0, 1]);
+    assert_eq!(offsets_to_end(&mut to_latest.merged()).await, [0, 1]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -50,7 +54,7 @@ async fn the_end_is_reached_over_empty_partitions_gaps_and_markers() {
     cluster.append_abort("t", 3, 7);
 
     let reader = client.reader("t", Start::Earliest).until(End::Latest);
-    let mut all = drain(&mut reader.build().await.unwrap().merged()).await;
+    let mut all = read_to_end(&mut reader.build().await.unwrap().merged()).await;
     all.sort_unstable();
     assert_eq!(all, [(1, 1), (2, 0)]);
 }
@@ -62,13 +66,13 @@ async fn an_open_transaction_is_the_end_of_the_log_for_committed_reads_only() {
     cluster.append_transactional("t", 0, 7, [Record::new("open")]);
     append(&cluster, 0, 1);
     let all = || client.reader("t", Start::Earliest).until(End::Latest);
-    let [mut committed] = partitions(all()).await;
-    assert_eq!(offsets(&mut committed).await, [0, 1]);
+    let [mut committed] = open_partitions(all()).await;
+    assert_eq!(offsets_to_end(&mut committed).await, [0, 1]);
     assert_eq!(committed.lag(), Some(0));
-    let [mut uncommitted] = partitions(all().isolation(Isolation::ReadUncommitted)).await;
-    assert_eq!(offsets(&mut uncommitted).await, [0, 1, 2, 3]);
+    let [mut uncommitted] = open_partitions(all().isolation(Isolation::ReadUncommitted)).await;
+    assert_eq!(offsets_to_end(&mut uncommitted).await, [0, 1, 2, 3]);
 
-    let [mut latest] = partitions(client.reader("t", Start::Latest)).await;
+    let [mut latest] = open_partitions(client.reader("t", Start::Latest)).await;
     cluster.append_commit("t", 0, 7);
     assert_next(&mut latest, 2..4).await;
 }
@@ -78,12 +82,12 @@ async fn the_position_advances_over_markers_and_aborted_records() {
     let (cluster, client) = setup(1, 1).await;
     cluster.append_transactional("t", 0, 7, [Record::new("committed")]);
     cluster.append_commit("t", 0, 7);
-    let [mut partition] = partitions(client.reader("t", Start::Earliest)).await;
-    assert_eq!(next(&mut partition).await.next_position().offset(), 2);
+    let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
+    assert_eq!(next_message(&mut partition).await.next_position().offset(), 2);
 
     cluster.append_transactional("t", 0, 7, [Record::new("aborted")]);
     cluster.append_abort("t", 0, 7);
-    assert_quiet(&mut partition).await;
+    assert_no_message(&mut partition).await;
     assert_eq!((partition.position().unwrap().offset(), partition.lag()), (4, Some(0)));
 }
 
@@ -91,7 +95,7 @@ async fn the_position_advances_over_markers_and_aborted_records() {
 async fn nothing_from_before_a_seek_is_received_after_it() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 10);
-    let [mut partition] = partitions(client.reader("t", Start::Earliest)).await;
+    let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
     assert_next(&mut partition, 0..2).await;
 
     // Records that are already buffered.
@@ -103,12 +107,12 @@ async fn nothing_from_before_a_seek_is_received_after_it() {
     for api in [Api::Fetch, Api::ListOffsets] {
         let held = cluster.inject(Fault::hold_reply().api(api).times(1));
         partition.seek(Start::Earliest);
-        soon(held.hit(1)).await;
+        with_timeout(held.hit(1)).await;
         partition.seek(Start::BeforeEnd(5));
-        settle().await;
+        run_until_idle().await;
         held.release();
         assert_next(&mut partition, 5..10).await;
-        assert_quiet(&mut partition).await;
+        assert_no_message(&mut partition).await;
     }
 }
 
@@ -117,13 +121,13 @@ async fn a_saved_position_resumes_where_reading_stopped() {
     let (cluster, client) = setup(1, 2).await;
     append(&cluster, 0, 5);
     append(&cluster, 1, 1);
-    let [mut partition] = partitions(client.reader("t", Start::Earliest)).await;
+    let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
     assert_next(&mut partition, 0..3).await;
     let saved = partition.position().unwrap();
     assert_eq!(saved, Position::new(3).with_leader_epoch(0));
 
     let reader = client.reader("t", Start::Latest).starts([(t(0), saved)]).until(End::Latest);
-    assert_eq!(drain(&mut reader.build().await.unwrap().merged()).await, [(0, 3), (0, 4)]);
+    assert_eq!(read_to_end(&mut reader.build().await.unwrap().merged()).await, [(0, 3), (0, 4)]);
 }
 
 #[cfg(feature = "serde")]
@@ -155,8 +159,8 @@ fn a_partition_is_serialized_as_text() {
 async fn lag_stays_fresh_while_a_partition_is_not_fetched() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 10);
-    let [partition] = partitions(client.reader("t", Start::Earliest).watermarks(1, 1)).await;
-    settle().await;
+    let [partition] = open_partitions(client.reader("t", Start::Earliest).watermarks(1, 1)).await;
+    run_until_idle().await;
     assert_eq!(partition.lag(), Some(10));
 
     cluster.clear_requests();
@@ -176,19 +180,19 @@ async fn the_backlog_ends_when_every_partition_has_caught_up() {
     let mut merged = client.reader("t", Start::Earliest).build().await.unwrap().merged();
     for _ in 0..3 {
         assert!(!merged.is_caught_up());
-        assert!(soon(merged.recv_backlog()).await.unwrap().is_some());
+        assert!(with_timeout(merged.recv_backlog()).await.unwrap().is_some());
     }
-    assert!(soon(merged.recv_backlog()).await.unwrap().is_none());
+    assert!(with_timeout(merged.recv_backlog()).await.unwrap().is_none());
     assert_eq!(merged.lag(), Some(0));
 
-    let [mut partition] = partitions(client.reader(t(2), Start::Earliest)).await;
-    assert!(soon(partition.recv_backlog()).await.unwrap().is_none());
+    let [mut partition] = open_partitions(client.reader(t(2), Start::Earliest)).await;
+    assert!(with_timeout(partition.recv_backlog()).await.unwrap().is_none());
     append(&cluster, 2, 1);
     assert_next(&mut partition, 0..1).await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn building_fails_if_no_leader_says_where_to_start() {
+async fn building_times_out_if_no_leader_can_look_up_the_start() {
     let (cluster, client) = setup(1, 2).await;
     cluster.remove_leader("t", 1);
     let error = client.reader("t", Start::Latest).build().await.unwrap_err();
@@ -204,8 +208,8 @@ async fn an_end_before_the_start_does_not_move_the_position_back() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 10);
     let reader = client.reader("t", Position::new(8).into()).until(Position::new(3).into());
-    let [mut partition] = partitions(reader).await;
-    assert_eq!(offsets(&mut partition).await, [0; 0]);
+    let [mut partition] = open_partitions(reader).await;
+    assert_eq!(offsets_to_end(&mut partition).await, [0; 0]);
     assert_eq!(partition.position(), Some(Position::new(8)));
 }
 
@@ -214,14 +218,14 @@ async fn the_backlog_ends_even_if_only_a_reply_from_before_a_seek_tells_the_log_
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 10);
     let held = cluster.inject(Fault::hold_reply().api(Api::Fetch).times(1));
-    let [mut partition] = partitions(client.reader("t", Start::Earliest)).await;
-    soon(held.hit(1)).await;
+    let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
+    with_timeout(held.hit(1)).await;
     cluster.inject(Fault::hold().api(Api::Fetch));
     partition.seek(Position::new(10));
     let backlog = tokio::spawn(async move { partition.recv_backlog().await });
-    settle().await;
+    run_until_idle().await;
     held.release();
-    settle().await;
+    run_until_idle().await;
     assert!(backlog.is_finished());
     assert!(backlog.await.unwrap().unwrap().is_none());
 }

@@ -20,13 +20,14 @@ fn resets(events: &mut Events) -> Vec<(i64, ErrorKind)> {
 #[tokio::test(start_paused = true)]
 async fn an_offset_out_of_range_is_an_error_after_what_was_buffered() {
     let (cluster, client) = setup(1, 1).await;
-    fill(&cluster, 0, 5, 2 * KIB);
-    let [mut partition] = partitions(client.reader("t", Start::Earliest).watermarks(1, 1)).await;
-    settle().await;
+    append_batches(&cluster, 0, 5, 2 * KIB);
+    let [mut partition] =
+        open_partitions(client.reader("t", Start::Earliest).watermarks(1, 1)).await;
+    run_until_idle().await;
     cluster.delete_records("t", 0, 3);
     assert_next(&mut partition, 0..1).await;
     for _ in 0..2 {
-        let error = error(&mut partition).await;
+        let error = next_error(&mut partition).await;
         assert_eq!((error.kind(), error.offset()), (ErrorKind::OutOfRange, Some(1)));
     }
     partition.seek(Start::Earliest);
@@ -43,9 +44,9 @@ async fn a_policy_moves_an_offset_that_is_out_of_range_and_reports_it() {
         cluster.delete_records("t", 0, 3);
         let mut events = client.events();
         let [mut partition] =
-            partitions(client.reader("t", Position::new(from).into()).reset(policy)).await;
-        let (message, ()) = tokio::join!(next(&mut partition), async {
-            settle().await;
+            open_partitions(client.reader("t", Position::new(from).into()).reset(policy)).await;
+        let (message, ()) = tokio::join!(next_message(&mut partition), async {
+            run_until_idle().await;
             append(&cluster, 0, 1);
         });
         assert_eq!(message.offset(), first);
@@ -54,12 +55,12 @@ async fn a_policy_moves_an_offset_that_is_out_of_range_and_reports_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_trouble_with_the_network_or_a_leader_causes_a_reset() {
+async fn network_and_leader_errors_cause_no_reset() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 1);
     let mut events = client.events();
     let [mut partition] =
-        partitions(client.reader("t", Start::Earliest).reset(Reset::Latest)).await;
+        open_partitions(client.reader("t", Start::Earliest).reset(Reset::Latest)).await;
     assert_next(&mut partition, 0..1).await;
 
     let codes = [
@@ -69,11 +70,10 @@ async fn no_trouble_with_the_network_or_a_leader_causes_a_reset() {
         ErrorCode::KAFKA_STORAGE_ERROR,
         ErrorCode::UNKNOWN_SERVER_ERROR,
     ];
-    let refusals = codes.map(|error| code(error).partition("t", 0));
-    let faults =
-        [Fault::cut(), Fault::cut_reply(), Fault::lose_reply()].into_iter().chain(refusals);
+    let errors = codes.map(|error| error_fault(error).partition("t", 0));
+    let faults = [Fault::cut(), Fault::cut_reply(), Fault::lose_reply()].into_iter().chain(errors);
     for (offset, fault) in (1..).zip(faults) {
-        soon(cluster.inject(fault.api(Api::Fetch).times(2)).hit(1)).await;
+        with_timeout(cluster.inject(fault.api(Api::Fetch).times(2)).hit(1)).await;
         append(&cluster, 0, 1);
         assert_next(&mut partition, offset..offset + 1).await;
     }
@@ -84,15 +84,18 @@ async fn no_trouble_with_the_network_or_a_leader_causes_a_reset() {
 async fn a_truncation_below_what_was_read_is_noticed_though_the_log_has_grown_back() {
     for policy in [Reset::Fail, Reset::Latest] {
         let (cluster, client) = setup(1, 1).await;
-        (0..3).for_each(|_| append(&cluster, 0, 2));
+        for _ in 0..3 {
+            append(&cluster, 0, 2);
+        }
         let mut events = client.events();
-        let [mut partition] = partitions(client.reader("t", Start::Earliest).reset(policy)).await;
+        let [mut partition] =
+            open_partitions(client.reader("t", Start::Earliest).reset(policy)).await;
         assert_next(&mut partition, 0..6).await;
         cluster.truncate("t", 0, 4);
         append(&cluster, 0, 10);
 
         if policy == Reset::Fail {
-            let error = error(&mut partition).await;
+            let error = next_error(&mut partition).await;
             assert_eq!((error.kind(), error.offset()), (ErrorKind::Diverged, Some(6)));
             assert!(error.to_string().contains("to offset 4"), "{error}");
         } else {
@@ -105,28 +108,34 @@ async fn a_truncation_below_what_was_read_is_noticed_though_the_log_has_grown_ba
 #[tokio::test(start_paused = true)]
 async fn a_truncation_of_what_was_only_prefetched_loses_nothing() {
     let (cluster, client) = setup(1, 1).await;
-    (0..3).for_each(|_| append(&cluster, 0, 2));
-    let [mut partition] = partitions(client.reader("t", Start::Earliest)).await;
+    for _ in 0..3 {
+        append(&cluster, 0, 2);
+    }
+    let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
     assert_next(&mut partition, 0..1).await;
     cluster.truncate("t", 0, 4);
-    fill(&cluster, 0, 3, 1);
+    append_batches(&cluster, 0, 3, 1);
     tokio::time::sleep(10 * SECOND).await;
 
     assert_next(&mut partition, 1..4).await;
-    let rewritten = next(&mut partition).await;
+    let rewritten = next_message(&mut partition).await;
     assert_eq!((rewritten.offset(), rewritten.value()), (4, Some(&[0][..])));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_saved_position_is_checked_against_the_log() {
     let (cluster, client) = setup(1, 1).await;
-    (0..3).for_each(|_| append(&cluster, 0, 2));
+    for _ in 0..3 {
+        append(&cluster, 0, 2);
+    }
     cluster.truncate("t", 0, 4);
     append(&cluster, 0, 10);
     let from = |offset, epoch| {
-        partitions::<1>(client.reader("t", Position::new(offset).with_leader_epoch(epoch).into()))
+        open_partitions::<1>(
+            client.reader("t", Position::new(offset).with_leader_epoch(epoch).into()),
+        )
     };
-    assert_eq!(error(&mut from(6, 0).await[0]).await.kind(), ErrorKind::Diverged);
+    assert_eq!(next_error(&mut from(6, 0).await[0]).await.kind(), ErrorKind::Diverged);
     assert_next(&mut from(4, 0).await[0], 4..5).await;
     assert_next(&mut from(6, -1).await[0], 6..7).await;
     // The leader has never heard of this epoch, which proves no loss.
@@ -137,18 +146,18 @@ async fn a_saved_position_is_checked_against_the_log() {
 async fn a_partition_is_held_while_it_is_validated_and_each_retry_names_the_present_epoch() {
     let (cluster, client) = setup(3, 1).await;
     append(&cluster, 0, 2);
-    let [mut partition] = partitions(client.reader("t", Start::Earliest)).await;
+    let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
     assert_next(&mut partition, 0..2).await;
 
     let held = cluster.inject(Fault::hold().api(Api::OffsetForLeaderEpoch).times(1));
     cluster.move_leader("t", 0, 2);
-    soon(held.hit(1)).await;
+    with_timeout(held.hit(1)).await;
     append(&cluster, 0, 2);
-    assert_quiet(&mut partition).await;
+    assert_no_message(&mut partition).await;
     cluster.move_leader("t", 0, 2);
     held.release();
     assert_next(&mut partition, 2..4).await;
-    assert_quiet(&mut partition).await;
+    assert_no_message(&mut partition).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -158,18 +167,18 @@ async fn a_recreated_topic_is_reported_even_if_it_has_grown_past_the_position() 
         append(&cluster, 0, 2);
         let mut events = client.events();
         let [mut kept, mut gone] =
-            partitions(client.reader("t", Start::Earliest).reset(policy)).await;
+            open_partitions(client.reader("t", Start::Earliest).reset(policy)).await;
         assert_next(&mut kept, 0..2).await;
         cluster.delete_topic("t");
         cluster.create_topic("t", 1);
         append(&cluster, 0, 5);
 
         if policy == Reset::Fail {
-            assert_eq!(error(&mut kept).await.kind(), ErrorKind::Diverged);
-            assert_eq!(error(&mut gone).await.kind(), ErrorKind::Diverged);
+            assert_eq!(next_error(&mut kept).await.kind(), ErrorKind::Diverged);
+            assert_eq!(next_error(&mut gone).await.kind(), ErrorKind::Diverged);
             kept.seek(Start::Earliest);
         } else {
-            assert_eq!(drain(&mut gone).await, []);
+            assert_eq!(read_to_end(&mut gone).await, []);
             assert_eq!(resets(&mut events), [(0, ErrorKind::Diverged)]);
         }
         assert_next(&mut kept, 0..5).await;
@@ -182,17 +191,18 @@ async fn a_deleted_topic_fails_its_readers_in_the_end() {
     append(&cluster, 0, 1);
     let reader = client.reader("t", Start::Earliest).until(End::Latest).build().await.unwrap();
     cluster.delete_topic("t");
-    assert_eq!(error(&mut reader.merged()).await.kind(), ErrorKind::UnknownTopic);
+    assert_eq!(next_error(&mut reader.merged()).await.kind(), ErrorKind::UnknownTopic);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refusal_that_retrying_cannot_mend_surfaces_at_once() {
+async fn an_error_that_is_not_retriable_surfaces_at_once() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 1);
-    let denied = code(ErrorCode::TOPIC_AUTHORIZATION_FAILED).api(Api::Fetch).partition("t", 0);
+    let denied =
+        error_fault(ErrorCode::TOPIC_AUTHORIZATION_FAILED).api(Api::Fetch).partition("t", 0);
     cluster.inject(denied.times(1));
-    let [mut partition] = partitions(client.reader("t", Start::Earliest)).await;
-    let error = error(&mut partition).await;
+    let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
+    let error = next_error(&mut partition).await;
     assert_eq!((error.kind(), error.broker()), (ErrorKind::Authorization, Some(1)));
     partition.seek(partition.position().unwrap());
     assert_next(&mut partition, 0..1).await;
@@ -202,30 +212,32 @@ async fn a_refusal_that_retrying_cannot_mend_surfaces_at_once() {
 async fn a_truncation_is_reported_before_it_pulls_the_end_back() {
     for end in [End::Latest, Position::new(15).into()] {
         let (cluster, client) = setup(1, 1).await;
-        fill(&cluster, 0, 20, 10 * KIB);
+        append_batches(&cluster, 0, 20, 10 * KIB);
         let reader = client.reader("t", Start::Earliest).until(end).watermarks(0, 1);
-        let [mut partition] = partitions(reader).await;
+        let [mut partition] = open_partitions(reader).await;
         assert_next(&mut partition, 0..6).await;
-        settle().await;
+        run_until_idle().await;
         cluster.truncate("t", 0, 4);
         // Long enough for the refresh of the lag to meet the new leader.
         tokio::time::sleep(20 * SECOND).await;
 
-        let error = error(&mut partition).await;
+        let error = next_error(&mut partition).await;
         assert_eq!((error.kind(), error.offset()), (ErrorKind::Diverged, Some(6)));
         partition.seek(Position::new(2));
-        assert_eq!(offsets(&mut partition).await, [2, 3]);
+        assert_eq!(offsets_to_end(&mut partition).await, [2, 3]);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_end_that_the_log_had_not_reached_is_still_waited_for_after_a_truncation() {
     let (cluster, client) = setup(1, 1).await;
-    (0..3).for_each(|_| append(&cluster, 0, 2));
+    for _ in 0..3 {
+        append(&cluster, 0, 2);
+    }
     let reader = client.reader("t", Start::Earliest).until(Position::new(9).into());
-    let [mut partition] = partitions(reader.reset(Reset::Earliest)).await;
+    let [mut partition] = open_partitions(reader.reset(Reset::Earliest)).await;
     assert_next(&mut partition, 0..6).await;
     cluster.truncate("t", 0, 4);
     append(&cluster, 0, 10);
-    assert_eq!(offsets(&mut partition).await, [4, 5, 6, 7, 8]);
+    assert_eq!(offsets_to_end(&mut partition).await, [4, 5, 6, 7, 8]);
 }

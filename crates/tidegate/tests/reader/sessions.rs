@@ -18,11 +18,11 @@ fn last_session(cluster: &Cluster) -> (i32, i32) {
 async fn a_request_names_only_the_partitions_that_changed() {
     let (cluster, client) = setup(1, 100).await;
     let mut merged = client.reader("t", Start::Latest).build().await.unwrap().merged();
-    settle().await;
+    run_until_idle().await;
     cluster.clear_requests();
     append(&cluster, 42, 1);
     assert_next(&mut merged, 0..1).await;
-    assert_quiet(&mut merged).await;
+    assert_no_message(&mut merged).await;
 
     let named: Vec<_> = fetches(&cluster).iter().map(|fetch| fetch.partitions().len()).collect();
     assert_eq!(named, [1, 0, 0, 0, 0][..named.len()]);
@@ -32,8 +32,8 @@ async fn a_request_names_only_the_partitions_that_changed() {
 async fn a_partition_that_is_full_dropped_or_moved_is_forgotten() {
     let (cluster, client) = setup(2, 8).await;
     let reader = client.reader([t(0), t(2), t(4), t(6)], Start::Earliest).watermarks(1, 1);
-    let [_full, dropped, _moved, _idle] = partitions(reader).await;
-    settle().await;
+    let [_full, dropped, _moved, _idle] = open_partitions(reader).await;
+    run_until_idle().await;
     append(&cluster, 0, 1);
     drop(dropped);
     cluster.move_leader("t", 4, 2);
@@ -47,12 +47,12 @@ async fn a_partition_that_is_full_dropped_or_moved_is_forgotten() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_lost_session_starts_afresh_and_a_doubtful_one_is_replaced() {
+async fn a_full_fetch_replaces_a_session_that_is_lost_or_out_of_step() {
     let (cluster, client) = setup(1, 2).await;
     let mut merged = client.reader("t", Start::Earliest).build().await.unwrap().merged();
     let faults = [
-        (code(ErrorCode::FETCH_SESSION_ID_NOT_FOUND), false),
-        (code(ErrorCode::INVALID_FETCH_SESSION_EPOCH), true),
+        (error_fault(ErrorCode::FETCH_SESSION_ID_NOT_FOUND), false),
+        (error_fault(ErrorCode::INVALID_FETCH_SESSION_EPOCH), true),
         (Fault::cut_reply(), true),
     ];
     for (offset, (fault, names_old)) in (0..).zip(faults) {
@@ -71,10 +71,11 @@ async fn a_lost_session_starts_afresh_and_a_doubtful_one_is_replaced() {
 
 #[tokio::test(start_paused = true)]
 async fn requests_stay_full_if_the_broker_grants_no_session() {
-    let (cluster, client) = start(layout(1, 3).fetch_sessions(0), |config| config).await;
+    let (cluster, client) =
+        setup_with(cluster_builder(1, 3).fetch_sessions(0), |config| config).await;
     let mut merged = client.reader("t", Start::Latest).build().await.unwrap().merged();
     for offset in 0..3 {
-        settle().await;
+        run_until_idle().await;
         append(&cluster, 1, 1);
         assert_next(&mut merged, offset..offset + 1).await;
     }
@@ -87,7 +88,7 @@ async fn requests_stay_full_if_the_broker_grants_no_session() {
 async fn closing_ends_the_session_and_does_not_wait_long_for_the_answer() {
     let (cluster, client) = setup(1, 1).await;
     let _merged = client.reader("t", Start::Earliest).build().await.unwrap().merged();
-    settle().await;
+    run_until_idle().await;
     let (id, _) = last_session(&cluster);
     cluster.inject(Fault::lose_reply().api(Api::Fetch));
     let started = Instant::now();
@@ -100,14 +101,14 @@ async fn closing_ends_the_session_and_does_not_wait_long_for_the_answer() {
 async fn an_idle_reader_makes_a_request_every_few_seconds_whatever_it_is_idle_for() {
     let states: [fn(&Cluster); 4] = [
         |_| {},
-        |cluster| (0..4).for_each(|partition| fill(cluster, partition, 3, 2 * KIB)),
-        |cluster| fill(cluster, 0, 3, 2 * KIB),
+        |cluster| (0..4).for_each(|partition| append_batches(cluster, partition, 3, 2 * KIB)),
+        |cluster| append_batches(cluster, 0, 3, 2 * KIB),
         |cluster| cluster.remove_leader("t", 0),
     ];
     for enter in states {
         let (cluster, client) = setup(1, 4).await;
         let reader = client.reader("t", Start::Earliest).watermarks(1, 1);
-        let _partitions = partitions::<4>(reader).await;
+        let _partitions = open_partitions::<4>(reader).await;
         enter(&cluster);
         sleep(20 * SECOND).await;
         cluster.clear_requests();
@@ -122,9 +123,9 @@ async fn an_idle_reader_makes_a_request_every_few_seconds_whatever_it_is_idle_fo
 #[tokio::test(start_paused = true)]
 async fn a_partition_that_has_caught_up_leaves_the_second_connection() {
     let (cluster, client) = setup(1, 2).await;
-    let [mut sought, _idle] = partitions(client.reader("t", Start::Earliest)).await;
-    settle().await;
-    sought.seek(Start::Latest);
+    let [mut seeking, _idle] = open_partitions(client.reader("t", Start::Earliest)).await;
+    run_until_idle().await;
+    seeking.seek(Start::Latest);
     sleep(6 * SECOND).await;
     cluster.clear_requests();
     sleep(50 * SECOND).await;

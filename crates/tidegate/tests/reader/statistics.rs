@@ -10,22 +10,23 @@ use crate::support::*;
 #[tokio::test(start_paused = true)]
 async fn each_wait_is_reported_when_it_is_provoked() {
     let (cluster, client) = setup(4, 4).await;
-    fill(&cluster, 1, 1, 100 * KIB);
+    append_batches(&cluster, 1, 1, 100 * KIB);
     append(&cluster, 2, 1);
     cluster.inject(Fault::hold().api(Api::Fetch).broker(3));
-    let _partitions = partitions::<4>(client.reader("t", Start::Earliest).budget(200 * KIB)).await;
-    settle().await;
-    fill(&cluster, 3, 1, 100 * KIB);
+    let _partitions =
+        open_partitions::<4>(client.reader("t", Start::Earliest).budget(200 * KIB)).await;
+    run_until_idle().await;
+    append_batches(&cluster, 3, 1, 100 * KIB);
     sleep(10 * SECOND).await;
 
     let expected =
         [InputWait::NoData, InputWait::Application, InputWait::Broker, InputWait::Memory];
-    for (row, wait) in input(&client).partitions().iter().zip(expected) {
+    for (row, wait) in input_stats(&client).partitions().iter().zip(expected) {
         assert_eq!(row.waiting_on(), Some(wait), "{}", row.topic_partition());
         let (longest, time) = row.waits().max_by_key(|(_, time)| *time).unwrap();
         assert!(longest == wait && time >= 10 * SECOND, "{row:?}");
     }
-    let table = input(&client).to_string();
+    let table = input_stats(&client).to_string();
     assert!(
         table.lines().any(|line| line.starts_with("t[3]") && line.contains("memory")),
         "{table}"
@@ -36,10 +37,10 @@ async fn each_wait_is_reported_when_it_is_provoked() {
 async fn position_and_lag_follow_each_record() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 10);
-    let [mut partition] = partitions(client.reader("t", Start::Earliest)).await;
+    let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
     for offset in 0..10 {
         assert_next(&mut partition, offset..offset + 1).await;
-        let row = row(&client, 0);
+        let row = partition_stats(&client, 0);
         assert_eq!((row.position(), row.lag()), (Some(offset + 1), Some(9 - offset as u64)));
     }
 }
@@ -50,13 +51,13 @@ async fn an_unread_partition_is_stalled_but_a_slow_or_idle_one_is_not() {
     append(&cluster, 0, 100);
     append(&cluster, 1, 100);
     let mut events = client.events();
-    let [mut unread, mut slow, _idle] = partitions(client.reader("t", Start::Earliest)).await;
+    let [mut unread, mut slow, _idle] = open_partitions(client.reader("t", Start::Earliest)).await;
     for offset in 0..10 {
         assert_next(&mut slow, offset..offset + 1).await;
         sleep(20 * SECOND).await;
     }
     assert_eq!(
-        [0, 1, 2].map(|partition| row(&client, partition).is_stalled()),
+        [0, 1, 2].map(|partition| partition_stats(&client, partition).is_stalled()),
         [true, false, false]
     );
     assert!(
@@ -65,18 +66,18 @@ async fn an_unread_partition_is_stalled_but_a_slow_or_idle_one_is_not() {
     assert!(tokio::time::timeout(SECOND, events.recv()).await.is_err());
 
     assert_next(&mut unread, 0..1).await;
-    assert!(!row(&client, 0).is_stalled());
+    assert!(!partition_stats(&client, 0).is_stalled());
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_idle_partition_waits_on_the_broker_for_as_long_as_its_fetches_fail() {
     let (cluster, client) = setup(1, 1).await;
-    let _partitions = partitions::<1>(client.reader("t", Start::Earliest)).await;
-    settle().await;
+    let _partitions = open_partitions::<1>(client.reader("t", Start::Earliest)).await;
+    run_until_idle().await;
     let held = cluster.inject(Fault::hold().api(Api::Fetch));
-    soon(held.hit(2)).await;
-    assert_eq!(row(&client, 0).waiting_on(), Some(InputWait::Broker));
+    with_timeout(held.hit(2)).await;
+    assert_eq!(partition_stats(&client, 0).waiting_on(), Some(InputWait::Broker));
     held.release();
     sleep(20 * SECOND).await;
-    assert_eq!(row(&client, 0).waiting_on(), Some(InputWait::NoData));
+    assert_eq!(partition_stats(&client, 0).waiting_on(), Some(InputWait::NoData));
 }

@@ -12,25 +12,25 @@ use tokio::time::{sleep, timeout};
 pub(crate) const KIB: usize = 1 << 10;
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
 
-pub(crate) trait Messages: Stream<Item = Result<Message>> + Unpin {}
+pub(crate) trait MessageStream: Stream<Item = Result<Message>> + Unpin {}
 
-impl<S: Stream<Item = Result<Message>> + Unpin> Messages for S {}
+impl<S: Stream<Item = Result<Message>> + Unpin> MessageStream for S {}
 
 /// Brokers in memory with a topic `t`, whose partition `p` is led by broker `p % brokers + 1`.
-pub(crate) fn layout(brokers: i32, partitions: i32) -> ClusterBuilder {
+pub(crate) fn cluster_builder(brokers: i32, partitions: i32) -> ClusterBuilder {
     Cluster::builder().brokers(brokers).topic("t", partitions).in_memory()
 }
 
 pub(crate) async fn setup(brokers: i32, partitions: i32) -> (Cluster, Client) {
-    start(layout(brokers, partitions), |config| config).await
+    setup_with(cluster_builder(brokers, partitions), |config| config).await
 }
 
-pub(crate) async fn start(
+pub(crate) async fn setup_with(
     cluster: ClusterBuilder,
-    tune: impl FnOnce(Config) -> Config,
+    configure: impl FnOnce(Config) -> Config,
 ) -> (Cluster, Client) {
     let cluster = cluster.start().await.unwrap();
-    let config = tune(Config::new(cluster.bootstrap()).dialer(cluster.dialer()));
+    let config = configure(Config::new(cluster.bootstrap()).dialer(cluster.dialer()));
     let client = Client::connect(config).await.unwrap();
     (cluster, client)
 }
@@ -45,14 +45,14 @@ pub(crate) fn append(cluster: &Cluster, partition: i32, count: usize) {
 }
 
 /// Appends `batches` batches, each of one record of `size` bytes.
-pub(crate) fn fill(cluster: &Cluster, partition: i32, batches: usize, size: usize) {
+pub(crate) fn append_batches(cluster: &Cluster, partition: i32, batches: usize, size: usize) {
     for _ in 0..batches {
         cluster.append("t", partition, [Record::new(vec![0; size])]);
     }
 }
 
 /// A batch of `count` records of `size` zeroes.
-pub(crate) fn encode(count: usize, size: usize, codec: Codec, stamp: Stamp) -> Vec<u8> {
+pub(crate) fn encode_batch(count: usize, size: usize, codec: Codec, stamp: Stamp) -> Vec<u8> {
     let value = vec![0; size];
     let new_record = NewRecord::new(0, None, Some(&value), []);
     let mut builder = batch::Builder::new(Vec::new());
@@ -66,66 +66,66 @@ pub(crate) fn encode(count: usize, size: usize, codec: Codec, stamp: Stamp) -> V
 }
 
 /// Builds the reader, and resumes its first `N` partitions.
-pub(crate) async fn partitions<const N: usize>(builder: ReaderBuilder) -> [Partition; N] {
+pub(crate) async fn open_partitions<const N: usize>(builder: ReaderBuilder) -> [Partition; N] {
     let mut reader = builder.build().await.unwrap();
     let mut partitions = Vec::new();
     for _ in 0..N {
-        partitions.push(soon(reader.next()).await.unwrap().unwrap().resume());
+        partitions.push(with_timeout(reader.next()).await.unwrap().unwrap().resume());
     }
     partitions.try_into().unwrap()
 }
 
 /// Fails the test, instead of hanging it, if `future` does not resolve.
-pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
+pub(crate) async fn with_timeout<T>(future: impl Future<Output = T>) -> T {
     timeout(600 * SECOND, future).await.expect("nothing happened for ten minutes")
 }
 
 /// Lets everything happen that is going to, short of timeouts and periodic work.
-pub(crate) async fn settle() {
+pub(crate) async fn run_until_idle() {
     sleep(SECOND).await;
 }
 
-pub(crate) async fn next(stream: &mut impl Messages) -> Message {
-    soon(stream.next()).await.expect("the stream has ended").unwrap()
+pub(crate) async fn next_message(stream: &mut impl MessageStream) -> Message {
+    with_timeout(stream.next()).await.expect("the stream has ended").unwrap()
 }
 
-pub(crate) async fn error(stream: &mut impl Messages) -> Error {
-    soon(stream.next()).await.expect("the stream has ended").unwrap_err()
+pub(crate) async fn next_error(stream: &mut impl MessageStream) -> Error {
+    with_timeout(stream.next()).await.expect("the stream has ended").unwrap_err()
 }
 
-pub(crate) async fn assert_next(stream: &mut impl Messages, offsets: Range<i64>) {
+pub(crate) async fn assert_next(stream: &mut impl MessageStream, offsets: Range<i64>) {
     for offset in offsets {
-        assert_eq!(next(stream).await.offset(), offset);
+        assert_eq!(next_message(stream).await.offset(), offset);
     }
 }
 
-pub(crate) async fn assert_quiet(stream: &mut impl Messages) {
+pub(crate) async fn assert_no_message(stream: &mut impl MessageStream) {
     let received = timeout(20 * SECOND, stream.next()).await;
     assert!(received.is_err(), "received {received:?}");
 }
 
 /// The partition and offset of every record up to the end.
-pub(crate) async fn drain(stream: &mut impl Messages) -> Vec<(i32, i64)> {
+pub(crate) async fn read_to_end(stream: &mut impl MessageStream) -> Vec<(i32, i64)> {
     let mut all = Vec::new();
-    while let Some(message) = soon(stream.next()).await.transpose().unwrap() {
+    while let Some(message) = with_timeout(stream.next()).await.transpose().unwrap() {
         all.push((message.partition(), message.offset()));
     }
     all
 }
 
-pub(crate) async fn offsets(stream: &mut impl Messages) -> Vec<i64> {
-    drain(stream).await.into_iter().map(|(_, offset)| offset).collect()
+pub(crate) async fn offsets_to_end(stream: &mut impl MessageStream) -> Vec<i64> {
+    read_to_end(stream).await.into_iter().map(|(_, offset)| offset).collect()
 }
 
-pub(crate) fn input(client: &Client) -> InputStats {
+pub(crate) fn input_stats(client: &Client) -> InputStats {
     client.stats().inputs()[0].clone()
 }
 
-pub(crate) fn row(client: &Client, partition: usize) -> InputPartitionStats {
-    input(client).partitions()[partition].clone()
+pub(crate) fn partition_stats(client: &Client, partition: usize) -> InputPartitionStats {
+    input_stats(client).partitions()[partition].clone()
 }
 
 /// Kafka's error codes, as faults take them.
-pub(crate) fn code(code: tidegate::ErrorCode) -> tidegate_testkit::Fault {
+pub(crate) fn error_fault(code: tidegate::ErrorCode) -> tidegate_testkit::Fault {
     tidegate_testkit::Fault::error(code.get())
 }
