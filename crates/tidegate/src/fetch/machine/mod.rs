@@ -18,6 +18,8 @@ mod routing;
 mod schedule;
 mod session;
 mod stats;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -40,7 +42,6 @@ pub(super) use stats::SharedCursor;
 
 use self::budget::Budget;
 use self::partition::PartitionState;
-
 use self::routing::TopicState;
 use self::schedule::{Schedule, Status};
 use self::session::Session;

@@ -16,7 +16,7 @@ use crate::cluster::{Metadata, Topic};
 use crate::error::{Error, ErrorKind};
 use crate::position::End;
 use crate::time::after;
-use crate::topic::TopicPartition;
+use crate::topic::{BrokerId, TopicPartition};
 
 /// A topic of which at least one partition is read.
 #[derive(Debug)]
@@ -119,18 +119,36 @@ impl FetchMachine {
     }
 
     fn update_route(&mut self, id: StreamId, topic: &Topic, now: Instant) {
-        let Some(state) = self.partitions.get_mut(&id) else { return };
+        let Some(state) = self.partitions.get(&id) else { return };
         let known = topic.partition(state.partition.partition);
         let leader = known.and_then(|partition| partition.leader);
         let epoch = known.map(|partition| partition.epoch).filter(|epoch| *epoch >= 0);
+        self.set_route(id, topic.id, leader, epoch, now);
+        // With a leader to ask, the fetch itself meets the refusal.
+        if let Some(error) =
+            topic.refusal().filter(|error| !error.is_retriable() && leader.is_none())
+        {
+            self.fail_partition(id, ReadError::Failed(error), now);
+        }
+    }
+
+    pub(super) fn set_route(
+        &mut self,
+        id: StreamId,
+        topic_id: Uuid,
+        leader: Option<BrokerId>,
+        epoch: Option<i32>,
+        now: Instant,
+    ) {
+        let Some(state) = self.partitions.get_mut(&id) else { return };
         let old = &state.route;
-        if old.topic_id != topic.id && old.topic_id != Uuid::ZERO {
+        if old.topic_id != topic_id && old.topic_id != Uuid::ZERO {
             debug_partition!(self.effects, state, "the topic was deleted and created again");
             state.log_end = None;
             drop_later(&mut self.effects, state.read_error.take());
             state.read_error = state.buffer.is_some().then_some(ReadError::Recreated);
         }
-        if (old.topic_id, old.leader, old.leader_epoch) != (topic.id, leader, epoch) {
+        if (old.topic_id, old.leader, old.leader_epoch) != (topic_id, leader, epoch) {
             let previous = old.leader;
             debug_partition!(
                 self.effects,
@@ -140,17 +158,10 @@ impl FetchMachine {
                 leader_epoch = epoch,
                 "the leader changed"
             );
-            state.route =
-                Route { topic_id: topic.id, leader, leader_epoch: epoch, ..Route::default() };
+            state.route = Route { topic_id, leader, leader_epoch: epoch, ..Route::default() };
             state.retry.reset_backoff();
             self.reschedule(id, now);
             self.wake(id);
-        }
-        // With a leader to ask, the fetch itself meets the refusal.
-        if let Some(error) =
-            topic.refusal().filter(|error| !error.is_retriable() && leader.is_none())
-        {
-            self.fail_partition(id, ReadError::Failed(error), now);
         }
     }
 

@@ -1,0 +1,8 @@
+//! Conversations with the machine, in which the test plays the brokers, the reader and the clock.
+
+mod budget;
+mod leaders;
+mod positions;
+mod retries;
+mod rig;
+mod sessions;
