@@ -3,7 +3,10 @@
 mod batches;
 mod brokers;
 mod by_time;
+#[path = "../producer/callbacks.rs"]
+mod callbacks;
 mod chaos;
+mod foreign_code;
 mod formats;
 mod handles;
 mod memory;
