@@ -8,7 +8,8 @@ use std::io::Write;
 use bytes::{BufMut, Bytes};
 use lz4_flex::frame::{BlockMode, FrameEncoder, FrameInfo};
 use tidegate_wire::batch::{
-    Batches, Builder, Codec, Compression, Compressor, NewRecord, HEADER_SIZE, Header, Stamp, Unpacker,
+    Batches, Builder, Codec, Compression, Compressor, HEADER_SIZE, Header, NewRecord, Stamp,
+    Unpacker,
 };
 
 const LIMIT: usize = 1 << 18;

@@ -2,26 +2,11 @@
 
 #![no_main]
 
-// For `osa_distance`, below.
-extern crate self as strsim;
-
-#[allow(dead_code, unused_imports)]
-#[path = "../../crates/tidegate/src"]
-mod client {
-    pub(crate) mod config;
-    pub(crate) mod error;
-    pub(crate) mod position;
-    pub(crate) mod time;
-    pub(crate) mod topic;
-}
-
 use std::sync::LazyLock;
 use std::{env, fs, process};
 
-use client::*;
-use config::properties::{Origin, Properties};
-use config::security::Mechanism;
-use error::ErrorKind;
+use tidegate::properties::{Origin, Properties};
+use tidegate::{ErrorKind, fuzzing};
 
 const SECRET: &str = "hunter2";
 
@@ -61,9 +46,10 @@ fn outcome(properties: &Properties) -> Result<String, String> {
         assert_eq!(error.kind(), ErrorKind::Config);
         format!("{error:?}")
     })?;
-    let (config, notes) = (loaded.config(), Vec::from_iter(loaded.notes().iter().map(|n| n.key())));
+    let config = loaded.config();
+    let notes = Vec::from_iter(loaded.notes().iter().map(|note| note.key()));
     let ids = (loaded.group_id(), loaded.transactional_id());
-    Ok(format!("{:?}", (&config, config.check(), ids, loaded.start(), notes)))
+    Ok(format!("{:?}", (&config, fuzzing::check_config(&config), ids, loaded.start(), notes)))
 }
 
 fn no_text_brings_out_a_secret(blank: Properties, text: &str) {
@@ -78,9 +64,8 @@ fn a_password_passes_through_jaas(password: &str) {
     let quoted = password.replace('\\', r"\\").replace('"', r#"\""#);
     let jaas = escape(&format!(r#"Module required username="u" password="{quoted}";"#));
     let text = format!("security.protocol=SASL_SSL\nsasl.mechanism=PLAIN\nsasl.jaas.config={jaas}");
-    let sasl = Properties::new().text(text).load().unwrap().config().sasl.unwrap();
-    let Mechanism::Plain(login) = sasl.mechanism else { panic!("{sasl:?}") };
-    assert_eq!(login.password.expose(), password);
+    let config = Properties::new().text(text).load().unwrap().config();
+    assert!(fuzzing::has_plain_password(&config, password), "{password:?}");
 }
 
 /// Each line's first byte chooses a key, so that the time goes into values and how they combine.
@@ -119,9 +104,4 @@ fn escape(value: &str) -> String {
         _ => format!("\\u{unit:04x}"),
     };
     value.encode_utf16().map(escape).collect()
-}
-
-/// Stands in for the edit distance, which would take nearly all of the time.
-fn osa_distance(a: &str, b: &str) -> usize {
-    a.len().max(b.len()) - a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count()
 }

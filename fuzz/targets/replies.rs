@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 use tidegate_wire::protocol::messages::*;
-use tidegate_wire::protocol::{Request, FetchSplitter, decode};
+use tidegate_wire::protocol::{FetchSplitter, Request, decode};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if let [api, version, reply @ ..] = input {
@@ -26,7 +26,8 @@ fn read<R: Request>(choice: u8, reply: &[u8]) {
 /// A Fetch reply that arrives in pieces has the records that it has when it is read whole.
 fn split(choice: u8, reply: &[u8]) {
     let (version, piece) = (version::<fetch::FetchRequest>(choice), usize::from(choice) + 1);
-    let (mut splitter, mut records, mut at) = (FetchSplitter::new(version, reply.len()), Vec::new(), 0);
+    let (mut splitter, mut records, mut at) =
+        (FetchSplitter::new(version, reply.len()), Vec::new(), 0);
     while at < reply.len() {
         let arrived = reply.len().min(at + piece);
         let mut bytes = &reply[at..arrived];

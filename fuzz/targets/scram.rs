@@ -5,43 +5,30 @@
 
 #![no_main]
 
-#[allow(dead_code, unused_imports)]
-#[path = "../../crates/tidegate/src"]
-mod client {
-    pub(crate) mod config;
-    pub(crate) mod error;
-    pub(crate) mod position;
-    pub(crate) mod time;
-    pub(crate) mod topic;
-}
-#[path = "../../crates/tidegate/src/net/sasl/scram.rs"]
-mod scram;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
-use client::*;
-use config::security::{Login, Sasl, ScramHash, Secret};
-use error::{Error, ErrorKind, Result};
-use futures_util::FutureExt;
 use ring::{digest, hmac};
+use tidegate::{ErrorKind, fuzzing};
 
 /// Deriving this from the password would take nearly all of the time.
 const SALTED: [u8; 32] = [7; 32];
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let [user, challenge, verdict] = Vec::from_iter(input.splitn(3, |&byte| byte == b'\n'))[..]
+    let [user, server_first, server_final] =
+        Vec::from_iter(input.splitn(3, |&byte| byte == b'\n'))[..]
     else {
         return;
     };
-    let login = Login { user: String::from_utf8_lossy(user).into(), password: Secret::new("p") };
-    let sasl = Sasl::scram_sha_256("", "");
-    let hash = if user.len() % 2 == 0 { ScramHash::Sha256 } else { ScramHash::Sha512 };
-    let mut broker = Conversation {
-        dialogue: Dialogue { connector: &Connector::default() },
-        script: Script { user: &login.user, hash: hash.hmac(), challenge, verdict },
+    let use_sha_512 = user.len() % 2 == 1;
+    let user = &String::from_utf8_lossy(user);
+    let mut broker = Broker {
+        user,
+        hash: if use_sha_512 { hmac::HMAC_SHA512 } else { hmac::HMAC_SHA256 },
+        server_first,
+        server_final,
         transcript: None,
         has_signed: false,
     };
-    match scram::log_in(&mut broker, &sasl, hash, &login).now_or_never().unwrap() {
+    match fuzzing::scram_exchange(user, use_sha_512, &SALTED, |message| broker.answer(message)) {
         Ok(()) => assert!(broker.has_signed, "an impostor was trusted"),
         Err(error) => {
             assert!(!broker.has_signed, "{error}");
@@ -51,51 +38,41 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
 });
 
-struct Script<'a> {
+struct Broker<'a> {
     user: &'a str,
     hash: hmac::Algorithm,
-    challenge: &'a [u8],
-    verdict: &'a [u8],
-}
-
-/// The broker, in place of the client's connection to it.
-struct Conversation<'a> {
-    dialogue: Dialogue<'a>,
-    script: Script<'a>,
+    server_first: &'a [u8],
+    server_final: &'a [u8],
     /// The client's nonce, its first message, and the challenge.
     transcript: Option<(String, String, Vec<u8>)>,
     has_signed: bool,
 }
 
-impl Conversation<'_> {
-    async fn begin(&mut self, _: &Sasl) -> Result<()> {
-        Ok(())
-    }
-
-    async fn say(&mut self, message: String) -> Result<Vec<u8>> {
-        Ok(match self.transcript.take() {
-            None => self.challenge(message.strip_prefix("n,,").unwrap()),
+impl Broker<'_> {
+    fn answer(&mut self, message: &str) -> Vec<u8> {
+        match self.transcript.take() {
+            None => self.challenge(message),
             Some((nonce, first, challenge)) => {
                 let challenge = String::from_utf8(challenge).unwrap();
                 assert_is_sound(&challenge, &nonce);
-                self.verdict(&format!("{first},{challenge}"), &message)
+                self.verify_proof(&format!("{first},{challenge}"), message)
             }
-        })
+        }
     }
 
     fn challenge(&mut self, first: &str) -> Vec<u8> {
         let (user, nonce) = first.split_once(',').unwrap();
         let user = user.strip_prefix("n=").unwrap().replace("=2C", ",").replace("=3D", "=");
-        assert_eq!(user, self.script.user);
+        assert_eq!(user, self.user);
         let nonce = nonce.strip_prefix("r=").unwrap();
-        let challenge = fill(self.script.challenge, nonce);
+        let challenge = fill(self.server_first, nonce);
         self.transcript = Some((nonce.into(), first.into(), challenge.clone()));
         challenge
     }
 
     /// Checks the proof as RFC 5802 has a server do it.
-    fn verdict(&mut self, earlier: &str, last: &str) -> Vec<u8> {
-        let hash = self.script.hash;
+    fn verify_proof(&mut self, earlier: &str, last: &str) -> Vec<u8> {
+        let hash = self.hash;
         let sign = |key: &[u8], text: &str| {
             hmac::sign(&hmac::Key::new(hash, key), text.as_bytes()).as_ref().to_vec()
         };
@@ -107,10 +84,10 @@ impl Conversation<'_> {
         assert!(proof.iter().zip(mask).map(|(a, b)| a ^ b).eq(client_key));
 
         let signature = BASE64_STANDARD.encode(sign(&sign(&SALTED, "Server Key"), &transcript));
-        let verdict = fill(self.script.verdict, &signature);
+        let reply = fill(self.server_final, &signature);
         let signed = |text: &str| text.split(',').next() == Some(&format!("v={signature}"));
-        self.has_signed = str::from_utf8(&verdict).is_ok_and(signed);
-        verdict
+        self.has_signed = str::from_utf8(&reply).is_ok_and(signed);
+        reply
     }
 }
 
@@ -124,46 +101,4 @@ fn assert_is_sound(challenge: &str, nonce: &str) {
 
 fn fill(template: &[u8], text: &str) -> Vec<u8> {
     Vec::from_iter(template.split(|&byte| byte == b'$')).join(text.as_bytes())
-}
-
-// The rest stands in for what `scram` takes from its neighbours.
-
-struct Dialogue<'a> {
-    connector: &'a Connector,
-}
-
-#[derive(Default)]
-struct Connector {
-    sasl: Cache,
-    executor: runtime::Executor,
-}
-
-#[derive(Default)]
-struct Cache {
-    salted: scram::Salted,
-}
-
-fn extensions(_: &Sasl, _: char) -> String {
-    String::new()
-}
-
-fn failure(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Authentication, message)
-}
-
-mod runtime {
-    use super::{Result, SALTED, Secret};
-
-    pub(crate) enum Blocking {
-        Compute,
-    }
-
-    #[derive(Default)]
-    pub(crate) struct Executor;
-
-    impl Executor {
-        pub(crate) async fn blocking<F>(&self, _: Blocking, _: F) -> Result<Secret<Vec<u8>>> {
-            Ok(Secret::new(SALTED))
-        }
-    }
 }

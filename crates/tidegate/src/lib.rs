@@ -82,6 +82,9 @@ pub mod reader;
 
 mod transaction;
 
+#[doc(hidden)]
+pub mod fuzzing;
+
 #[cfg(test)]
 mod import_order;
 

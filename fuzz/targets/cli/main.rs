@@ -2,38 +2,12 @@
 
 #![no_main]
 
-// The command line's sources find the client's plain types here.
-extern crate self as tidegate;
-
-#[allow(dead_code, unfulfilled_lint_expectations, unused_imports)]
-#[path = "../../../crates/tidegate/src"]
-mod client {
-    pub(crate) mod error;
-    pub(crate) mod message;
-    pub(crate) mod position;
-    pub(crate) mod record;
-    pub(crate) mod topic;
-}
-#[allow(dead_code, unreachable_patterns)]
-#[path = "../../../crates/tidegate-cli/src"]
-mod command {
-    pub(crate) mod exit;
-    pub(crate) mod json;
-    pub(crate) mod output;
-    pub(crate) mod parse;
-}
 mod consume;
 mod produce;
-mod stand_ins;
 
-use clap::{Args, Command};
-use client::error::{Error, ErrorKind};
-use client::message::{Message, MessageRef, TimestampKind};
-use client::position::{End, Position, Start};
-use client::record::{Field, Record};
-use client::*;
-use command::*;
-use stand_ins::*;
+use tidegate::Record;
+use tidegate::fuzzing::to_message;
+use tidegate_cli::fuzzing as cli;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [choice, data @ ..] = input else { return };
@@ -50,8 +24,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 fn a_line_is_refused_or_survives_a_dump(line: &[u8]) {
-    if let Ok(Some(line)) = json::parse(line) {
-        survives_a_dump(line.into_record("t"));
+    if let Ok(Some(record)) = cli::parse_json(line, "t") {
+        survives_a_dump(record);
     }
 }
 
@@ -66,29 +40,27 @@ fn any_bytes_survive_a_dump(data: &[u8]) {
 }
 
 fn survives_a_dump(record: Record<'_>) {
-    let (message, mut dump) = (stored(&record), Vec::new());
-    json::write(message.view(), &mut dump);
+    let message = to_message(&record).unwrap();
+    let dump = cli::write_json(message.view());
     assert_is_inert(dump.strip_suffix(b"\n").unwrap());
-    let again = json::parse(&dump).unwrap().unwrap().into_record("t");
+    let again = cli::parse_json(&dump, "t").unwrap().unwrap();
     assert_eq!(again, record.timestamp(message.timestamp()));
 }
 
 fn a_time_is_refused_or_survives_printing(text: &str) {
-    let _ = parse::interval(text);
-    if let Ok(millis) = parse::time(text) {
+    let _ = cli::parse_interval(text);
+    if let Ok(millis) = cli::parse_time(text) {
         assert!(millis >= 0);
         if let Ok(time) = jiff::Timestamp::from_millisecond(millis) {
-            assert_eq!(parse::time(&time.to_string()).unwrap(), millis);
+            assert_eq!(cli::parse_time(&time.to_string()).unwrap(), millis);
         }
     }
 }
 
 fn any_bytes_can_be_escaped(bytes: &[u8]) {
-    let mut shown = Vec::new();
-    output::escape(bytes, &mut shown);
-    assert_is_inert(&shown);
-    let delimiter = parse::delimiter(&hex_escaped(bytes)).ok();
-    assert_eq!(delimiter.map(|it| it.0), (!bytes.is_empty()).then(|| bytes.to_vec()));
+    assert_is_inert(&cli::escape(bytes));
+    let delimiter = cli::parse_delimiter(&hex_escaped(bytes)).ok();
+    assert_eq!(delimiter, (!bytes.is_empty()).then(|| bytes.to_vec()));
     consume::escapes_print_their_bytes(bytes);
 }
 
@@ -99,9 +71,4 @@ fn assert_is_inert(bytes: &[u8]) {
 
 fn hex_escaped(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("\\x{byte:02x}")).collect()
-}
-
-fn flags<'a, A: Args>(words: impl IntoIterator<Item = &'a str>) -> Option<A> {
-    let command = A::augment_args(Command::new("tidegate").no_binary_name(true));
-    A::from_arg_matches(&command.try_get_matches_from(words).ok()?).ok()
 }

@@ -1,20 +1,12 @@
 //! The input and the flags of `produce`.
 
-#[allow(dead_code)]
-#[path = "../../../crates/tidegate-cli/src/produce/input.rs"]
-mod input;
-#[allow(dead_code)]
-#[path = "../../../crates/tidegate-cli/src/produce/shape.rs"]
-mod shape;
-
 use std::io::{Cursor, Read};
 use std::sync::LazyLock;
 
+use tidegate_cli::fuzzing::{ProduceFlags, read_lines};
 use tokio::runtime::{Builder, Runtime};
 
-use self::input::Lines;
-use self::shape::Shape;
-use crate::{flags, hex_escaped};
+use crate::hex_escaped;
 
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_current_thread().build().unwrap());
@@ -26,15 +18,13 @@ pub(crate) fn lines_are_cut_at_each_delimiter(data: &[u8]) {
     let (first, second) = text.split_at(text.len().min((*cut).into()));
     let source = Cursor::new(first.to_vec()).chain(Cursor::new(second.to_vec()));
 
-    let (mut lines, mut found) = (Lines::new(Box::new(source), delimiter, 1 << 20), Vec::new());
-    while let Some((next, _)) = RUNTIME.block_on(lines.advance()).unwrap() {
-        lines = next;
-        found.extend(lines.iter().map(latin1));
-    }
+    let lines = RUNTIME.block_on(read_lines(Box::new(source), delimiter)).unwrap();
+    let found = Vec::from_iter(lines.iter().map(|line| latin1(line)));
     assert_eq!(found, Vec::from_iter(latin1(text).split_terminator(&latin1(delimiter))));
 
-    let Flags { shape, .. } = flags(["-t", "t", "-K", &hex_escaped(delimiter)]).unwrap();
-    let (record, text) = (shape.plain(text), latin1(text));
+    let flags = ProduceFlags::parse(&["-t", "t", "-K", &hex_escaped(delimiter)]).unwrap();
+    let record = flags.parse_text(text);
+    let text = latin1(text);
     let (key, value) = text.split_once(&latin1(delimiter)).unzip();
     assert_eq!(record.get_key().map(latin1).as_deref(), key);
     assert_eq!(latin1(record.get_value().unwrap()), value.unwrap_or(&text));
@@ -44,18 +34,11 @@ pub(crate) fn lines_are_cut_at_each_delimiter(data: &[u8]) {
 pub(crate) fn any_flags_shape_any_line(text: &str) {
     let mut lines = text.split('\n');
     let line = lines.next().unwrap_or_default().as_bytes();
-    if let Some(shape) = flags::<Flags>(["-t", "t"].into_iter().chain(lines)).map(|it| it.shape) {
-        let _ = (shape.plain(line), shape.decode(line));
+    let words = Vec::from_iter(["-t", "t"].into_iter().chain(lines));
+    if let Some(flags) = ProduceFlags::parse(&words) {
+        _ = flags.parse_text(line);
+        _ = flags.parse_json(line);
     }
-}
-
-/// `Shape` refers to a flag of the command that holds it.
-#[derive(clap::Args)]
-struct Flags {
-    #[command(flatten)]
-    shape: Shape,
-    #[arg(short = 'D')]
-    delimiter: Option<String>,
 }
 
 /// Lets the standard library's searches in text be the judge of searches in bytes.

@@ -12,6 +12,15 @@ mod group;
 
 use client::*;
 
+mod config {
+    #[derive(Clone, Copy, Debug)]
+    pub(crate) enum Assignor {
+        CooperativeSticky,
+        Range,
+        RoundRobin,
+    }
+}
+
 libfuzzer_sys::fuzz_target!(|input: ([u8; 8], Vec<group::Sketch>, &[u8])| {
     let (sizes, sketches, raw) = input;
     group::check(sizes, &sketches, raw);

@@ -9,7 +9,7 @@ mod handshake;
 mod pipeline;
 mod reply_reader;
 mod request_log;
-mod sasl;
+pub(crate) mod sasl;
 mod serial;
 mod tls;
 mod versions;

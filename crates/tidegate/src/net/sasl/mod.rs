@@ -3,7 +3,7 @@
 mod bearer;
 #[cfg(feature = "oidc")]
 mod oidc;
-mod scram;
+pub(crate) mod scram;
 mod session;
 #[cfg(test)]
 mod tests;

@@ -37,12 +37,12 @@ pub(super) async fn log_in(
     proof.verify(&authenticator.sasl_authenticate(proof.message.clone()).await?)
 }
 
-fn first_message(user: &str, nonce: &str) -> String {
+pub(crate) fn first_message(user: &str, nonce: &str) -> String {
     format!("n={},r={nonce}", user.replace('=', "=3D").replace(',', "=2C"))
 }
 
 /// The broker's first message.
-struct ServerFirst<'a> {
+pub(crate) struct ServerFirst<'a> {
     text: &'a str,
     nonce: &'a str,
     params: HashParams,
@@ -55,7 +55,7 @@ struct HashParams {
 }
 
 impl<'a> ServerFirst<'a> {
-    fn parse(message: &'a [u8], our_nonce: &str) -> Result<Self> {
+    pub(crate) fn parse(message: &'a [u8], our_nonce: &str) -> Result<Self> {
         let server_first = Self::fields(message).ok_or_else(malformed)?;
         let iterations = server_first.params.iterations.get();
         if server_first.nonce.strip_prefix(our_nonce).is_none_or(str::is_empty) {
@@ -83,14 +83,14 @@ impl<'a> ServerFirst<'a> {
 }
 
 /// The client's last message, and what it takes to check the broker's.
-struct ClientFinal {
-    message: String,
+pub(crate) struct ClientFinal {
+    pub(crate) message: String,
     auth_message: String,
     server_key: hmac::Key,
 }
 
 impl ClientFinal {
-    fn new(
+    pub(crate) fn new(
         hash: ScramHash,
         salted: &Secret<Vec<u8>>,
         first: &str,
@@ -114,7 +114,7 @@ impl ClientFinal {
         }
     }
 
-    fn verify(&self, reply: &[u8]) -> Result<()> {
+    pub(crate) fn verify(&self, reply: &[u8]) -> Result<()> {
         let attribute =
             str::from_utf8(reply).ok().and_then(|text| text.split(',').next()?.split_once('='));
         let signature = match attribute {
