@@ -2,9 +2,12 @@
 
 use tidegate_wire::batch::{Builder, Cursor, Header, NewRecord, Stamp, Unpacker};
 
-use crate::config::Config;
 use crate::config::security::{Mechanism, ScramHash, Secret};
+use crate::config::{Assignor, Config};
 use crate::error::Result;
+use crate::group::assignor::Counts;
+pub use crate::group::assignor::Subscriber;
+pub use crate::group::assignor::wire::{decode_assignment, encode_assignment};
 use crate::message::{DecodedRecords, Message, RecordQueue, TimestampKind};
 use crate::net::sasl::scram::{self, ClientFinal, ServerFirst};
 use crate::position::Position;
@@ -66,4 +69,13 @@ pub fn to_message(record: &Record<'_>) -> Option<Message> {
         next: Position::new(1),
     });
     queue.pop()
+}
+
+/// Each member's partitions, given the number of partitions in each topic.
+pub fn assign(
+    assignor: Assignor,
+    members: &[Subscriber],
+    counts: &Counts,
+) -> Vec<Vec<TopicPartition>> {
+    assignor.assign(members, counts)
 }

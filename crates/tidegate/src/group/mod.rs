@@ -4,7 +4,7 @@
 //! owning a revoked partition until the owner releases it, and so the owner decides when a
 //! revocation is complete.
 
-mod assignor;
+pub(crate) mod assignor;
 mod coordinator;
 mod driver;
 mod machine;

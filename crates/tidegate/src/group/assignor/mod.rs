@@ -3,7 +3,7 @@
 mod sticky;
 #[cfg(test)]
 mod tests;
-pub(super) mod wire;
+pub(crate) mod wire;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,16 +13,20 @@ use crate::config::Assignor;
 use crate::topic::TopicPartition;
 
 /// What a member said when it joined. It may come from any client, so none of it is trusted.
+#[doc(hidden)]
+#[expect(clippy::exhaustive_structs, reason = "public only for the fuzz target")]
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Subscriber {
-    pub(super) topics: BTreeSet<Arc<str>>,
-    pub(super) owned: BTreeSet<TopicPartition>,
+pub struct Subscriber {
+    /// Its subscription.
+    pub topics: BTreeSet<Arc<str>>,
+    /// The partitions that it claims.
+    pub owned: BTreeSet<TopicPartition>,
     /// The generation in which it owned them.
-    pub(super) generation: i32,
+    pub generation: i32,
 }
 
 /// The number of partitions in each topic.
-pub(super) type Counts = BTreeMap<Arc<str>, i32>;
+pub(crate) type Counts = BTreeMap<Arc<str>, i32>;
 
 /// The partitions of each member, in the order of the members.
 type Shares = Vec<Vec<TopicPartition>>;
@@ -36,7 +40,7 @@ impl Assignor {
         }
     }
 
-    pub(super) fn assign(self, members: &[Subscriber], counts: &Counts) -> Shares {
+    pub(crate) fn assign(self, members: &[Subscriber], counts: &Counts) -> Shares {
         match self {
             Self::CooperativeSticky => sticky::assign(members, counts),
             Self::Range => range(members, counts),

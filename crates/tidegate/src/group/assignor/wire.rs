@@ -14,7 +14,8 @@ use crate::group::topics::named;
 use crate::topic::{TopicPartition, numbers_by_topic};
 
 impl Subscriber {
-    pub(in crate::group) fn encode(&self, rack: Option<String>) -> Result<Bytes> {
+    #[doc(hidden)]
+    pub fn encode(&self, rack: Option<String>) -> Result<Bytes> {
         let subscription = ConsumerProtocolSubscription {
             topics: self.topics.iter().map(ToString::to_string).collect(),
             user_data: None,
@@ -31,7 +32,7 @@ impl Subscriber {
 
     /// Reads as much as makes sense. A member that makes none subscribes to nothing, and cannot
     /// keep the others from working.
-    pub(in crate::group) fn decode(bytes: &Bytes) -> Self {
+    pub fn decode(bytes: &Bytes) -> Self {
         let Some((subscription, version)) = decode::<ConsumerProtocolSubscription>(bytes) else {
             return Self::default();
         };
@@ -49,12 +50,14 @@ impl Subscriber {
 }
 
 /// Every version has the same fields, and every client reads the first.
-pub(in crate::group) fn encode_assignment(share: &[TopicPartition]) -> Result<Bytes> {
+#[doc(hidden)]
+pub fn encode_assignment(share: &[TopicPartition]) -> Result<Bytes> {
     encode(&ConsumerProtocolAssignment { assigned_partitions: list(share), user_data: None }, 0)
 }
 
 /// No bytes at all are an empty assignment.
-pub(in crate::group) fn decode_assignment(bytes: &Bytes) -> Result<BTreeSet<TopicPartition>> {
+#[doc(hidden)]
+pub fn decode_assignment(bytes: &Bytes) -> Result<BTreeSet<TopicPartition>> {
     if bytes.is_empty() {
         return Ok(BTreeSet::new());
     }

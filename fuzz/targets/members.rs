@@ -1,15 +1,22 @@
-//! Stands where the client's `group` module does, since only that can call the assignors.
+//! What the members of a classic group say to each other, through every assignor.
 
-#[allow(dead_code)]
-#[path = "../../../crates/tidegate/src/group/assignor/mod.rs"]
-mod assignor;
+#![no_main]
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use bytes::Bytes;
+use tidegate::TopicPartition;
+use tidegate::consumer::Assignor;
+use tidegate::fuzzing::{Subscriber, assign, decode_assignment, encode_assignment};
 
-use self::assignor::{Assignor, Counts, Subscriber, wire};
-use crate::topic::TopicPartition;
+libfuzzer_sys::fuzz_target!(|input: ([u8; 8], Vec<Sketch>, &[u8])| {
+    let (sizes, sketches, raw) = input;
+    check(sizes, &sketches, raw);
+});
+
+/// The number of partitions in each topic.
+type Counts = BTreeMap<Arc<str>, i32>;
 
 const TOPICS: [&str; 8] = ["a", "b", "c", "d", "e", "f", "g", "h"];
 
@@ -17,11 +24,11 @@ const TOPICS: [&str; 8] = ["a", "b", "c", "d", "e", "f", "g", "h"];
 const MAX_ROUNDS: i32 = 20;
 
 /// A member's topics as bits, its generation, the partitions that it claims, and damage to its message.
-pub(crate) type Sketch = (u8, i8, Vec<(u8, i8)>, Vec<(u8, u8)>);
+type Sketch = (u8, i8, Vec<(u8, i8)>, Vec<(u8, u8)>);
 
-pub(crate) fn check(sizes: [u8; 8], sketches: &[Sketch], raw: &[u8]) {
+fn check(sizes: [u8; 8], sketches: &[Sketch], raw: &[u8]) {
     let raw = Bytes::copy_from_slice(raw);
-    if let Ok(share) = wire::decode_assignment(&raw) {
+    if let Ok(share) = decode_assignment(&raw) {
         assert_eq!(delivered(&Vec::from_iter(share.clone())), share);
     }
 
@@ -56,9 +63,12 @@ fn message((topics, generation, owned, damage): &Sketch) -> Bytes {
 }
 
 fn settles_with_one_owner_each(assignor: Assignor, mut members: Vec<Subscriber>, counts: &Counts) {
-    let all = Vec::from_iter(counts.iter().flat_map(|(name, &n)| topics::named(name, 0..n)));
+    let mut all = Vec::new();
+    for (topic, &count) in counts {
+        all.extend((0..count).map(|number| TopicPartition::new(Arc::clone(topic), number)));
+    }
     for generation in 0..MAX_ROUNDS {
-        let shares = assignor.assign(&members, counts);
+        let shares = assign(assignor, &members, counts);
         let mut assigned = shares.concat();
         assigned.sort();
         assert!(assigned.is_sorted_by(|a, b| a < b), "{assignor:?} gave one partition twice");
@@ -79,20 +89,5 @@ fn settles_with_one_owner_each(assignor: Assignor, mut members: Vec<Subscriber>,
 }
 
 fn delivered(share: &[TopicPartition]) -> BTreeSet<TopicPartition> {
-    wire::decode_assignment(&wire::encode_assignment(share).unwrap()).unwrap()
-}
-
-/// The helper that the assignors take from a module that would bring in the network.
-mod topics {
-    use std::sync::Arc;
-
-    use crate::topic::TopicPartition;
-
-    pub(super) fn named(
-        topic: &Arc<str>,
-        numbers: impl IntoIterator<Item = i32>,
-    ) -> std::vec::IntoIter<TopicPartition> {
-        let partition = |number| TopicPartition::new(Arc::clone(topic), number);
-        Vec::from_iter(numbers.into_iter().map(partition)).into_iter()
-    }
+    decode_assignment(&encode_assignment(share).unwrap()).unwrap()
 }
