@@ -99,7 +99,7 @@ mod tests {
         assert!((0..20).any(|_| backoff.delay(3, &mut rng) != backoff.delay(3, &mut rng)));
     }
 
-    #[tokio::test(start_paused = true)]
+    #[deadline::test(start_paused = true)]
     async fn a_timer_follows_a_deadline_that_moves_later() {
         let start = Instant::now();
         let mut timer = Timer::new();

@@ -43,6 +43,7 @@ pub(crate) fn run(is_full: bool) -> Result<()> {
 fn run_steps(steps: &Steps, is_full: bool) -> Result<()> {
     steps.run("minimum Rust version", check_stated_rust_version)?;
     steps.run("compat/ is unedited", compat::check)?;
+    steps.run("tests have deadlines", check_test_attributes)?;
     steps.run("Java and Maven", java::require)?;
     steps.run("rustfmt", || {
         let check = |directory| execute(&mut cargo_in(directory, "fmt --all --check"));
@@ -90,6 +91,15 @@ fn check_stated_rust_version() -> Result<()> {
     let statement = concat!("minimum Rust version is ", env!("CARGO_PKG_RUST_VERSION"));
     let readme = fs::read_to_string(workspace().join("README.md"))?.replace('\n', " ");
     ensure!(readme.contains(statement), "README.md does not say that the {statement}");
+    Ok(())
+}
+
+fn check_test_attributes() -> Result<()> {
+    let mut grep = Command::new("git");
+    grep.current_dir(workspace()).args(["grep", "--untracked", "-nE", r"^\s*#\[tokio::test"]);
+    let output = grep.args(["--", "*.rs", ":!compat"]).output().context("cannot run `git`")?;
+    let found = String::from_utf8_lossy(&output.stdout);
+    ensure!(found.is_empty(), "use `#[deadline::test]`, which fails instead of hanging:\n{found}");
     Ok(())
 }
 

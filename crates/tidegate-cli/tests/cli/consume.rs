@@ -49,7 +49,7 @@ scenario! {
     }
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn the_end_is_reached_over_markers_and_before_an_open_transaction() {
     let (cluster, brokers) = cluster(2).await;
     cluster.append_transactional("t", 0, 1, [Record::new("kept")]);
@@ -60,7 +60,7 @@ async fn the_end_is_reached_over_markers_and_before_an_open_transaction() {
     assert_eq!(tidegate(&brokers, "consume -t t -e").run().await.text(), "kept\n");
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn each_token_means_what_it_does_in_kcat() {
     let (cluster, brokers) = cluster(2).await;
     let full =
@@ -75,7 +75,7 @@ async fn each_token_means_what_it_does_in_kcat() {
     assert_eq!(run("-K => -D ;; -Z").await, b"k=>value;;NULL=>NULL;;");
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn output_is_flushed_when_input_pauses_and_a_signal_ends_it() {
     let (cluster, brokers) = cluster(1).await;
     let mut consume = tidegate(&brokers, "consume -t t").spawn();
@@ -87,7 +87,7 @@ async fn output_is_flushed_when_input_pauses_and_a_signal_ends_it() {
     assert_eq!(consume.wait().await.text(), "");
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_signal_before_the_end_is_a_failure() {
     let (cluster, brokers) = cluster(1).await;
     cluster.append("t", 0, [Record::new("a")]);
@@ -98,7 +98,7 @@ async fn a_signal_before_the_end_is_a_failure() {
     consume.wait().await.assert_exit(1, &["interrupted before the end"]);
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_closed_pipe_ends_it_quietly_and_a_full_disk_does_not() -> Result<()> {
     let (cluster, brokers) = cluster(1).await;
     cluster.append("t", 0, vec![Record::new([b'x'; 1000]); 1000]);
@@ -116,7 +116,7 @@ async fn a_closed_pipe_ends_it_quietly_and_a_full_disk_does_not() -> Result<()> 
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn what_precedes_undecodable_data_is_printed_and_its_offset_is_named() {
     let (cluster, brokers) = cluster(2).await;
     cluster.append("t", 1, [Record::new("a"), Record::new("b")]);
@@ -129,7 +129,7 @@ async fn what_precedes_undecodable_data_is_printed_and_its_offset_is_named() {
     assert_eq!(exited.stdout, b"a\nb\n");
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_record_cannot_command_a_terminal() -> Result<()> {
     let (cluster, brokers) = cluster(1).await;
     let bytes = b"\x1b[2J\r\xc2\x9b\xff\xc3\xa9";

@@ -35,7 +35,7 @@ scenario! {
     }
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn what_a_closed_or_blocked_pipe_did_not_take_is_not_committed() {
     let (cluster, brokers) = cluster(1).await;
     for (start, group) in [(0, "closed"), (101, "blocked")] {
@@ -59,7 +59,7 @@ async fn what_a_closed_or_blocked_pipe_did_not_take_is_not_committed() {
     }
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_signal_before_the_count_is_a_failure_that_still_commits() {
     let (cluster, brokers) = cluster(1).await;
     cluster.append("t", 0, [Record::new("first")]);
@@ -70,7 +70,7 @@ async fn a_signal_before_the_count_is_a_failure_that_still_commits() {
     assert_eq!(cluster.committed_offset("g", "t", 0), Some(1));
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn the_properties_may_choose_where_a_first_run_starts() {
     let (cluster, brokers) = cluster(1).await;
     cluster.append("t", 0, [Record::new("old")]);

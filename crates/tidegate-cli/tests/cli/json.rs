@@ -30,7 +30,7 @@ scenario! {
     }
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn the_java_client_sees_a_copy_as_it_wrote_the_original() -> Result<()> {
     let kafka = Kafka::shared()?;
@@ -60,7 +60,7 @@ async fn the_java_client_sees_a_copy_as_it_wrote_the_original() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn untidy_files_and_unknown_fields_read_like_clean_ones() {
     let (cluster, brokers) = cluster(1).await;
     let input = "\u{feff}{\"payload\":\"a\",\"new\":[1]}\r\n\r\n \t\n\u{feff}{ \"Value\" : \"b\" }";
@@ -68,7 +68,7 @@ async fn untidy_files_and_unknown_fields_read_like_clean_ones() {
     assert_eq!(values(&cluster), ["a", "b"]);
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_bad_line_is_reported_with_its_number_and_what_was_sent() {
     let (cluster, brokers) = cluster(1).await;
     let bad = [
@@ -92,7 +92,7 @@ async fn a_bad_line_is_reported_with_its_number_and_what_was_sent() {
     assert_eq!(values(&cluster), bad.map(|_| "before"));
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_record_that_the_producer_refuses_is_named_by_its_line_however_far_input_was_read() {
     let (cluster, brokers) = cluster(1).await;
     let huge = format!("{{\"payload\":\"{}\"}}", "x".repeat(5000));

@@ -29,7 +29,7 @@ scenario! {
     }
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn perf_keeps_to_its_rate_and_reports_the_peak_in_flight() -> Result<()> {
     let (cluster, brokers) = cluster(1).await;
     cluster.set_latency(1, Duration::from_millis(100));
@@ -44,7 +44,7 @@ async fn perf_keeps_to_its_rate_and_reports_the_peak_in_flight() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn perf_gives_no_summary_of_a_run_that_failed() {
     let (cluster, brokers) = cluster(1).await;
     let refusal = tidegate::ErrorCode::TOPIC_AUTHORIZATION_FAILED;
@@ -56,7 +56,7 @@ async fn perf_gives_no_summary_of_a_run_that_failed() {
     stalling.run().await.assert_exit(1, &["numbered below 1"]);
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn the_demo_needs_no_broker_and_leaves_the_environments_alone() {
     let (cluster, brokers) = cluster(1).await;
     let shown = tidegate(&brokers, "demo").run().await.text();
@@ -65,7 +65,7 @@ async fn the_demo_needs_no_broker_and_leaves_the_environments_alone() {
     assert!(cluster.requests().is_empty());
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn the_demo_runs_on_kafka() -> Result<()> {
     let demo = tidegate("", &format!("demo -b {}", Kafka::shared()?.bootstrap()));

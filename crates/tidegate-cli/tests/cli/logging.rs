@@ -16,7 +16,7 @@ use crate::support::{terminal, tidegate};
 const DECISION: &str = " DEBUG ";
 const REQUEST: &str = " TRACE ";
 
-#[tokio::test]
+#[deadline::test]
 async fn one_v_logs_decisions_and_two_log_requests_too() {
     for (flags, decisions, requests) in
         [("", false, false), ("-v", true, false), ("-vv", true, true)]
@@ -38,7 +38,7 @@ async fn one_v_logs_decisions_and_two_log_requests_too() {
     }
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn the_flag_goes_before_or_after_any_command_and_leaves_stdout_alone() {
     let (cluster, brokers) = cluster(1).await;
     cluster.append("t", 0, [Record::new("a")]);
@@ -56,7 +56,7 @@ async fn the_flag_goes_before_or_after_any_command_and_leaves_stdout_alone() {
     }
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_log_line_never_shares_a_line_with_the_progress_bar() -> Result<()> {
     const ERASE_LINE: &str = "\x1b[2K";
     const BAR: &str = "0/1 records";
@@ -91,7 +91,7 @@ async fn a_log_line_never_shares_a_line_with_the_progress_bar() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_login_is_logged_without_its_password_and_a_broker_cannot_forge_a_line() -> Result<()> {
     let file = NamedTempFile::new()?;
     let login = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsocket.connection.setup.timeout.ms=1000\n";

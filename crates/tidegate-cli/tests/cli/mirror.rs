@@ -67,7 +67,7 @@ async fn kill_and_restart(cluster: &Cluster, flags: &str) -> Result<String> {
     Ok(run(format!("consume -e -t {to}")).run().await.text())
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn nothing_is_committed_before_the_other_cluster_has_it() {
     let [(source, from), (target, to)] = [cluster(2).await, cluster(1).await];
     source.append("t", 1, [Record::new("a"), Record::new("b")]);
@@ -89,7 +89,7 @@ async fn nothing_is_committed_before_the_other_cluster_has_it() {
     assert_eq!(source.committed_offset("g", "t", 1), Some(2));
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_signal_before_the_end_is_a_failure_and_the_next_run_goes_on() {
     for flags in ["", "--exactly-once id"] {
         let (cluster, brokers) = cluster(1).await;
@@ -109,7 +109,7 @@ async fn a_signal_before_the_end_is_a_failure_and_the_next_run_goes_on() {
     }
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn an_aborted_transaction_is_copied_again_but_not_for_ever() {
     let (cluster, brokers) = cluster(1).await;
     cluster.create_topic("from", 1);
@@ -127,7 +127,7 @@ async fn an_aborted_transaction_is_copied_again_but_not_for_ever() {
     assert_eq!(cluster.committed_offset("g", "from", 0), Some(2));
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_topic_is_not_copied_into_itself_nor_a_login_to_another_cluster() {
     let (_cluster, brokers) = cluster(1).await;
     let mirror = format!("mirror -t t --to t -G g --to-brokers {brokers}");

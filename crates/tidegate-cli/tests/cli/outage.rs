@@ -10,7 +10,7 @@ use crate::support::tidegate;
 const LINES: usize = 1_000_000;
 const PARTITIONS: usize = 6;
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[deadline::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs Java"]
 async fn a_million_lines_survive_a_broker_killed_each_way() -> Result<()> {
     let cluster = Kafka::builder().brokers(3).property("broker.session.timeout.ms", 4000);

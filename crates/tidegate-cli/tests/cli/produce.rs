@@ -40,7 +40,7 @@ scenario! {
     }
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn files_are_read_in_turn_and_each_ends_its_last_line() -> Result<()> {
     let (cluster, brokers) = cluster(1).await;
     let directory = tempfile::tempdir()?;
@@ -56,7 +56,7 @@ async fn files_are_read_in_turn_and_each_ends_its_last_line() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn records_that_time_out_are_counted_and_fail_the_command() {
     let (cluster, brokers) = cluster(1).await;
     cluster.inject(Fault::hold().api(Api::Produce));
@@ -67,7 +67,7 @@ async fn records_that_time_out_are_counted_and_fail_the_command() {
         .assert_exit(1, &["0 records sent, 7 failed", "may have been written"]);
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_failure_ends_the_command_while_its_input_is_still_open() {
     let (cluster, brokers) = cluster(1).await;
     cluster.inject(Fault::error(ErrorCode::TOPIC_AUTHORIZATION_FAILED.get()).api(Api::Produce));
@@ -79,7 +79,7 @@ async fn a_failure_ends_the_command_while_its_input_is_still_open() {
         .assert_exit(1, &["TOPIC_AUTHORIZATION_FAILED", "1 failed", "input was not sent"]);
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_line_that_can_never_fit_is_named_and_those_before_it_are_sent() {
     let (cluster, brokers) = cluster(1).await;
     let input = format!("a\nb\n{}\nd\n", "c".repeat(2 << 20));
@@ -88,7 +88,7 @@ async fn a_line_that_can_never_fit_is_named_and_those_before_it_are_sent() {
     assert_eq!(values(&cluster), ["a", "b"]);
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_line_is_sent_as_it_arrives_and_an_interruption_is_a_failure() {
     let (cluster, brokers) = cluster(1).await;
     let mut produce = tidegate(&brokers, "produce -t t").spawn();
@@ -99,7 +99,7 @@ async fn a_line_is_sent_as_it_arrives_and_an_interruption_is_a_failure() {
     assert_eq!(values(&cluster), ["whole"]);
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn an_unknown_topic_or_partition_fails_by_name() {
     let (_cluster, brokers) = cluster(1).await;
     let run = |arguments| tidegate(&brokers, arguments).feed("a");

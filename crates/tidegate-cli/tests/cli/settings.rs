@@ -12,7 +12,7 @@ fn file(text: &str) -> Result<(NamedTempFile, String)> {
     Ok((file, path))
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_flag_beats_a_file_and_a_file_beats_the_environment() -> Result<()> {
     let [(flag, b), (filed, f), (inherited, e)] =
         [cluster(1).await, cluster(1).await, cluster(1).await];
@@ -29,7 +29,7 @@ async fn a_flag_beats_a_file_and_a_file_beats_the_environment() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn every_bad_property_is_reported_without_its_value() -> Result<()> {
     let (_file, path) = file("acks=all\nclient.di=hunter2\n")?;
     let misspelt =
@@ -41,7 +41,7 @@ async fn every_bad_property_is_reported_without_its_value() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_group_in_the_properties_is_noted_and_not_joined() {
     let (cluster, brokers) = cluster(1).await;
     let exited = tidegate(&brokers, "consume -t t -e -X group.id=live").run().await;
@@ -49,7 +49,7 @@ async fn a_group_in_the_properties_is_noted_and_not_joined() {
     assert_eq!(cluster.request_count(Api::FindCoordinator), 0);
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn statistics_go_to_stderr() {
     let (_cluster, brokers) = cluster(1).await;
     let exited = tidegate(&brokers, "produce -t t --stats").feed("a").await;

@@ -12,7 +12,7 @@ fn objects(lines: &str) -> Vec<Map<String, Value>> {
     objects
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_dump_of_the_first_release_is_restored_and_printed_with_every_field() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../compat/samples/records.jsonl");
     let dump = std::fs::read_to_string(path).unwrap();

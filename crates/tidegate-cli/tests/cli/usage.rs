@@ -1,6 +1,6 @@
 use crate::support::{tidegate, without_brokers};
 
-#[tokio::test]
+#[deadline::test]
 async fn help_fits_80_columns_and_has_examples() {
     for command in ["produce", "consume", "mirror", "perf produce", "perf consume", "demo"] {
         let help = without_brokers(&format!("{command} --help")).run().await.text();
@@ -10,7 +10,7 @@ async fn help_fits_80_columns_and_has_examples() {
     }
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn wrong_usage_exits_2_and_says_what_is_wrong() {
     for (arguments, phrase) in [
         ("", "Usage:"),
@@ -33,7 +33,7 @@ async fn wrong_usage_exits_2_and_says_what_is_wrong() {
     }
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_cluster_that_is_down_exits_1_and_is_named() {
     let (cluster, brokers) = crate::cluster(1).await;
     cluster.stop_broker(1);
@@ -41,7 +41,7 @@ async fn a_cluster_that_is_down_exits_1_and_is_named() {
     exited.run().await.assert_exit(1, &[&brokers]);
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn completions_know_the_flags() {
     for shell in ["bash", "zsh", "fish"] {
         assert!(

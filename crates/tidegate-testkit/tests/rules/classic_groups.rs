@@ -96,7 +96,7 @@ impl Member {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_new_member_starts_a_rebalance_during_which_commits_are_checked() {
     let (cluster, mut non_member) = start(builder()).await;
     let mut a = Member::sole_member(&cluster, None).await;
@@ -121,7 +121,7 @@ async fn a_new_member_starts_a_rebalance_during_which_commits_are_checked() {
     assert_eq!(a.heartbeat().await, RebalanceInProgress.code());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_member_that_does_not_rejoin_in_time_is_dropped() {
     let (cluster, _) = start(builder()).await;
     let mut slow = Member::sole_member(&cluster, None).await;
@@ -132,7 +132,7 @@ async fn a_member_that_does_not_rejoin_in_time_is_dropped() {
     assert_eq!(slow.heartbeat().await, UnknownMemberId.code());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn heartbeats_keep_a_session_and_silence_ends_it() {
     let (cluster, _) = start(builder()).await;
     let mut member = Member::sole_member(&cluster, None).await;
@@ -142,7 +142,7 @@ async fn heartbeats_keep_a_session_and_silence_ends_it() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_restarted_static_member_keeps_its_assignment_and_fences_its_former_self() {
     let (cluster, _) = start(builder()).await;
     let mut old = Member::sole_member(&cluster, Some("i")).await;
@@ -153,7 +153,7 @@ async fn a_restarted_static_member_keeps_its_assignment_and_fences_its_former_se
     assert_eq!(old.heartbeat().await, FencedInstanceId.code());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn controls_rebalance_evict_and_move_the_coordinator() {
     let (cluster, _) = start(builder().brokers(2)).await;
     cluster.move_group_coordinator(GROUP, 1);

@@ -6,7 +6,7 @@ use tokio::io::AsyncWriteExt;
 
 use crate::support::*;
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_version_too_new_is_refused_in_the_oldest_layout() {
     for (release, hint) in [(Release::Kafka4_1, vec![(18, 4)]), (Release::Kafka2_1, vec![])] {
         let (_cluster, mut client) = start(builder().pose_as(release)).await;
@@ -20,7 +20,7 @@ async fn a_version_too_new_is_refused_in_the_oldest_layout() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_version_above_the_cap_or_garbage_ends_the_connection() {
     let (cluster, mut client) = start(builder().max_version(Api::Produce, 8)).await;
     let offered = client.call(&ApiVersionsRequest::default(), 0).await.api_keys.remove(0);
@@ -35,7 +35,7 @@ async fn a_version_above_the_cap_or_garbage_ends_the_connection() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_topic_is_created_only_when_the_request_allows_it() {
     let (cluster, mut client) = start(builder().auto_create(Some(4))).await;
     client.metadata("new", false).await;
@@ -47,7 +47,7 @@ async fn a_topic_is_created_only_when_the_request_allows_it() {
     assert_eq!(client.metadata("new", true).await.topics[0].partitions.len(), 4);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_recreated_topic_has_a_new_id_that_frozen_metadata_hides() {
     let (cluster, mut client) = start(builder()).await;
     let old = client.metadata(TOPIC, false).await.topics[0].topic_id;
@@ -65,7 +65,7 @@ async fn a_recreated_topic_has_a_new_id_that_frozen_metadata_hides() {
     assert_eq!(written(client.call(&request, 13).await).error_code, UnknownTopicId.code());
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_stopped_broker_fails_over_and_returns_where_it_is_told() {
     for builder in [builder(), Cluster::builder().topic(TOPIC, 2)] {
         let (cluster, mut client) = start(builder.brokers(2)).await;
@@ -89,7 +89,7 @@ async fn a_stopped_broker_fails_over_and_returns_where_it_is_told() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn dropping_the_cluster_ends_its_tasks() {
     let (cluster, mut client) = start(builder().brokers(300).topic("wide", 10_000)).await;
     assert_eq!(client.metadata("wide", false).await.topics[0].partitions[9999].leader_id, 100);
@@ -98,7 +98,7 @@ async fn dropping_the_cluster_ends_its_tasks() {
     assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_request_log_is_bounded_but_its_counts_are_not() {
     let (cluster, mut client) = start(builder().request_log(2)).await;
     for count in 1..=3 {
@@ -108,7 +108,7 @@ async fn the_request_log_is_bounded_but_its_counts_are_not() {
     assert_eq!((records, cluster.request_count(Api::Produce)), (vec![2, 3], 3));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_impossible_topic_is_refused_with_its_reason() {
     let (_cluster, mut client) = start(builder()).await;
     for (name, num_partitions, replication_factor, error) in [
@@ -131,7 +131,7 @@ async fn an_impossible_topic_is_refused_with_its_reason() {
     assert!(error.to_string().contains("retention.bytes"), "{error}");
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn settings_that_no_topic_could_have_are_refused_at_the_start() {
     for (builder, cause) in [
         (Cluster::builder().auto_create(Some(0)), "auto_create"),
@@ -142,7 +142,7 @@ async fn settings_that_no_topic_could_have_are_refused_at_the_start() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn partitions_added_while_every_broker_is_down_get_a_leader_later() {
     let cluster = builder().start().await.unwrap();
     cluster.stop_broker(1);

@@ -71,7 +71,7 @@ fn joining() -> Heartbeat {
     })
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_partition_moves_only_once_its_owner_has_revoked_it() {
     let (cluster, _) = start(builder()).await;
     let (mut a, mut b) = Member::pair(&cluster).await;
@@ -93,7 +93,7 @@ async fn a_partition_moves_only_once_its_owner_has_revoked_it() {
     assert_eq!((a.owns(&kept).await.0, a.epoch), (0, b.epoch));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_member_that_does_not_revoke_in_time_is_dropped() {
     let (cluster, _) = start(builder()).await;
     let (mut a, mut b) = Member::pair(&cluster).await;
@@ -103,7 +103,7 @@ async fn a_member_that_does_not_revoke_in_time_is_dropped() {
     assert_eq!(b.heartbeat().await, (0, Some(vec![0, 1])));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_static_member_finds_its_partitions_kept() {
     let (cluster, _) = start(builder()).await;
     let as_instance = || Heartbeat { instance_id: Some("i".into()), ..joining() };
@@ -119,7 +119,7 @@ async fn a_static_member_finds_its_partitions_kept() {
     assert_eq!(old.send(as_instance()).await.0, FencedInstanceId.code());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_malformed_join_is_refused() {
     let (cluster, _) = start(builder()).await;
     let mut member = Member::new(&cluster, "a").await;
@@ -136,7 +136,7 @@ async fn a_malformed_join_is_refused() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_pattern_follows_new_topics_and_partitions() {
     let (cluster, _) = start(builder()).await;
     let mut member = Member::new(&cluster, "a").await;
@@ -155,7 +155,7 @@ async fn a_pattern_follows_new_topics_and_partitions() {
     assert_eq!(cluster.members(GROUP)[0].partitions(), [("u1".into(), 0), ("u1".into(), 1)]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn both_assignors_share_partitions_evenly() {
     for assignor in ["uniform", "range"] {
         let (cluster, _) = start(builder()).await;
@@ -176,7 +176,7 @@ async fn both_assignors_share_partitions_evenly() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_test_can_force_a_hand_over_and_silence_ends_a_session() {
     let (cluster, _) = start(builder()).await;
     let (mut a, mut b) = Member::pair(&cluster).await;

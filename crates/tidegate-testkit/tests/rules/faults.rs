@@ -27,7 +27,7 @@ async fn next_outcome(client: &mut RawClient) -> Outcome {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn each_fault_decides_the_response_and_what_is_stored() {
     for (fault, outcome, stored) in [
         (Fault::cut(), Outcome::Closed, 0),
@@ -56,7 +56,7 @@ async fn each_fault_decides_the_response_and_what_is_stored() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_held_request_takes_effect_on_release_even_after_a_hang_up() {
     let (cluster, mut client) = start(builder()).await;
     let hold = cluster.inject(Fault::hold());
@@ -70,7 +70,7 @@ async fn a_held_request_takes_effect_on_release_even_after_a_hang_up() {
     assert_eq!(texts(&cluster, 0), ["late"]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_error_applies_only_to_its_partition_and_the_requests_it_counts() {
     let (cluster, mut client) = start(builder()).await;
     cluster.inject(Fault::error(6).partition(TOPIC, 0).skip(1).times(2));
@@ -81,7 +81,7 @@ async fn an_error_applies_only_to_its_partition_and_the_requests_it_counts() {
     assert_eq!(texts(&cluster, 1), ["a", "b", "c", "d"]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_fault_reaches_a_partition_that_only_the_session_names() {
     let (cluster, mut client) = start(builder()).await;
     let session_id =
@@ -94,7 +94,7 @@ async fn a_fault_reaches_a_partition_that_only_the_session_names() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_seed_decides_which_requests_a_random_fault_applies_to() {
     async fn survivors(seed: u64) -> Vec<String> {
         let (cluster, mut client) = start(builder().seed(seed)).await;
@@ -108,7 +108,7 @@ async fn the_seed_decides_which_requests_a_random_fault_applies_to() {
     assert_ne!(survivors(1).await, survivors(2).await);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_throttled_fetch_is_empty_and_mutes_its_connection() {
     let (cluster, mut client) = start(builder()).await;
     client.write(plain(&["a"])).await;
@@ -123,7 +123,7 @@ async fn a_throttled_fetch_is_empty_and_mutes_its_connection() {
     assert_eq!(start_time.elapsed(), SECOND);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn pipelined_requests_share_one_round_trip() {
     let (cluster, mut client) = start(builder().latency(SECOND)).await;
     let start_time = Instant::now();
@@ -140,7 +140,7 @@ async fn pipelined_requests_share_one_round_trip() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_paused_broker_pushes_back_and_loses_nothing() {
     let (cluster, mut client) = start(builder()).await;
     cluster.pause_broker(1);
@@ -152,7 +152,7 @@ async fn a_paused_broker_pushes_back_and_loses_nothing() {
     assert_eq!(next_outcome(&mut client).await, Outcome::Code(0));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_error_on_metadata_creates_no_topic() {
     let (cluster, mut client) = start(builder()).await;
     cluster.inject(Fault::error(TopicAuthorizationFailed.code()).topic("new").times(1));
@@ -164,7 +164,7 @@ async fn an_error_on_metadata_creates_no_topic() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_error_for_one_topic_spares_the_others_in_admin_requests() {
     let (cluster, mut client) = start(builder().topic("other", 1)).await;
     cluster.set_committed_offset(GROUP, TOPIC, 0, 0);

@@ -21,7 +21,7 @@ async fn list_offset(client: &mut RawClient, timestamp: i64) -> i64 {
     client.call(&request, 7).await.topics[0].partitions[0].offset
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn only_the_first_batch_beats_the_limit_and_later_ones_are_cut() {
     let (_cluster, mut client) = start(builder()).await;
     let batch = plain(&["a"]);
@@ -40,7 +40,7 @@ async fn only_the_first_batch_beats_the_limit_and_later_ones_are_cut() {
     assert_eq!(client.read(&fetch(&[3], ALL)).await[0].error_code, OffsetOutOfRange.code());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_long_poll_ends_at_an_append_or_its_deadline_and_blocks_its_socket() {
     let (cluster, mut client) = start(builder()).await;
     let poll = FetchRequest { max_wait_ms: 500, ..fetch(&[0], ALL) };
@@ -56,7 +56,7 @@ async fn a_long_poll_ends_at_an_append_or_its_deadline_and_blocks_its_socket() {
     assert_eq!(start_time.elapsed(), Duration::from_millis(500));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_session_remembers_rotates_and_forgets_partitions() {
     let (_cluster, mut client) = start(builder()).await;
     let session_id =
@@ -80,7 +80,7 @@ async fn a_session_remembers_rotates_and_forgets_partitions() {
     assert_eq!(client.call(&next(5), 12).await.error_code, FetchSessionIdNotFound.code());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn truncation_shows_in_leader_epochs() {
     let (cluster, mut client) = start(builder()).await;
     cluster.append(TOPIC, 0, ["a", "b", "c"].map(Record::new));
@@ -106,7 +106,7 @@ async fn truncation_shows_in_leader_epochs() {
     assert_eq!(ends.topics[0].partitions[0].end_offset, 1);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_fetch_is_sent_on_to_the_replica_in_its_rack() {
     let (cluster, mut leader) = start(builder().brokers(3).racks(["a", "b", "c"])).await;
     cluster.append(TOPIC, 0, [Record::new("a")]);
@@ -116,7 +116,7 @@ async fn a_fetch_is_sent_on_to_the_replica_in_its_rack() {
     assert_eq!(base_offsets(&RawClient::to(&cluster, 3).await.read(&request).await[0]), [0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn read_committed_stops_at_an_open_transaction_and_lists_aborted_ones() {
     let (cluster, mut client) = start(builder()).await;
     cluster.append_transactional(TOPIC, 0, 1, [Record::new("aborted")]);
@@ -143,7 +143,7 @@ async fn read_committed_stops_at_an_open_transaction_and_lists_aborted_ones() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn offsets_are_found_by_time_among_the_records_that_remain() {
     let (cluster, mut client) = start(builder()).await;
     cluster.append(TOPIC, 0, [10, 20, 50, 30].map(|time| Record::new("a").with_timestamp(time)));

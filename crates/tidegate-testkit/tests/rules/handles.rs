@@ -18,7 +18,7 @@ const _: () = {
     future::<Dial>();
 };
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn every_future_and_the_dialer_can_be_spawned() {
     fn shared<T: Clone + Send + Sync + 'static>(value: T) -> T {
         value

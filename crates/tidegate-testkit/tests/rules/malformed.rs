@@ -7,7 +7,7 @@ use crate::support::{RawClient, builder, plain, start};
 const HUGE: [&[u8]; 2] = [&[0x7f, 0xff, 0xff, 0xff], &[0xff, 0xff, 0xff, 0xff, 0x0f]];
 const METADATA: i16 = 3;
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_huge_length_anywhere_in_any_request_ends_its_connection_at_most() {
     let (cluster, mut other_client) = start(builder()).await;
     let mut hang_ups = Vec::new();

@@ -13,7 +13,7 @@ fn numbered(producer_epoch: i16, base_sequence: i32, values: &[&str]) -> Bytes {
     )
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn batches_in_every_codec_are_read_back() {
     let (cluster, mut client) = start(builder()).await;
     let long = "x".repeat(100_000);
@@ -24,7 +24,7 @@ async fn batches_in_every_codec_are_read_back() {
     assert_eq!(base_offsets(&client.read(&fetch(&[0], 1 << 20)).await[0]), [0, 2, 4, 6, 8]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn only_the_last_five_batches_are_recognised_as_repeats() {
     let (_cluster, mut client) = start(builder()).await;
     for sequence in 0..6 {
@@ -36,7 +36,7 @@ async fn only_the_last_five_batches_are_recognised_as_repeats() {
     assert_eq!(client.write(numbered(0, 6, &["a"])).await, (0, 6));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_new_epoch_starts_at_zero_and_fences_the_old() {
     let (_cluster, mut client) = start(builder()).await;
     client.write(numbered(0, 0, &["a"])).await;
@@ -45,7 +45,7 @@ async fn a_new_epoch_starts_at_zero_and_fences_the_old() {
     assert_eq!(client.write(numbered(0, 1, &["c"])).await.0, InvalidProducerEpoch.code());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_unknown_producer_starts_anywhere_and_sequences_wrap() {
     let (_cluster, mut client) = start(builder()).await;
     client.write(plain(&["first"])).await;
@@ -53,7 +53,7 @@ async fn an_unknown_producer_starts_anywhere_and_sequences_wrap() {
     assert_eq!(client.write(numbered(0, 1, &["c"])).await, (0, 3));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_forgotten_producer_can_write_a_batch_twice() {
     let (cluster, mut client) = start(builder()).await;
     client.write(numbered(0, 0, &["a"])).await;
@@ -61,7 +61,7 @@ async fn a_forgotten_producer_can_write_a_batch_twice() {
     assert_eq!(client.write(numbered(0, 0, &["a"])).await, (0, 1));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_corrupt_batch_or_two_at_once_are_refused() {
     let (_cluster, mut client) = start(builder()).await;
     let mut corrupt = plain(&["abc"]).to_vec();
@@ -70,7 +70,7 @@ async fn a_corrupt_batch_or_two_at_once_are_refused() {
     assert_eq!(client.write(plain(&["a"]).repeat(2).into()).await.0, InvalidRecord.code());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn acks_zero_gets_no_reply_and_an_error_hangs_up() {
     let (_cluster, mut client) = start(builder()).await;
     client.send(&ProduceRequest { acks: 0, ..produce([plain(&["a"])]) }, 11).await;
@@ -79,7 +79,7 @@ async fn acks_zero_gets_no_reply_and_an_error_hangs_up() {
     assert!(client.reply::<ProduceRequest>(11).await.is_none());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_former_leader_names_the_new_one() {
     let (cluster, mut client) = start(builder().brokers(3)).await;
     cluster.move_leader(TOPIC, 0, 3);
@@ -91,7 +91,7 @@ async fn a_former_leader_names_the_new_one() {
     assert_eq!((refused.current_leader.leader_id, refused.current_leader.leader_epoch), (3, 1));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn topic_settings_take_effect() {
     let (cluster, mut client) = start(builder()).await;
     cluster.delete_topic(TOPIC);
@@ -111,7 +111,7 @@ async fn topic_settings_take_effect() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn retention_bounds_a_partition() {
     let (cluster, _) = start(builder().topic_default("retention.bytes", 200)).await;
     for value in ["a", "b", "c", "d"] {

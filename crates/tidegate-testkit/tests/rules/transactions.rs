@@ -111,7 +111,7 @@ fn identity(error_code: i16, identity: ProducerIdAndEpoch) -> Result<ProducerIdA
     if error_code == 0 { Ok(identity) } else { Err(error_code) }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn version_1_needs_partitions_added_and_repeats_only_the_same_end_txn() {
     let (_cluster, mut client) = start(builder()).await;
     let producer = client.init(NEW).await.unwrap();
@@ -132,7 +132,7 @@ async fn version_1_needs_partitions_added_and_repeats_only_the_same_end_txn() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn version_2_gives_each_transaction_its_own_epoch() {
     let (_cluster, mut client) = start(builder()).await;
     let first = client.init(NEW).await.unwrap();
@@ -149,7 +149,7 @@ async fn version_2_gives_each_transaction_its_own_epoch() {
     assert_eq!(client.end(V2, second, false).await, Ok((first.0, first.1 + 2)));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_successor_aborts_the_open_transaction_and_fences_its_producer() {
     let (_cluster, mut client) = start(builder()).await;
     let old = client.init(NEW).await.unwrap();
@@ -165,7 +165,7 @@ async fn a_successor_aborts_the_open_transaction_and_fences_its_producer() {
     assert_eq!((client.init(new).await, client.init(new).await), (bumped, bumped));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_transaction_that_times_out_is_aborted() {
     let (_cluster, mut client) = start(builder()).await;
     let producer = client.init(NEW).await.unwrap();
@@ -177,7 +177,7 @@ async fn a_transaction_that_times_out_is_aborted() {
     assert_eq!(client.end(V2, producer, false).await, Ok((producer.0, producer.1 + 1)));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn offsets_are_unstable_until_the_transaction_ends() {
     let (_cluster, mut client) = start(builder()).await;
     let producer @ (producer_id, producer_epoch) = client.init(NEW).await.unwrap();
@@ -199,7 +199,7 @@ async fn offsets_are_unstable_until_the_transaction_ends() {
     assert_eq!(client.committed().await, (0, 3));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_producer_id_changes_when_epochs_run_out() {
     let (_cluster, mut client) = start(builder().first_producer_epoch(i16::MAX - 1)).await;
     let last = client.init(NEW).await.unwrap();
@@ -209,7 +209,7 @@ async fn the_producer_id_changes_when_epochs_run_out() {
     assert_eq!(client.stable().await, (2, 0));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_client_shares_no_producer_id_with_an_appended_transaction() {
     let (cluster, mut client) = start(builder()).await;
     for id in 0..5 {

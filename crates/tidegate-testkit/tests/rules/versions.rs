@@ -14,7 +14,7 @@ async fn send_in_every_version<R: Request>(client: &mut RawClient, request: R) {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn every_offered_version_of_the_data_apis_is_answered() {
     let (cluster, mut client) = start(builder().brokers(2).racks(["a", "b"])).await;
     cluster.append(TOPIC, 0, [Record::new("a")]);
@@ -37,7 +37,7 @@ async fn every_offered_version_of_the_data_apis_is_answered() {
     send_in_every_version(client, metadata::MetadataRequest::default()).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn every_offered_version_of_the_coordinator_apis_is_answered() {
     let (cluster, mut client) = start(builder()).await;
     cluster.set_committed_offset(GROUP, TOPIC, 0, 1);
@@ -81,7 +81,7 @@ async fn every_offered_version_of_the_coordinator_apis_is_answered() {
 }
 
 /// The versions come from the codec, whose next release must not change what `Release::Kafka4_1` means.
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_newest_release_offers_the_versions_of_kafka_4_1() {
     let (_cluster, mut client) = start(builder()).await;
     let apis = client.call(&api_versions::ApiVersionsRequest::default(), 0).await.api_keys;

@@ -169,7 +169,7 @@ mod tests {
         records.batches.iter().map(|batch| (base(batch), batch.next.offset())).collect()
     }
 
-    #[tokio::test]
+    #[deadline::test]
     async fn aborted_batches_are_hidden_in_whatever_order_they_are_listed() {
         let log = log().await.concat();
         for aborted in [[(1, 0), (2, 3)], [(2, 3), (1, 0)]] {
@@ -178,7 +178,7 @@ mod tests {
         }
     }
 
-    #[tokio::test]
+    #[deadline::test]
     async fn hidden_batches_are_not_kept_for_the_sake_of_a_few_visible_ones() {
         let log = log().await;
         let records = split_bytes(&log.concat(), &[(1, 0), (2, 3)], Isolation::ReadCommitted);
@@ -187,21 +187,21 @@ mod tests {
         assert_eq!(held, log[1].len() + log[4].len() + 2 * size_of::<RawBatch>());
     }
 
-    #[tokio::test]
+    #[deadline::test]
     async fn the_list_of_aborts_is_ignored_when_reading_uncommitted() {
         let records =
             split_bytes(&log().await.concat(), &[(1, 0), (2, 3)], Isolation::ReadUncommitted);
         assert_eq!(visible(&records), [(0, 1), (1, 3), (3, 4), (4, 7)]);
     }
 
-    #[tokio::test]
+    #[deadline::test]
     async fn only_an_abort_marker_ends_the_hiding() {
         let log = log().await;
         let bytes = [&log[4], &log[5], &log[4], &log[2], &log[4]].map(|batch| &batch[..]).concat();
         assert_eq!(split_bytes(&bytes, &[(1, 0)], Isolation::ReadCommitted).batches.len(), 1);
     }
 
-    #[tokio::test]
+    #[deadline::test]
     async fn a_batch_that_is_cut_anywhere_is_neither_an_error_nor_passed() {
         let log = log().await;
         for kept in 0..log[1].len() {
@@ -212,7 +212,7 @@ mod tests {
         }
     }
 
-    #[tokio::test]
+    #[deadline::test]
     async fn a_damaged_batch_cannot_pass_for_a_marker() {
         const ATTRIBUTES: usize = 22;
         const CONTROL: u8 = 0x20;

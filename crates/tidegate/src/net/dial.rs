@@ -80,7 +80,7 @@ mod tests {
 
     use super::*;
 
-    #[tokio::test]
+    #[deadline::test]
     async fn every_resolved_address_is_tried() {
         let refusing = TcpSocket::new_v4().unwrap();
         refusing.bind("127.0.0.1:0".parse().unwrap()).unwrap();
@@ -91,7 +91,7 @@ mod tests {
         assert!(connect_to_any(&addresses, Duration::from_secs(10)).await.is_ok());
     }
 
-    #[tokio::test]
+    #[deadline::test]
     async fn sockets_use_keepalive_and_send_without_delay() {
         let listening = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let stream = connect(&listening.local_addr().unwrap()).await.unwrap();

@@ -118,7 +118,7 @@ mod tests {
 
     use super::*;
 
-    #[tokio::test]
+    #[deadline::test]
     async fn a_job_that_hangs_leaves_a_thread_for_the_next() {
         let (pool, runtime) = (BlockingPool::new(), Handle::current());
         for _ in 0..20 {
@@ -130,7 +130,7 @@ mod tests {
         }
     }
 
-    #[tokio::test]
+    #[deadline::test]
     async fn a_job_that_panics_costs_no_permit() {
         let (pool, runtime) = (BlockingPool::new(), Handle::current());
         for _ in 0..=MAX_THREADS {
@@ -139,7 +139,7 @@ mod tests {
         assert_eq!(pool.run(&runtime, || 7).await, Some(7));
     }
 
-    #[tokio::test]
+    #[deadline::test]
     async fn jobs_for_a_runtime_that_has_shut_down_end() {
         let (pool, runtime) = (BlockingPool::new(), Builder::new_current_thread().build().unwrap());
         let handle = runtime.handle().clone();

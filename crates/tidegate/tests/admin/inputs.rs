@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::{connect, start, t};
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn results_keep_their_order_and_a_repeated_item_has_one() -> Result<()> {
     let (cluster, admin) = start().await?;
     let new = |name, partitions| NewTopic::new(name).partitions(partitions);
@@ -27,7 +27,7 @@ async fn results_keep_their_order_and_a_repeated_item_has_one() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn what_a_broker_would_misread_is_not_sent() -> Result<()> {
     let (cluster, admin) = start().await?;
     let negative = [(t(0), Position::new(-1))];
@@ -53,7 +53,7 @@ async fn what_a_broker_would_misread_is_not_sent() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_missing_topic_or_partition_fails_at_once_and_is_not_created() -> Result<()> {
     let (cluster, admin) = start().await?;
     let started = Instant::now();
@@ -69,7 +69,7 @@ async fn a_missing_topic_or_partition_fails_at_once_and_is_not_created() -> Resu
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_operation_can_be_spawned_and_may_wait_for_ever() -> Result<()> {
     let (_cluster, admin) = start().await?;
     let names = vec!["t".to_owned()];
@@ -79,7 +79,7 @@ async fn an_operation_can_be_spawned_and_may_wait_for_ever() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_closed_client_refuses() -> Result<()> {
     let (cluster, _) = start().await?;
     let client = connect(&cluster).await?;

@@ -10,7 +10,7 @@ use tracing::{Event, Metadata, Subscriber};
 
 use crate::{ends, start};
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_retry_is_logged_with_its_code_and_then_its_new_broker() -> Result<()> {
     tracing::subscriber::set_global_default(AdminLog)?;
     let (cluster, admin) = start().await?;

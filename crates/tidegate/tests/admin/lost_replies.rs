@@ -5,7 +5,7 @@ use tidegate_testkit::{Api, Fault};
 
 use crate::{REQUEST_TIMEOUT, refuse, start, t};
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_retry_that_is_refused_after_a_lost_reply_has_an_unknown_outcome() -> Result<()> {
     let timed_out = Fault::error_after(ErrorCode::REQUEST_TIMED_OUT.get());
     for fault in [Fault::cut_reply(), Fault::lose_reply(), timed_out] {
@@ -28,7 +28,7 @@ async fn a_retry_that_is_refused_after_a_lost_reply_has_an_unknown_outcome() -> 
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_retried_deletion_keeps_a_new_topic_of_the_same_name() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.inject(Fault::lose_reply().api(Api::DeleteTopics).times(1));
@@ -45,7 +45,7 @@ async fn a_retried_deletion_keeps_a_new_topic_of_the_same_name() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_retry_that_succeeds_is_a_success() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.inject(Fault::cut().api(Api::CreateTopics).times(1));
@@ -60,7 +60,7 @@ async fn a_retry_that_succeeds_is_a_success() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_refusal_that_follows_only_refusals_is_certain() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.inject(refuse(ErrorCode::NOT_CONTROLLER).api(Api::CreateTopics).times(1));
@@ -70,7 +70,7 @@ async fn a_refusal_that_follows_only_refusals_is_certain() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_timeout_leaves_the_outcome_unknown_only_for_a_change_that_was_sent() -> Result<()> {
     let (cluster, admin) = start().await?;
     let admin = admin.timeout(REQUEST_TIMEOUT / 2);

@@ -5,7 +5,7 @@ use tidegate_testkit::{Api, Cluster, Release};
 
 use crate::{refuse, start, start_with, t};
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn defaults_are_asked_only_of_brokers_that_know_them() -> Result<()> {
     let topics = [
         NewTopic::new("bare"),
@@ -25,7 +25,7 @@ async fn defaults_are_asked_only_of_brokers_that_know_them() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn topics_and_groups_are_managed_on_the_versions_of_kafka_2_1() -> Result<()> {
     let (_cluster, admin) = start_with(Cluster::builder().pose_as(Release::Kafka2_1)).await?;
     admin.create_topics([NewTopic::new("new").partitions(1).replication_factor(3)]).await.all()?;
@@ -41,7 +41,7 @@ async fn topics_and_groups_are_managed_on_the_versions_of_kafka_2_1() -> Result<
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_request_that_the_broker_lacks_is_named() -> Result<()> {
     let (_cluster, admin) = start_with(Cluster::builder().pose_as(Release::Kafka2_1)).await?;
     let error = admin.delete_offsets("g", [t(0)]).await.single().unwrap_err();
@@ -51,7 +51,7 @@ async fn a_request_that_the_broker_lacks_is_named() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn groups_are_described_where_the_consumer_protocol_is_turned_off() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.set_committed_offset("g", "t", 0, 1);

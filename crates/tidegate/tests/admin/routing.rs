@@ -10,7 +10,7 @@ use crate::{REQUEST_TIMEOUT, TIMEOUT, ends, refuse, start, t};
 
 const ENDS: [Option<i64>; 3] = [Some(1), Some(2), Some(3)];
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn each_leader_is_asked_once_about_its_own_partitions() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.move_leader("t", 2, 1);
@@ -23,7 +23,7 @@ async fn each_leader_is_asked_once_about_its_own_partitions() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn only_the_item_that_failed_is_sent_again() -> Result<()> {
     let (cluster, admin) = start().await?;
     let fault = refuse(ErrorCode::NOT_CONTROLLER).api(Api::CreateTopics).topic("b").times(2);
@@ -36,7 +36,7 @@ async fn only_the_item_that_failed_is_sent_again() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_leader_that_moves_in_mid_call_is_followed() -> Result<()> {
     let (cluster, admin) = start().await?;
     let held = cluster.inject(Fault::hold().api(Api::ListOffsets).broker(2).times(1));
@@ -49,7 +49,7 @@ async fn a_leader_that_moves_in_mid_call_is_followed() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_leader_that_has_yet_to_hear_of_its_topic_is_asked_again() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.inject(refuse(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION).api(Api::ListOffsets).times(4));
@@ -57,7 +57,7 @@ async fn a_leader_that_has_yet_to_hear_of_its_topic_is_asked_again() -> Result<(
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_silent_broker_does_not_hold_up_the_retries_of_others() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.inject(Fault::hold().api(Api::ListOffsets).broker(3));
@@ -67,7 +67,7 @@ async fn a_silent_broker_does_not_hold_up_the_retries_of_others() -> Result<()> 
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_partition_without_a_leader_fails_at_the_timeout_and_says_why() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.remove_leader("t", 1);
@@ -85,7 +85,7 @@ async fn a_partition_without_a_leader_fails_at_the_timeout_and_says_why() -> Res
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_coordinator_that_has_moved_or_is_loading_is_found_again() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.set_committed_offset("g", "t", 0, 1);
@@ -98,7 +98,7 @@ async fn a_coordinator_that_has_moved_or_is_loading_is_found_again() -> Result<(
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_change_survives_the_loss_of_the_controller() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.stop_broker(admin.describe_cluster().await?.controller().unwrap());
@@ -111,7 +111,7 @@ async fn group_ids(admin: &Admin) -> tidegate::Result<Vec<String>> {
     Ok(admin.list_groups().await?.iter().map(|group| group.id().to_owned()).collect())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_list_of_groups_is_whole_or_an_error() -> Result<()> {
     let (cluster, admin) = start().await?;
     for (group, broker) in [("a", 1), ("b", 2), ("c", 3)] {
@@ -131,7 +131,7 @@ async fn the_list_of_groups_is_whole_or_an_error() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_dead_coordinator_or_leader_fails_only_its_own_lag() -> Result<()> {
     let (cluster, admin) = start().await?;
     for (group, broker) in [("cut off", 3), ("fine", 1)] {
@@ -149,7 +149,7 @@ async fn a_dead_coordinator_or_leader_fails_only_its_own_lag() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_change_to_a_topic_is_awaited_on_every_broker() -> Result<()> {
     let (cluster, admin) = start().await?;
     let changes = [
@@ -166,7 +166,7 @@ async fn a_change_to_a_topic_is_awaited_on_every_broker() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_stuck_broker_does_not_fail_a_change_that_was_made() -> Result<()> {
     let (cluster, admin) = start().await?;
     cluster.pause_broker(3);
@@ -175,7 +175,7 @@ async fn a_stuck_broker_does_not_fail_a_change_that_was_made() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_throttled_change_is_not_sent_while_the_broker_would_ignore_it() -> Result<()> {
     let (cluster, admin) = start().await?;
     let throttle = |time| {

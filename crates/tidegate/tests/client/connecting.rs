@@ -11,7 +11,7 @@ fn versions_asked(cluster: &Cluster) -> Vec<i16> {
     cluster.requests_of(Api::ApiVersions).iter().map(Request::version).collect()
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_older_broker_is_asked_again_at_the_version_that_it_offers() {
     let cluster =
         Cluster::builder().max_version(Api::ApiVersions, 2).in_memory().start().await.unwrap();
@@ -19,7 +19,7 @@ async fn an_older_broker_is_asked_again_at_the_version_that_it_offers() {
     assert_eq!(versions_asked(&cluster).last(), Some(&2));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_broker_that_hangs_up_on_api_versions_is_offered_lower_ones() {
     let cluster = Cluster::builder().brokers(1).in_memory().start().await.unwrap();
     cluster.inject(Fault::cut().api(Api::ApiVersions).times(2));
@@ -27,7 +27,7 @@ async fn a_broker_that_hangs_up_on_api_versions_is_offered_lower_ones() {
     assert!(versions_asked(&cluster).ends_with(&[3, 0]), "{:?}", versions_asked(&cluster));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_broker_without_a_needed_api_is_a_quick_error_that_names_it() {
     let cluster =
         Cluster::builder().max_version(Api::Metadata, -1).in_memory().start().await.unwrap();
@@ -37,7 +37,7 @@ async fn a_broker_without_a_needed_api_is_a_quick_error_that_names_it() {
     assert!(error.to_string().contains("does not support Metadata"), "{error}");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_silent_handshake_ends_at_the_connect_timeout() {
     let cluster = Cluster::builder().brokers(1).in_memory().start().await.unwrap();
     cluster.pause_broker(1);
@@ -55,7 +55,7 @@ async fn a_silent_handshake_ends_at_the_connect_timeout() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn bootstrap_brokers_that_hang_or_refuse_are_passed_over() {
     let cluster = cluster().await;
     cluster.pause_broker(1);
@@ -65,7 +65,7 @@ async fn bootstrap_brokers_that_hang_or_refuse_are_passed_over() {
     assert!(started.elapsed() < Duration::from_secs(1));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn connecting_waits_for_a_broker_that_is_restarting() {
     let cluster = Cluster::builder().brokers(1).in_memory().start().await.unwrap();
     cluster.stop_broker(1);
@@ -78,7 +78,7 @@ async fn connecting_waits_for_a_broker_that_is_restarting() {
     assert_eq!(client.unwrap().stats().traffic().request("Metadata").unwrap().sent(), 1);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn with_every_broker_down_the_error_names_the_address_and_the_cause() {
     let cluster = Cluster::builder().brokers(1).in_memory().start().await.unwrap();
     cluster.unplug_broker(1);
@@ -88,7 +88,7 @@ async fn with_every_broker_down_the_error_names_the_address_and_the_cause() {
     assert!(text.contains(&cluster.address(1)) && text.contains("refused"), "{text}");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_idle_connection_closes_and_is_opened_again_on_demand() {
     let cluster = cluster().await;
     let _client =
@@ -101,7 +101,7 @@ async fn an_idle_connection_closes_and_is_opened_again_on_demand() {
     assert_eq!(started.elapsed().as_secs(), 300);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_call_that_is_left_unpolled_while_it_dials_holds_up_nothing_else() {
     let cluster = cluster().await;
     let client =
@@ -114,7 +114,7 @@ async fn a_call_that_is_left_unpolled_while_it_dials_holds_up_nothing_else() {
     soon(neglected).await.single().unwrap();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn closing_dropping_or_cancelling_leaves_no_connection() {
     let cluster = cluster().await;
     let all_closed = || {
@@ -136,7 +136,7 @@ async fn closing_dropping_or_cancelling_leaves_no_connection() {
     all_closed().await.unwrap();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_longest_timeouts_do_not_overflow() {
     let cluster = cluster().await;
     let never = Duration::MAX;
@@ -152,7 +152,7 @@ async fn the_longest_timeouts_do_not_overflow() {
     assert!(soon(client.close()).await.is_ok());
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_bad_setting_is_named() {
     let base = || Config::new("unused:1").dialer(|_, _| async { Ok(tokio::io::empty()) });
     let cases = [

@@ -70,7 +70,7 @@ async fn relay(
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_bootstrap_name_that_leads_to_another_cluster_is_refused_until_it_leads_back() {
     let Fixture { cluster, client, id, is_foreign } = fixture().await;
     let producer = client.producer().build().await.unwrap();
@@ -90,7 +90,7 @@ async fn a_bootstrap_name_that_leads_to_another_cluster_is_refused_until_it_lead
     assert_eq!(write(&producer, 0).await, 1);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn metadata_of_another_cluster_is_not_believed() {
     let Fixture { cluster, client, is_foreign, .. } = fixture().await;
     is_foreign.store(true, Ordering::Relaxed);

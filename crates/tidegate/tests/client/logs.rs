@@ -68,7 +68,7 @@ async fn incident(protocol: Protocol, records: usize) {
     client.close().await.unwrap();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_incident_can_be_followed_in_the_logs_which_hold_no_secret() {
     for protocol in [Protocol::Consumer, Protocol::Classic] {
         let lines = logs_of(incident(protocol, 10)).await;
@@ -110,14 +110,14 @@ async fn an_incident_can_be_followed_in_the_logs_which_hold_no_secret() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_thousand_times_the_records_make_about_as_many_lines() {
     let few = logs_of(incident(Protocol::Consumer, 2)).await.len();
     let many = logs_of(incident(Protocol::Consumer, 2000)).await.len();
     assert!(many < few + 200, "{few} lines, and then {many}");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_hand_over_to_another_member_is_logged() {
     for protocol in [Protocol::Consumer, Protocol::Classic] {
         let lines = logs_of(async {
@@ -143,7 +143,7 @@ async fn a_hand_over_to_another_member_is_logged() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_request_is_logged_with_its_latency_or_its_error() {
     let lines = logs_of(async {
         let cluster = cluster().await;
@@ -166,7 +166,7 @@ async fn a_request_is_logged_with_its_latency_or_its_error() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_broker_that_goes_and_comes_back_elsewhere_is_logged() {
     let lines = logs_of(async {
         let cluster = cluster().await;
@@ -181,7 +181,7 @@ async fn a_broker_that_goes_and_comes_back_elsewhere_is_logged() {
     assert_logged(&lines, &[&["a broker has gone", "broker=3"], &["found a broker", "broker=3"]]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_token_is_not_logged() {
     let lines = logs_of(async {
         let cluster = login::cluster_builder().start().await.unwrap();

@@ -1,6 +1,6 @@
 //! Connections, metadata and shutdown, on the test cluster and on scripted peers.
 
-#[path = "../producer/callbacks.rs"]
+#[path = "../common/callbacks.rs"]
 #[expect(
     dead_code,
     reason = "these tests have a logger of their own, which hears requests and spans"

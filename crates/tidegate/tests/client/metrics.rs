@@ -17,7 +17,7 @@ fn assert_line(page: &str, line: &str) {
     assert!(page.lines().any(|found| found == line), "no `{line}` in:\n{page}");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn counters_outlive_their_producers_and_gauges_fall_to_zero() {
     let (cluster, recorder) = (cluster().await, PrometheusBuilder::new().build_recorder());
     let client = connect(&cluster).await;
@@ -45,7 +45,7 @@ async fn counters_outlive_their_producers_and_gauges_fall_to_zero() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn partitions_are_taken_together_unless_their_labels_are_asked_for() {
     let (cluster, recorder) = (cluster().await, PrometheusBuilder::new().build_recorder());
     let client = connect(&cluster).await;

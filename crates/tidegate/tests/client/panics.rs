@@ -22,7 +22,7 @@ async fn assert_connect_fails(config: Config, words: &str) {
     assert!(error.to_string().contains(words), "{error}");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_dialer_that_panics_is_named_with_its_message() {
     fn when_called(_: String, port: u16) -> Ready<io::Result<Empty>> {
         panic!("no tunnel to port {port}")
@@ -36,7 +36,7 @@ async fn a_dialer_that_panics_is_named_with_its_message() {
     assert_connect_fails(config.dialer(when_polled), words).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_token_provider_that_panics_is_named_with_its_message() {
     let cluster = login::cluster_builder().start().await.unwrap();
     let when_called = Sasl::oauth_bearer(|| -> Ready<_> { panic!("no vault") });
@@ -47,14 +47,14 @@ async fn a_token_provider_that_panics_is_named_with_its_message() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_stream_that_panics_in_the_handshake_fails_the_connection() {
     let cluster = Cluster::builder().brokers(1).in_memory().start().await.unwrap();
     let config = with_panicking_streams(&cluster, &Arc::new(AtomicBool::new(true)));
     assert_connect_fails(config, "I/O panicked: no writing").await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_stream_that_panics_later_is_reported_and_replaced() {
     let cluster = cluster().await;
     let is_armed = Arc::default();

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{cluster, config, connect, soon, write};
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_request_timeout_closes_the_socket_and_the_request_is_tried_again() {
     let cluster = cluster().await;
     let client =
@@ -31,7 +31,7 @@ async fn a_request_timeout_closes_the_socket_and_the_request_is_tried_again() {
     assert_eq!((error.kind(), error.broker()), (ErrorKind::Timeout, cluster.leader("t", 0)));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_broker_is_followed_to_its_new_address() {
     let cluster = cluster().await;
     let producer = connect(&cluster).await.producer().build().await.unwrap();
@@ -44,7 +44,7 @@ async fn a_broker_is_followed_to_its_new_address() {
     assert_eq!(write(&producer, 0).await, 1);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn when_every_known_broker_is_gone_the_bootstrap_name_is_dialled_again() {
     let cluster = Cluster::builder().brokers(1).topic("t", 1).in_memory().start().await.unwrap();
     let behind_the_name = Arc::new(Mutex::new(cluster.address(1)));
@@ -66,7 +66,7 @@ async fn when_every_known_broker_is_gone_the_bootstrap_name_is_dialled_again() {
     assert_eq!(write(&producer, 0).await, 1);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_broker_that_describes_the_past_or_hangs_is_passed_over_for_metadata() {
     for mislead in [Cluster::freeze_metadata, Cluster::pause_broker] {
         let cluster = cluster().await;
@@ -83,7 +83,7 @@ async fn a_broker_that_describes_the_past_or_hangs_is_passed_over_for_metadata()
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_outage_is_retried_with_back_off_and_shows_in_the_statistics() {
     let cluster = Cluster::builder().brokers(1).topic("t", 1).in_memory().start().await.unwrap();
     let dials = Arc::new(Mutex::new(0));
@@ -112,7 +112,7 @@ async fn an_outage_is_retried_with_back_off_and_shows_in_the_statistics() {
     assert_eq!(soon(reader.recv()).await.unwrap().unwrap().value(), Some(&b"back"[..]));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn records_make_the_round_trip_on_the_versions_of_kafka_2_1() {
     let cluster =
         Cluster::builder().brokers(2).topic("t", 1).pose_as(Release::Kafka2_1).in_memory();

@@ -53,7 +53,7 @@ fn old_versions(version: i16, id: [u8; 4]) -> Vec<u8> {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_unreadable_refusal_falls_back_to_version_zero_and_an_absurd_count_is_an_error() {
     let (error, delay, seen) = fail_to_connect(|key, version, id| match key {
         API_VERSIONS => old_versions(version, id),
@@ -64,7 +64,7 @@ async fn an_unreadable_refusal_falls_back_to_version_zero_and_an_absurd_count_is
     assert_eq!((error.kind(), delay), (ErrorKind::Protocol, Duration::ZERO), "{error}");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_reply_over_the_limit_fails_before_it_is_read() {
     let (error, delay, _) = fail_to_connect(|key, version, id| match key {
         API_VERSIONS => old_versions(version, id),
@@ -75,7 +75,7 @@ async fn a_reply_over_the_limit_fails_before_it_is_read() {
     assert!(error.to_string().contains("max_reply_bytes"), "{error}");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn another_protocol_is_recognised() {
     let cases: [(Script, _); 3] = [
         (|_, _, _| b"HTTP/1.1 400 Bad Request\r\n\r\n".to_vec(), "HTTP"),
@@ -88,7 +88,7 @@ async fn another_protocol_is_recognised() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_reply_to_another_request_is_never_taken() {
     let (error, ..) = fail_to_connect(|key, version, id| match key {
         API_VERSIONS => old_versions(version, id),
@@ -98,7 +98,7 @@ async fn a_reply_to_another_request_is_never_taken() {
     assert!(error.to_string().contains("matches no request"), "{error}");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_broker_that_knows_no_brokers_is_asked_again_with_back_off() {
     let (error, _, seen) = fail_to_connect(|key, version, id| match key {
         API_VERSIONS => old_versions(version, id),

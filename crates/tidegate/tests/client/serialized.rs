@@ -41,7 +41,7 @@ const FIELDS: &[(&str, &str)] = &[
     ),
 ];
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn statistics_keep_their_field_names_and_give_times_in_microseconds() {
     let cluster = cluster().await;
     let client = connect(&cluster).await;

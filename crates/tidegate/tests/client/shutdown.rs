@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::{cluster, config, connect, soon, write};
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn stop_ends_receives_and_leaves_producers_working() {
     let cluster = cluster().await;
     let client = connect(&cluster).await;
@@ -22,7 +22,7 @@ async fn stop_ends_receives_and_leaves_producers_working() {
     assert_eq!(write(&producer, 0).await, 0);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_cancelled_close_still_flushes_and_then_nothing_new_can_be_made() {
     let cluster = cluster().await;
     let client = connect(&cluster).await;
@@ -42,7 +42,7 @@ async fn a_cancelled_close_still_flushes_and_then_nothing_new_can_be_made() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn close_keeps_to_the_grace_of_stop_or_else_to_its_timeout_and_says_what_is_undone() {
     for (grace, seconds) in [(Some(3), 3), (None, 8)] {
         let cluster = cluster().await;
@@ -65,7 +65,7 @@ async fn close_keeps_to_the_grace_of_stop_or_else_to_its_timeout_and_says_what_i
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_subscriber_that_never_reads_holds_nothing_up_and_learns_what_it_missed() {
     let cluster = cluster().await;
     let client = connect(&cluster).await;

@@ -33,18 +33,18 @@ async fn threads_used(clients: usize, configure: impl Fn(Config) -> Config) -> H
     threads.lock().clone()
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn by_default_everything_runs_on_the_callers_runtime() {
     assert_eq!(threads_used(1, |config| config).await, HashSet::from([thread::current().id()]));
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn io_threads_serve_any_number_of_brokers() {
     let threads = threads_used(1, |config| config.io_threads(2)).await;
     assert!(threads.len() <= 2 && !threads.contains(&thread::current().id()), "{threads:?}");
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn clients_share_a_runtime_that_they_are_given() {
     let shared =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();

@@ -190,7 +190,7 @@ async fn each_partition_gets_a_task_and_a_handlers_error_ends_them_all(rig: Rig)
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_eager_member_commits_everything_before_it_rejoins() -> Result<()> {
     run(Protocol::Classic, async |rig| {
         let (mut consumer, mut partition) =

@@ -18,7 +18,7 @@ fn keyed(rig: &Rig, count: i64, keys: i64) {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn handlers_run_side_by_side_up_to_the_limit_and_in_order_within_a_key() -> Result<()> {
     run(Protocol::Consumer, async |rig| {
         keyed(&rig, 200, 7);
@@ -41,7 +41,7 @@ async fn handlers_run_side_by_side_up_to_the_limit_and_in_order_within_a_key() -
     .await
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn records_without_a_key_wait_for_nothing_and_an_error_holds_the_commit() -> Result<()> {
     run(Protocol::Consumer, async |rig| {
         let (_consumer, partition) =
@@ -60,7 +60,7 @@ async fn records_without_a_key_wait_for_nothing_and_an_error_holds_the_commit() 
     .await
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn at_a_stop_the_few_records_that_wait_for_their_key_are_still_handled() -> Result<()> {
     run(Protocol::Consumer, async |rig| {
         keyed(&rig, 1000, 1);

@@ -6,12 +6,12 @@ macro_rules! under_both_protocols {
         mod $test {
             use tidegate::consumer::Protocol;
 
-            #[tokio::test(start_paused = true)]
+            #[deadline::test(start_paused = true)]
             async fn kip_848() -> anyhow::Result<()> {
                 crate::support::run(Protocol::Consumer, super::$test).await
             }
 
-            #[tokio::test(start_paused = true)]
+            #[deadline::test(start_paused = true)]
             async fn classic() -> anyhow::Result<()> {
                 crate::support::run(Protocol::Classic, super::$test).await
             }
@@ -20,7 +20,7 @@ macro_rules! under_both_protocols {
 }
 
 mod acks;
-#[path = "../producer/callbacks.rs"]
+#[path = "../common/callbacks.rs"]
 mod callbacks;
 mod commits;
 mod cost;

@@ -127,7 +127,7 @@ async fn a_pattern_matches_whole_names_as_topics_come_and_go(rig: Rig) -> Result
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_old_cluster_gets_the_classic_protocol_unless_the_other_is_insisted_on() -> Result<()> {
     let rig = Rig::on(Cluster::builder().pose_as(Release::Kafka2_1), Protocol::Consumer).await?;
     let error = rig.builder(ONE).build().await?.next().await.unwrap_err();
@@ -142,7 +142,7 @@ async fn an_old_cluster_gets_the_classic_protocol_unless_the_other_is_insisted_o
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn by_default_a_member_fits_into_an_eager_classic_group() -> Result<()> {
     run(Protocol::Classic, async |rig| {
         let _input = rig.builder(TWO).assignor(Assignor::RoundRobin).build().await?.merged();
@@ -161,7 +161,7 @@ async fn by_default_a_member_fits_into_an_eager_classic_group() -> Result<()> {
     .await
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_join_that_is_held_costs_the_partitions_only_if_the_coordinator_is_out_of_reach()
 -> Result<()> {
     run(Protocol::Classic, async |rig| {
@@ -180,7 +180,7 @@ async fn a_join_that_is_held_costs_the_partitions_only_if_the_coordinator_is_out
     .await
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_assignment_waits_for_the_metadata_of_its_topic() -> Result<()> {
     run(Protocol::Consumer, async |rig| {
         let (mut consumer, partition) = rig.single().await?;

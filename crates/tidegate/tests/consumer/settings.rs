@@ -7,7 +7,7 @@ use tidegate_testkit::Cluster;
 
 use crate::support::*;
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_bad_setting_is_named_before_the_group_is_joined() -> Result<()> {
     let rig = Rig::on(Cluster::builder(), Protocol::Consumer).await?;
     let of = |group: &str, topics: Topics| rig.client.consumer(group, topics, Start::Earliest);
@@ -39,7 +39,7 @@ async fn a_bad_setting_is_named_before_the_group_is_joined() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_longest_durations_overflow_nothing() -> Result<()> {
     let forever = std::time::Duration::MAX;
     run(Protocol::Consumer, async |rig| {

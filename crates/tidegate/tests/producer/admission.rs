@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::*;
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_record_is_stored_as_it_was_given() {
     let rig = Rig::cold(cluster(1, 1), defaults).await;
     let full =
@@ -24,7 +24,7 @@ async fn a_record_is_stored_as_it_was_given() {
     assert!((now - 60_000..=now).contains(&null.timestamp()));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn waiters_are_served_in_order_and_try_send_overtakes_none() {
     let rig = Rig::warm(cluster(1, 1), small_buffer).await;
     rig.cluster.pause_broker(1);
@@ -46,7 +46,7 @@ async fn waiters_are_served_in_order_and_try_send_overtakes_none() {
     assert_eq!(rig.stored(0), upto(20));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_sender_that_began_to_wait_before_metadata_came_is_not_overtaken() {
     let rig = Rig::cold(cluster(1, 1), small_buffer).await;
     rig.fill(0);
@@ -60,7 +60,7 @@ async fn a_sender_that_began_to_wait_before_metadata_came_is_not_overtaken() {
     assert_eq!(rig.stored(0), upto(2));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_keyless_record_overtakes_no_sender_that_waits_for_a_partition() {
     let rig = Rig::warm(cluster(1, 2), small_buffer).await;
     let mut waiters = Vec::new();
@@ -76,7 +76,7 @@ async fn a_keyless_record_overtakes_no_sender_that_waits_for_a_partition() {
     rig.producer.try_send(&Record::to("t")).unwrap();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_cancelled_send_queues_nothing_and_lets_the_next_sender_go() {
     let rig = Rig::warm(cluster(1, 1), small_buffer).await;
     rig.cluster.pause_broker(1);
@@ -96,7 +96,7 @@ async fn a_cancelled_send_queues_nothing_and_lets_the_next_sender_go() {
     assert_eq!((rig.stats().waiting_senders(), rig.stats().buffer_used()), (0, 0));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_record_that_can_never_be_sent_fails_at_once() {
     let rig = Rig::cold(cluster(1, 1), small_buffer).await;
     let refusal = |record| rig.producer.send(record).now_or_never().unwrap().unwrap_err();
@@ -113,7 +113,7 @@ async fn a_record_that_can_never_be_sent_fails_at_once() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_record_of_nearly_the_whole_buffer_ends_the_linger_of_others_and_gets_through() {
     let rig = Rig::warm(cluster(2, 2), |p| small_buffer(p).linger(secs(60))).await;
     rig.send(1, 0..500).await;
@@ -124,7 +124,7 @@ async fn a_record_of_nearly_the_whole_buffer_ends_the_linger_of_others_and_gets_
     assert!(rig.stats().buffer_peak() <= SMALL_BUFFER);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_full_buffer_ends_the_linger() {
     let rig = Rig::warm(cluster(1, 50), |p| small_buffer(p).linger(secs(60))).await;
     let start = Instant::now();
@@ -134,7 +134,7 @@ async fn a_full_buffer_ends_the_linger() {
     assert!(start.elapsed() < secs(1), "{:?}", start.elapsed());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_endless_sender_stays_within_the_budget_on_a_slow_link() {
     let rig = Rig::cold(cluster(3, 6).latency(ms(50)), small_buffer).await;
     for number in 0..3000 {
@@ -148,14 +148,14 @@ async fn an_endless_sender_stays_within_the_budget_on_a_slow_link() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn sends_that_never_wait_let_other_tasks_run() {
     let rig = Rig::warm(cluster(1, 1), |p| p.batch_bytes(1000)).await;
     rig.send(0, 0..5000).await;
     assert!(rig.stats().delayed_sends() == 0 && !rig.stored(0).is_empty());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn concurrent_send_futures_keep_the_order_in_which_they_were_first_polled() {
     let rig = Rig::warm(cluster(1, 1), defaults).await;
     let sends: FuturesOrdered<_> =
@@ -165,7 +165,7 @@ async fn concurrent_send_futures_keep_the_order_in_which_they_were_first_polled(
     assert_eq!(rig.stored(0), upto(1000));
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[deadline::test(flavor = "multi_thread", worker_threads = 2)]
 async fn many_tasks_on_real_threads_lose_and_repeat_nothing() {
     let rig = Rig::cold(cluster(3, 3), small_buffer).await;
     let tasks = (0..64).map(|task| {
@@ -180,7 +180,7 @@ async fn many_tasks_on_real_threads_lose_and_repeat_nothing() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn send_all_stops_at_a_bad_record_and_still_sends_those_before_it() {
     let rig = Rig::cold(cluster(1, 1), defaults).await;
     let records = (0..10).map(|number| numbered(if number == 4 { -1 } else { 0 }, number));
@@ -189,7 +189,7 @@ async fn send_all_stops_at_a_bad_record_and_still_sends_those_before_it() {
     assert_eq!(rig.stored(0), upto(4));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_cancelled_send_all_sends_exactly_what_it_admitted() {
     let rig = Rig::warm(cluster(1, 1), small_buffer).await;
     rig.cluster.pause_broker(1);
@@ -203,7 +203,7 @@ async fn a_cancelled_send_all_sends_exactly_what_it_admitted() {
     assert_eq!(rig.stored(0), upto(admitted));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn settings_that_cannot_work_are_refused_by_name() {
     let rig = Rig::cold(cluster(1, 1), defaults).await;
     let builder = || rig.client.producer();
@@ -222,7 +222,7 @@ async fn settings_that_cannot_work_are_refused_by_name() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_largest_settings_overflow_nothing() {
     let rig = Rig::cold(cluster(1, 1), |p| {
         let p = p.buffer_bytes(usize::MAX).batch_bytes(usize::MAX).max_request_bytes(usize::MAX);

@@ -22,7 +22,7 @@ fn peak_in_flight(rig: &Rig) -> usize {
     requests(rig).iter().map(Request::in_flight).max().unwrap()
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn records_leave_at_once_in_a_short_burst_and_then_each_half_millisecond_for_each_broker() {
     for (brokers, expected) in
         [(1, &[0, 1, 2, 3, 4, 5, 6, 7][..]), (6, &[0, 1, 2, 3, 4, 6, 9]), (20, &[0, 1, 2, 3, 9])]
@@ -40,7 +40,7 @@ async fn records_leave_at_once_in_a_short_burst_and_then_each_half_millisecond_f
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_awaited_record_does_not_linger_on_an_idle_link() {
     let rig = Rig::warm(cluster(1, 1), defaults).await;
     let start = Instant::now();
@@ -50,7 +50,7 @@ async fn an_awaited_record_does_not_linger_on_an_idle_link() {
     assert_eq!(start.elapsed(), ms(0));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_chosen_linger_holds_every_batch_until_it_is_full_or_flushed() {
     let rig = Rig::warm(cluster(1, 2), |p| p.linger(secs(1)).batch_bytes(4096)).await;
     let start = Instant::now();
@@ -65,7 +65,7 @@ async fn a_chosen_linger_holds_every_batch_until_it_is_full_or_flushed() {
     assert_eq!((rig.stored(0), rig.stored(1), start.elapsed()), (upto(6), upto(1), ms(1010)));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_batch_keeps_growing_while_the_window_is_full() {
     let rig = Rig::warm(cluster(1, 1).latency(ms(100)), |p| p.max_in_flight(1)).await;
     for number in 0..10 {
@@ -76,7 +76,7 @@ async fn a_batch_keeps_growing_while_the_window_is_full() {
     assert_eq!(batch_sizes(&rig), [1, 9]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn one_partition_has_five_batches_on_the_wire_and_never_more() {
     for (limit, expected) in [(1, 1), (5, 5), (20, 5)] {
         let rig =
@@ -88,7 +88,7 @@ async fn one_partition_has_five_batches_on_the_wire_and_never_more() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn many_partitions_fill_a_limit_above_five_in_requests_of_capped_size() {
     let rig =
         Rig::warm(cluster(1, 64).latency(ms(70)), |p| p.max_in_flight(20).max_request_bytes(8192))
@@ -102,7 +102,7 @@ async fn many_partitions_fill_a_limit_above_five_in_requests_of_capped_size() {
     assert!(requests(&rig).iter().all(|request| request.bytes() + 4 <= 8192));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn by_default_no_request_exceeds_what_event_hubs_takes() {
     let rig = Rig::warm(cluster(1, 8), defaults).await;
     let sizes = (0..8).map(|_| 300_000).chain((1_046_200..1_046_528).step_by(41));
@@ -115,7 +115,7 @@ async fn by_default_no_request_exceeds_what_event_hubs_takes() {
     assert!((1_046_200..=1_046_528).contains(&largest), "{largest}");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_request_carries_one_batch_for_each_of_many_partitions_and_topics() {
     let rig = Rig::warm(cluster(1, 4).topic("u", 1), defaults).await;
     rig.producer.send(Record::to("u")).await.unwrap().await.unwrap();
@@ -127,7 +127,7 @@ async fn a_request_carries_one_batch_for_each_of_many_partitions_and_topics() {
     assert_eq!((requests(&rig).len(), batch_sizes(&rig)), (1, vec![1, 2, 1]));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_throttle_is_obeyed_counted_and_reported_and_its_batch_is_not_repeated() {
     let rig = Rig::warm(cluster(1, 1), defaults).await;
     let mut events = rig.client.events();
@@ -147,7 +147,7 @@ async fn a_throttle_is_obeyed_counted_and_reported_and_its_batch_is_not_repeated
     assert!(matches!(events.recv().await, Some(Event::Throttled { broker: 1, .. })));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn without_acks_a_record_is_done_when_it_is_sent_and_has_no_offset() {
     let rig = Rig::warm(cluster(1, 1).latency(ms(100)), |p| p.acks(Acks::None)).await;
     let start = Instant::now();
@@ -157,7 +157,7 @@ async fn without_acks_a_record_is_done_when_it_is_sent_and_has_no_offset() {
     assert_eq!(rig.stored(0), [0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn without_idempotence_there_is_no_producer_id_and_no_limit_of_five() {
     for settings in
         [|p: ProducerBuilder| p.acks(Acks::Leader), |p: ProducerBuilder| p.idempotent(false)]
@@ -171,7 +171,7 @@ async fn without_idempotence_there_is_no_producer_id_and_no_limit_of_five() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn topics_go_by_id_only_when_metadata_gives_ids() {
     for (metadata_version, produce_version) in [(12, 13), (9, 12)] {
         let rig =
@@ -181,7 +181,7 @@ async fn topics_go_by_id_only_when_metadata_gives_ids() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn every_codec_shrinks_what_it_sends() {
     for codec in [Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd] {
         let rig = Rig::cold(cluster(1, 1), |p| p.compression(codec).linger(secs(1))).await;
@@ -193,7 +193,7 @@ async fn every_codec_shrinks_what_it_sends() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_higher_level_makes_smaller_batches() {
     for (codec, levels) in [(Compression::Gzip, [1, 9]), (Compression::Zstd, [-50, 9])] {
         let mut sizes = Vec::new();

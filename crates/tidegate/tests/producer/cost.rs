@@ -8,7 +8,7 @@ use tokio::task::coop::unconstrained;
 
 use super::*;
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn sending_allocates_per_batch_and_not_per_record() {
     let rig = Rig::warm(cluster(1, 4), defaults).await;
     let keys: Vec<_> = (0..50_000_u32).map(u32::to_le_bytes).collect();

@@ -18,7 +18,7 @@ async fn assert_flows(rig: &Rig, partition: i32) {
     assert_eq!(rig.stored(partition), upto(200));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_hung_broker_with_many_partitions_leaves_room_for_the_others() {
     let rig = Rig::warm(cluster(3, 300), megabyte_buffer).await;
     rig.cluster.pause_broker(1);
@@ -29,7 +29,7 @@ async fn a_hung_broker_with_many_partitions_leaves_room_for_the_others() {
     assert_flows(&rig, 1).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_last_healthy_broker_keeps_the_reserve_however_many_hang() {
     let rig = Rig::warm(cluster(20, 80), megabyte_buffer).await;
     for broker in 2..=20 {
@@ -46,7 +46,7 @@ async fn the_last_healthy_broker_keeps_the_reserve_however_many_hang() {
     assert_flows(&rig, 0).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn refused_partitions_do_not_use_up_their_brokers_share() {
     let rig = Rig::warm(cluster(1, 9), megabyte_buffer).await;
     for partition in 1..9 {
@@ -60,14 +60,14 @@ async fn refused_partitions_do_not_use_up_their_brokers_share() {
     assert_flows(&rig, 0).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_missing_topic_holds_up_no_other() {
     let rig = Rig::warm(cluster(1, 1).auto_create(None), megabyte_buffer).await;
     while rig.producer.try_send(&Record::to("missing").value(KILOBYTE)).is_ok() {}
     assert_flows(&rig, 0).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_sender_that_waits_on_a_hung_broker_holds_up_no_other() {
     let rig = Rig::warm(cluster(2, 2), megabyte_buffer).await;
     rig.cluster.pause_broker(1);
@@ -78,7 +78,7 @@ async fn a_sender_that_waits_on_a_hung_broker_holds_up_no_other() {
     stuck.abort();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn keyless_records_avoid_a_broker_that_hangs() {
     let rig = Rig::warm(cluster(3, 6), defaults).await;
     rig.cluster.pause_broker(2);
@@ -91,7 +91,7 @@ async fn keyless_records_avoid_a_broker_that_hangs() {
     assert!(stored >= 2970, "{stored}");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_keyless_sender_at_full_speed_is_not_caught_by_a_broker_that_hangs() {
     let rig = Rig::warm(cluster(3, 3).latency(ms(10)), small_buffer).await;
     rig.cluster.pause_broker(2);
@@ -99,7 +99,7 @@ async fn a_keyless_sender_at_full_speed_is_not_caught_by_a_broker_that_hangs() {
     timeout(secs(5), rig.producer.send_all(records)).await.unwrap().unwrap();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn keyless_records_prefer_fast_brokers() {
     let rig = Rig::warm(cluster(3, 3).latency(ms(2)), defaults).await;
     rig.cluster.set_latency(3, ms(400));

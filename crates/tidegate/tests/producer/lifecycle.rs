@@ -16,7 +16,7 @@ fn handles_and_futures_can_move_between_threads() {
     };
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn flush_does_not_wait_for_records_admitted_after_it_began() {
     let rig = Rig::warm(cluster(2, 2).latency(ms(10)), defaults).await;
     rig.cluster.pause_broker(2);
@@ -26,7 +26,7 @@ async fn flush_does_not_wait_for_records_admitted_after_it_began() {
     flushed.unwrap().unwrap();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_dropped_producer_and_client_still_send_what_was_admitted() {
     let rig = Rig::cold(cluster(1, 1).latency(ms(10)), |p| p.linger(secs(60))).await;
     let (deliveries, mut failures) = (rig.send(0, 0..3).await, rig.producer.failures());
@@ -37,7 +37,7 @@ async fn a_dropped_producer_and_client_still_send_what_was_admitted() {
     timeout(secs(1), cluster.until(|cluster| cluster.connection_count() == 0)).await.unwrap();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn close_flushes_and_then_refuses_while_deliveries_still_resolve() {
     let rig = Rig::cold(cluster(1, 1), |p| p.linger(secs(60))).await;
     let deliveries = rig.send(0, 0..3).await;
@@ -48,14 +48,14 @@ async fn close_flushes_and_then_refuses_while_deliveries_still_resolve() {
     rig.producer.flush().await.unwrap();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn after_stop_records_are_accepted_and_do_not_linger() {
     let rig = Rig::warm(cluster(1, 1), |p| p.linger(secs(60))).await;
     rig.client.stop(secs(10));
     timeout(secs(1), offsets(rig.send(0, 0..1).await)).await.unwrap();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn close_keeps_its_deadline_releases_waiters_and_says_what_is_undone() {
     let rig = Rig::warm(cluster(1, 1), |p| small_buffer(p).max_in_flight(1)).await;
     rig.cluster.pause_broker(1);
@@ -79,7 +79,7 @@ async fn close_keeps_its_deadline_releases_waiters_and_says_what_is_undone() {
     assert_eq!(failure(unsent).await.outcome(), Outcome::NotWritten);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn close_reports_the_failures_of_a_producer_that_was_dropped() {
     let rig = Rig::warm(cluster(1, 1), defaults).await;
     rig.cluster.inject(refuse(ErrorCode::TOPIC_AUTHORIZATION_FAILED));
@@ -105,7 +105,7 @@ fn a_delivery_resolves_when_the_runtime_goes_away() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_connection_that_closed_while_idle_costs_no_retry() {
     let rig = Rig::warm(cluster(1, 1), defaults).await;
     sleep(secs(200)).await;

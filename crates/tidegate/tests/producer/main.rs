@@ -2,6 +2,7 @@
 
 mod admission;
 mod batching;
+#[path = "../common/callbacks.rs"]
 mod callbacks;
 mod cost;
 mod isolation;

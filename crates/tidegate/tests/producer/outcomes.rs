@@ -16,7 +16,7 @@ async fn forbidden(settings: impl FnOnce(ProducerBuilder) -> ProducerBuilder) ->
     rig
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn with_every_broker_down_flush_ends_on_time_and_names_the_address_and_the_cause() {
     for rig in [
         Rig::warm(cluster(1, 1), short_timeout).await,
@@ -34,7 +34,7 @@ async fn with_every_broker_down_flush_ends_on_time_and_names_the_address_and_the
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_record_in_flight_expires_on_time_as_unknown_and_names_the_silent_broker() {
     let rig = Rig::warm(cluster(1, 1), short_timeout).await;
     rig.cluster.pause_broker(1);
@@ -45,7 +45,7 @@ async fn a_record_in_flight_expires_on_time_as_unknown_and_names_the_silent_brok
     assert_eq!(failed.error().partition().unwrap().to_string(), "t[0]");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn only_an_error_raised_before_the_append_means_not_written() {
     for (code, outcome) in [
         (ErrorCode::NOT_ENOUGH_REPLICAS, Outcome::NotWritten),
@@ -64,7 +64,7 @@ async fn only_an_error_raised_before_the_append_means_not_written() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn one_ambiguous_attempt_keeps_the_outcome_unknown_and_the_batch_whole() {
     for later in [
         ErrorCode::TOPIC_AUTHORIZATION_FAILED,
@@ -82,7 +82,7 @@ async fn one_ambiguous_attempt_keeps_the_outcome_unknown_and_the_batch_whole() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_failure_gives_the_record_back_whole() {
     let rig = forbidden(|p| p.compression(tidegate::Compression::Zstd)).await;
     let plain = Record::to("t")
@@ -99,7 +99,7 @@ async fn a_failure_gives_the_record_back_whole() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_failure_that_nobody_awaited_fails_the_next_flush_only() {
     let rig = forbidden(defaults).await;
     let held = rig.send(0, 0..3).await.pop();
@@ -114,7 +114,7 @@ async fn a_failure_that_nobody_awaited_fails_the_next_flush_only() {
     rig.client.close().await.unwrap();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn flushes_that_overlap_all_learn_of_a_failure() {
     let rig = forbidden(defaults).await;
     rig.send(0, 0..1).await;
@@ -122,7 +122,7 @@ async fn flushes_that_overlap_all_learn_of_a_failure() {
     assert!(first.is_err() && second.is_err());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn each_failure_is_told_once_to_its_delivery_or_else_to_failures() {
     let rig = forbidden(defaults).await;
     let mut failures = rig.producer.failures();
@@ -142,7 +142,7 @@ async fn each_failure_is_told_once_to_its_delivery_or_else_to_failures() {
     rig.client.close().await.unwrap();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn failures_left_unread_fail_a_later_flush_or_close() {
     let rig = forbidden(defaults).await;
     let failures = rig.producer.failures();
@@ -156,7 +156,7 @@ async fn failures_left_unread_fail_a_later_flush_or_close() {
     rig.client.close().await.unwrap_err();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn unread_failures_are_bounded_and_the_overflow_is_counted_and_fails_flush() {
     let rig = forbidden(small_buffer).await;
     let mut failures = rig.producer.failures();
@@ -168,7 +168,7 @@ async fn unread_failures_are_bounded_and_the_overflow_is_counted_and_fails_flush
     assert!(error.to_string().starts_with(&format!("{} records", 1000 - kept)), "{error}");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn of_one_failed_batch_the_listener_gets_just_the_records_that_have_no_delivery() {
     let rig = forbidden(defaults).await;
     let record = |value: &'static str| Record::to("t").partition(0).value(value);
@@ -181,7 +181,7 @@ async fn of_one_failed_batch_the_listener_gets_just_the_records_that_have_no_del
     assert_eq!(values.collect::<Vec<_>>().concat(), b"abd");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_listener_is_woken_by_a_failure_of_a_record_that_was_rerouted() {
     let rig = Rig::cold(cluster(1, 1), defaults).await;
     rig.cluster.inject(refuse(ErrorCode::TOPIC_AUTHORIZATION_FAILED));
@@ -189,7 +189,7 @@ async fn a_listener_is_woken_by_a_failure_of_a_record_that_was_rerouted() {
     assert_eq!(rig.producer.failures().recv().await.unwrap().record().get_value(), Some(&b"7"[..]));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_refused_producer_id_fails_the_records_at_once_and_is_asked_for_again_later() {
     let rig = Rig::cold(cluster(1, 1), defaults).await;
     let denial = rig.cluster.inject(
@@ -210,7 +210,7 @@ async fn a_refused_producer_id_fails_the_records_at_once_and_is_asked_for_again_
     assert_eq!(offsets(rig.send(0, 1..2).await).await, [0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_receipt_carries_the_brokers_time_only_where_the_topic_uses_it() {
     let stamped = Topic::new("stamped", 1).config("message.timestamp.type", "LogAppendTime");
     let rig = Rig::cold(cluster(1, 1).topic_with(stamped), defaults).await;

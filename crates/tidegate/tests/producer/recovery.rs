@@ -18,7 +18,7 @@ fn fail_after_append(code: ErrorCode) -> Fault {
     Fault::error_after(code.get()).api(Api::Produce)
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_fault_anywhere_in_a_full_pipeline_is_recovered_from_under_the_same_epoch() {
     let faults: [fn() -> Fault; 7] = [
         || Fault::cut().api(Api::Produce),
@@ -39,7 +39,7 @@ async fn a_fault_anywhere_in_a_full_pipeline_is_recovered_from_under_the_same_ep
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_window_of_five_counts_from_the_oldest_unresolved_batch() {
     let rig = Rig::warm(cluster(1, 1).latency(ms(20)), |p| unbatched(p).max_in_flight(20)).await;
     // The first two are stored unbeknown to the producer, and the three after them are acknowledged. Once the
@@ -49,7 +49,7 @@ async fn the_window_of_five_counts_from_the_oldest_unresolved_batch() {
     assert_eq!(offsets(rig.send(0, 0..20).await).await, (1..=20).collect::<Vec<_>>());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_broker_that_may_not_know_the_producer_gets_one_batch_at_first() {
     let refuse_first_of_five = async |rig: &Rig, first: u32| {
         rig.cluster.inject(refuse(ErrorCode::NOT_ENOUGH_REPLICAS).times(1));
@@ -64,7 +64,7 @@ async fn a_broker_that_may_not_know_the_producer_gets_one_batch_at_first() {
     refuse_first_of_five(&rig, 5).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_new_leader_gets_one_batch_at_first() {
     let rig = Rig::warm(cluster(2, 1).topic("u", 1).latency(ms(20)), unbatched).await;
     rig.cluster.move_leader("t", 0, 2);
@@ -76,7 +76,7 @@ async fn a_new_leader_gets_one_batch_at_first() {
     assert_eq!(rig.stored(0), upto(5));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_refused_batch_is_not_written_behind_a_later_one_that_a_forgetful_broker_took() {
     let rig = Rig::warm(cluster(1, 1).latency(ms(20)), unbatched).await;
     rig.cluster.forget_producers("t", 0);
@@ -86,7 +86,7 @@ async fn a_refused_batch_is_not_written_behind_a_later_one_that_a_forgetful_brok
     assert_eq!(rig.stored(0), [1]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn after_an_unknown_outcome_new_records_get_a_new_epoch() {
     for fault in
         [fail_after_append(ErrorCode::REQUEST_TIMED_OUT), refuse(ErrorCode::REQUEST_TIMED_OUT)]
@@ -100,7 +100,7 @@ async fn after_an_unknown_outcome_new_records_get_a_new_epoch() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_batch_behind_one_that_expired_is_resolved_under_its_own_numbers() {
     let rig = Rig::warm(cluster(1, 1), |p| p.delivery_timeout(secs(10))).await;
     let held = rig.cluster.inject(Fault::hold_reply().api(Api::Produce).times(1));
@@ -117,7 +117,7 @@ async fn a_batch_behind_one_that_expired_is_resolved_under_its_own_numbers() {
     assert_eq!(rig.stored(0), upto(3));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn batches_behind_one_that_is_refused_for_good_are_renumbered_in_order() {
     let rig = Rig::warm(cluster(1, 2).latency(ms(20)), unbatched).await;
     rig.cluster.inject(refuse(ErrorCode::INVALID_RECORD).skip(1).times(1));
@@ -129,7 +129,7 @@ async fn batches_behind_one_that_is_refused_for_good_are_renumbered_in_order() {
     assert_eq!((numbers(&rig).last(), rig.stats().sequence_restarts()), (Some(&(0, 1)), 1));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_broker_that_lost_the_producer_or_its_last_batches_is_written_to_again() {
     let rig = Rig::warm(cluster(1, 1).pose_as(tidegate_testkit::Release::Kafka2_1), defaults).await;
     rig.cluster.forget_producers("t", 0);
@@ -140,14 +140,14 @@ async fn a_broker_that_lost_the_producer_or_its_last_batches_is_written_to_again
     assert_eq!(rig.stored(0), upto(4));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_duplicate_sequence_is_a_success_without_an_offset() {
     let rig = Rig::warm(cluster(1, 1), defaults).await;
     rig.cluster.inject(fail_after_append(ErrorCode::DUPLICATE_SEQUENCE_NUMBER).times(1));
     assert_eq!(rig.send(0, 0..1).await.remove(0).await.unwrap().offset(), None);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_leader_named_in_a_reply_is_used_at_once_without_metadata() {
     let rig = Rig::warm(cluster(3, 3), unbatched).await;
     rig.cluster.inject(Fault::hold().api(Api::Metadata));
@@ -157,7 +157,7 @@ async fn the_leader_named_in_a_reply_is_used_at_once_without_metadata() {
     assert_eq!((start.elapsed(), rig.stored(0)), (ms(0), upto(10)));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_old_leader_is_drained_before_the_new_one_is_written_to() {
     let rig = Rig::warm(cluster(2, 2), unbatched).await;
     let held = rig.cluster.inject(Fault::hold().api(Api::Produce).broker(1));
@@ -180,7 +180,7 @@ async fn the_old_leader_is_drained_before_the_new_one_is_written_to() {
     assert_eq!(rig.stored(0), upto(4));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn sequences_outlive_a_topic_that_is_briefly_missing_from_metadata() {
     let rig = Rig::warm(cluster(1, 1), defaults).await;
     let missing =
@@ -196,7 +196,7 @@ async fn sequences_outlive_a_topic_that_is_briefly_missing_from_metadata() {
     assert_eq!(rig.stored(0), [0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_topic_that_is_created_anew_is_written_to_under_its_new_id() {
     let rig = Rig::warm(cluster(2, 4).auto_create(None), defaults).await;
     rig.cluster.delete_topic("t");
@@ -207,7 +207,7 @@ async fn a_topic_that_is_created_anew_is_written_to_under_its_new_id() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_batch_that_is_too_large_is_halved_until_it_fits_and_only_a_lone_record_fails() {
     let rig = Rig::warm(cluster(1, 1).topic_default("max.message.bytes", 10_000), defaults).await;
     let record = |number| {
@@ -231,7 +231,7 @@ async fn a_batch_that_is_too_large_is_halved_until_it_fits_and_only_a_lone_recor
     assert_eq!((rig.stats().splits(), rig.stats().buffer_used()), (splits, 0));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn only_the_records_that_the_broker_names_fail() {
     let rig = Rig::cold(cluster(1, 1).topic_default("cleanup.policy", "compact"), defaults).await;
     let record = |number: u32| numbered(0, number).key((number % 3 != 1).then_some("key"));
@@ -250,7 +250,7 @@ async fn only_the_records_that_the_broker_names_fail() {
     assert_eq!(rig.stored(0), [0, 2, 3, 5]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_batch_that_expires_halfway_into_the_socket_is_not_overwritten() {
     let rig = Rig::warm(cluster(2, 2), |p| p.delivery_timeout(secs(2))).await;
     rig.cluster.pause_broker(1);
@@ -273,7 +273,7 @@ async fn a_batch_that_expires_halfway_into_the_socket_is_not_overwritten() {
     assert_eq!(rig.stats().buffer_used(), 0);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn requests_for_a_producer_id_back_off() {
     let rig = Rig::cold(cluster(1, 1), defaults).await;
     let loading = Fault::error(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS.get());

@@ -9,7 +9,7 @@ fn keyed(number: u32) -> Record<'static> {
     Record::to("t").key((number % 7).to_string()).value(format!("{number:500}"))
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn cold_metadata_refuses_nothing_and_keys_keep_their_order() {
     let rig = Rig::cold(cluster(3, 6), small_buffer).await;
     let cold = rig.cluster.inject(Fault::hold().api(Api::Metadata));
@@ -35,7 +35,7 @@ async fn cold_metadata_refuses_nothing_and_keys_keep_their_order() {
     assert!(rig.stats().buffer_peak() <= SMALL_BUFFER);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_missing_topic_is_created_unless_that_is_turned_off() {
     let rig = Rig::cold(cluster(1, 1), |p| p.create_topics(false)).await;
     let start = Instant::now();
@@ -50,7 +50,7 @@ async fn a_missing_topic_is_created_unless_that_is_turned_off() {
     assert_eq!(creating.send(Record::to("new")).await.unwrap().await.unwrap().offset(), Some(0));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_forbidden_topic_fails_each_record_promptly() {
     let rig = Rig::cold(cluster(1, 1), defaults).await;
     rig.cluster.inject(
@@ -66,7 +66,7 @@ async fn a_forbidden_topic_fails_each_record_promptly() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_new_partition_can_be_named_at_once_and_one_that_never_comes_fails() {
     let rig = Rig::warm(cluster(1, 2), defaults).await;
     rig.cluster.add_partitions("t", 1);
@@ -81,7 +81,7 @@ async fn a_new_partition_can_be_named_at_once_and_one_that_never_comes_fails() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn keyless_records_stick_for_a_batch_and_spread_over_new_partitions_too() {
     let rig = Rig::warm(cluster(2, 2), |p| p.batch_bytes(10_500).linger(secs(1))).await;
     rig.cluster.add_partitions("t", 2);
@@ -97,7 +97,7 @@ async fn keyless_records_stick_for_a_batch_and_spread_over_new_partitions_too() 
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn keyed_records_wait_for_a_leader_and_keyless_ones_go_elsewhere() {
     let rig = Rig::cold(cluster(2, 2), defaults).await;
     rig.cluster.remove_leader("t", 0);
@@ -110,7 +110,7 @@ async fn keyed_records_wait_for_a_leader_and_keyless_ones_go_elsewhere() {
     assert_eq!(offsets(waiting).await, [0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_users_partitioner_is_obeyed_and_its_mistakes_fail_only_their_record() {
     let by_value = |record: &Record<'_>, _: i32| {
         Some(std::str::from_utf8(record.get_value()?).ok()?.parse().unwrap())
@@ -127,7 +127,7 @@ async fn a_users_partitioner_is_obeyed_and_its_mistakes_fail_only_their_record()
     assert_eq!(send("1").unwrap().await.unwrap().partition(), 1);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_deleted_topic_is_left_alone_until_there_is_another_record_for_it() {
     let rig = Rig::warm(cluster(1, 1), defaults).await;
     rig.cluster.delete_topic("t");
@@ -140,7 +140,7 @@ async fn a_deleted_topic_is_left_alone_until_there_is_another_record_for_it() {
     assert_eq!(offsets(rig.send(0, 0..1).await).await, [0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn without_acks_a_broker_that_hangs_up_prompts_a_search_for_the_leader() {
     let rig = Rig::warm(cluster(2, 1), |p| p.acks(tidegate::Acks::None)).await;
     rig.cluster.move_leader("t", 0, 2);

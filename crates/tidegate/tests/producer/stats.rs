@@ -28,7 +28,7 @@ async fn assert_waits_on(rig: &Rig, reason: OutputWait) {
     assert!(rig.client.stats().to_string().contains(&reason.to_string()));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn each_waiting_reason_is_reported_when_it_is_provoked() {
     let cold = async |fault: Fault| {
         let rig = Rig::cold(cluster(1, 1), defaults).await;
@@ -54,7 +54,7 @@ async fn each_waiting_reason_is_reported_when_it_is_provoked() {
     assert_waits_on(&throttled, OutputWait::Throttle).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn time_in_the_queue_is_told_apart_from_time_on_the_wire() {
     let rig = Rig::cold(cluster(1, 1), |p| p.linger(ms(500))).await;
     rig.cluster.inject(Fault::delay_reply(ms(100)).api(Api::Produce));
@@ -67,7 +67,7 @@ async fn time_in_the_queue_is_told_apart_from_time_on_the_wire() {
     assert_eq!(stats.outputs()[0].waiting_on(), None);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn every_admitted_record_is_counted_under_one_outcome() {
     let rig = Rig::cold(cluster(1, 1), defaults).await;
     offsets(rig.send(0, 0..4).await).await;

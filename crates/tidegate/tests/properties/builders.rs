@@ -41,7 +41,7 @@ Consumer | heartbeat.interval.ms=7 | heartbeat_interval: 7ms
 Consumer | max.poll.interval.ms=7000 | rebalance_timeout: 7s
 Consumer | auto.commit.interval.ms=7 | commit_interval: 7ms"#;
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn each_property_reaches_its_setting() {
     let cluster = cluster().await;
     for row in EFFECTS.lines() {
@@ -54,7 +54,7 @@ async fn each_property_reaches_its_setting() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn keys_stay_where_the_old_client_put_them_unless_code_says_otherwise() {
     let cluster = cluster().await;
     let librdkafka =
@@ -80,7 +80,7 @@ async fn keys_stay_where_the_old_client_put_them_unless_code_says_otherwise() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_known_origin_joins_by_the_classic_protocol_unless_code_says_otherwise() {
     for (in_code, is_classic) in [(None, true), (Some("uniform"), false)] {
         let cluster = cluster().await;

@@ -12,7 +12,7 @@ struct Row {
     properties: Vec<String>,
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn every_default_in_the_manual_is_the_real_one() {
     let cluster = cluster().await;
     let mut checked = 0;

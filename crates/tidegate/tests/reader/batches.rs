@@ -17,7 +17,7 @@ async fn batch_offsets(partition: &mut Partition, limit: Limit) -> Vec<i64> {
     offsets
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_batch_keeps_to_its_limits_and_has_at_least_one_record() {
     let (cluster, client) = setup(1, 1).await;
     for _ in 0..4 {
@@ -33,7 +33,7 @@ async fn a_batch_keeps_to_its_limits_and_has_at_least_one_record() {
     assert!(partition.recv_batch(any).await.unwrap().is_none());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_wait_runs_from_the_first_record_and_ends_early_when_the_batch_is_full() {
     let (cluster, client) = setup(1, 1).await;
     let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
@@ -50,7 +50,7 @@ async fn the_wait_runs_from_the_first_record_and_ends_early_when_the_batch_is_fu
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn what_a_cancelled_batch_had_gathered_goes_to_the_next_receive() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 2);
@@ -61,7 +61,7 @@ async fn what_a_cancelled_batch_had_gathered_goes_to_the_next_receive() {
     assert_next(&mut partition, 0..2).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn records_gathered_before_an_error_come_first() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 2);
@@ -72,7 +72,7 @@ async fn records_gathered_before_an_error_come_first() {
     assert_eq!(partition.recv_batch(limit).await.unwrap_err().kind(), ErrorKind::Corrupt);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn merged_batches_take_turns_even_if_they_never_end_where_a_stored_batch_does() {
     let (cluster, client) = setup(1, 2).await;
     for partition in [0, 1] {
@@ -97,7 +97,7 @@ async fn merged_batches_take_turns_even_if_they_never_end_where_a_stored_batch_d
     assert_eq!(next, [201, 201]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn what_a_merge_had_gathered_goes_at_once_to_a_receive_that_does_not_wait() {
     let (cluster, client) = setup(1, 3).await;
     for partition in 0..3 {
@@ -113,7 +113,7 @@ async fn what_a_merge_had_gathered_goes_at_once_to_a_receive_that_does_not_wait(
     assert!(with_timeout(merged.recv_backlog()).await.unwrap().is_none());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_merge_gathers_little_more_than_a_quarter_of_the_budget() {
     let (cluster, client) = setup(1, 40).await;
     for partition in 0..40 {

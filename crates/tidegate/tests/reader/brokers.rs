@@ -16,7 +16,7 @@ fn last_fetched_from(cluster: &Cluster) -> i32 {
     cluster.requests_of(Api::Fetch).last().unwrap().broker()
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn reading_follows_a_leader_that_moves_or_dies() {
     let (cluster, client) = setup(3, 1).await;
     let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
@@ -35,7 +35,7 @@ async fn reading_follows_a_leader_that_moves_or_dies() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_replica_in_the_clients_rack_is_fetched_from() {
     let (cluster, client) = setup_with_racks().await;
     append(&cluster, 0, 3);
@@ -49,7 +49,7 @@ async fn the_replica_in_the_clients_rack_is_fetched_from() {
     assert_eq!(last_fetched_from(&cluster), 1);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_follower_that_the_client_cannot_reach_is_avoided_for_a_while() {
     let (cluster, client) = setup_with_racks().await;
     append(&cluster, 0, 3);
@@ -63,7 +63,7 @@ async fn a_follower_that_the_client_cannot_reach_is_avoided_for_a_while() {
     assert_eq!(last_fetched_from(&cluster), 3);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_offset_out_of_range_at_a_follower_is_retried_at_the_leader() {
     let (cluster, client) = setup_with_racks().await;
     append(&cluster, 0, 3);
@@ -83,7 +83,7 @@ async fn an_offset_out_of_range_at_a_follower_is_retried_at_the_leader() {
     assert_eq!(cluster.request_count(Api::ListOffsets), 0);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_throttled_fetch_is_not_the_end_of_the_log_and_is_waited_out() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 3);
@@ -98,7 +98,7 @@ async fn a_throttled_fetch_is_not_the_end_of_the_log_and_is_waited_out() {
     assert!(fetches.iter().all(|fetch| fetch.connection() == fetches[0].connection()));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn no_other_request_waits_behind_a_long_poll() {
     let (_cluster, client) = setup(1, 1).await;
     let _parked = open_partitions::<1>(client.reader("t", Start::Earliest)).await;
@@ -108,7 +108,7 @@ async fn no_other_request_waits_behind_a_long_poll() {
     assert!(started.elapsed() < Duration::from_millis(200));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn old_brokers_and_those_that_give_no_topic_ids_are_read_by_name() {
     let old = cluster_builder(2, 1).pose_as(Release::Kafka2_1);
     let without_ids = cluster_builder(2, 1).max_version(Api::Metadata, 9);

@@ -16,7 +16,7 @@ fn append_at(cluster: &Cluster, partition: i32, timestamps: &[i64]) {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_order_is_by_time_then_partition_whichever_broker_is_slow() {
     for slow in 1..=3 {
         let (cluster, client) = setup(3, 4).await;
@@ -30,7 +30,7 @@ async fn the_order_is_by_time_then_partition_whichever_broker_is_slow() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_idle_partition_holds_the_others_back_unless_it_is_skipped() {
     let (cluster, client) = setup(1, 2).await;
     append_at(&cluster, 0, &[20, 30, 40]);
@@ -45,7 +45,7 @@ async fn an_idle_partition_holds_the_others_back_unless_it_is_skipped() {
     assert_eq!(started.elapsed().as_secs(), 3);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_partition_that_lags_is_never_skipped_as_idle() {
     let (cluster, client) = setup(2, 2).await;
     cluster.set_latency(2, 2 * SECOND);
@@ -58,7 +58,7 @@ async fn a_partition_that_lags_is_never_skipped_as_idle() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_seek_replaces_the_partitions_head() {
     let (cluster, client) = setup(1, 2).await;
     append_at(&cluster, 0, &[10, 30]);
@@ -100,13 +100,13 @@ async fn amplification(
     cluster.reply_bytes(Api::Fetch) as f64 / (total as usize * size) as f64
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn many_partitions_merge_in_a_small_budget_without_much_refetching() {
     let amplification = amplification(100, 10, 4, KIB, 1600 * KIB).await;
     assert!(amplification < 1.5, "{amplification}");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_merge_finishes_even_if_the_heads_do_not_fit_in_the_budget() {
     assert!(amplification(20, 2, 4, 8 * KIB, 256 * KIB).await > 1.5);
 }

@@ -19,7 +19,7 @@ const SEEDS: u64 = 25;
 
 type Received = Vec<(i32, i64)>;
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn partitions_give_each_record_once_and_in_order() {
     check_seeds(async |mut reader, rng| {
         let mut readers = Vec::new();
@@ -46,7 +46,7 @@ async fn partitions_give_each_record_once_and_in_order() {
     .await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_fair_merge_gives_each_record_once_and_in_order() {
     check_seeds(async |reader, rng| {
         let mut merged = reader.merged();
@@ -63,7 +63,7 @@ async fn a_fair_merge_gives_each_record_once_and_in_order() {
     .await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_merge_by_time_gives_each_record_once_and_in_order() {
     check_seeds(async |reader, rng| {
         let mut by_time = reader.merged_by_time();

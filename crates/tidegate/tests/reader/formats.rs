@@ -8,7 +8,7 @@ use crate::support::*;
 
 const CODECS: [Codec; 5] = [Codec::None, Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd];
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn null_differs_from_empty_and_headers_keep_their_order_and_repeats() {
     let (cluster, client) = setup(1, 1).await;
     let headers = Record::new("").with_key("").with_timestamp(7).with_header("a", Some(b"1"));
@@ -35,7 +35,7 @@ async fn null_differs_from_empty_and_headers_keep_their_order_and_repeats() {
     assert_eq!((plain.topic(), plain.partition(), plain.offset()), ("t", 0, 2));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn every_codec_is_read_from_the_middle_of_a_batch() {
     let (cluster, client) = setup(1, 1).await;
     for codec in CODECS {
@@ -46,7 +46,7 @@ async fn every_codec_is_read_from_the_middle_of_a_batch() {
     assert_eq!(offsets_to_end(&mut partition).await, Vec::from_iter(700..6000));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn compaction_may_take_the_last_records_of_a_batch_or_all_of_them() {
     let (cluster, client) = setup(1, 1).await;
     for _ in 0..4 {
@@ -62,7 +62,7 @@ async fn compaction_may_take_the_last_records_of_a_batch_or_all_of_them() {
     assert_no_message(&mut partition).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_abort_hides_compressed_batches_and_nothing_after_it() {
     let (cluster, client) = setup(1, 1).await;
     let stamp = Stamp { producer_id: 7, producer_epoch: 0, base_sequence: 0, transactional: true };
@@ -87,7 +87,7 @@ fn second_batch(codec: Codec) -> Vec<u8> {
     batch
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn undecodable_data_comes_after_the_good_prefix_and_is_skipped_only_by_a_seek() {
     const MAGIC: usize = 16;
     let corrupt = |codec, index: Option<usize>| {
@@ -122,7 +122,7 @@ async fn undecodable_data_comes_after_the_good_prefix_and_is_skipped_only_by_a_s
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_batch_that_unpacks_past_the_limit_is_an_error() {
     let (cluster, client) = setup(1, 1).await;
     cluster.append_batch("t", 0, &encode_batch(1, 100 * KIB, Codec::Zstd, Stamp::NONE));

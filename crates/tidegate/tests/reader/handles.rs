@@ -17,7 +17,7 @@ fn handles_can_move_between_threads() {
     check::<(ReaderBuilder, Reader, Assigned, Partition, Merged, ByTime, Message, Batch)>();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn bad_selections_and_settings_fail_the_build_and_create_nothing() {
     let (cluster, client) = setup(1, 2).await;
     let reader = |what: Selection| client.reader(what, Start::Earliest);
@@ -39,7 +39,7 @@ async fn bad_selections_and_settings_fail_the_build_and_create_nothing() {
     assert_eq!(cluster.partition_count("missing"), None);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_largest_settings_overflow_nothing() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 1);
@@ -51,7 +51,7 @@ async fn the_largest_settings_overflow_nothing() {
     assert_no_message(&mut by_time.skip_idle(Duration::MAX)).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn nothing_is_fetched_until_a_partition_is_started() {
     let (cluster, client) = setup(1, 2).await;
     append(&cluster, 1, 5);
@@ -68,7 +68,7 @@ async fn nothing_is_fetched_until_a_partition_is_started() {
     assert_eq!(offsets_to_end(&mut second.start(Position::new(3))).await, [3, 4]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_merge_gives_each_partition_its_turn_of_one_batch_or_eight_small_ones() {
     for (size, turn) in [(5000, 1), (100, 8)] {
         let (cluster, client) = setup(1, 3).await;
@@ -86,7 +86,7 @@ async fn a_merge_gives_each_partition_its_turn_of_one_batch_or_eight_small_ones(
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_merge_of_thousands_of_partitions_reads_them_all_in_a_small_budget() {
     let (cluster, client) = setup(1, 3000).await;
     for partition in 0..3000 {
@@ -98,7 +98,7 @@ async fn a_merge_of_thousands_of_partitions_reads_them_all_in_a_small_budget() {
     assert!(read.into_iter().eq((0..3000).flat_map(|p| [(p, 0), (p, 1)])));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn one_partitions_error_leaves_the_rest_of_a_merge_going() {
     let (cluster, client) = setup(1, 2).await;
     append(&cluster, 0, 1);
@@ -115,7 +115,7 @@ async fn one_partitions_error_leaves_the_rest_of_a_merge_going() {
     assert_eq!(merged.position(&t(0)).unwrap().offset(), 1);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_partition_that_is_added_later_is_read_from_its_beginning() {
     let (cluster, client) = setup(1, 1).await;
     let mut merged = client.reader("t", Start::Latest).build().await.unwrap().merged();
@@ -128,7 +128,7 @@ async fn a_partition_that_is_added_later_is_read_from_its_beginning() {
     assert_next(&mut with_timeout(reader.next()).await.unwrap().unwrap().resume(), 0..2).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn every_receive_returns_none_once_the_client_stops() {
     let (cluster, client) = setup(1, 2).await;
     append(&cluster, 0, 10);
@@ -155,7 +155,7 @@ async fn every_receive_returns_none_once_the_client_stops() {
     assert_eq!(reader().build().await.unwrap_err().kind(), ErrorKind::Closed);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn dropping_the_last_handle_ends_the_fetching() {
     let (cluster, client) = setup(1, 1).await;
     let merged = client.reader("t", Start::Earliest).build().await.unwrap().merged();
@@ -167,7 +167,7 @@ async fn dropping_the_last_handle_ends_the_fetching() {
     assert_eq!((cluster.request_count(Api::Fetch), client.stats().inputs().len()), (0, 0));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn each_partition_gets_a_task_and_the_first_failure_ends_them_all() {
     let (cluster, client) = setup(2, 3).await;
     for partition in 0..3 {
@@ -199,7 +199,7 @@ async fn each_partition_gets_a_task_and_the_first_failure_ends_them_all() {
     assert_eq!(error.to_string(), "the handler of t[1] failed: disk full");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_loop_over_prefetched_records_lets_other_tasks_run() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 5000);

@@ -3,7 +3,7 @@
 mod batches;
 mod brokers;
 mod by_time;
-#[path = "../producer/callbacks.rs"]
+#[path = "../common/callbacks.rs"]
 mod callbacks;
 mod chaos;
 mod foreign_code;

@@ -12,7 +12,7 @@ use crate::support::*;
 
 const BUDGET: usize = 256 * KIB;
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_slow_merge_stays_in_its_budget_and_fetches_nothing_twice() {
     let (cluster, client) = setup(6, 60).await;
     for partition in 0..60 {
@@ -31,7 +31,7 @@ async fn a_slow_merge_stays_in_its_budget_and_fetches_nothing_twice() {
     assert!(cluster.reply_bytes(Api::Fetch) < 300 * 20 * KIB * 3 / 2);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn prefetched_data_stays_compressed() {
     let (cluster, client) = setup(1, 1).await;
     let batch = encode_batch(10, 10 * KIB, Codec::Zstd, Stamp::NONE);
@@ -46,7 +46,7 @@ async fn prefetched_data_stays_compressed() {
     assert_next(&mut partition, 0..500).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_stalled_partition_is_fetched_no_more_keeps_its_data_and_delays_no_other() {
     let (cluster, client) = setup(1, 2).await;
     for partition in 0..2 {
@@ -68,7 +68,7 @@ async fn a_stalled_partition_is_fetched_no_more_keeps_its_data_and_delays_no_oth
     assert_next(&mut stalled, 0..500).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn fetching_stops_at_the_high_watermark_and_resumes_below_the_low_one() {
     let (cluster, client) = setup(1, 1).await;
     // With its framing, each batch is just over 10 KiB.
@@ -86,7 +86,7 @@ async fn fetching_stops_at_the_high_watermark_and_resumes_below_the_low_one() {
     assert_eq!(cluster.requests_of(Api::Fetch)[0].partitions()[0].offset(), Some(10));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_partition_resumes_at_once_while_a_long_poll_is_parked_on_its_broker() {
     let round_trip = Duration::from_millis(70);
     let (cluster, client) =
@@ -110,7 +110,7 @@ async fn a_partition_resumes_at_once_while_a_long_poll_is_parked_on_its_broker()
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_least_recently_read_prefetch_is_evicted_for_a_waiting_receive() {
     let (cluster, client) = setup(1, 3).await;
     let reader = client.reader("t", Start::Earliest).budget(BUDGET);
@@ -134,7 +134,7 @@ async fn the_least_recently_read_prefetch_is_evicted_for_a_waiting_receive() {
     assert_next(&mut oldest, 0..1).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_batch_larger_than_the_budget_is_admitted_only_for_a_waiting_receive() {
     let (cluster, client) = setup(1, 1).await;
     append_batches(&cluster, 0, 3, 2 * BUDGET);
@@ -146,7 +146,7 @@ async fn a_batch_larger_than_the_budget_is_admitted_only_for_a_waiting_receive()
     assert!(cluster.reply_bytes(Api::Fetch) < 7 * BUDGET);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_partition_of_large_batches_is_not_starved_by_one_of_small_batches() {
     for sessions in [0, 10] {
         let (cluster, client) =
@@ -160,7 +160,7 @@ async fn a_partition_of_large_batches_is_not_starved_by_one_of_small_batches() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_broker_that_never_answers_keeps_no_memory_from_the_others() {
     let (cluster, client) = setup(2, 40).await;
     for partition in 0..40 {
@@ -177,7 +177,7 @@ async fn a_broker_that_never_answers_keeps_no_memory_from_the_others() {
     assert!(started.elapsed() < SECOND);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_long_link_is_filled_without_tuning() {
     let round_trip = Duration::from_millis(400);
     let (cluster, client) =
@@ -191,7 +191,7 @@ async fn a_long_link_is_filled_without_tuning() {
     assert!(started.elapsed() < 12 * round_trip, "{:?}", started.elapsed());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn large_replies_do_not_evict_each_other_before_their_receives_have_run() {
     let (cluster, client) = setup(4, 4).await;
     for partition in 0..4 {
@@ -206,7 +206,7 @@ async fn large_replies_do_not_evict_each_other_before_their_receives_have_run() 
     assert!(started.elapsed() < Duration::from_millis(100), "{:?}", started.elapsed());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn data_for_a_cancelled_receive_is_spared_only_briefly() {
     let (cluster, client) = setup(2, 2).await;
     let [mut abandoned, mut wanted] =

@@ -5,7 +5,7 @@ use tidegate_testkit::{Api, Fault, Record};
 
 use crate::support::*;
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn every_start_and_end_finds_its_offset() {
     let (cluster, client) = setup(1, 1).await;
     cluster.append("t", 0, (0..10).map(|n| Record::new("v").with_timestamp(1000 + n * 10)));
@@ -31,7 +31,7 @@ async fn every_start_and_end_finds_its_offset() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_latest_offset_is_the_one_at_build() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 2);
@@ -42,7 +42,7 @@ async fn the_latest_offset_is_the_one_at_build() {
     assert_eq!(offsets_to_end(&mut to_latest.merged()).await, [0, 1]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_end_is_reached_over_empty_partitions_gaps_and_markers() {
     let (cluster, client) = setup(3, 4).await;
     append(&cluster, 1, 5);
@@ -59,7 +59,7 @@ async fn the_end_is_reached_over_empty_partitions_gaps_and_markers() {
     assert_eq!(all, [(1, 1), (2, 0)]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_open_transaction_is_the_end_of_the_log_for_committed_reads_only() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 2);
@@ -77,7 +77,7 @@ async fn an_open_transaction_is_the_end_of_the_log_for_committed_reads_only() {
     assert_next(&mut latest, 2..4).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_position_advances_over_markers_and_aborted_records() {
     let (cluster, client) = setup(1, 1).await;
     cluster.append_transactional("t", 0, 7, [Record::new("committed")]);
@@ -91,7 +91,7 @@ async fn the_position_advances_over_markers_and_aborted_records() {
     assert_eq!((partition.position().unwrap().offset(), partition.lag()), (4, Some(0)));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn nothing_from_before_a_seek_is_received_after_it() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 10);
@@ -116,7 +116,7 @@ async fn nothing_from_before_a_seek_is_received_after_it() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_saved_position_resumes_where_reading_stopped() {
     let (cluster, client) = setup(1, 2).await;
     append(&cluster, 0, 5);
@@ -155,7 +155,7 @@ fn a_partition_is_serialized_as_text() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn lag_stays_fresh_while_a_partition_is_not_fetched() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 10);
@@ -169,7 +169,7 @@ async fn lag_stays_fresh_while_a_partition_is_not_fetched() {
     assert_eq!((partition.lag(), cluster.request_count(Api::Fetch)), (Some(15), 0));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_backlog_ends_when_every_partition_has_caught_up() {
     let (cluster, client) = setup(2, 3).await;
     cluster.set_latency(2, 3 * SECOND);
@@ -191,7 +191,7 @@ async fn the_backlog_ends_when_every_partition_has_caught_up() {
     assert_next(&mut partition, 0..1).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn building_times_out_if_no_leader_can_look_up_the_start() {
     let (cluster, client) = setup(1, 2).await;
     cluster.remove_leader("t", 1);
@@ -203,7 +203,7 @@ async fn building_times_out_if_no_leader_can_look_up_the_start() {
     assert_next(&mut merged, 0..1).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_end_before_the_start_does_not_move_the_position_back() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 10);
@@ -213,7 +213,7 @@ async fn an_end_before_the_start_does_not_move_the_position_back() {
     assert_eq!(partition.position(), Some(Position::new(8)));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_backlog_ends_even_if_only_a_reply_from_before_a_seek_tells_the_log_end() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 10);

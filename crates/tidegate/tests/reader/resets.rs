@@ -17,7 +17,7 @@ fn resets(events: &mut Events) -> Vec<(i64, ErrorKind)> {
     events.filter_map(reset).collect()
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_offset_out_of_range_is_an_error_after_what_was_buffered() {
     let (cluster, client) = setup(1, 1).await;
     append_batches(&cluster, 0, 5, 2 * KIB);
@@ -34,7 +34,7 @@ async fn an_offset_out_of_range_is_an_error_after_what_was_buffered() {
     assert_next(&mut partition, 3..5).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_policy_moves_an_offset_that_is_out_of_range_and_reports_it() {
     for (policy, from, first) in
         [(Reset::Earliest, 1, 3), (Reset::Earliest, 99, 3), (Reset::Latest, 1, 5)]
@@ -54,7 +54,7 @@ async fn a_policy_moves_an_offset_that_is_out_of_range_and_reports_it() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn network_and_leader_errors_cause_no_reset() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 1);
@@ -80,7 +80,7 @@ async fn network_and_leader_errors_cause_no_reset() {
     assert_eq!(resets(&mut events), []);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_truncation_below_what_was_read_is_noticed_though_the_log_has_grown_back() {
     for policy in [Reset::Fail, Reset::Latest] {
         let (cluster, client) = setup(1, 1).await;
@@ -105,7 +105,7 @@ async fn a_truncation_below_what_was_read_is_noticed_though_the_log_has_grown_ba
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_truncation_of_what_was_only_prefetched_loses_nothing() {
     let (cluster, client) = setup(1, 1).await;
     for _ in 0..3 {
@@ -122,7 +122,7 @@ async fn a_truncation_of_what_was_only_prefetched_loses_nothing() {
     assert_eq!((rewritten.offset(), rewritten.value()), (4, Some(&[0][..])));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_saved_position_is_checked_against_the_log() {
     let (cluster, client) = setup(1, 1).await;
     for _ in 0..3 {
@@ -142,7 +142,7 @@ async fn a_saved_position_is_checked_against_the_log() {
     assert_next(&mut from(6, 99).await[0], 6..7).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_partition_is_held_while_it_is_validated_and_each_retry_names_the_present_epoch() {
     let (cluster, client) = setup(3, 1).await;
     append(&cluster, 0, 2);
@@ -160,7 +160,7 @@ async fn a_partition_is_held_while_it_is_validated_and_each_retry_names_the_pres
     assert_no_message(&mut partition).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_recreated_topic_is_reported_even_if_it_has_grown_past_the_position() {
     for policy in [Reset::Fail, Reset::Latest] {
         let (cluster, client) = setup(1, 2).await;
@@ -185,7 +185,7 @@ async fn a_recreated_topic_is_reported_even_if_it_has_grown_past_the_position() 
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_deleted_topic_fails_its_readers_in_the_end() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 1);
@@ -194,7 +194,7 @@ async fn a_deleted_topic_fails_its_readers_in_the_end() {
     assert_eq!(next_error(&mut reader.merged()).await.kind(), ErrorKind::UnknownTopic);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_error_that_is_not_retriable_surfaces_at_once() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 1);
@@ -208,7 +208,7 @@ async fn an_error_that_is_not_retriable_surfaces_at_once() {
     assert_next(&mut partition, 0..1).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_truncation_is_reported_before_it_pulls_the_end_back() {
     for end in [End::Latest, Position::new(15).into()] {
         let (cluster, client) = setup(1, 1).await;
@@ -228,7 +228,7 @@ async fn a_truncation_is_reported_before_it_pulls_the_end_back() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_end_that_the_log_had_not_reached_is_still_waited_for_after_a_truncation() {
     let (cluster, client) = setup(1, 1).await;
     for _ in 0..3 {

@@ -14,7 +14,7 @@ fn last_session(cluster: &Cluster) -> (i32, i32) {
     fetches(cluster).last().unwrap().session().unwrap()
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_request_names_only_the_partitions_that_changed() {
     let (cluster, client) = setup(1, 100).await;
     let mut merged = client.reader("t", Start::Latest).build().await.unwrap().merged();
@@ -28,7 +28,7 @@ async fn a_request_names_only_the_partitions_that_changed() {
     assert_eq!(named, [1, 0, 0, 0, 0][..named.len()]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_partition_that_is_full_dropped_or_moved_is_forgotten() {
     let (cluster, client) = setup(2, 8).await;
     let reader = client.reader([t(0), t(2), t(4), t(6)], Start::Earliest).watermarks(1, 1);
@@ -46,7 +46,7 @@ async fn a_partition_that_is_full_dropped_or_moved_is_forgotten() {
     assert_eq!(forgotten, [0, 2, 4]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_full_fetch_replaces_a_session_that_is_lost_or_out_of_step() {
     let (cluster, client) = setup(1, 2).await;
     let mut merged = client.reader("t", Start::Earliest).build().await.unwrap().merged();
@@ -69,7 +69,7 @@ async fn a_full_fetch_replaces_a_session_that_is_lost_or_out_of_step() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn requests_stay_full_if_the_broker_grants_no_session() {
     let (cluster, client) =
         setup_with(cluster_builder(1, 3).fetch_sessions(0), |config| config).await;
@@ -84,7 +84,7 @@ async fn requests_stay_full_if_the_broker_grants_no_session() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn closing_ends_the_session_and_does_not_wait_long_for_the_answer() {
     let (cluster, client) = setup(1, 1).await;
     let _merged = client.reader("t", Start::Earliest).build().await.unwrap().merged();
@@ -97,7 +97,7 @@ async fn closing_ends_the_session_and_does_not_wait_long_for_the_answer() {
     assert_eq!(last_session(&cluster), (id, -1));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_idle_reader_makes_a_request_every_few_seconds_whatever_it_is_idle_for() {
     let states: [fn(&Cluster); 4] = [
         |_| {},
@@ -120,7 +120,7 @@ async fn an_idle_reader_makes_a_request_every_few_seconds_whatever_it_is_idle_fo
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_partition_that_has_caught_up_leaves_the_second_connection() {
     let (cluster, client) = setup(1, 2).await;
     let [mut seeking, _idle] = open_partitions(client.reader("t", Start::Earliest)).await;

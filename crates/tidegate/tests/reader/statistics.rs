@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use crate::support::*;
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn each_wait_is_reported_when_it_is_provoked() {
     let (cluster, client) = setup(4, 4).await;
     append_batches(&cluster, 1, 1, 100 * KIB);
@@ -33,7 +33,7 @@ async fn each_wait_is_reported_when_it_is_provoked() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn position_and_lag_follow_each_record() {
     let (cluster, client) = setup(1, 1).await;
     append(&cluster, 0, 10);
@@ -45,7 +45,7 @@ async fn position_and_lag_follow_each_record() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_unread_partition_is_stalled_but_a_slow_or_idle_one_is_not() {
     let (cluster, client) = setup(1, 3).await;
     append(&cluster, 0, 100);
@@ -69,7 +69,7 @@ async fn an_unread_partition_is_stalled_but_a_slow_or_idle_one_is_not() {
     assert!(!partition_stats(&client, 0).is_stalled());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_idle_partition_waits_on_the_broker_for_as_long_as_its_fetches_fail() {
     let (cluster, client) = setup(1, 1).await;
     let _partitions = open_partitions::<1>(client.reader("t", Start::Earliest)).await;

@@ -8,12 +8,12 @@ macro_rules! under_both_versions {
 
             async fn run($rig: Rig) $body
 
-            #[tokio::test(start_paused = true)]
+            #[deadline::test(start_paused = true)]
             async fn v1() {
                 bounded(run(Rig::new(cluster(1)).await)).await;
             }
 
-            #[tokio::test(start_paused = true)]
+            #[deadline::test(start_paused = true)]
             async fn v2() {
                 bounded(run(Rig::new(cluster(2)).await)).await;
             }
@@ -21,7 +21,7 @@ macro_rules! under_both_versions {
     )*};
 }
 
-#[path = "../producer/callbacks.rs"]
+#[path = "../common/callbacks.rs"]
 mod callbacks;
 mod cancelling;
 mod inputs;

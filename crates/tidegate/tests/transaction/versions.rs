@@ -24,7 +24,7 @@ impl Rig {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn without_the_feature_new_requests_are_not_used_though_brokers_offer_them() {
     let rig = Rig::new(cluster(1)).await;
     rig.copy(2).await;
@@ -33,7 +33,7 @@ async fn without_the_feature_new_requests_are_not_used_though_brokers_offer_them
     assert_eq!(rig.sequences(), [(id, 0, 0), (id, 0, 1)]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn version_2_adds_nothing_and_takes_each_epoch_from_the_last_outcome() {
     let rig = Rig::new(cluster(2).first_producer_epoch(i16::MAX - 2)).await;
     rig.copy(3).await;
@@ -42,7 +42,7 @@ async fn version_2_adds_nothing_and_takes_each_epoch_from_the_last_outcome() {
     assert_eq!(rig.sequences(), [(id, i16::MAX - 2, 0), (id, i16::MAX - 1, 0), (id + 1, 0, 0)]);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_version_changes_only_between_transactions_and_under_a_new_epoch() {
     for (from, to, ends) in [(1, 2, [4, 5]), (2, 1, [5, 4])] {
         let rig = Rig::new(cluster(from)).await;
@@ -66,7 +66,7 @@ async fn the_version_changes_only_between_transactions_and_under_a_new_epoch() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_transaction_that_the_coordinator_timed_out_fences_only_under_version_1() {
     for (version, expected) in [(1, ErrorKind::Fenced), (2, ErrorKind::Aborted)] {
         let rig = Rig::new(cluster(version)).await;
@@ -79,7 +79,7 @@ async fn a_transaction_that_the_coordinator_timed_out_fences_only_under_version_
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_partition_that_the_coordinator_refuses_is_named_and_sent_nothing() {
     let rig = Rig::new(cluster(1)).await;
     let mut output = rig.output().await;
@@ -90,7 +90,7 @@ async fn a_partition_that_the_coordinator_refuses_is_named_and_sent_nothing() {
     write(&mut output, 2).await.unwrap();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn the_oldest_brokers_commit_recover_and_fence() {
     let rig = Rig::new(cluster(0).pose_as(Release::Kafka2_1)).await;
     rig.copy(2).await;

@@ -12,7 +12,7 @@ async fn serve() -> (Running, String) {
     (server, brokers)
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn it_serves_its_topics_until_it_is_interrupted() {
     let (server, brokers) = serve().await;
     assert_eq!(text(&brokers, "consume -t orders -e").await, numbers(0..5));
@@ -24,7 +24,7 @@ async fn it_serves_its_topics_until_it_is_interrupted() {
     server.wait().await.assert_exit(0, &["in memory only"]);
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Java and the librdkafka peer"]
 async fn other_clients_and_kafkas_tools_work_against_it() -> Result<()> {
     let (_server, brokers) = serve().await;

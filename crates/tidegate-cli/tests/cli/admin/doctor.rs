@@ -14,7 +14,7 @@ async fn assert_fails_at(brokers: &str, flags: &str, step: &str) -> String {
     report
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn an_advertised_address_that_cannot_be_reached_is_found() {
     let cluster = Cluster::builder().brokers(3).start().await.unwrap();
     let healthy = text(&cluster.address(1), "doctor").await;
@@ -29,7 +29,7 @@ async fn an_advertised_address_that_cannot_be_reached_is_found() {
     assert!(last.contains("FAILED") && last.contains("advertised.listeners"), "{report}");
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_bad_name_a_closed_port_and_a_silent_one_fail_at_their_own_steps() {
     let (cluster, brokers) = crate::cluster(1).await;
     // The resolver refuses an empty label without asking a name server.
@@ -40,7 +40,7 @@ async fn a_bad_name_a_closed_port_and_a_silent_one_fail_at_their_own_steps() {
     assert_fails_at(&brokers, "", "TCP").await;
 }
 
-#[tokio::test]
+#[deadline::test]
 #[ignore = "needs Kafka"]
 async fn on_kafka_a_wrong_password_and_a_wrong_protocol_are_told_apart() -> Result<()> {
     let users =

@@ -41,7 +41,7 @@ const FIELDS: &[(&str, &str, &str)] = &[
 const PRODUCE: &str = "perf produce -t t --records 1 --record-size 1";
 const CONSUME: &str = "perf consume -t t --records 1";
 
-#[tokio::test]
+#[deadline::test]
 async fn every_documented_field_is_printed() {
     let (cluster, brokers) = cluster(1).await;
     cluster.append("t", 0, [Record::new("v")]);

@@ -41,7 +41,7 @@ let group = harness::unique("group");
     }
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn lag_and_a_plan_read_as_tables() {
     let (cluster, brokers) = crate::cluster(2).await;
     for (partition, committed) in [(0, 20), (1, 1500)] {
@@ -55,7 +55,7 @@ async fn lag_and_a_plan_read_as_tables() {
     insta::assert_snapshot!("groups", tables);
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn a_watch_reports_rates_until_it_is_interrupted() {
     let (cluster, brokers) = crate::cluster(1).await;
     cluster.append("t", 0, (0..100).map(|_| Record::new("v")));

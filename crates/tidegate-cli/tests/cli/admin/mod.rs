@@ -18,7 +18,7 @@ async fn json(brokers: &str, arguments: &str) -> Value {
     serde_json::from_str(&text(brokers, &format!("{arguments} --json")).await).unwrap()
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn help_fits_80_columns_and_has_examples() {
     let topics = ["", "list", "describe", "create", "alter", "delete"]
         .map(|action| format!("topics {action}"));

@@ -30,7 +30,7 @@ let topic = harness::unique("managed");
     }
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn tables_are_aligned_and_show_what_is_offline() {
     let orders = Topic::new("orders", 3).config("cleanup.policy", "delete");
     let cluster = Cluster::builder().brokers(3).topic_with(orders).topic("a-much-longer-name", 12);
@@ -46,7 +46,7 @@ async fn tables_are_aligned_and_show_what_is_offline() {
     insta::assert_snapshot!("topics", tables);
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn one_missing_topic_fails_the_command_and_spares_the_others() {
     let (_cluster, brokers) = crate::cluster(1).await;
     let exited = tidegate(&brokers, "topics describe missing t").run().await;
@@ -54,7 +54,7 @@ async fn one_missing_topic_fails_the_command_and_spares_the_others() {
     assert!(exited.stdout.starts_with(b"topic t\n"));
 }
 
-#[tokio::test]
+#[deadline::test]
 async fn deleting_asks_at_a_terminal_and_takes_only_yes_for_an_answer() {
     let (cluster, brokers) = crate::cluster(1).await;
     for (answer, status, left) in [("\n", 1, Some(1)), ("no\n", 1, Some(1)), ("Y\n", 0, None)] {

@@ -26,7 +26,7 @@ const LIFETIME: Duration = Duration::from_secs(100);
 const PIPE: usize = 64;
 const REPLY: usize = 8192;
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn pipelined_requests_survive_many_renewals_in_order() {
     let (broker, connection) = plain(LIFETIME).await;
     for _ in 0..100 {
@@ -39,7 +39,7 @@ async fn pipelined_requests_survive_many_renewals_in_order() {
     assert!((10..=12).contains(&broker.logins.lock().len()), "{:?}", broker.logins.lock());
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn nothing_is_written_behind_a_long_poll_that_outlasts_the_session() {
     let (broker, connection) = plain(LIFETIME).await;
     let poll = send(&connection, 150, Call::new().parked_for(150 * SECOND));
@@ -47,7 +47,7 @@ async fn nothing_is_written_behind_a_long_poll_that_outlasts_the_session() {
     assert_eq!(broker.logins.lock().len(), 2);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_request_behind_a_long_poll_that_ends_early_needs_no_renewal() {
     let (broker, connection) = plain(LIFETIME).await;
     let started = Instant::now();
@@ -56,7 +56,7 @@ async fn a_request_behind_a_long_poll_that_ends_early_needs_no_renewal() {
     assert_eq!((broker.logins.lock().len(), started.elapsed().as_secs()), (1, 1));
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn nothing_is_written_behind_a_reply_that_waits_for_room() {
     let (broker, connection) = plain(LIFETIME).await;
     let gate = Call::new().gate(|_| async {
@@ -67,7 +67,7 @@ async fn nothing_is_written_behind_a_reply_that_waits_for_room() {
     assert_eq!(broker.logins.lock().len(), 2);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn an_idle_connection_renews_its_lapsed_session_only_when_it_is_used() {
     let (broker, connection) = plain(LIFETIME).await;
     sleep(LIFETIME + 50 * SECOND).await;
@@ -76,7 +76,7 @@ async fn an_idle_connection_renews_its_lapsed_session_only_when_it_is_used() {
     assert_eq!(broker.logins.lock().len(), 2);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn renewals_of_very_short_sessions_stay_a_second_apart() {
     let (broker, connection) = plain(SECOND / 5).await;
     for _ in 0..5 {
@@ -86,7 +86,7 @@ async fn renewals_of_very_short_sessions_stay_a_second_apart() {
     assert_eq!(broker.logins.lock().len(), 6);
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn a_refused_renewal_leaves_its_requests_to_a_new_connection() {
     let (sasl, _) = numbered_tokens(|_| true);
     let (broker, connector) = start(sasl, LIFETIME);
@@ -100,7 +100,7 @@ async fn a_refused_renewal_leaves_its_requests_to_a_new_connection() {
     send(&open(&connector).await.unwrap(), 0, Call::new()).await.unwrap();
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn connections_share_a_token_and_replace_it_before_it_expires() {
     let (sasl, calls) = numbered_tokens(|_| true);
     let (broker, connector) = start(sasl.extension("pool", "p-1"), LIFETIME);
@@ -118,7 +118,7 @@ async fn connections_share_a_token_and_replace_it_before_it_expires() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn while_the_provider_fails_the_old_token_serves_until_it_expires() {
     let (sasl, calls) = numbered_tokens(|call| call == 1);
     let (_, connector) = start(sasl, LIFETIME);
@@ -132,7 +132,7 @@ async fn while_the_provider_fails_the_old_token_serves_until_it_expires() {
     assert!(error.is_retriable() && error.to_string().contains("the vault is sealed"), "{error}");
 }
 
-#[tokio::test(start_paused = true)]
+#[deadline::test(start_paused = true)]
 async fn only_the_refusal_of_a_new_token_is_final() {
     let (sasl, _) = numbered_tokens(|_| true);
     let (broker, connector) = start(sasl, LIFETIME);
