@@ -65,6 +65,14 @@ pub(super) struct MergeResult {
 }
 
 impl Metadata {
+    /// One topic, all of whose partitions `leader` leads in epoch 0.
+    #[cfg(test)]
+    pub(crate) fn with_topic(name: &str, partitions: usize, leader: BrokerId) -> Self {
+        let partitions = vec![Partition { leader: Some(leader), epoch: 0 }; partitions];
+        let topic = Topic { error: None, partitions, ..Topic::unknown(name.into()) };
+        Self { topics: [(name.into(), Arc::new(topic))].into(), ..Self::default() }
+    }
+
     pub(crate) fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
         self.topics.get(name)
     }

@@ -39,6 +39,7 @@ pub(super) struct Rig {
     pub(super) machine: FetchMachine,
     pub(super) now: Instant,
     pub(super) last_fetch: FetchRequest,
+    metadata: Metadata,
     wake_flag: Arc<WakeFlag>,
 }
 
@@ -68,6 +69,7 @@ impl Rig {
             machine: FetchMachine::new(settings, &config, Rng::with_seed(1), now),
             now,
             last_fetch: FetchRequest::default(),
+            metadata: Metadata::with_topic("t", 100, 1),
             wake_flag: Arc::default(),
         }
     }
@@ -75,8 +77,7 @@ impl Rig {
     /// Starts to read a partition.
     pub(super) fn assign(&mut self, partition: i32, start: Start) -> StreamId {
         let partition = TopicPartition::new("t", partition);
-        let (id, _) = self.machine.add(partition, None, &Metadata::default(), self.now);
-        self.set_leader(id, 1, 0);
+        let (id, _) = self.machine.add(partition, None, &self.metadata, self.now);
         self.seek(id, start);
         self.machine.open(id, self.now);
         id
