@@ -97,7 +97,10 @@ impl Driver {
             Action::Assign(partition) => self.assign(partition),
             Action::Visit(partition, visit) => {
                 let Some(owned) = self.partitions.get(&partition) else { return };
-                let check = if matches!(visit, Visit::Review) { Check::Oldest } else { Check::All };
+                let check = match visit {
+                    Visit::Review | Visit::CommitAnswered(_) => Check::Oldest,
+                    _ => Check::All,
+                };
                 owned
                     .shared
                     .update_after(check, |assignment| self.machine.visit(assignment, visit, now));
@@ -118,9 +121,10 @@ impl Driver {
             Action::Commit(partition, commit) => self.group.commit(partition, commit),
             Action::Release(partition) => {
                 if let Some(owned) = self.partitions.remove(&partition) {
+                    // The check drops the deliveries behind Acks that are now void.
                     let committed = owned
                         .shared
-                        .update(|assignment| assignment.committed())
+                        .update_after(Check::All, |assignment| assignment.committed())
                         .map(Position::offset);
                     let ending = owned.shared.lease.ending();
                     tracing::debug!(target: log::CONSUMER, %partition, ?ending, committed, "gave up a partition");
@@ -190,7 +194,12 @@ fn add_source(
 impl Drop for Driver {
     fn drop(&mut self) {
         self.shared.end_receives(Err(runtime::shut_down()));
-        self.machine.abort();
-        self.run_actions();
+        if self.machine.outcome().is_none() {
+            self.machine.abort();
+            self.run_actions();
+            if let Some(Err(error)) = self.machine.outcome() {
+                tracing::warn!(target: log::CONSUMER, %error, "the runtime ended under the consumer");
+            }
+        }
     }
 }

@@ -270,7 +270,8 @@ impl Assignment {
     pub(crate) fn commit_outcome(&self, revision: u64) -> Option<Result<()>> {
         let too_late =
             || Err(self.not_committed(ErrorKind::Revoked, "before the partition was given up"));
-        self.commits.outcome(revision).or_else(|| self.is_released().then(too_late))
+        let outcome = self.commits.outcome(revision, self.offsets.is_txn_committing());
+        outcome.or_else(|| self.is_released().then(too_late))
     }
 
     pub(crate) fn not_committed(&self, kind: ErrorKind, when: &str) -> Error {

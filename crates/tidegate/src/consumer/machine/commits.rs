@@ -69,7 +69,6 @@ impl Commits {
         if error.code().is_none() {
             self.repair = Repair::At(after(now, request_timeout));
         }
-        self.is_due &= error.is_retriable();
         self.error = Some(error);
     }
 
@@ -85,15 +84,17 @@ impl Commits {
     pub(super) fn is_finished(&self, revision: u64, now: Instant) -> bool {
         let code = self.error.as_ref().and_then(Error::code);
         let topic_is_gone = code.is_some_and(|code| code.kind() == ErrorKind::UnknownTopic);
-        topic_is_gone || (self.outcome(revision).is_some() && !self.is_repair_due(now))
+        topic_is_gone || (self.outcome(revision, false).is_some() && !self.is_repair_due(now))
     }
 
-    /// `None` while `revision` may yet be confirmed. A refusal does not stand for a commit that is still due.
-    pub(super) fn outcome(&self, revision: u64) -> Option<Result<()>> {
+    /// `None` while `revision` may yet be confirmed. A refusal does not stand for a commit that is still due, unless
+    /// that is held back by a transaction, which is itself waiting for the outcome of the last one sent.
+    pub(super) fn outcome(&self, revision: u64, is_txn_committing: bool) -> Option<Result<()>> {
         if self.confirmed >= revision {
             return Some(Ok(()));
         }
-        self.error.clone().filter(|error| !error.is_retriable() && !self.is_due).map(Err)
+        let will_retry = self.is_due && !(is_txn_committing && revision <= self.sent);
+        self.error.clone().filter(|error| !error.is_retriable() && !will_retry).map(Err)
     }
 
     pub(super) fn repair_at(&self) -> Option<Instant> {

@@ -6,8 +6,13 @@ mod world;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use self::world::{PARTITIONS, TIMEOUTS, World};
+use super::Assignment;
+use crate::error::{Error, ErrorCode};
 use crate::group::GroupEvent;
+use crate::position::Position;
 
 fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("TIDEGATE_SEEDS").map_or(150, |count| count.parse().unwrap())
@@ -76,6 +81,44 @@ fn a_close_that_reports_nothing_undone_has_committed_all_finished_work() {
         }
     }
     assert!(clean > seeds().end / 2, "only {clean} closed cleanly");
+}
+
+#[test]
+fn a_hand_over_waits_for_the_commit_of_finished_work() {
+    for seed in seeds() {
+        let mut world = World::new(seed);
+        world.is_exactly_once = false;
+        world.has_faults = false;
+        world.logs[0].end = 100;
+        for _ in 0..world.rng.usize(5..20) {
+            world.step_everything();
+        }
+        world.revoke(0);
+        while world.logs[0].release_by.is_some() {
+            world.step_everything();
+        }
+        let log = &world.logs[0];
+        assert!(log.processed.last() < log.committed.as_ref(), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_transaction_hears_of_a_refused_commit_although_another_has_come_due() {
+    let now = Instant::now();
+    let mut assignment = Assignment::new(world::name(0), 4);
+    assignment.on_offset_fetched(Some(Position::new(0)), now);
+    let (first, _) = assignment.hand_out(0, Position::new(1)).unwrap();
+    assignment.on_ack_done(first);
+    assignment.on_commit_round(now);
+    let sent = assignment.commits.poll(&mut assignment.offsets, now).unwrap();
+    let (second, _) = assignment.hand_out(1, Position::new(2)).unwrap();
+    assignment.include(second, 7).unwrap();
+    assignment.prepare_txn(7).unwrap();
+
+    let refusal = Error::refused("refused", ErrorCode::TOPIC_AUTHORIZATION_FAILED, None);
+    assignment.on_commit_answered(Err(refusal), &TIMEOUTS, now);
+    assignment.on_commit_round(now);
+    assert!(matches!(assignment.commit_outcome(sent.revision), Some(Err(_))));
 }
 
 impl World {
