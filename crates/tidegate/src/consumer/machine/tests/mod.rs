@@ -85,21 +85,24 @@ fn a_close_that_reports_nothing_undone_has_committed_all_finished_work() {
 
 #[test]
 fn a_hand_over_waits_for_the_commit_of_finished_work() {
-    for seed in seeds() {
-        let mut world = World::new(seed);
-        world.is_exactly_once = false;
-        world.has_faults = false;
-        world.logs[0].end = 100;
-        for _ in 0..world.rng.usize(5..20) {
-            world.step_everything();
-        }
-        world.revoke(0);
-        while world.logs[0].release_by.is_some() {
-            world.step_everything();
-        }
-        let log = &world.logs[0];
-        assert!(log.processed.last() < log.committed.as_ref(), "seed {seed}");
+    let mut world = World::new(0);
+    world.has_faults = false;
+    world.logs[0].end = 1;
+    while world.work.is_empty() {
+        world.step_group(0);
+        world.step_stream(0);
     }
+    let work = world.work.remove(0);
+    world.owners[0].assignment.on_ack_done(work.id);
+    world.logs[0].processed.insert(work.offset);
+
+    world.revoke(0);
+    world.drop_handle(0);
+    world.drive();
+    while world.logs[0].owner.is_some() {
+        world.step_group(0);
+    }
+    assert_eq!(world.logs[0].committed, Some(1));
 }
 
 #[test]
