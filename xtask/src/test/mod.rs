@@ -75,7 +75,8 @@ fn run_steps(steps: &Steps, is_full: bool) -> Result<()> {
     steps::join(
         || {
             // First, because the lints lock the target directory, which `cargo test` needs to start.
-            steps.run_in_background("faults on the testkit", [campaign("simulate")])?;
+            let seeds = if is_full { "simulate --seeds 200" } else { "simulate --seeds 50" };
+            steps.run_in_background("faults on the testkit", [campaign(seeds)])?;
             lint(steps, is_full)
         },
         || {

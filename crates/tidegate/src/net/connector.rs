@@ -1,6 +1,5 @@
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
@@ -14,9 +13,6 @@ use crate::log;
 use crate::runtime::{self, Executor};
 use crate::stats::Registry;
 use crate::topic::BrokerId;
-
-/// Tells connections apart in the logs, also those of several clients to one broker.
-static NEXT_CONNECTION_ID: AtomicU64 = AtomicU64::new(1);
 
 /// The far end of a connection. A bootstrap address has no broker id.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,12 +60,15 @@ impl Connector {
     /// Makes one attempt, within the connect timeout, on the client's runtime.
     pub(crate) async fn open(&self, peer: Peer) -> Result<Connection> {
         let (opened, outcome) = oneshot::channel();
+        // Tells connections apart in the logs, also those of several clients. Unlike a count over the whole process,
+        // it is the same each time that a seed is run.
+        let id = fastrand::u32(..);
         // It has no parent, since it outlives whatever first needed it.
         let span = debug_span!(
             target: log::CONNECTION,
             parent: None,
             "connection",
-            id = NEXT_CONNECTION_ID.fetch_add(1, Ordering::Relaxed),
+            id,
             broker = peer.id,
             address = %peer.address,
         );

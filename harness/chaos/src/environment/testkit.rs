@@ -55,7 +55,7 @@ pub(crate) fn simulate(plan: &Plan) -> Result<Vec<Entry>> {
     // The client draws its jitter from this thread's generator.
     fastrand::seed(plan.seed);
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    // tokio draws the order in which a `detect_hang` channel wakes its receivers, and in which `select!`
+    // tokio draws the order in which a `watch` channel wakes its receivers, and in which `select!`
     // polls. Without this flag it has no way to be seeded, and a run cannot be replayed.
     #[cfg(tokio_unstable)]
     runtime.rng_seed(tokio::runtime::RngSeed::from_bytes(&plan.seed.to_be_bytes()));
