@@ -8,6 +8,12 @@ use super::{
     TimestampType, legacy,
 };
 
+#[cfg(feature = "count-unpacked")]
+thread_local! {
+    /// Whatever decompresses records adds to this, or the sweep cannot see its cost.
+    static BYTES_UNPACKED: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+}
+
 /// Unpacks batches. It makes each codec's context on first use and keeps it, so keep this too.
 ///
 /// The contexts are outside an unpacking's limit. LZ4 needs one block: 64 KiB for Kafka's usual
@@ -45,7 +51,16 @@ impl Unpacker {
             }
             self.decompressor.decompress(header.codec, batch, limit, spare)?;
         }
+        #[cfg(feature = "count-unpacked")]
+        BYTES_UNPACKED.set(BYTES_UNPACKED.get() + spare.len() as u64);
         Ok(Unpacked { header, capacity: spare.capacity(), data: mem::take(spare).into() })
+    }
+
+    /// The bytes that this thread has unpacked. Records that stay where they are do not count.
+    #[cfg(feature = "count-unpacked")]
+    #[doc(hidden)]
+    pub fn bytes_unpacked() -> u64 {
+        BYTES_UNPACKED.get()
     }
 }
 
