@@ -1,97 +1,150 @@
-//! Which metadata is wanted, and how soon.
+//! Which topics are kept in the metadata, and for whom.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use super::Shared;
+use super::rounds::Urgency;
+use super::watcher::Inbox;
 
 /// Keeps a topic, or all of them, in the metadata until it is dropped.
 #[derive(Debug)]
 #[must_use]
 pub(crate) struct Interest {
     shared: Arc<Shared>,
-    key: InterestKey,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum InterestKey {
-    AllTopics,
-    Topic { name: Arc<str>, create: bool },
+    /// `None` for all.
+    topic: Option<Arc<str>>,
+    inbox: Option<Arc<Inbox>>,
+    creates: bool,
 }
 
 impl Interest {
-    pub(super) fn topic(shared: &Arc<Shared>, name: &Arc<str>, create: bool) -> Self {
-        Self::new(shared, InterestKey::Topic { name: Arc::clone(name), create })
+    /// Asks at once about the topic, and about no other.
+    pub(super) fn new(
+        shared: &Arc<Shared>,
+        topic: Option<&Arc<str>>,
+        inbox: Option<&Arc<Inbox>>,
+        creates: bool,
+    ) -> Self {
+        let interest = Self {
+            shared: Arc::clone(shared),
+            topic: topic.cloned(),
+            inbox: inbox.cloned(),
+            creates,
+        };
+        shared.interests.lock().add(&interest);
+        interest.request_refresh();
+        interest
     }
 
-    pub(super) fn all_topics(shared: &Arc<Shared>) -> Self {
-        Self::new(shared, InterestKey::AllTopics)
+    /// Whether a broker that is set to do so should create the topic if it is missing.
+    pub(crate) fn set_creates(&mut self, creates: bool) {
+        if self.creates == creates {
+            return;
+        }
+        self.creates = creates;
+        let mut interests = self.shared.interests.lock();
+        let creators = &mut interests.holders(self.topic.as_ref()).creators;
+        *creators = if creates { *creators + 1 } else { *creators - 1 };
+        drop(interests);
+        if creates {
+            self.request_refresh();
+        }
     }
 
-    fn new(shared: &Arc<Shared>, key: InterestKey) -> Self {
-        *shared.interests.lock().counts.entry(key.clone()).or_default() += 1;
-        shared.request_refresh(Urgency::Now);
-        Self { shared: Arc::clone(shared), key }
+    fn request_refresh(&self) {
+        match &self.topic {
+            Some(topic) => self.shared.request_topics(Urgency::Now, [topic]),
+            None => self.shared.request_refresh(Urgency::Now),
+        };
     }
 }
 
 impl Drop for Interest {
     fn drop(&mut self) {
-        let counts = &mut self.shared.interests.lock().counts;
-        match counts.get_mut(&self.key) {
-            Some(count @ 2..) => *count -= 1,
-            _ => {
-                counts.remove(&self.key);
-            }
-        }
+        self.shared.interests.lock().remove(self);
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Urgency {
-    /// When the metadata is old.
-    Routine,
-    /// After a back-off.
-    Soon,
-    /// Something new is wanted.
-    #[default]
-    Now,
-}
-
+/// Every [`Interest`] there is.
 #[derive(Debug, Default)]
 pub(super) struct Interests {
-    counts: BTreeMap<InterestKey, usize>,
-    pub(super) urgency: Urgency,
-    rounds: u64,
+    by_topic: BTreeMap<Arc<str>, Holders>,
+    all_topics: Holders,
 }
 
-/// What one round of refreshing asks for.
 #[derive(Debug, Default)]
-pub(super) struct RefreshScope {
-    pub(super) round: u64,
-    pub(super) all_topics: bool,
-    /// Each topic, and whether it may be created.
-    pub(super) topics: BTreeMap<Arc<str>, bool>,
+struct Holders {
+    count: usize,
+    creators: usize,
+    /// By the inbox's id, with how many of the interests are its watcher's.
+    inboxes: BTreeMap<u64, (Arc<Inbox>, usize)>,
 }
 
 impl Interests {
-    pub(super) fn request_refresh(&mut self, urgency: Urgency) -> u64 {
-        self.urgency = self.urgency.max(urgency);
-        self.rounds + 1
+    fn holders(&mut self, topic: Option<&Arc<str>>) -> &mut Holders {
+        match topic {
+            Some(topic) => self.by_topic.entry(Arc::clone(topic)).or_default(),
+            None => &mut self.all_topics,
+        }
     }
 
-    pub(super) fn begin_round(&mut self) -> RefreshScope {
-        self.urgency = Urgency::Routine;
-        self.rounds += 1;
-        let mut scope = RefreshScope { round: self.rounds, ..RefreshScope::default() };
-        for key in self.counts.keys() {
-            match key {
-                InterestKey::AllTopics => scope.all_topics = true,
-                InterestKey::Topic { name, create } => {
-                    *scope.topics.entry(Arc::clone(name)).or_default() |= create
-                }
+    fn add(&mut self, interest: &Interest) {
+        let holders = self.holders(interest.topic.as_ref());
+        holders.count += 1;
+        holders.creators += usize::from(interest.creates);
+        if let Some(inbox) = &interest.inbox {
+            holders.inboxes.entry(inbox.id).or_insert_with(|| (Arc::clone(inbox), 0)).1 += 1;
+        }
+    }
+
+    fn remove(&mut self, interest: &Interest) {
+        let holders = self.holders(interest.topic.as_ref());
+        holders.count -= 1;
+        holders.creators -= usize::from(interest.creates);
+        if let Some(inbox) = &interest.inbox
+            && let Entry::Occupied(mut entry) = holders.inboxes.entry(inbox.id)
+        {
+            entry.get_mut().1 -= 1;
+            if entry.get().1 == 0 {
+                entry.remove();
             }
         }
-        scope
+        if holders.count == 0
+            && let Some(topic) = &interest.topic
+        {
+            self.by_topic.remove(topic);
+        }
+    }
+
+    pub(super) fn has_all_topics(&self) -> bool {
+        self.all_topics.count > 0
+    }
+
+    /// Each topic that is tracked by name, and whether it may be created.
+    pub(super) fn topics(&self) -> BTreeMap<Arc<str>, bool> {
+        self.by_topic.iter().map(|(name, it)| (Arc::clone(name), it.creators > 0)).collect()
+    }
+
+    /// Whether a topic may be created, or `None` if it is not tracked by name.
+    pub(super) fn creates(&self, topic: &str) -> Option<bool> {
+        self.by_topic.get(topic).map(|holders| holders.creators > 0)
+    }
+
+    /// Those who must hear of a change to this topic.
+    pub(super) fn inboxes_of(&self, topic: &str) -> impl Iterator<Item = &Arc<Inbox>> {
+        self.by_topic.get(topic).into_iter().chain([&self.all_topics]).flat_map(Holders::inboxes)
+    }
+
+    /// Each comes once for each of its topics.
+    pub(super) fn all_inboxes(&self) -> impl Iterator<Item = &Arc<Inbox>> {
+        self.by_topic.values().chain([&self.all_topics]).flat_map(Holders::inboxes)
+    }
+}
+
+impl Holders {
+    fn inboxes(&self) -> impl Iterator<Item = &Arc<Inbox>> {
+        self.inboxes.values().map(|(inbox, _)| inbox)
     }
 }

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::Shared;
-use super::interest::Urgency;
+use super::rounds::Urgency;
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::Pacer;
 use crate::net::{Connection, Peer};

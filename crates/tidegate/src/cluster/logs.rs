@@ -1,16 +1,14 @@
 //! Log lines for changes to the metadata. The caller must hold no lock.
 
-use std::sync::Arc;
-
 use tracing::debug;
 
-use super::metadata::{Metadata, Partition, Topic};
+use super::metadata::{MergeResult, Metadata, Partition, Topic};
 use crate::config::Address;
 use crate::log;
 use crate::topic::BrokerId;
 
 /// Logs what a refresh changed. Not the controller, since a KRaft cluster names any broker as that.
-pub(super) fn log_changes(old: &Metadata, new: &Metadata) {
+pub(super) fn log_changes(old: &Metadata, new: &Metadata, merge: &MergeResult) {
     if old.cluster_id != new.cluster_id {
         debug!(target: log::METADATA, cluster_id = new.cluster_id.as_deref(), "found the cluster");
     }
@@ -22,12 +20,8 @@ pub(super) fn log_changes(old: &Metadata, new: &Metadata) {
             debug!(target: log::METADATA, broker, %address, "a broker has gone");
         }
     }
-    for (name, topic) in &new.topics {
-        match old.topic(name) {
-            Some(known) if Arc::ptr_eq(known, topic) => {}
-            Some(known) => log_topic(known, topic),
-            None => log_topic(&Topic::unknown(Arc::clone(name)), topic),
-        }
+    for (old, new) in &merge.topics {
+        log_topic(old, new);
     }
 }
 

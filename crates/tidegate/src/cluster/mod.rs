@@ -6,7 +6,9 @@ mod logs;
 mod metadata;
 mod metadata_connection;
 mod refresher;
+mod rounds;
 mod routing;
+mod watcher;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,13 +20,15 @@ use tokio::task::AbortHandle;
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) use interest::Interest;
-use interest::{Interests, Urgency};
+use interest::Interests;
 pub(crate) use link::Link;
-use metadata::Partition;
+use metadata::{MergeResult, Partition};
 pub(crate) use metadata::{Metadata, Topic};
 use metadata_connection::MetadataConnection;
 use refresher::Refresher;
+use rounds::{Rounds, Urgency};
 pub(crate) use routing::Target;
+pub(crate) use watcher::Watcher;
 
 use crate::config::{Address, Config};
 use crate::error::{Error, ErrorKind, Result};
@@ -53,7 +57,10 @@ struct Inner {
 struct Shared {
     connector: Connector,
     metadata_connection: MetadataConnection,
+    /// It is changed in place, unless somebody holds a snapshot. Then the map of topics is copied.
     metadata: watch::Sender<Arc<Metadata>>,
+    /// Locks are taken in this order: the rounds, the interests, a watcher's inbox.
+    rounds: Mutex<Rounds>,
     interests: Mutex<Interests>,
     wake_refresher: Notify,
 }
@@ -67,6 +74,7 @@ impl Cluster {
             )?),
             connector,
             metadata: watch::Sender::default(),
+            rounds: Mutex::default(),
             interests: Mutex::default(),
             wake_refresher: Notify::new(),
         });
@@ -97,6 +105,7 @@ impl Cluster {
         &self.0.shared.connector.config
     }
 
+    /// A snapshot. Hold it briefly: a refresh meanwhile has to copy the map of topics.
     pub(crate) fn metadata(&self) -> Arc<Metadata> {
         self.0.shared.snapshot()
     }
@@ -106,19 +115,28 @@ impl Cluster {
         self.0.shared.metadata.subscribe()
     }
 
+    pub(crate) fn watcher(&self) -> Watcher {
+        Watcher::new(&self.0.shared)
+    }
+
     /// Keeps a topic in the metadata. With `create`, a broker that is set to do so creates it if it is missing.
     pub(crate) fn track(&self, topic: &Arc<str>, create: bool) -> Interest {
-        Interest::topic(&self.0.shared, topic, create)
+        Interest::new(&self.0.shared, Some(topic), None, create)
     }
 
     /// Keeps every topic in the metadata.
     pub(crate) fn track_all(&self) -> Interest {
-        Interest::all_topics(&self.0.shared)
+        Interest::new(&self.0.shared, None, None, false)
     }
 
-    /// Asks for a refresh soon. Calls are merged, and backed off while nothing changes.
+    /// Asks for a refresh of every tracked topic soon. Calls are merged, and backed off while nothing changes.
     pub(crate) fn refresh(&self) {
         self.0.shared.request_refresh(Urgency::Soon);
+    }
+
+    /// Like [`refresh`](Self::refresh), for one topic that the caller tracks.
+    pub(crate) fn refresh_topic(&self, topic: &Arc<str>) {
+        self.0.shared.request_topics(Urgency::Soon, [topic]);
     }
 
     /// Metadata that is asked for at once, and awaited for the operation timeout. In a loop, back off yourself.
@@ -130,11 +148,9 @@ impl Cluster {
     /// Current metadata for topics that the caller [tracks](Self::track), in their order. A missing one is an error.
     pub(crate) async fn resolve(&self, topics: &[Arc<str>]) -> Result<Vec<Arc<Topic>>> {
         let (started, deadline) = (Instant::now(), self.operation_deadline());
-        let mut urgency = Urgency::Now;
+        let mut round = self.0.shared.request_topics(Urgency::Now, topics);
         loop {
-            let metadata =
-                self.await_round(self.0.shared.request_refresh(urgency), deadline).await?;
-            urgency = Urgency::Soon;
+            let metadata = self.await_round(round, deadline).await?;
             let error = match topics.iter().map(|name| metadata.require(name).cloned()).collect() {
                 Ok(topics) => return Ok(topics),
                 Err::<_, Error>(error) => error,
@@ -146,6 +162,8 @@ impl Cluster {
             if !error.is_retriable() || started.elapsed() >= time_limit {
                 return Err(error);
             }
+            let unusable = topics.iter().filter(|name| metadata.require(name).is_err());
+            round = self.0.shared.request_topics(Urgency::Soon, unusable);
         }
     }
 
@@ -169,11 +187,12 @@ impl Cluster {
     /// Takes a new leader from a Produce or Fetch reply, which saves a refresh. An older epoch is ignored.
     pub(crate) fn update_leader(&self, topic: &str, partition: i32, leader: BrokerId, epoch: i32) {
         let mut old = None;
-        let is_moved = self.0.shared.update(|metadata| {
-            old = metadata.partition(topic, partition);
-            metadata.move_leader(topic, partition, leader, epoch)
+        self.0.shared.update(|metadata| {
+            old = metadata.move_leader(topic, partition, leader, epoch);
+            old.is_some()
         });
-        if let Some(old) = old.filter(|_| is_moved) {
+        if let Some(old) = old {
+            self.0.shared.tell_watchers([&topic.into()], false);
             logs::log_leader(topic, partition, old, Partition { leader: Some(leader), epoch });
         }
     }
@@ -201,7 +220,10 @@ impl Cluster {
     /// Closes the shared connections, and lets no more be opened.
     pub(crate) fn close(&self) {
         self.0.refresher.abort();
-        self.0.shared.replace(Metadata::close);
+        self.0.shared.publish(|metadata| {
+            metadata.close();
+            MergeResult::default()
+        });
         self.0.shared.metadata_connection.disconnect();
         let links = std::mem::take(&mut *self.0.links.lock());
         drop(links);
@@ -215,9 +237,20 @@ impl Drop for Inner {
 }
 
 impl Shared {
-    /// Asks for another round of refreshing, and returns its number.
+    /// Asks for a full round of refreshing, and returns the number of the next round.
     fn request_refresh(&self, urgency: Urgency) -> u64 {
-        let round = self.interests.lock().request_refresh(urgency);
+        let round = self.rounds.lock().request_full(urgency);
+        self.wake_refresher.notify_one();
+        round
+    }
+
+    /// Asks about these topics alone, and returns the number of the next round.
+    fn request_topics<'a>(
+        &self,
+        urgency: Urgency,
+        topics: impl IntoIterator<Item = &'a Arc<str>>,
+    ) -> u64 {
+        let round = self.rounds.lock().request_topics(urgency, topics);
         self.wake_refresher.notify_one();
         round
     }
@@ -232,22 +265,24 @@ impl Shared {
         self.metadata.send_if_modified(|metadata| change(Arc::make_mut(metadata)))
     }
 
-    /// Changes a copy of the metadata, unless it is closed, and logs the difference.
+    /// Changes the metadata, unless it is closed. Then it tells the watchers, and logs the difference.
     ///
-    /// The original outlives the lock, since dropping its failure may run a dialer's code.
-    fn replace(&self, change: impl FnOnce(&mut Metadata)) {
-        let mut versions = None;
-        self.metadata.send_if_modified(|metadata| {
+    /// The old failure outlives the lock, since dropping it may run a dialer's code.
+    fn publish(&self, change: impl FnOnce(&mut Metadata) -> MergeResult) -> MergeResult {
+        let mut outcome = None;
+        self.update(|metadata| {
             if metadata.is_closed() {
                 return false;
             }
-            let old = Arc::clone(metadata);
-            change(Arc::make_mut(metadata));
-            versions = Some((old, Arc::clone(metadata)));
+            let old = metadata.without_topics();
+            let merge = change(metadata);
+            outcome = Some((old, metadata.without_topics(), merge));
             true
         });
-        if let Some((old, new)) = versions {
-            logs::log_changes(&old, &new);
-        }
+        let Some((old, new, merge)) = outcome else { return MergeResult::default() };
+        let is_general = merge.is_full || old.failure.is_some() || new.failure.is_some();
+        self.tell_watchers(merge.topics.iter().map(|(_, topic)| &topic.name), is_general);
+        logs::log_changes(&old, &new, &merge);
+        merge
     }
 }

@@ -1,5 +1,6 @@
 //! The task that keeps metadata fresh.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,8 +13,8 @@ use tracing::debug;
 use tracing::field::display;
 
 use super::Shared;
-use super::interest::{RefreshScope, Urgency};
 use super::metadata::MergeResult;
+use super::rounds::{RefreshScope, Urgency};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::log;
 use crate::net::{Call, Connection};
@@ -31,42 +32,70 @@ pub(super) struct Refresher {
     timeout: Duration,
     /// Rounds in a row that failed or changed nothing.
     unchanged_rounds: u32,
+    /// When the next full round is due if nobody asks for one.
+    full_at: Instant,
+    /// When the back-off ends, if the last round left something waiting for that.
+    retry_at: Option<Instant>,
     rng: Rng,
 }
 
 impl Refresher {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, timeout: INITIAL_TIMEOUT, unchanged_rounds: 0, rng: Rng::new() }
+        Self {
+            shared,
+            timeout: INITIAL_TIMEOUT,
+            unchanged_rounds: 0,
+            full_at: Instant::now(),
+            retry_at: None,
+            rng: Rng::new(),
+        }
     }
 
     pub(super) async fn run(mut self) {
         loop {
-            self.wait_until_due().await;
-            let scope = self.shared.interests.lock().begin_round();
+            let scope = self.next_round().await;
             let outcome = self.fetch(&scope).await;
-            self.publish(outcome, &scope);
+            if scope.is_full {
+                self.full_at = after(Instant::now(), self.shared.connector.config.metadata_max_age);
+            }
+            self.publish(outcome, scope);
         }
     }
 
-    async fn wait_until_due(&mut self) {
-        let config = &self.shared.connector.config;
+    /// Rounds for new topics put off neither a retry nor the routine refresh.
+    async fn next_round(&mut self) -> RefreshScope {
+        let backoff = self.shared.connector.config.backoff;
         let last = Instant::now();
-        let backoff = config.backoff.delay(self.unchanged_rounds.saturating_add(1), &mut self.rng);
-        let soon = after(last, backoff);
-        loop {
-            let due = match self.shared.interests.lock().urgency {
-                Urgency::Now => return,
-                Urgency::Soon => soon,
-                Urgency::Routine => after(last, config.metadata_max_age),
-            };
-            if timeout_at(due, self.shared.wake_refresher.notified()).await.is_err() {
-                break;
+        let delay = backoff.delay(self.unchanged_rounds.saturating_add(1), &mut self.rng);
+        let retry_at = self.retry_at.take().into_iter().fold(after(last, delay), Instant::min);
+        let scope = loop {
+            match self.begin_if_due(retry_at) {
+                Break(scope) => break scope,
+                Continue(due) => _ = timeout_at(due, self.shared.wake_refresher.notified()).await,
             }
-        }
+        };
         // After a long pause, whatever caused the back-off is taken to be over.
-        if last.elapsed() > config.backoff.max.saturating_mul(2) {
+        if last.elapsed() > backoff.max.saturating_mul(2) {
             self.unchanged_rounds = 0;
         }
+        scope
+    }
+
+    /// Begins a round, or says when one will be due.
+    fn begin_if_due(&mut self, retry_at: Instant) -> ControlFlow<RefreshScope, Instant> {
+        let now = Instant::now();
+        let mut rounds = self.shared.rounds.lock();
+        if now >= self.full_at {
+            rounds.request_full(Urgency::Now);
+        }
+        let has_retry = rounds.is_requested(Urgency::Soon);
+        let has_backed_off = has_retry && now >= retry_at;
+        if !has_backed_off && !rounds.is_requested(Urgency::Now) {
+            return Continue(if has_retry { retry_at.min(self.full_at) } else { self.full_at });
+        }
+        let scope = rounds.begin(&self.shared.interests.lock(), has_backed_off);
+        self.retry_at = rounds.is_requested(Urgency::Soon).then_some(retry_at);
+        Break(scope)
     }
 
     async fn fetch(&self, scope: &RefreshScope) -> Result<(Vec<MetadataResponse>, i16)> {
@@ -124,17 +153,17 @@ impl Refresher {
         Ok(reply)
     }
 
-    fn publish(&mut self, outcome: Result<(Vec<MetadataResponse>, i16)>, scope: &RefreshScope) {
+    fn publish(&mut self, outcome: Result<(Vec<MetadataResponse>, i16)>, scope: RefreshScope) {
         let failure = outcome.as_ref().err().cloned();
-        let mut merge = MergeResult::default();
-        let mut needs_retry = false;
-        self.shared.replace(|metadata| {
-            if let Ok((replies, version)) = outcome {
-                merge = metadata.merge(replies, version, scope);
-            }
+        let mut to_retry = Vec::new();
+        let merge = self.shared.publish(|metadata| {
             metadata.round = scope.round;
             metadata.failure = failure.clone();
-            needs_retry = metadata.needs_retry(scope);
+            let Ok((replies, version)) = outcome else { return MergeResult::default() };
+            let merge = metadata.merge(replies, version, &scope);
+            to_retry
+                .extend(scope.topics.keys().filter(|it| merge.stale || metadata.needs_retry(it)));
+            merge
         });
 
         self.unchanged_rounds =
@@ -160,8 +189,16 @@ impl Refresher {
         {
             self.shared.metadata_connection.disconnect();
         }
-        if failure.is_some() || merge.stale || needs_retry {
-            self.shared.interests.lock().request_refresh(Urgency::Soon);
+
+        // A broker that has come or gone may lead partitions of the topics that were not asked about.
+        let needs_full = if scope.is_full { merge.stale } else { merge.brokers_changed };
+        let mut rounds = self.shared.rounds.lock();
+        if failure.is_some() {
+            rounds.on_failure(scope);
+        } else if needs_full {
+            rounds.request_full(Urgency::Soon);
+        } else if !to_retry.is_empty() {
+            rounds.request_topics(Urgency::Soon, to_retry);
         }
     }
 }

@@ -62,7 +62,6 @@ impl Driver {
 
     /// Runs until the producer is closed and all its records have ended.
     pub(super) async fn run(mut self, shutdown_guard: ShutdownGuard) {
-        let mut metadata = self.context.cluster().watch();
         let mut stopping = pin!(shutdown_guard.stopping().fuse());
         let mut ending = pin!(shutdown_guard.ending().fuse());
         let mut timer = Timer::new();
@@ -75,7 +74,7 @@ impl Driver {
                 Some(()) = self.operations.next() => {}
                 () = self.shared.deliveries.driver.notified() => {}
                 () = timer.until(deadline) => {}
-                Ok(()) = metadata.changed() => {}
+                () = self.tracker.changed() => {}
                 _ = &mut stopping => self.shared.update(|machine, now| machine.stop_lingering(now)),
                 at = &mut ending => {
                     closing = true;
@@ -131,6 +130,7 @@ impl Driver {
         match action {
             Action::TrackTopic(topic) => self.tracker.track(topic),
             Action::RefreshMetadata => self.context.cluster().refresh(),
+            Action::RefreshTopic(topic) => self.context.cluster().refresh_topic(&topic),
             Action::InitProducerId => self.init_producer_id(),
             Action::Partition(mut job) => {
                 job.run(&self.limits.partitioner);

@@ -9,58 +9,64 @@ use rustc_hash::FxHashMap;
 
 use super::machine::TopicMetadata;
 use super::shared::Shared;
-use crate::cluster::{Cluster, Interest, Metadata, Topic};
+use crate::cluster::{Cluster, Interest, Topic, Watcher};
 
 pub(super) struct MetadataTracker {
     cluster: Cluster,
     shared: Arc<Shared>,
     may_create: bool,
-    /// What the machine has been told of.
-    metadata: Arc<Metadata>,
-    topics: FxHashMap<Arc<str>, Tracked>,
-}
-
-struct Tracked {
-    _interest: Interest,
-    creates: bool,
-    seen: Option<Arc<Topic>>,
+    watcher: Watcher,
+    topics: FxHashMap<Arc<str>, Interest>,
 }
 
 impl MetadataTracker {
     pub(super) fn new(cluster: Cluster, shared: Arc<Shared>, may_create: bool) -> Self {
-        Self {
-            metadata: cluster.metadata(),
-            cluster,
-            shared,
-            may_create,
-            topics: FxHashMap::default(),
-        }
+        let watcher = cluster.watcher();
+        Self { cluster, shared, may_create, watcher, topics: FxHashMap::default() }
     }
 
     /// Starts from what the client knows already, unless that is an error, which may be out of date.
     pub(super) fn track(&mut self, name: Arc<str>) {
-        match self.cluster.metadata().require(&name) {
-            Ok(topic) => self.tell_machine(topic),
-            Err(_) => self.follow(name, self.may_create, None),
+        let known = || self.cluster.metadata().require(&name).ok().cloned();
+        let interest = self.watcher.track(&name, self.may_create && known().is_none());
+        let known = known();
+        self.topics.insert(name, interest);
+        // A watcher without topics has heard nothing.
+        self.tell_failure();
+        if let Some(topic) = known {
+            self.tell_machine(&topic);
         }
+    }
+
+    /// Resolves when it is worth [catching up](Self::catch_up).
+    pub(super) async fn changed(&self) {
+        self.watcher.changed().await;
     }
 
     pub(super) fn catch_up(&mut self) {
-        let metadata = self.cluster.metadata();
-        if Arc::ptr_eq(&metadata, &self.metadata) {
-            return;
+        let Some(changes) = self.watcher.take_changes() else { return };
+        for name in changes.topics {
+            let topic = self.cluster.metadata().topic(&name).cloned();
+            if let Some(topic) = topic.filter(|_| self.topics.contains_key(&name)) {
+                self.tell_machine(&topic);
+            }
         }
-        self.shared.update(|machine, _| machine.set_metadata_error(metadata.failure.clone()));
-        let changed = self.topics.iter().filter_map(|(name, tracked)| {
-            let is_old = |topic| tracked.seen.as_ref().is_some_and(|seen| Arc::ptr_eq(seen, topic));
-            // An error is passed on again, for the records that have come since.
-            metadata.topic(name).filter(|&topic| topic.error.is_some() || !is_old(topic))
-        });
-        changed.collect::<Vec<_>>().into_iter().for_each(|topic| self.tell_machine(topic));
-        self.metadata = metadata;
+        if changes.is_general {
+            self.tell_failure();
+            // Only a full refresh pays for idle topics, so this needs no timer of its own.
+            for name in self.shared.update(|machine, now| machine.forget_idle_topics(now)) {
+                self.topics.remove(&name);
+            }
+        }
     }
 
-    fn tell_machine(&mut self, topic: &Arc<Topic>) {
+    fn tell_failure(&self) {
+        let failure = self.cluster.metadata().failure.clone();
+        // The old error is dropped outside the lock, as it may be from the application's dialer.
+        drop(self.shared.update(|machine, _| machine.set_metadata_error(failure)));
+    }
+
+    fn tell_machine(&mut self, topic: &Topic) {
         let leaders = topic.partitions.iter().map(|partition| partition.leader).collect();
         let topic_metadata =
             topic.refusal().map_or(Ok(TopicMetadata { uuid: topic.id, leaders }), Err);
@@ -71,23 +77,8 @@ impl MetadataTracker {
         });
         if is_untracked {
             self.topics.remove(&topic.name);
-        } else {
-            self.follow(
-                Arc::clone(&topic.name),
-                is_unusable && self.may_create,
-                Some(Arc::clone(topic)),
-            );
-        }
-    }
-
-    fn follow(&mut self, name: Arc<str>, creates: bool, seen: Option<Arc<Topic>>) {
-        match self.topics.get_mut(&name) {
-            Some(tracked) if tracked.creates == creates => tracked.seen = seen,
-            _ => {
-                let tracked =
-                    Tracked { _interest: self.cluster.track(&name, creates), creates, seen };
-                self.topics.insert(name, tracked);
-            }
+        } else if let Some(interest) = self.topics.get_mut(&topic.name) {
+            interest.set_creates(is_unusable && self.may_create);
         }
     }
 }

@@ -23,6 +23,7 @@ mod scripted;
 mod serialized;
 mod shutdown;
 mod threads;
+mod topics;
 
 use std::time::Duration;
 

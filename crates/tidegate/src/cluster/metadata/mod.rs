@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tidegate_wire::protocol::Uuid;
 use tidegate_wire::protocol::messages::metadata::{MetadataResponse, MetadataResponseTopic};
 
-use super::interest::RefreshScope;
+use super::rounds::RefreshScope;
 use crate::config::Address;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::log;
@@ -57,11 +57,16 @@ pub(crate) struct Partition {
 }
 
 /// What merging the replies of a round did.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct MergeResult {
+    /// Whether the round covered every tracked topic.
+    pub(super) is_full: bool,
     pub(super) changed: bool,
+    pub(super) brokers_changed: bool,
     /// The broker's metadata is older than the client's.
     pub(super) stale: bool,
+    /// Each topic that changed or has an error, as it was and as it is.
+    pub(super) topics: Vec<(Arc<Topic>, Arc<Topic>)>,
 }
 
 impl Metadata {
@@ -85,8 +90,16 @@ impl Metadata {
         topic.refusal().map_or(Ok(topic), Err)
     }
 
-    pub(crate) fn partition(&self, topic: &str, partition: i32) -> Option<Partition> {
-        self.topic(topic)?.partition(partition)
+    /// A copy that costs the same however many topics there are.
+    pub(super) fn without_topics(&self) -> Self {
+        Self {
+            cluster_id: self.cluster_id.clone(),
+            brokers: Arc::clone(&self.brokers),
+            controller: self.controller,
+            failure: self.failure.clone(),
+            round: self.round,
+            ..Self::default()
+        }
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -99,12 +112,12 @@ impl Metadata {
         self.failure = Some(Error::closed());
     }
 
-    /// Whether a topic in use has a retriable error, or a partition without a leader.
-    pub(super) fn needs_retry(&self, scope: &RefreshScope) -> bool {
-        scope.topics.keys().any(|name| match self.require(name) {
+    /// Whether a topic has a retriable error, or a partition without a leader.
+    pub(super) fn needs_retry(&self, topic: &str) -> bool {
+        match self.require(topic) {
             Ok(topic) => topic.partitions.iter().any(|partition| partition.leader.is_none()),
             Err(error) => error.is_retriable(),
-        })
+        }
     }
 
     /// Refuses a reply from another cluster, where this one's offsets and producer ids mean something else.
@@ -126,13 +139,15 @@ impl Metadata {
     }
 
     /// Merges the replies of one round. A topic in several of them is taken from the last.
+    ///
+    /// A full round forgets the topics that it does not cover.
     pub(super) fn merge(
         &mut self,
         replies: Vec<MetadataResponse>,
         version: i16,
         scope: &RefreshScope,
     ) -> MergeResult {
-        let mut merge = MergeResult::default();
+        let mut merge = MergeResult { is_full: scope.is_full, ..MergeResult::default() };
         let mut described = BTreeMap::new();
         for reply in replies {
             if self.cluster_id.is_none() {
@@ -145,6 +160,7 @@ impl Metadata {
             if *self.brokers != brokers {
                 self.brokers = Arc::new(brokers);
                 merge.changed = true;
+                merge.brokers_changed = true;
             }
             self.controller = Some(reply.controller_id).filter(|id| self.brokers.contains_key(id));
             described.extend(
@@ -158,33 +174,38 @@ impl Metadata {
             });
         }
 
-        let mut known = std::mem::take(&mut self.topics);
+        if scope.is_full {
+            self.topics.retain(|name, _| described.contains_key(&**name));
+        }
         for (name, description) in described {
-            let old = known
-                .remove(name.as_str())
-                .unwrap_or_else(|| Arc::new(Topic::unknown(name.into())));
+            let known = self.topic(&name).cloned();
+            let old = known.unwrap_or_else(|| Arc::new(Topic::unknown(name.into())));
             let new = old.merged(&description, version, &mut merge.stale);
-            merge.changed |= new != *old;
-            self.topics
-                .insert(Arc::clone(&old.name), if new == *old { old } else { Arc::new(new) });
+            if new != *old {
+                let new = Arc::new(new);
+                self.topics.insert(Arc::clone(&new.name), Arc::clone(&new));
+                merge.changed = true;
+                merge.topics.push((old, new));
+            } else if new.error.is_some() {
+                merge.topics.push((Arc::clone(&old), old));
+            }
         }
         merge
     }
 
+    /// Gives the partition as it was, unless the epoch is not newer.
     pub(super) fn move_leader(
         &mut self,
         topic: &str,
         partition: i32,
         leader: BrokerId,
         epoch: i32,
-    ) -> bool {
-        let newer = leader >= 0
-            && self.partition(topic, partition).is_some_and(|known| epoch > known.epoch);
-        if let Some(topic) = self.topics.get_mut(topic).filter(|_| newer) {
-            Arc::make_mut(topic).partitions[partition as usize] =
-                Partition { leader: Some(leader), epoch };
-        }
-        newer
+    ) -> Option<Partition> {
+        let topic = self.topics.get_mut(topic)?;
+        let old = topic.partition(partition).filter(|known| leader >= 0 && epoch > known.epoch)?;
+        Arc::make_mut(topic).partitions[partition as usize] =
+            Partition { leader: Some(leader), epoch };
+        Some(old)
     }
 
     pub(super) fn set_broker(&mut self, broker: BrokerId, address: Address) -> bool {

@@ -58,7 +58,7 @@ fn a_lower_epoch_is_ignored_and_an_equal_or_absent_one_is_accepted() {
     let mut metadata = metadata_with(1, &[(1, 5), (1, 5), (1, 5)]);
     let merge = merge_topic(&mut metadata, ErrorCode::NONE, 1, &[(2, 4), (2, 5), (2, -1)]);
     assert_eq!(leaders(&metadata), [Some(1), Some(2), Some(2)]);
-    assert_eq!(merge, MergeResult { changed: true, stale: true });
+    assert!(merge.changed && merge.stale);
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn fewer_partitions_are_ignored() {
     let mut metadata = metadata_with(1, &[(1, 0), (2, 0)]);
     let merge = merge_topic(&mut metadata, ErrorCode::NONE, 1, &[(1, 0)]);
     assert_eq!(leaders(&metadata), [Some(1), Some(2)]);
-    assert_eq!(merge, MergeResult { changed: false, stale: true });
+    assert!(!merge.changed && merge.stale);
 }
 
 #[test]
@@ -118,8 +118,8 @@ fn an_unchanged_topic_keeps_its_allocation() {
 #[test]
 fn a_leader_named_in_a_reply_counts_only_with_a_newer_epoch() {
     let mut metadata = metadata_with(1, &[(1, 5)]);
-    assert!(!metadata.move_leader("t", 0, 2, 5));
-    assert!(!metadata.move_leader("t", -1, 2, 6));
-    assert!(metadata.move_leader("t", 0, 3, 6));
+    assert!(metadata.move_leader("t", 0, 2, 5).is_none());
+    assert!(metadata.move_leader("t", -1, 2, 6).is_none());
+    assert!(metadata.move_leader("t", 0, 3, 6).is_some());
     assert_eq!(leaders(&metadata), [Some(3)]);
 }

@@ -71,6 +71,8 @@ pub(super) enum Action {
     TrackTopic(Arc<str>),
     /// Ask for fresh metadata.
     RefreshMetadata,
+    /// Ask for fresh metadata of this topic alone.
+    RefreshTopic(Arc<str>),
     /// Get a producer id: [`ProducerMachine::on_producer_id`].
     InitProducerId,
     /// Run the job: [`ProducerMachine::on_partitioned`].

@@ -126,7 +126,10 @@ impl ProducerMachine {
         if queue.leader == Some(broker) && queue.retry.is_due(now) {
             let retry_at = queue.retry.on_failure(now, self.limits.backoff, &mut self.rng);
             self.log_retry(id, broker, &error, retry_at - now);
-            if suggests_move(&error)
+            // A refusal is about one partition, but a broker that is silent may have lost all that it led.
+            if suggests_move(&error) && error.code().is_some() {
+                self.refresh_topic_of(id);
+            } else if suggests_move(&error)
                 && !matches!(self.actions.back(), Some(Action::RefreshMetadata))
             {
                 self.actions.push_back(Action::RefreshMetadata);

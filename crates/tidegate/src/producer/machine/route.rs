@@ -1,8 +1,8 @@
 //! Topics, and what metadata says about them.
 
 use std::ops::{Index, IndexMut};
-
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use tidegate_wire::protocol::Uuid;
@@ -19,6 +19,9 @@ use crate::config::{Partitioner, Partitioning};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Record;
 use crate::topic::BrokerId;
+
+/// How long a topic's metadata is kept up after its last batch. It is the Java client's `metadata.max.idle.ms`.
+const MAX_TOPIC_IDLE: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(in crate::producer) struct TopicId(usize);
@@ -45,6 +48,10 @@ pub(super) struct Topic {
     pub(super) uuid: Uuid,
     /// Whether the driver follows its metadata.
     tracked: bool,
+    /// False until metadata names partitions, and again once it is forgotten: the topic may grow unseen.
+    has_metadata: bool,
+    /// When it was first seen to be idle, if it has had no batch since.
+    idle_since: Option<Instant>,
     pub(super) unrouted: QueueId,
     /// Empty until metadata first names some, and never again.
     pub(super) partitions: Vec<QueueId>,
@@ -63,12 +70,17 @@ impl Topic {
     /// Whether new records go straight to their partitions.
     #[inline]
     pub(super) fn is_routed(&self) -> bool {
-        !self.partitions.is_empty() && !self.has_partition_job
+        self.has_metadata && !self.has_partition_job
     }
 
     #[inline]
     pub(super) fn partition_count(&self) -> i32 {
         self.partitions.len() as i32
+    }
+
+    fn queues(&self) -> impl Iterator<Item = QueueId> {
+        let partitions = self.partitions.iter().chain(self.unknown_partitions.values());
+        partitions.copied().chain([self.unrouted])
     }
 }
 
@@ -105,6 +117,8 @@ impl ProducerMachine {
             name: Arc::clone(&name),
             uuid: Uuid::ZERO,
             tracked: false,
+            has_metadata: false,
+            idle_since: None,
             unrouted,
             partitions: Vec::new(),
             unknown_partitions: FxHashMap::default(),
@@ -119,6 +133,7 @@ impl ProducerMachine {
 
     /// Asks for what a topic's records will need.
     pub(super) fn track(&mut self, id: TopicId) {
+        self.topics[id].idle_since = None;
         if !std::mem::replace(&mut self.topics[id].tracked, true) {
             self.actions.push_back(Action::TrackTopic(Arc::clone(&self.topics[id].name)));
             self.request_producer_id();
@@ -129,13 +144,43 @@ impl ProducerMachine {
     pub(in crate::producer) fn untrack_if_idle(&mut self, name: &str) -> bool {
         let Some(&id) = self.topic_ids.get(name) else { return true };
         let topic = &mut self.topics[id];
-        let mut queues = topic
-            .partitions
-            .iter()
-            .chain(topic.unknown_partitions.values())
-            .chain([&topic.unrouted]);
-        topic.tracked = queues.any(|&queue| !self.queues[queue].batches.is_empty());
-        !topic.tracked
+        let has_batches = topic.queues().any(|queue| !self.queues[queue].batches.is_empty());
+        topic.tracked = has_batches;
+        !has_batches
+    }
+
+    /// Gives up the metadata of topics that have long had no records, and names them. Their queues stay, with the
+    /// sequence numbers.
+    pub(in crate::producer) fn forget_idle_topics(&mut self, now: Instant) -> Vec<Arc<str>> {
+        let mut forgotten = Vec::new();
+        for id in (0..self.topics.len()).map(TopicId) {
+            if !self.topics[id].tracked || !self.is_idle(id) {
+                continue;
+            }
+            let topic = &mut self.topics[id];
+            if now - *topic.idle_since.get_or_insert(now) >= MAX_TOPIC_IDLE {
+                topic.tracked = false;
+                topic.has_metadata = false;
+                forgotten.push(Arc::clone(&topic.name));
+            }
+        }
+        forgotten
+    }
+
+    /// A sender that waits has been routed already, and a later record that had to wait for metadata could pass it.
+    fn is_idle(&self, id: TopicId) -> bool {
+        let is_empty = |queue: QueueId| {
+            self.queues[queue].batches.is_empty() && !self.blocked.has(Destination::Queue(queue))
+        };
+        !self.blocked.has(Destination::Any(id)) && self.topics[id].queues().all(is_empty)
+    }
+
+    /// Asks for fresh metadata of a queue's topic.
+    pub(super) fn refresh_topic_of(&mut self, id: QueueId) {
+        let name = &self.topics[self.queues[id].topic].name;
+        if !matches!(self.actions.back(), Some(Action::RefreshTopic(last)) if last == name) {
+            self.actions.push_back(Action::RefreshTopic(Arc::clone(name)));
+        }
     }
 
     fn add_queue(&mut self, topic: TopicId, partition: Option<i32>) -> QueueId {
@@ -203,6 +248,7 @@ impl ProducerMachine {
         match metadata {
             Ok(metadata) if metadata.leaders.is_empty() => {}
             Ok(metadata) => {
+                self.topics[id].has_metadata = true;
                 self.resize(id, metadata.leaders.len(), now);
                 let recreated =
                     std::mem::replace(&mut self.topics[id].uuid, metadata.uuid) != metadata.uuid;
@@ -212,14 +258,17 @@ impl ProducerMachine {
                 self.route_waiting(id, now);
             }
             // The leaders last known will say so themselves if the topic is really gone.
-            Err(_) if !self.topics[id].partitions.is_empty() => {}
+            Err(_) if self.topics[id].has_metadata => {}
             Err(error) => self.cannot_route(self.topics[id].unrouted, error, now),
         }
     }
 
-    /// Notes why the cluster gives no metadata at all, or that it does again.
-    pub(in crate::producer) fn set_metadata_error(&mut self, error: Option<Error>) {
-        self.metadata_error = error;
+    /// Notes why the cluster gives no metadata at all, or that it does again. Returns the note that this replaces.
+    pub(in crate::producer) fn set_metadata_error(
+        &mut self,
+        error: Option<Error>,
+    ) -> Option<Error> {
+        std::mem::replace(&mut self.metadata_error, error)
     }
 
     fn resize(&mut self, id: TopicId, count: usize, now: Instant) {

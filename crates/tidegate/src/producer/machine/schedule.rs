@@ -2,10 +2,10 @@
 
 use tokio::time::Instant;
 
+use super::ProducerMachine;
 use super::batch::{Batch, BatchKey};
 use super::node::{ConnectionState, DEFAULT_LINGER, ReadyEntry};
 use super::queue::{Queue, QueueId};
-use super::{Action, ProducerMachine};
 use crate::stats::OutputWait;
 use crate::time::after;
 use crate::topic::BrokerId;
@@ -33,7 +33,7 @@ impl ProducerMachine {
     /// Asks for metadata after each back-off. It does not before the first, since a new topic is getting some anyway.
     fn wait_for_leader(&mut self, id: QueueId, now: Instant) {
         if self.queues[id].retry.failures() > 0 {
-            self.actions.push_back(Action::RefreshMetadata);
+            self.refresh_topic_of(id);
             self.log_no_leader(id);
         }
         self.queues[id].retry.on_failure(now, self.limits.backoff, &mut self.rng);

@@ -196,7 +196,9 @@ impl World {
         }
         let outcome = if self.has_fault() { Err(network_error()) } else { Ok(()) };
         match self.actions.swap_remove(self.rng.usize(..self.actions.len())) {
-            Action::TrackTopic(_) | Action::RefreshMetadata => self.tell_metadata(),
+            Action::TrackTopic(_) | Action::RefreshTopic(_) | Action::RefreshMetadata => {
+                self.tell_metadata()
+            }
             Action::Connect(broker) => self.machine.on_connect_result(broker, outcome, self.now),
             Action::InitProducerId => self.init_producer_id(outcome),
             Action::Partition(mut job) => {
