@@ -1,9 +1,10 @@
 use std::cell::{Cell, RefCell};
+use std::time::Duration;
 
 use anyhow::Result;
 use tidegate::consumer::Protocol;
 use tidegate::{End, Start};
-use tidegate_testkit::Record;
+use tidegate_testkit::{Cluster, Record};
 use tokio::time::Instant;
 
 use crate::support::*;
@@ -73,8 +74,108 @@ async fn at_a_stop_the_few_records_that_wait_for_their_key_are_still_handled() -
         });
         handled.await?;
         rig.client.close().await?;
-        assert_eq!(rig.committed(ONE, 0), Some(10 + 1 + 16));
+        assert_eq!(rig.committed(ONE, 0), Some(10 + 1 + 1));
         Ok(())
     })
     .await
+}
+
+const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// A backlog in which one record of every `hot_interval` has the same key, and a stop in the middle of it.
+#[derive(Clone, Copy, Debug)]
+struct Backlog {
+    limit: usize,
+    hot_interval: i64,
+    stop_after: Duration,
+}
+
+impl Backlog {
+    /// How long the stop took, and how many records were handled before it. `time_of` is given whether a record has
+    /// the hot key, its offset, and the time since the start.
+    async fn stop(
+        self,
+        time_of: impl Fn(bool, i64, Duration) -> Duration,
+    ) -> Result<(Duration, i64)> {
+        const RECORDS: i64 = 12_000;
+
+        let rig = Rig::on(Cluster::builder(), Protocol::Consumer).await?;
+        rig.cluster.delete_records(ONE, 0, 10);
+        let key = |offset: i64| if offset % self.hot_interval == 0 { 0 } else { offset };
+        let records = (10..RECORDS).map(|it| Record::new("").with_key(key(it).to_string()));
+        rig.cluster.append(ONE, 0, records);
+        let (_consumer, partition) = rig.single().await?;
+
+        let (started, handled, time_of) = (Instant::now(), &Cell::new(0), &time_of);
+        let work = partition.for_each_keyed(self.limit, |message, ack| async move {
+            pass(time_of(key(message.offset()) == 0, message.offset(), started.elapsed())).await;
+            handled.update(|it| it + 1);
+            ack.done();
+            Result::<()>::Ok(())
+        });
+        let stop = async {
+            pass(self.stop_after).await;
+            rig.client.stop(secs(3600));
+            handled.get()
+        };
+        let (outcome, handled_before) = tokio::join!(work, stop);
+        outcome?;
+        let drain_time = started.elapsed() - self.stop_after;
+        rig.client.close().await?;
+        assert_eq!(rig.committed(ONE, 0), Some(10 + handled.get()), "{self:?}");
+        Ok((drain_time, handled_before))
+    }
+}
+
+#[deadline::test(start_paused = true)]
+async fn what_is_read_ahead_drains_in_five_seconds_whatever_the_pace_the_limit_and_the_hot_key()
+-> Result<()> {
+    for time in [ms(2), ms(20), ms(200), secs(2), secs(20)] {
+        for (limit, hot_interval) in [(20, 1), (200, 20), (2000, 2), (2000, 200)] {
+            for stop_after in [time / 2, time * 40] {
+                let backlog = Backlog { limit, hot_interval, stop_after };
+                let (drain_time, _) = backlog.stop(|_, _, _| time).await?;
+                assert!(
+                    drain_time <= secs(5).max(time * 2),
+                    "{drain_time:?}: {time:?}, {backlog:?}"
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+#[deadline::test(start_paused = true)]
+async fn a_hot_key_is_judged_by_its_own_pace() -> Result<()> {
+    for others in [Duration::ZERO, ms(1)] {
+        for stop_after in [ms(500), secs(30)] {
+            let backlog = Backlog { limit: 200, hot_interval: 20, stop_after };
+            let time_of = |is_hot, _, _| if is_hot { secs(1) } else { others };
+            let (drain_time, _) = backlog.stop(time_of).await?;
+            assert!(drain_time <= secs(5), "{drain_time:?}: {others:?}, {backlog:?}");
+        }
+    }
+    Ok(())
+}
+
+#[deadline::test(start_paused = true)]
+async fn the_read_ahead_follows_a_pace_that_slows_or_varies() -> Result<()> {
+    let backlog = Backlog { limit: 200, hot_interval: 2, stop_after: secs(120) };
+    let slowing = |_, _, since| if since < secs(10) { ms(20) } else { ms(200) };
+    let varying = |_, offset, _| if offset % 20 == 0 { secs(1) } else { ms(10) };
+    for (drain_time, _) in [backlog.stop(slowing).await?, backlog.stop(varying).await?] {
+        assert!(drain_time <= secs(6), "{drain_time:?}");
+    }
+    Ok(())
+}
+
+#[deadline::test(start_paused = true)]
+async fn a_hot_key_is_read_past_while_its_records_would_drain_in_time() -> Result<()> {
+    let backlog = Backlog { limit: 200, hot_interval: 20, stop_after: secs(4) };
+    let (_, handled) = backlog.stop(|_, _, _| ms(20)).await?;
+    // Twenty for each of the hot key's 200 records, and nineteen for each of some 240 that wait.
+    assert!(handled > 8000, "{handled}");
+    Ok(())
 }
