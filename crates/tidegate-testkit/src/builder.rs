@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use crate::state::{MAX_PARTITIONS, Shared, State, TopicConfig};
+use crate::state::{MAX_PARTITIONS, Shared, State, Task, TopicConfig};
 use crate::{Api, Cluster, net};
 
 const LONGEST_ON_THE_WIRE: Duration = Duration::from_millis(i32::MAX as u64);
@@ -25,6 +25,8 @@ pub(crate) struct Settings {
     pub host: String,
     pub first_port: Option<u16>,
     pub round_trip: Duration,
+    pub bandwidth: Option<u64>,
+    pub wrap_task: Option<fn(Task) -> Task>,
     pub release: Release,
     pub max_versions: BTreeMap<Api, i16>,
     pub auto_create: Option<i32>,
@@ -58,6 +60,8 @@ impl ClusterBuilder {
             host: "127.0.0.1".into(),
             first_port: None,
             round_trip: Duration::ZERO,
+            bandwidth: None,
+            wrap_task: None,
             release: Release::Kafka4_1,
             max_versions: BTreeMap::new(),
             auto_create: Some(1),
@@ -140,6 +144,21 @@ impl ClusterBuilder {
     #[doc(alias = "test.mock.broker.rtt")]
     pub fn latency(mut self, round_trip: Duration) -> Self {
         self.settings.round_trip = round_trip;
+        self
+    }
+
+    /// The bytes a second that the link to each broker carries; see [`Cluster::set_bandwidth`].
+    /// Default: no limit.
+    pub fn bandwidth(mut self, bytes_per_second: u64) -> Self {
+        self.settings.bandwidth = Some(bytes_per_second);
+        self
+    }
+
+    /// Passes each of the cluster's tasks through `wrap`, so that a test can tell their work from
+    /// a client's on the same thread.
+    #[doc(hidden)]
+    pub fn wrap_tasks(mut self, wrap: fn(Task) -> Task) -> Self {
+        self.settings.wrap_task = Some(wrap);
         self
     }
 

@@ -32,6 +32,19 @@ impl Cluster {
         });
     }
 
+    /// Sets the bytes a second that the link to a broker carries in each direction, on open
+    /// connections too. All of the broker's connections share them. `None` is no limit, and zero
+    /// counts as one.
+    ///
+    /// # Panics
+    /// If there is no such broker.
+    #[track_caller]
+    pub fn set_bandwidth(&self, broker: i32, bytes_per_second: Option<u64>) {
+        self.change_broker(broker, |state| {
+            state.brokers[broker].link.set_bandwidth(bytes_per_second);
+        });
+    }
+
     /// Makes a broker stop reading. It still accepts connections, and still leads its partitions.
     ///
     /// # Panics

@@ -75,7 +75,14 @@ impl Cluster {
     #[doc(hidden)]
     #[track_caller]
     pub fn append_verbatim(&self, topic: &str, partition: i32, bytes: &[u8], offsets: u32) -> i64 {
-        let bytes = Bytes::copy_from_slice(bytes);
+        self.append_shared(topic, partition, Bytes::copy_from_slice(bytes), offsets)
+    }
+
+    /// Like [`append_verbatim`](Self::append_verbatim), without a copy, so that many partitions
+    /// can hold the same bytes.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn append_shared(&self, topic: &str, partition: i32, bytes: Bytes, offsets: u32) -> i64 {
         self.change_partition(topic, partition, |p| p.log.append_verbatim(bytes, offsets.into()))
     }
 

@@ -59,7 +59,7 @@ impl Cluster {
     }
 
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        let timeouts = shared.runtime.spawn(enforce_timeouts(shared.clone()));
+        let timeouts = shared.spawn(enforce_timeouts(shared.clone()));
         Self { _shutdown: Arc::new(ShutdownGuard { shared: shared.clone(), timeouts }), shared }
     }
 

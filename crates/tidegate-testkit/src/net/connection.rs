@@ -12,8 +12,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, sleep};
 
-use super::Socket;
 use super::request::StopReason;
+use super::{Link, Socket};
 use crate::state::{NetworkConditions, Shared};
 
 /// Kafka's default `socket.request.max.bytes`.
@@ -28,6 +28,7 @@ pub(super) struct ConnectionTask {
     pub broker: i32,
     pub id: u64,
     pub network: watch::Sender<NetworkConditions>,
+    pub link: Arc<Link>,
 }
 
 /// A request or reply on its way.
@@ -93,9 +94,11 @@ impl ConnectionTask {
             let in_flight = InFlight { count: Arc::strong_count(&window) - 1, _permit: permit };
             let mut body = Vec::with_capacity(len).limit(len);
             while body.has_remaining_mut() {
-                if input.read_buf(&mut body).await? == 0 {
+                let read = input.read_buf(&mut body).await?;
+                if read == 0 {
                     return Ok(());
                 }
+                self.link.inbound.carry(read).await;
             }
             let frame = Frame { bytes: body.into_inner().into(), sent: Instant::now(), in_flight };
             if requests.send(frame).is_err() {
@@ -137,8 +140,11 @@ impl ConnectionTask {
     ) {
         while let Some(frame) = replies.recv().await {
             self.wait_for_latency(frame.sent).await;
-            if output.write_all(&frame.bytes).await.is_err() {
-                return;
+            for piece in frame.bytes.chunks(self.link.outbound.piece_bytes()) {
+                self.link.outbound.carry(piece.len()).await;
+                if output.write_all(piece).await.is_err() {
+                    return;
+                }
             }
         }
     }

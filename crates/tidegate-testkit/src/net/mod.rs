@@ -1,6 +1,7 @@
 //! Listening and dialling, over loopback or in memory.
 
 mod connection;
+mod link;
 mod request;
 mod socket;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
 
+pub(crate) use self::link::Link;
 pub use self::socket::{Dial, Socket};
 use crate::state::{Connection, Shared};
 
@@ -43,8 +45,7 @@ pub(crate) async fn listen(shared: &Arc<Shared>, id: i32, port: u16) -> io::Resu
     let broker = &mut state.brokers[id];
     broker.port = port;
     broker.listening = true;
-    broker.listener =
-        listener.map(|socket| shared.runtime.spawn(accept(shared.clone(), id, socket)));
+    broker.listener = listener.map(|socket| shared.spawn(accept(shared.clone(), id, socket)));
     Ok(())
 }
 
@@ -94,9 +95,10 @@ fn add_connection(shared: &Arc<Shared>, broker: i32, socket: Socket) {
         state.ids.connection += 1;
         let id = state.ids.connection;
         let network = state.brokers[broker].network.clone();
+        let link = state.brokers[broker].link.clone();
         let connection_task =
-            connection::ConnectionTask { shared: shared.clone(), broker, id, network };
-        let task = shared.runtime.spawn(connection_task.serve(socket)).abort_handle();
+            connection::ConnectionTask { shared: shared.clone(), broker, id, network, link };
+        let task = shared.spawn(connection_task.serve(socket)).abort_handle();
         state.connections.insert(id, Connection { broker, open: true, task });
     });
 }

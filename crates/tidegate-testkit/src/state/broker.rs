@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_protocol::ResponseError;
@@ -12,6 +13,7 @@ use tokio::task::JoinHandle;
 
 use crate::api::FetchSessions;
 use crate::builder::Settings;
+use crate::net::Link;
 
 #[derive(Debug)]
 pub(crate) struct Broker {
@@ -25,6 +27,7 @@ pub(crate) struct Broker {
     pub listening: bool,
     pub listener: Option<JoinHandle<()>>,
     pub network: watch::Sender<NetworkConditions>,
+    pub link: Arc<Link>,
     pub sessions: FetchSessions,
     pub frozen_metadata: Option<MetadataResponse>,
 }
@@ -64,6 +67,7 @@ impl Brokers {
                 round_trip: settings.round_trip,
                 paused: false,
             }),
+            link: Arc::new(Link::new(settings.bandwidth)),
             sessions: FetchSessions::default(),
             frozen_metadata: None,
         });

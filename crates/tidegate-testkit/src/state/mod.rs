@@ -8,6 +8,7 @@ mod transaction;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -15,7 +16,7 @@ use kafka_protocol::ResponseError;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
-use tokio::task::AbortHandle;
+use tokio::task::{AbortHandle, JoinHandle};
 use tokio::time::Instant;
 
 pub(crate) use self::broker::{Brokers, CoordinatorKey, NetworkConditions};
@@ -32,18 +33,30 @@ use crate::request_log::RequestLog;
 /// Where an in-memory cluster's wall clock starts, so that its runs repeat exactly.
 const FIXED_START: Duration = Duration::from_secs(1_700_000_000);
 
+pub(crate) type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
+
 #[derive(Debug)]
 pub(crate) struct Shared {
     state: Mutex<State>,
-    pub runtime: Handle,
+    runtime: Handle,
+    wrap_task: Option<fn(Task) -> Task>,
     /// Tells waiting tests to look again.
     pub changed: Notify,
 }
 
 impl Shared {
     pub(crate) fn new(state: State) -> Arc<Self> {
+        let wrap_task = state.settings.wrap_task;
         let state = Mutex::new(state);
-        Arc::new(Self { state, runtime: Handle::current(), changed: Notify::new() })
+        Arc::new(Self { state, runtime: Handle::current(), wrap_task, changed: Notify::new() })
+    }
+
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+        let task: Task = Box::pin(task);
+        self.runtime.spawn(match self.wrap_task {
+            Some(wrap) => wrap(task),
+            None => task,
+        })
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {

@@ -141,6 +141,31 @@ async fn pipelined_requests_share_one_round_trip() {
 }
 
 #[deadline::test(start_paused = true)]
+async fn a_brokers_connections_share_its_bandwidth_in_each_direction() {
+    let (cluster, mut first) = start(builder().bandwidth(100_000)).await;
+    let mut second = RawClient::to(&cluster, 1).await;
+    let batch = plain(&[&"x".repeat(200_000)]);
+    let tenths_since = |start: Instant| (start.elapsed().as_secs_f64() * 10.0).round();
+
+    let start_time = Instant::now();
+    tokio::join!(first.write(batch.clone()), second.write(batch.clone()));
+    assert_eq!(tenths_since(start_time), 40.0);
+
+    let (start_time, read) = (Instant::now(), fetch(&[1], 1));
+    tokio::join!(first.call(&read, 12), second.call(&read, 12));
+    assert_eq!(tenths_since(start_time), 40.0);
+
+    let start_time = Instant::now();
+    tokio::join!(first.call(&read, 12), second.write(batch.clone()));
+    assert_eq!(tenths_since(start_time), 20.0);
+
+    cluster.set_bandwidth(1, None);
+    let start_time = Instant::now();
+    first.write(batch).await;
+    assert_eq!(start_time.elapsed(), Duration::ZERO);
+}
+
+#[deadline::test(start_paused = true)]
 async fn a_paused_broker_pushes_back_and_loses_nothing() {
     let (cluster, mut client) = start(builder()).await;
     cluster.pause_broker(1);
