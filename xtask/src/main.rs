@@ -55,6 +55,13 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Check the rules of flow control on workloads of every size
+    #[command(disable_help_flag = true)]
+    Sweep {
+        /// Passed on to the sweep
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Run the benchmarks
     #[command(disable_help_flag = true)]
     Bench {
@@ -73,6 +80,9 @@ fn main() -> Result<()> {
         Task::Kafka(action) => kafka::run(action),
         Task::Codegen { check } => java::require().and_then(|()| codegen::run(check)),
         Task::Chaos { arguments } => execute(cargo("run --package chaos --").args(arguments)),
+        Task::Sweep { arguments } => {
+            execute(cargo("run --package sweep --profile sweep --").args(arguments))
+        }
         Task::Bench { arguments } => bench(arguments),
     }
 }
