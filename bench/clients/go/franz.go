@@ -39,7 +39,7 @@ func newFranzProducer(j job) producer {
 	switch j.Work {
 	case "end_to_end":
 		options = append(options, kgo.ProducerLinger(0))
-	case "pipeline":
+	case "pipeline", "many_senders", "offer":
 		options = append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	}
 	return newFranz(j, options...)

@@ -20,20 +20,24 @@ const keySize = 10
 // job is the part of the runner's job that these clients need.
 type job struct {
 	Work, Bootstrap, Trust, Topic, Output, Group, Corpus, Codec string
-	Partitions, Records, Senders, Rate                          int
+	Partitions, Records, Senders, Rate, Seconds                 int
 	WarmUp                                                      int `json:"warm_up"`
 	ValueSize                                                   int `json:"value_size"`
+	Stalled                                                     []int32
+	PartitionLimit                                              int64 `json:"partition_limit"`
 }
 
 type report struct {
-	Records int     `json:"records"`
-	Bytes   int     `json:"bytes"`
-	P50     float64 `json:"p50_us"`
-	P99     float64 `json:"p99_us"`
+	Records     int     `json:"records"`
+	Bytes       int     `json:"bytes"`
+	Shed        int     `json:"shed"`
+	LeastServed int     `json:"least_served"`
+	P50         float64 `json:"p50_us"`
+	P99         float64 `json:"p99_us"`
 }
 
 // producer is idempotent and safe to share. Its send waits for room, not for the broker. Only the pipeline
-// names partitions; other work leaves the choice to the key.
+// and the scenarios name partitions; other work leaves the choice to the key.
 type producer interface {
 	send(partition int32, key, value []byte)
 	flush()
@@ -68,11 +72,19 @@ func main() {
 	}
 	var j job
 	check(json.Unmarshal([]byte(os.Args[2]), &j))
-	c, known := clients[os.Args[1]]
-	if !known || works[j.Work] == nil {
+	var r report
+	if c, known := clients[os.Args[1]]; known && works[j.Work] != nil {
+		r = works[j.Work](c, j)
+	} else if os.Args[1] == "franz-go" && franzWorks[j.Work] != nil {
+		r = franzWorks[j.Work](j)
+	} else {
 		log.Fatalf("%s is not written for %s", j.Work, os.Args[1])
 	}
-	tellRunner(string(must(json.Marshal(works[j.Work](c, j)))))
+	tellRunner(string(must(json.Marshal(r))))
+}
+
+func (j job) duration() time.Duration {
+	return time.Duration(j.Seconds) * time.Second
 }
 
 func (j job) inGroup() bool {

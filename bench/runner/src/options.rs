@@ -12,7 +12,7 @@ Usage: cargo xtask bench [OPTIONS] [NAME]...
        cargo xtask bench report [--charts DIRECTORY] FILE...
 
 Runs the cells and scenarios that the names select, or else every cell. A name selects whatever has all of its parts:
-`produce`, `100B/none`, `consume/1KB/zstd/1t`, `tls-produce`, `cli`, `producer`, `reader`, `scale`, `pipelining`.
+`produce`, `100B/none`, `consume/1KB/zstd/1t`, `tls-produce`, `cli`, `producer`, `reader`, `flow`, `scale`, `pipelining`.
 
   --list          Print the selected names, or all of them, and stop
   --quick         Tidegate and rdkafka alone, on less data; without names, only the one-thread cells

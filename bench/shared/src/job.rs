@@ -39,6 +39,8 @@ pub struct Job {
     pub seconds: u64,
     /// Partitions that the application never reads, or whose broker hangs.
     pub stalled: Vec<i32>,
+    /// The most records that the application lets one partition have outstanding, in a peer that has no such limit.
+    pub partition_limit: Option<u64>,
     pub max_in_flight: Option<usize>,
     pub batch_bytes: Option<usize>,
     pub linger_ms: Option<u64>,
@@ -84,6 +86,13 @@ pub enum Work {
     Idle,
     /// Send `records` with a client for each of several clusters, whose addresses in `bootstrap` are separated by `;`.
     ManyClusters,
+    /// Send without end from a task for each partition, and count what each gets in during `seconds`.
+    ManySenders,
+    /// Read the first partition, which holds over `records`, for `seconds`. Each other's handler takes one record and
+    /// never finishes it.
+    OneLive,
+    /// Handle at most `rate` in a task for each partition, and count what each finishes during `seconds`.
+    SlowTasks,
 }
 
 /// How a record finds its partition.
@@ -97,6 +106,8 @@ pub enum Route {
     Keyless,
     /// Round robin, each stamped a millisecond after the record before.
     InTurn,
+    /// With the partitions and timestamps of `InTurn`, but a whole partition at a time, so that batches fill at once.
+    OneByOne,
 }
 
 /// A compression codec, at each client's default level.
@@ -128,6 +139,18 @@ impl Job {
     pub fn first_timestamp(&self) -> i64 {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         now.as_millis() as i64 - self.records as i64
+    }
+
+    /// The partition of a record under [`Route::OneByOne`], and the milliseconds since the first timestamp.
+    pub fn one_by_one(&self, index: i64) -> (i32, i64) {
+        let partitions = i64::from(self.partitions);
+        let each = self.records.cast_signed() / partitions;
+        let partition = index / each;
+        (partition as i32, index % each * partitions + partition)
+    }
+
+    pub fn time_per_record(&self) -> Duration {
+        Duration::from_secs(1) / self.rate as u32
     }
 
     pub fn in_group(&self) -> bool {

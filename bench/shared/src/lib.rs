@@ -8,10 +8,12 @@ mod corpus;
 mod job;
 #[cfg(feature = "async")]
 pub mod peer;
+mod progress;
 mod report;
 mod timing;
 
 pub use corpus::{Corpus, KEY_SIZE};
 pub use job::{Codec, Job, Route, Work};
+pub use progress::{Progress, exit_on_error};
 pub use report::{READY, Report, start};
 pub use timing::{CONNECT_TIME, Latencies, RateLimiter, TICK};

@@ -23,6 +23,8 @@ pub struct Report {
     pub bytes: u64,
     /// Records that were shed because sending them would have had to wait.
     pub shed: u64,
+    /// The fewest records that any one task handled.
+    pub least_served: u64,
     pub p50_us: f64,
     pub p99_us: f64,
     /// The time that a virtual machine spent compiling meanwhile.

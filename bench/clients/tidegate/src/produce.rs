@@ -3,7 +3,9 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use anyhow::Result;
-use bench_shared::{Codec, Corpus, Job, Latencies, RateLimiter, Report, Route, TICK, start};
+use bench_shared::{
+    Codec, Corpus, Job, Latencies, Progress, RateLimiter, Report, Route, TICK, exit_on_error, start,
+};
 use tidegate::{Client, Compression, Config, ErrorKind, Producer, Record};
 use tokio::runtime::Builder;
 use tokio::task::JoinSet;
@@ -56,6 +58,24 @@ pub(crate) async fn flood(job: &Job) -> Result<()> {
     timeout(job.duration(), send_each(producer, endless)).await.unwrap_or(Ok(()))?;
     // The last one was still waiting.
     Report::sent(offered - 1).finish()
+}
+
+pub(crate) async fn many_senders(job: &Job) -> Result<()> {
+    let (producer, corpus) = warmed_up(job).await?;
+    let progress = Progress::new(job.partitions as usize);
+    for to in 0..job.partitions {
+        let endless = records(job, corpus.share(to as u64, job.partitions as u64, u64::MAX));
+        let producer = producer.clone();
+        let work = async move {
+            for record in endless {
+                producer.send(record.partition(to)).await?;
+                progress.count(to as usize);
+            }
+            Ok(())
+        };
+        tokio::spawn(async { exit_on_error(work.await) });
+    }
+    progress.measure(job)
 }
 
 pub(crate) async fn offer(job: &Job) -> Result<()> {
@@ -165,6 +185,7 @@ where
             Route::InTurn => {
                 record.key(key).partition((index % partitions) as i32).timestamp(first + index)
             }
+            Route::OneByOne => unreachable!("only rdkafka fills topics"),
         }
     })
 }

@@ -1,5 +1,7 @@
+use std::future::pending;
+
 use anyhow::{Context, Result, ensure};
-use bench_shared::{CONNECT_TIME, Job, RateLimiter, Report, TICK, start};
+use bench_shared::{CONNECT_TIME, Job, Progress, RateLimiter, Report, TICK, exit_on_error, start};
 use tidegate::reader::{Partition, Reader, ReaderBuilder, Selection};
 use tidegate::{End, Limit, Start, TopicPartition};
 use tokio::task::JoinSet;
@@ -82,6 +84,48 @@ async fn read_partition(mut partition: Partition, records: u64) -> Result<Report
         report.count(partition.recv().await?.context(ENDED)?.value());
     }
     Ok(report)
+}
+
+pub(crate) async fn one_live(job: &Job) -> Result<()> {
+    let progress = Progress::new(1);
+    let _reader = spawn_for_each(job, |index, mut partition| async move {
+        loop {
+            let _message = partition.recv().await?.context(ENDED)?;
+            if index > 0 {
+                pending::<()>().await;
+            }
+            progress.count(0);
+        }
+    })
+    .await?;
+    progress.measure(job)
+}
+
+pub(crate) async fn slow_tasks(job: &Job) -> Result<()> {
+    let progress = Progress::new(job.partitions as usize);
+    let pace = job.time_per_record();
+    let _reader = spawn_for_each(job, |index, mut partition| async move {
+        loop {
+            let _message = partition.recv().await?.context(ENDED)?;
+            sleep(pace).await;
+            progress.count(index);
+        }
+    })
+    .await?;
+    progress.measure(job)
+}
+
+async fn spawn_for_each<F>(job: &Job, task: impl Fn(usize, Partition) -> F) -> Result<Reader>
+where
+    F: Future<Output = Result<()>> + Send + 'static,
+{
+    let mut reader = reader(job).await?;
+    for _ in 0..job.partitions {
+        let partition = reader.next().await?.context(ENDED)?.resume();
+        let work = task(partition.topic_partition().partition() as usize, partition);
+        tokio::spawn(async { exit_on_error(work.await) });
+    }
+    Ok(reader)
 }
 
 pub(crate) async fn by_time(job: &Job) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The scenarios: flow control under stress, each figure beside its target and beside rdkafka's.
 
 mod cli;
+mod flow;
 mod producing;
 mod reading;
 mod scale;
@@ -23,7 +24,7 @@ pub(crate) struct Scenario {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Scenario> {
-    producing::ALL.iter().chain(reading::ALL).chain(scale::ALL).chain(cli::ALL)
+    producing::ALL.iter().chain(reading::ALL).chain(flow::ALL).chain(scale::ALL).chain(cli::ALL)
 }
 
 /// Has Tidegate and rdkafka take turns at `run`, which returns a value for each figure, and prints which targets were met.

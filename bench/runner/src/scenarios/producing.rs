@@ -8,9 +8,12 @@ use crate::client::Client;
 use crate::figure::Target;
 use crate::payload::Payload;
 use crate::process::{Process, Sample};
-use crate::testbed::Testbed;
+use crate::testbed::{ProxiedCluster, Testbed, Topic};
 
 const KILOBYTE: Payload = Payload::Events(1000);
+
+/// The partitions of a topic whose brokers hang.
+pub(super) const PARTITIONS_ON_THREE: i32 = 12;
 
 pub(super) const ALL: &[Scenario] = &[
     Scenario {
@@ -119,22 +122,33 @@ fn hung_broker(testbed: &Testbed) -> Result<()> {
     })
 }
 
-/// Lets the client connect to three brokers and write to each. Then `hung` of them stop reading, and the job starts.
 fn with_hung_brokers(
     testbed: &Testbed,
     client: Client,
     hung: usize,
     job: impl Fn(Job) -> Job,
 ) -> Result<Sample> {
-    let topic = testbed.topic_on(3, 12, KILOBYTE, Codec::None)?;
+    let (_topic, _proxy, mut process) = prepare_with_hung_brokers(testbed, client, hung, job)?;
+    process.measure()
+}
+
+/// Lets the client connect to three brokers and write to each. Then the first `hung` of them stop reading.
+pub(super) fn prepare_with_hung_brokers(
+    testbed: &Testbed,
+    client: Client,
+    hung: usize,
+    job: impl Fn(Job) -> Job,
+) -> Result<(Topic<'_>, ProxiedCluster<'_>, Process)> {
+    let topic = testbed.topic_on(3, PARTITIONS_ON_THREE, KILOBYTE, Codec::None)?;
     let proxy = testbed.proxy()?;
-    let stalled = (0..12).filter(|&partition| partition as usize % 3 < hung).collect();
-    let mut process = Process::prepare(
+    let stalled =
+        (0..PARTITIONS_ON_THREE).filter(|&partition| partition as usize % 3 < hung).collect();
+    let process = Process::prepare(
         client.command()?,
         &job(Job { warm_up: 100, stalled, ..proxy.job(&topic) }),
     )?;
     (0..hung).try_for_each(|broker| proxy.hang(broker))?;
-    process.measure()
+    Ok((topic, proxy, process))
 }
 
 fn lone_record(testbed: &Testbed) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::testbed::{Testbed, Topic};
 
 /// What a process may hold beyond its budget: its code, its runtime and the batch being read. It is the margin that the
 /// limit of 96 MiB leaves over the default budget.
-const OVERHEAD_MIB: f64 = 32.0;
+pub(super) const OVERHEAD_MIB: f64 = 32.0;
 
 /// The default high watermark, and the batch that crosses it. More than this means that a partition was fetched again.
 const ONE_PREFETCH_MIB: f64 = 9.0;
@@ -170,7 +170,7 @@ fn merge(
 }
 
 /// Also returns the bytes that the brokers sent.
-fn read_through_proxy(
+pub(super) fn read_through_proxy(
     testbed: &Testbed,
     topic: &Topic,
     client: Client,

@@ -18,6 +18,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
+pub(crate) use self::proxy::ProxiedCluster;
 pub(crate) use self::test_cluster::ClusterLayout;
 pub(crate) use self::topic::Topic;
 use crate::client::Client;

@@ -3,6 +3,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use bench_shared::Job;
 use harness::{Api, Fault, Proxy};
+use tokio::time::sleep;
 
 use super::{Testbed, Topic};
 
@@ -33,10 +34,26 @@ impl ProxiedCluster<'_> {
 
     /// Stops reading what is sent to a broker, counted from zero.
     pub(crate) fn hang(&self, index: usize) -> Result<()> {
+        self.proxy.inject(self.stop_reading(index)?);
+        Ok(())
+    }
+
+    /// Has a broker hang for a while, starting `after` this call.
+    pub(crate) fn pause(&self, index: usize, after: Duration, length: Duration) -> Result<()> {
+        let (proxy, fault) = (self.proxy.clone(), self.stop_reading(index)?);
+        self.testbed.runtime.spawn(async move {
+            sleep(after).await;
+            let fault = proxy.inject(fault);
+            sleep(length).await;
+            fault.release();
+        });
+        Ok(())
+    }
+
+    fn stop_reading(&self, index: usize) -> Result<Fault> {
         let kafka = &self.testbed.kafka;
         let broker = *kafka.brokers().get(index).context("there are too few brokers")?;
-        self.proxy.inject(Fault::stop_reading().broker(kafka.address(broker)?));
-        Ok(())
+        Ok(Fault::stop_reading().broker(kafka.address(broker)?))
     }
 
     pub(crate) fn max_produce_requests_in_flight(&self) -> f64 {

@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +13,8 @@ use crate::process::Sample;
 pub(crate) struct Topic<'a> {
     testbed: &'a Testbed,
     job: Job,
+    /// The records that [`write`](Self::write) has stored.
+    written: Cell<u64>,
 }
 
 impl Testbed {
@@ -50,7 +53,7 @@ impl Testbed {
             senders: 1,
             ..Job::default()
         };
-        Ok(Topic { testbed: self, job })
+        Ok(Topic { testbed: self, job, written: Cell::new(0) })
     }
 
     pub(super) fn corpus(&self, payload: Payload, codec: Codec) -> Result<PathBuf> {
@@ -77,7 +80,7 @@ impl Topic<'_> {
         self.write(Client::Rdkafka, job).map(drop).context("filling a topic")
     }
 
-    /// Runs a job that writes to this topic, which is empty, and checks with the broker that every record is there.
+    /// Runs a job that writes to this topic, and checks with the broker that every record is there.
     pub(crate) fn write(&self, client: Client, job: Job) -> Result<Sample> {
         let sample = self.testbed.run(client, &job)?;
         ensure!(
@@ -86,7 +89,8 @@ impl Topic<'_> {
             sample.report.records,
             job.records
         );
-        self.expect_stored(job.warm_up + job.records)?;
+        self.written.update(|written| written + job.warm_up + job.records);
+        self.expect_stored(self.written.get())?;
         Ok(sample)
     }
 
@@ -116,13 +120,17 @@ impl Topic<'_> {
     }
 
     pub(crate) fn expect_stored(&self, records: u64) -> Result<()> {
+        let stored = self.stored()?;
+        ensure!(stored == records, "the topic holds {stored} records, not {records}");
+        Ok(())
+    }
+
+    pub(crate) fn stored(&self) -> Result<u64> {
         let ends = self
             .testbed
             .runtime
             .block_on(self.testbed.kafka.admin().end_offsets(&self.job.topic))?;
-        let stored: i64 = ends.iter().sum();
-        ensure!(stored == records.cast_signed(), "the topic holds {stored} records, not {records}");
-        Ok(())
+        Ok(ends.iter().sum::<i64>().cast_unsigned())
     }
 }
 

@@ -63,15 +63,19 @@ pub(super) fn idle(job: &Job) -> Result<()> {
 }
 
 pub(super) fn assigned(job: &Job) -> Result<BaseConsumer> {
-    let consumer: BaseConsumer = config(job).set("enable.auto.commit", "false").create()?;
+    let consumer = config(job).create()?;
+    assign(&consumer, job)?;
+    Ok(consumer)
+}
+
+pub(super) fn assign(consumer: &BaseConsumer, job: &Job) -> Result<()> {
     // Assigning before the leaders are known costs half a second, until its next look at them.
     consumer.fetch_metadata(Some(&job.topic), Duration::from_secs(30))?;
     let mut assignment = TopicPartitionList::new();
     for partition in 0..job.partitions {
         assignment.add_partition_offset(&job.topic, partition, Offset::Beginning)?;
     }
-    consumer.assign(&assignment)?;
-    Ok(consumer)
+    Ok(consumer.assign(&assignment)?)
 }
 
 pub(super) fn subscribed(job: &Job) -> Result<BaseConsumer> {
@@ -100,11 +104,12 @@ pub(super) fn commit(consumer: &BaseConsumer) -> Result<()> {
     }
 }
 
-fn config(job: &Job) -> ClientConfig {
+pub(super) fn config(job: &Job) -> ClientConfig {
     let mut config = super::connection(job);
     config
         .set("group.id", &job.group)
         .set("auto.offset.reset", "earliest")
+        .set("enable.auto.commit", job.in_group().to_string())
         .set("enable.auto.offset.store", "false")
         .set("check.crcs", "true")
         // By default it stops fetching for a second whenever its queue fills.

@@ -1,10 +1,12 @@
 //! The benchmark's jobs, on librdkafka's polling APIs, which cost less than its async ones.
 
 mod consume;
+mod offer;
+mod partitions;
 mod produce;
 mod relay;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use bench_shared::{Job, Work};
 use rdkafka::ClientConfig;
 
@@ -15,14 +17,17 @@ pub(crate) fn run(job: &Job) -> Result<()> {
         Work::ManyClusters => produce::many_clusters(job),
         Work::Idle => consume::idle(job),
         Work::Flood => produce::flood(job),
-        Work::Offer => produce::offer(job),
+        Work::Offer => offer::run(job),
+        Work::ManySenders => produce::many_senders(job),
         Work::Lone => produce::lone(job),
         Work::Consume | Work::Streams => consume::all(job),
         Work::Group => consume::group(job),
         Work::SlowRead => consume::slow_read(job),
         Work::Pipeline => relay::pipeline(job),
         Work::EndToEnd => relay::end_to_end(job),
-        Work::MergeByTime => bail!("librdkafka cannot merge partitions by time"),
+        Work::MergeByTime => partitions::by_time(job),
+        Work::OneLive => partitions::one_live(job),
+        Work::SlowTasks => partitions::slow_tasks(job),
     }
 }
 

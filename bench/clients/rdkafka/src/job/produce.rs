@@ -1,11 +1,12 @@
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{Sender, channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use bench_shared::{Corpus, Job, Latencies, RateLimiter, Report, Route, TICK, Work, start};
+use bench_shared::{
+    Corpus, Job, Latencies, Progress, RateLimiter, Report, Route, TICK, Work, exit_on_error, start,
+};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode::QueueFull};
 use rdkafka::producer::{
     BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer,
@@ -15,12 +16,14 @@ use rdkafka::{ClientConfig, ClientContext, Message};
 /// Tidegate's default budget, so that both have the same room.
 const BUDGET: usize = 32 << 20;
 
-type Record<'a, Opaque = ()> = BaseRecord<'a, [u8], [u8], Opaque>;
+/// How long one of hundreds of senders sleeps when the queue is full. At a tick, their wake-ups would take every core.
+const RETRY_AMONG_MANY: Duration = Duration::from_millis(20);
 
-/// Counts acknowledgements and keeps the first failure.
+pub(super) type Record<'a, Opaque = ()> = BaseRecord<'a, [u8], [u8], Opaque>;
+
+/// Keeps the first failure.
 #[derive(Default)]
 pub(super) struct Outcomes {
-    acknowledged: AtomicU64,
     failure: OnceLock<KafkaError>,
 }
 
@@ -86,30 +89,39 @@ pub(super) fn flood(job: &Job) -> Result<()> {
     Report::sent(admitted).finish()
 }
 
-pub(super) fn offer(job: &Job) -> Result<()> {
+pub(super) fn many_senders(job: &Job) -> Result<()> {
     let corpus = Corpus::load(job)?;
-    let producer = warmed_up(job, &config(job), corpus)?;
-    let endless = || records(job, corpus.take(u64::MAX));
-    let mut stalled =
-        endless().zip(job.stalled.iter().cycle()).map(|(record, &to)| record.partition(to));
-    let healthy = job.healthy_partitions().into_iter().cycle();
-    let mut offered = endless().zip(healthy).map(|(record, to)| match job.route {
-        Route::Keyless => record,
-        _ => record.partition(to),
-    });
-    start()?;
-    let mut limiter = RateLimiter::new(job.rate);
-    let mut shed = 0;
-    while limiter.elapsed() < job.duration() {
-        fill(&producer, &mut stalled)?;
-        for record in offered.by_ref().take(limiter.due()) {
-            shed += u64::from(try_send(&producer, record)?.is_some());
+    let producer = warmed_up(job, config(job).set("delivery.report.only.error", "true"), corpus)?;
+    let progress = Progress::new(job.partitions as usize);
+    let send_to = |to: i32| {
+        for record in records(job, corpus.share(to as u64, job.partitions as u64, u64::MAX)) {
+            let mut record = record.partition(to);
+            while let Some(refused) = try_send(&producer, record)? {
+                record = refused;
+                thread::sleep(RETRY_AMONG_MANY);
+            }
+            progress.count(to as usize);
         }
-        serve_reports(&producer);
-        thread::sleep(TICK);
+        Ok(())
+    };
+    thread::scope(|scope| {
+        for to in 0..job.partitions {
+            scope.spawn(move || exit_on_error(send_to(to)));
+        }
+        scope.spawn(|| exit_on_error(await_failure(&producer)));
+        exit_on_error(progress.measure(job));
+    });
+    Ok(())
+}
+
+fn await_failure(producer: &BaseProducer<Outcomes>) -> Result<()> {
+    loop {
+        producer.poll(Duration::ZERO);
+        if let Some(error) = producer.context().failure.get() {
+            return Err(error.clone().into());
+        }
+        thread::sleep(RETRY_AMONG_MANY);
     }
-    Report { shed, ..Report::sent(producer.context().acknowledged.load(Relaxed) - job.warm_up) }
-        .finish()
 }
 
 pub(super) fn lone(job: &Job) -> Result<()> {
@@ -171,7 +183,7 @@ pub(super) fn warmed_up(
     Ok(producer)
 }
 
-fn records(
+pub(super) fn records(
     job: &Job,
     pairs: impl Iterator<Item = (&'static [u8], &'static [u8])>,
 ) -> impl Iterator<Item = Record<'_>> {
@@ -185,6 +197,10 @@ fn records(
                 .key(key)
                 .partition((index % i64::from(job.partitions)) as i32)
                 .timestamp(first + index),
+            Route::OneByOne => {
+                let (partition, millis) = job.one_by_one(index);
+                record.key(key).partition(partition).timestamp(first + millis)
+            }
         }
     })
 }
@@ -215,7 +231,7 @@ pub(super) fn send<C: ProducerContext>(
 }
 
 /// Gives the record back if the queue is full.
-fn try_send<'a, C: ProducerContext>(
+pub(super) fn try_send<'a, C: ProducerContext>(
     producer: &BaseProducer<C>,
     record: Record<'a, C::DeliveryOpaque>,
 ) -> Result<Option<Record<'a, C::DeliveryOpaque>>> {
@@ -256,9 +272,8 @@ impl ProducerContext for Outcomes {
     type DeliveryOpaque = ();
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        match result {
-            Ok(_) => _ = self.acknowledged.fetch_add(1, Relaxed),
-            Err((error, _)) => _ = self.failure.set(error.clone()),
+        if let Err((error, _)) = result {
+            _ = self.failure.set(error.clone());
         }
     }
 }
