@@ -10,12 +10,14 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use rustc_hash::FxHashMap;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::limits::Limits;
-use super::machine::{Action, AttemptResult, InFlightRequest, PartitionBatch, SealJob};
+use super::machine::{
+    Action, AttemptResult, InFlightRequest, PartitionBatch, STALL_TIMEOUT, SealJob,
+};
 use super::metadata::MetadataTracker;
-use super::request::{PendingProduce, init_producer_id};
+use super::request::{PendingProduce, init_producer_id, probe};
 use super::sealer::{SealJobGuard, Sealer};
 use super::shared::{DriverState, Shared};
 use crate::client::{Context, ShutdownGuard};
@@ -137,6 +139,7 @@ impl Driver {
                 self.shared.update(|machine, now| machine.on_partitioned(job, now));
             }
             Action::Connect(broker) => self.connect(broker),
+            Action::Probe(broker) => self.probe(broker),
             Action::Seal(job) => self.seal(job),
             Action::Produce(in_flight, batches) => self.send(in_flight, batches),
         }
@@ -155,13 +158,26 @@ impl Driver {
             let name = Peer { id: Some(broker), address }.to_string();
             self.shared.update(|machine, _| machine.set_broker_name(broker, name));
         }
-        let link =
-            self.links.entry(broker).or_insert_with(|| self.context.cluster().link(broker)).clone();
-        let shared = Arc::clone(&self.shared);
+        let (link, shared) = (self.link(broker), Arc::clone(&self.shared));
         self.operations.push(Box::pin(async move {
             let result = link.connect().await.map(drop);
             shared.update(|machine, now| machine.on_connect_result(broker, result, now));
         }));
+    }
+
+    fn probe(&mut self, broker: BrokerId) {
+        let (link, shared) = (self.link(broker), Arc::clone(&self.shared));
+        self.operations.push(Box::pin(async move {
+            let has_answered = probe(&link).await.is_ok();
+            if !has_answered {
+                sleep(STALL_TIMEOUT).await;
+            }
+            shared.update(|machine, now| machine.on_probe_result(broker, has_answered, now));
+        }));
+    }
+
+    fn link(&mut self, broker: BrokerId) -> Link {
+        self.links.entry(broker).or_insert_with(|| self.context.cluster().link(broker)).clone()
     }
 
     fn seal(&mut self, job: SealJob) {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tidegate_wire::protocol::Uuid;
+use tidegate_wire::protocol::messages::api_versions::ApiVersionsRequest;
 use tidegate_wire::protocol::messages::init_producer_id::InitProducerIdRequest;
 use tidegate_wire::protocol::messages::produce::{
     PartitionProduceData, PartitionProduceResponse, ProduceRequest, ProduceResponse,
@@ -11,7 +12,7 @@ use tidegate_wire::protocol::messages::produce::{
 
 use super::Acks;
 use super::machine::{AttemptResult, PartitionBatch, ProducerIdAndEpoch, TxnIdentity};
-use crate::cluster::{Cluster, Target};
+use crate::cluster::{Cluster, Link, Target};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::net::{Call, Connection, Reply};
 use crate::time::{from_millis, to_millis};
@@ -37,6 +38,12 @@ pub(super) async fn init_producer_id(cluster: &Cluster) -> Result<ProducerIdAndE
         cluster.call(&Target::Any, &request, call).await.map_err(|error| error.context(WHAT))?;
     Error::check(reply.error_code, None, WHAT)?;
     Ok(ProducerIdAndEpoch { id: reply.producer_id, epoch: reply.producer_epoch })
+}
+
+/// Succeeds if the broker answers at all. The first version of ApiVersions has no fields, and needs no permission.
+pub(super) async fn probe(link: &Link) -> Result<()> {
+    let connection = link.connect().await?;
+    connection.send(&ApiVersionsRequest::default(), Call::new().max_version(0)).await.map(drop)
 }
 
 /// A Produce request that has been queued on its connection.

@@ -13,7 +13,7 @@ use tokio::task::coop;
 use tokio::time::Instant;
 
 use super::encoding::{Headers, new_record};
-use super::machine::{AdmitError, PartitionChoice, WaitToken};
+use super::machine::{AdmitError, PartitionChoice, Sender, WaitToken};
 use super::promise::BatchPromise;
 use super::shared::{Shared, State};
 use super::{Delivery, Producer};
@@ -108,7 +108,7 @@ impl<P: Borrow<Producer>> Drop for PendingSend<P> {
             self.producer
                 .borrow()
                 .shared()
-                .update(|machine, _| machine.stop_waiting(&mut self.token));
+                .update(|machine, now| machine.stop_waiting(&mut self.token, now));
         }
     }
 }
@@ -138,29 +138,25 @@ impl<'a> LockedSend<'a> {
         then: impl FnOnce(&mut BatchPromise, u32) -> T,
     ) -> Poll<Result<T>> {
         let mut choice = None;
-        let outcome = loop {
+        loop {
             let machine = &mut self.state.machine;
             let now = || {
                 self.needs_follow_up = true;
                 Instant::now()
             };
-            match machine.admit(record, new_record, self.token.as_ref(), choice.as_ref(), now) {
-                Ok((promise, index)) => break Ok(then(promise, index)),
-                Err(AdmitError::Fatal(error)) => break Err(error),
+            let mut sender = Sender { token: self.token, waker };
+            match machine.admit(record, new_record, &mut sender, choice.as_ref(), now) {
+                Ok((promise, index)) => return Poll::Ready(Ok(then(promise, index))),
+                Err(AdmitError::NoRoom) => return Poll::Pending,
                 Err(AdmitError::NeedsPartition { partition_count }) => {
                     choice = Some(self.partition_unlocked(record, partition_count));
                 }
-                Err(AdmitError::NoRoom(destination)) => {
-                    if let Some(waker) = waker {
-                        machine.wait_for_room(self.token, destination, waker);
-                    }
-                    self.needs_follow_up = true;
-                    return Poll::Pending;
+                Err(AdmitError::Fatal(error)) => {
+                    machine.stop_waiting(self.token, Instant::now());
+                    return Poll::Ready(Err(error));
                 }
             }
-        };
-        self.state.machine.stop_waiting(self.token);
-        Poll::Ready(outcome)
+        }
     }
 
     /// Releases the lock while the user's partitioner runs.

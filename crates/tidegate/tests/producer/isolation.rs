@@ -2,11 +2,8 @@
 
 use tokio::time::{Instant, sleep, timeout};
 
+use super::senders::Senders;
 use super::*;
-
-fn megabyte_buffer(builder: ProducerBuilder) -> ProducerBuilder {
-    builder.buffer_bytes(1 << 20).batch_bytes(32 << 10)
-}
 
 /// Offers a partition a record every millisecond, and fails if one would have to wait.
 async fn assert_flows(rig: &Rig, partition: i32) {
@@ -111,4 +108,60 @@ async fn keyless_records_prefer_fast_brokers() {
     rig.producer.flush().await.unwrap();
     let [first, second, slow] = [0, 1, 2].map(|partition| rig.stored(partition).len());
     assert!(slow * 5 < first.min(second), "{first}, {second}, {slow}");
+}
+
+#[deadline::test(start_paused = true)]
+async fn the_broker_that_answers_can_fill_a_fifth_of_the_buffer_however_many_hang() {
+    for brokers in [2, 3, 30] {
+        let rig = Rig::warm(cluster(brokers, brokers).latency(ms(10)), megabyte_buffer).await;
+        let mut senders = Senders::new(&rig);
+        for broker in 2..=brokers {
+            rig.cluster.pause_broker(broker);
+            senders.spawn(broker - 1, 1000);
+        }
+        sleep(secs(2)).await;
+        let hung = rig.stats().buffer_used();
+        offsets(rig.send(0, 0..1).await).await;
+        rig.fill(0);
+        let kept = rig.stats().buffer_used() - hung;
+        // A batch grows by up to half of its 32 KiB at a time.
+        assert!(kept + (17 << 10) > (1 << 20) / 5, "{brokers} brokers: {kept}");
+    }
+}
+
+#[deadline::test(start_paused = true)]
+async fn large_records_for_idle_brokers_that_hang_do_not_take_the_last_fifth() {
+    let rig = Rig::warm(cluster(30, 30).latency(ms(100)), megabyte_buffer).await;
+    let mut senders = Senders::new(&rig);
+    for broker in 2..=30 {
+        rig.cluster.pause_broker(broker);
+        senders.spawn(broker - 1, 100_000);
+    }
+    sleep(secs(5)).await;
+    assert!(rig.stats().buffer_used() < (1 << 20) / 5 * 4, "{}", rig.stats());
+    senders.spawn(0, 100_000);
+    sleep(secs(1)).await;
+    assert!(senders.take_bytes()[29] >= 1_000_000);
+}
+
+/// A sixteenth of the default buffer, and of 20,000 records a second.
+#[deadline::test(start_paused = true)]
+async fn with_two_of_three_brokers_hung_no_send_to_the_third_waits_through_a_pause() {
+    let rig = Rig::warm(cluster(3, 12).latency(ms(2)), |p| p.buffer_bytes(2 << 20)).await;
+    rig.cluster.pause_broker(2);
+    rig.cluster.pause_broker(3);
+    let mut partitions = (0..12).cycle();
+    for tick in 0..1000 {
+        match tick % 200 {
+            130 => rig.cluster.pause_broker(1),
+            193 => rig.cluster.resume_broker(1),
+            _ => {}
+        }
+        for partition in partitions.by_ref().take(5) {
+            let sent = rig.producer.try_send(&Record::to("t").partition(partition).value(KILOBYTE));
+            assert!(sent.is_ok() || partition % 3 > 0, "at {tick}: {}", rig.stats());
+        }
+        sleep(ms(4)).await;
+    }
+    assert!(rig.stats().buffer_used() > 1 << 20);
 }

@@ -5,6 +5,7 @@ mod batching;
 #[path = "../common/callbacks.rs"]
 mod callbacks;
 mod cost;
+mod fairness;
 mod isolation;
 mod lifecycle;
 mod logs;
@@ -12,6 +13,7 @@ mod outcomes;
 mod recovery;
 mod reentrancy;
 mod routing;
+mod senders;
 mod stats;
 
 use std::ops::Range;
@@ -141,6 +143,10 @@ fn unbatched(builder: ProducerBuilder) -> ProducerBuilder {
 
 fn small_buffer(builder: ProducerBuilder) -> ProducerBuilder {
     builder.buffer_bytes(SMALL_BUFFER)
+}
+
+fn megabyte_buffer(builder: ProducerBuilder) -> ProducerBuilder {
+    builder.buffer_bytes(1 << 20).batch_bytes(32 << 10)
 }
 
 const SMALL_BUFFER: usize = 128 << 10;

@@ -2,13 +2,14 @@
 
 use std::task::Waker;
 
-use tidegate_wire::batch::NewRecord;
+use tidegate_wire::batch::{HEADER_SIZE, NewRecord};
 use tokio::time::Instant;
 
 use super::ProducerMachine;
 use super::batch::CreatedAt;
 use super::blocked::{Destination, WaitToken};
 use super::budget::{Account, BATCH_OVERHEAD};
+use super::contend::Refusal;
 use super::partition::PartitionChoice;
 use super::queue::QueueId;
 use super::route::TopicId;
@@ -28,12 +29,30 @@ const HINT_SHARE: usize = 16;
 #[derive(Debug)]
 pub(in crate::producer) enum AdmitError {
     /// There is no room for it now, or others are waiting for that room.
-    NoRoom(Destination),
+    NoRoom,
     /// The user's partitioner must be asked first.
     NeedsPartition {
         partition_count: i32,
     },
     Fatal(Error),
+}
+
+/// Who offers a record.
+#[derive(Debug)]
+pub(in crate::producer) struct Sender<'a> {
+    /// Set while it waits. Whoever gives up must pass it to [`ProducerMachine::stop_waiting`].
+    pub(in crate::producer) token: &'a mut Option<WaitToken>,
+    /// `None` if it will not wait.
+    pub(in crate::producer) waker: Option<&'a Waker>,
+}
+
+/// Which room a record may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Access {
+    /// Only what nobody waits for.
+    Ordinary,
+    /// Also what has been reserved for turns, and ahead of those who wait.
+    Turn,
 }
 
 /// How a queue can take a record that its open batch has no capacity for.
@@ -49,16 +68,16 @@ pub(super) struct Growth {
 impl ProducerMachine {
     /// Appends a record to a batch, and returns that batch and the record's index in it.
     ///
-    /// `token` is the sender's, if it has been waiting, and `choice` is for this record, if one was needed.
-    /// `now` is asked only when a batch opens or grows.
+    /// Without room, a sender that has a waker begins to wait. `choice` is for this record, if one was needed.
+    /// `now` is asked only when more happens than a record going into room that is paid for.
     #[inline]
     pub(in crate::producer) fn admit<'a>(
         &mut self,
         record: &Record<'_>,
         new_record: &NewRecord<'a, impl Headers<'a>>,
-        token: Option<&WaitToken>,
+        sender: &mut Sender<'_>,
         choice: Option<&PartitionChoice>,
-        now: impl FnOnce() -> Instant,
+        mut now: impl FnMut() -> Instant,
     ) -> Result<(&mut BatchPromise, u32), AdmitError> {
         if let Some(reason) = &self.closed {
             return Err(AdmitError::Fatal(reason.clone()));
@@ -67,49 +86,34 @@ impl ProducerMachine {
         if new_record.size_alone() > self.topics[topic].max_record_bytes {
             return Err(AdmitError::Fatal(self.too_large(topic, new_record.size_alone())));
         }
-        let destination = self.find_destination(topic, record, token, choice)?;
-        let explicit_partition = record.get_partition();
-        let (queue, index) = match self.push(destination, new_record, explicit_partition) {
-            Some(pushed) => pushed,
-            None => self.make_room_and_push(
-                destination,
-                new_record,
-                explicit_partition,
-                token.is_some(),
-                now(),
-            )?,
+        let (queue, index) = if self.admission.is_idle() {
+            let destination = self.route(topic, record, choice)?;
+            let partition = record.get_partition();
+            match self.push(destination, new_record, partition, Access::Turn) {
+                Some(pushed) => pushed,
+                None => self.admit_growing(destination, new_record, partition, sender, now())?,
+            }
+        } else {
+            self.admit_contended(topic, record, new_record, sender, choice, now)?
         };
         self.meter.counts.admitted += 1;
         Ok((self.open_promise(queue), index))
     }
 
-    /// Finds where a record should go, unless senders are waiting ahead of it.
-    #[inline(always)]
-    fn find_destination(
+    #[inline(never)]
+    fn admit_growing<'a>(
         &mut self,
-        topic: TopicId,
-        record: &Record<'_>,
-        token: Option<&WaitToken>,
-        choice: Option<&PartitionChoice>,
-    ) -> Result<Destination, AdmitError> {
-        // Those who began to wait before the topic's metadata came are ahead of those who wait for a partition.
-        let unrouted = Destination::Queue(self.topics[topic].unrouted);
-        match token {
-            Some(token) if !self.blocked.is_first(token) => {
-                return Err(AdmitError::NoRoom(token.destination));
-            }
-            Some(token) if token.destination != unrouted || !self.topics[topic].is_routed() => {
-                return Ok(token.destination);
-            }
-            None if self.blocked.has(unrouted) => return Err(AdmitError::NoRoom(unrouted)),
-            _ => {}
-        }
-        let destination = self.route(topic, record, choice)?;
-        if self.blocked.has(destination) {
-            Err(AdmitError::NoRoom(destination))
-        } else {
-            Ok(destination)
-        }
+        destination: Destination,
+        new_record: &NewRecord<'a, impl Headers<'a>>,
+        explicit_partition: Option<i32>,
+        sender: &mut Sender<'_>,
+        now: Instant,
+    ) -> Result<(QueueId, u32), AdmitError> {
+        self.make_room_and_push(destination, new_record, explicit_partition, Access::Ordinary, now)
+            .map_err(|cost| {
+                let size = new_record.size_alone();
+                self.refuse(Refusal { destination, size, cost: Some(cost) }, sender, now)
+            })
     }
 
     /// The path of nearly every record: into capacity that is already paid for.
@@ -119,40 +123,61 @@ impl ProducerMachine {
         destination: Destination,
         new_record: &NewRecord<'a, impl Headers<'a>>,
         explicit_partition: Option<i32>,
+        access: Access,
     ) -> Option<(QueueId, u32)> {
         let queue = match destination {
             Destination::Queue(queue) => queue,
-            Destination::Any(topic) => self.topics[topic]
-                .sticky
-                .filter(|&queue| !self.blocked.has(Destination::Queue(queue)))?,
+            Destination::Any(topic) => {
+                self.topics[topic].sticky.filter(|&queue| !self.would_overtake(queue, access))?
+            }
         };
         Some((queue, self.queues[queue].batches.back_mut()?.push(new_record, explicit_partition)?))
     }
 
+    #[inline]
+    pub(super) fn would_overtake(&self, queue: QueueId, access: Access) -> bool {
+        access == Access::Ordinary && self.admission.has_senders(Destination::Queue(queue))
+    }
+
+    /// Fails with what the record would cost.
     #[inline(never)]
-    fn make_room_and_push<'a>(
+    pub(super) fn make_room_and_push<'a>(
         &mut self,
         destination: Destination,
         new_record: &NewRecord<'a, impl Headers<'a>>,
         explicit_partition: Option<i32>,
-        has_waited: bool,
+        access: Access,
         now: Instant,
-    ) -> Result<(QueueId, u32), AdmitError> {
+    ) -> Result<(QueueId, u32), usize> {
+        self.find_stalled_brokers(now);
         let queue = match destination {
             Destination::Queue(queue) => queue,
-            Destination::Any(topic) => self.choose_sticky(topic, new_record, has_waited, now),
+            Destination::Any(topic) => self.choose_sticky(topic, new_record, access, now),
         };
-        let overtakes = destination != Destination::Queue(queue)
-            && !has_waited
-            && self.blocked.has(Destination::Queue(queue));
         let growth = self.growth(queue, new_record);
-        if overtakes || !self.has_room(queue, growth.cost, now) {
+        let mut has_room = self.has_room(queue, growth.cost, access, now);
+        if !has_room && access == Access::Turn && self.pool_tickets(destination) {
+            has_room = self.has_room(queue, growth.cost, access, now);
+        }
+        if !has_room || self.would_overtake(queue, access) {
             self.free_up_room(queue, now);
-            return Err(AdmitError::NoRoom(destination));
+            return Err(growth.cost);
         }
         let created = CreatedAt { at: now, serial: self.next_batch };
-        let growth = self.with_hint(queue, growth, now);
+        let growth = self.with_hint(queue, growth, access, now);
+        if access == Access::Turn {
+            self.budget.draw(self.queues[queue].account(), growth.cost);
+        }
         Ok((queue, self.grow_and_push(queue, growth, new_record, explicit_partition, created, now)))
+    }
+
+    /// What a record of this size costs in a new batch.
+    pub(super) fn cost_alone(&self, destination: Destination, size: usize) -> usize {
+        let topic = match destination {
+            Destination::Queue(queue) => self.queues[queue].topic,
+            Destination::Any(topic) => topic,
+        };
+        capacity_for(size, self.topics[topic].batch_bytes) + BATCH_OVERHEAD
     }
 
     /// Capacities are powers of two up to the batch limit, so that growing copies little and buffers can be reused.
@@ -174,14 +199,14 @@ impl ProducerMachine {
         Growth { capacity, extends: false, cost: capacity + BATCH_OVERHEAD }
     }
 
-    fn with_hint(&self, id: QueueId, growth: Growth, now: Instant) -> Growth {
+    fn with_hint(&self, id: QueueId, growth: Growth, access: Access, now: Instant) -> Growth {
         let queue = &self.queues[id];
         let limit = self.topics[queue.topic].batch_bytes;
         let capacity = capacity_for(queue.last_batch_size().min(limit), limit);
         let hinted = Growth { capacity, extends: false, cost: capacity + BATCH_OVERHEAD };
         let helps = !growth.extends && capacity > growth.capacity;
         let modest = capacity <= (self.budget.free() / HINT_SHARE).max(queue.usage.bytes());
-        let affordable = || modest && self.has_room(id, hinted.cost, now);
+        let affordable = || modest && self.has_room(id, hinted.cost, access, now);
         if helps && affordable() { hinted } else { growth }
     }
 
@@ -204,7 +229,7 @@ impl ProducerMachine {
             self.queues[id].batches.push_back(batch);
         }
         let (_, index) = self
-            .push(Destination::Queue(id), new_record, explicit_partition)
+            .push(Destination::Queue(id), new_record, explicit_partition, Access::Turn)
             .expect("the batch has just been given the capacity");
         if !growth.extends {
             if new_record.size_alone() >= self.topics[self.queues[id].topic].batch_bytes {
@@ -234,79 +259,35 @@ impl ProducerMachine {
         &mut open.expect("a record has just been pushed to this queue").promise
     }
 
-    pub(super) fn has_room(&self, queue: QueueId, bytes: usize, now: Instant) -> bool {
-        bytes == 0 || self.budget.allows(&self.queues[queue].usage, bytes, self.drains(queue, now))
-    }
-
-    pub(super) fn drains(&self, id: QueueId, now: Instant) -> bool {
+    pub(super) fn has_room(&self, id: QueueId, bytes: usize, access: Access, now: Instant) -> bool {
         let queue = &self.queues[id];
-        match queue.account() {
-            Account::Broker(broker) => self
-                .nodes
-                .get(&broker)
-                .is_none_or(|node| !node.is_stalled(self.budget.load(&queue.usage), now)),
-            Account::Unrouted => queue.last_error.is_none(),
-            Account::Stuck => false,
-        }
+        let account = queue.account();
+        let reserved = match access {
+            _ if bytes == 0 => return true,
+            Access::Ordinary if self.admission.is_contended(account) => return false,
+            Access::Ordinary => 0,
+            Access::Turn => self.budget.undrawn(account),
+        };
+        self.budget.fits_queue(queue.usage.bytes(), bytes)
+            && bytes.saturating_sub(reserved)
+                <= self.budget.room(account, self.health(account, now))
     }
 
     /// Ends the linger of the batches that keep a queue from growing.
     ///
     /// That is left to its own broker's if they can do it, so that a broker that hangs does not shrink the batches
     /// of the others.
-    fn free_up_room(&mut self, id: QueueId, now: Instant) {
+    pub(super) fn free_up_room(&mut self, id: QueueId, now: Instant) {
         match self.queues[id].account() {
-            account @ Account::Broker(broker) if self.budget.held_by(account) > 0 => {
+            account @ Account::Broker(broker) if self.budget.used_by(account) > 0 => {
                 self.end_linger(broker, now)
             }
+            Account::Broker(broker) => {
+                self.probe_if_unknown(broker, now);
+                self.end_all_linger(now);
+            }
             Account::Stuck if self.queues[id].usage.bytes() > 0 => {}
-            _ => self.end_all_linger(now),
-        }
-    }
-
-    /// Queues a sender for the destination that had no room, or keeps its position there.
-    pub(in crate::producer) fn wait_for_room(
-        &mut self,
-        token: &mut Option<WaitToken>,
-        destination: Destination,
-        waker: &Waker,
-    ) {
-        match token {
-            Some(token) if token.destination == destination => {
-                self.blocked.update_waker(token, waker, &mut self.effects)
-            }
-            _ => {
-                self.meter.counts.waits += u64::from(token.is_none());
-                self.stop_waiting(token);
-                *token = Some(self.blocked.push(destination, waker));
-            }
-        }
-    }
-
-    #[inline]
-    pub(in crate::producer) fn stop_waiting(&mut self, token: &mut Option<WaitToken>) {
-        if let Some(token) = token.take() {
-            self.blocked.remove(token, &mut self.effects);
-        }
-    }
-
-    /// Wakes the senders that may now fit. One that waits on a stalled broker sleeps on.
-    pub(super) fn wake_blocked_senders(&mut self, now: Instant) {
-        if !self.budget.take_room_freed() {
-            return;
-        }
-
-        for (destination, waker) in self.blocked.firsts() {
-            let may_fit = match destination {
-                // What it needs changes as batches leave, so the test is whether the queue may grow at all.
-                Destination::Queue(id) if self.queues[id].partition.is_some() => {
-                    self.has_room(id, 1, now)
-                }
-                Destination::Queue(_) | Destination::Any(_) => true,
-            };
-            if may_fit {
-                self.effects.wake(waker.clone());
-            }
+            Account::Stuck | Account::Unrouted => self.end_all_linger(now),
         }
     }
 
@@ -325,6 +306,12 @@ impl ProducerMachine {
         );
         Error::new(ErrorKind::TooLarge, message)
     }
+}
+
+/// What a record counts for in a turn, given its size in a batch of its own.
+#[inline]
+pub(super) fn record_bytes(size_alone: usize) -> usize {
+    size_alone - HEADER_SIZE
 }
 
 fn capacity_for(size: usize, limit: usize) -> usize {

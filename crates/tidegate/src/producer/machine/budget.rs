@@ -1,31 +1,42 @@
-//! The producer's bytes, and who may take more of them.
+//! The producer's bytes, and how many more of them each account may take.
 //!
-//! As a switch shares its packet buffer, a holder may grow only while what it holds is small beside what is free.
-//! One that stops draining therefore stalls with room left for the others.
-
-use std::collections::VecDeque;
+//! A broker that has hung looks like any other for a second, and what it holds by then cannot be taken back. So the
+//! limits are such that any set of brokers may hang:
+//!
+//! - One fifth of the buffer is divided evenly among the brokers, as their *floors*.
+//! - Three fifths are *common*. As in a switch's packet buffer, an account may grow there only while what it holds is
+//!   small beside what is left.
+//! - Brokers that are known to answer may hold a fifth between them, whatever the others hold.
 
 use rustc_hash::FxHashMap;
 
+use super::pool::BufferPool;
 use crate::topic::BrokerId;
 
 /// Charged for each batch on top of its buffer, so that tiny batches cannot pile up unpaid for.
 pub(super) const BATCH_OVERHEAD: usize = 512;
 
-/// A lone broker can fill four fifths of the buffer: by default, room for twenty full requests in flight.
-const ACCOUNT_SHARE: usize = 4;
-
-/// Smaller buffers come cheaply from the allocator. Larger ones it maps afresh, at a page fault for every 4 KiB.
-const MIN_POOLED: usize = 32 << 10;
+/// What a producer keeps for reuse once it has nothing to send, whatever its budget.
+const IDLE_POOL: usize = 8 << 20;
 
 /// Whose share a queue's bytes count against.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Account {
     Broker(BrokerId),
-    /// Partitions with no leader, or that their leader refuses. They must not use up its share.
+    /// Topics that are missing, and partitions that have no leader or that their leader refuses. They must not use
+    /// up a broker's share.
     Stuck,
     /// Records that wait for their topic's metadata.
     Unrouted,
+}
+
+/// Whether what an account takes can be expected to come back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Health {
+    Answering,
+    /// It has not been heard from lately, and is not overdue either.
+    Unknown,
+    Stalled,
 }
 
 /// A queue's part of the budget.
@@ -45,82 +56,319 @@ impl Usage {
     }
 }
 
+/// Room that is set aside for one sender.
+#[derive(Debug)]
+pub(super) struct Reservation {
+    account: Account,
+    /// Nobody can use this.
+    exclusive: usize,
+    /// Batches grow in steps that have little to do with turns, so any sender that has a turn may draw on this.
+    shared: usize,
+}
+
+impl Reservation {
+    pub(super) fn account(&self) -> Account {
+        self.account
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Holding {
+    used: usize,
+    exclusive: usize,
+    shared: usize,
+    /// How much of `shared` has not been drawn.
+    undrawn: usize,
+    is_stalled: bool,
+}
+
+impl Holding {
+    fn total(&self) -> usize {
+        self.used + self.exclusive + self.undrawn
+    }
+
+    fn stalled(&self) -> usize {
+        if self.is_stalled { self.total() } else { 0 }
+    }
+}
+
+/// How many accounts have senders that want more room.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Demand {
+    pub(super) accounts: usize,
+    pub(super) answering: usize,
+}
+
 #[derive(Debug)]
 pub(super) struct Budget {
     limit: usize,
-    /// Kept for accounts that drain. Free space alone shrinks toward zero as stalled holders multiply.
-    reserve: usize,
+    /// What batches take.
     used: usize,
     peak: usize,
-    accounts: FxHashMap<Account, usize>,
+    /// What is used or reserved.
+    held: usize,
+    /// The part of `held` that is above the accounts' floors.
+    common: usize,
+    /// The part of `held` that belongs to stalled accounts.
+    stalled: usize,
+    accounts: FxHashMap<Account, Holding>,
+    brokers: usize,
+    stalled_brokers: usize,
+    broker_floor: usize,
+    pub(super) demand: Demand,
+    /// What other accounts must leave free, so that small records cannot starve a large one.
+    earmark: Option<(Account, usize)>,
     /// Whether anybody may have gained room since this was last taken.
     room_freed: bool,
-    /// Buffers for reuse, the most recent last. They give way as the budget fills.
-    pool: VecDeque<Vec<u8>>,
-    pooled: usize,
+    /// It gives way as the budget fills.
+    pool: BufferPool,
 }
 
 impl Budget {
-    pub(super) fn new(limit: usize, batch_bytes: usize) -> Self {
+    pub(super) fn new(limit: usize) -> Self {
+        let stuck = (Account::Stuck, Holding { is_stalled: true, ..Holding::default() });
         Self {
             limit,
-            reserve: 2 * batch_bytes,
             used: 0,
             peak: 0,
-            accounts: FxHashMap::default(),
+            held: 0,
+            common: 0,
+            stalled: 0,
+            accounts: FxHashMap::from_iter([stuck]),
+            brokers: 0,
+            stalled_brokers: 0,
+            broker_floor: 0,
+            demand: Demand::default(),
+            earmark: None,
             room_freed: false,
-            pool: VecDeque::new(),
-            pooled: 0,
+            pool: BufferPool::default(),
         }
     }
 
-    /// Whether `usage` may grow by `bytes`. `drains` says that its batches are being acknowledged.
-    pub(super) fn allows(&self, usage: &Usage, bytes: usize, drains: bool) -> bool {
-        let (free, account) = (self.free(), self.held_by(usage.account));
-        let shared = free.saturating_sub(self.reserve);
-        let within_share =
-            bytes <= shared && usage.bytes < shared && account / ACCOUNT_SHARE < shared;
-        // Half at most, because a broker that seems to drain may have hung a moment ago.
-        let within_reserve = account == 0 || account + bytes <= free.min(self.reserve) / 2;
-        bytes <= free && (within_share || (drains && within_reserve) || self.used == 0)
+    /// How many more bytes an account may take.
+    pub(super) fn room(&self, account: Account, health: Health) -> usize {
+        let own = self.holding(account).total();
+        let earmark = self.earmark.filter(|&(owner, _)| owner != account).map_or(0, |(_, n)| n);
+        let free = (self.limit.saturating_sub(self.held)).saturating_sub(earmark);
+        // The only way in for a record that is larger than any share.
+        if self.held == 0 || (self.held == self.stalled && health == Health::Answering && own == 0)
+        {
+            return free;
+        }
+        let mut room = self.usual_room(account, own, earmark);
+        if health == Health::Answering {
+            room = room.max(self.room_for_answering(own, earmark));
+        }
+        // Routing rounds these records up into many batches, without asking.
+        if account == Account::Unrouted && own > 0 {
+            room = room.min((self.limit / 4).saturating_sub(own));
+        }
+        room.min(free)
+    }
+
+    fn usual_room(&self, account: Account, own: usize, earmark: usize) -> usize {
+        let floor = self.floor(account);
+        let below_floor = floor.saturating_sub(own);
+        let left = self.fifths(3).saturating_sub(self.common).saturating_sub(earmark);
+        if own == 0 {
+            return below_floor + left;
+        }
+        let is_only_broker = self.brokers == 1 && matches!(account, Account::Broker(_));
+        // It stops at four times what is left.
+        let common = match is_only_broker {
+            true => left,
+            false => (left - left / 5).saturating_sub(own.saturating_sub(floor) / 5),
+        };
+        // Once some have stalled, less is divided, which leaves enough for the rest to stall one by one.
+        let even_share = match self.demand.accounts {
+            0 | 1 => usize::MAX,
+            accounts if self.stalled > 0 => self.fifths(3) / accounts,
+            accounts => self.fifths(4) / accounts,
+        };
+        (below_floor + common).min(even_share.saturating_sub(own)).max(below_floor)
+    }
+
+    fn room_for_answering(&self, own: usize, earmark: usize) -> usize {
+        let left = self.fifths(1).saturating_sub(self.held - self.stalled).saturating_sub(earmark);
+        if own == 0 {
+            return left;
+        }
+        let mut share = self.fifths(1) / self.demand.answering.max(1);
+        // It may be the next to hang.
+        if self.brokers - self.stalled_brokers > 1 {
+            share = share.min(self.limit.saturating_sub(self.stalled) / 4 * 3);
+        }
+        left.min(share.saturating_sub(own))
+    }
+
+    fn floor(&self, account: Account) -> usize {
+        match account {
+            Account::Broker(_) => self.broker_floor,
+            // Enough to begin a new topic while the brokers of others are saturated.
+            Account::Unrouted => self.limit / 64,
+            Account::Stuck => 0,
+        }
+    }
+
+    fn fifths(&self, count: usize) -> usize {
+        self.limit / 5 * count
+    }
+
+    /// Whether one queue may grow by `bytes`, as far as its own limit of half the buffer goes.
+    pub(super) fn fits_queue(&self, held: usize, bytes: usize) -> bool {
+        held == 0 || held + bytes <= self.limit / 2
+    }
+
+    /// Keeps other accounts from taking what `account` needs, provided that it holds nothing, that no other has an
+    /// earmark, and that the room will come without any stalled account giving some up.
+    pub(super) fn earmark(&mut self, account: Account, health: Health, bytes: usize) {
+        if self.earmark.is_some() || self.holding(account).total() > 0 {
+            return;
+        }
+        let is_answering = health == Health::Answering;
+        let usual = self.floor(account) + self.fifths(3).saturating_sub(self.stalled);
+        if bytes > self.limit.saturating_sub(self.stalled) {
+            return;
+        }
+        if bytes <= usual || (is_answering && bytes <= self.fifths(1)) {
+            self.earmark = Some((account, bytes));
+        } else if is_answering || self.stalled == 0 {
+            self.earmark = Some((account, self.limit));
+        }
+    }
+
+    pub(super) fn clear_earmark(&mut self) {
+        self.earmark = None;
+    }
+
+    pub(super) fn reserve(&mut self, account: Account, exclusive: usize) -> Reservation {
+        self.update(account, |holding| holding.exclusive += exclusive);
+        Reservation { account, exclusive, shared: 0 }
+    }
+
+    pub(super) fn extend(&mut self, reservation: &mut Reservation, bytes: usize) {
+        reservation.exclusive += bytes;
+        self.update(reservation.account, |holding| holding.exclusive += bytes);
+    }
+
+    /// Lets all but `kept` bytes of a reservation be drawn, and says whether that is more than before.
+    pub(super) fn unlock(&mut self, reservation: &mut Reservation, kept: usize) -> bool {
+        let bytes = reservation.exclusive.saturating_sub(kept);
+        if bytes > 0 {
+            reservation.exclusive -= bytes;
+            reservation.shared += bytes;
+            self.update(reservation.account, |holding| {
+                holding.exclusive -= bytes;
+                holding.shared += bytes;
+                holding.undrawn += bytes;
+            });
+        }
+        bytes > 0
+    }
+
+    pub(super) fn cancel(&mut self, reservation: Reservation) {
+        self.update(reservation.account, |holding| {
+            holding.exclusive -= reservation.exclusive;
+            holding.shared -= reservation.shared;
+            holding.undrawn = holding.undrawn.min(holding.shared);
+        });
+        self.room_freed = true;
+    }
+
+    /// What senders that have a turn may take besides the account's [room](Self::room).
+    pub(super) fn undrawn(&self, account: Account) -> usize {
+        self.holding(account).undrawn
+    }
+
+    /// Frees reserved room for a charge that follows.
+    pub(super) fn draw(&mut self, account: Account, bytes: usize) {
+        self.update(account, |holding| holding.undrawn = holding.undrawn.saturating_sub(bytes));
     }
 
     pub(super) fn charge(&mut self, usage: &mut Usage, bytes: usize) {
         usage.bytes += bytes;
-        *self.accounts.entry(usage.account).or_default() += bytes;
+        self.update(usage.account, |holding| holding.used += bytes);
         self.used += bytes;
         self.peak = self.peak.max(self.used);
         self.trim_pool();
     }
 
     pub(super) fn release(&mut self, usage: &mut Usage, bytes: usize) {
-        usage.bytes -= bytes;
-        *self.accounts.entry(usage.account).or_default() -= bytes;
-        self.used -= bytes;
-        self.room_freed |= bytes > 0;
-        self.trim_pool();
+        if bytes > 0 {
+            usage.bytes -= bytes;
+            self.update(usage.account, |holding| holding.used -= bytes);
+            self.used -= bytes;
+            self.room_freed = true;
+            self.trim_pool();
+        }
     }
 
-    pub(super) fn transfer(&mut self, usage: &mut Usage, account: Account) {
-        if usage.account != account {
-            *self.accounts.entry(usage.account).or_default() -= usage.bytes;
-            *self.accounts.entry(account).or_default() += usage.bytes;
+    /// Says whether the account is another than before.
+    pub(super) fn transfer(&mut self, usage: &mut Usage, account: Account) -> bool {
+        let moves = usage.account != account;
+        if moves {
+            self.update(usage.account, |holding| holding.used -= usage.bytes);
+            self.update(account, |holding| holding.used += usage.bytes);
             usage.account = account;
             self.room_freed = true;
         }
+        moves
+    }
+
+    /// Says whether that is news.
+    pub(super) fn set_stalled(&mut self, broker: BrokerId, is_stalled: bool) -> bool {
+        let account = Account::Broker(broker);
+        let is_news = self.holding(account).is_stalled != is_stalled;
+        if is_news {
+            self.update(account, |holding| holding.is_stalled = is_stalled);
+            match is_stalled {
+                true => self.stalled_brokers += 1,
+                false => self.stalled_brokers -= 1,
+            }
+            self.room_freed = true;
+        }
+        is_news
+    }
+
+    /// Changes an account, and keeps the sums true.
+    fn update(&mut self, account: Account, change: impl FnOnce(&mut Holding)) {
+        let (floor, known) = (self.floor(account), self.accounts.len());
+        let holding = self.accounts.entry(account).or_default();
+        let before = *holding;
+        change(holding);
+        self.held = self.held - before.total() + holding.total();
+        self.stalled = self.stalled - before.stalled() + holding.stalled();
+        self.common -= before.total().saturating_sub(floor);
+        self.common += holding.total().saturating_sub(floor);
+        if self.accounts.len() > known && matches!(account, Account::Broker(_)) {
+            self.on_new_broker();
+        }
+    }
+
+    #[cold]
+    fn on_new_broker(&mut self) {
+        self.brokers += 1;
+        self.broker_floor = self.fifths(1) / self.brokers;
+        let above_floor = |(&account, holding): (_, &Holding)| {
+            holding.total().saturating_sub(self.floor(account))
+        };
+        self.common = self.accounts.iter().map(above_floor).sum();
+    }
+
+    fn holding(&self, account: Account) -> Holding {
+        self.accounts.get(&account).copied().unwrap_or_default()
     }
 
     pub(super) fn take_room_freed(&mut self) -> bool {
         std::mem::take(&mut self.room_freed)
     }
 
-    /// What `usage` and the others of its account hold together.
-    pub(super) fn load(&self, usage: &Usage) -> usize {
-        self.held_by(usage.account)
+    pub(super) fn used_by(&self, account: Account) -> usize {
+        self.holding(account).used
     }
 
-    pub(super) fn held_by(&self, account: Account) -> usize {
-        self.accounts.get(&account).copied().unwrap_or(0)
+    pub(super) fn has_stalled_bytes(&self) -> bool {
+        self.stalled > 0
     }
 
     pub(super) fn free(&self) -> usize {
@@ -131,57 +379,30 @@ impl Budget {
         self.used
     }
 
+    #[cfg(test)]
+    pub(super) fn held(&self) -> usize {
+        self.held
+    }
+
     pub(super) fn peak(&self) -> usize {
         self.peak
     }
 
     /// A buffer of exactly this capacity, which the caller has yet to be charged for.
     pub(super) fn buffer(&mut self, capacity: usize) -> Vec<u8> {
-        if capacity >= MIN_POOLED
-            && let Some(at) = self.pool.iter().rposition(|buffer| buffer.capacity() == capacity)
-            && let Some(buffer) = self.pool.remove(at)
-        {
-            self.pooled -= capacity;
-            return buffer;
-        }
-        Vec::with_capacity(capacity)
+        self.pool.take(capacity)
     }
 
     /// Keeps a buffer that is no longer charged for.
     pub(super) fn recycle(&mut self, buffer: Vec<u8>) {
-        if buffer.capacity() >= MIN_POOLED {
-            self.pooled += buffer.capacity();
-            self.pool.push_back(buffer);
-            self.trim_pool();
-        }
+        self.pool.put(buffer);
+        self.trim_pool();
     }
 
     fn trim_pool(&mut self) {
-        /// What a producer keeps once it has nothing to send, whatever its budget.
-        const IDLE_POOL: usize = 8 << 20;
-
-        let limit = if self.used == 0 { IDLE_POOL.min(self.limit) } else { self.free() };
-        while self.pooled > limit
-            && let Some(oldest) = self.pool.pop_front()
-        {
-            self.pooled -= oldest.capacity();
-        }
+        self.pool.trim(if self.used == 0 { IDLE_POOL.min(self.limit) } else { self.free() });
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_pool_shrinks_when_the_last_batch_ends_even_if_that_leaves_no_buffer() {
-        let (mut budget, mut usage) = (Budget::new(64 << 20, 1), Usage::new(Account::Stuck));
-        budget.charge(&mut usage, 100);
-        for _ in 0..20 {
-            budget.recycle(Vec::with_capacity(1 << 20));
-        }
-        assert_eq!(budget.pooled, 20 << 20);
-        budget.release(&mut usage, 100);
-        assert_eq!(budget.pooled, 8 << 20);
-    }
-}
+mod tests;

@@ -47,6 +47,7 @@ impl ProducerMachine {
             node.connection = ConnectionState::Connecting;
             node.silent_since.get_or_insert(now);
             self.actions.push_back(Action::Connect(broker));
+            self.update_health(broker, now);
         } else if !was_throttled && self.producer_id.is_ready() {
             node.sealing = true;
             let items = self
@@ -144,6 +145,7 @@ impl ProducerMachine {
                 InFlightRequest { broker, txn_identity, sent_at: now, batches },
                 partition_batches,
             ));
+            self.update_health(broker, now);
         }
         self.reschedule_node(broker, now);
     }

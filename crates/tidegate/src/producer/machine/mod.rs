@@ -5,22 +5,28 @@
 //! queue with a timer, are in [`Deadlines`]. After any change to a queue, [`ProducerMachine::reschedule`] puts it
 //! where it now belongs. So an event costs the same however many partitions and brokers there are.
 
+mod admission;
 mod admit;
 mod attempt;
 mod batch;
 mod blocked;
 mod budget;
 mod complete;
+mod contend;
 mod deadlines;
 mod deque;
 mod dispatch;
+mod handout;
+mod health;
 mod logs;
 mod meter;
 mod node;
 mod partition;
+mod pool;
 mod queue;
 mod recover;
 mod repack;
+mod rotation;
 mod route;
 mod schedule;
 mod seal;
@@ -29,6 +35,7 @@ mod setup;
 mod sticky;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod txn;
 mod waits;
 
@@ -39,16 +46,17 @@ use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
-pub(super) use self::admit::AdmitError;
+use self::admission::Admission;
+pub(super) use self::admit::{AdmitError, Sender};
 pub(super) use self::attempt::AttemptResult;
 pub(super) use self::batch::BatchKey;
-use self::blocked::BlockedSenders;
 pub(super) use self::blocked::WaitToken;
 use self::budget::Budget;
 use self::deadlines::Deadlines;
 pub(super) use self::dispatch::{InFlightRequest, PartitionBatch};
 use self::meter::Meter;
 use self::node::Node;
+pub(super) use self::node::STALL_TIMEOUT;
 pub(super) use self::partition::{PartitionChoice, PartitionJob};
 use self::queue::{Queue, QueueId};
 pub(super) use self::route::TopicMetadata;
@@ -79,6 +87,8 @@ pub(super) enum Action {
     Partition(PartitionJob),
     /// Open a connection: [`ProducerMachine::on_connect_result`].
     Connect(BrokerId),
+    /// Ask the broker anything: [`ProducerMachine::on_probe_result`].
+    Probe(BrokerId),
     /// Run the job: [`ProducerMachine::on_sealed`].
     Seal(SealJob),
     /// Send a request, behind the earlier ones to its broker: [`ProducerMachine::on_produce_result`].
@@ -99,7 +109,9 @@ pub(super) struct ProducerMachine {
     due_queues: Deadlines<QueueId>,
     due_nodes: Deadlines<BrokerId>,
     budget: Budget,
-    blocked: BlockedSenders,
+    admission: Admission,
+    /// No broker that is silent now will count as stalled before this.
+    next_stall: Option<Instant>,
     producer_id: ProducerIdState,
     /// The current transaction, if the producer is transactional.
     txn: Option<CurrentTxn>,
@@ -136,8 +148,9 @@ impl ProducerMachine {
             nodes: FxHashMap::default(),
             due_queues: Deadlines::default(),
             due_nodes: Deadlines::default(),
-            budget: Budget::new(limits.buffer_bytes, limits.batch_bytes),
-            blocked: BlockedSenders::default(),
+            budget: Budget::new(limits.buffer_bytes),
+            admission: Admission::default(),
+            next_stall: None,
             producer_id: ProducerIdState::new(limits.idempotent),
             txn: None,
             next_batch: 0,
@@ -185,7 +198,7 @@ impl ProducerMachine {
             self.closed = Some(reason);
             self.log_close();
         }
-        self.blocked.wake_all(&mut self.effects);
+        self.dismiss_senders(now);
         self.stop_lingering(now);
     }
 
@@ -208,8 +221,9 @@ impl Machine for ProducerMachine {
                 self.on_timer(queue, now);
             } else if let Some(broker) = self.due_nodes.pop(now) {
                 self.dispatch(broker, now);
-            } else {
-                self.wake_blocked_senders(now);
+            } else if let Some(timer) = self.admission.timers.pop(now) {
+                self.on_admission_timer(timer, now);
+            } else if !self.hand_out(now) {
                 break;
             }
         }
@@ -218,10 +232,15 @@ impl Machine for ProducerMachine {
 
     /// It also holds after an event that no poll has followed, unless that [left an action](Self::has_actions).
     fn deadline(&self, now: Instant) -> Option<Instant> {
-        [self.due_queues.next(), self.due_nodes.next(), self.producer_id_deadline(now)]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            self.due_queues.next(),
+            self.due_nodes.next(),
+            self.admission.timers.next(),
+            self.producer_id_deadline(now),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     #[inline]

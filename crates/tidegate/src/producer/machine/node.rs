@@ -23,7 +23,7 @@ const BURST: u32 = 3;
 
 /// A broker that keeps the producer waiting for longer than this is taken not to drain. Round trips to other
 /// continents and to brokers that write to object storage stay below it.
-const STALL_TIMEOUT: Duration = Duration::from_secs(1);
+pub(in crate::producer) const STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A queue that has a batch for its leader. The one that has been due longest sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,6 +59,9 @@ pub(super) struct Node {
     idle_at: Option<Instant>,
     /// Since when a connection or a reply has been owed, with nothing heard.
     pub(super) silent_since: Option<Instant>,
+    pub(super) answered_at: Option<Instant>,
+    /// Whether it is being asked something only to see if it answers.
+    pub(super) is_probing: bool,
     pub(super) throttled_until: Option<Instant>,
     /// The last failure of its connection, unless it has answered since.
     pub(super) last_error: Option<Error>,
@@ -94,8 +97,16 @@ impl Node {
 
     /// Whether it is failing to take batches. One that failed is tried again when nothing is left for it.
     pub(super) fn is_stalled(&self, held: usize, now: Instant) -> bool {
-        (self.last_error.is_some() && held > 0)
-            || self.silent_since.is_some_and(|since| now > since + STALL_TIMEOUT)
+        (self.last_error.is_some() && held > 0) || self.stalls_at().is_some_and(|at| at <= now)
+    }
+
+    pub(super) fn stalls_at(&self) -> Option<Instant> {
+        self.silent_since.map(|since| since + STALL_TIMEOUT)
+    }
+
+    /// A broker that hung together with one that is now found stalled has not.
+    pub(super) fn has_answered_lately(&self, now: Instant) -> bool {
+        self.answered_at.is_some_and(|at| now < at + STALL_TIMEOUT)
     }
 }
 

@@ -107,7 +107,7 @@ impl Queue {
 
     pub(super) fn account(&self) -> Account {
         match self.leader {
-            _ if self.partition.is_none() => Account::Unrouted,
+            _ if self.partition.is_none() && self.last_error.is_none() => Account::Unrouted,
             Some(leader) if !self.refused => Account::Broker(leader),
             _ => Account::Stuck,
         }
@@ -144,6 +144,14 @@ impl Queue {
         {
             self.size_hint = open.size();
             batch.closed = true;
+        }
+    }
+
+    /// What the open batch can still take without growing.
+    pub(super) fn spare_capacity(&self) -> usize {
+        match self.batches.back().filter(|batch| !batch.closed).map(|batch| &batch.payload) {
+            Some(Some(Payload::Building(open))) => open.capacity() - open.size(),
+            _ => 0,
         }
     }
 

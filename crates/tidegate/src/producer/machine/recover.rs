@@ -37,6 +37,9 @@ impl ProducerMachine {
             Some(AttemptResult::Lost(error)) => Some(error.clone()),
             _ => None,
         };
+        if node.last_error.is_none() {
+            node.answered_at = Some(now);
+        }
         if !throttle.is_zero() {
             node.throttled_until = node.throttled_until.max(Some(after(now, throttle)));
             self.log_throttle(broker, throttle);
@@ -48,6 +51,7 @@ impl ProducerMachine {
             self.reschedule(key.queue, now);
         }
         self.reschedule_node(broker, now);
+        self.update_health(broker, now);
         self.wake_txn_if_drained();
     }
 

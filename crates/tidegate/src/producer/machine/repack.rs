@@ -7,6 +7,7 @@ use tidegate_wire::batch::HEADER_SIZE;
 use tokio::time::Instant;
 
 use super::ProducerMachine;
+use super::admit::Access;
 use super::batch::{Batch, CreatedAt, Payload};
 use super::blocked::Destination;
 use super::queue::QueueId;
@@ -62,12 +63,14 @@ impl ProducerMachine {
     ) -> (Arc<BatchState>, u32) {
         let new_record = new_record(record, i64::default);
         let explicit_partition = record.get_partition();
-        if let Some((queue, index)) = self.push(destination, &new_record, explicit_partition) {
+        if let Some((queue, index)) =
+            self.push(destination, &new_record, explicit_partition, Access::Turn)
+        {
             return (self.open_promise(queue).share(), index);
         }
         let queue = match destination {
             Destination::Queue(queue) => queue,
-            Destination::Any(topic) => self.choose_sticky(topic, &new_record, true, now),
+            Destination::Any(topic) => self.choose_sticky(topic, &new_record, Access::Turn, now),
         };
         let growth = self.growth(queue, &new_record);
 

@@ -23,7 +23,10 @@ impl ProducerMachine {
         }
         let queue = &mut self.queues[id];
         let account = queue.account();
-        self.budget.transfer(&mut queue.usage, account);
+        let moved = self.budget.transfer(&mut queue.usage, account);
+        if !self.admission.is_idle() {
+            self.update_lines_of(id, moved, now);
+        }
         let queue = &self.queues[id];
         self.due_queues
             .set(id, self.expiry(queue).into_iter().chain(queue.retry.deadline(now)).min());
@@ -122,8 +125,11 @@ impl ProducerMachine {
 
     /// Ends the linger of the batches that one broker has now.
     pub(super) fn end_linger(&mut self, broker: BrokerId, now: Instant) {
-        self.nodes.entry(broker).or_default().linger_from = self.next_batch;
-        self.reschedule_node(broker, now);
+        let node = self.nodes.entry(broker).or_default();
+        if node.linger_from < self.next_batch {
+            node.linger_from = self.next_batch;
+            self.reschedule_node(broker, now);
+        }
     }
 
     /// Ends the linger of every batch so far.

@@ -26,6 +26,9 @@ impl ProducerMachine {
         node.silent_since = None;
         node.connection =
             if result.is_ok() { ConnectionState::Connected } else { ConnectionState::Disconnected };
+        if result.is_ok() {
+            node.answered_at = Some(now);
+        }
         if let Err(error) = result {
             node.last_error = Some(error.clone());
             self.log_connect_failure(broker, error.clone());
@@ -34,6 +37,7 @@ impl ProducerMachine {
             }
         }
         self.reschedule_node(broker, now);
+        self.update_health(broker, now);
     }
 
     /// The connection has closed. Its requests are answered separately.

@@ -3,11 +3,12 @@
 //! They stick to one partition until its batch is full or has left, which makes for large batches. The next is the
 //! less loaded of two, which steers them away from a slow broker long before it could be called stalled.
 
+use smallvec::SmallVec;
 use tidegate_wire::batch::NewRecord;
 use tokio::time::Instant;
 
 use super::ProducerMachine;
-use super::blocked::Destination;
+use super::admit::Access;
 use super::queue::QueueId;
 use super::route::TopicId;
 use crate::producer::encoding::Headers;
@@ -33,18 +34,16 @@ impl Penalty {
 
 impl ProducerMachine {
     /// The best partition of a routed topic for this record, even if none has room.
-    ///
-    /// A sender that `has_waited` competes with those who wait for that very partition, or they could starve it.
     pub(super) fn choose_sticky<'a>(
         &mut self,
         topic: TopicId,
         new_record: &NewRecord<'a, impl Headers<'a>>,
-        has_waited: bool,
+        access: Access,
         now: Instant,
     ) -> QueueId {
         if let Some(sticky) = self.topics[topic].sticky
             && self.growth(sticky, new_record).extends
-            && self.penalty(sticky, new_record, has_waited, now).is_minor()
+            && self.penalty(sticky, new_record, access, now).is_minor()
         {
             return sticky;
         }
@@ -53,7 +52,7 @@ impl ProducerMachine {
         let mut best: Option<(Penalty, QueueId)> = None;
         for at in (start..count).chain(0..start).take(MAX_CANDIDATES) {
             let queue = self.topics[topic].partitions[at];
-            let penalty = self.penalty(queue, new_record, has_waited, now);
+            let penalty = self.penalty(queue, new_record, access, now);
             let is_second_choice =
                 penalty.is_minor() && best.is_some_and(|(best, _)| best.is_minor());
             if best.is_none_or(|(best, _)| penalty < best) {
@@ -67,6 +66,24 @@ impl ProducerMachine {
         self.leave_sticky(topic, new_record, now);
         self.topics[topic].sticky = Some(chosen);
         chosen
+    }
+
+    /// The queues that keyless senders wait for. Stalled accounts are left out while there is any other.
+    pub(super) fn best_queue_of_each_account(
+        &mut self,
+        topic: TopicId,
+        now: Instant,
+    ) -> SmallVec<[QueueId; MAX_CANDIDATES]> {
+        let partitions = &self.topics[topic].partitions;
+        let (before, after) = partitions.split_at(self.rng.usize(..=partitions.len()));
+        let mut queues: SmallVec<[QueueId; MAX_CANDIDATES]> =
+            after.iter().chain(before).copied().take(MAX_CANDIDATES).collect();
+        queues.sort_by_key(|&id| (self.queues[id].account(), self.queues[id].usage.bytes()));
+        queues.dedup_by_key(|id| self.queues[*id].account());
+        if queues.iter().any(|&id| self.drains(id, now)) {
+            queues.retain(|id| self.drains(*id, now));
+        }
+        queues
     }
 
     /// Lets the batch that keyless records have filled leave without lingering.
@@ -88,15 +105,14 @@ impl ProducerMachine {
         &mut self,
         queue: QueueId,
         new_record: &NewRecord<'a, impl Headers<'a>>,
-        has_waited: bool,
+        access: Access,
         now: Instant,
     ) -> Penalty {
         let cost = self.growth(queue, new_record).cost;
         Penalty {
             stalled: !self.drains(queue, now),
-            full: (!has_waited && self.blocked.has(Destination::Queue(queue)))
-                || !self.has_room(queue, cost, now),
-            load: self.budget.load(&self.queues[queue].usage),
+            full: self.would_overtake(queue, access) || !self.has_room(queue, cost, access, now),
+            load: self.budget.used_by(self.queues[queue].account()),
         }
     }
 }

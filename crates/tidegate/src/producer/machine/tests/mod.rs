@@ -1,6 +1,7 @@
 //! The machine against a model of a broker, under seeded random faults.
 
 mod model;
+mod senders;
 mod world;
 
 use std::collections::BTreeMap;
@@ -16,7 +17,7 @@ fn what_is_reported_written_is_in_the_log_once_and_in_order_and_what_is_not_is_a
     let mut seen = BTreeMap::<&str, u64>::new();
     for seed in 0..seeds {
         let mut world = World::new(seed);
-        for _ in 0..600 {
+        for _ in 0..900 {
             world.step();
         }
         world.run_to_end();
@@ -28,6 +29,7 @@ fn what_is_reported_written_is_in_the_log_once_and_in_order_and_what_is_not_is_a
             ("written", counts.written),
             ("not written", counts.not_written),
             ("unknown", counts.unknown),
+            ("waits", counts.waits),
             ("retries", counts.retries),
             ("splits", counts.splits),
             ("restarts", counts.sequence_restarts),
@@ -73,7 +75,8 @@ fn check(world: &World, seed: u64) {
             }
         }
     }
-    assert_eq!(world.machine.budget.used(), 0, "seed {seed}");
+    assert_eq!(world.overdrafts, 0, "seed {seed}");
+    assert_eq!(world.machine.budget.held(), 0, "seed {seed}");
     assert_eq!(world.machine.deadline(world.now), None, "seed {seed}");
 }
 

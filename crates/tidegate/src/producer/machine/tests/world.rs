@@ -11,6 +11,7 @@ use tidegate_wire::protocol::Uuid;
 use tokio::time::Instant;
 
 use super::model::{Log, MAX_BATCH_BYTES, refusal};
+use super::senders::{Send, Task, check_lines};
 use crate::config::Config;
 use crate::config::{KeyHash, Partitioning, ProducerSettings};
 use crate::error::{Error, ErrorCode, ErrorKind};
@@ -18,7 +19,7 @@ use crate::machine::{Effects, Machine};
 use crate::producer::encoding::new_record;
 use crate::producer::machine::{
     Action, AdmitError, AttemptResult, InFlightRequest, PartitionBatch, PartitionChoice,
-    ProducerIdAndEpoch, ProducerMachine, TopicMetadata,
+    ProducerIdAndEpoch, ProducerMachine, Sender, TopicMetadata,
 };
 use crate::producer::{Compression, Delivery, DeliveryError, Receipt};
 use crate::record::Record;
@@ -27,6 +28,7 @@ use crate::topic::BrokerId;
 
 const BROKERS: usize = 2;
 const PARTITIONS: usize = 3;
+const TASKS: usize = 5;
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -41,6 +43,8 @@ pub(super) struct World {
     pub(super) outcomes: BTreeMap<u32, Result<Receipt, DeliveryError>>,
     /// How many producer ids have been given out.
     pub(super) producer_ids: u64,
+    /// How many records took the buffer past its limit.
+    pub(super) overdrafts: u64,
     rng: fastrand::Rng,
     pub(super) now: Instant,
     /// The chance, in percent, that something that can fail does.
@@ -52,6 +56,7 @@ pub(super) struct World {
     actions: Vec<Action>,
     pending: Vec<(u32, Instant, Delivery)>,
     sent: u32,
+    tasks: [Task; TASKS],
 }
 
 impl World {
@@ -60,7 +65,7 @@ impl World {
 
         let settings = ProducerSettings {
             batch_bytes: rng.usize(1..2 * MAX_BATCH_BYTES),
-            buffer_bytes: 64 << 10,
+            buffer_bytes: 1 << rng.u32(12..=16),
             max_in_flight: rng.usize(1..12),
             linger: (rng.u8(..4) == 0).then_some(Duration::from_millis(20)),
             compression: if rng.u8(..8) == 0 { Compression::Snappy } else { Compression::None },
@@ -81,7 +86,9 @@ impl World {
             leaders: [0, 1, 0],
             now: Instant::now(),
             producer_ids: 0,
+            overdrafts: 0,
             sent: 0,
+            tasks: Default::default(),
             rng,
             logs: Default::default(),
             outcomes: BTreeMap::new(),
@@ -93,13 +100,15 @@ impl World {
     }
 
     pub(super) fn step(&mut self) {
-        let broker = self.rng.usize(..BROKERS);
+        let (broker, task) = (self.rng.usize(..BROKERS), self.rng.usize(..TASKS));
         match self.rng.u8(..100) {
-            0..25 => {
+            0..10 => {
                 for _ in 0..self.rng.u8(1..5) {
-                    self.send();
+                    self.try_send();
                 }
             }
+            10..24 => self.run_task(task),
+            24 => self.cancel_send(task),
             25..43 => self.serve(broker),
             43..58 => self.reply(broker),
             58..84 => self.do_action(),
@@ -122,6 +131,10 @@ impl World {
             self.drive();
             let busy =
                 self.connections.iter().position(|c| !c.unread.is_empty() || !c.replies.is_empty());
+            if let Some(task) = self.tasks.iter().position(Task::is_woken) {
+                self.poll_task(task);
+                continue;
+            }
             match (busy, self.machine.deadline(self.now)) {
                 _ if !self.actions.is_empty() => self.do_action(),
                 (Some(broker), _) => {
@@ -133,6 +146,7 @@ impl World {
             }
         }
         assert!(self.pending.is_empty(), "some records never ended");
+        assert!(self.machine.admission.is_idle(), "some senders were never woken");
         while !self.late_requests.is_empty() {
             self.deliver_late_request();
         }
@@ -153,6 +167,7 @@ impl World {
             promise.resolve(result, &mut Effects::default());
         }
         self.machine.take_effects().run();
+        check_lines(&self.machine, &self.tasks);
         let is_sealing = self.actions.iter().any(|action| matches!(action, Action::Seal(_)));
         self.pending.retain_mut(|(number, admitted, delivery)| {
             match delivery.poll_unpin(&mut Context::from_waker(Waker::noop())) {
@@ -166,28 +181,76 @@ impl World {
         });
     }
 
-    fn send(&mut self) {
-        self.sent += 1;
-        let mut value = self.sent.to_le_bytes().to_vec();
+    fn new_send(&mut self) -> Send {
         let longest = if self.has_fault() { MAX_BATCH_BYTES + 100 } else { 100 };
-        value.resize(self.rng.usize(4..longest), 0);
-        let record = Record::to("t").value(value).key(self.rng.bool().then(|| [self.rng.u8(..)]));
-        let new_record = new_record(&record, i64::default);
-        let choice = match self.machine.admit(&record, &new_record, None, None, || self.now) {
-            Ok((promise, index)) => {
-                self.pending.push((self.sent, self.now, Delivery::new(promise, index)));
-                return;
+        let key = self.rng.bool().then(|| self.rng.u8(..));
+        Send { size: self.rng.usize(4..longest), key, token: None }
+    }
+
+    fn try_send(&mut self) {
+        let mut send = self.new_send();
+        self.poll_send(&mut send, None);
+    }
+
+    /// A task mostly sends until it has to wait, and now and then begins another send meanwhile.
+    fn run_task(&mut self, task: usize) {
+        self.poll_task(task);
+        let waker = self.tasks[task].waker();
+        for _ in 0..self.rng.u8(1..12) {
+            if !self.tasks[task].sends.is_empty() && self.rng.u8(..8) > 0 {
+                break;
             }
-            Err(AdmitError::NeedsPartition { partition_count }) => {
-                PartitionChoice::new(&self.machine.limits.partitioner, &record, partition_count)
-            }
-            Err(_) => return,
-        };
-        if let Ok((promise, index)) =
-            self.machine.admit(&record, &new_record, None, Some(&choice), || self.now)
-        {
-            self.pending.push((self.sent, self.now, Delivery::new(promise, index)));
+            let mut send = self.new_send();
+            self.poll_send(&mut send, Some(&waker));
+            self.tasks[task].sends.extend(send.token.map(|_| send));
         }
+    }
+
+    fn poll_task(&mut self, task: usize) {
+        if self.tasks[task].take_woken() {
+            let waker = self.tasks[task].waker();
+            let mut sends = std::mem::take(&mut self.tasks[task].sends);
+            self.rng.shuffle(&mut sends);
+            for send in &mut sends {
+                self.poll_send(send, Some(&waker));
+            }
+            sends.retain(|send| send.token.is_some());
+            self.tasks[task].sends = sends;
+        }
+    }
+
+    fn cancel_send(&mut self, task: usize) {
+        if let Some(mut send) = self.tasks[task].sends.pop() {
+            self.machine.stop_waiting(&mut send.token, self.now);
+        }
+    }
+
+    /// Does what a send does under the lock.
+    fn poll_send(&mut self, send: &mut Send, waker: Option<&Waker>) {
+        let mut value = (self.sent + 1).to_le_bytes().to_vec();
+        value.resize(send.size, 0);
+        let record = Record::to("t").value(value).key(send.key.map(|key| [key]));
+        let new_record = new_record(&record, i64::default);
+        let mut sender = Sender { token: &mut send.token, waker };
+        let (mut choice, used) = (None, self.machine.budget.used());
+        let delivery = loop {
+            match self
+                .machine
+                .admit(&record, &new_record, &mut sender, choice.as_ref(), || self.now)
+            {
+                Ok((promise, index)) => break Delivery::new(promise, index),
+                Err(AdmitError::NeedsPartition { partition_count }) => {
+                    let partitioner = &self.machine.limits.partitioner;
+                    choice = Some(PartitionChoice::new(partitioner, &record, partition_count));
+                }
+                Err(AdmitError::NoRoom) => return,
+                Err(AdmitError::Fatal(error)) => panic!("{error}"),
+            }
+        };
+        self.sent += 1;
+        self.pending.push((self.sent, self.now, delivery));
+        self.overdrafts +=
+            u64::from(self.machine.budget.used() > used.max(self.machine.limits.buffer_bytes));
     }
 
     fn do_action(&mut self) {
@@ -200,6 +263,9 @@ impl World {
                 self.tell_metadata()
             }
             Action::Connect(broker) => self.machine.on_connect_result(broker, outcome, self.now),
+            Action::Probe(broker) => {
+                self.machine.on_probe_result(broker, outcome.is_ok(), self.now)
+            }
             Action::InitProducerId => self.init_producer_id(outcome),
             Action::Partition(mut job) => {
                 job.run(&self.machine.limits.partitioner);
