@@ -21,16 +21,24 @@ const WAYS: [(Way, usize); 9] = [
     (Way::MergedByTime, 8),
 ];
 
+/// No shape of a costly kind fits the lowest caps, so the cap doubles after this many tries.
+const TRIES_PER_CAP: usize = 2000;
+
 /// Sizes are drawn again until the shape is cheap enough. What kind of shape it is stays, so that
 /// the cap does not favour a kind.
 pub(crate) fn draw(seed: u64) -> Shape {
     let mut draw = Draw(Rng::with_seed(seed));
     let kind = draw.kind(seed);
     // About the nanoseconds of an optimised run.
-    let cap = draw.log(60_000_000, 600_000_000) as f64;
+    let mut cap = draw.log(60_000_000, 600_000_000) as f64;
     // The other shapes may be too large to reach a steady state, and are judged on the other rules.
     let must_be_steady = draw.percent(85);
+    let mut tries = 0_usize;
     loop {
+        tries += 1;
+        if tries.is_multiple_of(TRIES_PER_CAP) {
+            cap *= 2.0;
+        }
         let shape = draw.sizes(kind).consistent();
         let Estimate { fixed_cost, cost_per_byte, least_data, steady_data } = estimate(&shape);
         let affordable = ((cap - fixed_cost) / cost_per_byte).min(MAX_DATA as f64);
