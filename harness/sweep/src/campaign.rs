@@ -90,7 +90,7 @@ impl Campaign {
                 if self.only.is_some_and(|side| (side == Side::Producers) != shape.way.sends()) {
                     continue;
                 }
-                let verdict = child::judge(&shape, None, None)?;
+                let verdict = judge(&shape)?;
                 for finding in verdict.failures() {
                     println!("Seed {}: {finding} [{:?}]", shape.seed, shape.way);
                     has_failed.store(true, Relaxed);
@@ -109,6 +109,21 @@ impl Campaign {
         })?;
         Ok(results.into_inner())
     }
+}
+
+fn judge(shape: &Shape) -> Result<Verdict> {
+    /// One seed in this many runs twice, to show that seeds replay.
+    const REPLAYED: u64 = 19;
+
+    let mut verdict = child::judge(shape, None, None)?;
+    if shape.seed.is_multiple_of(REPLAYED)
+        && shape.replays_exactly()
+        && verdict.failures().all(|finding| finding.check != Check::Ends)
+        && child::judge(shape, None, None)? != verdict
+    {
+        verdict.judge(Check::Ends, false, "a second run measured something else".into());
+    }
+    Ok(verdict)
 }
 
 /// Gives the rules that were judged in under a quarter of the seeds.

@@ -35,7 +35,7 @@ pub(crate) fn serve(job: &str) -> Result<()> {
         let logger = tracing_subscriber::fmt().with_writer(io::stderr).with_timer(timer);
         logger.with_max_level(level.parse::<Level>()?).init();
     }
-    watchdog::start();
+    watchdog::start(watchdog::MAX_SECONDS_IN_A_POLL);
     heap::start_counting();
     println!("{}", rules::judge(&shape, only).to_json());
     Ok(())

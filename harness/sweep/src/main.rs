@@ -19,6 +19,8 @@ mod shape;
 mod shrink;
 mod socket;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod verdict;
 mod watchdog;
 mod world;

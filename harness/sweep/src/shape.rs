@@ -263,6 +263,11 @@ impl Shape {
         Self { senders, routing, occasional, absent, timeout_s, ..self }
     }
 
+    /// A producer compresses on other threads, whose timing no seed decides.
+    pub(crate) fn replays_exactly(&self) -> bool {
+        cfg!(tokio_unstable) && (!self.way.sends() || self.codec == Codec::None)
+    }
+
     pub(crate) fn round_trip(&self) -> Duration {
         Duration::from_millis(self.round_trip_ms as u64)
     }

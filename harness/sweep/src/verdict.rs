@@ -40,7 +40,7 @@ pub(crate) enum Check {
     Progress,
     Starvation,
     Explanation,
-    /// Judged only when it fails, by the [`watchdog`](crate::watchdog).
+    /// A run ends, and the same way each time. It is recorded only when it fails.
     Ends,
     Drain,
 }

@@ -15,8 +15,8 @@ use crate::verdict::{Check, Verdict};
 /// Polls in which neither the clock nor a record moves. Each of 10,000 tasks may need a few.
 const MAX_IDLE_POLLS: u64 = 2_000_000;
 /// Real seconds, with room for an unoptimised build on a busy machine.
-const MAX_SECONDS_IN_A_POLL: u32 = 60;
-const MAX_SECONDS: u32 = 900;
+pub(crate) const MAX_SECONDS_IN_A_POLL: u32 = 60;
+const MAX_SECONDS: u32 = 300;
 const MAX_HEAP: usize = 4 << 30;
 
 static POLLS: AtomicU64 = AtomicU64::new(0);
@@ -30,16 +30,16 @@ thread_local! {
     static POOL_INSTANTS: Cell<u64> = const { Cell::new(0) };
 }
 
-pub(crate) fn start() {
+pub(crate) fn start(max_seconds_in_a_poll: u32) {
     panic::set_hook(Box::new(|panic| give_up(&panic.to_string().replace('\n', " "))));
-    thread::spawn(|| {
+    thread::spawn(move || {
         let (mut last_polls, mut seconds_in_poll) = (0, 0);
         // Seconds are counted one by one, so that a process that was frozen loses only one.
         for _ in 0..MAX_SECONDS {
             thread::sleep(Duration::from_secs(1));
             seconds_in_poll = if polls() == last_polls { seconds_in_poll + 1 } else { 0 };
             last_polls = polls();
-            if seconds_in_poll > MAX_SECONDS_IN_A_POLL {
+            if seconds_in_poll > max_seconds_in_a_poll {
                 give_up("a poll did not return, or the runtime is deadlocked");
             }
             if heap::live() > MAX_HEAP {

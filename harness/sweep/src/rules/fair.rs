@@ -81,15 +81,20 @@ fn shares(
 pub(super) fn overtaking(shape: &Shape, run: &sending::Run, verdict: &mut Verdict) {
     let allowed = 2 * run.reach;
     let sent: usize = run.flows.iter().map(|flow| flow.bytes).sum();
-    if run.most_overtaking > 0 && sent > allowed {
-        let bytes = run.most_overtaking * (shape.record + RECORD_OVERHEAD);
-        let text = format!(
-            "a send waited while {} later records, {}, were admitted; {} may be",
-            run.most_overtaking,
-            size(bytes as f64),
-            size(allowed as f64)
-        );
-        verdict.judge(Check::Overtaking, bytes <= allowed, text);
+    let most = run.most_overtaking;
+    let place = if shape.in_main { " in the main future" } else { "" };
+    let senders =
+        [("an eager sender", "", most.eager), ("the occasional sender", place, most.occasional)];
+    for (sender, place, records) in senders {
+        if records > 0 && sent > allowed {
+            let bytes = records * (shape.record + RECORD_OVERHEAD);
+            let text = format!(
+                "{sender}{place} waited while {records} later records, {}, were admitted; {} may be",
+                size(bytes as f64),
+                size(allowed as f64)
+            );
+            verdict.judge(Check::Overtaking, bytes <= allowed, text);
+        }
     }
 }
 
@@ -125,5 +130,28 @@ pub(super) fn merge_order(run: &reading::Run, verdict: &mut Verdict) {
     if let Some(outcome) = run.merge_order.clone() {
         let holds = outcome.is_ok();
         verdict.judge(Check::MergeOrder, holds, outcome.err().unwrap_or("it was kept".into()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn holds(rates: &[f64], enough: f64) -> Option<bool> {
+        let (groups, mut verdict) = (BTreeMap::from([(1, rates.to_vec())]), Verdict::default());
+        shares(Check::SenderShares, "senders", &groups, enough, &mut verdict);
+        verdict.findings.first().map(|finding| finding.holds)
+    }
+
+    #[test]
+    fn the_least_served_needs_two_thirds_of_the_mean() {
+        assert_eq!(holds(&[67.0, 100.0, 133.0], 300.0), Some(true));
+        assert_eq!(holds(&[66.0, 100.0, 134.0], 300.0), Some(false));
+    }
+
+    #[test]
+    fn too_few_turns_or_a_lone_member_are_not_judged() {
+        assert_eq!(holds(&[0.0, 100.0], 101.0), None);
+        assert_eq!(holds(&[100.0], 1.0), None);
     }
 }

@@ -42,8 +42,14 @@ pub(super) struct Application {
 pub(super) struct Admissions {
     pub by_partition: Vec<usize>,
     pub to_first_broker: usize,
-    /// The most that were admitted while one send waited that had as good a claim.
-    pub most_overtaking: usize,
+    pub most_overtaking: Overtaking,
+}
+
+/// The most records that were admitted while one send waited that had as good a claim.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Overtaking {
+    pub eager: usize,
+    pub occasional: usize,
 }
 
 /// The records in one call.
@@ -94,7 +100,12 @@ impl Application {
                 }
                 way => {
                     let delivery = self.producer.send(record).await?;
-                    self.overtaken(|admissions| admissions.by_partition[partition] - before);
+                    {
+                        let mut admissions = self.admissions.lock();
+                        let overtaking = admissions.by_partition[partition] - before;
+                        let most = &mut admissions.most_overtaking.eager;
+                        *most = overtaking.max(*most);
+                    }
                     self.admitted(partition, 1);
                     if way == Way::SendAndWait {
                         self.wait_for(delivery).await?;
@@ -115,11 +126,6 @@ impl Application {
                 admissions.to_first_broker += records;
             }
         }
-    }
-
-    fn overtaken(&self, by: impl FnOnce(&Admissions) -> usize) {
-        let mut admissions = self.admissions.lock();
-        admissions.most_overtaking = admissions.most_overtaking.max(by(&admissions));
     }
 
     async fn try_until_admitted(&self, record: &Record<'_>) -> Result<()> {
@@ -152,7 +158,12 @@ impl Application {
             let record = if has_own_topic { self.occasional_record() } else { self.named(0, 0) };
             let before = rivals(&self.admissions.lock());
             let delivery = self.producer.send(record).await?;
-            self.overtaken(|admissions| rivals(admissions) - before);
+            {
+                let mut admissions = self.admissions.lock();
+                let overtaking = rivals(&admissions) - before;
+                let most = &mut admissions.most_overtaking.occasional;
+                *most = overtaking.max(*most);
+            }
             if !has_own_topic {
                 self.admitted(0, 1);
             }

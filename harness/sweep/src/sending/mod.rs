@@ -11,7 +11,7 @@ use tidegate::{Compression, Producer};
 use tidegate_testkit::{Api, Cluster};
 use tokio::time::{Instant, sleep};
 
-use self::application::{Admissions, Application, OCCASIONAL_TOPIC, records_per_send};
+use self::application::{Admissions, Application, OCCASIONAL_TOPIC, Overtaking, records_per_send};
 use crate::heap::outside;
 use crate::layout::{Layout, Role};
 use crate::meter::{Flow, Meter};
@@ -43,7 +43,7 @@ pub(crate) struct Run {
     pub peak_heap: usize,
     pub connections: usize,
     pub has_expired_records: bool,
-    pub most_overtaking: usize,
+    pub most_overtaking: Overtaking,
     /// Whether, at the end, the statistics say what any partition waits on.
     pub reports_waiting: bool,
     /// The bytes that the partitions of the brokers that answer could have in the buffer.
@@ -81,7 +81,7 @@ async fn send(shape: &Shape, goal: Goal, has_all_senders: bool) -> Result<Run> {
             admissions: Mutex::new(Admissions {
                 by_partition,
                 to_first_broker: 0,
-                most_overtaking: 0,
+                most_overtaking: Overtaking::default(),
             }),
         })
     });
