@@ -169,10 +169,11 @@ impl ProducerMachine {
 
     /// A sender that waits has been routed already, and a later record that had to wait for metadata could pass it.
     fn is_idle(&self, id: TopicId) -> bool {
+        let has_line = |destination| self.admission.lines.contains_key(&destination);
         let is_empty = |queue: QueueId| {
-            self.queues[queue].batches.is_empty() && !self.blocked.has(Destination::Queue(queue))
+            self.queues[queue].batches.is_empty() && !has_line(Destination::Queue(queue))
         };
-        !self.blocked.has(Destination::Any(id)) && self.topics[id].queues().all(is_empty)
+        !has_line(Destination::Any(id)) && self.topics[id].queues().all(is_empty)
     }
 
     /// Asks for fresh metadata of a queue's topic.
