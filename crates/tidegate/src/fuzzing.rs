@@ -60,6 +60,7 @@ pub fn to_message(record: &Record<'_>) -> Option<Message> {
 
     let mut queue = RecordQueue::default();
     queue.push(DecodedRecords {
+        data_memory: 0,
         partition: TopicPartition::new(record.get_topic(), 0),
         data: batch.data().clone(),
         spans: vec![span],

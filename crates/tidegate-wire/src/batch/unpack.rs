@@ -112,6 +112,13 @@ impl Unpacked {
         control.map(Some).ok_or(Error::MalformedBatch("its control record has no valid type"))
     }
 
+    /// The records from `start` up to `end`, and a cursor at the first of them. `data` is a copy
+    /// of the bytes between the two cursors.
+    pub fn slice(&self, start: Cursor, end: Cursor, data: Bytes) -> (Self, Cursor) {
+        let header = BatchHeader { count: end.index, ..self.header };
+        (Self { header, data, capacity: 0 }, Cursor { position: 0, ..start })
+    }
+
     /// Returns the buffer that unpacking took, if it took one and nothing else shares it.
     pub fn into_buffer(self) -> Option<Vec<u8>> {
         if self.capacity == 0 {

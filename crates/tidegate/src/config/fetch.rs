@@ -19,12 +19,12 @@ settings! {
     }
 
     macro fetch_setters(self.settings.fetch) {
-        /// The most bytes that fetched data may take, over all brokers and partitions. The
-        /// default is 64 MiB.
+        /// The memory for fetched records, packed and unpacked, over all brokers and partitions.
+        /// The default is 64 MiB.
         ///
-        /// Only three things can exceed it: the batches that the application is reading or holding,
-        /// one oversized reply that a waiting receive needs, and spare buffers for unpacking, of up
-        /// to an eighth of it. One reply may take an eighth of it.
+        /// With its spare buffers the client stays within this and a quarter. Beyond that come a
+        /// little for each partition and connection, the batch that each thread is reading, one
+        /// oversized reply that a waiting receive needs, and the messages that you hold.
         #[doc(alias = "queued.max.messages.kbytes", alias = "fetch.max.bytes")]
         budget: usize = 64 << 20,
 
@@ -61,7 +61,8 @@ settings! {
         /// A partition with `high` bytes unread is not fetched until it is read down to `low`.
         /// The defaults are 4 and 8 MiB.
         ///
-        /// Both shrink in proportion when more partitions have a backlog than the budget can fill.
+        /// Both shrink in proportion when more partitions have a backlog than the budget can fill,
+        /// and least for those that are read fastest.
         #[doc(alias = "max.partition.fetch.bytes", alias = "queued.min.messages")]
         pub fn watermarks(mut self, low: usize, high: usize) -> Self {
             self.settings.fetch.low_watermark = low;

@@ -1,36 +1,20 @@
-//! Verifies and unpacks a borrowed batch, and decodes its records a few hundred at a time.
-
-use std::sync::Arc;
+//! Decodes the records of an unpacked batch, a few hundred at a time.
 
 use bytes::Bytes;
-use parking_lot::Mutex;
-use tidegate_wire::batch::{self, Batch, Cursor, Span, TimestampType, Unpacked, Unpacker};
+use tidegate_wire::batch::{self, Cursor, Span, TimestampType, Unpacked};
 
-use super::machine::{LentBatch, cannot_read};
-use crate::config::FetchSettings;
+use super::machine::cannot_read;
+use super::pool::Pool;
 use crate::error::{Error, ErrorKind, Result};
 use crate::message::{DecodedRecords, TimestampKind};
 use crate::position::Position;
 use crate::topic::TopicPartition;
 
 /// Records decoded at once: enough to share two allocations, and few enough to stay in the cache.
-const RECORDS_PER_DECODE: usize = 512;
+const MAX_RECORDS_PER_DECODE: usize = 512;
+const MIN_RECORDS_PER_DECODE: usize = 16;
 
-/// Output buffers kept at once. More are needed only when as many tasks unpack in step.
-const MAX_SPARES: usize = 16;
-
-/// The codec contexts and output buffers that a fetcher's partitions share.
-#[derive(Debug)]
-pub(super) struct Decoders {
-    unpackers: Mutex<Vec<Unpacker>>,
-    spares: Mutex<Vec<Vec<u8>>>,
-    /// The most bytes kept in `spares`.
-    spare_limit: usize,
-    max_unpacked_bytes: usize,
-    verify_checksums: bool,
-}
-
-/// A batch whose records are being decoded.
+/// A batch, or a slice of one, whose records are being decoded.
 #[derive(Debug)]
 pub(super) struct Decoder {
     /// Dropped before `data`, whose last holder can then reclaim the buffer.
@@ -40,76 +24,90 @@ pub(super) struct Decoder {
     /// The position after the records decoded so far.
     position: Position,
     next: Position,
-}
-
-impl Decoders {
-    pub(super) fn new(settings: &FetchSettings) -> Self {
-        Self {
-            unpackers: Mutex::default(),
-            spares: Mutex::default(),
-            spare_limit: settings.budget / 8,
-            max_unpacked_bytes: settings.max_unpacked_bytes,
-            verify_checksums: settings.verify_checksums,
-        }
-    }
-
-    /// Frees everything that is not in use.
-    pub(super) fn trim(&self) {
-        self.unpackers.lock().clear();
-        self.spares.lock().clear();
-    }
-
-    pub(super) fn open(
-        self: &Arc<Self>,
-        batch: LentBatch,
-        partition: &TopicPartition,
-    ) -> Result<Decoder> {
-        let LentBatch { bytes, from, next } = batch;
-        let unpacked =
-            self.unpack(bytes).map_err(|cause| undecodable(partition, from, next, cause))?;
-        let data = match unpacked.capacity() {
-            0 => unpacked.data().clone(),
-            _ => Bytes::from_owner(RecycledBuffer(Some(unpacked.clone()), Arc::clone(self))),
-        };
-        Ok(Decoder { unpacked, data, cursor: Cursor::default(), position: from, next })
-    }
-
-    fn unpack(&self, bytes: Bytes) -> Result<Unpacked, batch::Error> {
-        if self.verify_checksums {
-            Batch::first(&bytes)?.iter().try_for_each(Batch::verify)?;
-        }
-        let mut unpacker = self.unpackers.lock().pop().unwrap_or_default();
-        let mut spare = self.spares.lock().pop().unwrap_or_default();
-        let unpacked = unpacker.unpack(bytes, self.max_unpacked_bytes, &mut spare);
-        self.unpackers.lock().push(unpacker);
-        self.recycle(spare);
-        unpacked
-    }
-
-    fn recycle(&self, spare: Vec<u8>) {
-        if spare.capacity() > 0 {
-            let mut spares = self.spares.lock();
-            let kept: usize = spares.iter().map(Vec::capacity).sum();
-            if spares.len() < MAX_SPARES && kept + spare.capacity() <= self.spare_limit {
-                spares.push(spare);
-            }
-        }
-    }
+    /// What the budget is charged for `data`.
+    memory: usize,
+    records_per_decode: usize,
 }
 
 impl Decoder {
+    /// Decodes the records from `from` up to `next`. `data` is that of `unpacked`, for the messages to hold.
+    pub(super) fn new(
+        unpacked: Unpacked,
+        data: Bytes,
+        (from, next): (Position, Position),
+        memory: usize,
+        allowance: usize,
+    ) -> Self {
+        // The spans may add a sixteenth to the allowance.
+        let records_per_decode = (allowance / 16 / size_of::<Span>())
+            .clamp(MIN_RECORDS_PER_DECODE, MAX_RECORDS_PER_DECODE);
+        let cursor = Cursor::default();
+        Self { unpacked, data, cursor, position: from, next, memory, records_per_decode }
+    }
+
     pub(super) fn position(&self) -> Position {
         self.position
+    }
+
+    /// The position after its last record.
+    pub(super) fn next(&self) -> Position {
+        self.next
     }
 
     pub(super) fn is_done(&self) -> bool {
         self.position == self.next
     }
 
-    /// The memory that the batch and one group of its decoded records take.
-    pub(super) fn size(&self) -> usize {
-        let spans = RECORDS_PER_DECODE.min(self.unpacked.header().count as usize);
-        self.unpacked.capacity().max(self.data.len()) + spans * size_of::<Span>()
+    pub(super) fn memory(&self) -> usize {
+        self.memory
+    }
+
+    /// The memory that the spans of one decode take.
+    pub(super) fn span_bytes(&self) -> usize {
+        self.records_per_decode.min(self.unpacked.header().count as usize) * size_of::<Span>()
+    }
+
+    /// Copies about `size` bytes of the first records, and at least one, to a buffer of their own. The slice ends
+    /// before a malformed record, which then fails the next one.
+    pub(super) fn into_slice(
+        self,
+        size: usize,
+        pool: &Pool,
+        partition: &TopicPartition,
+    ) -> Result<Self> {
+        let (from, until) = (self.position.offset(), self.next.offset());
+        let (mut start, mut end) = (self.cursor, self.cursor);
+        let mut last_offset = None;
+        let is_last = loop {
+            let mut after = end;
+            match after.next(&self.unpacked) {
+                Ok(Some(span)) if span.offset < from => start = after,
+                Ok(Some(span)) if span.offset < until => {
+                    // Rounding down could halve a slice of large records, and rounding up double it.
+                    let middle = end.position().midpoint(after.position());
+                    if last_offset.is_some() && middle - start.position() > size {
+                        break false;
+                    }
+                    last_offset = Some(span.offset);
+                }
+                Ok(_) => break true,
+                Err(_) if last_offset.is_some() => break false,
+                Err(cause) => return Err(undecodable(partition, self.position, self.next, cause)),
+            }
+            end = after;
+        };
+        let next = match last_offset {
+            Some(last) if !is_last && last + 1 < until => self.position_after(last),
+            _ => self.next,
+        };
+        let buffer = pool.copy(&self.unpacked.data()[start.position()..end.position()]);
+        let memory = buffer.bytes.capacity();
+        let data = buffer.freeze();
+        let (unpacked, cursor) = self.unpacked.slice(start, end, data.clone());
+        let Self { position, records_per_decode, unpacked: whole, data: whole_data, .. } = self;
+        drop(whole);
+        drop(whole_data);
+        Ok(Self { unpacked, data, cursor, position, next, memory, records_per_decode })
     }
 
     /// The next records, if any are wanted. A malformed one fails the call after those before it.
@@ -119,21 +117,20 @@ impl Decoder {
     ) -> Result<Option<DecodedRecords>> {
         let header = *self.unpacked.header();
         let left = header.count.saturating_sub(self.cursor.index()) as usize;
-        let mut spans = Vec::with_capacity(left.min(RECORDS_PER_DECODE));
+        let mut spans = Vec::with_capacity(left.min(self.records_per_decode));
         let outcome = self.decode(&mut spans);
 
         let from = self.position;
         self.position = match (outcome, spans.last()) {
             (Ok(true), _) => self.next,
-            (_, Some(last)) => {
-                Position::new(last.offset + 1).with_leader_epoch(header.leader_epoch)
-            }
+            (_, Some(last)) => self.position_after(last.offset),
             (Ok(false), None) => from,
             (Err(cause), None) => return Err(undecodable(partition, from, self.next, cause)),
         };
         Ok((!spans.is_empty()).then(|| DecodedRecords {
             partition: partition.clone(),
             data: self.data.clone(),
+            data_memory: if self.is_done() { self.memory } else { 0 },
             spans,
             leader_epoch: header.leader_epoch,
             timestamp_kind: match header.timestamp_type {
@@ -145,11 +142,11 @@ impl Decoder {
         }))
     }
 
-    /// Adds up to [`RECORDS_PER_DECODE`] wanted records to `spans`, and says whether they were the last.
+    /// Adds one decode's worth of wanted records to `spans`, and says whether they were the last.
     fn decode(&mut self, spans: &mut Vec<Span>) -> Result<bool, batch::Error> {
         let (from, until) = (self.position.offset(), self.next.offset());
-        let count = self.unpacked.header().count;
-        while spans.len() < RECORDS_PER_DECODE || self.cursor.index() == count {
+        let (count, limit) = (self.unpacked.header().count, self.records_per_decode);
+        while spans.len() < limit || self.cursor.index() == count {
             match self.cursor.next(&self.unpacked)? {
                 Some(span) if span.offset < from => {}
                 Some(span) if span.offset < until => spans.push(span),
@@ -158,9 +155,13 @@ impl Decoder {
         }
         Ok(false)
     }
+
+    fn position_after(&self, offset: i64) -> Position {
+        Position::new(offset + 1).with_leader_epoch(self.unpacked.header().leader_epoch)
+    }
 }
 
-fn undecodable(
+pub(super) fn undecodable(
     partition: &TopicPartition,
     at: Position,
     next: Position,
@@ -174,21 +175,4 @@ fn undecodable(
         _ => Error::new(ErrorKind::Corrupt, format!("{what} (seek to {next} to skip the batch)")),
     };
     error.at_partition(partition.clone()).at_offset(at.offset()).caused_by(cause)
-}
-
-/// Unpacked data, whose buffer is kept for another batch once no message refers to it.
-struct RecycledBuffer(Option<Unpacked>, Arc<Decoders>);
-
-impl AsRef<[u8]> for RecycledBuffer {
-    fn as_ref(&self) -> &[u8] {
-        self.0.as_ref().map_or(&[], |unpacked| unpacked.data())
-    }
-}
-
-impl Drop for RecycledBuffer {
-    fn drop(&mut self) {
-        if let Some(buffer) = self.0.take().and_then(Unpacked::into_buffer) {
-            self.1.recycle(buffer);
-        }
-    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use futures_util::future::join_all;
+use futures_util::future::{abortable, join_all};
 use futures_util::stream::FuturesUnordered;
 use rustc_hash::FxHashMap;
 use tokio::time::{Instant, timeout_at};
@@ -50,6 +50,7 @@ impl Driver {
         let mut metadata = shared.context.cluster().watch();
         metadata.mark_changed();
         let mut in_flight = FuturesUnordered::new();
+        let mut fetches = FxHashMap::default();
         let mut timer = Timer::new();
         let mut woken = pin!(shared.driver_notify.notified());
 
@@ -67,13 +68,24 @@ impl Driver {
             for action in actions.drain(..) {
                 match action {
                     Action::Send(broker, request) => {
-                        let link = self.link(broker, request.kind());
-                        in_flight.push(send_request(&shared, link, request));
+                        let kind = request.kind();
+                        let link = self.link(broker, kind);
+                        let (sending, abort) = abortable(send_request(&shared, link, request));
+                        in_flight.push(sending);
+                        if kind == RequestKind::Fetch {
+                            fetches.insert(broker, abort);
+                        }
+                    }
+                    Action::CancelFetch(broker) => {
+                        if let Some(fetch) = fetches.remove(&broker) {
+                            fetch.abort();
+                        }
+                        self.links.remove(&(broker, RequestKind::Fetch));
                     }
                     Action::RefreshMetadata => shared.context.cluster().refresh(),
                     Action::TrimBuffers => {
                         shared.pool.trim();
-                        shared.decoders.trim();
+                        shared.unpackers.trim();
                     }
                 }
             }
@@ -81,7 +93,7 @@ impl Driver {
                 biased;
                 Ok(()) = metadata.changed() => shared.with_metadata(FetchMachine::on_metadata),
                 () = timer.until(deadline) => {}
-                Some(()) = in_flight.next() => {}
+                Some(_) = in_flight.next() => {}
                 () = &mut woken => woken.set(shared.driver_notify.notified()),
             }
         }
@@ -107,6 +119,6 @@ impl Drop for Driver {
     fn drop(&mut self) {
         self.shared.with(FetchMachine::stop);
         self.shared.pool.close();
-        self.shared.decoders.trim();
+        self.shared.unpackers.trim();
     }
 }

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -12,10 +11,10 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::PartitionSource;
-use super::decode::Decoders;
 use super::driver::Driver;
 use super::machine::{FetchMachine, StreamId};
 use super::pool::Pool;
+use super::unpack::Unpackers;
 use crate::client::{Context, Role};
 use crate::cluster::Metadata;
 use crate::config::FetchSettings;
@@ -38,11 +37,9 @@ pub(super) struct Shared {
     pub(super) context: Context,
     pub(super) settings: FetchSettings,
     pub(super) pool: Pool,
-    pub(super) decoders: Arc<Decoders>,
-    /// The memory in batches that wait to fill.
-    pub(super) pending_batch_bytes: Arc<AtomicUsize>,
+    pub(super) unpackers: Arc<Unpackers>,
     pub(super) driver_notify: Notify,
-    /// Locked once for each batch and each reply, and never while anything is copied or unpacked.
+    /// Locked for batches and replies, not for each record, and never while anything is copied or unpacked.
     machine: Mutex<FetchMachine>,
     observers: Mutex<FxHashMap<StreamId, Observer>>,
     group: Option<String>,
@@ -69,11 +66,11 @@ impl Fetcher {
         let shutdown_guard = context.shutdown_guard(Role::Input)?;
         let machine =
             FetchMachine::new(settings.clone(), context.config(), Rng::new(), Instant::now());
+        let pool = Pool::new(settings.budget);
         let shared = Arc::new(Shared {
             context: context.clone(),
-            pool: Pool::new(settings.budget),
-            decoders: Arc::new(Decoders::new(&settings)),
-            pending_batch_bytes: Arc::default(),
+            unpackers: Arc::new(Unpackers::new(&settings, pool.clone())),
+            pool,
             driver_notify: Notify::new(),
             machine: Mutex::new(machine),
             observers: Mutex::default(),

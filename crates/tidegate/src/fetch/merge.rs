@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::topic::TopicPartition;
 
 /// Receiving batches may never end where a stored batch does. A burst is then cut short after this
-/// many stored batches, at the price of unpacking the last twice.
+/// many stored batches, and the rest of the last is set aside.
 const MAX_BURST_BATCHES: u64 = 8;
 
 /// A burst continues past a batch smaller than this. Among thousands of partitions, switching to
@@ -43,7 +43,7 @@ struct Burst {
 
 impl<I: AsMut<PartitionSource>> Merge<I> {
     pub(crate) fn new(fetcher: &Fetcher) -> Self {
-        fetcher.shared().with(|machine, _| machine.limit_shares());
+        fetcher.shared().with(|machine, _| machine.on_merged());
         Self {
             inputs: PollSet::default(),
             burst: None,
@@ -111,7 +111,7 @@ impl<I: AsMut<PartitionSource>> Merge<I> {
             let Some((input, mut input_cx)) = self.inputs.at(burst.index) else { continue };
             match poll(input, &mut input_cx) {
                 Poll::Pending => {
-                    if let Some(deadline) = input.as_mut().batch_deadline() {
+                    if let Some(deadline) = input.as_mut().batch_deadline {
                         self.push_filling(deadline, burst.index);
                     }
                 }
@@ -173,15 +173,16 @@ fn is_filling(
     inputs: &mut PollSet<impl AsMut<PartitionSource>>,
     (deadline, index): (Instant, usize),
 ) -> bool {
-    inputs.at(index).is_some_and(|(input, _)| input.as_mut().batch_deadline() == Some(deadline))
+    inputs.at(index).is_some_and(|(input, _)| input.as_mut().batch_deadline == Some(deadline))
 }
 
 impl Burst {
     #[inline]
-    fn continues(self, source: &mut PartitionSource) -> bool {
+    fn continues(self, source: &PartitionSource) -> bool {
         let batches = source.batches_read - self.batches_before;
         if batches > MAX_BURST_BATCHES {
-            source.repack();
+            source.end_turn();
+            return false;
         }
         source.holds_records()
             || (batches < MAX_BURST_BATCHES && source.last_batch_size < SMALL_BATCH)

@@ -41,6 +41,19 @@ impl Pool {
         PooledBuffer { bytes, lent, pool: self.clone() }
     }
 
+    pub(super) fn copy(&self, bytes: &[u8]) -> PooledBuffer {
+        let mut buffer = self.take(bytes.len());
+        buffer.bytes.clear();
+        buffer.bytes.extend_from_slice(bytes);
+        buffer
+    }
+
+    /// An empty buffer that counts as `len` bytes, to stand for memory that was allocated elsewhere.
+    pub(super) fn make_room(&self, len: usize) -> PooledBuffer {
+        self.0.lock().on_lent(len);
+        PooledBuffer { bytes: Vec::new(), lent: len, pool: self.clone() }
+    }
+
     /// Frees what is kept, unless a buffer was taken since the last call.
     pub(super) fn trim(&self) {
         let mut free_lists = self.0.lock();
@@ -65,10 +78,14 @@ impl FreeLists {
         let capacity = near.map_or(wanted, |(&capacity, _)| capacity);
         let kept = self.pop(capacity);
         self.used_since_trim = true;
+        self.on_lent(capacity);
+        (capacity, kept)
+    }
+
+    fn on_lent(&mut self, capacity: usize) {
         self.lent += capacity;
         self.peak_lent = self.peak_lent.max(self.lent);
         self.shrink_to(self.max_kept());
-        (capacity, kept)
     }
 
     /// The most that may be kept now.

@@ -15,8 +15,8 @@ use crate::net::Room;
 /// A batch of this size is worth a buffer of its own.
 const LARGE_BATCH: usize = 8 << 10;
 
-/// Smaller ones share a buffer of up to this size.
-const SHARED_BUFFER: usize = 64 << 10;
+/// Smaller ones share a buffer of up to this size. With the spans of 512 records, a message then keeps under 64 KiB.
+const SHARED_BUFFER: usize = 32 << 10;
 
 /// Whole batches of one partition, unless it is the partition's last chunk, which may be cut short or malformed.
 #[derive(Debug)]

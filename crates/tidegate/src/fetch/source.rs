@@ -1,43 +1,50 @@
 //! One partition's records, as the task that reads them sees them.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use tokio::time::Instant;
 
-use super::decode::Decoder;
+use super::allowance::Contention;
 use super::fetcher::{Fetcher, SourceControl};
-use super::machine::{FetchMachine, ReadOptions, ReadOutcome, SharedCursor, StreamId};
-use super::pending_batch::PendingBatch;
+use super::machine::{FetchMachine, LentBatch, ReadOptions, ReadOutcome, SharedCursor, StreamId};
+use super::remainder::Remainder;
 use super::timer::StreamTimer;
 use super::yielding::YieldCounter;
 use crate::cluster::Interest;
 use crate::error::{Error, Result};
-use crate::message::{Batch, Limit, Message, RecordQueue};
+use crate::message::{Batch, Limit, Message, WeakRange};
 use crate::position::{self, Position, Start};
 use crate::time::after;
 use crate::topic::TopicPartition;
 
 /// Dropping it removes the partition from its [`Fetcher`].
 ///
-/// A record leaves `ready` only in the poll that returns it, so every receive can be cancelled.
+/// Between receives it owns no records. The machine has the [`Remainder`], and this has a weak reference to its front,
+/// from which most records are taken without a lock. The position moves only in the poll that returns a record, so
+/// every receive can be cancelled.
 #[derive(Debug)]
 pub(crate) struct PartitionSource {
-    ready: RecordQueue,
+    /// Set while the machine has a remainder with records left, unless it has evicted that.
+    front: Option<WeakRange>,
+    /// Whether that remainder goes on after `front`.
+    has_more: bool,
+    /// The position of the next record, as of the last poll.
+    position: Option<Position>,
     shared_cursor: Arc<SharedCursor>,
     yield_counter: YieldCounter,
     pub(super) merge_role: MergeRole,
-    /// The batch that more records are still to be decoded from.
-    decoder: Option<Decoder>,
-    /// The position after the records in `ready`.
-    decoded: Option<Position>,
-    /// Why the next record cannot be decoded.
+    /// Empty but during a poll.
+    remainder: Remainder,
+    /// Why the record after the remainder cannot be decoded.
     decode_error: Option<Error>,
-    pending_batch: Option<PendingBatch>,
+    /// When the records that are held back for a batch to fill must be handed over.
+    pub(super) batch_deadline: Option<Instant>,
     timer: StreamTimer,
-    /// Batches borrowed so far.
+    /// Batches unpacked so far.
     pub(super) batches_read: u64,
-    /// The memory that the last of them takes, unpacked.
+    /// What the last of them unpacked to.
     pub(super) last_batch_size: usize,
     id: StreamId,
     partition: TopicPartition,
@@ -63,14 +70,15 @@ impl PartitionSource {
         interest: Interest,
     ) -> Self {
         Self {
-            ready: RecordQueue::default(),
+            front: None,
+            has_more: false,
+            position: None,
             shared_cursor,
             yield_counter: YieldCounter::default(),
             merge_role: MergeRole::Unmerged,
-            decoder: None,
-            decoded: None,
+            remainder: Remainder::default(),
             decode_error: None,
-            pending_batch: None,
+            batch_deadline: None,
             timer: StreamTimer::default(),
             batches_read: 0,
             last_batch_size: 0,
@@ -97,7 +105,7 @@ impl PartitionSource {
     /// Sets the start, or moves the position. Either way it clears any error.
     pub(crate) fn seek(&mut self, to: Start) {
         self.discard();
-        self.decoded = self.with(|machine, id, now| {
+        self.position = self.with(|machine, id, now| {
             machine.seek(id, to, now);
             machine.position(id)
         });
@@ -106,23 +114,36 @@ impl PartitionSource {
     /// The next record. `None` is the end, and an error repeats until a seek.
     #[inline]
     pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Message>>> {
-        ready!(self.poll_ready(cx))?;
-        Poll::Ready(Ok(self.pop()))
+        ready!(self.poll_yield(cx));
+        if let Some(message) = self.next_if_decoded() {
+            return Poll::Ready(Ok(Some(message)));
+        }
+        self.with_remainder(|source| {
+            ready!(source.poll_ready(cx, Limit::default().records(1)))?;
+            source.batch_deadline = None;
+            Poll::Ready(Ok(source.remainder.ready.pop()))
+        })
     }
 
     /// The next record, if it is decoded and so is the one after it.
     #[inline]
     pub(crate) fn try_next(&mut self) -> Option<Message> {
-        if self.ready.len() > 1 && !self.has_ended() { self.pop() } else { None }
+        if self.front.as_ref()?.len() > 1 { self.next_if_decoded() } else { None }
     }
 
     #[inline]
-    fn pop(&mut self) -> Option<Message> {
-        let message = self.ready.pop();
-        self.pending_batch = None;
-        let next_offset = message.as_ref().map(|message| message.offset() + 1);
-        self.shared_cursor.set_offset(next_offset.filter(|_| self.holds_records()));
-        message
+    pub(super) fn next_if_decoded(&mut self) -> Option<Message> {
+        if self.has_ended() {
+            return None;
+        }
+        let front = self.front.as_mut()?;
+        let message = front.pop()?;
+        if front.len() == 0 && !self.has_more {
+            self.front = None;
+        }
+        self.batch_deadline = None;
+        self.set_position(Some(message.next_position()));
+        Some(message)
     }
 
     pub(crate) fn poll_batch(
@@ -130,63 +151,131 @@ impl PartitionSource {
         cx: &mut Context<'_>,
         limit: Limit,
     ) -> Poll<Result<Option<Batch>>> {
-        ready!(self.poll_ready(cx))?;
-        while !self.ready.is_empty() && !self.ready.fills(limit) {
-            match self.poll_decode(cx) {
-                Poll::Ready(Ok(true)) => {}
-                // An end or an error comes up again when the records before it are gone.
-                Poll::Ready(_) => break,
-                Poll::Pending => {
-                    ready!(self.poll_batch_deadline(cx, limit));
-                    break;
-                }
-            }
+        ready!(self.poll_yield(cx));
+        let has_ended = self.has_ended();
+        let front = self.front.as_mut().filter(|_| !has_ended);
+        if let Some(batch) = front.and_then(|front| front.take_part(limit)) {
+            self.batch_deadline = None;
+            self.set_position(Some(batch.next_position()));
+            return Poll::Ready(Ok(Some(batch)));
         }
-        let batch = self.ready.take(limit);
-        self.pending_batch = None;
-        self.publish_offset();
-        Poll::Ready(Ok(batch))
+        self.with_remainder(|source| {
+            ready!(source.poll_ready(cx, limit))?;
+            ready!(source.poll_fill(cx, limit));
+            source.batch_deadline = None;
+            Poll::Ready(Ok(source.remainder.ready.take(limit)))
+        })
     }
 
     /// The timestamp of the next record, which stays the next.
     pub(super) fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<i64>>> {
-        self.poll_ready(cx).map_ok(|()| self.ready.first_timestamp())
+        let front = self.front.as_ref().filter(|_| !self.has_ended());
+        if let Some(timestamp) = front.and_then(WeakRange::first_timestamp) {
+            return Poll::Ready(Ok(Some(timestamp)));
+        }
+        self.with_remainder(|source| {
+            ready!(source.poll_ready(cx, Limit::default().records(0)))?;
+            Poll::Ready(Ok(source.remainder.ready.first_timestamp()))
+        })
     }
 
-    /// Resolves when there is a record in `ready`, or never will be.
     #[inline]
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        if self.merge_role == MergeRole::Unmerged {
-            ready!(self.yield_counter.poll(cx));
+    fn poll_yield(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        match self.merge_role {
+            MergeRole::Unmerged => self.yield_counter.poll(cx),
+            MergeRole::Optional | MergeRole::Required => Poll::Ready(()),
         }
+    }
+
+    /// Takes the remainder from the machine, and gives it what `poll` leaves.
+    #[inline(never)]
+    fn with_remainder<T>(
+        &mut self,
+        poll: impl FnOnce(&mut Self) -> Poll<Result<Option<T>>>,
+    ) -> Poll<Result<Option<T>>> {
         if self.has_ended() {
-            self.decoded = self.cursor();
             self.discard();
-        } else if self.ready.is_empty() {
-            ready!(self.poll_decode(cx))?;
+            return Poll::Ready(Ok(None));
+        }
+        self.take_remainder();
+        let output = poll(self);
+        self.return_remainder();
+        output
+    }
+
+    fn take_remainder(&mut self) {
+        self.remainder.decoded = self.position;
+        let Some((front, position)) = self.front.take().zip(self.position) else { return };
+        if let Some(remainder) =
+            self.with(|machine, id, now| machine.take_remainder(id, position, now))
+        {
+            self.remainder = remainder;
+            self.remainder.ready.catch_up_with(&front);
+        } else {
+            // What was evicted comes first, and the error comes up again after it.
+            self.decode_error = None;
+            self.batch_deadline = None;
+        }
+    }
+
+    fn return_remainder(&mut self) {
+        let Remainder { ready, decoder, .. } = &self.remainder;
+        if !self.remainder.is_empty() {
+            let front = ready.front();
+            self.has_more = decoder.is_some() || ready.len() > front.len();
+            self.front = Some(front);
+        }
+        self.set_position(self.remainder.position());
+        if self.front.is_some() {
+            self.remainder.is_filling = self.batch_deadline.is_some();
+            let (remainder, batch_size) = (take(&mut self.remainder), self.last_batch_size);
+            self.with(|machine, id, now| machine.keep_remainder(id, remainder, batch_size, now));
+        }
+    }
+
+    /// Resolves when there is a record in the remainder, or never will be.
+    fn poll_ready(&mut self, cx: &mut Context<'_>, limit: Limit) -> Poll<Result<()>> {
+        if self.remainder.ready.is_empty() {
+            ready!(self.poll_decode(cx, limit))?;
         }
         Poll::Ready(Ok(()))
     }
 
-    /// Adds records to `ready`, or else gives false at the end.
-    fn poll_decode(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool>> {
+    /// Resolves when the records in the remainder fill a batch, or are to be handed over as they are.
+    fn poll_fill(&mut self, cx: &mut Context<'_>, limit: Limit) -> Poll<()> {
+        loop {
+            let Remainder { ready, decoder, is_slice, .. } = &self.remainder;
+            // Another slice would cost another unpacking, and most of it would be left over.
+            if ready.is_empty() || ready.fills(limit) || (*is_slice && decoder.is_none()) {
+                return Poll::Ready(());
+            }
+            match self.poll_decode(cx, limit) {
+                Poll::Ready(Ok(true)) => {}
+                // An end or an error comes up again when the records before it are gone.
+                Poll::Ready(_) => return Poll::Ready(()),
+                Poll::Pending => return self.poll_batch_deadline(cx, limit),
+            }
+        }
+    }
+
+    /// Adds records to the remainder, or else gives false at the end.
+    fn poll_decode(&mut self, cx: &mut Context<'_>, limit: Limit) -> Poll<Result<bool>> {
         loop {
             if let Some(error) = &self.decode_error {
                 return Poll::Ready(Err(error.clone()));
             }
-            let Some(decoder) = &mut self.decoder else {
-                if ready!(self.poll_next_batch(cx))? {
+            let Some(decoder) = &mut self.remainder.decoder else {
+                if ready!(self.poll_next_batch(cx, limit))? {
                     continue;
                 }
                 return Poll::Ready(Ok(false));
             };
             let records = decoder.next_records(&self.partition);
-            self.decoded = Some(decoder.position());
-            self.decoder.take_if(|decoder| decoder.is_done());
+            self.remainder.decoded = Some(decoder.position());
+            self.remainder.decoder.take_if(|decoder| decoder.is_done() || records.is_err());
             match records {
                 Ok(Some(records)) => {
-                    self.ready.push(records);
-                    self.publish_offset();
+                    self.remainder.ready.push(records);
                     return Poll::Ready(Ok(true));
                 }
                 Ok(None) => {}
@@ -196,31 +285,22 @@ impl PartitionSource {
     }
 
     /// Asks the machine for a batch, and gives false at the end.
-    fn poll_next_batch(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool>> {
-        let is_urgent = self.merge_role != MergeRole::Optional;
-        let options =
-            ReadOptions { waker: cx.waker(), is_urgent, may_reset: self.ready.is_empty() };
+    fn poll_next_batch(&mut self, cx: &mut Context<'_>, limit: Limit) -> Poll<Result<bool>> {
+        let options = ReadOptions {
+            waker: cx.waker(),
+            is_urgent: self.merge_role != MergeRole::Optional,
+            may_reset: self.remainder.ready.is_empty(),
+        };
         let (next, position) = self
             .with(|machine, id, now| (machine.next_batch(id, options, now), machine.position(id)));
-        self.decoded = match &next {
-            ReadOutcome::Batch(batch) => Some(batch.from),
-            ReadOutcome::Ended => position.or(self.decoded),
+        self.remainder.decoded = match &next {
+            ReadOutcome::Batch(batch, _) => Some(batch.from),
+            ReadOutcome::Ended => position.or(self.remainder.decoded),
             _ => position,
         };
-        self.publish_offset();
         match next {
-            ReadOutcome::Batch(batch) => {
-                match self.fetcher.shared().decoders.open(batch, &self.partition) {
-                    Ok(decoder) => {
-                        self.batches_read += 1;
-                        self.last_batch_size = decoder.size();
-                        self.decoder = Some(decoder);
-                    }
-                    Err(error) => {
-                        self.decode_error = Some(error);
-                        self.publish_offset();
-                    }
-                }
+            ReadOutcome::Batch(batch, contention) => {
+                self.decode_error = self.unpack(batch, contention, limit).err();
             }
             ReadOutcome::Reset => {}
             ReadOutcome::Pending => return Poll::Pending,
@@ -230,29 +310,31 @@ impl PartitionSource {
         Poll::Ready(Ok(true))
     }
 
-    /// Resolves when the pending batch has waited long enough.
+    fn unpack(&mut self, batch: LentBatch, contention: Contention, limit: Limit) -> Result<()> {
+        let unpackers = &self.fetcher.shared().unpackers;
+        let opened = unpackers.open(&batch, contention, limit, &self.partition)?;
+        let rest = batch.rest_from(opened.decoder.next());
+        if opened.is_slice || rest.is_some() {
+            self.with(|machine, id, now| machine.on_batch_sliced(id, opened.size, rest, now));
+        }
+        self.batches_read += 1;
+        self.last_batch_size = opened.size;
+        self.remainder.decoder = Some(opened.decoder);
+        self.remainder.is_slice = opened.is_slice;
+        self.remainder.shared_capacity = opened.shared_capacity;
+        Ok(())
+    }
+
+    /// Resolves when the batch has waited long enough to fill, or there is no memory for it to wait in.
     fn poll_batch_deadline(&mut self, cx: &mut Context<'_>, limit: Limit) -> Poll<()> {
-        if limit.wait.is_zero() {
+        let memory = self.remainder.memory();
+        if limit.wait.is_zero() || !self.fetcher.shared().read(|machine| machine.may_fill(memory)) {
             return Poll::Ready(());
         }
         let latest = after(Instant::now(), limit.wait);
-        let shared = self.fetcher.shared();
-        let pending_batch = self
-            .pending_batch
-            .get_or_insert_with(|| PendingBatch::new(latest, &shared.pending_batch_bytes));
-        pending_batch.deadline = pending_batch.deadline.min(latest);
-        // One receive from a merge would otherwise hold a batch for every partition.
-        if self.merge_role == MergeRole::Optional
-            && pending_batch.resize(self.ready.size()) > shared.settings.budget / 4
-        {
-            return Poll::Ready(());
-        }
-        self.timer.poll_until(pending_batch.deadline, cx)
-    }
-
-    /// When the records that are held back for a batch to fill must be handed over.
-    pub(super) fn batch_deadline(&self) -> Option<Instant> {
-        Some(self.pending_batch.as_ref()?.deadline)
+        let deadline = self.batch_deadline.map_or(latest, |deadline| deadline.min(latest));
+        self.batch_deadline = Some(deadline);
+        self.timer.poll_until(deadline, cx)
     }
 
     /// Resolves when the start and the end have been looked up, or that has failed for good.
@@ -261,32 +343,29 @@ impl PartitionSource {
         if located { Poll::Ready(()) } else { Poll::Pending }
     }
 
-    /// Frees the unpacked batch. Its remaining records are unpacked again when they are asked for.
-    pub(super) fn repack(&mut self) {
-        if let Some(position) = self.cursor().filter(|_| self.holds_records()) {
-            self.discard();
-            self.decoded = Some(position);
-            self.with(|machine, id, now| machine.return_batch(id, position, now));
-        }
+    /// A merge leaves it part of the way through a batch, and will not do so with the next few.
+    pub(super) fn end_turn(&self) {
+        self.with(|machine, id, _| machine.on_turn_ended(id));
     }
 
     fn discard(&mut self) {
-        self.ready = RecordQueue::default();
-        self.decoder = None;
+        self.front = None;
         self.decode_error = None;
-        self.pending_batch = None;
-        self.publish_offset();
+        self.batch_deadline = None;
+        self.shared_cursor.set_offset(None);
     }
 
-    fn publish_offset(&self) {
-        self.shared_cursor
-            .set_offset(self.cursor().filter(|_| self.holds_records()).map(Position::offset));
+    #[inline]
+    fn set_position(&mut self, position: Option<Position>) {
+        self.position = position;
+        let offset = position.filter(|_| self.holds_records()).map(Position::offset);
+        self.shared_cursor.set_offset(offset);
     }
 
     /// Whether it is part of the way through a batch.
     #[inline]
     pub(super) fn holds_records(&self) -> bool {
-        !self.ready.is_empty() || self.decoder.is_some() || self.decode_error.is_some()
+        self.front.is_some() || self.decode_error.is_some()
     }
 
     #[inline]
@@ -297,13 +376,13 @@ impl PartitionSource {
     /// The position of the next record, as of the last poll. It takes no lock.
     #[inline]
     pub(crate) fn cursor(&self) -> Option<Position> {
-        self.ready.position().or(self.decoded)
+        self.position
     }
 
     /// The position of the next record, past any markers that have been fetched since the last poll.
     pub(crate) fn position(&self) -> Option<Position> {
         if self.holds_records() || self.has_ended() {
-            return self.cursor();
+            return self.position;
         }
         self.fetcher.shared().read(|machine| machine.position(self.id))
     }

@@ -2,7 +2,7 @@
 
 use bytes::{Bytes, BytesMut};
 use rustc_hash::FxHashSet;
-use tidegate_wire::batch::{self, Batch, Batches, Control, Unpacker};
+use tidegate_wire::batch::{self, Batch, BatchHeader, Batches, Control, Unpacker};
 use tidegate_wire::protocol::messages::fetch::{AbortedTransaction, PartitionData};
 
 use super::reply_reader::Chunk;
@@ -11,20 +11,30 @@ use crate::position::{Isolation, Position};
 /// Far more than a control record needs.
 const MAX_CONTROL_BATCH: usize = 1 << 20;
 
-/// A fetched batch of records, not yet verified or unpacked.
+/// Fetched batches that lie one after another in a buffer, not yet verified or unpacked.
 #[derive(Debug)]
-pub(super) struct RawBatch {
+pub(super) struct BatchRun {
     pub(super) bytes: Bytes,
-    /// The position after the batch and any hidden ones directly behind it.
+    /// The position after the last batch and any hidden ones directly behind it.
     pub(super) next: Position,
-    /// The memory that is freed with it. The last batch in a buffer carries the whole buffer.
-    pub(super) memory: usize,
+    /// That of the whole buffer.
+    pub(super) capacity: usize,
+    pub(super) is_last_in_buffer: bool,
+}
+
+impl BatchRun {
+    /// The memory that is freed with it.
+    pub(super) fn memory(&self) -> usize {
+        size_of::<Self>() + if self.is_last_in_buffer { self.capacity } else { 0 }
+    }
 }
 
 /// What one partition's part of a reply holds.
 #[derive(Debug, Default)]
 pub(super) struct PartitionRecords {
-    pub(super) batches: Vec<RawBatch>,
+    pub(super) runs: Vec<BatchRun>,
+    /// The size of all the records, hidden and cut short or not.
+    pub(super) bytes: usize,
     /// The position after the last whole batch, hidden or not.
     pub(super) next: Option<Position>,
     /// The size of the batch that the reply cut short, or else of the last whole one.
@@ -51,45 +61,60 @@ pub(super) fn split(
 
 impl PartitionRecords {
     fn add(&mut self, chunk: &Chunk, filter: &mut BatchFilter) -> Result<(), batch::Error> {
-        let before = self.batches.len();
+        self.bytes += chunk.bytes.len();
+        let first_run = self.runs.len();
+        // Where the run that the next visible batch would extend begins, and where that batch does.
+        let (mut run_start, mut at) = (0, 0);
         let mut batches = Batches::new(&chunk.bytes);
         let walk = batches.try_for_each(|batch| {
             let batch = batch?;
-            let header = &batch.header;
-            let next = Position::new(header.next_offset()).with_leader_epoch(header.leader_epoch);
-            if !filter.hides(&batch)? {
-                let bytes = chunk.bytes.slice_ref(batch.bytes);
-                self.batches.push(RawBatch { bytes, next, memory: size_of::<RawBatch>() });
-            } else if let Some(previous) = self.batches.last_mut() {
-                previous.next = next;
+            let next = position_after(&batch.header);
+            let moves_on = self.next.is_none_or(|last| next.offset() > last.offset());
+            let end = at + batch.bytes.len();
+            if filter.hides(&batch)? || !moves_on {
+                run_start = end;
+            } else if run_start == at {
+                let (bytes, capacity) = (chunk.bytes.slice(at..end), chunk.capacity);
+                self.runs.push(BatchRun { bytes, next, capacity, is_last_in_buffer: false });
+            } else if let Some(run) = self.runs.last_mut() {
+                run.bytes = chunk.bytes.slice(run_start..end);
             }
-            self.next = Some(next);
-            if !header.control {
+            at = end;
+            if moves_on {
+                self.next = Some(next);
+                if let Some(run) = self.runs.last_mut() {
+                    run.next = next;
+                }
+            }
+            if !batch.header.control {
                 self.batch_size = Some(batch.bytes.len());
             }
             Ok(())
         });
         self.batch_size = batches.truncated().and_then(|cut| cut.size).max(self.batch_size);
-        attribute_memory(&mut self.batches[before..], chunk);
+        attribute_memory(&mut self.runs[first_run..], chunk);
         walk
     }
 }
 
-/// Counts the chunk's buffer against the last of its visible batches. Watermarks count only what is
+pub(super) fn position_after(header: &BatchHeader) -> Position {
+    Position::new(header.next_offset()).with_leader_epoch(header.leader_epoch)
+}
+
+/// Counts the chunk's buffer against the last of its runs. Watermarks count only what is
 /// visible, so those are copied out of a chunk that holds much else.
-fn attribute_memory(batches: &mut [RawBatch], chunk: &Chunk) {
-    let visible: usize = batches.iter().map(|batch| batch.bytes.len()).sum();
-    let mut capacity = chunk.capacity;
+fn attribute_memory(runs: &mut [BatchRun], chunk: &Chunk) {
+    let visible: usize = runs.iter().map(|run| run.bytes.len()).sum();
     if visible < chunk.bytes.len() / 4 * 3 {
         let mut compact = BytesMut::with_capacity(visible);
-        for batch in &mut *batches {
-            compact.extend_from_slice(&batch.bytes);
-            batch.bytes = compact.split().freeze();
+        for run in &mut *runs {
+            compact.extend_from_slice(&run.bytes);
+            run.bytes = compact.split().freeze();
+            run.capacity = visible;
         }
-        capacity = visible;
     }
-    if let Some(last) = batches.last_mut() {
-        last.memory += capacity;
+    if let Some(last) = runs.last_mut() {
+        last.is_last_in_buffer = true;
     }
 }
 
@@ -162,11 +187,10 @@ mod tests {
         split(&[chunk], &mut data, isolation)
     }
 
-    /// Each visible batch's offset, and the offset that follows it.
+    /// The first offset of each run, and the offset that follows it.
     fn visible(records: &PartitionRecords) -> Vec<(i64, i64)> {
-        let base =
-            |batch: &RawBatch| Batch::first(&batch.bytes).unwrap().unwrap().header.base_offset;
-        records.batches.iter().map(|batch| (base(batch), batch.next.offset())).collect()
+        let base = |run: &BatchRun| Batch::first(&run.bytes).unwrap().unwrap().header.base_offset;
+        records.runs.iter().map(|run| (base(run), run.next.offset())).collect()
     }
 
     #[deadline::test]
@@ -182,23 +206,25 @@ mod tests {
     async fn hidden_batches_are_not_kept_for_the_sake_of_a_few_visible_ones() {
         let log = log().await;
         let records = split_bytes(&log.concat(), &[(1, 0), (2, 3)], Isolation::ReadCommitted);
-        assert!(records.batches.iter().map(|batch| &batch.bytes).eq([&log[1], &log[4]]));
-        let held: usize = records.batches.iter().map(|batch| batch.memory).sum();
-        assert_eq!(held, log[1].len() + log[4].len() + 2 * size_of::<RawBatch>());
+        assert!(records.runs.iter().map(|run| &run.bytes).eq([&log[1], &log[4]]));
+        let held: usize = records.runs.iter().map(BatchRun::memory).sum();
+        assert_eq!(held, log[1].len() + log[4].len() + 2 * size_of::<BatchRun>());
     }
 
     #[deadline::test]
     async fn the_list_of_aborts_is_ignored_when_reading_uncommitted() {
         let records =
             split_bytes(&log().await.concat(), &[(1, 0), (2, 3)], Isolation::ReadUncommitted);
-        assert_eq!(visible(&records), [(0, 1), (1, 3), (3, 4), (4, 7)]);
+        assert_eq!(visible(&records), [(0, 3), (3, 7)]);
     }
 
     #[deadline::test]
     async fn only_an_abort_marker_ends_the_hiding() {
         let log = log().await;
-        let bytes = [&log[4], &log[5], &log[4], &log[2], &log[4]].map(|batch| &batch[..]).concat();
-        assert_eq!(split_bytes(&bytes, &[(1, 0)], Isolation::ReadCommitted).batches.len(), 1);
+        let at_offset =
+            |(index, offset): (usize, i64)| [&offset.to_be_bytes(), &log[index][8..]].concat();
+        let bytes: Vec<u8> = [4, 5, 4, 2, 4].into_iter().zip(0..).flat_map(at_offset).collect();
+        assert_eq!(visible(&split_bytes(&bytes, &[(1, 0)], Isolation::ReadCommitted)), [(4, 5)]);
     }
 
     #[deadline::test]

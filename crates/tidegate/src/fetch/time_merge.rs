@@ -1,4 +1,4 @@
-//! Merges partitions by timestamp, keeping unpacked only the batches that are needed soonest.
+//! Merges partitions by timestamp.
 
 use std::collections::BTreeSet;
 use std::task::{Context, Poll, ready};
@@ -21,10 +21,6 @@ pub(crate) struct TimeMerge {
     inputs: PollSet<Input>,
     /// The next record of each input that has one.
     heads: BTreeSet<Head>,
-    /// The heads whose batches are unpacked, the memory that those take, and its limit.
-    unpacked: BTreeSet<Head>,
-    unpacked_bytes: usize,
-    unpacked_limit: usize,
     /// The inputs that have no head because they are at the end of their logs, and since when.
     idle: BTreeSet<(Instant, usize)>,
     /// How long an idle input is waited for, if not for ever.
@@ -53,8 +49,8 @@ enum HeadState {
     #[default]
     Unknown,
     Idle(Instant),
-    /// With the memory that it counts for while it is unpacked.
-    Known(Head, usize),
+    /// It stays known if its record is evicted.
+    Known(Head),
 }
 
 impl TimeMerge {
@@ -62,9 +58,6 @@ impl TimeMerge {
         Self {
             inputs: PollSet::default(),
             heads: BTreeSet::new(),
-            unpacked: BTreeSet::new(),
-            unpacked_bytes: 0,
-            unpacked_limit: fetcher.shared().with(|machine, _| machine.reserve_for_unpacking()),
             idle: BTreeSet::new(),
             idle_timeout: None,
             timer: StreamTimer::default(),
@@ -112,13 +105,12 @@ impl TimeMerge {
             }
             ready!(self.poll_all_heads(cx));
             let Some(first) = self.heads.first() else { return Poll::Pending };
-            let (index, is_unpacked) = (first.index, self.unpacked.contains(first));
-            // A head whose batch was repacked is peeked at again first: the log may have changed since.
+            let index = first.index;
             self.clear_head(index);
             self.inputs.wake(index);
-            if is_unpacked
-                && let Some((input, mut input_cx)) = self.inputs.at(index)
-                && let Poll::Ready(Some(message)) = input.source.poll_next(&mut input_cx)?
+            // A head that was evicted is peeked at again first: the log may have changed since.
+            if let Some((input, _)) = self.inputs.at(index)
+                && let Some(message) = input.source.next_if_decoded()
             {
                 return Poll::Ready(Ok(Some(message)));
             }
@@ -146,7 +138,7 @@ impl TimeMerge {
         let state = match input.source.poll_peek(&mut cx)? {
             Poll::Ready(Some(timestamp)) => {
                 let partition = input.source.partition().clone();
-                HeadState::Known(Head { timestamp, partition, index }, input.source.last_batch_size)
+                HeadState::Known(Head { timestamp, partition, index })
             }
             Poll::Ready(None) => {
                 self.clear_head(index);
@@ -159,7 +151,6 @@ impl TimeMerge {
         };
         self.clear_head(index);
         self.set_head(index, state);
-        self.repack_latest();
         Ok(())
     }
 
@@ -169,10 +160,8 @@ impl TimeMerge {
             HeadState::Idle(since) => {
                 self.idle.insert((*since, index));
             }
-            HeadState::Known(head, size) => {
+            HeadState::Known(head) => {
                 self.heads.insert(head.clone());
-                self.unpacked.insert(head.clone());
-                self.unpacked_bytes += size;
             }
         }
         if let Some((input, _)) = self.inputs.at(index) {
@@ -186,25 +175,9 @@ impl TimeMerge {
             Some(HeadState::Idle(since)) => {
                 self.idle.remove(&(since, index));
             }
-            Some(HeadState::Known(head, size)) => {
+            Some(HeadState::Known(head)) => {
                 self.heads.remove(&head);
-                if self.unpacked.remove(&head) {
-                    self.unpacked_bytes -= size;
-                }
             }
-        }
-    }
-
-    /// Frees the batches that will be needed last, until the rest fit. The next record's stays.
-    fn repack_latest(&mut self) {
-        while self.unpacked_bytes > self.unpacked_limit
-            && self.unpacked.last() != self.heads.first()
-            && let Some(latest) = self.unpacked.pop_last()
-            && let Some((Input { source, state: HeadState::Known(_, size) }, _)) =
-                self.inputs.at(latest.index)
-        {
-            source.repack();
-            self.unpacked_bytes -= *size;
         }
     }
 }

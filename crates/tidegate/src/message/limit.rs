@@ -37,6 +37,8 @@ impl Limit {
     }
 
     /// How long to wait for more once there is a record, unless a limit is reached first.
+    ///
+    /// A batch does not wait if those that are waiting already take half the memory budget.
     #[must_use]
     pub const fn wait(self, wait: Duration) -> Self {
         Self { wait, ..self }

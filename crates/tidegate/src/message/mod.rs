@@ -17,7 +17,7 @@ pub use batch::{Batch, BatchIntoIter, BatchIter};
 pub use headers::{Header, Headers};
 pub use limit::Limit;
 pub use message_ref::{MessageRef, TimestampKind};
-pub(crate) use queue::RecordQueue;
+pub(crate) use queue::{RecordQueue, WeakRange};
 
 use crate::position::Position;
 use crate::topic::TopicPartition;
@@ -26,6 +26,8 @@ use crate::topic::TopicPartition;
 pub(crate) struct DecodedRecords {
     pub(crate) partition: TopicPartition,
     pub(crate) data: Bytes,
+    /// The memory that is freed with these records, if they are the last in `data`.
+    pub(crate) data_memory: usize,
     /// Never empty.
     pub(crate) spans: Vec<Span>,
     pub(crate) leader_epoch: i32,
@@ -37,6 +39,10 @@ pub(crate) struct DecodedRecords {
 }
 
 impl DecodedRecords {
+    fn memory(&self) -> usize {
+        size_of::<Self>() + self.spans.capacity() * size_of::<Span>() + self.data_memory
+    }
+
     #[inline]
     fn view(&self, index: usize) -> MessageRef<'_> {
         MessageRef::new(self, &self.spans[index])

@@ -1,5 +1,5 @@
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use tidegate_wire::batch::Span;
 
@@ -12,6 +12,7 @@ pub(crate) struct RecordQueue {
     pub(super) ranges: VecDeque<RecordRange>,
     len: usize,
     bytes: usize,
+    memory: usize,
 }
 
 /// One or more of the records that were decoded together.
@@ -22,10 +23,54 @@ pub(super) struct RecordRange {
     end: usize,
 }
 
+/// The front range of a [`RecordQueue`] that somebody else has, and may drop at any time.
+#[derive(Debug, Default)]
+pub(crate) struct WeakRange {
+    records: Weak<DecodedRecords>,
+    start: usize,
+    end: usize,
+}
+
 impl RecordRange {
     #[inline]
     pub(super) fn spans(&self) -> &[Span] {
         &self.records.spans[self.start..self.end]
+    }
+}
+
+impl WeakRange {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.end - self.start
+    }
+
+    pub(crate) fn first_timestamp(&self) -> Option<i64> {
+        Some(self.records.upgrade()?.spans[self.start..self.end].first()?.timestamp)
+    }
+
+    #[inline]
+    pub(crate) fn pop(&mut self) -> Option<Message> {
+        if self.start == self.end {
+            return None;
+        }
+        let message = Message { records: self.records.upgrade()?, index: self.start };
+        self.start += 1;
+        Some(message)
+    }
+
+    /// Takes as many records as `limit` allows, but only if that leaves some.
+    pub(crate) fn take_part(&mut self, limit: Limit) -> Option<Batch> {
+        if self.len() <= limit.records.max(1) {
+            return None;
+        }
+        let mut range =
+            RecordRange { records: self.records.upgrade()?, start: self.start, end: self.end };
+        let mut taken = RecordQueue::default();
+        range.end = self.start
+            + range.spans().iter().take_while(|span| taken.try_count(span, limit)).count();
+        self.start = range.end;
+        taken.ranges.push_back(range);
+        Batch::new(taken)
     }
 }
 
@@ -40,14 +85,45 @@ impl RecordQueue {
         self.len
     }
 
-    /// About the memory that the records take.
-    pub(crate) fn size(&self) -> usize {
-        self.bytes + self.len * size_of::<Span>()
+    /// The memory that the queue keeps. It is not kept up to date in one that was [taken](Self::take) from another.
+    pub(crate) fn memory(&self) -> usize {
+        self.memory + self.ranges.capacity() * size_of::<RecordRange>()
+    }
+
+    pub(crate) fn front(&self) -> WeakRange {
+        let Some(RecordRange { records, start, end }) = self.ranges.front() else {
+            return WeakRange::default();
+        };
+        WeakRange { records: Arc::downgrade(records), start: *start, end: *end }
+    }
+
+    /// Drops the records that have been taken from `front`, which is this queue's.
+    pub(crate) fn catch_up_with(&mut self, front: &WeakRange) {
+        let is_only_range = self.ranges.len() == 1;
+        let Some(range) = self.ranges.front_mut() else { return };
+        let taken = &range.records.spans[range.start..front.start];
+        self.len -= taken.len();
+        if is_only_range && self.len == 0 {
+            self.bytes = 0;
+        } else {
+            self.bytes -= taken.iter().map(payload_size).sum::<usize>();
+        }
+        range.start = front.start;
+        if range.start == range.end {
+            self.pop_range();
+        }
+    }
+
+    fn pop_range(&mut self) -> Option<Arc<DecodedRecords>> {
+        let RecordRange { records, .. } = self.ranges.pop_front()?;
+        self.memory = self.memory.saturating_sub(records.memory());
+        Some(records)
     }
 
     pub(crate) fn push(&mut self, records: DecodedRecords) {
         let end = records.spans.len();
         self.len += end;
+        self.memory += records.memory();
         self.bytes += records.spans.iter().map(payload_size).sum::<usize>();
         self.ranges.push_back(RecordRange { records: Arc::new(records), start: 0, end });
     }
@@ -72,11 +148,8 @@ impl RecordQueue {
         range.start += 1;
         self.len -= 1;
         self.bytes -= payload_size(&range.records.spans[index]);
-        let records = if range.start < range.end {
-            Arc::clone(&range.records)
-        } else {
-            self.ranges.pop_front()?.records
-        };
+        let records =
+            if range.start < range.end { Arc::clone(&range.records) } else { self.pop_range()? };
         Some(Message { records, index })
     }
 
@@ -105,7 +178,7 @@ impl RecordQueue {
                 range.start = end;
                 break;
             }
-            self.ranges.pop_front();
+            self.pop_range();
         }
         self.len -= taken.len;
         self.bytes -= taken.bytes;

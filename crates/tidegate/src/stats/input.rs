@@ -32,12 +32,14 @@ impl InputStats {
         self.budget
     }
 
-    /// The bytes that prefetched batches and arriving replies take now.
+    /// The bytes that prefetched batches, unpacked records and arriving replies take now.
+    ///
+    /// The batch that was unpacked last and an oversized reply can take it past the budget.
     pub fn budget_used(&self) -> usize {
         self.budget_used
     }
 
-    /// How often a partition's prefetch was dropped to make room for a waiting receive. Each time
+    /// How often a partition's records were dropped to make room for another's. Each time
     /// costs a second fetch, so a count that keeps rising calls for a larger budget.
     pub fn evictions(&self) -> u64 {
         self.evictions
@@ -99,7 +101,7 @@ impl InputPartitionStats {
         Some(crate::position::lag(self.position?, self.log_end?))
     }
 
-    /// The memory that its prefetched batches take, in bytes.
+    /// The memory that its prefetched batches and unpacked records take, in bytes.
     #[doc(alias = "fetchq_size")]
     pub fn buffered_bytes(&self) -> usize {
         self.buffered_bytes

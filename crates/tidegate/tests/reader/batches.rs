@@ -114,7 +114,7 @@ async fn what_a_merge_had_gathered_goes_at_once_to_a_receive_that_does_not_wait(
 }
 
 #[deadline::test(start_paused = true)]
-async fn a_merge_gathers_little_more_than_a_quarter_of_the_budget() {
+async fn batches_that_wait_to_fill_take_no_more_than_half_the_budget() {
     let (cluster, client) = setup(1, 40).await;
     for partition in 0..40 {
         append_batches(&cluster, partition, 1, 10 * KIB);
@@ -126,5 +126,5 @@ async fn a_merge_gathers_little_more_than_a_quarter_of_the_budget() {
     while let Ok(batch) = timeout(SECOND, merged.recv_batch(until_full)).await {
         held -= batch.unwrap().unwrap().len();
     }
-    assert_eq!(held, 7);
+    assert_eq!(held, 11);
 }

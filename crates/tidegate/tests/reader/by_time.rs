@@ -92,8 +92,8 @@ async fn amplification(
     for expected in 0..total {
         assert_eq!(next_message(&mut by_time).await.timestamp(), expected);
         if expected % 16 == 0 {
-            // A quarter of the budget is set aside for unpacked batches.
-            assert!(input_stats(&client).budget_used() <= budget * 3 / 4);
+            let one_batch = 2 * records as usize * size;
+            assert!(input_stats(&client).budget_used() <= budget + one_batch);
         }
     }
     assert!(with_timeout(by_time.recv()).await.unwrap().is_none());

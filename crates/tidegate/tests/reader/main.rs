@@ -13,5 +13,7 @@ mod memory;
 mod positions;
 mod resets;
 mod sessions;
+mod shares;
+mod slices;
 mod statistics;
 mod support;

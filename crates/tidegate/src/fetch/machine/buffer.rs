@@ -2,17 +2,15 @@
 
 use std::collections::VecDeque;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
+use tidegate_wire::batch::Batch;
 
-use crate::fetch::split::RawBatch;
+use crate::fetch::split::{BatchRun, position_after};
 use crate::position::Position;
 
 #[derive(Debug)]
 pub(super) struct FetchBuffer {
-    batches: VecDeque<RawBatch>,
-    /// The offset from which the reader has the front batch. That batch stays here, and counts
-    /// in the budget, so that a reader can return it instead of fetching it again.
-    lent_from: Option<i64>,
+    runs: VecDeque<BatchRun>,
     /// The position after everything lent so far.
     read: Position,
     /// The position after everything fetched so far.
@@ -27,12 +25,30 @@ pub(in crate::fetch) struct LentBatch {
     pub(in crate::fetch) bytes: Bytes,
     pub(in crate::fetch) from: Position,
     pub(in crate::fetch) next: Position,
+    /// That of the buffer which it is in.
+    pub(in crate::fetch) capacity: usize,
+    /// Whether later batches are in that buffer too. The last of them is charged for it.
+    pub(in crate::fetch) shares_buffer: bool,
+}
+
+impl LentBatch {
+    /// What is left from `from` on, if anything is. A batch that is a small part of its buffer is copied out of it.
+    pub(in crate::fetch) fn rest_from(self, from: Position) -> Option<Self> {
+        if from == self.next {
+            return None;
+        }
+        let len = self.bytes.len();
+        if self.shares_buffer || self.capacity > 2 * len {
+            let bytes = Bytes::copy_from_slice(&self.bytes);
+            return Some(Self { bytes, from, capacity: len, shares_buffer: false, ..self });
+        }
+        Some(Self { from, ..self })
+    }
 }
 
 impl FetchBuffer {
     pub(super) fn at(position: Position) -> Self {
-        let batches = VecDeque::new();
-        Self { batches, lent_from: None, read: position, fetched: position, held: 0, unread: 0 }
+        Self { runs: VecDeque::new(), read: position, fetched: position, held: 0, unread: 0 }
     }
 
     /// The memory that the batches pin.
@@ -40,7 +56,7 @@ impl FetchBuffer {
         self.held
     }
 
-    /// The size of the batches not yet lent.
+    /// The size of the batches.
     pub(super) fn unread(&self) -> usize {
         self.unread
     }
@@ -55,14 +71,19 @@ impl FetchBuffer {
     }
 
     /// Adds the batches of a reply that reaches `next`, except those that were fetched before.
-    pub(super) fn extend(&mut self, batches: Vec<RawBatch>, next: Position) {
+    pub(super) fn extend(&mut self, runs: Vec<BatchRun>, next: Position) {
         self.read = self.read();
-        for batch in batches {
-            if batch.next.offset() > self.fetched.offset() {
-                self.fetched = batch.next;
-                self.held += batch.memory;
-                self.unread += batch.bytes.len();
-                self.batches.push_back(batch);
+        for mut run in runs {
+            while let Some((size, after)) = first_batch(&run.bytes)
+                && after.offset() <= self.fetched.offset()
+            {
+                run.bytes.advance(size);
+            }
+            if !run.bytes.is_empty() {
+                self.fetched = run.next;
+                self.held += run.memory();
+                self.unread += run.bytes.len();
+                self.runs.push_back(run);
             }
         }
         if next.offset() > self.fetched.offset() {
@@ -70,37 +91,59 @@ impl FetchBuffer {
         }
     }
 
-    /// Frees the batch that was lent last, and lends the next.
+    /// Takes the next batch out of the buffer.
     pub(super) fn lend(&mut self) -> Option<LentBatch> {
-        if self.lent_from.take().is_some()
-            && let Some(finished) = self.batches.pop_front()
-        {
-            self.held -= finished.memory;
-        }
-        let Some(RawBatch { bytes, next, .. }) = self.batches.front() else {
-            self.batches.shrink_to(16);
+        let Some(run) = self.runs.front_mut() else {
+            self.runs.shrink_to(4);
             return None;
         };
-        let batch = LentBatch { bytes: bytes.clone(), from: self.read, next: *next };
-        self.lent_from = Some(batch.from.offset());
-        self.unread -= batch.bytes.len();
+        let (size, next) = first_batch(&run.bytes).unwrap_or((run.bytes.len(), run.next));
+        let mut batch = LentBatch {
+            bytes: run.bytes.split_to(size),
+            from: self.read,
+            next,
+            capacity: run.capacity,
+            shares_buffer: true,
+        };
+        if let Some(run) = self.runs.pop_front_if(|run| run.bytes.is_empty()) {
+            self.held -= run.memory();
+            batch.next = run.next;
+            batch.shares_buffer = !run.is_last_in_buffer;
+        }
+        self.unread -= size;
         self.read = batch.next;
         Some(batch)
     }
 
-    /// Takes back the lent batch, unread from `position` on. False if that is no longer here.
-    pub(super) fn take_back(&mut self, position: Position) -> bool {
-        let here = self.lent_from.is_some_and(|from| from <= position.offset());
-        if here {
-            self.lent_from = None;
-            self.unread += self.batches.front().map_or(0, |batch| batch.bytes.len());
-            self.read = position;
-        }
-        here
+    /// Takes back the batch that was lent last, for its records from `rest.from` on.
+    pub(super) fn take_back(&mut self, rest: LentBatch) {
+        let LentBatch { bytes, from, capacity, .. } = rest;
+        let run = BatchRun { bytes, next: self.read(), capacity, is_last_in_buffer: true };
+        self.read = from;
+        self.held += run.memory();
+        self.unread += run.bytes.len();
+        self.runs.push_front(run);
+    }
+
+    /// Whether the records from `offset` on, which is before [`read`](Self::read), are all still here.
+    pub(super) fn reaches_back_to(&self, offset: i64) -> bool {
+        let first = self.runs.front().and_then(|run| Batch::first(&run.bytes).ok()?);
+        first.is_some_and(|batch| batch.header.base_offset <= offset)
+    }
+
+    /// Goes back to a position that the buffer [reaches](Self::reaches_back_to).
+    pub(super) fn rewind(&mut self, position: Position) {
+        self.read = position;
     }
 
     /// Drops every batch, so that what was unread is fetched again.
     pub(super) fn clear(&mut self) {
         *self = Self::at(self.read());
     }
+}
+
+/// The size of the first batch of a run, and the position after it.
+fn first_batch(run: &[u8]) -> Option<(usize, Position)> {
+    let batch = Batch::first(run).ok()??;
+    Some((batch.bytes.len(), position_after(&batch.header)))
 }

@@ -28,6 +28,10 @@ const SHORT_WAIT: Duration = Duration::from_millis(20);
 /// would evict each other unread for ever. It has to end, as the receive may have been cancelled.
 const EVICTION_GRACE: Duration = Duration::from_millis(100);
 
+/// Side fetches may list this many partitions in vain, or as many as the session has, before the long poll that keeps
+/// them out of the session is given up. That costs a new connection and a request that lists every partition.
+const MAX_LISTED_IN_VAIN: usize = 2000;
+
 /// How long a follower is fetched from before the leader is asked for the nearest replica again.
 const PREFERRED_REPLICA_MAX_AGE: Duration = Duration::from_secs(300);
 
@@ -84,11 +88,7 @@ impl FetchMachine {
         }
         self.begin_request(id, kind, &ids, now);
 
-        // A broker answers at once if it has data, and a side fetch's partitions must rejoin the session.
-        let behind =
-            ids.iter().filter_map(|id| self.partitions.get(id)).any(PartitionState::is_behind);
-        let is_short = kind == RequestKind::SideFetch || side_busy || behind;
-        let mut request = self.empty_request(is_short, now);
+        let mut request = self.empty_request(id, kind, &ids, now);
         let use_topic_ids = self.all_topics_have_ids();
         if kind == RequestKind::Fetch
             && self.continue_session(id, &ids, use_topic_ids, &mut request)
@@ -99,12 +99,37 @@ impl FetchMachine {
         Some(Request::Fetch { kind, request, use_topic_ids })
     }
 
-    fn empty_request(&self, is_short: bool, now: Instant) -> FetchRequest {
+    /// Notes which of the `joining` partitions are behind, and chooses the request's wait and size for them.
+    fn empty_request(
+        &mut self,
+        broker: BrokerId,
+        kind: RequestKind,
+        joining: &[StreamId],
+        now: Instant,
+    ) -> FetchRequest {
+        let broker = self.brokers.entry(broker).or_default();
+        // A side fetch's partitions must soon rejoin the session.
+        let mut is_short = broker.in_flight.contains(&RequestKind::SideFetch);
+        let (mut storage_wait, mut largest_ask) = (Duration::ZERO, 0);
+        for &id in joining {
+            let Some(state) = self.partitions.get(&id).filter(|state| state.is_behind()) else {
+                continue;
+            };
+            // A broker answers at once if it has data.
+            is_short = true;
+            storage_wait =
+                storage_wait.max(state.slow_storage.map_or(Duration::ZERO, |slow| slow.wait));
+            largest_ask = largest_ask.max(state.max_bytes);
+            broker.expected.entry(kind).or_default().push_back((id, state.fetched()));
+        }
         let wait = self.settings.max_wait.min(if is_short { SHORT_WAIT } else { Duration::MAX });
+        // The fastest partition gets all that it asks for, whatever the others take.
+        let most = self.budget.partition_max_bytes;
+        let max_bytes = most + if self.budget.is_merged { 0 } else { largest_ask.min(most) };
         FetchRequest {
-            max_wait_ms: to_millis(wait),
+            max_wait_ms: to_millis(wait.max(storage_wait)),
             min_bytes: 1,
-            max_bytes: to_i32(self.budget.fetch_max_bytes),
+            max_bytes: to_i32(max_bytes),
             isolation_level: self.isolation_level(),
             rack_id: if now < self.avoid_followers_until {
                 String::new()
@@ -124,6 +149,7 @@ impl FetchMachine {
         request: &mut FetchRequest,
     ) -> bool {
         let broker = self.brokers.entry(broker_id).or_default();
+        broker.listed_in_vain = 0;
         broker.is_long_polling = request.max_wait_ms > to_millis(SHORT_WAIT);
         if std::mem::replace(&mut broker.use_topic_ids, use_topic_ids) != use_topic_ids {
             broker.session.restart("switching between topic names and ids");
@@ -161,6 +187,7 @@ impl FetchMachine {
             self.broker(broker).session.on_response(reply.session_id);
         }
         let sizes = reply.topics.iter().flat_map(|topic| &topic.partitions);
+        let bytes = sizes.clone().map(|(_, records)| records.bytes).sum();
         let batch_size = sizes.filter_map(|(_, records)| records.batch_size).max();
         for topic in reply.topics {
             let name =
@@ -169,12 +196,37 @@ impl FetchMachine {
                 self.on_partition_data((broker, kind), &name, &data, records, batch_size, now);
             }
         }
+        self.find_slow_storage(broker, kind, bytes, now);
         if kind == RequestKind::SideFetch {
-            for id in self.schedule.all(Status::InFlight(broker, kind)) {
-                self.requeue(id, now);
-            }
+            self.on_side_fetch_answered(broker, now);
         }
         self.finish_request(broker, kind, now);
+    }
+
+    fn on_side_fetch_answered(&mut self, id: BrokerId, now: Instant) {
+        let empty = self.schedule.all(Status::InFlight(id, RequestKind::SideFetch));
+        let broker = self.brokers.entry(id).or_default();
+        broker.listed_in_vain += empty.len();
+        let mut session = self.schedule.at(Status::InFlight(id, RequestKind::Fetch));
+        if broker.is_long_polling
+            && broker.in_flight.contains(&RequestKind::Fetch)
+            && broker.listed_in_vain > MAX_LISTED_IN_VAIN
+            && session.nth(broker.listed_in_vain).is_none()
+        {
+            self.polls_to_cancel.push(id);
+        }
+        drop(session);
+        for id in empty {
+            self.requeue(id, now);
+        }
+    }
+
+    pub(super) fn cancel_long_poll(&mut self, broker: BrokerId, now: Instant) {
+        self.broker(broker).session.restart("many partitions were waiting for a long poll to end");
+        for id in self.schedule.all(Status::InFlight(broker, RequestKind::Fetch)) {
+            self.requeue(id, now);
+        }
+        self.finish_request(broker, RequestKind::Fetch, now);
     }
 
     fn on_fetch_error(
@@ -236,7 +288,10 @@ impl FetchMachine {
         if let Some(offset) = log_end {
             state.on_log_end(offset);
         }
-        self.effects.wake(state.waker.take());
+        let waker = state.waker.take();
+        // A merge that is not woken, because it has no use for this partition just now, is as starved as before.
+        self.budget.is_merge_starved &= waker.is_none() || records.runs.is_empty();
+        self.effects.wake(waker);
 
         let replica = data.preferred_read_replica;
         if replica >= 0 && replica != broker {
@@ -294,22 +349,24 @@ impl FetchMachine {
         // The schedule is keyed by rank, so the partition leaves it while that changes.
         self.set_status(id, None, now);
         let rank = self.next_serial();
-        let (_, high) = self.budget.watermarks();
         let Some(state) = self.partitions.get_mut(&id) else { return };
         let Some(buffer) = &mut state.buffer else { return };
         let (before, was_empty) = (buffer.fetched(), buffer.unread() == 0);
-        buffer.extend(records.batches, records.next.unwrap_or(before));
+        buffer.extend(records.runs, records.next.unwrap_or(before));
 
         state.rank = rank;
-        state.is_full = state.unread() >= high;
+        state.is_full = state.unread() >= self.budget.watermarks(state).1;
         state.batch_size = records.batch_size.unwrap_or(state.batch_size);
+        state.on_storage_progress(self.budget.partition_max_bytes);
         // This leader has served the position, whatever the epoch of the records.
         state.route.validated_epoch = state.route.leader_epoch;
         if was_empty && state.unread() > 0 {
-            let awaited = std::mem::replace(&mut state.demand, Demand::Prefetch) == Demand::Waiting;
+            let awaited = state.demand == Demand::Waiting;
+            if awaited {
+                state.demand = Demand::Prefetch;
+            }
             state.evictable_from = if awaited { after(now, EVICTION_GRACE) } else { now };
             state.meter.on_progress(now);
-            self.budget.is_merge_starved = false;
         }
         if let Some(corruption) = records.corruption {
             let error = Error::new(ErrorKind::Corrupt, corruption.to_string());
@@ -323,6 +380,7 @@ impl FetchMachine {
         } else {
             state.retry.reset_backoff();
             self.reschedule(id, now);
+            self.prefetch_if_busy(id, now);
         }
     }
 

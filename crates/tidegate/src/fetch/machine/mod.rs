@@ -4,6 +4,7 @@
 //! partition, `update_status` or `reschedule` decides what it waits for next, and brings the budget's
 //! totals up to date.
 
+mod admission;
 mod budget;
 mod buffer;
 mod fetch_requests;
@@ -13,15 +14,18 @@ mod offset_requests;
 mod partition;
 mod read_error;
 mod reading;
+mod remainders;
 mod retry;
 mod routing;
 mod schedule;
 mod session;
+mod shares;
+mod slow_storage;
 mod stats;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,9 +46,11 @@ pub(super) use stats::SharedCursor;
 
 use self::budget::Budget;
 use self::partition::PartitionState;
+use self::remainders::Remainders;
 use self::routing::TopicState;
 use self::schedule::{Schedule, Status};
 use self::session::Session;
+use self::slow_storage::Expected;
 use crate::config::{Config, FetchSettings};
 use crate::machine::{Effects, Machine};
 use crate::stats::Event;
@@ -74,9 +80,12 @@ pub(super) struct FetchMachine {
     brokers: FxHashMap<BrokerId, BrokerState>,
     schedule: Schedule,
     budget: Budget,
+    remainders: Remainders,
     /// The brokers that may have a request to send.
     brokers_to_poll: BTreeSet<BrokerId>,
-    /// The last number given out as a stream id or a rank.
+    /// The brokers whose long polls are to be given up.
+    polls_to_cancel: Vec<BrokerId>,
+    /// The last number given out as a stream id, a rank or a place in the order of eviction.
     last_serial: u64,
     next_sweep: Instant,
     is_stopped: bool,
@@ -95,12 +104,18 @@ struct BrokerState {
     is_long_polling: bool,
     /// Whether the session names topics by id.
     use_topic_ids: bool,
+    /// How many partitions side fetches have listed in vain since the session's fetch was sent.
+    listed_in_vain: usize,
+    /// The partitions that each kind of fetch should bring records for, and some that it has since.
+    expected: BTreeMap<RequestKind, VecDeque<Expected>>,
 }
 
 #[derive(Debug)]
 pub(super) enum Action {
     /// Its response must come back, or else [`FetchMachine::on_request_error`].
     Send(BrokerId, Request),
+    /// Close the connection of the session's fetch, whose response must then not come back.
+    CancelFetch(BrokerId),
     RefreshMetadata,
     /// Free the spare buffers that have not been used lately.
     TrimBuffers,
@@ -138,9 +153,14 @@ impl Machine for FetchMachine {
         if std::mem::take(&mut self.needs_metadata) {
             return Some(Action::RefreshMetadata);
         }
+        if let Some(broker) = self.polls_to_cancel.pop() {
+            self.cancel_long_poll(broker, now);
+            return Some(Action::CancelFetch(broker));
+        }
 
         self.end_backoffs(now);
-        self.budget.recheck |= self.budget.evict_at.take_if(|at| *at <= now).is_some();
+        let replies = &mut self.budget.replies;
+        replies.recheck |= replies.evict_at.take_if(|at| *at <= now).is_some();
         self.allocate_memory(now);
         let request = self.next_request(now);
         self.needs_poll = request.is_some();
@@ -152,7 +172,10 @@ impl Machine for FetchMachine {
             return None;
         }
         let next_retry = self.schedule.next_retry().map(|(at, _)| at);
-        [next_retry, self.budget.evict_at, Some(self.next_sweep)].into_iter().flatten().min()
+        [next_retry, self.budget.replies.evict_at, Some(self.next_sweep)]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     #[inline]
@@ -182,7 +205,9 @@ impl FetchMachine {
             brokers: FxHashMap::default(),
             schedule: Schedule::default(),
             budget: Budget::new(&settings, config.max_reply_bytes),
+            remainders: Remainders::default(),
             brokers_to_poll: BTreeSet::new(),
+            polls_to_cancel: Vec::new(),
             last_serial: 0,
             next_sweep: after(now, settings.lag_interval),
             is_stopped: false,
@@ -262,7 +287,7 @@ impl FetchMachine {
 
     fn finish_request(&mut self, broker: BrokerId, kind: RequestKind, now: Instant) {
         self.broker(broker).in_flight.remove(&kind);
-        drop_later(&mut self.effects, self.budget.on_request_finished(broker, kind));
+        drop_later(&mut self.effects, self.budget.replies.on_request_finished(broker, kind));
         self.jitter_seed = self.rng.u64(..);
         self.brokers_to_poll.insert(broker);
         self.allocate_memory(now);

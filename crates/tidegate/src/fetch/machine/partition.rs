@@ -10,7 +10,10 @@ use super::buffer::FetchBuffer;
 use super::drop_later;
 use super::offset_lookup::{LATEST_TIMESTAMP, OffsetLookup};
 use super::read_error::ReadError;
+use super::remainders::Unpacking;
 use super::schedule::{Rank, RequestKind, Status};
+use super::shares::RecentUse;
+use super::slow_storage::SlowStorage;
 use super::stats::Meter;
 use crate::machine::{Effects, Pacer};
 use crate::position::{End, Position};
@@ -49,6 +52,9 @@ pub(super) struct PartitionState {
     pub(super) batch_size: usize,
     /// How many bytes the next or present request asks for.
     pub(super) max_bytes: usize,
+    pub(super) slow_storage: Option<SlowStorage>,
+    pub(super) recent_use: RecentUse,
+    pub(super) unpacking: Unpacking,
     /// What the budget counts for this partition.
     pub(super) usage: Usage,
     /// When it was last read, or else a time ahead while a receive is on its way to the data.
@@ -70,8 +76,8 @@ pub(super) struct Route {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Demand {
-    /// Its prefetch was evicted. Fetching it again before it is read would only evict another's.
-    Evicted,
+    /// Not fetched until its reader asks: it was evicted or sliced, so prefetching would only evict another's.
+    Deferred,
     /// Prefetched as far as memory allows.
     Prefetch,
     /// A receive is waiting, so memory is made for it.
@@ -105,6 +111,9 @@ impl PartitionState {
             is_full: false,
             batch_size: 0,
             max_bytes: 0,
+            slow_storage: None,
+            recent_use: RecentUse::default(),
+            unpacking: Unpacking::default(),
             usage: Usage::default(),
             evictable_from: now,
             waker: None,
@@ -141,7 +150,7 @@ impl PartitionState {
     }
 
     pub(super) fn wants_data(&self) -> bool {
-        self.can_advance() && !self.is_full && self.demand != Demand::Evicted
+        self.can_advance() && !self.is_full && self.demand != Demand::Deferred
     }
 
     fn can_advance(&self) -> bool {
@@ -267,13 +276,25 @@ impl PartitionState {
         self.buffer.as_ref().map_or(0, FetchBuffer::held)
     }
 
-    /// Drops what is buffered. An error that came after it recurs when that is fetched again.
+    /// Drops what is buffered.
     pub(super) fn drop_prefetch(&mut self, effects: &mut Effects) {
-        let Some(buffer) = &mut self.buffer else { return };
-        if buffer.unread() > 0 && !matches!(self.read_error, Some(ReadError::Recreated)) {
-            drop_later(effects, self.read_error.take());
+        if self.unread() > 0 {
+            self.forget_read_error(effects);
         }
-        buffer.clear();
+        if let Some(buffer) = &mut self.buffer {
+            buffer.clear();
+        }
         self.is_full = false;
+    }
+
+    /// For when records before the error are to be fetched again, after which it recurs.
+    pub(super) fn forget_read_error(&mut self, effects: &mut Effects) {
+        if matches!(self.read_error, Some(ReadError::Truncated(_))) {
+            self.route.validated_epoch = None;
+        }
+        drop_later(
+            effects,
+            self.read_error.take_if(|error| !matches!(error, ReadError::Recreated)),
+        );
     }
 }

@@ -1,4 +1,4 @@
-//! The reader's side of the machine: starting, seeking, and borrowing one batch at a time.
+//! The reader's side of the machine: starting, seeking, and taking one batch at a time.
 
 use std::task::Waker;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use super::partition::Demand;
 use super::read_error::ReadError;
 use super::{FetchMachine, StreamId, drop_later};
 use crate::error::Error;
+use crate::fetch::allowance::Contention;
 use crate::position::{Position, Start};
 use crate::stats::Event;
 
@@ -31,7 +32,7 @@ pub(in crate::fetch) struct ReadOptions<'a> {
 /// What a reader gets when it has finished a batch.
 #[derive(Debug)]
 pub(in crate::fetch) enum ReadOutcome {
-    Batch(LentBatch),
+    Batch(LentBatch, Contention),
     /// Nothing yet. The waker fires when there is, or when the position or the lag changes.
     Pending,
     /// The reset policy has moved the position. Ask again.
@@ -54,6 +55,8 @@ impl FetchMachine {
         let from = state.position().map(Position::offset);
         debug_partition!(self.effects, state, from, ?to, "seeking");
         state.start_from(to.into());
+        self.remainders.remove(id, state);
+        state.slow_storage = None;
         // Only now, or the partition would have ended instead of reporting the truncation.
         if let Some(ReadError::Truncated(offset)) = state.read_error {
             state.truncate_end(offset);
@@ -68,40 +71,63 @@ impl FetchMachine {
         self.allocate_memory(now);
     }
 
-    /// Frees the batch that the reader had, and lends it the next.
+    /// Frees the remainder that the reader has finished, and lends it the next batch.
     pub(in crate::fetch) fn next_batch(
         &mut self,
         id: StreamId,
         options: ReadOptions<'_>,
         now: Instant,
     ) -> ReadOutcome {
-        let (low, _) = self.budget.watermarks();
         let Some(state) = self.partitions.get_mut(&id) else { return ReadOutcome::Ended };
-        self.budget.recheck |= state.evictable_from > now;
+        self.remainders.remove(id, state);
+        self.budget.replies.recheck |= state.evictable_from > now;
         if !(state.evictable_from..state.evictable_from + READ_TIME_RESOLUTION).contains(&now) {
             state.evictable_from = now;
         }
         state.meter.on_progress(now);
+        state.meter.is_reading = true;
         state.demand = Demand::Prefetch;
 
         let next = if state.is_read_to_the_end() {
             state.drop_prefetch(&mut self.effects);
             ReadOutcome::Ended
         } else if let Some(batch) = state.buffer.as_mut().and_then(FetchBuffer::lend) {
-            self.budget.is_merge_starved = false;
-            ReadOutcome::Batch(LentBatch { next: state.within_end(batch.next), ..batch })
+            let batch = LentBatch { next: state.within_end(batch.next), ..batch };
+            return self.on_batch_lent(id, batch, now);
         } else if let Some(read_error) = state.read_error.clone() {
             return self.apply_reset_policy(id, &read_error, options.may_reset, now);
         } else {
+            state.meter.is_reading = false;
+            state.is_full = false;
             state.demand = if options.is_urgent { Demand::Waiting } else { Demand::Prefetch };
             self.effects.register(&mut state.waker, options.waker);
             ReadOutcome::Pending
         };
-        state.meter.is_reading = !matches!(next, ReadOutcome::Pending);
-        state.is_full &= state.unread() >= low.max(1);
         self.update_status(id, now);
         self.allocate_memory(now);
         next
+    }
+
+    fn on_batch_lent(&mut self, id: StreamId, batch: LentBatch, now: Instant) -> ReadOutcome {
+        let Some(state) = self.partitions.get_mut(&id) else { return ReadOutcome::Ended };
+        let budget = &mut self.budget;
+        budget.is_merge_starved = false;
+        let limits = budget.share_limits();
+        let has_ended_round = !budget.is_merged
+            && budget.shares.on_read(&mut state.recent_use, batch.bytes.len(), limits);
+        let (low, high) = budget.watermarks(state);
+        state.is_full &= state.unread() >= low.max(1);
+        let wants_larger_share =
+            has_ended_round && budget.shares.is_busy(state.recent_use) && high < limits.most;
+
+        self.update_status(id, now);
+        self.set_latest_aside(now);
+        if wants_larger_share {
+            self.evict_idle_remainders(now);
+        }
+        self.prefetch_if_busy(id, now);
+        self.allocate_memory(now);
+        ReadOutcome::Batch(batch, self.contention(id))
     }
 
     /// Applies the reset policy, now that everything before the error has been read.
@@ -133,30 +159,6 @@ impl FetchMachine {
         }
         self.seek(id, to, now);
         ReadOutcome::Reset
-    }
-
-    /// The reader has dropped what it was lent, and will want it again from `position`.
-    pub(in crate::fetch) fn return_batch(
-        &mut self,
-        id: StreamId,
-        position: Position,
-        now: Instant,
-    ) {
-        let Some(state) = self.partitions.get_mut(&id) else { return };
-        if state.buffer.as_mut().is_some_and(|buffer| buffer.take_back(position)) {
-            state.demand = Demand::Prefetch;
-            self.update_status(id, now);
-        } else {
-            state.buffer = Some(FetchBuffer::at(position));
-            if !matches!(state.read_error, Some(ReadError::Recreated)) {
-                drop_later(&mut self.effects, state.read_error.take());
-            }
-            state.is_full = false;
-            state.demand = Demand::Evicted;
-            state.route.validated_epoch = None;
-            self.reschedule(id, now);
-        }
-        self.allocate_memory(now);
     }
 
     /// The position after everything lent so far.

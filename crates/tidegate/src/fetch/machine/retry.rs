@@ -40,6 +40,7 @@ impl FetchMachine {
         error: &Error,
         now: Instant,
     ) {
+        self.broker(broker).expected.remove(&kind);
         let ids = self.schedule.all(Status::InFlight(broker, kind));
         let partitions = ids.len();
         let error = error.clone().at_broker(broker);

@@ -68,6 +68,7 @@ impl FetchMachine {
         state.meter.shared_cursor.end();
         state.is_open = false;
         state.buffer = None;
+        self.remainders.remove(id, state);
         self.wake(id);
         self.set_status(id, None, now);
         let Some(state) = self.partitions.remove(&id) else { return };

@@ -43,7 +43,7 @@ impl SharedCursor {
         self.offset.store(offset.unwrap_or(-1), Ordering::Relaxed);
     }
 
-    fn offset(&self) -> Option<i64> {
+    pub(super) fn offset(&self) -> Option<i64> {
         Some(self.offset.load(Ordering::Relaxed)).filter(|offset| *offset >= 0)
     }
 }
@@ -110,7 +110,7 @@ impl PartitionState {
     }
 
     fn has_unread_data(&self) -> bool {
-        self.unread() > 0 || self.demand == Demand::Evicted
+        self.unread() > 0 || (self.demand == Demand::Deferred && self.is_behind())
     }
 
     /// Since when the reader has had records to take, or been held, and has taken none.
@@ -128,6 +128,8 @@ impl FetchMachine {
     /// The periodic work, and the only visit to every partition.
     pub(super) fn sweep(&mut self, now: Instant) {
         self.fail_missing_topics(now);
+        // Nothing else lets the shares of partitions that are no longer read lapse.
+        self.budget.shares.end_round();
         for id in self.partitions.keys().copied().collect::<Vec<_>>() {
             let stalled = self.is_stalled(id, now);
             let Some(state) = self.partitions.get_mut(&id) else { continue };
@@ -209,7 +211,7 @@ impl FetchMachine {
         let stats = InputStats {
             group: None,
             budget: self.settings.budget,
-            budget_used: self.budget.used(),
+            budget_used: self.budget.used() + self.latest_remainder_memory(),
             evictions: self.budget.evictions,
             partitions,
         };
@@ -223,7 +225,7 @@ impl FetchMachine {
             partition: state.partition.clone(),
             position: state.meter.shared_cursor.offset().or(state.position().map(Position::offset)),
             log_end: state.log_end,
-            buffered_bytes: state.held(),
+            buffered_bytes: state.held() + state.remainder_memory(),
             committed: None,
             oldest_unfinished: None,
             stalled,

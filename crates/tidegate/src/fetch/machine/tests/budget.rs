@@ -44,6 +44,20 @@ fn prefetching_stops_within_the_budget_and_resumes_when_the_reader_catches_up() 
 }
 
 #[test]
+fn a_merge_stays_starved_when_data_comes_for_a_partition_that_it_is_not_reading() {
+    let mut rig = small_budget();
+    rig.machine.on_merged();
+    rig.assign(0, at(0));
+    let healthy = rig.assign(1, at(0));
+    rig.set_leader(healthy, 2, 0);
+    rig.expect(&["Fetch to 1: t[0] at 0", "Fetch to 2: t[1] at 0"]);
+    rig.machine.on_merge_starved(rig.now);
+
+    rig.reply_fetch(1, &[records(0, 0..14, 100)]);
+    assert!(rig.admits(2, 4 * batch_size()));
+}
+
+#[test]
 fn a_reply_larger_than_the_budget_stays_in_its_socket_until_a_reader_waits() {
     let mut rig = small_budget();
     let id = rig.assign(0, at(0));

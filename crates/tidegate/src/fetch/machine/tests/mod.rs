@@ -6,3 +6,4 @@ mod positions;
 mod retries;
 mod rig;
 mod sessions;
+mod slow_storage;

@@ -95,7 +95,7 @@ impl Rig {
         let waker = Waker::from(Arc::clone(&self.wake_flag));
         let options = ReadOptions { waker: &waker, is_urgent: true, may_reset: true };
         match self.machine.next_batch(id, options, self.now) {
-            ReadOutcome::Batch(batch) => Read::Batch(batch.from.offset()),
+            ReadOutcome::Batch(batch, _) => Read::Batch(batch.from.offset()),
             ReadOutcome::Pending => Read::Pending,
             ReadOutcome::Reset => Read::Reset,
             ReadOutcome::Failed(error) => Read::Failed(error.kind()),
@@ -134,6 +134,7 @@ impl Rig {
                         self.last_fetch = request;
                     }
                 }
+                Action::CancelFetch(broker) => requests.push(format!("Cancel to {broker}")),
                 Action::RefreshMetadata => requests.push("Metadata".to_owned()),
                 Action::TrimBuffers => {}
             }
