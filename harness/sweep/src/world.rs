@@ -116,7 +116,7 @@ impl World {
     pub(crate) fn sample(&self) -> Sample {
         let heap = heap::live().saturating_sub(self.heap_before);
         let stats = outside(|| self.client.stats());
-        let inputs = stats.inputs().iter().map(|input| input.budget_used());
+        let inputs = stats.inputs().iter().map(|input| input.budget_used() + input.spare_bytes());
         let outputs = stats.producers().iter().map(|producer| producer.buffer_used());
         Sample { heap, reported: inputs.chain(outputs).sum() }
     }

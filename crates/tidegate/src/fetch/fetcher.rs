@@ -155,6 +155,7 @@ impl stats::StatsSource for Shared {
         let report = self.with(|machine, now| (!machine.is_stopped()).then(|| machine.stats(now)));
         let Some((mut input, streams)) = report else { return };
         input.group.clone_from(&self.group);
+        input.spare_bytes = self.pool.kept() + self.unpackers.spare_bytes();
         for (row, (id, last_error)) in input.partitions.iter_mut().zip(streams) {
             row.last_error = last_error.map(|error| error.to_string());
             let observer = self.observers.lock().get(&id).cloned();

@@ -54,6 +54,10 @@ impl Pool {
         PooledBuffer { bytes: Vec::new(), lent: len, pool: self.clone() }
     }
 
+    pub(super) fn kept(&self) -> usize {
+        self.0.lock().kept
+    }
+
     /// Frees what is kept, unless a buffer was taken since the last call.
     pub(super) fn trim(&self) {
         let mut free_lists = self.0.lock();

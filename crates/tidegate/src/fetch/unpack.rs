@@ -56,6 +56,10 @@ impl Unpackers {
         }
     }
 
+    pub(super) fn spare_bytes(&self) -> usize {
+        self.spares.lock().iter().map(Vec::capacity).sum()
+    }
+
     /// Frees everything that is not in use.
     pub(super) fn trim(&self) {
         self.unpackers.lock().clear();

@@ -17,6 +17,7 @@ pub struct InputStats {
     pub(crate) group: Option<String>,
     pub(crate) budget: usize,
     pub(crate) budget_used: usize,
+    pub(crate) spare_bytes: usize,
     pub(crate) evictions: u64,
     pub(crate) partitions: Vec<InputPartitionStats>,
 }
@@ -37,6 +38,12 @@ impl InputStats {
     /// The batch that was unpacked last and an oversized reply can take it past the budget.
     pub fn budget_used(&self) -> usize {
         self.budget_used
+    }
+
+    /// The bytes in empty buffers that are kept for reuse. They give way as the budget fills, and
+    /// are freed once the input has been idle for a few seconds.
+    pub fn spare_bytes(&self) -> usize {
+        self.spare_bytes
     }
 
     /// How often a partition's records were dropped to make room for another's. Each time

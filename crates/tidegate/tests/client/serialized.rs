@@ -27,7 +27,7 @@ const FIELDS: &[(&str, &str)] = &[
         "/producers/0/outputs/0",
         "topic partition leader buffered_bytes batches_in_flight waiting_on waited_us",
     ),
-    ("/inputs/0", "group budget budget_used evictions partitions"),
+    ("/inputs/0", "group budget budget_used spare_bytes evictions partitions"),
     (
         "/inputs/0/partitions/0",
         "topic_partition position log_end buffered_bytes committed oldest_unfinished stalled \

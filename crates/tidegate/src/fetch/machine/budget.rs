@@ -151,6 +151,12 @@ impl Budget {
         ((low as u128 * share as u128 / high as u128) as usize, share)
     }
 
+    /// A share is of memory, which is a little more than the unread bytes that the high watermark counts.
+    pub(super) fn is_full(&self, state: &PartitionState) -> bool {
+        let (_, share) = self.watermarks(state);
+        state.unread() >= share || (share < self.watermarks.1 && state.held() >= share)
+    }
+
     /// How much to ask for: up to the high watermark, and at least the next batch.
     ///
     /// A partition with its own stream asks for no more than lies between the watermarks, or half the high one. If it

@@ -355,7 +355,7 @@ impl FetchMachine {
         buffer.extend(records.runs, records.next.unwrap_or(before));
 
         state.rank = rank;
-        state.is_full = state.unread() >= self.budget.watermarks(state).1;
+        state.is_full = self.budget.is_full(state);
         state.batch_size = records.batch_size.unwrap_or(state.batch_size);
         state.on_storage_progress(self.budget.partition_max_bytes);
         // This leader has served the position, whatever the epoch of the records.

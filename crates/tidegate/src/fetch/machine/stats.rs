@@ -212,6 +212,7 @@ impl FetchMachine {
             group: None,
             budget: self.settings.budget,
             budget_used: self.budget.used() + self.latest_remainder_memory(),
+            spare_bytes: 0,
             evictions: self.budget.evictions,
             partitions,
         };
