@@ -103,6 +103,23 @@ impl Span {
         }
     }
 
+    /// The part of `data` that the record needs, and the record's span within that part.
+    pub fn isolate<'a>(&self, data: &'a [u8]) -> (&'a [u8], Self) {
+        let mut headers = self.record(data).headers;
+        headers.by_ref().for_each(drop);
+        let end = data.len() - headers.reader.0.len();
+        let first = self.key().or(self.value()).map_or(self.headers_start, |at| at.start as u32);
+        // With one byte before it, an empty key or value does not end at zero.
+        let start = first.saturating_sub(1);
+        let span = Self {
+            key: self.key.moved_back(start),
+            value: self.value.moved_back(start),
+            headers_start: self.headers_start - start,
+            ..*self
+        };
+        (data.get(start as usize..end).unwrap_or_default(), span)
+    }
+
     /// Validates the record at `start`, and returns it and where it ends. Its offset and
     /// timestamp are still the deltas from its batch's.
     #[inline(always)]
@@ -148,6 +165,10 @@ impl NullableRange {
             start: end - bytes.len() as u32,
             end,
         })
+    }
+
+    fn moved_back(self, by: u32) -> Self {
+        if self.end == 0 { self } else { Self { start: self.start - by, end: self.end - by } }
     }
 
     #[inline]

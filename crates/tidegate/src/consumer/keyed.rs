@@ -1,6 +1,8 @@
-//! Concurrency within a partition. It uses nothing but the public API.
+//! Concurrency within a partition.
 
 use std::collections::{HashMap, VecDeque};
+use std::future::poll_fn;
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,6 +12,7 @@ use tokio::time::Instant;
 
 use super::{Ack, Ending, Partition};
 use crate::error::Error;
+use crate::fetch::ReadAhead;
 use crate::message::Message;
 
 /// Records that may wait for their key, for each handler that may run. More would get past a
@@ -35,7 +38,8 @@ impl Partition {
     /// wait for nothing. The handlers run within this future, so spawn any that need a core.
     ///
     /// It reads past records that wait for their key, as long as it can handle them in about five
-    /// seconds at the handlers' recent pace. Beyond that, a hot key holds up the partition.
+    /// seconds at the handlers' recent pace, and those of all partitions take no more than an
+    /// eighth of the budget. Beyond that, a hot key holds up the partition.
     ///
     /// When the partition is revoked or stopped, every record already received is still handled, so
     /// that the next owner repeats none. When it is [lost](Ending::Lost), no more are begun.
@@ -71,12 +75,16 @@ impl Partition {
             handler(message, ack).map(|outcome| outcome.map(|()| key))
         };
         let mut running = FuturesUnordered::new();
-        let mut queues = Queues::default();
+        let mut queues = Queues::new(self.stream.source.read_ahead());
         let mut open = true;
         loop {
             let has_room = running.len() < limit
                 && queues.waiting < limit.saturating_mul(LOOKAHEAD)
                 && queues.full == 0;
+            // Other partitions take memory while this one waits. A handler that ends has it look again.
+            let next = poll_fn(|cx| {
+                if queues.has_memory() { self.stream.poll_next(cx) } else { Poll::Pending }
+            });
             tokio::select! {
                 biased;
                 Some(handled) = running.next() => {
@@ -86,9 +94,10 @@ impl Partition {
                         running.push(start(key, record));
                     }
                 }
-                received = self.recv(), if open && has_room => match received? {
+                received = next, if open && has_room => match received? {
                     Some(record) => {
-                        let key = record.0.key_bytes();
+                        // A slice would keep its whole batch for as long as the key is busy.
+                        let key = record.0.key().map(Bytes::copy_from_slice);
                         if let Some(record) = queues.admit(key.as_ref(), record) {
                             running.push(start(key, record));
                         }
@@ -105,8 +114,8 @@ impl Partition {
 ///
 /// Each key keeps its handler's place until its queue is empty. So the queues drain side by side,
 /// in the time of the slowest.
-#[derive(Default)]
 struct Queues {
+    read_ahead: ReadAhead,
     by_key: HashMap<Bytes, Queue>,
     waiting: usize,
     /// How many of the queues are full.
@@ -128,6 +137,16 @@ struct Queue {
 }
 
 impl Queues {
+    fn new(read_ahead: ReadAhead) -> Self {
+        let (by_key, sampler) = (HashMap::new(), Sampler::default());
+        Self { read_ahead, by_key, waiting: 0, full: 0, pace: None, sampler }
+    }
+
+    /// Whether the next record could wait, or is sure not to have to.
+    fn has_memory(&self) -> bool {
+        self.by_key.is_empty() || self.read_ahead.has_room()
+    }
+
     /// Gives the record back if it may start now.
     fn admit(&mut self, key: Option<&Bytes>, record: (Message, Ack)) -> Option<(Message, Ack)> {
         let Some(key) = key else { return Some(record) };
@@ -136,7 +155,8 @@ impl Queues {
             self.by_key.insert(key.clone(), Queue { started, ..Queue::default() });
             return Some(record);
         };
-        queue.records.push_back(record);
+        let (message, ack) = record;
+        queue.records.push_back((self.read_ahead.hold(&message), ack));
         self.waiting += 1;
         // A handler that is overdue says more about the pace than those that have ended.
         let running_for = queue.started.map(|started| started.elapsed()).unwrap_or_default();
@@ -159,6 +179,7 @@ impl Queues {
             return None;
         };
         self.waiting -= 1;
+        self.read_ahead.release(&record.0);
         queue.handled = queue.handled.saturating_add(1);
         queue.started = self.sampler.start(queue.pace);
         queue.update_fullness(queue.pace.or(self.pace), &mut self.full);

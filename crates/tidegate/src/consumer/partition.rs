@@ -80,7 +80,7 @@ impl Assigned {
 #[derive(Debug)]
 #[doc(alias("split_partition_queue", "StreamPartitionQueue", "pause"))]
 pub struct Partition {
-    stream: PartitionStream,
+    pub(super) stream: PartitionStream,
     _guard: PartitionGuard,
 }
 

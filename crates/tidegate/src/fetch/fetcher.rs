@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -38,6 +39,8 @@ pub(super) struct Shared {
     pub(super) settings: FetchSettings,
     pub(super) pool: Pool,
     pub(super) unpackers: Arc<Unpackers>,
+    /// The sum of every [`ReadAhead`](super::ReadAhead).
+    pub(super) read_ahead_bytes: AtomicUsize,
     pub(super) driver_notify: Notify,
     /// Locked for batches and replies, not for each record, and never while anything is copied or unpacked.
     machine: Mutex<FetchMachine>,
@@ -71,6 +74,7 @@ impl Fetcher {
             context: context.clone(),
             unpackers: Arc::new(Unpackers::new(&settings, pool.clone())),
             pool,
+            read_ahead_bytes: AtomicUsize::new(0),
             driver_notify: Notify::new(),
             machine: Mutex::new(machine),
             observers: Mutex::default(),
@@ -155,6 +159,7 @@ impl stats::StatsSource for Shared {
         let report = self.with(|machine, now| (!machine.is_stopped()).then(|| machine.stats(now)));
         let Some((mut input, streams)) = report else { return };
         input.group.clone_from(&self.group);
+        input.budget_used += self.read_ahead_bytes.load(Ordering::Relaxed);
         input.spare_bytes = self.pool.kept() + self.unpackers.spare_bytes();
         for (row, (id, last_error)) in input.partitions.iter_mut().zip(streams) {
             row.last_error = last_error.map(|error| error.to_string());

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::allowance::Contention;
 use super::fetcher::{Fetcher, SourceControl};
 use super::machine::{FetchMachine, LentBatch, ReadOptions, ReadOutcome, SharedCursor, StreamId};
+use super::read_ahead::ReadAhead;
 use super::remainder::Remainder;
 use super::timer::StreamTimer;
 use super::yielding::YieldCounter;
@@ -95,6 +96,10 @@ impl PartitionSource {
 
     pub(crate) fn control(&self) -> SourceControl {
         SourceControl { shared: Arc::clone(self.fetcher.shared()), id: self.id }
+    }
+
+    pub(crate) fn read_ahead(&self) -> ReadAhead {
+        ReadAhead::new(Arc::clone(self.fetcher.shared()))
     }
 
     /// Allows fetching, once there is a start too.

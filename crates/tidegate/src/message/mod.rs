@@ -153,6 +153,28 @@ impl Message {
     pub fn headers(&self) -> Headers<'_> {
         self.view().headers()
     }
+
+    /// The same record in a buffer of its own. `copy` makes that, and gives its capacity.
+    pub(crate) fn copy(&self, copy: impl FnOnce(&[u8]) -> (usize, Bytes)) -> Self {
+        let records = &*self.records;
+        let (bytes, span) = records.spans[self.index].isolate(&records.data);
+        let (data_memory, data) = copy(bytes);
+        let records = DecodedRecords {
+            partition: records.partition.clone(),
+            data,
+            data_memory,
+            spans: vec![span],
+            from: Position::new(span.offset),
+            next: self.next_position(),
+            ..*records
+        };
+        Self { records: Arc::new(records), index: 0 }
+    }
+
+    /// The memory that a [copy](Self::copy) takes.
+    pub(crate) fn memory(&self) -> usize {
+        self.records.memory()
+    }
 }
 
 impl fmt::Debug for Message {

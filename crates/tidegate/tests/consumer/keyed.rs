@@ -179,3 +179,37 @@ async fn a_hot_key_is_read_past_while_its_records_would_drain_in_time() -> Resul
     assert!(handled > 8000, "{handled}");
     Ok(())
 }
+
+#[deadline::test(start_paused = true)]
+async fn records_that_wait_for_a_key_are_whole_and_take_an_eighth_of_the_budget() -> Result<()> {
+    const BUDGET: usize = 256 << 10;
+    run(Protocol::Consumer, async |rig| {
+        let value = |index: i64| vec![index as u8; if index % 3 == 0 { 0 } else { 8 << 10 }];
+        let record = |index: i64| {
+            Record::new(value(index))
+                .with_key("")
+                .with_header("h", Some(index.to_string().as_bytes()))
+        };
+        rig.cluster.delete_records(ONE, 0, 10);
+        rig.cluster.append(ONE, 0, (10..200).map(record));
+        let builder = rig.builder(ONE).until(End::Latest).budget(BUDGET);
+        let (_consumer, partition) = single(builder).await?;
+        let (client, most_ahead) = (&rig.client, &Cell::new(0));
+        let handled = partition.for_each_keyed(32, |message, ack| async move {
+            let offset = message.offset();
+            assert_eq!((message.key(), message.value()), (Some(&[][..]), Some(&value(offset)[..])));
+            let header = message.headers().next().unwrap();
+            assert_eq!(header.value(), Some(offset.to_string().as_bytes()));
+            assert_eq!(message.next_position().offset(), offset + 1);
+            pass(Duration::from_millis(1)).await;
+            let position = client.stats().inputs()[0].partitions()[0].position().unwrap();
+            most_ahead.update(|most| most.max(position - offset));
+            ack.done();
+            Result::<()>::Ok(())
+        });
+        handled.await?;
+        assert!((2..8).contains(&most_ahead.get()), "{}", most_ahead.get());
+        Ok(())
+    })
+    .await
+}

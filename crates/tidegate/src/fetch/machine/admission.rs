@@ -150,7 +150,9 @@ impl FetchMachine {
             let is_short = state.unread() <= self.budget.max_bytes(state) / 4 * 5;
             if self.budget.has_room_for(state) || (is_short && self.budget.could_admit(state)) {
                 self.set_status(id, state.queued_for_fetch(), now);
-            } else if is_short && let Some(idle) = self.idle_prefetch(now).filter(|&idle| idle != id) {
+            } else if is_short
+                && let Some(idle) = self.idle_prefetch(now).filter(|&idle| idle != id)
+            {
                 self.evict(idle, now);
             } else {
                 return;

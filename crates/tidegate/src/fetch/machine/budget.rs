@@ -151,10 +151,15 @@ impl Budget {
         ((low as u128 * share as u128 / high as u128) as usize, share)
     }
 
-    /// A share is of memory, which is a little more than the unread bytes that the high watermark counts.
+    /// A share is of memory, which is a little more than the unread bytes that the high watermark counts. However
+    /// small it is, a busy partition may fetch one batch while it reads another.
     pub(super) fn is_full(&self, state: &PartitionState) -> bool {
         let (_, share) = self.watermarks(state);
-        state.unread() >= share || (share < self.watermarks.1 && state.held() >= share)
+        if share == self.watermarks.1 {
+            return state.unread() >= share;
+        }
+        let has_one_batch = state.unread() <= state.batch_size + state.batch_size / 4;
+        state.held() >= share && !(has_one_batch && self.shares.is_busy(state.recent_use))
     }
 
     /// How much to ask for: up to the high watermark, and at least the next batch.
@@ -189,10 +194,9 @@ impl Budget {
         wanted.saturating_add(self.total.packed + self.total.reserved) <= self.prefetch_limit()
     }
 
-    /// Whether the partition's next reply would fit beside all those that are expected.
+    /// Whether the partition's next reply would fit now. Other requests are left out, since their brokers may hang.
     pub(super) fn could_admit(&self, state: &PartitionState) -> bool {
-        let expected = self.total.reserved + self.reservation(self.max_bytes(state));
-        self.total.packed + expected <= self.packed_limit()
+        self.total.packed + self.reservation(self.max_bytes(state)) <= self.packed_limit()
     }
 
     /// Brings the totals up to date with `state`.

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::buffer::{FetchBuffer, LentBatch};
 use super::logging::debug_partition;
 use super::partition::{Demand, PartitionState};
+use super::shares::RecentUse;
 use super::{FetchMachine, StreamId};
 use crate::fetch::allowance::{Contention, MIN_ALLOWANCE};
 use crate::fetch::remainder::Remainder;
@@ -38,7 +39,7 @@ pub(super) struct Unpacking {
     remainder: Option<Remainder>,
     /// Its key in [`Remainders::set_aside`], and the reader's offset when that was chosen.
     set_aside: Option<((Instant, u64), Option<i64>)>,
-    /// What its last batch unpacked to.
+    /// What its recent batches unpacked to. A small one among large ones lowers it only a little.
     pub(super) batch_size: Option<usize>,
     /// Whether that batch has yet to be added to [`Remainders::set_aside_bytes`].
     is_uncounted: bool,
@@ -47,6 +48,12 @@ pub(super) struct Unpacking {
     /// The running mean of what other partitions set aside between two of its batches.
     other_bytes: Option<usize>,
     was_evicted_as_idle: bool,
+}
+
+impl Unpacking {
+    fn on_unpacked(&mut self, size: usize) {
+        self.batch_size = Some(size.max(self.batch_size.unwrap_or(0) / 4 * 3));
+    }
 }
 
 impl PartitionState {
@@ -120,7 +127,7 @@ impl FetchMachine {
         self.set_latest_aside(now);
         let Some(state) = self.partitions.get_mut(&id) else { return };
         state.unpacking.remainder = Some(remainder);
-        state.unpacking.batch_size = Some(batch_size);
+        state.unpacking.on_unpacked(batch_size);
         self.remainders.latest = Some(id);
         self.budget.account(id, state);
         self.allocate_memory(now);
@@ -138,7 +145,9 @@ impl FetchMachine {
         if let Some((buffer, rest)) = state.buffer.as_mut().zip(rest) {
             buffer.take_back(rest);
         }
-        state.unpacking.batch_size = Some(size);
+        state.unpacking.on_unpacked(size);
+        // Coming back for the same batch earns it no prefetch.
+        state.recent_use = RecentUse::default();
         state.demand = Demand::Deferred;
         self.update_status(id, now);
         self.make_room(now);

@@ -6,6 +6,9 @@
 /// A round ends when a partition has read this many of the largest share, or all of them this many of the limit.
 const SHARES_PER_ROUND: usize = 4;
 
+/// How much the largest share may grow in a round. One round can be too short to have seen every reader.
+const MAX_GROWTH: usize = 8;
+
 #[derive(Debug, Default)]
 pub(super) struct Shares {
     round: u64,
@@ -66,7 +69,7 @@ impl Shares {
             || self.total_use / SHARES_PER_ROUND >= limits.total;
         if ends_round {
             let proportion = self.proportion(self.greatest_use, limits);
-            self.largest = proportion.min(largest.saturating_mul(2)).min(limits.most);
+            self.largest = proportion.min(largest.saturating_mul(MAX_GROWTH)).min(limits.most);
             self.end_round();
         }
         ends_round
