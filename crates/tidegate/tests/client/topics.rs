@@ -123,6 +123,8 @@ async fn a_stream_of_new_topics_puts_off_neither_a_retry_nor_the_routine_refresh
     let client = connect(&cluster).await;
     let producer = client.producer().build().await.unwrap();
     let mut merged = client.reader(name(0), Start::Earliest).build().await.unwrap().merged();
+    // By now the reader has asked all that it will.
+    sleep(Duration::from_secs(1)).await;
     cluster.add_partitions(&name(0), 1);
     cluster.append(&name(0), 2, [tidegate_testkit::Record::new("v")]);
     let waiting = producer.send(Record::to(name(1)).partition(0)).await.unwrap();
