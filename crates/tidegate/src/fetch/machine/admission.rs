@@ -142,7 +142,9 @@ impl FetchMachine {
 
     /// Lets a busy partition pass the others that await memory. If it has no more than a reply's worth to read, it
     /// may go up to the hard limit, and evict the prefetch of idle ones.
-    pub(super) fn prefetch_if_busy(&mut self, id: StreamId, now: Instant) {
+    ///
+    /// If a receive `was_waiting` for that reply, the memory is about to be free, and the next fetch goes in any case.
+    pub(super) fn prefetch_if_busy(&mut self, id: StreamId, was_waiting: bool, now: Instant) {
         while let Some(state) = self.partitions.get(&id)
             && state.status == Some(Status::AwaitingMemory)
             && self.budget.shares.is_busy(state.recent_use)
@@ -154,6 +156,8 @@ impl FetchMachine {
                 && let Some(idle) = self.idle_prefetch(now).filter(|&idle| idle != id)
             {
                 self.evict(idle, now);
+            } else if is_short && was_waiting {
+                self.set_status(id, state.queued_for_fetch(), now);
             } else {
                 return;
             }

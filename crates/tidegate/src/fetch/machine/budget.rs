@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::StreamId;
 use super::admission::Replies;
+use super::asks::whole_batches;
 use super::partition::{Demand, PartitionState};
 use super::schedule::{RequestKind, Status};
 use super::shares::{ShareLimits, Shares};
@@ -27,7 +28,7 @@ const MAX_MERGED_SHARES: usize = 2048;
 
 #[derive(Debug)]
 pub(super) struct Budget {
-    /// The most that a request asks for of one partition. In all it asks for up to twice that.
+    /// The most that a request asks for of one partition.
     pub(super) partition_max_bytes: usize,
     /// A sixteenth of the budget, which is the unit of the limits.
     sixteenth: usize,
@@ -166,18 +167,15 @@ impl Budget {
     ///
     /// A partition with its own stream asks for no more than lies between the watermarks, or half the high one. If it
     /// is read fast it is then in every request, and never waits for one that others have to themselves.
-    ///
-    /// A cut batch is fetched twice, so this is a number of whole batches, and a little more in
-    /// case the last is larger, or else to learn the size of the one after it.
     pub(super) fn max_bytes(&self, state: &PartitionState) -> usize {
         let (low, high) = self.watermarks(state);
         let step = if self.is_merged { high } else { (high - low).max(high / 2) };
         let max_bytes = (high.saturating_sub(state.unread()).min(step))
             .min(self.partition_max_bytes)
             .min(state.slow_storage.map_or(usize::MAX, |slow| slow.max_bytes));
-        match max_bytes.checked_div(state.batch_size) {
-            Some(batches) => batches.max(1) * state.batch_size + state.batch_size / 8,
-            None => max_bytes.max(MIN_PARTITION_MAX_BYTES),
+        match state.batch_size {
+            0 => max_bytes.max(MIN_PARTITION_MAX_BYTES),
+            batch_size => whole_batches(max_bytes, batch_size),
         }
     }
 

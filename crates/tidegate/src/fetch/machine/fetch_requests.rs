@@ -82,7 +82,7 @@ impl FetchMachine {
             true if broker.is_long_polling && !side_busy => RequestKind::SideFetch,
             true => return None,
         };
-        let mut ids = self.schedule.all(Status::Queued(id, RequestKind::Fetch));
+        let mut ids = self.choose_joining(id);
         if ids.is_empty() && self.schedule.first(Status::InFlight(id, kind)).is_none() {
             return None;
         }
@@ -99,7 +99,7 @@ impl FetchMachine {
         Some(Request::Fetch { kind, request, use_topic_ids })
     }
 
-    /// Notes which of the `joining` partitions are behind, and chooses the request's wait and size for them.
+    /// Notes which of the `joining` partitions are behind, and chooses the request's wait for them.
     fn empty_request(
         &mut self,
         broker: BrokerId,
@@ -110,7 +110,7 @@ impl FetchMachine {
         let broker = self.brokers.entry(broker).or_default();
         // A side fetch's partitions must soon rejoin the session.
         let mut is_short = broker.in_flight.contains(&RequestKind::SideFetch);
-        let (mut storage_wait, mut largest_ask) = (Duration::ZERO, 0);
+        let mut storage_wait = Duration::ZERO;
         for &id in joining {
             let Some(state) = self.partitions.get(&id).filter(|state| state.is_behind()) else {
                 continue;
@@ -119,17 +119,13 @@ impl FetchMachine {
             is_short = true;
             storage_wait =
                 storage_wait.max(state.slow_storage.map_or(Duration::ZERO, |slow| slow.wait));
-            largest_ask = largest_ask.max(state.max_bytes);
             broker.expected.entry(kind).or_default().push_back((id, state.fetched()));
         }
         let wait = self.settings.max_wait.min(if is_short { SHORT_WAIT } else { Duration::MAX });
-        // The fastest partition gets all that it asks for, whatever the others take.
-        let most = self.budget.partition_max_bytes;
-        let max_bytes = most + if self.budget.is_merged { 0 } else { largest_ask.min(most) };
         FetchRequest {
             max_wait_ms: to_millis(wait.max(storage_wait)),
             min_bytes: 1,
-            max_bytes: to_i32(max_bytes),
+            max_bytes: to_i32(self.reply_max_bytes()),
             isolation_level: self.isolation_level(),
             rack_id: if now < self.avoid_followers_until {
                 String::new()
@@ -360,8 +356,8 @@ impl FetchMachine {
         state.on_storage_progress(self.budget.partition_max_bytes);
         // This leader has served the position, whatever the epoch of the records.
         state.route.validated_epoch = state.route.leader_epoch;
+        let awaited = state.demand == Demand::Waiting;
         if was_empty && state.unread() > 0 {
-            let awaited = state.demand == Demand::Waiting;
             if awaited {
                 state.demand = Demand::Prefetch;
             }
@@ -380,7 +376,7 @@ impl FetchMachine {
         } else {
             state.retry.reset_backoff();
             self.reschedule(id, now);
-            self.prefetch_if_busy(id, now);
+            self.prefetch_if_busy(id, awaited, now);
         }
     }
 

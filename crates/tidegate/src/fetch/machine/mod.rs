@@ -5,6 +5,7 @@
 //! totals up to date.
 
 mod admission;
+mod asks;
 mod budget;
 mod buffer;
 mod fetch_requests;

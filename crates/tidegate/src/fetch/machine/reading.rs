@@ -125,7 +125,7 @@ impl FetchMachine {
         if wants_larger_share {
             self.evict_idle_remainders(now);
         }
-        self.prefetch_if_busy(id, now);
+        self.prefetch_if_busy(id, false, now);
         self.allocate_memory(now);
         ReadOutcome::Batch(batch, self.contention(id))
     }
