@@ -38,7 +38,7 @@ impl Limit {
 
     /// How long to wait for more once there is a record, unless a limit is reached first.
     ///
-    /// A batch does not wait if those that are waiting already take half the memory budget.
+    /// A batch does not wait if the memory budget is full, or if those that wait take half of it.
     #[must_use]
     pub const fn wait(self, wait: Duration) -> Self {
         Self { wait, ..self }

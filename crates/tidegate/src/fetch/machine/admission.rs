@@ -61,7 +61,7 @@ impl Replies {
 }
 
 impl Budget {
-    fn fits(&self, size: usize) -> bool {
+    pub(super) fn fits(&self, size: usize) -> bool {
         self.used().saturating_add(size) <= self.limit()
     }
 
@@ -142,9 +142,7 @@ impl FetchMachine {
 
     /// Lets a busy partition pass the others that await memory. If it has no more than a reply's worth to read, it
     /// may go up to the hard limit, and evict the prefetch of idle ones.
-    ///
-    /// If a receive `was_waiting` for that reply, the memory is about to be free, and the next fetch goes in any case.
-    pub(super) fn prefetch_if_busy(&mut self, id: StreamId, was_waiting: bool, now: Instant) {
+    pub(super) fn prefetch_if_busy(&mut self, id: StreamId, now: Instant) {
         while let Some(state) = self.partitions.get(&id)
             && state.status == Some(Status::AwaitingMemory)
             && self.budget.shares.is_busy(state.recent_use)
@@ -156,8 +154,6 @@ impl FetchMachine {
                 && let Some(idle) = self.idle_prefetch(now).filter(|&idle| idle != id)
             {
                 self.evict(idle, now);
-            } else if is_short && was_waiting {
-                self.set_status(id, state.queued_for_fetch(), now);
             } else {
                 return;
             }
@@ -179,7 +175,9 @@ impl FetchMachine {
         {
             self.evict(id, now);
         }
-        let limit = self.budget.limit().saturating_add(self.budget.replies.excess);
+        // What is still over is spared or arriving, and about to be read. That is worth a little more than the limit.
+        let limit = self.budget.limit().saturating_add(self.settings.budget / 8);
+        let limit = limit.saturating_add(self.budget.replies.excess);
         while (self.budget.used() > limit || self.budget.has_too_much_unpacked())
             && self.evict_oldest_remainder(now)
         {}

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::StreamId;
 use super::admission::Replies;
 use super::asks::whole_batches;
-use super::partition::{Demand, PartitionState};
+use super::partition::PartitionState;
 use super::schedule::{RequestKind, Status};
 use super::shares::{ShareLimits, Shares};
 use crate::config::FetchSettings;
@@ -152,15 +152,14 @@ impl Budget {
         ((low as u128 * share as u128 / high as u128) as usize, share)
     }
 
-    /// A share is of memory, which is a little more than the unread bytes that the high watermark counts. However
-    /// small it is, a busy partition may fetch one batch while it reads another.
+    /// A share is of memory, which is a little more than the unread bytes that the high watermark counts.
     pub(super) fn is_full(&self, state: &PartitionState) -> bool {
         let (_, share) = self.watermarks(state);
-        if share == self.watermarks.1 {
-            return state.unread() >= share;
-        }
-        let has_one_batch = state.unread() <= state.batch_size + state.batch_size / 4;
-        state.held() >= share && !(has_one_batch && self.shares.is_busy(state.recent_use))
+        self.is_at_high_watermark(state) || (share < self.watermarks.1 && state.held() >= share)
+    }
+
+    pub(super) fn is_at_high_watermark(&self, state: &PartitionState) -> bool {
+        state.unread() >= self.watermarks.1
     }
 
     /// How much to ask for: up to the high watermark, and at least the next batch.
@@ -222,7 +221,7 @@ impl Budget {
         let new = Usage {
             amounts,
             evictable_from: (amounts.packed > 0).then_some(state.evictable_from),
-            waiting_on: broker.filter(|_| state.demand == Demand::Waiting),
+            waiting_on: broker.filter(|_| state.is_awaited()),
         };
         let old = std::mem::replace(&mut state.usage, new);
         self.total.replace(old.amounts, amounts);

@@ -12,6 +12,7 @@ use super::logging::{debug_later, debug_partition};
 use super::partition::{Demand, PartitionState};
 use super::read_error::ReadError;
 use super::schedule::{RequestKind, Status};
+use super::slow_storage::Expected;
 use super::{FetchMachine, Request, StreamId, drop_later, group_by_topic};
 use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::fetch::reply_reader::ReplyChunks;
@@ -119,7 +120,8 @@ impl FetchMachine {
             is_short = true;
             storage_wait =
                 storage_wait.max(state.slow_storage.map_or(Duration::ZERO, |slow| slow.wait));
-            broker.expected.entry(kind).or_default().push_back((id, state.fetched()));
+            let expected = Expected { id, from: state.fetched(), batch_size: state.batch_size };
+            broker.expected.entry(kind).or_default().push_back(expected);
         }
         let wait = self.settings.max_wait.min(if is_short { SHORT_WAIT } else { Duration::MAX });
         FetchRequest {
@@ -351,13 +353,16 @@ impl FetchMachine {
         buffer.extend(records.runs, records.next.unwrap_or(before));
 
         state.rank = rank;
-        state.is_full = self.budget.is_full(state);
+        // Such a reader is in every fetch, whatever its share. Any other gets its turn as memory allows.
+        let outpaces = state.outpaces_its_replies(now) && !self.budget.is_at_high_watermark(state);
+        state.is_full = !outpaces && self.budget.is_full(state);
+        state.records_came_at = now;
         state.batch_size = records.batch_size.unwrap_or(state.batch_size);
         state.on_storage_progress(self.budget.partition_max_bytes);
         // This leader has served the position, whatever the epoch of the records.
         state.route.validated_epoch = state.route.leader_epoch;
-        let awaited = state.demand == Demand::Waiting;
         if was_empty && state.unread() > 0 {
+            let awaited = state.is_awaited();
             if awaited {
                 state.demand = Demand::Prefetch;
             }
@@ -376,7 +381,11 @@ impl FetchMachine {
         } else {
             state.retry.reset_backoff();
             self.reschedule(id, now);
-            self.prefetch_if_busy(id, awaited, now);
+            self.prefetch_if_busy(id, now);
+            let status = self.partitions.get(&id).and_then(|state| state.status);
+            if outpaces && status == Some(Status::AwaitingMemory) {
+                self.requeue(id, now);
+            }
         }
     }
 

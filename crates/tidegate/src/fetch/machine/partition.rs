@@ -59,6 +59,7 @@ pub(super) struct PartitionState {
     pub(super) usage: Usage,
     /// When it was last read, or else a time ahead while a receive is on its way to the data.
     pub(super) evictable_from: Instant,
+    pub(super) records_came_at: Instant,
     pub(super) waker: Option<Waker>,
     pub(super) meter: Meter,
 }
@@ -80,8 +81,8 @@ pub(super) enum Demand {
     Deferred,
     /// Prefetched as far as memory allows.
     Prefetch,
-    /// A receive is waiting, so memory is made for it.
-    Waiting,
+    /// A receive has been waiting since then, so memory is made for it.
+    Waiting(Instant),
 }
 
 impl PartitionState {
@@ -116,6 +117,7 @@ impl PartitionState {
             unpacking: Unpacking::default(),
             usage: Usage::default(),
             evictable_from: now,
+            records_came_at: now,
             waker: None,
             meter,
         }
@@ -146,7 +148,18 @@ impl PartitionState {
     /// A partition with nothing buffered and nothing to fetch costs no memory until data comes.
     fn must_wait_for_memory(&self) -> bool {
         let has_room = matches!(self.status, Some(Status::Queued(_, RequestKind::Fetch)));
-        !(has_room || self.demand == Demand::Waiting || self.is_caught_up())
+        !(has_room || self.is_awaited() || self.is_caught_up())
+    }
+
+    pub(super) fn is_awaited(&self) -> bool {
+        matches!(self.demand, Demand::Waiting(_))
+    }
+
+    /// Whether its reader has waited for this reply at least as long as it took over the last. It will then have
+    /// finished with this one before the next can come.
+    pub(super) fn outpaces_its_replies(&self, now: Instant) -> bool {
+        let Demand::Waiting(since) = self.demand else { return false };
+        self.recent_use.is_known() && now - since >= since - self.records_came_at
     }
 
     pub(super) fn wants_data(&self) -> bool {

@@ -86,7 +86,7 @@ impl FetchMachine {
         }
         state.meter.on_progress(now);
         state.meter.is_reading = true;
-        state.demand = Demand::Prefetch;
+        let earlier_demand = std::mem::replace(&mut state.demand, Demand::Prefetch);
 
         let next = if state.is_read_to_the_end() {
             state.drop_prefetch(&mut self.effects);
@@ -99,7 +99,11 @@ impl FetchMachine {
         } else {
             state.meter.is_reading = false;
             state.is_full = false;
-            state.demand = if options.is_urgent { Demand::Waiting } else { Demand::Prefetch };
+            state.demand = match earlier_demand {
+                Demand::Waiting(_) => earlier_demand,
+                _ if options.is_urgent => Demand::Waiting(now),
+                _ => Demand::Prefetch,
+            };
             self.effects.register(&mut state.waker, options.waker);
             ReadOutcome::Pending
         };
@@ -113,19 +117,19 @@ impl FetchMachine {
         let budget = &mut self.budget;
         budget.is_merge_starved = false;
         let limits = budget.share_limits();
-        let has_ended_round = !budget.is_merged
-            && budget.shares.on_read(&mut state.recent_use, batch.bytes.len(), limits);
+        if !budget.is_merged {
+            budget.shares.on_read(&mut state.recent_use, batch.bytes.len(), limits);
+        }
         let (low, high) = budget.watermarks(state);
         state.is_full &= state.unread() >= low.max(1);
-        let wants_larger_share =
-            has_ended_round && budget.shares.is_busy(state.recent_use) && high < limits.most;
+        let wants_larger_share = budget.shares.is_busy(state.recent_use) && high < limits.most;
 
         self.update_status(id, now);
         self.set_latest_aside(now);
         if wants_larger_share {
             self.evict_idle_remainders(now);
         }
-        self.prefetch_if_busy(id, false, now);
+        self.prefetch_if_busy(id, now);
         self.allocate_memory(now);
         ReadOutcome::Batch(batch, self.contention(id))
     }

@@ -162,7 +162,7 @@ impl FetchMachine {
 
     /// Whether a batch that takes `memory` may wait to fill.
     pub(in crate::fetch) fn may_fill(&self, memory: usize) -> bool {
-        self.budget.filling() + memory <= self.settings.budget / 2
+        self.budget.filling() + memory <= self.settings.budget / 2 && self.budget.fits(memory)
     }
 
     /// The memory in the remainder that is outside the budget.

@@ -3,20 +3,23 @@
 //! Use is counted in bytes read, and halves with each round. A round ends by what has been read, not by the clock, so
 //! shares settle within a few round trips on any link.
 
-/// A round ends when a partition has read this many of the largest share, or all of them this many of the limit.
-const SHARES_PER_ROUND: usize = 4;
+/// A round ends when a partition has read this many of its shares, or all of them this many of the limit.
+const SHARES_PER_ROUND: usize = 3;
 
-/// How much the largest share may grow in a round. One round can be too short to have seen every reader.
-const MAX_GROWTH: usize = 8;
+/// A share is at most this many times its partition's use, since the first to be read does not yet know of the others.
+const MAX_SHARE_PER_USE: usize = 4;
 
 #[derive(Debug, Default)]
 pub(super) struct Shares {
     round: u64,
-    /// The share of the fastest reader, which no other exceeds.
-    largest: usize,
     /// The sum and the greatest of the partitions' use.
     total_use: usize,
     greatest_use: usize,
+    /// The sums of its squares and cubes. Their ratio is the use of the fastest, and unlike the greatest it hardly moves
+    /// when one of them is a burst ahead.
+    squares: f64,
+    cubes: f64,
+    has_read_since_sweep: bool,
     /// The part of the sum that [busy](Self::is_busy) partitions have read.
     busy_use: usize,
 }
@@ -40,42 +43,61 @@ pub(super) struct ShareLimits {
     pub(super) most: usize,
 }
 
+impl RecentUse {
+    /// Whether the partition has read a batch, and kept the last one whole.
+    pub(super) fn is_known(self) -> bool {
+        self.last_batch > 0
+    }
+}
+
 impl Shares {
-    /// A busy partition may have twice its proportion, so that one which is held back by its share soon outgrows it.
+    /// A busy partition may have twice its proportion of the use, so that one which is held back by its share soon
+    /// outgrows it, but no more than the fastest.
     pub(super) fn share(&self, recent: RecentUse, limits: ShareLimits) -> usize {
-        if self.largest <= limits.least || !self.is_busy(recent) {
+        if limits.most <= limits.least || !self.is_busy(recent) {
             return limits.least;
         }
-        let proportion = self.proportion(self.use_of(recent), limits);
-        proportion.saturating_mul(2).clamp(limits.least, self.largest)
+        let used = self.use_of(recent);
+        let fastest = self.cubes / self.squares.max(1.0);
+        let fraction = fastest.min(2.0 * used as f64) / self.busy_use.max(1) as f64;
+        let share = (limits.total as f64 * fraction.min(1.0)) as usize;
+        share.min(MAX_SHARE_PER_USE * used).clamp(limits.least, limits.most)
     }
 
-    /// Counts a batch that is read, and says whether it ends a round.
-    pub(super) fn on_read(
-        &mut self,
-        recent: &mut RecentUse,
-        size: usize,
-        limits: ShareLimits,
-    ) -> bool {
-        let bytes = self.use_of(*recent).saturating_add(size);
+    pub(super) fn on_read(&mut self, recent: &mut RecentUse, size: usize, limits: ShareLimits) {
+        let was_busy = self.is_busy(*recent);
+        let bytes = self.use_of(*recent) + size;
         *recent = RecentUse { bytes, round: self.round, last_batch: size };
-        self.total_use = self.total_use.saturating_add(size);
+        self.has_read_since_sweep = true;
+        self.total_use += size;
+        let (before, after) = ((bytes - size) as f64, bytes as f64);
+        self.squares += after.powi(2) - before.powi(2);
+        self.cubes += after.powi(3) - before.powi(3);
         self.greatest_use = self.greatest_use.max(bytes);
         if self.is_busy(*recent) {
-            self.busy_use = self.busy_use.saturating_add(size);
+            self.busy_use += if was_busy { size } else { bytes };
         }
-        let largest = self.largest.max(limits.least);
-        let ends_round = bytes / SHARES_PER_ROUND >= largest
-            || self.total_use / SHARES_PER_ROUND >= limits.total;
-        if ends_round {
-            let proportion = self.proportion(self.greatest_use, limits);
-            self.largest = proportion.min(largest.saturating_mul(MAX_GROWTH)).min(limits.most);
+        // A slower partition would end rounds too soon for the fastest to show how fast it is.
+        let is_fastest = bytes == self.greatest_use;
+        if (is_fastest && bytes / SHARES_PER_ROUND >= self.share(*recent, limits).max(size))
+            || self.total_use / SHARES_PER_ROUND >= limits.total
+        {
             self.end_round();
         }
-        ends_round
     }
 
-    pub(super) fn end_round(&mut self) {
+    /// Lets use lapse with time too. After a pause, what was read before it says nothing of who will read next.
+    pub(super) fn on_sweep(&mut self) {
+        if std::mem::take(&mut self.has_read_since_sweep) {
+            self.end_round();
+        } else {
+            *self = Self { round: self.round + u64::from(usize::BITS), ..Self::default() };
+        }
+    }
+
+    fn end_round(&mut self) {
+        self.squares /= 4.0;
+        self.cubes /= 8.0;
         self.round += 1;
         self.total_use /= 2;
         self.greatest_use /= 2;
@@ -101,9 +123,5 @@ impl Shares {
     fn use_of(&self, recent: RecentUse) -> usize {
         let rounds = u32::try_from(self.round - recent.round).unwrap_or(u32::MAX);
         recent.bytes.checked_shr(rounds).unwrap_or(0)
-    }
-
-    fn proportion(&self, used: usize, limits: ShareLimits) -> usize {
-        (limits.total as f64 * used as f64 / self.total_use.max(1) as f64) as usize
     }
 }

@@ -31,8 +31,13 @@ pub(super) struct SlowStorage {
     empty_replies: u32,
 }
 
-/// A partition that was behind when it was asked for, and from where.
-pub(super) type Expected = (StreamId, Option<Position>);
+/// A partition that was behind when it was asked for.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Expected {
+    pub(super) id: StreamId,
+    pub(super) from: Option<Position>,
+    pub(super) batch_size: usize,
+}
 
 impl PartitionState {
     /// The ask grows back slowly, since one that is too large costs a whole wait.
@@ -61,7 +66,7 @@ impl FetchMachine {
         if bytes < self.budget.partition_max_bytes / 2 {
             let mut unserved: Vec<_> = expected
                 .iter()
-                .filter_map(|&entry| Some((self.unserved(entry)?.rank, entry.0)))
+                .filter_map(|&entry| Some((self.unserved(entry)?.rank, entry.id)))
                 .collect();
             unserved.sort_unstable();
             unserved.dedup();
@@ -83,9 +88,10 @@ impl FetchMachine {
         self.broker(broker).expected.insert(kind, expected);
     }
 
-    /// The partition, if it is still being fetched from the same position, with no error.
-    fn unserved(&self, (id, from): Expected) -> Option<&PartitionState> {
-        self.partitions.get(&id).filter(|state| {
+    /// The partition, if it is still being fetched from the same position, with no error and no sign that it asked for
+    /// less than a batch.
+    fn unserved(&self, expected: Expected) -> Option<&PartitionState> {
+        self.partitions.get(&expected.id).filter(|state| {
             let is_fetching = matches!(
                 state.status,
                 Some(
@@ -94,7 +100,10 @@ impl FetchMachine {
                         | Status::InFlight(_, RequestKind::Fetch | RequestKind::SideFetch)
                 )
             );
-            is_fetching && state.fetched() == from && state.is_behind()
+            is_fetching
+                && state.is_behind()
+                && state.fetched() == expected.from
+                && state.batch_size == expected.batch_size
         })
     }
 

@@ -128,8 +128,7 @@ impl FetchMachine {
     /// The periodic work, and the only visit to every partition.
     pub(super) fn sweep(&mut self, now: Instant) {
         self.fail_missing_topics(now);
-        // Nothing else lets the shares of partitions that are no longer read lapse.
-        self.budget.shares.end_round();
+        self.budget.shares.on_sweep();
         for id in self.partitions.keys().copied().collect::<Vec<_>>() {
             let stalled = self.is_stalled(id, now);
             let Some(state) = self.partitions.get_mut(&id) else { continue };

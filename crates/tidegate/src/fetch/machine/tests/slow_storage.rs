@@ -59,5 +59,9 @@ fn a_partition_that_waits_for_storage_is_noticed_beside_one_that_gets_records() 
     rig.requests();
     rig.reply_fetch(1, &[records(0, 0..0, 100), records(1, 0..1, 1)]);
     rig.requests();
+    // The first time, it may only have asked for less than a batch.
+    assert_eq!(rig.last_fetch.max_wait_ms, 20);
+    rig.reply_fetch(1, &[records(1, 1..2, 2)]);
+    rig.requests();
     assert_eq!(rig.last_fetch.max_wait_ms, 500);
 }
