@@ -124,11 +124,6 @@ impl Cluster {
         Interest::new(&self.0.shared, Some(topic), None, create)
     }
 
-    /// Keeps every topic in the metadata.
-    pub(crate) fn track_all(&self) -> Interest {
-        Interest::new(&self.0.shared, None, None, false)
-    }
-
     /// Asks for a refresh of every tracked topic soon. Calls are merged, and backed off while nothing changes.
     pub(crate) fn refresh(&self) {
         self.0.shared.request_refresh(Urgency::Soon);
@@ -137,6 +132,26 @@ impl Cluster {
     /// Like [`refresh`](Self::refresh), for one topic that the caller tracks.
     pub(crate) fn refresh_topic(&self, topic: &Arc<str>) {
         self.0.shared.request_topics(Urgency::Soon, [topic]);
+    }
+
+    /// Like [`refresh`](Self::refresh), for those of these topics that anybody tracks.
+    pub(crate) fn on_topics_changed<'a>(&self, topics: impl Iterator<Item = &'a str>) {
+        let interests = self.0.shared.interests.lock();
+        let has_all_topics = interests.has_all_topics();
+        let tracked = topics.filter(|topic| interests.creates(topic).is_some());
+        let tracked = Vec::from_iter(tracked.map(Arc::from));
+        drop(interests);
+        if has_all_topics {
+            self.refresh();
+        } else if !tracked.is_empty() {
+            self.0.shared.request_topics(Urgency::Soon, &tracked);
+        }
+    }
+
+    /// Like [`fresh`](Self::fresh), for some topics that the caller tracks.
+    pub(crate) async fn fresh_topics(&self, topics: &[Arc<str>]) -> Result<Arc<Metadata>> {
+        let round = self.0.shared.request_topics(Urgency::Now, topics);
+        self.await_round(round, self.operation_deadline()).await
     }
 
     /// Metadata that is asked for at once, and awaited for the operation timeout. In a loop, back off yourself.

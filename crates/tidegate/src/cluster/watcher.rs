@@ -49,6 +49,11 @@ impl Watcher {
         Interest::new(&self.shared, Some(topic), Some(&self.inbox), create)
     }
 
+    /// Keeps every topic in the metadata.
+    pub(crate) fn track_all(&self) -> Interest {
+        Interest::new(&self.shared, None, Some(&self.inbox), false)
+    }
+
     /// Resolves when there may be changes. Cancelling it loses none.
     pub(crate) async fn changed(&self) {
         self.inbox.notify.notified().await;

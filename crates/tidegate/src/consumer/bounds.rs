@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::poll_fn;
-use std::sync::Arc;
 
 use tidegate_wire::protocol::Uuid;
 use tokio::time::timeout_at;
@@ -17,8 +16,8 @@ use crate::topic::TopicPartition;
 #[derive(Debug)]
 pub(super) struct Bounds {
     pub(super) first_run: Start,
-    /// The cluster as it was when the consumer was built.
-    pub(super) original: Arc<Metadata>,
+    /// Its topics as they were when the consumer was built.
+    pub(super) original: Metadata,
     /// Where each partition of that time ends, if the consumer has an end.
     pub(super) ends: Option<BTreeMap<TopicPartition, Position>>,
 }

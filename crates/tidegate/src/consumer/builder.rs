@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -88,8 +88,10 @@ impl ConsumerBuilder {
         let fetcher =
             Fetcher::spawn(&context, settings.fetch.clone(), Some(&settings.group.group))?;
         let subscription = Subscription::open(context.cluster(), topics).await?;
-        let original = context.cluster().metadata();
-        let partitions = subscription.metadata(&original).partitions().collect();
+        let metadata = context.cluster().metadata();
+        let partitions = BTreeSet::from_iter(subscription.metadata(&metadata, []).partitions());
+        let original = metadata.only(partitions.iter().map(|partition| partition.topic()));
+        drop(metadata);
         let ends = match until {
             Some(end) => Some(find_ends(&context, &fetcher, &partitions, end).await?),
             None => None,

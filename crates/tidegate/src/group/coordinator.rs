@@ -59,9 +59,9 @@ impl CoordinatorConnection {
                 )
             }
             Action::JoinGroup(request) => Response::JoinGroup(self.call(&request, parked()).await),
-            Action::Metadata(_) => {
+            Action::Metadata(topics) => {
                 // If this fails the leader assigns from the metadata that it has, and rejoins when that changes.
-                let _ = self.cluster.fresh().await;
+                let _ = self.cluster.fresh_topics(&topics).await;
                 Response::Metadata
             }
             Action::SyncGroup(request) => Response::SyncGroup(self.call(&request, parked()).await),

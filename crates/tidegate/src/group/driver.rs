@@ -1,5 +1,6 @@
 //! Runs a [`GroupMachine`] inside its owner's task.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -7,14 +8,13 @@ use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::coordinator::CoordinatorConnection;
 use super::machine::{Action, GroupMachine, Response};
 use super::{Commit, GroupEvent, SharedGroupMetadata, Subscription};
 use crate::client::Context;
-use crate::cluster::{Cluster, Interest, Metadata};
+use crate::cluster::{Cluster, Interest};
 use crate::config::GroupSettings;
 use crate::error::ErrorKind;
 use crate::machine::Machine;
@@ -27,9 +27,8 @@ pub(crate) struct Group {
     machine: GroupMachine,
     cluster: Cluster,
     subscription: Subscription,
-    cluster_metadata: watch::Receiver<Arc<Metadata>>,
     /// The topics of all members, from when this one was last the group's leader.
-    group_topics: Vec<Interest>,
+    group_topics: BTreeMap<Arc<str>, Interest>,
     /// For requests that are answered at once.
     coordinator: Arc<CoordinatorConnection>,
     requests: FuturesUnordered<BoxFuture<'static, Response>>,
@@ -48,8 +47,7 @@ impl Group {
         subscription: Subscription,
     ) -> Self {
         let cluster = context.cluster().clone();
-        let mut cluster_metadata = cluster.watch();
-        let topics = subscription.metadata(&cluster_metadata.borrow_and_update());
+        let topics = subscription.metadata(&cluster.metadata(), []);
         let coordinator = CoordinatorConnection::new(&cluster, &settings);
         let rebalance_coordinator = CoordinatorConnection::new(&cluster, &settings);
         let machine = GroupMachine::new(settings, context.config().backoff, topics, Rng::new());
@@ -60,8 +58,7 @@ impl Group {
             machine,
             cluster,
             subscription,
-            cluster_metadata,
-            group_topics: Vec::new(),
+            group_topics: BTreeMap::new(),
             coordinator,
             requests: FuturesUnordered::new(),
             rebalance_coordinator,
@@ -105,7 +102,7 @@ impl Group {
                     self.rebalance_request = None;
                     self.on_response(response);
                 }
-                Ok(()) = self.cluster_metadata.changed() => self.on_metadata(),
+                () = self.subscription.watcher.changed() => self.on_topics_changed(),
                 () = self.timer.until(self.machine.deadline(now)) => {}
             }
         }
@@ -113,8 +110,8 @@ impl Group {
 
     fn send(&mut self, action: Action) {
         if let Action::Metadata(topics) = &action {
-            self.group_topics =
-                topics.iter().map(|topic| self.cluster.track(topic, false)).collect();
+            let track = |topic| (Arc::clone(topic), self.subscription.watcher.track(topic, false));
+            self.group_topics = topics.iter().map(track).collect();
         }
         if matches!(action, Action::JoinGroup(_) | Action::Metadata(_) | Action::SyncGroup(_)) {
             let request = Arc::clone(&self.rebalance_coordinator).send(action).boxed();
@@ -137,9 +134,21 @@ impl Group {
         self.publish();
     }
 
+    /// A pattern is told of every topic, and most do not match.
+    fn on_topics_changed(&mut self) {
+        let Some(changes) = self.subscription.watcher.take_changes() else { return };
+        let matters = |topic: &Arc<str>| {
+            self.subscription.includes(topic) || self.group_topics.contains_key(topic)
+        };
+        if changes.is_general || changes.topics.iter().any(matters) {
+            self.on_metadata();
+        }
+    }
+
     fn on_metadata(&mut self) {
-        let metadata = Arc::clone(&self.cluster_metadata.borrow_and_update());
-        self.machine.on_metadata(self.subscription.metadata(&metadata));
+        let others = self.group_topics.keys().map(|it| &**it).chain(self.machine.owned_topics());
+        let metadata = self.subscription.metadata(&self.cluster.metadata(), others);
+        self.machine.on_metadata(metadata);
     }
 
     /// Transactions are fenced by the member id and epoch that this publishes, so it must follow every change.

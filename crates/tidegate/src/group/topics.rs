@@ -6,7 +6,7 @@ use std::sync::Arc;
 use regex_lite::Regex;
 use tidegate_wire::protocol::Uuid;
 
-use crate::cluster::{Cluster, Interest, Metadata};
+use crate::cluster::{Cluster, Interest, Metadata, Watcher};
 use crate::error::{Error, ErrorCode, Result};
 use crate::topic::TopicPartition;
 
@@ -63,20 +63,22 @@ from_names! {
 pub(crate) struct Subscription {
     names: BTreeSet<Arc<str>>,
     pattern: Option<Regex>,
+    pub(super) watcher: Watcher,
     _interests: Vec<Interest>,
 }
 
 impl Subscription {
     /// Resolves once the metadata covers the topics. One that is named must exist.
     pub(crate) async fn open(cluster: &Cluster, topics: Topics) -> Result<Self> {
+        let watcher = cluster.watcher();
         match topics.0 {
             Selector::Names(names) if names.is_empty() => {
                 Err(Error::config("a consumer needs at least one topic"))
             }
             Selector::Names(names) => {
-                let _interests = names.iter().map(|name| cluster.track(name, false)).collect();
+                let _interests = names.iter().map(|name| watcher.track(name, false)).collect();
                 cluster.resolve(&Vec::from_iter(names.iter().cloned())).await?;
-                Ok(Self { names, pattern: None, _interests })
+                Ok(Self { names, pattern: None, watcher, _interests })
             }
             Selector::Pattern(pattern) => {
                 // Checked alone first, because the anchors' brackets could balance a stray one.
@@ -86,19 +88,35 @@ impl Subscription {
                     Error::config(format!("`{pattern}` is not a regular expression"))
                         .caused_by(error)
                 })?;
-                let _interests = vec![cluster.track_all()];
+                let _interests = vec![watcher.track_all()];
                 cluster.fresh().await?;
-                Ok(Self { names: BTreeSet::new(), pattern: Some(anchored), _interests })
+                Ok(Self { names: BTreeSet::new(), pattern: Some(anchored), watcher, _interests })
             }
         }
     }
 
-    pub(crate) fn metadata(&self, metadata: &Metadata) -> SubscriptionMetadata {
+    pub(super) fn includes(&self, topic: &str) -> bool {
+        self.names.contains(topic) || self.pattern.as_ref().is_some_and(|it| it.is_match(topic))
+    }
+
+    /// What a member needs to know of its own topics and of `others`.
+    pub(crate) fn metadata<'a>(
+        &'a self,
+        metadata: &Metadata,
+        others: impl IntoIterator<Item = &'a str>,
+    ) -> SubscriptionMetadata {
         let mut result = SubscriptionMetadata {
             subscribed: self.names.clone(),
             ..SubscriptionMetadata::default()
         };
-        for (name, topic) in &metadata.topics {
+        let topics: Vec<_> = if self.pattern.is_some() {
+            metadata.topics.values().collect()
+        } else {
+            let names = self.names.iter().map(|name| &**name).chain(others);
+            names.filter_map(|name| metadata.topic(name)).collect()
+        };
+        for topic in topics {
+            let name = &topic.name;
             let exists = topic.error != Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
             if exists
                 && !topic.internal
@@ -120,7 +138,7 @@ impl Subscription {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct SubscriptionMetadata {
     pub(super) subscribed: BTreeSet<Arc<str>>,
-    /// The id and the number of partitions of every known topic, subscribed to or not.
+    /// The id and the number of partitions of every known topic that matters, subscribed to or not.
     pub(super) topics: BTreeMap<Arc<str>, (Uuid, i32)>,
     /// Those of the topics that no longer exist.
     pub(super) deleted: BTreeSet<Arc<str>>,

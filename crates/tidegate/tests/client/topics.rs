@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use tidegate::admin::NewTopic;
+use tidegate::consumer::Protocol;
 use tidegate::{Client, ErrorCode, ErrorKind, KeyHash, Partitioner, Producer, Record, Start};
 use tidegate_testkit::{Api, Cluster, ClusterBuilder, Fault};
 use tokio::time::{Instant, sleep};
@@ -88,6 +90,53 @@ fn a_reader_pays_for_each_topic_once() {
             }
         })
     });
+}
+
+#[test]
+fn a_consumer_pays_for_each_topic_once() {
+    for protocol in [Protocol::Classic, Protocol::Consumer] {
+        assert_linear(50, |count| {
+            cost(with_topics(count), async |cluster, client| {
+                let names = Vec::from_iter((0..count).map(name));
+                for name in &names {
+                    cluster.append(name, 0, [tidegate_testkit::Record::new("v")]);
+                }
+                let consumer = client.consumer("g", names, Start::Earliest).protocol(protocol);
+                let mut merged = consumer.build().await.unwrap().merged();
+                for _ in 0..count {
+                    merged.recv().await.unwrap().unwrap().1.done();
+                }
+            })
+        });
+    }
+}
+
+#[test]
+fn a_consumer_for_each_topic_pays_for_no_other() {
+    for protocol in [Protocol::Classic, Protocol::Consumer] {
+        assert_linear(20, |count| {
+            cost(with_topics(count), async |_, client| {
+                let mut consumers = Vec::new();
+                for name in (0..count).map(name) {
+                    let consumer = client.consumer(&name, &name, Start::Earliest);
+                    let mut consumer = consumer.protocol(protocol).build().await.unwrap();
+                    consumers.push((consumer.next().await.unwrap().unwrap(), consumer));
+                }
+            })
+        });
+    }
+}
+
+#[deadline::test(start_paused = true)]
+async fn creating_a_topic_refreshes_no_other() {
+    let cluster = cluster().await;
+    let client = connect(&cluster).await;
+    let producer = client.producer().build().await.unwrap();
+    write(&producer, 0).await;
+    cluster.clear_requests();
+    client.admin().create_topics([NewTopic::new("new")]).await.single().unwrap();
+    sleep(Duration::from_secs(5)).await;
+    assert_eq!(asked_about(&cluster), ["new".to_owned()].into());
 }
 
 #[deadline::test(start_paused = true)]

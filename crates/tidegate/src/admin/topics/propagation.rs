@@ -49,7 +49,7 @@ impl Admin {
 let topics = changes.keys();
 tracing::debug!(target: log::ADMIN, ?topics, "gave up waiting for every broker to show the change");
 }
-                dispatcher.cluster().refresh();
+                dispatcher.cluster().on_topics_changed(changes.keys().map(String::as_str));
             }
             outcomes
         })

@@ -318,6 +318,11 @@ impl GroupMachine {
         }
     }
 
+    /// Each comes once for each of its partitions.
+    pub(super) fn owned_topics(&self) -> impl Iterator<Item = &str> {
+        self.member.owned.iter().map(TopicPartition::topic)
+    }
+
     pub(super) fn on_metadata(&mut self, mut metadata: SubscriptionMetadata) {
         for partition in &self.member.owned {
             metadata.keep_deleted(partition.topic(), &self.member.metadata);
