@@ -15,7 +15,7 @@ pub(crate) struct Interest {
     shared: Arc<Shared>,
     /// `None` for all.
     topic: Option<Arc<str>>,
-    inbox: Option<Arc<Inbox>>,
+    inbox: Arc<Inbox>,
     creates: bool,
 }
 
@@ -24,13 +24,13 @@ impl Interest {
     pub(super) fn new(
         shared: &Arc<Shared>,
         topic: Option<&Arc<str>>,
-        inbox: Option<&Arc<Inbox>>,
+        inbox: &Arc<Inbox>,
         creates: bool,
     ) -> Self {
         let interest = Self {
             shared: Arc::clone(shared),
             topic: topic.cloned(),
-            inbox: inbox.cloned(),
+            inbox: Arc::clone(inbox),
             creates,
         };
         shared.interests.lock().add(&interest);
@@ -76,7 +76,6 @@ pub(super) struct Interests {
 
 #[derive(Debug, Default)]
 struct Holders {
-    count: usize,
     creators: usize,
     /// By the inbox's id, with how many of the interests are its watcher's.
     inboxes: BTreeMap<u64, (Arc<Inbox>, usize)>,
@@ -92,26 +91,21 @@ impl Interests {
 
     fn add(&mut self, interest: &Interest) {
         let holders = self.holders(interest.topic.as_ref());
-        holders.count += 1;
         holders.creators += usize::from(interest.creates);
-        if let Some(inbox) = &interest.inbox {
-            holders.inboxes.entry(inbox.id).or_insert_with(|| (Arc::clone(inbox), 0)).1 += 1;
-        }
+        let inbox = &interest.inbox;
+        holders.inboxes.entry(inbox.id).or_insert_with(|| (Arc::clone(inbox), 0)).1 += 1;
     }
 
     fn remove(&mut self, interest: &Interest) {
         let holders = self.holders(interest.topic.as_ref());
-        holders.count -= 1;
         holders.creators -= usize::from(interest.creates);
-        if let Some(inbox) = &interest.inbox
-            && let Entry::Occupied(mut entry) = holders.inboxes.entry(inbox.id)
-        {
+        if let Entry::Occupied(mut entry) = holders.inboxes.entry(interest.inbox.id) {
             entry.get_mut().1 -= 1;
             if entry.get().1 == 0 {
                 entry.remove();
             }
         }
-        if holders.count == 0
+        if holders.inboxes.is_empty()
             && let Some(topic) = &interest.topic
         {
             self.by_topic.remove(topic);
@@ -119,7 +113,7 @@ impl Interests {
     }
 
     pub(super) fn has_all_topics(&self) -> bool {
-        self.all_topics.count > 0
+        !self.all_topics.inboxes.is_empty()
     }
 
     /// Each topic that is tracked by name, and whether it may be created.

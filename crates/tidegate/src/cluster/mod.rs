@@ -110,18 +110,8 @@ impl Cluster {
         self.0.shared.snapshot()
     }
 
-    /// Changes after every refresh, even one that failed or changed nothing.
-    pub(crate) fn watch(&self) -> watch::Receiver<Arc<Metadata>> {
-        self.0.shared.metadata.subscribe()
-    }
-
     pub(crate) fn watcher(&self) -> Watcher {
         Watcher::new(&self.0.shared)
-    }
-
-    /// Keeps a topic in the metadata. With `create`, a broker that is set to do so creates it if it is missing.
-    pub(crate) fn track(&self, topic: &Arc<str>, create: bool) -> Interest {
-        Interest::new(&self.0.shared, Some(topic), None, create)
     }
 
     /// Asks for a refresh of every tracked topic soon. Calls are merged, and backed off while nothing changes.
@@ -160,7 +150,7 @@ impl Cluster {
             .await
     }
 
-    /// Current metadata for topics that the caller [tracks](Self::track), in their order. A missing one is an error.
+    /// Current metadata for topics that the caller [tracks](Watcher::track), in their order. A missing one is an error.
     pub(crate) async fn resolve(&self, topics: &[Arc<str>]) -> Result<Vec<Arc<Topic>>> {
         let (started, deadline) = (Instant::now(), self.operation_deadline());
         let mut round = self.0.shared.request_topics(Urgency::Now, topics);
@@ -183,7 +173,7 @@ impl Cluster {
     }
 
     async fn await_round(&self, round: u64, deadline: Instant) -> Result<Arc<Metadata>> {
-        let mut watch = self.watch();
+        let mut watch = self.0.shared.metadata.subscribe();
         let is_done = |metadata: &Arc<Metadata>| {
             metadata.round >= round
                 && metadata.failure.as_ref().is_none_or(|failure| !failure.is_retriable())

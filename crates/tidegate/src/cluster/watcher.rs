@@ -46,12 +46,12 @@ impl Watcher {
     ///
     /// With `create`, a broker that is set to do so creates the topic if it is missing.
     pub(crate) fn track(&self, topic: &Arc<str>, create: bool) -> Interest {
-        Interest::new(&self.shared, Some(topic), Some(&self.inbox), create)
+        Interest::new(&self.shared, Some(topic), &self.inbox, create)
     }
 
     /// Keeps every topic in the metadata.
     pub(crate) fn track_all(&self) -> Interest {
-        Interest::new(&self.shared, None, Some(&self.inbox), false)
+        Interest::new(&self.shared, None, &self.inbox, false)
     }
 
     /// Resolves when there may be changes. Cancelling it loses none.

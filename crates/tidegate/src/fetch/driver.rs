@@ -47,8 +47,6 @@ impl Driver {
     /// Runs until the machine is stopped.
     async fn fetch(&mut self) {
         let shared = Arc::clone(&self.shared);
-        let mut metadata = shared.context.cluster().watch();
-        metadata.mark_changed();
         let mut in_flight = FuturesUnordered::new();
         let mut fetches = FxHashMap::default();
         let mut timer = Timer::new();
@@ -91,7 +89,11 @@ impl Driver {
             }
             tokio::select! {
                 biased;
-                Ok(()) = metadata.changed() => shared.with_metadata(FetchMachine::on_metadata),
+                () = shared.watcher.changed() => {
+                    if shared.watcher.take_changes().is_some() {
+                        shared.with_metadata(FetchMachine::on_metadata);
+                    }
+                }
                 () = timer.until(deadline) => {}
                 Some(_) = in_flight.next() => {}
                 () = &mut woken => woken.set(shared.driver_notify.notified()),

@@ -17,7 +17,7 @@ use super::machine::{FetchMachine, StreamId};
 use super::pool::Pool;
 use super::unpack::Unpackers;
 use crate::client::{Context, Role};
-use crate::cluster::Metadata;
+use crate::cluster::{Metadata, Watcher};
 use crate::config::FetchSettings;
 use crate::error::Result;
 use crate::log;
@@ -42,6 +42,7 @@ pub(super) struct Shared {
     /// The sum of every [`ReadAhead`](super::ReadAhead).
     pub(super) read_ahead_bytes: AtomicUsize,
     pub(super) driver_notify: Notify,
+    pub(super) watcher: Watcher,
     /// Locked for batches and replies, not for each record, and never while anything is copied or unpacked.
     machine: Mutex<FetchMachine>,
     observers: Mutex<FxHashMap<StreamId, Observer>>,
@@ -76,6 +77,7 @@ impl Fetcher {
             pool,
             read_ahead_bytes: AtomicUsize::new(0),
             driver_notify: Notify::new(),
+            watcher: context.cluster().watcher(),
             machine: Mutex::new(machine),
             observers: Mutex::default(),
             group: group.map(str::to_owned),
@@ -90,8 +92,7 @@ impl Fetcher {
     /// Adds a partition, and ends any earlier source of it. It is not fetched until it has been
     /// given a start and opened.
     pub(crate) fn add(&self, partition: TopicPartition, until: Option<End>) -> PartitionSource {
-        let cluster = self.shared().context.cluster();
-        let interest = cluster.track(&partition.topic, false);
+        let interest = self.shared().watcher.track(&partition.topic, false);
         let (id, shared_cursor) = self.shared().with_metadata(|machine, metadata, now| {
             machine.add(partition.clone(), until, metadata, now)
         });

@@ -86,11 +86,8 @@ fn learn_leaders(cluster: &Cluster, reply: &FetchResponse) {
     // Only an id shows that the epochs are those of the topic as it is now known.
     for topic in reply.responses.iter().filter(|topic| topic.topic_id != Uuid::ZERO) {
         for data in topic.partitions.iter().filter(|data| data.current_leader.leader_id >= 0) {
-            let (metadata, leader) = (cluster.metadata(), &data.current_leader);
-            let known = metadata.topics.values().find(|known| known.id == topic.topic_id);
-            let Some(name) = known.map(|known| Arc::clone(&known.name)) else { break };
-            // Updating a snapshot that is still held would copy it.
-            drop(metadata);
+            let Some(name) = cluster.metadata().topic_name(topic.topic_id) else { break };
+            let leader = &data.current_leader;
             cluster.update_leader(
                 &name,
                 data.partition_index,

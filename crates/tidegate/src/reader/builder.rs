@@ -88,7 +88,8 @@ impl ReaderBuilder {
         let stopping = self.context.shutdown_guard(Role::Input)?.ending();
         let cluster = self.context.cluster();
         let names = self.topic_names()?;
-        let interests: Vec<_> = names.iter().map(|name| cluster.track(name, false)).collect();
+        let watcher = cluster.watcher();
+        let interests: Vec<_> = names.iter().map(|name| watcher.track(name, false)).collect();
         let topics = cluster.resolve(&names).await?;
 
         let mut sources = Vec::new();
@@ -108,7 +109,7 @@ impl ReaderBuilder {
                 topics.iter().filter(|topic| self.selection.topics.contains(&topic.name));
             let discovery =
                 Discovery::new(fetcher.clone(), whole_topics, self.from, interests, offer_sender);
-            self.context.spawn(discovery.run(cluster.watch(), stopping));
+            self.context.spawn(discovery.run(cluster.clone(), watcher, stopping));
         }
         Ok(Reader { fetcher, offers, polls_until_offer_check: 0 })
     }

@@ -3,9 +3,9 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 
-use crate::cluster::{Interest, Metadata, Topic};
+use crate::cluster::{Cluster, Interest, Metadata, Topic, Watcher};
 use crate::fetch::{Fetcher, PartitionSource};
 use crate::position::Start;
 use crate::topic::TopicPartition;
@@ -35,17 +35,14 @@ impl Discovery {
     }
 
     /// Runs until the reader is dropped or the client stops.
-    pub(super) async fn run(
-        mut self,
-        mut metadata: watch::Receiver<Arc<Metadata>>,
-        stopping: impl Future,
-    ) {
+    pub(super) async fn run(mut self, cluster: Cluster, watcher: Watcher, stopping: impl Future) {
         let mut stopping = pin!(stopping);
         loop {
-            let latest = Arc::clone(&metadata.borrow_and_update());
-            self.offer_new_partitions(&latest);
+            if watcher.take_changes().is_some() {
+                self.offer_new_partitions(&cluster.metadata());
+            }
             tokio::select! {
-                Ok(()) = metadata.changed() => {}
+                () = watcher.changed() => {}
                 () = self.offer_sender.closed() => return,
                 _ = &mut stopping => return,
             }

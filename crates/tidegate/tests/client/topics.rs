@@ -93,6 +93,18 @@ fn a_reader_pays_for_each_topic_once() {
 }
 
 #[test]
+fn a_reader_for_each_topic_pays_for_no_other() {
+    assert_linear(100, |count| {
+        cost(with_topics(count), async |_, client| {
+            let mut readers = Vec::new();
+            for name in (0..count).map(name) {
+                readers.push(client.reader(name, Start::Earliest).build().await.unwrap());
+            }
+        })
+    });
+}
+
+#[test]
 fn a_consumer_pays_for_each_topic_once() {
     for protocol in [Protocol::Classic, Protocol::Consumer] {
         assert_linear(50, |count| {

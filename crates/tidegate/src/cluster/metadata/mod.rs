@@ -28,6 +28,8 @@ pub(crate) struct Metadata {
     pub(crate) controller: Option<BrokerId>,
     /// A topic that has not changed keeps its `Arc`, so `Arc::ptr_eq` finds those that have.
     pub(crate) topics: BTreeMap<Arc<str>, Arc<Topic>>,
+    /// Of those topics that have an id.
+    names: BTreeMap<Uuid, Arc<str>>,
     /// Why the latest refresh failed, if it did. Everything else is then as it was.
     pub(crate) failure: Option<Error>,
     pub(super) round: u64,
@@ -80,6 +82,10 @@ impl Metadata {
 
     pub(crate) fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
         self.topics.get(name)
+    }
+
+    pub(crate) fn topic_name(&self, id: Uuid) -> Option<Arc<str>> {
+        self.names.get(&id).cloned()
     }
 
     /// The topic, unless it is missing or has an error.
@@ -183,12 +189,17 @@ impl Metadata {
 
         if scope.is_full {
             self.topics.retain(|name, _| described.contains_key(&**name));
+            self.names.retain(|_, name| described.contains_key(&**name));
         }
         for (name, description) in described {
             let known = self.topic(&name).cloned();
             let old = known.unwrap_or_else(|| Arc::new(Topic::unknown(name.into())));
             let new = old.merged(&description, version, &mut merge.stale);
             if new != *old {
+                if new.id != old.id {
+                    self.names.remove(&old.id);
+                    self.names.insert(new.id, Arc::clone(&new.name));
+                }
                 let new = Arc::new(new);
                 self.topics.insert(Arc::clone(&new.name), Arc::clone(&new));
                 merge.changed = true;

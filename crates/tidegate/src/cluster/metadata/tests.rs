@@ -82,6 +82,7 @@ fn a_new_id_starts_the_topic_afresh_and_the_old_id_is_ignored() {
     let mut metadata = metadata_with(1, &[(1, 9), (1, 9)]);
     merge_topic(&mut metadata, ErrorCode::NONE, 2, &[(2, 0)]);
     assert_eq!(leaders(&metadata), [Some(2)]);
+    assert_eq!([1, 2].map(|id| metadata.topic_name(Uuid([id; 16]))), [None, Some("t".into())]);
 
     assert!(merge_topic(&mut metadata, ErrorCode::NONE, 1, &[(1, 9), (1, 9)]).stale);
     assert_eq!(leaders(&metadata), [Some(2)]);
