@@ -213,3 +213,25 @@ async fn records_that_wait_for_a_key_are_whole_and_take_an_eighth_of_the_budget(
     })
     .await
 }
+
+#[deadline::test(start_paused = true)]
+async fn acks_that_outlast_the_grace_are_not_blamed_on_a_healthy_output() -> Result<()> {
+    let rig = Rig::on(Cluster::builder().latency(ms(50)), Protocol::Consumer).await?;
+    keyed(&rig, 2000, 1);
+    let output = &rig.client.producer().build().await?;
+    let (_consumer, partition) = rig.single().await?;
+    let work = partition.for_each_keyed(200, |_, mut ack| async move {
+        pass(ms(20)).await;
+        ack.after(output.send(tidegate::Record::to(OUT)).await?);
+        ack.done();
+        Result::<()>::Ok(())
+    });
+    let close = async {
+        pass(secs(10)).await;
+        rig.client.stop(secs(1));
+        rig.client.close().await
+    };
+    let error = tokio::join!(work, close).1.unwrap_err().to_string();
+    assert!(error.contains("Acks still to come") && !error.contains("output"), "{error}");
+    Ok(())
+}

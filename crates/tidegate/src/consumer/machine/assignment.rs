@@ -239,9 +239,18 @@ impl Assignment {
     /// Stops waiting for Acks. The error is a failure that no receive has returned, or tells of an unfinished Ack.
     fn abandon_acks(&mut self) -> Option<Error> {
         let oldest = self.offsets.oldest_unfinished().filter(|_| !self.offsets.is_drained());
-        let late = oldest.map(|(_, offset)| match self.offsets.waiting_for() {
-            InputWait::Output => self.unfinished(offset, "its output was not delivered in time"),
-            _ => self.unfinished(offset, "its Ack did not come in time"),
+        let late = oldest.map(|(_, offset)| {
+            match (self.offsets.waiting_for(), self.offsets.held_acks()) {
+                (InputWait::Output, 0) => {
+                    self.unfinished(offset, "its output was not delivered in time")
+                }
+                // Behind handlers that are still at work, the newest output is always on its way.
+                (InputWait::Output, held) => self.unfinished(
+                    offset,
+                    &format!("time ran out with {held} later Acks still to come"),
+                ),
+                _ => self.unfinished(offset, "its Ack did not come in time"),
+            }
         });
         self.offsets.void_acks();
         match take(&mut self.stream.failure) {

@@ -411,6 +411,11 @@ impl OffsetTracker {
             _ => InputWait::AckWindow,
         }
     }
+
+    /// How many Acks the application still has.
+    pub(super) fn held_acks(&self) -> usize {
+        self.window.iter().filter(|entry| entry.ack == AckState::Held).count()
+    }
 }
 
 impl Entry {
