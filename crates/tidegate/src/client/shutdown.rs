@@ -166,6 +166,10 @@ impl ShutdownGuard {
 
 impl Drop for ShutdownGuard {
     fn drop(&mut self) {
-        self.state.send_modify(|state| state.guards[self.role as usize] -= 1);
+        // Every driver watches this state, and only the last guard's end is waited for.
+        self.state.send_if_modified(|state| {
+            state.guards[self.role as usize] -= 1;
+            state.guards[self.role as usize] == 0
+        });
     }
 }

@@ -1,5 +1,5 @@
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -28,6 +28,8 @@ pub(crate) struct Registry {
     /// Each under a serial number, from 1.
     sources: Mutex<BTreeMap<u64, Weak<dyn StatsSource>>>,
     serials: AtomicU64,
+    /// The number of sources at which the dead ones are next removed. Doubling it keeps that cheap for each.
+    prune_at: AtomicUsize,
     events: broadcast::Sender<Event>,
 }
 
@@ -38,6 +40,7 @@ impl Registry {
             brokers: Mutex::default(),
             sources: Mutex::default(),
             serials: AtomicU64::new(1),
+            prune_at: AtomicUsize::new(0),
             events: broadcast::Sender::new(EVENT_BACKLOG),
         }
     }
@@ -45,7 +48,10 @@ impl Registry {
     /// Includes `source` in snapshots for as long as it lives.
     pub(crate) fn register(&self, source: &Arc<impl StatsSource + 'static>) {
         let mut sources = self.sources.lock();
-        sources.retain(|_, source| source.strong_count() > 0);
+        if sources.len() >= self.prune_at.load(Ordering::Relaxed) {
+            sources.retain(|_, source| source.strong_count() > 0);
+            self.prune_at.store(2 * sources.len(), Ordering::Relaxed);
+        }
         sources.insert(self.serials.fetch_add(1, Ordering::Relaxed), Arc::downgrade(source) as _);
     }
 
