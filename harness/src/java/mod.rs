@@ -17,6 +17,7 @@ use crate::support::{output_of, tail};
 const POM: &str = include_str!("../../java/pom.xml");
 const SOURCES: &[(&str, &str)] = &[
     ("Administrator.java", include_str!("../../java/Administrator.java")),
+    ("DirectoryStorage.java", include_str!("../../java/DirectoryStorage.java")),
     ("JsonRecord.java", include_str!("../../java/JsonRecord.java")),
     ("JsonLines.java", include_str!("../../java/JsonLines.java")),
     ("Member.java", include_str!("../../java/Member.java")),

@@ -5,6 +5,7 @@ mod detached;
 mod node;
 mod private;
 mod properties;
+mod tiered;
 
 use std::collections::BTreeMap;
 use std::env;

@@ -89,7 +89,7 @@ impl PrivateKafka {
         .await
     }
 
-    async fn with_node(
+    pub(super) async fn with_node(
         &self,
         broker: BrokerId,
         work: impl FnOnce(&Node) -> Result<()> + Send + 'static,

@@ -4,3 +4,4 @@ mod brokers;
 mod logs;
 mod positions;
 mod support;
+mod tiered_storage;
