@@ -134,6 +134,10 @@ public final class DirectoryStorage implements RemoteStorageManager {
       int count = stream.read(buffer, offset, (int) Math.min(most, length - position));
       position += Math.max(count, 0);
       try {
+        // A sleep of no time does not look for an interrupt.
+        if (Thread.interrupted()) {
+          throw new InterruptedException();
+        }
         long due = firstByteAt + (long) (position * nanosPerByte);
         TimeUnit.NANOSECONDS.sleep(due - System.nanoTime());
       } catch (InterruptedException e) {
