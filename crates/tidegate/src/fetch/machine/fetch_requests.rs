@@ -12,7 +12,7 @@ use super::logging::{debug_later, debug_partition};
 use super::partition::{Demand, PartitionState};
 use super::read_error::ReadError;
 use super::schedule::{RequestKind, Status};
-use super::slow_storage::Expected;
+use super::slow_storage::{Expected, USUAL_STORAGE_WAIT};
 use super::{FetchMachine, Request, StreamId, drop_later, group_by_topic};
 use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::fetch::reply_reader::ReplyChunks;
@@ -110,23 +110,27 @@ impl FetchMachine {
     ) -> FetchRequest {
         let broker = self.brokers.entry(broker).or_default();
         // A side fetch's partitions must soon rejoin the session.
-        let mut is_short = broker.in_flight.contains(&RequestKind::SideFetch);
-        let mut storage_wait = Duration::ZERO;
+        let is_short = broker.in_flight.contains(&RequestKind::SideFetch);
+        let (mut is_behind, mut storage_wait) = (false, None);
         for &id in joining {
             let Some(state) = self.partitions.get(&id).filter(|state| state.is_behind()) else {
                 continue;
             };
-            // A broker answers at once if it has data.
-            is_short = true;
-            storage_wait =
-                storage_wait.max(state.slow_storage.map_or(Duration::ZERO, |slow| slow.wait));
+            is_behind = true;
+            storage_wait = storage_wait.max(state.slow_storage.map(|slow| slow.wait));
             let expected = Expected { id, from: state.fetched(), batch_size: state.batch_size };
             broker.expected.entry(kind).or_default().push_back(expected);
         }
-        let wait = self.settings.max_wait.min(if is_short { SHORT_WAIT } else { Duration::MAX });
+        let (wait, min_bytes) = match storage_wait {
+            Some(wait) => (wait, 1),
+            // With no bytes to wait for, a broker answers at once unless it is reading from tiered storage.
+            None if is_behind => (USUAL_STORAGE_WAIT, 0),
+            None if is_short => (self.settings.max_wait.min(SHORT_WAIT), 1),
+            None => (self.settings.max_wait, 1),
+        };
         FetchRequest {
-            max_wait_ms: to_millis(wait.max(storage_wait)),
-            min_bytes: 1,
+            max_wait_ms: to_millis(wait),
+            min_bytes,
             max_bytes: to_i32(self.reply_max_bytes()),
             isolation_level: self.isolation_level(),
             rack_id: if now < self.avoid_followers_until {
@@ -148,7 +152,8 @@ impl FetchMachine {
     ) -> bool {
         let broker = self.brokers.entry(broker_id).or_default();
         broker.listed_in_vain = 0;
-        broker.is_long_polling = request.max_wait_ms > to_millis(SHORT_WAIT);
+        broker.is_long_polling =
+            request.min_bytes > 0 && request.max_wait_ms > to_millis(SHORT_WAIT);
         if std::mem::replace(&mut broker.use_topic_ids, use_topic_ids) != use_topic_ids {
             broker.session.restart("switching between topic names and ids");
         }

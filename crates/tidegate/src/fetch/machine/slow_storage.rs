@@ -16,8 +16,11 @@ use crate::error::{Error, ErrorKind};
 use crate::position::Position;
 use crate::topic::BrokerId;
 
-/// The first is the Java client's usual wait. The last is well within the default request timeout.
-const FIRST_WAIT: Duration = Duration::from_millis(500);
+/// The Java client's usual wait. A shorter one is harmful: Kafka 3.7 interrupts a read at the deadline, which can
+/// close the segment's cached index for every later read.
+pub(super) const USUAL_STORAGE_WAIT: Duration = Duration::from_millis(500);
+
+/// Well within the default request timeout.
 const MAX_WAIT: Duration = Duration::from_secs(8);
 
 /// By then the wait is at its longest, and the statistics say why nothing comes.
@@ -109,7 +112,11 @@ impl FetchMachine {
 
     fn on_empty_reply(&mut self, id: StreamId, broker: BrokerId, now: Instant) {
         let Some(state) = self.partitions.get_mut(&id) else { return };
-        let first = SlowStorage { wait: FIRST_WAIT, max_bytes: state.max_bytes, empty_replies: 0 };
+        let first = SlowStorage {
+            wait: 2 * USUAL_STORAGE_WAIT,
+            max_bytes: state.max_bytes,
+            empty_replies: 0,
+        };
         let slow = match state.slow_storage {
             Some(slow) => SlowStorage {
                 wait: (slow.wait * 2).min(MAX_WAIT),

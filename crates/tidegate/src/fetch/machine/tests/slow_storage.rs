@@ -23,7 +23,7 @@ fn empty_replies_lengthen_the_wait_and_shrink_the_ask_to_one_batch() {
             rig.reply_fetch(1, &[records(0, 0..0, 100)][..usize::from(is_listed)]);
         }
         let waits: Vec<_> = asks.iter().map(|&(wait, _)| wait).collect();
-        assert_eq!(waits[..7], [20, 500, 1000, 2000, 4000, 8000, 8000]);
+        assert_eq!(waits[..6], [500, 1000, 2000, 4000, 8000, 8000]);
         assert!(asks[3].1 < asks[0].1 / 3, "{asks:?}");
         assert_eq!(asks[19].1, batch_size() + batch_size() / 8);
         let reason = rig.machine.last_error(id).unwrap().to_string();
@@ -60,8 +60,8 @@ fn a_partition_that_waits_for_storage_is_noticed_beside_one_that_gets_records() 
     rig.reply_fetch(1, &[records(0, 0..0, 100), records(1, 0..1, 1)]);
     rig.requests();
     // The first time, it may only have asked for less than a batch.
-    assert_eq!(rig.last_fetch.max_wait_ms, 20);
+    assert_eq!(rig.last_fetch.max_wait_ms, 500);
     rig.reply_fetch(1, &[records(1, 1..2, 2)]);
     rig.requests();
-    assert_eq!(rig.last_fetch.max_wait_ms, 500);
+    assert_eq!(rig.last_fetch.max_wait_ms, 1000);
 }
