@@ -117,7 +117,10 @@ impl World {
         let heap = heap::live().saturating_sub(self.heap_before);
         let stats = outside(|| self.client.stats());
         let inputs = stats.inputs().iter().map(|input| input.budget_used() + input.spare_bytes());
-        let outputs = stats.producers().iter().map(|producer| producer.buffer_used());
+        let outputs = stats
+            .producers()
+            .iter()
+            .map(|producer| producer.buffer_used() + producer.spare_bytes());
         Sample { heap, reported: inputs.chain(outputs).sum() }
     }
 

@@ -42,8 +42,8 @@ settings! {
 
         /// The memory for batches that are queued, in flight or waiting to be retried. Default: 32 MiB.
         ///
-        /// One partition can take about half of it and one broker about three quarters, so that one that stalls leaves
-        /// room for the others.
+        /// One partition can take half of it, and all brokers together about three quarters. A fifth is kept for the
+        /// brokers that answer, however many hang.
         #[doc(alias = "buffer.memory", alias = "queue.buffering.max.kbytes")]
         buffer_bytes: usize = 32 << 20,
 

@@ -70,8 +70,9 @@ struct HandleGuard(Arc<Shared>);
 impl Producer {
     /// Waits until there is room for the record, and puts it in the buffer.
     ///
-    /// Senders that wait for one partition are served in order. The wait has no deadline of its own, since
-    /// whatever holds the room ends within the delivery timeout.
+    /// Senders that wait for one partition are served in order, and one that keeps sending gets a turn of many
+    /// records. Others pass a send that has been woken and is not polled within 100 ms. The wait has no deadline of
+    /// its own, since whatever holds the room ends within the delivery timeout.
     ///
     /// # Errors
     ///

@@ -17,6 +17,7 @@ pub struct ProducerStats {
     pub(crate) buffer_limit: usize,
     pub(crate) buffer_used: usize,
     pub(crate) buffer_peak: usize,
+    pub(crate) spare_bytes: usize,
     pub(crate) waiting_senders: usize,
     #[cfg_attr(feature = "serde", serde(flatten))]
     pub(crate) counts: OutputCounts,
@@ -60,6 +61,11 @@ impl ProducerStats {
     /// The most that [`buffer_used`](Self::buffer_used) has been.
     pub fn buffer_peak(&self) -> usize {
         self.buffer_peak
+    }
+
+    /// Empty buffers that are kept for the next batches. They give way as [`buffer_used`](Self::buffer_used) grows.
+    pub fn spare_bytes(&self) -> usize {
+        self.spare_bytes
     }
 
     /// The sends that are waiting for room now.

@@ -388,6 +388,10 @@ impl Budget {
         self.peak
     }
 
+    pub(super) fn spare_bytes(&self) -> usize {
+        self.pool.bytes()
+    }
+
     /// A buffer of exactly this capacity, which the caller has yet to be charged for.
     pub(super) fn buffer(&mut self, capacity: usize) -> Vec<u8> {
         self.pool.take(capacity)
@@ -400,7 +404,9 @@ impl Budget {
     }
 
     fn trim_pool(&mut self) {
-        self.pool.trim(if self.used == 0 { IDLE_POOL.min(self.limit) } else { self.free() });
+        // Batches take no more than this while all is well, so more would never be used.
+        let usable = self.fifths(4).saturating_sub(self.used);
+        self.pool.trim(if self.used == 0 { usable.min(IDLE_POOL) } else { usable });
     }
 }
 

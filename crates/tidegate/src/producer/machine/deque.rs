@@ -67,6 +67,10 @@ impl<T> Deque<T> {
     }
 
     pub(super) fn remove(&mut self, at: usize) -> Option<T> {
+        // The slots of a backlog that has gone are not charged for.
+        if self.earlier.capacity() > 4 * (self.earlier.len() + 1) {
+            self.earlier.shrink_to(2 * self.earlier.len());
+        }
         if at == self.earlier.len() {
             std::mem::replace(&mut self.last, self.earlier.pop_back())
         } else {

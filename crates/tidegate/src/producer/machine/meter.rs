@@ -51,6 +51,7 @@ impl ProducerMachine {
             buffer_limit: self.limits.buffer_bytes,
             buffer_used: self.budget.used(),
             buffer_peak: self.budget.peak(),
+            spare_bytes: self.budget.spare_bytes(),
             waiting_senders: self.admission.waiting(),
             counts: self.meter.counts,
             queue_time: self.meter.queue_time.summary(),

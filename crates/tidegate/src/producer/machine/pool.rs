@@ -40,7 +40,6 @@ impl BufferPool {
         }
     }
 
-    #[cfg(test)]
     pub(super) fn bytes(&self) -> usize {
         self.bytes
     }
