@@ -47,8 +47,6 @@ pub(super) struct Admission {
     /// Lines whose positions must be chosen again.
     pub(super) misplaced: BTreeSet<Destination>,
     pub(super) next_number: u64,
-    /// The size of the turns of the last round that any line began.
-    pub(super) last_turn_bytes: usize,
     /// When a sender last went from a turn in one line to waiting in another.
     pub(super) moved_at: Option<Instant>,
     /// Whether a line has changed since room was last handed out.

@@ -13,6 +13,9 @@ use super::budget::{Account, Reservation};
 use super::queue::QueueId;
 use super::route::TopicId;
 
+/// The gap between the numbers of new senders, which leaves room for those that go on with a turn.
+pub(super) const NUMBER_STEP: u64 = 1 << 12;
+
 /// What a sender waits for room in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(in crate::producer) enum Destination {
@@ -127,6 +130,19 @@ impl Line {
     /// Where the sender with this number is, or else where it belongs.
     pub(super) fn find(&self, number: u64) -> Result<usize, usize> {
         self.senders.binary_search_by_key(&number, |sender| sender.number)
+    }
+
+    /// The number under which a sender waits to go on with its turn. It comes behind those that have a ticket, who
+    /// would otherwise all have been woken for nothing.
+    pub(super) fn number_to_resume(&self, before: u64) -> u64 {
+        let last_with_ticket = self.senders.range(..self.tickets).next_back();
+        let mut number = last_with_ticket.map_or(before, |last| last.number.max(before));
+        while self.find(number).is_ok()
+            || self.lapsed.binary_search_by_key(&number, |sender| sender.number).is_ok()
+        {
+            number += 1;
+        }
+        number
     }
 
     pub(super) fn take_lapsed(&mut self, number: u64) -> Option<BlockedSender> {

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::ProducerMachine;
 use super::admission::{TURN_GRACE, Timer};
 use super::admit::{Access, AdmitError, Sender, record_bytes};
-use super::blocked::{BlockedSender, Destination, WaitToken};
+use super::blocked::{BlockedSender, Destination, NUMBER_STEP, WaitToken};
 use super::handout::SHORT_TURN;
 use super::partition::PartitionChoice;
 use super::queue::QueueId;
@@ -153,11 +153,14 @@ impl ProducerMachine {
         let turn = task.turn_for(destination).map(|at| task.turns.remove(at));
         let unfinished = turn.as_ref().filter(|turn| turn.is_eager && turn.credit > 0);
         let number = match unfinished {
-            Some(turn) if task.waiting == 0 => turn.number,
+            Some(turn) if task.waiting == 0 => match self.admission.lines.get(&destination) {
+                Some(line) => line.number_to_resume(turn.number),
+                None => turn.number,
+            },
             _ => self.admission.next_number,
         };
         task.waiting += 1;
-        self.admission.next_number += 1;
+        self.admission.next_number = self.admission.next_number.max(number + NUMBER_STEP);
         self.admission.forget_if_idle(id);
         let sender = BlockedSender {
             number,

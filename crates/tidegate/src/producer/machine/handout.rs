@@ -159,13 +159,13 @@ impl ProducerMachine {
         let behind = (rotation.level - position.served) as usize;
         if ends_round {
             let senders = line.senders.range(line.tickets..);
-            let even = (share + behind) / (senders.len() + line.eager_grants);
+            let count = senders.len() + line.eager_grants;
             // Senders of small records get as many bytes as those of large ones, which cannot take less.
             let largest = (senders.filter(|sender| sender.is_eager))
                 .map(|sender| record_bytes(sender.size).max(sender.credit.min(0).unsigned_abs()));
-            line.turn_bytes = largest.fold(even.max(shortest), usize::max);
+            rotation.turn_bytes = largest.fold((share / count).max(shortest), usize::max);
+            line.turn_bytes = rotation.turn_bytes.max((share + behind) / count);
             line.round_end = self.admission.next_number;
-            self.admission.last_turn_bytes = line.turn_bytes;
         }
 
         let sender = line.senders.get_mut(line.tickets)?;

@@ -22,6 +22,8 @@ pub(super) struct Rotation {
     lines: usize,
     /// The most that a line had been served when it was given a ticket. New lines start from here.
     pub(super) level: u64,
+    /// The usual size of a turn, as of the last round that one of its lines began.
+    pub(super) turn_bytes: usize,
     /// Whether the first line waits for room.
     pub(super) is_short: bool,
     /// Whether the first line waits for its senders to finish their turns.
@@ -124,16 +126,16 @@ impl ProducerMachine {
         let Some(line) = self.admission.lines.get_mut(&destination) else { return };
         let rotations = &mut self.admission.rotations;
         let mut old = std::mem::take(&mut line.positions);
-        // The level must rise even if every line is new, or new lines would starve the others.
-        let turn_bytes = self.admission.last_turn_bytes;
-        let entry_fee = line.next().map_or(0, |next| match next.is_eager && !next.has_turn {
-            true => turn_bytes,
-            false => turn_bytes.min(next.size),
+        let most_fee = line.next().map_or(0, |next| match next.is_eager && !next.has_turn {
+            true => usize::MAX,
+            false => next.size,
         });
         for &queue in queues {
             let account = self.queues[queue].account();
             let rotation = rotations.entry(account).or_default();
             rotation.lines += 1;
+            // The level must rise even if every line is new, or new lines would starve the others.
+            let entry_fee = rotation.turn_bytes.min(most_fee);
             let known = old.iter().find(|position| position.account == account);
             let served = known.map_or(rotation.level + entry_fee as u64, |known| known.served);
             line.positions.push(Position {
