@@ -53,6 +53,15 @@ pub(super) enum Access {
     Ordinary,
     /// Also what has been reserved for turns, and ahead of those who wait.
     Turn,
+    /// The same, but only in the account that gave the turn, and short of its headroom. Keyless records would
+    /// otherwise take the room of every broker with the turns of one.
+    TurnIn(Account),
+}
+
+impl Access {
+    fn has_turn_in(self, account: Account) -> bool {
+        self == Self::Turn || self == Self::TurnIn(account)
+    }
 }
 
 /// How a queue can take a record that its open batch has no capacity for.
@@ -156,7 +165,7 @@ impl ProducerMachine {
         };
         let growth = self.growth(queue, new_record);
         let mut has_room = self.has_room(queue, growth.cost, access, now);
-        if !has_room && access == Access::Turn && self.pool_tickets(destination) {
+        if !has_room && access != Access::Ordinary && self.pool_tickets(destination) {
             has_room = self.has_room(queue, growth.cost, access, now);
         }
         if !has_room || self.would_overtake(queue, access) {
@@ -165,8 +174,9 @@ impl ProducerMachine {
         }
         let created = CreatedAt { at: now, serial: self.next_batch };
         let growth = self.with_hint(queue, growth, access, now);
-        if access == Access::Turn {
-            self.budget.draw(self.queues[queue].account(), growth.cost);
+        let account = self.queues[queue].account();
+        if access.has_turn_in(account) {
+            self.budget.draw(account, growth.cost);
         }
         Ok((queue, self.grow_and_push(queue, growth, new_record, explicit_partition, created, now)))
     }
@@ -262,15 +272,16 @@ impl ProducerMachine {
     pub(super) fn has_room(&self, id: QueueId, bytes: usize, access: Access, now: Instant) -> bool {
         let queue = &self.queues[id];
         let account = queue.account();
-        let reserved = match access {
-            _ if bytes == 0 => return true,
-            Access::Ordinary if self.admission.is_contended(account) => return false,
-            Access::Ordinary => 0,
-            Access::Turn => self.budget.undrawn(account),
-        };
-        self.budget.fits_queue(queue.usage.bytes(), bytes)
-            && bytes.saturating_sub(reserved)
-                <= self.budget.room(account, self.health(account, now))
+        let has_turn = access.has_turn_in(account);
+        if bytes == 0 || (!has_turn && self.admission.is_contended(account)) {
+            return bytes == 0;
+        }
+        let mut room = self.budget.room(account, self.health(account, now));
+        if let Access::TurnIn(_) = access {
+            room = room.saturating_sub(self.headroom(account, now));
+        }
+        let reserved = if has_turn { self.budget.undrawn(account) } else { 0 };
+        self.budget.fits_queue(queue.usage.bytes(), bytes) && bytes.saturating_sub(reserved) <= room
     }
 
     /// Ends the linger of the batches that keep a queue from growing.

@@ -16,6 +16,9 @@ use super::route::TopicId;
 /// The gap between the numbers of new senders, which leaves room for those that go on with a turn.
 pub(super) const NUMBER_STEP: u64 = 1 << 12;
 
+/// It keeps wake-ups in proportion to turns, however long the line.
+const MAX_TICKETS_PASSED: usize = 3;
+
 /// What a sender waits for room in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(in crate::producer) enum Destination {
@@ -57,7 +60,7 @@ pub(super) struct BlockedSender {
     pub(super) has_turn: bool,
     /// Whether it came back soon after its last turn. Any other sender is given room for one record.
     pub(super) is_eager: bool,
-    /// Whether that turn began in another line, as those of a sender of keyed records do.
+    /// Whether it goes from one destination to another, as a sender of keyed records does.
     pub(super) has_moved: bool,
     pub(super) ticket: Option<Grant>,
     /// It has a ticket, and was polled before those ahead of it. It is woken again when it is first.
@@ -132,11 +135,11 @@ impl Line {
         self.senders.binary_search_by_key(&number, |sender| sender.number)
     }
 
-    /// The number under which a sender waits to go on with its turn. It comes behind those that have a ticket, who
-    /// would otherwise all have been woken for nothing.
+    /// The number under which a sender waits to go on with its turn. Those behind it lose their tickets, and so have
+    /// been woken for nothing, so it passes only a few.
     pub(super) fn number_to_resume(&self, before: u64) -> u64 {
-        let last_with_ticket = self.senders.range(..self.tickets).next_back();
-        let mut number = last_with_ticket.map_or(before, |last| last.number.max(before));
+        let ahead = self.senders.range(..self.tickets).nth_back(MAX_TICKETS_PASSED);
+        let mut number = ahead.map_or(before, |ahead| ahead.number.max(before));
         while self.find(number).is_ok()
             || self.lapsed.binary_search_by_key(&number, |sender| sender.number).is_ok()
         {

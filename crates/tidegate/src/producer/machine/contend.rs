@@ -22,8 +22,8 @@ enum Right {
     /// Its task has no turn, and nobody waits for its destination.
     Ordinary,
     /// It has been counted against its task's turn.
-    Turn,
-    TurnUsedUp,
+    Turn(Access),
+    TurnUsedUp(Access),
     Wait,
 }
 
@@ -59,10 +59,10 @@ impl ProducerMachine {
         }
         let destination = self.route(topic, record, choice)?;
         let access = match self.take_right(task, destination, size) {
-            Right::Turn => Access::Turn,
+            Right::Turn(access) => access,
             Right::Ordinary => Access::Ordinary,
-            Right::TurnUsedUp if self.renew_turn(task, destination, size, now()) => Access::Turn,
-            Right::TurnUsedUp | Right::Wait => {
+            Right::TurnUsedUp(access) if self.renew_turn(task, destination, size, now()) => access,
+            Right::TurnUsedUp(_) | Right::Wait => {
                 return Err(self.refuse(Refusal { destination, size, cost: None }, sender, now()));
             }
         };
@@ -72,7 +72,8 @@ impl ProducerMachine {
         }
         let now = now();
         self.make_room_and_push(destination, new_record, partition, access, now).map_err(|cost| {
-            if let Some(turn) = self.turn_mut(task, destination).filter(|_| access == Access::Turn)
+            if let Some(turn) =
+                self.turn_mut(task, destination).filter(|_| access != Access::Ordinary)
             {
                 turn.credit += record_bytes(size).cast_signed();
             }
@@ -101,10 +102,10 @@ impl ProducerMachine {
         }
         let turn = &mut task.turns[at];
         if turn.credit <= 0 {
-            return Right::TurnUsedUp;
+            return Right::TurnUsedUp(turn.access(destination));
         }
         turn.credit -= record_bytes(size).cast_signed();
-        Right::Turn
+        Right::Turn(turn.access(destination))
     }
 
     /// Lets a sender go on while there is room for all. That is how lines of eager senders come to an end.
@@ -173,7 +174,9 @@ impl ProducerMachine {
             ),
             has_turn: unfinished.is_some(),
             is_eager: turn.is_some(),
-            has_moved: turn.as_ref().is_some_and(|turn| turn.destination != destination),
+            has_moved: turn
+                .as_ref()
+                .is_some_and(|turn| turn.has_moved || turn.destination != destination),
             ticket: None,
             is_early: false,
             lapses: 0,
@@ -201,7 +204,7 @@ impl ProducerMachine {
         now: Instant,
     ) -> Result<(QueueId, u32), AdmitError> {
         let (token, waker) = sender.token.zip(sender.waker).expect("only a waker gets a token");
-        let offered = self.present_ticket(token, waker, now).ok_or(AdmitError::NoRoom)?;
+        let (offered, access) = self.present_ticket(token, waker, now).ok_or(AdmitError::NoRoom)?;
         let (partition, size) = (record.get_partition(), new_record.size_alone());
         let outcome = if self.is_awaiting_routing(token.destination) {
             let destination = self.route(topic, record, choice)?;
@@ -221,17 +224,11 @@ impl ProducerMachine {
             })
         } else {
             self.unlock_ticket(token);
-            let mut outcome = self.make_room_and_push(
-                token.destination,
-                new_record,
-                partition,
-                Access::Turn,
-                now,
-            );
+            let mut outcome =
+                self.make_room_and_push(token.destination, new_record, partition, access, now);
             if outcome.is_err() && token.destination != Destination::Queue(offered) {
                 let offered = Destination::Queue(offered);
-                outcome =
-                    self.make_room_and_push(offered, new_record, partition, Access::Turn, now);
+                outcome = self.make_room_and_push(offered, new_record, partition, access, now);
             }
             outcome.map_err(|cost| self.return_ticket(token, cost, now))
         };
@@ -243,13 +240,21 @@ impl ProducerMachine {
         outcome.map_err(|()| AdmitError::NoRoom)
     }
 
-    /// Notes that a waiting sender has been polled. If it may enter, returns the queue that its ticket is for.
-    fn present_ticket(&mut self, token: WaitToken, waker: &Waker, now: Instant) -> Option<QueueId> {
+    /// Notes that a waiting sender has been polled. If it may enter, returns the queue and the room that its ticket is for.
+    fn present_ticket(
+        &mut self,
+        token: WaitToken,
+        waker: &Waker,
+        now: Instant,
+    ) -> Option<(QueueId, Access)> {
         self.revive(token, TaskId::of(waker), now);
         let line = self.admission.lines.get_mut(&token.destination)?;
         let at = line.find(token.number).ok()?;
         let sender = &mut line.senders[at];
-        let offered = sender.ticket.as_ref().map(|ticket| ticket.queue);
+        let offered = sender.ticket.as_ref().map(|ticket| match sender.has_moved {
+            true => (ticket.queue, Access::Turn),
+            false => (ticket.queue, Access::TurnIn(ticket.reservation.account())),
+        });
         if offered.is_some() && at > 0 {
             sender.is_early = true;
             self.admission.timers.set(Timer::Ticket(token), None);
@@ -331,7 +336,7 @@ impl ProducerMachine {
             return;
         }
         let Some(sender) = self.remove_from_line(token, now) else { return };
-        let BlockedSender { waker, size, credit, is_eager, ticket, .. } = sender;
+        let BlockedSender { waker, size, credit, is_eager, has_moved, ticket, .. } = sender;
         let mut grant = ticket;
         let account = grant.as_ref().expect("it had a ticket").reservation.account();
         if let Some(line) = self.admission.lines.get_mut(&destination) {
@@ -350,7 +355,16 @@ impl ProducerMachine {
         task.waiting -= 1;
         let earlier = task.turns.iter().position(|turn| turn.destination == destination);
         let earlier = earlier.map(|at| task.turns.remove(at));
-        task.turns.push(Turn { waker, destination, account, number, credit, is_eager, grant });
+        task.turns.push(Turn {
+            waker,
+            destination,
+            account,
+            number,
+            credit,
+            is_eager,
+            has_moved,
+            grant,
+        });
         self.admission.timers.set(Timer::Turns(id), Some(now + TURN_GRACE));
         if let Some(earlier) = earlier {
             self.end_turn(earlier, now);

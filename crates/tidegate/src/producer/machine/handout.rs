@@ -203,7 +203,7 @@ impl ProducerMachine {
 
     /// What is left free for senders that go from partition to partition. A ticket is for one broker, and they
     /// would otherwise have to wait again at each record for another.
-    fn headroom(&self, account: Account, now: Instant) -> usize {
+    pub(super) fn headroom(&self, account: Account, now: Instant) -> usize {
         let has_movers = self.admission.moved_at.is_some_and(|at| now < at + STALL_TIMEOUT);
         match has_movers && self.admission.rotations.len() > 1 {
             true => self.budget.used_by(account) / ROUND_SHARE,

@@ -7,6 +7,7 @@ use std::task::Waker;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::admit::Access;
 use super::blocked::{Destination, Grant};
 use super::budget::Account;
 
@@ -33,8 +34,19 @@ pub(super) struct Turn {
     /// The bytes that are left. The last record may overdraw them.
     pub(super) credit: isize,
     pub(super) is_eager: bool,
+    /// Whether its sender has been seen to go from one destination to another.
+    pub(super) has_moved: bool,
     /// It is kept only briefly, since nothing tells when a sender has no more to send.
     pub(super) grant: Option<Grant>,
+}
+
+impl Turn {
+    /// Which room a record for `destination` may use.
+    #[inline]
+    pub(super) fn access(&mut self, destination: Destination) -> Access {
+        self.has_moved |= destination != self.destination;
+        if self.has_moved { Access::Turn } else { Access::TurnIn(self.account) }
+    }
 }
 
 #[derive(Debug, Default)]
