@@ -219,7 +219,6 @@ impl PartitionSource {
         } else {
             // What was evicted comes first, and the error comes up again after it.
             self.decode_error = None;
-            self.batch_deadline = None;
         }
     }
 

@@ -19,9 +19,9 @@ const FIELDS: &[(&str, &str)] = &[
     ("/brokers/0", "id address state connections throttled_us last_error traffic"),
     (
         "/producers/0",
-        "buffer_limit buffer_used buffer_peak waiting_senders admitted written not_written unknown \
-         delayed_sends batches uncompressed_bytes wire_bytes retries splits sequence_restarts \
-         throttles queue_time wire_time outputs",
+        "buffer_limit buffer_used buffer_peak spare_bytes waiting_senders admitted written \
+         not_written unknown delayed_sends batches uncompressed_bytes wire_bytes retries splits \
+         sequence_restarts throttles queue_time wire_time outputs",
     ),
     (
         "/producers/0/outputs/0",

@@ -291,19 +291,24 @@ impl PartitionState {
 
     /// Drops what is buffered.
     pub(super) fn drop_prefetch(&mut self, effects: &mut Effects) {
-        if self.unread() > 0 {
-            self.forget_read_error(effects);
-        }
+        let had_records = self.unread() > 0;
         if let Some(buffer) = &mut self.buffer {
             buffer.clear();
+        }
+        if had_records {
+            self.forget_read_error(effects);
         }
         self.is_full = false;
     }
 
     /// For when records before the error are to be fetched again, after which it recurs.
     pub(super) fn forget_read_error(&mut self, effects: &mut Effects) {
-        if matches!(self.read_error, Some(ReadError::Truncated(_))) {
+        if let Some(ReadError::Truncated(offset)) = self.read_error {
             self.route.validated_epoch = None;
+            // It does not recur if none of the truncated records was handed out.
+            if self.fetched().is_some_and(|position| position.offset() <= offset) {
+                self.truncate_end(offset);
+            }
         }
         drop_later(
             effects,

@@ -67,9 +67,15 @@ impl FetchMachine {
         let in_flight = Some(Status::InFlight(broker, kind));
         // A full reply has to leave partitions out.
         if bytes < self.budget.partition_max_bytes / 2 {
+            // One that has moved to the broker's other fetch is that one's to serve.
+            let is_elsewhere = |state: &PartitionState| {
+                matches!(state.status, Some(Status::InFlight(..))) && state.status != in_flight
+            };
             let mut unserved: Vec<_> = expected
                 .iter()
-                .filter_map(|&entry| Some((self.unserved(entry)?.rank, entry.id)))
+                .filter_map(|&entry| Some((self.unserved(entry)?, entry.id)))
+                .filter(|(state, _)| !is_elsewhere(state))
+                .map(|(state, id)| (state.rank, id))
                 .collect();
             unserved.sort_unstable();
             unserved.dedup();

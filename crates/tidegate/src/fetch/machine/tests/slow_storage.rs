@@ -65,3 +65,17 @@ fn a_partition_that_waits_for_storage_is_noticed_beside_one_that_gets_records() 
     rig.requests();
     assert_eq!(rig.last_fetch.max_wait_ms, 1000);
 }
+
+#[test]
+fn a_late_reply_does_not_take_a_partition_out_of_the_other_fetch() {
+    let mut rig = Rig::new();
+    let id = rig.assign(0, at(0));
+    rig.requests();
+    rig.reply_fetch(1, &[records(0, 0..0, 100)]);
+    rig.expect(&["Fetch to 1: t[0] at 0"]);
+    rig.seek(id, at(0));
+    rig.expect(&["SideFetch to 1: t[0] at 0"]);
+
+    rig.reply_fetch(1, &[records(0, 0..1, 100)]);
+    rig.expect(&[]);
+}
