@@ -51,15 +51,15 @@ impl RecentUse {
 }
 
 impl Shares {
-    /// A busy partition may have twice its proportion of the use, so that one which is held back by its share soon
-    /// outgrows it, but no more than the fastest.
+    /// A busy partition may have three times its proportion of the use, but no more than the fastest. So one that is
+    /// held back by its share soon outgrows it. Twice would not do, as asks are rounded down to whole batches.
     pub(super) fn share(&self, recent: RecentUse, limits: ShareLimits) -> usize {
         if limits.most <= limits.least || !self.is_busy(recent) {
             return limits.least;
         }
         let used = self.use_of(recent);
         let fastest = self.cubes / self.squares.max(1.0);
-        let fraction = fastest.min(2.0 * used as f64) / self.busy_use.max(1) as f64;
+        let fraction = fastest.min(3.0 * used as f64) / self.busy_use.max(1) as f64;
         let share = (limits.total as f64 * fraction.min(1.0)) as usize;
         share.min(MAX_SHARE_PER_USE * used).clamp(limits.least, limits.most)
     }
