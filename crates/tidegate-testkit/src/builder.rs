@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use crate::state::{MAX_PARTITIONS, Shared, State, Task, TopicConfig};
+use crate::state::{Expiration, MAX_PARTITIONS, Shared, State, Task, TopicConfig};
 use crate::{Api, Cluster, net};
 
 const LONGEST_ON_THE_WIRE: Duration = Duration::from_millis(i32::MAX as u64);
@@ -34,6 +34,7 @@ pub(crate) struct Settings {
     pub fetch_sessions: usize,
     pub heartbeat_interval: Duration,
     pub session_timeout: Duration,
+    pub expiration: Expiration,
     pub transaction_version: i16,
     pub first_producer_epoch: i16,
     pub request_log_capacity: usize,
@@ -69,6 +70,7 @@ impl ClusterBuilder {
             fetch_sessions: 1000,
             heartbeat_interval: Duration::from_millis(500),
             session_timeout: Duration::from_secs(45),
+            expiration: Expiration::default(),
             transaction_version: 2,
             first_producer_epoch: 0,
             request_log_capacity: 10_000,
@@ -196,6 +198,44 @@ impl ClusterBuilder {
     #[doc(alias = "group.consumer.session.timeout.ms")]
     pub fn session_timeout(mut self, timeout: Duration) -> Self {
         self.settings.session_timeout = timeout.min(LONGEST_ON_THE_WIRE);
+        self
+    }
+
+    /// How long a committed offset is kept once no member subscribes to its topic. It counts from
+    /// the offset's last commit, except in an empty classic group, where it counts from when the
+    /// last member left. Default: for ever; Kafka's is 7 days.
+    #[doc(alias = "offsets.retention.minutes")]
+    pub fn offsets_retention(mut self, retention: Duration) -> Self {
+        self.settings.expiration.offsets = Some(retention);
+        self
+    }
+
+    /// How long a partition remembers a producer that has no transaction open in it. As in Kafka,
+    /// this counts from the timestamp in the producer's last batch, not from its arrival, and is
+    /// also applied when the leader restarts. Default: for ever; Kafka's is a day.
+    #[doc(alias = "producer.id.expiration.ms")]
+    pub fn producer_id_expiration(mut self, limit: Duration) -> Self {
+        self.settings.expiration.producer_ids = Some(limit);
+        self
+    }
+
+    /// How long a coordinator remembers a transactional id that has no transaction open. Default:
+    /// for ever; Kafka's is 7 days.
+    #[doc(alias = "transactional.id.expiration.ms")]
+    pub fn transactional_id_expiration(mut self, limit: Duration) -> Self {
+        self.settings.expiration.transactional_ids = Some(limit);
+        self
+    }
+
+    /// How often expired offsets, producers and transactional ids are removed. Until then they
+    /// still count. Default: 10 minutes. Less than a millisecond counts as one.
+    #[doc(alias(
+        "offsets.retention.check.interval.ms",
+        "producer.id.expiration.check.interval.ms",
+        "transaction.remove.expired.transaction.cleanup.interval.ms"
+    ))]
+    pub fn expiration_check_interval(mut self, interval: Duration) -> Self {
+        self.settings.expiration.check_interval = interval.max(Duration::from_millis(1));
         self
     }
 

@@ -90,15 +90,26 @@ impl Fault {
     }
 
     /// The request has no effect, and is answered with this Kafka error code. With a
-    /// [`topic`](Self::topic) or [`partition`](Self::partition), the rest of it is served.
+    /// [`topic`](Self::topic) or [`partition`](Self::partition), the rest of it is served. The code
+    /// is a number, or anything that converts to one, such as Tidegate's `ErrorCode`.
+    ///
+    /// # Panics
+    /// If the code does not fit an `i16`.
     #[doc(alias("topic_error", "request_errors"))]
-    pub fn error(code: i16) -> Self {
+    #[track_caller]
+    pub fn error(code: impl TryInto<i16>) -> Self {
+        // With `Into`, a bare literal would be taken as an `i32`, and refused.
+        let Ok(code) = code.try_into() else { panic!("a Kafka error code must fit an i16") };
         Self::new(Action::Error(code), Stage::Before)
     }
 
     /// Like [`error`](Self::error), but the request takes effect all the same.
-    pub fn error_after(code: i16) -> Self {
-        Self::new(Action::Error(code), Stage::After)
+    ///
+    /// # Panics
+    /// If the code does not fit an `i16`.
+    #[track_caller]
+    pub fn error_after(code: impl TryInto<i16>) -> Self {
+        Self { stage: Stage::After, ..Self::error(code) }
     }
 
     /// The reply reports this throttle time, for which the broker then ignores the connection.

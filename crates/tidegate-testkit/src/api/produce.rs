@@ -2,7 +2,8 @@
 //!
 //! Departures: replication takes no time, so `acks=all` is as quick as `acks=1`. A batch is stored
 //! as it came and, except in a compacted topic, its records are not opened: malformed ones, and
-//! timestamps far in the future, are accepted. Producer state never expires by itself.
+//! timestamps far in the future, are accepted. Replicas share their producer state, so
+//! a restart expires it only in the partitions that the broker then leads.
 
 use std::collections::BTreeSet;
 

@@ -45,7 +45,8 @@ impl Cluster {
         });
     }
 
-    /// Makes a broker stop reading. It still accepts connections, and still leads its partitions.
+    /// Makes a broker stop reading and answering, parked fetches included. It still accepts
+    /// connections, and still leads its partitions.
     ///
     /// # Panics
     /// If there is no such broker.
@@ -54,7 +55,7 @@ impl Cluster {
         self.set_paused(broker, true);
     }
 
-    /// Lets a paused broker read again, starting with what was sent to it meanwhile.
+    /// Lets a paused broker go on, starting with the replies that it held and what was sent to it.
     ///
     /// # Panics
     /// If there is no such broker.
@@ -156,6 +157,7 @@ impl Cluster {
         self.change_broker(broker, |state| {
             state.brokers[broker].running = true;
             state.elect_leaders();
+            state.expire_producers(|leader| leader == broker);
         });
         Ok(())
     }

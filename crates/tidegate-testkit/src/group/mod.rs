@@ -4,6 +4,8 @@ pub(crate) mod classic;
 pub(crate) mod consumer;
 mod offsets;
 
+use std::time::Duration;
+
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 use tokio::time::Instant;
@@ -137,6 +139,27 @@ impl Group {
             Protocol::Consumer(group) if !identity.is_anonymous() => group.check_epoch(identity),
             _ => Ok(()),
         }
+    }
+
+    /// Removes the offsets that Kafka's `OffsetExpirationCondition` would.
+    pub(crate) fn expire_offsets(&mut self, retention: Duration) {
+        let emptied_at = match &self.protocol {
+            Protocol::Classic(group) if group.members.is_empty() => group.emptied_at,
+            // Only the subscriptions of a stable group of consumers are known.
+            Protocol::Classic(group)
+                if group.state_name() != "Stable" || group.protocol_type.as_str() != "consumer" =>
+            {
+                return;
+            }
+            Protocol::Classic(_) | Protocol::Consumer(_) => None,
+        };
+        let mut committed = std::mem::take(&mut self.offsets.committed);
+        committed.retain(|partition, offset| {
+            emptied_at.unwrap_or(offset.committed_at).elapsed() < retention
+                || self.subscribes_to(&partition.0)
+                || self.offsets.is_unstable(partition)
+        });
+        self.offsets.committed = committed;
     }
 
     /// Applies the timeouts that have passed, and returns when the next one will.

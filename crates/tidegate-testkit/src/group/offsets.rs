@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use kafka_protocol::protocol::StrBytes;
+use tokio::time::Instant;
 
 type ByPartition = BTreeMap<(String, i32), OffsetAndMetadata>;
 
@@ -11,11 +12,12 @@ pub(crate) struct OffsetAndMetadata {
     pub offset: i64,
     pub leader_epoch: i32,
     pub metadata: StrBytes,
+    pub committed_at: Instant,
 }
 
 impl OffsetAndMetadata {
     pub(crate) fn at(offset: i64) -> Self {
-        Self { offset, leader_epoch: -1, metadata: StrBytes::new() }
+        Self { offset, leader_epoch: -1, metadata: StrBytes::new(), committed_at: Instant::now() }
     }
 }
 
@@ -27,6 +29,10 @@ pub(crate) struct Offsets {
 }
 
 impl Offsets {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.committed.is_empty() && self.pending.is_empty()
+    }
+
     pub(crate) fn is_unstable(&self, partition: &(String, i32)) -> bool {
         self.pending.values().any(|pending| pending.contains_key(partition))
     }

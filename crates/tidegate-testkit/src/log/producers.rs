@@ -22,6 +22,8 @@ pub(crate) struct ProducerStates {
 struct ProducerState {
     epoch: i16,
     recent: VecDeque<Header>,
+    /// The greatest timestamp in its last batch or marker.
+    last_timestamp: i64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -66,8 +68,9 @@ impl ProducerStates {
         let producer_id = batch.producer_id;
         let producer = self.by_id.entry(producer_id).or_default();
         if producer.epoch != batch.producer_epoch {
-            *producer = ProducerState { epoch: batch.producer_epoch, recent: VecDeque::new() };
+            *producer = ProducerState { epoch: batch.producer_epoch, ..ProducerState::default() };
         }
+        producer.last_timestamp = batch.max_timestamp;
         if !batch.is_control() {
             if producer.recent.len() == BATCHES_TO_RETAIN {
                 producer.recent.pop_front();
@@ -83,6 +86,13 @@ impl ProducerStates {
             let marker_offset = batch.base_offset;
             self.aborted.push_back(AbortedTransaction { producer_id, first_offset, marker_offset });
         }
+    }
+
+    /// Forgets those whose last batch is stamped `cutoff` or earlier, unless in a transaction.
+    pub(crate) fn expire(&mut self, cutoff: i64) {
+        self.by_id.retain(|id, producer| {
+            producer.last_timestamp > cutoff || self.open_transactions.contains_key(id)
+        });
     }
 
     pub(crate) fn forget_sequences(&mut self) {

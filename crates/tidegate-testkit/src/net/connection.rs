@@ -119,6 +119,8 @@ impl ConnectionTask {
             match self.handle_request(bytes, in_flight.count).await {
                 Ok((reply, throttle)) => {
                     if let Some(bytes) = reply {
+                        // The broker may have been paused while the request was parked.
+                        self.wait_until_resumed().await;
                         // A client that has gone does not stop its other requests taking effect.
                         let _ = replies.send(Frame { bytes, sent: Instant::now(), in_flight });
                     }

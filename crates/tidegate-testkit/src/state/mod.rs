@@ -2,6 +2,7 @@
 
 mod broker;
 mod config;
+mod expiration;
 mod timeouts;
 mod topic;
 mod transaction;
@@ -21,6 +22,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::broker::{Brokers, CoordinatorKey, NetworkConditions};
 pub(crate) use self::config::TopicConfig;
+pub(crate) use self::expiration::Expiration;
 pub(crate) use self::timeouts::enforce_timeouts;
 pub(crate) use self::topic::{MAX_PARTITIONS, Partition, Topic, TopicRef, Topics};
 pub(crate) use self::transaction::Participant;

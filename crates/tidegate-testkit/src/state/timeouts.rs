@@ -1,5 +1,5 @@
-//! The one task that applies session, rebalance and transaction timeouts. It has no periodic tick,
-//! so an idle cluster never advances a paused clock.
+//! The one task that applies timeouts and expiry. It has no periodic tick unless something is set to
+//! expire, so an idle cluster never advances a paused clock.
 
 use std::sync::Arc;
 
@@ -9,8 +9,15 @@ use super::{Shared, State};
 
 pub(crate) async fn enforce_timeouts(shared: Arc<Shared>) {
     let deadlines_changed = shared.lock().deadlines_changed.clone();
+    let expiration = shared.lock().settings.expiration;
+    let mut next_check = expiration.next_check(Instant::now());
     loop {
-        match shared.change(State::expire) {
+        let next_timeout = shared.change(State::expire);
+        if next_check.is_some_and(|at| at <= Instant::now()) {
+            shared.change(State::remove_expired);
+            next_check = expiration.next_check(Instant::now());
+        }
+        match next_timeout.into_iter().chain(next_check).min() {
             Some(next) => {
                 let _ = timeout_at(next, deadlines_changed.notified()).await;
             }

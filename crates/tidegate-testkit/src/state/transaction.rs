@@ -19,6 +19,7 @@ pub(crate) struct TransactionMetadata {
     timeout: Duration,
     state: TransactionState,
     participants: BTreeSet<Participant>,
+    updated: Instant,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +42,10 @@ impl TransactionMetadata {
             TransactionState::Ongoing { deadline } => Some(deadline),
             TransactionState::Empty | TransactionState::Ended { .. } => None,
         }
+    }
+
+    pub(super) fn is_expired(&self, limit: Duration) -> bool {
+        self.deadline().is_none() && self.updated.elapsed() >= limit
     }
 
     fn check_producer(&self, (id, epoch): ProducerIdAndEpoch) -> Result<(), ResponseError> {
@@ -78,19 +83,28 @@ impl State {
             {
                 old.producer
             }
-            Some(old) if current.is_some_and(|current| current != old.producer) => {
-                return Err(ResponseError::ProducerFenced);
-            }
-            Some(old) if old.deadline().is_some() => {
+            // Kafka compares epochs only once no transaction is open, so a producer that has been
+            // fenced can still abort its successor's.
+            Some(old)
+                if old.deadline().is_some()
+                    && current.is_none_or(|current| current.0 == old.producer.0) =>
+            {
                 self.force_abort(id);
                 return Err(ResponseError::ConcurrentTransactions);
             }
+            Some(old) if current.is_some_and(|current| current != old.producer) => {
+                return Err(ResponseError::ProducerFenced);
+            }
             Some(old) => self.bump_epoch(old.producer),
         };
-        let state = TransactionState::Empty;
-        let participants = BTreeSet::new();
-        let transaction =
-            TransactionMetadata { producer, previous: current, timeout, state, participants };
+        let transaction = TransactionMetadata {
+            producer,
+            previous: current,
+            timeout,
+            state: TransactionState::Empty,
+            participants: BTreeSet::new(),
+            updated: Instant::now(),
+        };
         self.transactions.insert(id.into(), transaction);
         Ok(producer)
     }
@@ -175,6 +189,7 @@ impl State {
         let next = if bump { self.bump_epoch(producer) } else { producer };
         let transaction = self.transaction(id)?;
         transaction.state = TransactionState::Ended { committed: commit };
+        transaction.updated = Instant::now();
         transaction.producer = next;
         transaction.previous = recoverable.then_some(producer);
         let marker_producer = (producer.0, producer.1.saturating_add(bump.into()));

@@ -9,6 +9,7 @@ use tidegate_wire::protocol::messages::leave_group::LeaveGroupRequest;
 use tidegate_wire::protocol::messages::sync_group::{SyncGroupRequest, SyncGroupRequestAssignment};
 use tokio::time::{Instant, sleep};
 
+use crate::expiration::{LIMIT, SECOND, expiring};
 use crate::support::*;
 
 const SESSION: Duration = Duration::from_secs(10);
@@ -165,4 +166,19 @@ async fn controls_rebalance_evict_and_move_the_coordinator() {
     assert_eq!(member.heartbeat().await, UnknownMemberId.code());
     cluster.move_group_coordinator(GROUP, 2);
     assert_eq!(member.heartbeat().await, NotCoordinator.code());
+}
+
+#[deadline::test(start_paused = true)]
+async fn offsets_expire_counting_from_when_the_last_member_left() {
+    let (cluster, mut client) = start(expiring()).await;
+    let mut member = Member::sole_member(&cluster, None).await;
+    assert_eq!(member.commit().await, 0);
+    for _ in 0..2 * LIMIT.as_secs() {
+        sleep(SECOND).await;
+        assert_eq!(member.heartbeat().await, 0);
+    }
+    sleep(SESSION + LIMIT - SECOND).await;
+    assert_eq!(client.committed().await, (0, 5));
+    sleep(3 * SECOND).await;
+    assert_eq!(client.committed().await, (0, -1));
 }

@@ -1,6 +1,7 @@
 use tidegate_testkit::{Api, Cluster, Release};
 use tidegate_wire::protocol::messages::api_versions::ApiVersionsRequest;
 use tidegate_wire::protocol::messages::create_topics::{CreatableTopic, CreateTopicsRequest};
+use tidegate_wire::protocol::messages::delete_topics::DeleteTopicsRequest;
 use tidegate_wire::protocol::messages::produce::ProduceRequest;
 use tokio::io::AsyncWriteExt;
 
@@ -150,4 +151,22 @@ async fn partitions_added_while_every_broker_is_down_get_a_leader_later() {
     assert_eq!(cluster.leader(TOPIC, 2), None);
     cluster.start_broker(1).await.unwrap();
     assert_eq!(cluster.leader(TOPIC, 2), Some(1));
+}
+
+#[deadline::test(start_paused = true)]
+async fn a_topic_that_a_request_names_twice_is_refused_once() {
+    let (cluster, mut client) = start(builder()).await;
+    let topic = |name: &str| {
+        message!(CreatableTopic { name: name.into(), num_partitions: 1, replication_factor: 1 })
+    };
+    let topics = vec![topic("twice"), topic("once"), topic("twice")];
+    let created = client.call(&message!(CreateTopicsRequest { topics }), 7).await.topics;
+    let codes: Vec<_> = created.iter().map(|topic| (&*topic.name, topic.error_code)).collect();
+    assert_eq!(codes, [("twice", InvalidRequest.code()), ("once", 0)]);
+    assert_eq!(cluster.partition_count("twice"), None);
+
+    let request = message!(DeleteTopicsRequest { topic_names: vec![TOPIC.into(); 2] });
+    let deleted = client.call(&request, 5).await.responses;
+    assert_eq!((deleted.len(), deleted[0].error_code), (1, InvalidRequest.code()));
+    assert_eq!(cluster.partition_count(TOPIC), Some(2));
 }

@@ -7,6 +7,7 @@ use tidegate_wire::protocol::messages::consumer_group_heartbeat::{
 };
 use tokio::time::sleep;
 
+use crate::expiration::{LIMIT, SECOND, expiring};
 use crate::support::*;
 
 /// An error code, and the assigned partitions if the reply has them.
@@ -186,4 +187,17 @@ async fn a_test_can_force_a_hand_over_and_silence_ends_a_session() {
     assert_eq!(b.heartbeat().await, (0, Some(vec![0, 1])));
     sleep(Duration::from_secs(46)).await;
     assert_eq!(cluster.members(GROUP), []);
+}
+
+#[deadline::test(start_paused = true)]
+async fn an_old_offset_expires_as_soon_as_nobody_subscribes() {
+    let (cluster, mut client) = start(expiring().session_timeout(10 * LIMIT)).await;
+    let mut member = Member::new(&cluster, "a").await;
+    member.send(joining()).await;
+    assert_eq!(client.commit("a", member.epoch).await, 0);
+    sleep(2 * LIMIT).await;
+    assert_eq!(client.committed().await, (0, 5));
+    cluster.evict_member(GROUP, "a");
+    sleep(2 * SECOND).await;
+    assert_eq!(client.committed().await, (0, -1));
 }

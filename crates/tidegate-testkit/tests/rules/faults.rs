@@ -233,3 +233,14 @@ async fn an_error_for_one_topic_spares_the_others_in_admin_requests() {
     let results = client.call(&request, 1).await.responses;
     assert_eq!([0, 1].map(|at| results[at].error_code), [29, 0]);
 }
+
+#[deadline::test(start_paused = true)]
+async fn a_paused_broker_does_not_answer_a_parked_fetch() {
+    let (cluster, mut client) = start(builder()).await;
+    client.send(&FetchRequest { max_wait_ms: 500, ..fetch(&[0], 1000) }, 12).await;
+    cluster.until(|cluster| cluster.request_count(Api::Fetch) == 1).await;
+    cluster.pause_broker(1);
+    assert!(timeout(10 * SECOND, client.reply::<FetchRequest>(12)).await.is_err());
+    cluster.resume_broker(1);
+    assert!(client.reply::<FetchRequest>(12).await.is_some());
+}

@@ -3,6 +3,7 @@
 mod classic_groups;
 mod cluster;
 mod consumer_groups;
+mod expiration;
 mod faults;
 mod fetch;
 mod handles;

@@ -12,7 +12,9 @@ use tidegate_wire::protocol::messages::produce::ProduceRequest;
 use tidegate_wire::protocol::messages::txn_offset_commit::{
     TxnOffsetCommitRequest, TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
 };
+use tokio::time::sleep;
 
+use crate::expiration::{LIMIT, SECOND, expiring};
 use crate::support::*;
 
 const ID: &str = "x";
@@ -218,4 +220,45 @@ async fn a_client_shares_no_producer_id_with_an_appended_transaction() {
     let producer = client.init(NEW).await.unwrap();
     assert!(producer.0 > 1_000_000, "{producer:?}");
     assert_eq!(client.write_in(V2, producer, 0).await, 0);
+}
+
+#[deadline::test(start_paused = true)]
+async fn an_idle_transactional_id_expires() {
+    let (_cluster, mut client) = start(expiring()).await;
+    let producer = client.init(NEW).await.unwrap();
+    for _ in 0..2 {
+        sleep(LIMIT - SECOND).await;
+        assert_eq!(client.add_partition(producer).await, 0);
+        client.end(V1, producer, true).await.unwrap();
+    }
+    sleep(LIMIT + 2 * SECOND).await;
+    assert_eq!(client.add_partition(producer).await, InvalidProducerIdMapping.code());
+    assert_ne!(client.init(producer).await.unwrap().0, producer.0);
+}
+
+#[deadline::test(start_paused = true)]
+async fn an_open_transaction_keeps_its_id_its_producer_and_its_offsets() {
+    let builder = expiring().offsets_retention(SECOND).transactional_id_expiration(SECOND);
+    let (cluster, mut client) = start(builder).await;
+    let producer = client.init(NEW).await.unwrap();
+    assert_eq!(client.commit("", -1).await, 0);
+    assert_eq!(client.commit_in(V2, producer, 7).await, 0);
+    assert_eq!(client.write_in(V2, producer, 0).await, 0);
+    sleep(TIMEOUT - SECOND).await;
+    assert_eq!(client.write_in(V2, producer, 0).await, 0);
+    assert_eq!(cluster.end_offset(TOPIC, 0), 1);
+    assert_eq!(cluster.committed_offset(GROUP, TOPIC, 0), Some(5));
+    assert!(client.end(V2, producer, true).await.is_ok());
+}
+
+#[deadline::test(start_paused = true)]
+async fn a_fenced_producer_that_tries_to_recover_aborts_its_successors_transaction() {
+    let (cluster, mut client) = start(builder()).await;
+    let old = client.init(NEW).await.unwrap();
+    let new = client.init(NEW).await.unwrap();
+    assert_eq!(client.add_partition(new).await, 0);
+    assert_eq!(client.init(old).await, Err(ConcurrentTransactions.code()));
+    assert!(!cluster.in_transaction(ID));
+    assert_eq!(client.init(old).await, Err(ProducerFenced.code()));
+    assert_eq!(client.end(V1, new, true).await, Err(ProducerFenced.code()));
 }

@@ -10,7 +10,7 @@ use kafka_protocol::messages::create_topics_response::{
 };
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
-use super::{code_and_message, config_source};
+use super::{code_and_message, config_source, distinct};
 use crate::api::{Handler, Reply, RequestContext, text};
 use crate::request_log::RequestSummary;
 use crate::state::{ApiError, State, Topics};
@@ -23,14 +23,16 @@ impl Handler for CreateTopicsRequest {
     }
 
     fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
-        let topics = self.topics.iter().map(|requested| {
-            let created = context.with_faults_on(&requested.name, None, || {
-                create(state, requested, self.validate_only)
+        let topics =
+            distinct(&self.topics, |topic| topic.name.clone()).map(|(requested, named_once)| {
+                let created = context.with_faults_on(&requested.name, None, || {
+                    named_once?;
+                    create(state, requested, self.validate_only)
+                });
+                let (code, message) = code_and_message(&created);
+                let result = created.unwrap_or_default().with_name(requested.name.clone());
+                result.with_error_code(code).with_error_message(message)
             });
-            let (code, message) = code_and_message(&created);
-            let result = created.unwrap_or_default().with_name(requested.name.clone());
-            result.with_error_code(code).with_error_message(message)
-        });
         Reply::Now(CreateTopicsResponse::default().with_topics(topics.collect()))
     }
 }

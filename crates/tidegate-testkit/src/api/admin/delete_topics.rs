@@ -6,6 +6,7 @@ use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
 use uuid::Uuid;
 
+use super::distinct;
 use crate::api::{Handler, Reply, RequestContext, code, text};
 use crate::request_log::RequestSummary;
 use crate::state::{State, TopicRef, Topics};
@@ -18,17 +19,19 @@ impl Handler for DeleteTopicsRequest {
     }
 
     fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
-        let results = requested_topics(self).map(|topic| {
-            let name = state.topics.name_of(&topic);
-            let deleted = context.with_faults_on(&name, None, || {
-                state.topics.find(&topic)?;
-                state.delete_topic(&name)
+        let results =
+            distinct(requested_topics(self), TopicRef::clone).map(|(topic, named_once)| {
+                let name = state.topics.name_of(&topic);
+                let deleted = context.with_faults_on(&name, None, || {
+                    named_once.map_err(|failure| failure.error)?;
+                    state.topics.find(&topic)?;
+                    state.delete_topic(&name)
+                });
+                DeletableTopicResult::default()
+                    .with_name(Some(text(&name)))
+                    .with_topic_id(topic.id)
+                    .with_error_code(code(deleted))
             });
-            DeletableTopicResult::default()
-                .with_name(Some(text(&name)))
-                .with_topic_id(topic.id)
-                .with_error_code(code(deleted))
-        });
         Reply::Now(DeleteTopicsResponse::default().with_responses(results.collect()))
     }
 }

@@ -8,7 +8,7 @@ use kafka_protocol::messages::incremental_alter_configs_request::AlterConfigsRes
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 
-use super::{TOPIC_RESOURCE, code_and_message};
+use super::{TOPIC_RESOURCE, code_and_message, distinct};
 use crate::api::{Handler, Reply, RequestContext};
 use crate::request_log::RequestSummary;
 use crate::state::{ApiError, State, TopicConfig, Topics};
@@ -28,9 +28,11 @@ impl Handler for IncrementalAlterConfigsRequest {
     }
 
     fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
-        let results = self.resources.iter().map(|requested| {
+        let resources = distinct(&self.resources, |r| (r.resource_type, r.resource_name.clone()));
+        let results = resources.map(|(requested, named_once)| {
             let (code, message) =
                 code_and_message(&context.with_faults_on(&requested.resource_name, None, || {
+                    named_once?;
                     alter(state, requested, self.validate_only)
                 }));
             AlterConfigsResourceResponse::default()

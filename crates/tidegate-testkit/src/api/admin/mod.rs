@@ -13,6 +13,10 @@ mod incremental_alter_configs;
 mod list_groups;
 mod offset_delete;
 
+use std::hash::Hash;
+
+use indexmap::IndexMap;
+use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
 use crate::state::{ApiError, TopicConfig};
@@ -20,6 +24,21 @@ use crate::state::{ApiError, TopicConfig};
 const TOPIC_RESOURCE: i8 = 2;
 /// Every client is on this machine, and Java prints its addresses so.
 const CLIENT_HOST: &str = "/127.0.0.1";
+
+/// Each item once, with the error that Kafka gives it if the request names it more often.
+fn distinct<T, K: Hash + Eq>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> impl Iterator<Item = (T, Result<(), ApiError>)> {
+    let mut found = IndexMap::<K, (T, Result<(), ApiError>)>::new();
+    for item in items {
+        let repeated =
+            || ApiError::new(ResponseError::InvalidRequest, "the request names it twice");
+        let entry = found.entry(key(&item));
+        entry.and_modify(|(_, named_once)| *named_once = Err(repeated())).or_insert((item, Ok(())));
+    }
+    found.into_values()
+}
 
 /// The error code and message that report `result`.
 fn code_and_message<T>(result: &Result<T, ApiError>) -> (i16, Option<StrBytes>) {

@@ -1,7 +1,7 @@
 //! OffsetCommit.
 //!
-//! Departures: offsets never expire. A consumer-protocol member must give its current epoch, as in
-//! Kafka 4.1; later releases accept an older one for partitions held since then.
+//! Departures: a request's own retention time is ignored. A consumer-protocol member must give its
+//! current epoch, as in Kafka 4.1; later releases accept an older one for partitions held since then.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_commit_request::OffsetCommitRequestPartition;
@@ -87,5 +87,5 @@ pub(in crate::api) fn checked_offset(
     if metadata.len() > MAX_METADATA {
         return Err(ResponseError::OffsetMetadataTooLarge);
     }
-    Ok(OffsetAndMetadata { offset, leader_epoch, metadata })
+    Ok(OffsetAndMetadata { leader_epoch, metadata, ..OffsetAndMetadata::at(offset) })
 }

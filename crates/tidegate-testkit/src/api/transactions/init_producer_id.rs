@@ -1,7 +1,6 @@
 //! InitProducerId.
 //!
-//! Departures: ids count up across the whole cluster, and transactional ids never expire. A fenced
-//! producer that tries to recover is refused without disturbing its successor's transaction.
+//! Departures: ids count up across the whole cluster.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};

@@ -121,7 +121,10 @@ impl ClassicGroup {
                 self.leader = leader.id.clone();
                 self.state = GroupState::CompletingRebalance;
             }
-            None if self.members.is_empty() => self.state = GroupState::Stable,
+            None if self.members.is_empty() => {
+                self.state = GroupState::Stable;
+                self.emptied_at = Some(Instant::now());
+            }
             // Only absent static members remain, and none of them can assign.
             None => return,
         }

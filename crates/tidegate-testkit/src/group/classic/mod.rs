@@ -21,6 +21,8 @@ pub(crate) struct ClassicGroup {
     pub protocol: StrBytes,
     /// In the order in which they came.
     pub members: Vec<Member>,
+    /// When it last became empty, if it has ever had members.
+    pub(super) emptied_at: Option<Instant>,
     state: GroupState,
     leader: StrBytes,
     /// Ids that were given out but have not joined yet, and when each expires.
