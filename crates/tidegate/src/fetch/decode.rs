@@ -100,7 +100,8 @@ impl Decoder {
             Some(last) if !is_last && last + 1 < until => self.position_after(last),
             _ => self.next,
         };
-        let buffer = pool.copy(&self.unpacked.data()[start.position()..end.position()]);
+        let records = &self.unpacked.data()[start.position()..end.position()];
+        let buffer = pool.copy(records, records.len());
         let memory = buffer.bytes.capacity();
         let data = buffer.freeze();
         let (unpacked, cursor) = self.unpacked.slice(start, end, data.clone());

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -119,6 +120,9 @@ impl Driver {
 /// Receives must end even if the runtime drops the task.
 impl Drop for Driver {
     fn drop(&mut self) {
+        if !self.shared.context.is_stopped() && !self.shared.read(FetchMachine::is_stopped) {
+            self.shared.has_lost_runtime.store(true, Ordering::Release);
+        }
         self.shared.with(FetchMachine::stop);
         self.shared.pool.close();
         self.shared.unpackers.trim();

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -23,6 +23,7 @@ use crate::error::Result;
 use crate::log;
 use crate::machine::Machine;
 use crate::position::End;
+use crate::runtime;
 use crate::stats::{self, InputWait, Stats};
 use crate::topic::TopicPartition;
 
@@ -42,6 +43,8 @@ pub(super) struct Shared {
     /// The sum of every [`ReadAhead`](super::ReadAhead).
     pub(super) read_ahead_bytes: AtomicUsize,
     pub(super) driver_notify: Notify,
+    /// Whether the runtime dropped the driver, though nothing had asked it to stop.
+    pub(super) has_lost_runtime: AtomicBool,
     pub(super) watcher: Watcher,
     /// Locked for batches and replies, not for each record, and never while anything is copied or unpacked.
     machine: Mutex<FetchMachine>,
@@ -77,6 +80,7 @@ impl Fetcher {
             pool,
             read_ahead_bytes: AtomicUsize::new(0),
             driver_notify: Notify::new(),
+            has_lost_runtime: AtomicBool::new(false),
             watcher: context.cluster().watcher(),
             machine: Mutex::new(machine),
             observers: Mutex::default(),
@@ -97,6 +101,19 @@ impl Fetcher {
             machine.add(partition.clone(), until, metadata, now)
         });
         PartitionSource::new(self.clone(), id, shared_cursor, partition, interest)
+    }
+
+    /// Whether the client has stopped, or its runtime has shut down.
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.shared().context.is_stopped() || self.check_runtime().is_err()
+    }
+
+    /// Fails if input has ended only because the runtime has shut down.
+    pub(crate) fn check_runtime(&self) -> Result<()> {
+        if self.shared().has_lost_runtime.load(Ordering::Acquire) {
+            return Err(runtime::shut_down());
+        }
+        Ok(())
     }
 
     #[inline]

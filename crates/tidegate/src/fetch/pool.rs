@@ -41,15 +41,15 @@ impl Pool {
         PooledBuffer { bytes, lent, pool: self.clone() }
     }
 
-    pub(super) fn copy(&self, bytes: &[u8]) -> PooledBuffer {
-        let mut buffer = self.take(bytes.len());
+    pub(super) fn copy(&self, bytes: &[u8], capacity: usize) -> PooledBuffer {
+        let mut buffer = self.take(capacity);
         buffer.bytes.clear();
         buffer.bytes.extend_from_slice(bytes);
         buffer
     }
 
     /// An empty buffer that counts as `len` bytes, to stand for memory that was allocated elsewhere.
-    pub(super) fn make_room(&self, len: usize) -> PooledBuffer {
+    pub(super) fn placeholder(&self, len: usize) -> PooledBuffer {
         self.0.lock().on_lent(len);
         PooledBuffer { bytes: Vec::new(), lent: len, pool: self.clone() }
     }

@@ -27,7 +27,7 @@ impl ReadAhead {
     /// A copy of the message, which does not keep the rest of its batch. It counts until it is [released](Self::release).
     pub(crate) fn hold(&mut self, message: &Message) -> Message {
         let copy = message.copy(|bytes| {
-            let buffer = self.shared.pool.copy(bytes);
+            let buffer = self.shared.pool.copy(bytes, bytes.len());
             (buffer.bytes.capacity(), buffer.freeze())
         });
         self.bytes += copy.memory();

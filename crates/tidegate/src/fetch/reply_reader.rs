@@ -144,7 +144,7 @@ impl Chunker {
     /// Moves the next batch to a chunk of its own.
     fn begin_large(&mut self, size: usize) {
         self.flush_small();
-        self.large = Some((self.copy(&self.small, size), size));
+        self.large = Some((self.pool.copy(&self.small, size), size));
         self.remaining -= size - self.small.len();
         self.small.clear();
     }
@@ -152,16 +152,9 @@ impl Chunker {
     /// Makes a chunk of the small batches that are whole.
     fn flush_small(&mut self) {
         if self.complete_len > 0 {
-            self.add(self.copy(&self.small[..self.complete_len], self.complete_len));
+            self.add(self.pool.copy(&self.small[..self.complete_len], self.complete_len));
             self.small.drain(..std::mem::take(&mut self.complete_len));
         }
-    }
-
-    fn copy(&self, bytes: &[u8], capacity: usize) -> PooledBuffer {
-        let mut buffer = self.pool.take(capacity);
-        buffer.bytes.clear();
-        buffer.bytes.extend_from_slice(bytes);
-        buffer
     }
 
     fn add(&mut self, buffer: PooledBuffer) {

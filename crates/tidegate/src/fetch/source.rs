@@ -33,6 +33,8 @@ pub(crate) struct PartitionSource {
     has_more: bool,
     /// The position of the next record, as of the last poll.
     position: Option<Position>,
+    /// Whether it has been read to the end that it was given.
+    is_finished: bool,
     shared_cursor: Arc<SharedCursor>,
     yield_counter: YieldCounter,
     pub(super) merge_role: MergeRole,
@@ -74,6 +76,7 @@ impl PartitionSource {
             front: None,
             has_more: false,
             position: None,
+            is_finished: false,
             shared_cursor,
             yield_counter: YieldCounter::default(),
             merge_role: MergeRole::Unmerged,
@@ -110,6 +113,7 @@ impl PartitionSource {
     /// Sets the start, or moves the position. Either way it clears any error.
     pub(crate) fn seek(&mut self, to: Start) {
         self.discard();
+        self.is_finished = false;
         self.position = self.with(|machine, id, now| {
             machine.seek(id, to, now);
             machine.position(id)
@@ -200,11 +204,19 @@ impl PartitionSource {
     ) -> Poll<Result<Option<T>>> {
         if self.has_ended() {
             self.discard();
+            if !self.is_finished {
+                self.fetcher.check_runtime()?;
+            }
             return Poll::Ready(Ok(None));
         }
         self.take_remainder();
         let output = poll(self);
         self.return_remainder();
+        if matches!(output, Poll::Ready(Ok(None))) {
+            // The machine also ends a partition that it has removed since the check above.
+            self.fetcher.check_runtime()?;
+            self.is_finished = !self.has_ended();
+        }
         output
     }
 
@@ -388,22 +400,33 @@ impl PartitionSource {
         if self.holds_records() || self.has_ended() {
             return self.position;
         }
-        self.fetcher.shared().read(|machine| machine.position(self.id))
+        self.read(FetchMachine::position)
     }
 
     pub(crate) fn lag(&self) -> Option<u64> {
-        let end = self.fetcher.shared().read(|machine| machine.log_end(self.id))?;
-        Some(position::lag(self.position()?.offset(), end))
+        let offset = self.position().filter(|_| !self.has_ended())?.offset();
+        let end = self.read(|machine, id| machine.log_end_for_lag(id, offset))?;
+        Some(position::lag(offset, end))
     }
 
-    /// Whether every record that the broker is known to have has been handed out.
+    /// Whether every record has been handed out that the broker had when it last answered.
+    pub(super) fn is_drained(&self) -> bool {
+        !self.holds_records() && self.read(FetchMachine::is_drained)
+    }
+
+    /// Whether it is finished, or drained and still in touch with its broker.
     pub(crate) fn is_caught_up(&self) -> bool {
-        !self.holds_records() && self.fetcher.shared().read(|machine| machine.is_caught_up(self.id))
+        self.is_finished
+            || (!self.holds_records() && !self.has_ended() && self.read(FetchMachine::is_caught_up))
     }
 
     /// Why the last request for this partition failed, unless one has succeeded since.
     pub(crate) fn last_error(&self) -> Option<Error> {
-        self.fetcher.shared().read(|machine| machine.last_error(self.id))
+        self.read(FetchMachine::last_error)
+    }
+
+    fn read<T>(&self, read: impl FnOnce(&FetchMachine, StreamId) -> T) -> T {
+        self.fetcher.shared().read(|machine| read(machine, self.id))
     }
 
     fn with<T>(&self, change: impl FnOnce(&mut FetchMachine, StreamId, Instant) -> T) -> T {

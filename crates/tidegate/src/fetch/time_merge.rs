@@ -145,7 +145,7 @@ impl TimeMerge {
                 self.inputs.remove(index);
                 return Ok(());
             }
-            Poll::Pending if !input.source.is_caught_up() => HeadState::Unknown,
+            Poll::Pending if !input.source.is_drained() => HeadState::Unknown,
             Poll::Pending if matches!(input.state, HeadState::Idle(_)) => return Ok(()),
             Poll::Pending => HeadState::Idle(Instant::now()),
         };

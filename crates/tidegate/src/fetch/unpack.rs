@@ -119,7 +119,7 @@ impl Unpackers {
         Bytes::from_owner(RecycledBuffer {
             unpacked: Some(unpacked.clone()),
             unpackers: Arc::clone(self),
-            _room: self.pool.make_room(unpacked.capacity()),
+            _placeholder: self.pool.placeholder(unpacked.capacity()),
         })
     }
 
@@ -137,7 +137,7 @@ impl Unpackers {
 struct RecycledBuffer {
     unpacked: Option<Unpacked>,
     unpackers: Arc<Unpackers>,
-    _room: PooledBuffer,
+    _placeholder: PooledBuffer,
 }
 
 impl AsRef<[u8]> for RecycledBuffer {

@@ -111,7 +111,7 @@ impl ReaderBuilder {
                 Discovery::new(fetcher.clone(), whole_topics, self.from, interests, offer_sender);
             self.context.spawn(discovery.run(cluster.clone(), watcher, stopping));
         }
-        Ok(Reader { fetcher, offers, polls_until_offer_check: 0 })
+        Ok(Reader { fetcher, offers, polls_until_offer_check: 0, is_finished: false })
     }
 
     fn topic_names(&self) -> Result<Vec<Arc<str>>> {

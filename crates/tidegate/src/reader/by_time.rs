@@ -83,6 +83,7 @@ impl ByTime {
     #[doc(alias("currentLag", "records-lag"))]
     pub fn lag(&self) -> Option<u64> {
         total_lag(self.merge.iter().map(PartitionSource::lag))
+            .filter(|_| !self.reader.is_cut_short())
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Message>>> {

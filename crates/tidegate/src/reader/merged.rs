@@ -53,7 +53,7 @@ impl Merged {
     /// Waits for the next records of any one partition, up to `limit`.
     ///
     /// With a [wait](Limit::wait), each partition gathers a batch of its own meanwhile. Once those
-    /// take a quarter of the budget, further batches are handed over without waiting.
+    /// take half of the budget, further batches are handed over without waiting.
     ///
     /// # Errors
     ///
@@ -68,7 +68,8 @@ impl Merged {
     }
 
     /// Like [`recv`](Self::recv), but returns `None` rather than wait when every partition is at
-    /// the end of its log. Receiving can go on afterwards.
+    /// the end of its log. Receiving can go on afterwards. A stop also gives `None`:
+    /// [`is_caught_up`](Self::is_caught_up) tells the two apart.
     ///
     /// # Errors
     ///
@@ -108,11 +109,12 @@ impl Merged {
     #[doc(alias("currentLag", "records-lag"))]
     pub fn lag(&self) -> Option<u64> {
         total_lag(self.merge.iter().map(PartitionSource::lag))
+            .filter(|_| !self.reader.is_cut_short())
     }
 
-    /// Whether every record that the brokers are known to have has been received.
+    /// Whether every partition [is caught up](super::Partition::is_caught_up).
     pub fn is_caught_up(&self) -> bool {
-        self.merge.iter().all(PartitionSource::is_caught_up)
+        !self.reader.is_cut_short() && self.merge.iter().all(PartitionSource::is_caught_up)
     }
 
     #[inline]

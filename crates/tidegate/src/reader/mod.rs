@@ -52,6 +52,8 @@ pub struct Reader {
     /// Partitions not yet taken. It closes when no more can come.
     offers: mpsc::UnboundedReceiver<PartitionSource>,
     polls_until_offer_check: u8,
+    /// Whether a merge has read every partition to its end.
+    is_finished: bool,
 }
 
 impl Reader {
@@ -63,14 +65,15 @@ impl Reader {
     ///
     /// # Errors
     ///
-    /// None in this release: a partition's errors surface when it is read.
+    /// Fails if the runtime that the client ran on has shut down. A partition's errors surface when
+    /// it is read.
     ///
     /// # Cancel safety
     ///
     /// Cancelling loses no partition.
     #[doc(alias = "assignment")]
     pub async fn next(&mut self) -> Result<Option<Assigned>> {
-        Ok(poll_fn(|cx| self.poll_offer(cx)).await.map(Assigned::new))
+        Ok(poll_fn(|cx| self.poll_offer(cx)).await?.map(Assigned::new))
     }
 
     /// Reads the partitions not yet taken as one stream, giving each its turn.
@@ -105,20 +108,28 @@ impl Reader {
         Fut: Future<Output = Result<(), Box<dyn StdError + Send + Sync>>> + Send + 'static,
     {
         let next_partition = |cx: &mut Context<'_>| {
-            let Some(source) = ready!(self.poll_offer(cx)) else { return Poll::Ready(Ok(None)) };
+            let Some(source) = ready!(self.poll_offer(cx))? else { return Poll::Ready(Ok(None)) };
             let partition = Assigned::new(source).resume();
             Poll::Ready(Ok(Some((partition.topic_partition().clone(), partition))))
         };
         fetch::for_each(next_partition, handler).await
     }
 
-    fn poll_offer(&mut self, cx: &mut Context<'_>) -> Poll<Option<PartitionSource>> {
+    fn poll_offer(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<PartitionSource>>> {
         loop {
             let offer = ready!(self.offers.poll_recv(cx));
+            if !self.is_finished {
+                self.fetcher.check_runtime()?;
+            }
             if !offer.as_ref().is_some_and(PartitionSource::has_ended) {
-                return Poll::Ready(offer);
+                return Poll::Ready(Ok(offer));
             }
         }
+    }
+
+    /// Whether a merge has lost partitions that may have had more records.
+    fn is_cut_short(&self) -> bool {
+        !self.is_finished && self.fetcher.is_stopped()
     }
 
     /// Opens and gives the partitions that are on offer now.
@@ -147,10 +158,11 @@ impl Reader {
                 idle @ (Poll::Pending | Poll::Ready(Ok(None))) => idle,
                 received => return received,
             };
-            match ready!(self.poll_offer(cx)) {
-                Some(source) => insert(merge, open_source(source)),
-                None => return idle,
-            }
+            let Some(source) = ready!(self.poll_offer(cx))? else {
+                self.is_finished |= idle.is_ready() && !self.fetcher.is_stopped();
+                return idle;
+            };
+            insert(merge, open_source(source));
         }
     }
 }

@@ -62,7 +62,8 @@ impl Partition {
     /// After every record before the error has been received, fails if the position is
     /// [out of range](crate::ErrorKind::OutOfRange), the log has [diverged](crate::ErrorKind::Diverged),
     /// the data is [corrupt](crate::ErrorKind::Corrupt), the topic is gone or the broker refuses for
-    /// good. The error repeats until a [`seek`](Self::seek).
+    /// good. The error repeats until a [`seek`](Self::seek). It also fails if the runtime that the
+    /// client ran on has shut down.
     ///
     /// # Cancel safety
     ///
@@ -88,7 +89,8 @@ impl Partition {
     }
 
     /// Like [`recv`](Self::recv), but returns `None` rather than wait at the end of the log.
-    /// Receiving can go on afterwards.
+    /// Receiving can go on afterwards. A stop also gives `None`:
+    /// [`is_caught_up`](Self::is_caught_up) tells the two apart.
     ///
     /// # Errors
     ///
@@ -120,12 +122,17 @@ impl Partition {
 
     /// How many offsets lie between the position and the end of the log, once both are known.
     /// It is kept fresh even while the partition is not being fetched.
+    ///
+    /// While the broker cannot be reached it is the last backlog that was seen, or else `None`. It
+    /// is `None` too once the client has stopped, and for a position beyond the log.
     #[doc(alias("currentLag", "records-lag"))]
     pub fn lag(&self) -> Option<u64> {
         self.0.lag()
     }
 
-    /// Whether every record that the broker is known to have has been received.
+    /// Whether the reader's end has been reached, or every record received that the broker is known
+    /// to have. Short of the end, it is false after a stop or an error, and while the broker cannot be
+    /// reached.
     pub fn is_caught_up(&self) -> bool {
         self.0.is_caught_up()
     }

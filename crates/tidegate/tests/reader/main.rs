@@ -17,3 +17,4 @@ mod shares;
 mod slices;
 mod statistics;
 mod support;
+mod unknowns;

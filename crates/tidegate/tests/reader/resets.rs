@@ -138,8 +138,6 @@ async fn a_saved_position_is_checked_against_the_log() {
     assert_eq!(next_error(&mut from(6, 0).await[0]).await.kind(), ErrorKind::Diverged);
     assert_next(&mut from(4, 0).await[0], 4..5).await;
     assert_next(&mut from(6, -1).await[0], 6..7).await;
-    // The leader has never heard of this epoch, which proves no loss.
-    assert_next(&mut from(6, 99).await[0], 6..7).await;
 }
 
 #[deadline::test(start_paused = true)]

@@ -12,7 +12,7 @@ use super::logging::{debug_later, debug_partition};
 use super::partition::{Demand, PartitionState};
 use super::read_error::ReadError;
 use super::schedule::{RequestKind, Status};
-use super::slow_storage::{Expected, USUAL_STORAGE_WAIT};
+use super::slow_storage::USUAL_STORAGE_WAIT;
 use super::{FetchMachine, Request, StreamId, drop_later, group_by_topic};
 use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::fetch::reply_reader::ReplyChunks;
@@ -89,7 +89,8 @@ impl FetchMachine {
         }
         self.begin_request(id, kind, &ids, now);
 
-        let mut request = self.empty_request(id, kind, &ids, now);
+        self.expect_records(id, kind, &ids);
+        let mut request = self.empty_request(id, &ids, now);
         let use_topic_ids = self.all_topics_have_ids();
         if kind == RequestKind::Fetch
             && self.continue_session(id, &ids, use_topic_ids, &mut request)
@@ -100,27 +101,18 @@ impl FetchMachine {
         Some(Request::Fetch { kind, request, use_topic_ids })
     }
 
-    /// Notes which of the `joining` partitions are behind, and chooses the request's wait for them.
-    fn empty_request(
-        &mut self,
-        broker: BrokerId,
-        kind: RequestKind,
-        joining: &[StreamId],
-        now: Instant,
-    ) -> FetchRequest {
-        let broker = self.brokers.entry(broker).or_default();
+    /// A request without its topics, whose wait suits the `joining` partitions.
+    fn empty_request(&self, broker: BrokerId, joining: &[StreamId], now: Instant) -> FetchRequest {
         // A side fetch's partitions must soon rejoin the session.
-        let is_short = broker.in_flight.contains(&RequestKind::SideFetch);
-        let (mut is_behind, mut storage_wait) = (false, None);
-        for &id in joining {
-            let Some(state) = self.partitions.get(&id).filter(|state| state.is_behind()) else {
-                continue;
-            };
-            is_behind = true;
-            storage_wait = storage_wait.max(state.slow_storage.map(|slow| slow.wait));
-            let expected = Expected { id, from: state.fetched(), batch_size: state.batch_size };
-            broker.expected.entry(kind).or_default().push_back(expected);
-        }
+        let broker = self.brokers.get(&broker);
+        let is_short =
+            broker.is_some_and(|broker| broker.in_flight.contains(&RequestKind::SideFetch));
+        let states = joining.iter().filter_map(|id| self.partitions.get(id));
+        let may_be_behind =
+            |state: &&PartitionState| state.is_behind() || state.is_log_end_in_doubt();
+        let mut behind = states.filter(may_be_behind).peekable();
+        let is_behind = behind.peek().is_some();
+        let storage_wait = behind.filter_map(|state| Some(state.slow_storage?.wait)).max();
         let (wait, min_bytes) = match storage_wait {
             Some(wait) => (wait, 1),
             // With no bytes to wait for, a broker answers at once unless it is reading from tiered storage.
@@ -159,7 +151,8 @@ impl FetchMachine {
         }
         for state in joining.iter().filter_map(|id| self.partitions.get(id)) {
             // The broker does not repeat a log end that it has already told this session.
-            if broker.session.keep(&state.partition) && state.log_end.is_none() {
+            let is_unknown = state.log_end_for_position().is_none() || state.is_log_end_in_doubt();
+            if broker.session.keep(&state.partition) && is_unknown {
                 broker.session.restart("a partition's log end is unknown");
             }
         }
@@ -257,7 +250,8 @@ impl FetchMachine {
             debug_later!(self.effects, broker, %code, "the broker rejected the fetch session");
         }
         if !retry_at_once {
-            let error = Error::refused("the broker refused to fetch", code, None);
+            // No error of a whole reply is about a partition, so none is a reason to give one up.
+            let error = Error::refused("the broker refused to fetch", code, None).retriable(true);
             self.fail_request(broker, kind, &error, now);
         }
         self.finish_request(broker, kind, now);
@@ -297,7 +291,9 @@ impl FetchMachine {
         self.effects.wake(waker);
 
         let replica = data.preferred_read_replica;
-        if replica >= 0 && replica != broker {
+        let is_redirected = replica >= 0 && replica != broker;
+        state.is_position_in_range |= !is_redirected;
+        if is_redirected {
             debug_partition!(
                 self.effects,
                 state,
@@ -313,6 +309,8 @@ impl FetchMachine {
             // It may have asked for less than its next batch, and this is the best guess there is.
             state.batch_size =
                 records.batch_size.or(others_size).unwrap_or(0).max(state.batch_size);
+            self.reschedule(id, now);
+        } else if state.is_fetched_to_the_end() {
             self.reschedule(id, now);
         } else {
             state.retry.reset_backoff();
@@ -336,14 +334,14 @@ impl FetchMachine {
         let Some(state) = self.partitions.get_mut(&id) else { return };
         let from_leader = state.route.leader == Some(broker);
         if code == ErrorCode::OFFSET_OUT_OF_RANGE && from_leader {
+            state.is_position_in_range = false;
             self.fail_partition(id, ReadError::OutOfRange, now);
             return;
         }
-        // A follower may only be lagging, so the leader is asked before anything is concluded.
+        // A follower may be lagging or damaged, so the leader is asked before anything is concluded.
         // Brokers also report transient problems of their own as an unknown error.
-        let may_pass =
-            !from_leader || code.is_retriable() || code == ErrorCode::UNKNOWN_SERVER_ERROR;
-        let is_retriable = may_pass && code != ErrorCode::CORRUPT_MESSAGE;
+        let may_pass = code.is_retriable() || code == ErrorCode::UNKNOWN_SERVER_ERROR;
+        let is_retriable = !from_leader || (may_pass && code != ErrorCode::CORRUPT_MESSAGE);
         let error = Error::refused("the broker refused to fetch", code, None).at_broker(broker);
         self.on_partition_error(id, error.retriable(is_retriable), now);
     }

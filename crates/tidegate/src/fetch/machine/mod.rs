@@ -9,6 +9,7 @@ mod asks;
 mod budget;
 mod buffer;
 mod fetch_requests;
+mod log_end;
 mod logging;
 mod offset_lookup;
 mod offset_requests;
@@ -88,7 +89,7 @@ pub(super) struct FetchMachine {
     polls_to_cancel: Vec<BrokerId>,
     /// The last number given out as a stream id, a rank or a place in the order of eviction.
     last_serial: u64,
-    next_sweep: Instant,
+    next_tick: Instant,
     is_stopped: bool,
     effects: Effects,
     events: Vec<Event>,
@@ -146,9 +147,9 @@ impl Machine for FetchMachine {
         if self.is_stopped {
             return None;
         }
-        if self.next_sweep <= now {
-            self.next_sweep = after(now, self.settings.lag_interval);
-            self.sweep(now);
+        if self.next_tick <= now {
+            self.next_tick = after(now, self.settings.lag_interval);
+            self.on_tick(now);
             return Some(Action::TrimBuffers);
         }
         if std::mem::take(&mut self.needs_metadata) {
@@ -173,10 +174,7 @@ impl Machine for FetchMachine {
             return None;
         }
         let next_retry = self.schedule.next_retry().map(|(at, _)| at);
-        [next_retry, self.budget.replies.evict_at, Some(self.next_sweep)]
-            .into_iter()
-            .flatten()
-            .min()
+        [next_retry, self.budget.replies.evict_at, Some(self.next_tick)].into_iter().flatten().min()
     }
 
     #[inline]
@@ -210,7 +208,7 @@ impl FetchMachine {
             brokers_to_poll: BTreeSet::new(),
             polls_to_cancel: Vec::new(),
             last_serial: 0,
-            next_sweep: after(now, settings.lag_interval),
+            next_tick: after(now, settings.lag_interval),
             is_stopped: false,
             effects: Effects::default(),
             events: Vec::new(),

@@ -13,14 +13,17 @@ use super::logging::{debug_later, debug_partition};
 use super::partition::PartitionState;
 use super::read_error::ReadError;
 use super::schedule::{RequestKind, Status};
-use super::{FetchMachine, Request, StreamId, group_by_topic};
-use crate::error::{Error, ErrorKind};
+use super::{FetchMachine, Request, StreamId, drop_later, group_by_topic};
+use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::position::{Isolation, Position};
 use crate::time::to_millis;
 use crate::topic::BrokerId;
 
 /// The replica id of a client. With -2 the protocol lets a follower answer too.
 const CONSUMER_REPLICA_ID: i32 = -1;
+
+/// Each retry refreshes the metadata. These take a few seconds, in which an election reaches the other brokers.
+const UNKNOWN_EPOCH_RETRIES: u8 = 5;
 
 impl FetchMachine {
     pub(super) fn lookup_request(&mut self, broker: BrokerId, now: Instant) -> Option<Request> {
@@ -81,11 +84,20 @@ impl FetchMachine {
                     "the leader refused to look up an offset",
                 ) {
                     Ok(()) => self.on_offset(id, answer.offset, now),
-                    Err(error) => self.on_partition_error(id, error.at_broker(broker), now),
+                    Err(error) => self.on_lookup_refused(id, error.at_broker(broker), now),
                 }
             }
         }
         self.finish_lookup(broker, RequestKind::ListOffsets, now);
+    }
+
+    /// Any refusal may pass, but for a missing permission and a log that is too old to have timestamps.
+    fn on_lookup_refused(&mut self, id: StreamId, error: Error, now: Instant) {
+        let is_final = matches!(
+            error.code(),
+            Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED | ErrorCode::UNSUPPORTED_FOR_MESSAGE_FORMAT)
+        );
+        self.on_partition_error(id, error.retriable(!is_final), now);
     }
 
     fn on_offset(&mut self, id: StreamId, offset: i64, now: Instant) {
@@ -99,6 +111,7 @@ impl FetchMachine {
             let end = state.end_position().map(Position::offset);
             debug_partition!(self.effects, state, start, end, "looked up the offsets to read");
         }
+        drop_later(&mut self.effects, state.meter.last_error.take());
         state.retry.reset_backoff();
         self.reschedule(id, now);
         self.wake(id);
@@ -121,8 +134,11 @@ impl FetchMachine {
                     None,
                     "the leader refused to check for truncation",
                 ) {
+                    Ok(()) if answer.end_offset < 0 && self.is_from_later_epoch(id) => {
+                        self.on_unknown_epoch(id, now);
+                    }
                     Ok(()) => self.on_epoch_end_offset(id, &answer, now),
-                    Err(error) => self.on_partition_error(id, error.at_broker(broker), now),
+                    Err(error) => self.on_lookup_refused(id, error.at_broker(broker), now),
                 }
             }
         }
@@ -136,6 +152,28 @@ impl FetchMachine {
             self.on_epoch_end_offset(id, &EpochEndOffset::default(), now);
         }
         self.finish_request(broker, RequestKind::OffsetForLeaderEpoch, now);
+    }
+
+    fn is_from_later_epoch(&self, id: StreamId) -> bool {
+        let state = self.partitions.get(&id);
+        state.is_some_and(|state| state.epoch_to_validate() > state.route.leader_epoch)
+    }
+
+    /// Either the leader has been deposed and does not know it, or the position is from another log.
+    fn on_unknown_epoch(&mut self, id: StreamId, now: Instant) {
+        let Some(state) = self.partitions.get_mut(&id) else { return };
+        state.route.unknown_epoch_replies = state.route.unknown_epoch_replies.saturating_add(1);
+        if state.route.unknown_epoch_replies > UNKNOWN_EPOCH_RETRIES {
+            state.route.unknown_epoch_replies = 0;
+            self.fail_partition(id, ReadError::UnknownEpoch, now);
+        } else {
+            let message = "the position's leader epoch is later than the leader's";
+            self.on_partition_error(
+                id,
+                Error::new(ErrorKind::Diverged, message).retriable(true),
+                now,
+            );
+        }
     }
 
     /// `answer` says where the epoch of the last record fetched ends in the leader's log.

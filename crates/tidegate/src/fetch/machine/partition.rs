@@ -34,6 +34,8 @@ pub(super) struct PartitionState {
     pub(super) start: Option<OffsetLookup>,
     /// The start, once it is known.
     start_position: Option<Position>,
+    /// Whether a broker has looked the position up, or answered a fetch from it.
+    pub(super) is_position_in_range: bool,
     pub(super) end: Option<OffsetLookup>,
     /// Whether the end is an offset that the log has never been seen to reach.
     end_is_ahead: bool,
@@ -73,6 +75,8 @@ pub(super) struct Route {
     pub(super) preferred_replica: Option<(BrokerId, Instant)>,
     /// The leader epoch in which the position was last found to be in the log.
     pub(super) validated_epoch: Option<i32>,
+    /// How often this leader has not known the position's epoch, which is later than its own.
+    pub(super) unknown_epoch_replies: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,6 +106,7 @@ impl PartitionState {
             is_open: false,
             start: None,
             start_position: None,
+            is_position_in_range: false,
             end: end.map(OffsetLookup::from),
             end_is_ahead: matches!(end, Some(End::At(_))),
             buffer: None,
@@ -148,7 +153,7 @@ impl PartitionState {
     /// A partition with nothing buffered and nothing to fetch costs no memory until data comes.
     fn must_wait_for_memory(&self) -> bool {
         let has_room = matches!(self.status, Some(Status::Queued(_, RequestKind::Fetch)));
-        !(has_room || self.is_awaited() || self.is_caught_up())
+        !(has_room || self.is_awaited() || self.is_drained())
     }
 
     pub(super) fn is_awaited(&self) -> bool {
@@ -198,12 +203,14 @@ impl PartitionState {
             self.end = Some(next);
         } else {
             self.start_from(next);
+            self.is_position_in_range = true;
         }
         true
     }
 
     pub(super) fn start_from(&mut self, start: OffsetLookup) {
         self.start_position = start.found();
+        self.is_position_in_range = false;
         self.buffer = self.start_position.map(FetchBuffer::at);
         self.start = self.buffer.is_none().then_some(start);
     }
@@ -256,29 +263,20 @@ impl PartitionState {
         }
     }
 
+    /// A start beyond the end is fetched from once, as it would be without an end, in case it is beyond the log too.
     fn has_reached_end(&self, position: Option<Position>) -> bool {
-        self.end_position()
-            .zip(position)
-            .is_some_and(|(end, position)| position.offset() >= end.offset())
+        let Some(end) = self.end.and_then(OffsetLookup::found) else { return false };
+        let starts_beyond = self.start_position.is_some_and(|start| start.offset() > end.offset());
+        position.is_some_and(|position| position.offset() >= end.offset())
+            && !(starts_beyond && self.may_be_out_of_range())
     }
 
-    fn is_fetched_to_the_end(&self) -> bool {
+    pub(super) fn is_fetched_to_the_end(&self) -> bool {
         self.has_reached_end(self.fetched())
     }
 
     pub(super) fn is_read_to_the_end(&self) -> bool {
         self.has_reached_end(self.position())
-    }
-
-    /// Whether the broker has more to fetch, or is not known not to.
-    pub(super) fn is_behind(&self) -> bool {
-        let at_log_end =
-            self.log_end.zip(self.fetched()).is_some_and(|(end, at)| at.offset() >= end);
-        !(at_log_end || self.is_fetched_to_the_end())
-    }
-
-    pub(super) fn is_caught_up(&self) -> bool {
-        self.unread() == 0 && !self.is_behind()
     }
 
     pub(super) fn unread(&self) -> usize {

@@ -11,6 +11,8 @@ pub(super) enum ReadError {
     Truncated(i64),
     /// The topic was deleted and created again.
     Recreated,
+    /// The position has a leader epoch that the partition has never reached.
+    UnknownEpoch,
     /// No reset policy applies.
     Failed(Error),
 }
@@ -21,7 +23,7 @@ impl ReadError {
         match (self, policy) {
             (Self::Failed(_), _) | (_, Reset::Fail) => None,
             (Self::OutOfRange, Reset::Latest) => Some(Start::Latest),
-            (Self::OutOfRange | Self::Recreated, _) => Some(Start::Earliest),
+            (Self::OutOfRange | Self::Recreated | Self::UnknownEpoch, _) => Some(Start::Earliest),
             (Self::Truncated(offset), _) => Some(Start::At(Position::new(*offset))),
         }
     }
@@ -42,6 +44,13 @@ impl ReadError {
             Self::Recreated => Error::new(
                 ErrorKind::Diverged,
                 format!("{what}: the topic was deleted and created again; {ADVICE}"),
+            ),
+            Self::UnknownEpoch => Error::new(
+                ErrorKind::Diverged,
+                format!(
+                    "{what}: the partition has never had that leader epoch, so the position is from \
+                     another cluster or an earlier topic of this name; {ADVICE}"
+                ),
             ),
             Self::Failed(cause) => cause.clone().context(what),
         };

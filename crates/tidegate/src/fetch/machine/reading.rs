@@ -170,15 +170,6 @@ impl FetchMachine {
         self.partitions.get(&id)?.position()
     }
 
-    pub(in crate::fetch) fn log_end(&self, id: StreamId) -> Option<i64> {
-        self.partitions.get(&id)?.log_end
-    }
-
-    /// Whether everything that the broker is known to have has been lent.
-    pub(in crate::fetch) fn is_caught_up(&self, id: StreamId) -> bool {
-        self.partitions.get(&id).is_none_or(|state| state.is_caught_up())
-    }
-
     /// Whether looking up the start and the end is over. If not, the waker fires on progress.
     pub(in crate::fetch) fn is_located(&mut self, id: StreamId, waker: &Waker) -> bool {
         let Some(state) = self.partitions.get_mut(&id) else { return true };

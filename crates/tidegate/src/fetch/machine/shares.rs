@@ -19,7 +19,7 @@ pub(super) struct Shares {
     /// when one of them is a burst ahead.
     squares: f64,
     cubes: f64,
-    has_read_since_sweep: bool,
+    has_read_since_tick: bool,
     /// The part of the sum that [busy](Self::is_busy) partitions have read.
     busy_use: usize,
 }
@@ -68,7 +68,7 @@ impl Shares {
         let was_busy = self.is_busy(*recent);
         let bytes = self.use_of(*recent) + size;
         *recent = RecentUse { bytes, round: self.round, last_batch: size };
-        self.has_read_since_sweep = true;
+        self.has_read_since_tick = true;
         self.total_use += size;
         let (before, after) = ((bytes - size) as f64, bytes as f64);
         self.squares += after.powi(2) - before.powi(2);
@@ -87,8 +87,8 @@ impl Shares {
     }
 
     /// Lets use lapse with time too. After a pause, what was read before it says nothing of who will read next.
-    pub(super) fn on_sweep(&mut self) {
-        if std::mem::take(&mut self.has_read_since_sweep) {
+    pub(super) fn on_tick(&mut self) {
+        if std::mem::take(&mut self.has_read_since_tick) {
             self.end_round();
         } else {
             *self = Self { round: self.round + u64::from(usize::BITS), ..Self::default() };

@@ -37,9 +37,9 @@ pub(super) struct SlowStorage {
 /// A partition that was behind when it was asked for.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Expected {
-    pub(super) id: StreamId,
-    pub(super) from: Option<Position>,
-    pub(super) batch_size: usize,
+    id: StreamId,
+    from: Option<Position>,
+    batch_size: usize,
 }
 
 impl PartitionState {
@@ -55,6 +55,25 @@ impl PartitionState {
 }
 
 impl FetchMachine {
+    /// Notes which of the partitions that join a fetch are behind.
+    pub(super) fn expect_records(
+        &mut self,
+        broker: BrokerId,
+        kind: RequestKind,
+        joining: &[StreamId],
+    ) {
+        let expected = self.brokers.entry(broker).or_default().expected.entry(kind).or_default();
+        for &id in joining {
+            if let Some(state) = self.partitions.get(&id).filter(|state| state.is_behind()) {
+                expected.push_back(Expected {
+                    id,
+                    from: state.fetched(),
+                    batch_size: state.batch_size,
+                });
+            }
+        }
+    }
+
     /// Looks for partitions that a reply with `bytes` of records should have served.
     pub(super) fn find_slow_storage(
         &mut self,

@@ -126,9 +126,9 @@ impl PartitionState {
 
 impl FetchMachine {
     /// The periodic work, and the only visit to every partition.
-    pub(super) fn sweep(&mut self, now: Instant) {
+    pub(super) fn on_tick(&mut self, now: Instant) {
         self.fail_missing_topics(now);
-        self.budget.shares.on_sweep();
+        self.budget.shares.on_tick();
         for id in self.partitions.keys().copied().collect::<Vec<_>>() {
             let stalled = self.is_stalled(id, now);
             let Some(state) = self.partitions.get_mut(&id) else { continue };
@@ -221,10 +221,12 @@ impl FetchMachine {
     fn partition_stats(&mut self, id: StreamId, now: Instant) -> Option<InputPartitionStats> {
         let stalled = self.is_stalled(id, now);
         let state = self.partitions.get(&id)?;
+        let position =
+            state.meter.shared_cursor.offset().or(state.position().map(Position::offset));
         Some(InputPartitionStats {
             partition: state.partition.clone(),
-            position: state.meter.shared_cursor.offset().or(state.position().map(Position::offset)),
-            log_end: state.log_end,
+            position,
+            log_end: state.log_end_for_lag(position),
             buffered_bytes: state.held() + state.remainder_memory(),
             committed: None,
             oldest_unfinished: None,

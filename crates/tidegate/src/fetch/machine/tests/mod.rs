@@ -1,6 +1,7 @@
 //! Conversations with the machine, in which the test plays the brokers, the reader and the clock.
 
 mod budget;
+mod error_codes;
 mod leaders;
 mod positions;
 mod retries;

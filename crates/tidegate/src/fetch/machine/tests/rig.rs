@@ -196,6 +196,23 @@ impl Rig {
         self.machine.on_list_offsets_response(broker, reply, self.now);
     }
 
+    /// Answers a look-up for partition 0 with an error.
+    pub(super) fn refuse_lookup(&mut self, broker: BrokerId, kind: RequestKind, code: ErrorCode) {
+        let (name, error_code) = ("t".to_owned(), code.get());
+        if kind == RequestKind::ListOffsets {
+            let partitions =
+                vec![ListOffsetsPartitionResponse { error_code, ..Default::default() }];
+            let topics = vec![ListOffsetsTopicResponse { name, partitions }];
+            let reply = ListOffsetsResponse { topics, ..Default::default() };
+            self.machine.on_list_offsets_response(broker, reply, self.now);
+        } else {
+            let partitions = vec![EpochEndOffset { error_code, ..Default::default() }];
+            let topics = vec![OffsetForLeaderTopicResult { topic: name, partitions }];
+            let reply = OffsetForLeaderEpochResponse { topics, ..Default::default() };
+            self.machine.on_offset_for_leader_epoch_response(broker, reply, self.now);
+        }
+    }
+
     /// Answers OffsetForLeaderEpoch for partition 0.
     pub(super) fn reply_epoch_end(&mut self, broker: BrokerId, leader_epoch: i32, end_offset: i64) {
         let partitions = vec![EpochEndOffset { leader_epoch, end_offset, ..Default::default() }];
