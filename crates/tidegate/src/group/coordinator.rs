@@ -114,7 +114,7 @@ impl CoordinatorConnection {
         request: &R,
         call: Call,
     ) -> Result<R::Response> {
-        self.connect().await?.send(request, call).await
+        self.connect().await.map_err(Error::unsent)?.send(request, call).await
     }
 
     async fn connect(&self) -> Result<Connection> {

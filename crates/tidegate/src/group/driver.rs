@@ -88,9 +88,7 @@ impl Group {
                 None => {}
             }
             let event = self.machine.next_event();
-            if matches!(event, Some(GroupEvent::Lost)) {
-                self.publish();
-            }
+            self.publish();
             self.machine.take_effects().run();
             if let Some(event) = event {
                 return event;
@@ -131,7 +129,6 @@ impl Group {
         if self.machine.lacks_metadata() {
             self.cluster.refresh();
         }
-        self.publish();
     }
 
     /// A pattern is told of every topic, and most do not match.
@@ -153,7 +150,7 @@ impl Group {
 
     /// Transactions are fenced by the member id and epoch that this publishes, so it must follow every change.
     fn publish(&self) {
-        self.group_metadata.set(self.machine.group_metadata());
+        self.group_metadata.set(self.machine.group_metadata(), self.machine.unanswered_commits());
         *self.stats.lock() = self.machine.stats();
     }
 
@@ -163,10 +160,15 @@ impl Group {
 
     pub(crate) fn release(&mut self, partition: &TopicPartition, now: Instant) {
         self.machine.release(partition, now);
-        self.publish();
     }
 
     pub(crate) fn leave(&mut self, for_good: bool) {
         self.machine.leave(for_good);
+    }
+
+    /// Revokes every partition, and joins under a new member id once all are released.
+    #[expect(dead_code, reason = "transactions do not ask yet")]
+    pub(crate) fn rejoin_as_new_member(&mut self, now: Instant) {
+        self.machine.rejoin_as_new_member(now);
     }
 }

@@ -11,9 +11,10 @@ use tokio::time::Instant;
 
 use super::Action;
 use super::logs::log_later;
-use super::member::MemberState;
+use super::member::{Identity, MemberState};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::group::topics::named;
+use crate::machine::Pacer;
 use crate::time::{after, from_millis, to_millis};
 use crate::topic::{TopicPartition, numbers_by_topic};
 
@@ -40,7 +41,9 @@ pub(super) struct ConsumerProtocol {
 
 impl ConsumerProtocol {
     pub(super) fn new(member: &mut MemberState) -> Self {
-        member.identity.member_id = Uuid(member.rng.u128(..).to_be_bytes()).to_string();
+        let member_id = Uuid(member.rng.u128(..).to_be_bytes()).to_string();
+        member.identity = Identity { member_id, epoch: 0 };
+        member.heartbeat = Pacer::default();
         Self::default()
     }
 

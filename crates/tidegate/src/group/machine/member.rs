@@ -37,6 +37,8 @@ pub(super) struct MemberState {
     pub(super) backoff: Backoff,
     pub(super) metadata: SubscriptionMetadata,
     pub(super) identity: Identity,
+    /// The member id is being given up, so nothing more is taken under it.
+    pub(super) is_retiring: bool,
     /// The partitions that the member owns, including those that are being revoked.
     pub(super) owned: BTreeSet<TopicPartition>,
     revoking: BTreeSet<TopicPartition>,
@@ -74,6 +76,7 @@ impl MemberState {
             backoff,
             metadata,
             identity: Identity::default(),
+            is_retiring: false,
             owned: BTreeSet::new(),
             revoking: BTreeSet::new(),
             revoking_since: None,
@@ -105,7 +108,7 @@ impl MemberState {
             self.events.push_back(GroupEvent::Revoked(revoked));
         }
         let assigned = Vec::from_iter(target.difference(&self.owned).cloned());
-        if !assigned.is_empty() {
+        if !assigned.is_empty() && !self.is_retiring {
             self.assignment_version += 1;
             self.owned.extend(assigned.iter().cloned());
             self.missing_offsets.extend(assigned.iter().cloned());

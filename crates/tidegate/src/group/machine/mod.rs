@@ -4,32 +4,28 @@
 mod classic_protocol;
 mod consumer_protocol;
 mod leader;
+mod leave;
 mod logs;
 mod member;
+mod messages;
 mod offsets;
 mod stability;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fastrand::Rng;
 use tidegate_wire::protocol::Uuid;
-use tidegate_wire::protocol::messages::consumer_group_heartbeat::{
-    ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
-};
-use tidegate_wire::protocol::messages::heartbeat::HeartbeatRequest;
-use tidegate_wire::protocol::messages::join_group::{JoinGroupRequest, JoinGroupResponse};
-use tidegate_wire::protocol::messages::leave_group::LeaveGroupRequest;
-use tidegate_wire::protocol::messages::offset_commit::{OffsetCommitRequest, OffsetCommitResponse};
-use tidegate_wire::protocol::messages::offset_fetch::{OffsetFetchRequest, OffsetFetchResponse};
-use tidegate_wire::protocol::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
 use tokio::time::Instant;
 
 use classic_protocol::ClassicProtocol;
 use consumer_protocol::ConsumerProtocol;
 use logs::log_later;
 use member::MemberState;
+pub(super) use messages::{Action, Response};
+pub(crate) use messages::{Commit, GroupEvent};
 use offsets::{OffsetCommits, OffsetFetches};
 pub(super) use stability::GroupSnapshot;
 use stability::StabilityCheck;
@@ -37,76 +33,11 @@ use stability::StabilityCheck;
 use super::topics::SubscriptionMetadata;
 use super::{GroupMetadata, Protocol};
 use crate::config::GroupSettings;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind};
 use crate::machine::{Effects, Machine, Pacer};
-use crate::position::Position;
 use crate::stats::GroupStats;
 use crate::time::Backoff;
 use crate::topic::TopicPartition;
-
-/// Leaving only spares the others a session timeout, so it does not hold up a shutdown for long.
-const LEAVE_ATTEMPTS: u32 = 3;
-
-/// What the member tells its owner, in order.
-#[derive(Debug)]
-pub(crate) enum GroupEvent {
-    /// These are now owned. Each is `OffsetFetched` later.
-    Assigned(Vec<TopicPartition>),
-    /// The committed position of a partition that was assigned, if it has one.
-    OffsetFetched(TopicPartition, Option<Position>),
-    /// These must be released.
-    Revoked(Vec<TopicPartition>),
-    /// Nothing is owned any more, and nothing more can be committed.
-    Lost,
-    /// The outcome of an attempt to commit. After a retriable error there will be another.
-    Committed(TopicPartition, Result<Commit>),
-    /// No partition is on its way to any member. It holds until the next assignment, revocation or loss.
-    Stable,
-    /// The member cannot go on. `Lost`, if anything was owned, and `Left` follow.
-    Failed(Error),
-    /// The last event.
-    Left,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Commit {
-    pub(crate) position: Position,
-    /// The owner's number for this commit. Offsets cannot order commits, since a seek may go back.
-    pub(crate) revision: u64,
-}
-
-/// A request to send. Each is followed by its [`Response`], except that a step of a classic rebalance
-/// (`JoinGroup`, `Metadata`, `SyncGroup`) takes the place of an unanswered one.
-#[derive(Debug)]
-pub(super) enum Action {
-    ConsumerGroupHeartbeat(ConsumerGroupHeartbeatRequest),
-    /// The heartbeat with which a member leaves.
-    ConsumerGroupLeave(ConsumerGroupHeartbeatRequest),
-    JoinGroup(JoinGroupRequest),
-    /// Keep these topics in the metadata, and respond when it has been refreshed.
-    Metadata(Vec<Arc<str>>),
-    SyncGroup(SyncGroupRequest),
-    Heartbeat(HeartbeatRequest),
-    LeaveGroup(LeaveGroupRequest),
-    OffsetFetch(OffsetFetchRequest),
-    OffsetCommit(OffsetCommitRequest),
-    /// ConsumerGroupDescribe or DescribeGroups, as the protocol requires.
-    DescribeGroup(Protocol),
-}
-
-#[derive(Debug)]
-pub(super) enum Response {
-    ConsumerGroupHeartbeat(Result<ConsumerGroupHeartbeatResponse>),
-    JoinGroup(Result<JoinGroupResponse>),
-    Metadata,
-    SyncGroup(Result<SyncGroupResponse>),
-    Heartbeat(Result<()>),
-    /// To `ConsumerGroupLeave` or `LeaveGroup`.
-    LeaveGroup(Result<()>),
-    OffsetFetch(Result<OffsetFetchResponse>),
-    OffsetCommit(Result<OffsetCommitResponse>),
-    DescribeGroup(Result<GroupSnapshot>),
-}
 
 #[derive(Debug)]
 pub(super) struct GroupMachine {
@@ -127,7 +58,12 @@ enum Membership {
 #[derive(Debug)]
 enum Lifecycle {
     Active,
-    Leaving { for_good: bool, pacer: Pacer },
+    /// With `then_rejoin`, only the member id leaves, and the member joins again under a new one.
+    Leaving {
+        for_good: bool,
+        then_rejoin: bool,
+        pacer: Pacer,
+    },
     Left,
 }
 
@@ -166,7 +102,6 @@ impl GroupMachine {
     }
 
     fn poll_active(&mut self, now: Instant) -> Option<Action> {
-        self.check_session(now);
         let kind = self.protocol();
         let member = &mut self.member;
         if member.fatal_error.is_some() {
@@ -210,45 +145,6 @@ impl GroupMachine {
         match &mut self.membership {
             Membership::Consumer(protocol) => protocol.lose_assignment(&mut self.member),
             Membership::Classic(protocol) => protocol.lose_assignment(&mut self.member),
-        }
-    }
-
-    fn poll_leave(&mut self, now: Instant) -> Option<Action> {
-        let Lifecycle::Leaving { for_good, pacer } = &mut self.lifecycle else { return None };
-        // A heartbeat that arrived after the request to leave could join the group again.
-        if self.member.heartbeat.is_in_flight() || !pacer.try_start(now) {
-            return None;
-        }
-        let action = match self.membership {
-            Membership::Consumer(_) => Some(ConsumerProtocol::leave(&self.member, *for_good)),
-            Membership::Classic(_) => ClassicProtocol::leave(&self.member, *for_good),
-        };
-        if action.is_none() {
-            self.on_leave(Ok(()), now);
-        }
-        action
-    }
-
-    fn on_leave(&mut self, response: Result<()>, now: Instant) {
-        let Lifecycle::Leaving { pacer, .. } = &mut self.lifecycle else { return };
-        match response {
-            Err(error) if error.is_retriable() && pacer.failures() + 1 < LEAVE_ATTEMPTS => {
-                let retry_at = pacer.on_failure(now, self.member.backoff, &mut self.member.rng);
-                let request = match self.membership {
-                    Membership::Consumer(_) => "ConsumerGroupHeartbeat",
-                    Membership::Classic(_) => "LeaveGroup",
-                };
-                self.member.on_error(error.clone());
-                self.member.log_retry(request, error, retry_at, now);
-            }
-            outcome => {
-                match outcome {
-                    Ok(()) => log_later!(self.member, DEBUG, "left the group"),
-                    Err(error) => self.member.log_error("gave up leaving the group", &error),
-                }
-                self.lifecycle = Lifecycle::Left;
-                self.member.events.push_back(GroupEvent::Left);
-            }
         }
     }
 
@@ -374,15 +270,6 @@ impl GroupMachine {
         }
     }
 
-    /// A static member keeps its assignment for a session, unless it leaves `for_good`.
-    pub(super) fn leave(&mut self, for_good: bool) {
-        if self.is_active() {
-            log_later!(self.member, DEBUG, for_good, "leaving the group");
-            self.member.session_deadline = None;
-            self.lifecycle = Lifecycle::Leaving { for_good, pacer: Pacer::default() };
-        }
-    }
-
     pub(super) fn next_event(&mut self) -> Option<GroupEvent> {
         self.member.events.pop_front()
     }
@@ -414,6 +301,11 @@ impl GroupMachine {
         }
     }
 
+    /// The partitions for which a commit under the present member id may still be on its way.
+    pub(super) fn unanswered_commits(&self) -> Option<Arc<BTreeSet<TopicPartition>>> {
+        self.offset_commits.unanswered(&self.member)
+    }
+
     pub(super) fn stats(&self) -> GroupStats {
         let MemberState { identity, owned, stats, .. } = &self.member;
         GroupStats {
@@ -430,12 +322,17 @@ impl Machine for GroupMachine {
     type Action = Action;
 
     fn poll(&mut self, now: Instant) -> Option<Action> {
-        let mut action = None;
-        if self.is_active() {
-            action = self.poll_active(now);
-            if let Some(error) = self.member.fatal_error.take() {
-                self.fail(error);
-            }
+        self.check_session(now);
+        self.leave_if_retired();
+        if let Some(action) = self.poll_leave(now) {
+            return Some(action);
+        }
+        if !self.is_active() {
+            return None;
+        }
+        let action = self.poll_active(now);
+        if let Some(error) = self.member.fatal_error.take() {
+            self.fail(error);
         }
         action.or_else(|| self.poll_leave(now))
     }

@@ -1,7 +1,8 @@
 //! Reading and writing committed offsets. One request of each kind is in flight at a time, so a
 //! commit can be overtaken only if it went unanswered.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use tidegate_wire::protocol::Uuid;
 use tidegate_wire::protocol::messages::offset_commit::{
@@ -138,6 +139,8 @@ pub(super) struct OffsetCommits {
     names: BTreeMap<Uuid, String>,
     sent_identity: Identity,
     assignment_version: u64,
+    /// The partitions of the commits that went unanswered under the member id of `sent_identity`.
+    unanswered: Arc<BTreeSet<TopicPartition>>,
 }
 
 impl OffsetCommits {
@@ -145,6 +148,9 @@ impl OffsetCommits {
     pub(super) fn poll(&mut self, member: &mut MemberState, now: Instant) -> Option<Action> {
         if member.uncommitted.is_empty() || !self.pacer.try_start(now) {
             return None;
+        }
+        if self.sent_identity.member_id != member.identity.member_id {
+            self.unanswered = Arc::default();
         }
         self.sent = member.uncommitted.clone();
         self.sent_identity = member.identity.clone();
@@ -187,6 +193,11 @@ impl OffsetCommits {
         }))
     }
 
+    pub(super) fn unanswered(&self, member: &MemberState) -> Option<Arc<BTreeSet<TopicPartition>>> {
+        (self.sent_identity.member_id == member.identity.member_id)
+            .then(|| Arc::clone(&self.unanswered))
+    }
+
     /// Returns the error, if there was one, by which the coordinator fenced the member's current
     /// identity.
     pub(super) fn on_response(
@@ -195,6 +206,9 @@ impl OffsetCommits {
         response: Result<OffsetCommitResponse>,
         now: Instant,
     ) -> Option<Error> {
+        if response.as_ref().is_err_and(|error| error.code().is_none() && !error.is_unsent()) {
+            Arc::make_mut(&mut self.unanswered).extend(self.sent.keys().cloned());
+        }
         let names = std::mem::take(&mut self.names);
         let codes = response.as_ref().map(|reply| {
             let rows = reply.topics.iter().flat_map(|topic| {
