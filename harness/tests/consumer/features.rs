@@ -74,15 +74,21 @@ async fn a_static_member_returns_without_a_rebalance(protocol: Protocol) -> Resu
     assert_eq!(membership(&other).rebalances(), before.rebalances());
 
     // Under KIP-848 the id stays with its holder, and under the classic protocol it is taken over.
-    let twin = setup.consumer(&other).instance_id("one").session_timeout(Duration::from_secs(2));
-    let mut twin = twin.build().await?;
-    let loser = if protocol == Protocol::Consumer { &mut twin } else { &mut returned };
-    let error = loop {
-        if let Err(error) = loser.next().await {
-            break error;
-        }
-    };
-    assert_eq!(error.kind(), ErrorKind::Fenced, "{error}");
+    let _twin = setup.consumer(&other).instance_id("one").build().await?;
+    if protocol == Protocol::Consumer {
+        let is_refused = |error: &str| error.contains("UNRELEASED_INSTANCE_ID");
+        eventually(|| {
+            other.stats().groups().iter().any(|it| it.last_error().is_some_and(is_refused))
+        })
+        .await;
+    } else {
+        let error = loop {
+            if let Err(error) = returned.next().await {
+                break error;
+            }
+        };
+        assert_eq!(error.kind(), ErrorKind::Fenced, "{error}");
+    }
     tokio::try_join!(other.close(), again.close())?;
     Ok(())
 }

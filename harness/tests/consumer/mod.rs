@@ -21,6 +21,7 @@ macro_rules! under_each_protocol {
 
 mod crashes;
 mod features;
+mod member_faults;
 mod peers;
 mod rebalances;
 mod support;

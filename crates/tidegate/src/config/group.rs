@@ -10,6 +10,9 @@ use crate::error::{Error, Result};
 /// The longest string that every version of the protocol can carry.
 const MAX_NAME: usize = i16::MAX as usize;
 
+/// Heartbeats come three times in a session, so a shorter one would have the member do little else.
+const MIN_SESSION_TIMEOUT: Duration = Duration::from_millis(100);
+
 settings! {
     #[derive(Clone, Debug)]
     pub(crate) struct GroupSettings {
@@ -37,7 +40,7 @@ settings! {
         instance_id: Option<String> = None => |id: impl Into<String>| Some(id.into()),
 
         /// How long the member may be out of touch with the coordinator before its partitions are lost.
-        /// The default is 45 s.
+        /// The default is 45 s, and the least is 100 ms.
         ///
         /// Under KIP-848 the broker has its own figure, `group.consumer.session.timeout.ms`, which it
         /// does not disclose. This one must be no longer, or a member that is cut off reads on too long.
@@ -75,7 +78,8 @@ impl GroupSettings {
     pub(crate) fn new(group: &str, config: &Config) -> Self {
         Self {
             group: group.into(),
-            rack: config.rack.clone(),
+            // A coordinator refuses a blank rack.
+            rack: config.rack.clone().filter(|rack| !rack.trim().is_empty()),
             protocol: None,
             assignors: Vec::new(),
             server_assignor: None,
@@ -105,10 +109,10 @@ impl GroupSettings {
                 )));
             }
         }
-        let shortest =
-            self.session_timeout.min(self.heartbeat_interval).min(self.rebalance_timeout);
-        let problem = if shortest < Duration::from_millis(1) {
-            "session_timeout, heartbeat_interval and rebalance_timeout must be at least 1 ms"
+        let problem = if self.session_timeout < MIN_SESSION_TIMEOUT {
+            "session_timeout must be at least 100 ms"
+        } else if self.heartbeat_interval.min(self.rebalance_timeout) < Duration::from_millis(1) {
+            "heartbeat_interval and rebalance_timeout must be at least 1 ms"
         } else if !self.assignors.is_empty() && self.protocol == Some(Protocol::Consumer) {
             "an assignor needs the classic protocol; under KIP-848 name a server_assignor"
         } else if self.server_assignor.is_some() && self.required() == Some(Protocol::Classic) {

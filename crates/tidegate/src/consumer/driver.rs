@@ -141,6 +141,7 @@ impl Driver {
                     self.machine.on_stall(owned.shared.partition.clone(), now);
                 }
             }
+            Action::Report(error) => self.shared.report(error),
             Action::EndReceives(outcome) => self.shared.end_receives(outcome),
             Action::Leave { for_good } => self.group.leave(for_good),
             Action::Emit(event) => self.shared.context.stats().emit(event),

@@ -74,6 +74,9 @@ impl Consumer {
     /// Fails for good if the group refuses this member: it lacks a permission, its settings do not
     /// suit the group, or another process has [taken](crate::ErrorKind::Fenced) its instance id.
     ///
+    /// Fails once in each [operation timeout](crate::Config::operation_timeout) for which a named
+    /// topic has been missing, or the coordinator has denied access to one. The consumer goes on.
+    ///
     /// # Cancel safety
     ///
     /// Cancelling loses no partition.

@@ -75,9 +75,11 @@ impl CoordinatorConnection {
             }
             Action::LeaveGroup(request) => {
                 let reply = self.call(&request, immediate()).await;
-                Response::LeaveGroup(
-                    reply.and_then(|reply| Error::check(reply.error_code, None, "cannot leave")),
-                )
+                Response::LeaveGroup(reply.and_then(|reply| {
+                    let mut codes = reply.members.iter().map(|member| member.error_code);
+                    Error::check(reply.error_code, None, "cannot leave")?;
+                    codes.try_for_each(|code| Error::check(code, None, "cannot leave"))
+                }))
             }
             Action::OffsetFetch(request) => Response::OffsetFetch(
                 self.call(&request, immediate().max_version(LAST_VERSION_BY_NAME)).await,

@@ -15,8 +15,8 @@ use super::machine::{Action, GroupMachine, Response};
 use super::{Commit, GroupEvent, SharedGroupMetadata, Subscription};
 use crate::client::Context;
 use crate::cluster::{Cluster, Interest};
-use crate::config::GroupSettings;
-use crate::error::ErrorKind;
+use crate::config::{Config, GroupSettings};
+use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::machine::Machine;
 use crate::stats::GroupStats;
 use crate::time::Timer;
@@ -50,7 +50,8 @@ impl Group {
         let topics = subscription.metadata(&cluster.metadata(), []);
         let coordinator = CoordinatorConnection::new(&cluster, &settings);
         let rebalance_coordinator = CoordinatorConnection::new(&cluster, &settings);
-        let machine = GroupMachine::new(settings, context.config().backoff, topics, Rng::new());
+        let Config { backoff, operation_timeout, .. } = *context.config();
+        let machine = GroupMachine::new(settings, backoff, operation_timeout, topics, Rng::new());
         let group_metadata = SharedGroupMetadata::new(machine.group_metadata());
         let stats = Arc::new(Mutex::new(machine.stats()));
         context.stats().register(&stats);
@@ -83,11 +84,15 @@ impl Group {
                 self.send(action);
             }
             match self.machine.take_routing_error() {
-                Some(error) if error.kind() == ErrorKind::UnknownTopic => self.cluster.refresh(),
+                Some(error) if is_about_a_topic(&error) => self.cluster.refresh(),
                 Some(error) => self.coordinator.on_error(&error),
                 None => {}
             }
             let event = self.machine.next_event();
+            // A revocation is the only sign that the coordinator gives of a deleted topic.
+            if let Some(GroupEvent::Revoked(partitions)) = &event {
+                self.cluster.on_topics_changed(partitions.iter().map(TopicPartition::topic));
+            }
             self.publish();
             self.machine.take_effects().run();
             if let Some(event) = event {
@@ -171,4 +176,9 @@ impl Group {
     pub(crate) fn rejoin_as_new_member(&mut self, now: Instant) {
         self.machine.rejoin_as_new_member(now);
     }
+}
+
+fn is_about_a_topic(error: &Error) -> bool {
+    error.kind() == ErrorKind::UnknownTopic
+        || error.code() == Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED)
 }

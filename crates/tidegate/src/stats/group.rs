@@ -31,6 +31,16 @@ pub struct GroupStats {
     pub(crate) commits: u64,
     pub(crate) failed_commits: u64,
     pub(crate) last_error: Option<String>,
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "heartbeat_age_us", serialize_with = "super::serialize::optional_micros")
+    )]
+    pub(crate) heartbeat_age: Option<Duration>,
+    /// A snapshot is judged by these when it is taken, since the member's task may not be running.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) session_deadline: Option<Instant>,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) renewed_at: Option<Instant>,
 }
 
 impl GroupStats {
@@ -59,10 +69,18 @@ impl GroupStats {
         &self.member_id
     }
 
-    /// The member's epoch or generation, or `None` while it is outside the group.
+    /// The member's epoch or generation, or `None` while it is outside the group: before it has joined,
+    /// once it is fenced or leaving, and when no heartbeat has succeeded for a session timeout.
     #[doc(alias = "generation", alias = "generationId")]
     pub fn epoch(&self) -> Option<i32> {
         self.epoch
+    }
+
+    /// The time since the coordinator last accepted a heartbeat or a join, if it ever has. It passes
+    /// the heartbeat interval as soon as the coordinator is out of reach.
+    #[doc(alias = "last-heartbeat-seconds-ago")]
+    pub fn heartbeat_age(&self) -> Option<Duration> {
+        self.heartbeat_age
     }
 
     /// How many partitions it owns, counting those that it is handing over.
@@ -115,8 +133,13 @@ impl GroupStats {
 }
 
 impl StatsSource for Mutex<GroupStats> {
-    fn report(&self, stats: &mut Stats, _: Instant) {
-        stats.groups.push(self.lock().clone());
+    fn report(&self, stats: &mut Stats, now: Instant) {
+        let mut group = self.lock().clone();
+        group.heartbeat_age = group.renewed_at.map(|at| now.saturating_duration_since(at));
+        if group.session_deadline.is_none_or(|at| at <= now) {
+            group.epoch = None;
+        }
+        stats.groups.push(group);
     }
 }
 
@@ -126,11 +149,15 @@ impl fmt::Display for GroupStats {
         write!(f, "group `{group}` ({}): ", if self.classic { "classic" } else { "KIP-848" })?;
         match self.epoch {
             Some(epoch) => write!(f, "epoch {epoch}, partitions {partitions}")?,
-            None => f.write_str("joining")?,
+            None => f.write_str("not a member")?,
         }
         write!(f, ", rebalances {rebalances}, losses {losses}, hand-overs {}", self.hand_overs)?;
         write!(f, " (longest {:.1?}), ", self.longest_hand_over)?;
-        writeln!(f, "commits {commits} ({failed_commits} failed)")?;
+        write!(f, "commits {commits} ({failed_commits} failed)")?;
+        match self.heartbeat_age {
+            Some(age) => writeln!(f, ", last heartbeat {age:.1?} ago")?,
+            None => writeln!(f)?,
+        }
         if let Some(error) = &self.last_error {
             writeln!(f, "  last error: {error}")?;
         }

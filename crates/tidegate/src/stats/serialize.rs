@@ -12,6 +12,13 @@ pub(super) fn micros<S: Serializer>(time: &Duration, serializer: S) -> Result<S:
     serializer.serialize_u64(to_micros(*time))
 }
 
+pub(super) fn optional_micros<S: Serializer>(
+    time: &Option<Duration>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    time.map(to_micros).serialize(serializer)
+}
+
 pub(super) fn waits<S: Serializer>(
     waits: &[(impl Serialize, Duration)],
     serializer: S,

@@ -37,7 +37,7 @@ const FIELDS: &[(&str, &str)] = &[
     (
         "/groups/0",
         "group classic member_id epoch partitions rebalances losses hand_overs hand_over_time_us \
-         longest_hand_over_us commits failed_commits last_error",
+         longest_hand_over_us commits failed_commits last_error heartbeat_age_us",
     ),
 ];
 

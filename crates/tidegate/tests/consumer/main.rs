@@ -26,6 +26,7 @@ mod commits;
 mod cost;
 mod hand_over;
 mod keyed;
+mod member_faults;
 mod membership;
 mod reentrancy;
 mod settings;

@@ -84,6 +84,8 @@ pub(super) enum Action {
     SetGroupStable(bool),
     /// Look for a stalled partition, and tell [`ConsumerMachine::on_stall`] of one.
     CheckStalls,
+    /// Fail one receive of offers. The consumer goes on.
+    Report(Error),
     /// End every receive, with this error if there is one.
     EndReceives(Result<()>),
     Leave {
@@ -173,6 +175,7 @@ impl ConsumerMachine {
             GroupEvent::Revoked(partitions) => self.on_revoked(partitions, now),
             GroupEvent::Lost => self.on_lost(),
             GroupEvent::Stable => self.actions.push_back(Action::SetGroupStable(true)),
+            GroupEvent::TopicUnavailable(error) => self.actions.push_back(Action::Report(error)),
             GroupEvent::Failed(error) => self.on_failed(error, now),
             GroupEvent::Left => self.abort(),
         }

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 pub(super) use self::partition::{Check, SharedPartition};
 use super::stream::PartitionStream;
 use crate::client::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::group::SharedGroupMetadata;
 use crate::machine::Effects;
 use crate::topic::TopicPartition;
@@ -46,6 +46,8 @@ pub(super) struct Shared {
 struct Offers {
     streams: BTreeMap<TopicPartition, PartitionStream>,
     receiver: Option<Waker>,
+    /// For the next receive only.
+    error: Option<Error>,
     /// Set when the consumer has stopped or failed.
     outcome: Option<Result<()>>,
     /// Whether no more partitions are on their way. Only a consumer with an end finds that out.
@@ -78,6 +80,9 @@ impl Shared {
         if offers.outcome.is_some() || self.context.is_stopped() {
             return Poll::Ready(offers.outcome.clone().unwrap_or(Ok(())).map(|()| None));
         }
+        if let Some(error) = offers.error.take() {
+            return Poll::Ready(Err(error));
+        }
         let offer = offers.streams.pop_first().map(|(_, stream)| stream);
         self.has_offers.store(!offers.streams.is_empty(), Ordering::Relaxed);
         if offer.is_some() || (offers.is_group_stable && self.unread.load(Ordering::Relaxed) == 0) {
@@ -103,6 +108,10 @@ impl Shared {
         self.update_offers(|offers| offers.streams.remove(partition));
     }
 
+    pub(super) fn report(&self, error: Error) {
+        self.update_offers(|offers| offers.error.replace(error));
+    }
+
     pub(super) fn set_group_stable(&self, is_stable: bool) {
         self.update_offers(|offers| offers.is_group_stable = is_stable);
     }
@@ -124,7 +133,8 @@ impl Shared {
     fn update_offers<T>(&self, change: impl FnOnce(&mut Offers) -> T) {
         let mut offers = self.offers.lock();
         let _removed = change(&mut offers);
-        self.has_offers.store(!offers.streams.is_empty(), Ordering::Relaxed);
+        let has_offers = !offers.streams.is_empty() || offers.error.is_some();
+        self.has_offers.store(has_offers, Ordering::Relaxed);
         let receiver = offers.receiver.take();
         drop(offers);
         if let Some(receiver) = receiver {

@@ -15,7 +15,7 @@ use super::Action;
 use super::leader::Leader;
 use super::logs::log_later;
 use super::member::{Identity, MemberState};
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::group::Assignor;
 use crate::group::assignor::{Subscriber, wire};
 use crate::machine::Pacer;
@@ -23,9 +23,17 @@ use crate::time::{after, to_millis};
 
 const PROTOCOL_TYPE: &str = "consumer";
 
+/// What a member offers by default, one or the other. With both, the group could turn eager in any
+/// rebalance, and so no partition could be kept through one.
+const COOPERATIVE: &[Assignor] = &[Assignor::CooperativeSticky];
+/// What other clients offer unless they are told otherwise.
+const EAGER: &[Assignor] = &[Assignor::Range, Assignor::RoundRobin];
+
 #[derive(Debug)]
 pub(super) struct ClassicProtocol {
     assignors: Vec<Assignor>,
+    /// Whether the group has refused the other default offer since the member was last admitted.
+    has_switched_assignors: bool,
     phase: Phase,
     /// Another rebalance is needed once the present one, and any revocation, is done.
     needs_rejoin: bool,
@@ -62,10 +70,11 @@ impl ClassicProtocol {
         let configured = &member.settings.assignors;
         Self {
             assignors: if configured.is_empty() {
-                vec![Assignor::CooperativeSticky]
+                COOPERATIVE.to_vec()
             } else {
                 configured.clone()
             },
+            has_switched_assignors: false,
             phase: Phase::Unjoined,
             needs_rejoin: false,
             pacer: Pacer::default(),
@@ -159,6 +168,7 @@ impl ClassicProtocol {
                 return Ok(Phase::Unjoined);
             }
             Error::check(reply.error_code, None, "cannot join")?;
+            self.has_switched_assignors = false;
             member.identity.member_id.clone_from(&reply.member_id);
             member.set_epoch(reply.generation_id);
             member.renew_session(now);
@@ -223,15 +233,15 @@ impl ClassicProtocol {
     fn on_rebalance_error(&mut self, member: &mut MemberState, error: Error, now: Instant) {
         let request = if self.phase == Phase::Joining { "JoinGroup" } else { "SyncGroup" };
         self.phase = Phase::Unjoined;
-        let by_default = member.settings.assignors.is_empty() && !self.is_eager();
+        let may_switch = member.settings.assignors.is_empty() && !self.has_switched_assignors;
         match error.code() {
             Some(ErrorCode::REBALANCE_IN_PROGRESS) => {}
-            Some(ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION) => {
+            Some(code) if is_fencing(code) || code == ErrorCode::MEMBER_ID_REQUIRED => {
                 self.on_fenced(member, &error);
             }
-            // These two are what other clients offer unless they are told otherwise.
-            Some(ErrorCode::INCONSISTENT_GROUP_PROTOCOL) if by_default => {
-                self.assignors = vec![Assignor::Range, Assignor::RoundRobin];
+            Some(ErrorCode::INCONSISTENT_GROUP_PROTOCOL) if may_switch => {
+                self.assignors = if self.is_eager() { COOPERATIVE } else { EAGER }.to_vec();
+                self.has_switched_assignors = true;
             }
             _ => member.on_error(error.clone()),
         }
@@ -274,14 +284,18 @@ impl ClassicProtocol {
                     self.needs_rejoin = true;
                 }
             }
-            Err((Some(ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION), error)) => {
+            // The member has replaced itself since.
+            Err((Some(ErrorCode::FENCED_INSTANCE_ID), _))
+                if sent.identity.member_id != member.identity.member_id => {}
+            Err((Some(code), error)) if is_fencing(code) => {
                 if is_current && !self.awaits_generation(&error) {
                     self.on_fenced(member, &error);
                 }
             }
             Err((_, error)) => {
                 let retry_at = member.heartbeat.on_failure(now, member.backoff, &mut member.rng);
-                member.on_error(error.clone());
+                let is_last = member.session_deadline.is_some_and(|at| at <= retry_at);
+                member.on_error(error.clone().retriable(is_heartbeat_retried(&error, is_last)));
                 member.log_retry("Heartbeat", error, retry_at, now);
                 return;
             }
@@ -299,7 +313,7 @@ impl ClassicProtocol {
         member.record_error(error);
         member.log_error("the member was fenced", error);
         member.identity.epoch = -1;
-        if error.code() == Some(ErrorCode::UNKNOWN_MEMBER_ID) {
+        if error.code() != Some(ErrorCode::ILLEGAL_GENERATION) {
             member.identity.member_id.clear();
         }
         self.lose_assignment(member);
@@ -344,5 +358,22 @@ impl ClassicProtocol {
             member_id: member_id.clone(),
             members: vec![MemberIdentity { member_id, group_instance_id, reason: None }],
         }))
+    }
+}
+
+fn is_fencing(code: ErrorCode) -> bool {
+    [ErrorCode::UNKNOWN_MEMBER_ID, ErrorCode::ILLEGAL_GENERATION, ErrorCode::GROUP_ID_NOT_FOUND]
+        .contains(&code)
+}
+
+/// A refused heartbeat costs nothing while the session lasts, and after that a JoinGroup decides. A missing ACL is
+/// final on the session's last attempt, so that the partitions end with the reason.
+fn is_heartbeat_retried(error: &Error, is_last: bool) -> bool {
+    match error.kind() {
+        _ if error.is_retriable() => true,
+        _ if error.code() == Some(ErrorCode::FENCED_INSTANCE_ID) => false,
+        ErrorKind::Authentication => false,
+        ErrorKind::Authorization => !is_last,
+        _ => error.code().is_some(),
     }
 }

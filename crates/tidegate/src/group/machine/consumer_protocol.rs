@@ -32,11 +32,17 @@ pub(super) struct ConsumerProtocol {
     topic_ids: BTreeMap<Arc<str>, Uuid>,
     /// Something changed that the coordinator has not been told, or it may have missed a request.
     needs_full_request: bool,
-    /// When the heartbeat in flight was sent, and whether it had every field.
-    sent: Option<(Instant, bool)>,
+    /// The heartbeat in flight, unless a loss since it was sent has made its reply out of date.
+    sent: Option<SentHeartbeat>,
     /// Since when another member has been holding this instance id.
     unreleased_since: Option<Instant>,
-    has_joined: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct SentHeartbeat {
+    at: Instant,
+    is_full: bool,
+    is_join: bool,
 }
 
 impl ConsumerProtocol {
@@ -54,10 +60,11 @@ impl ConsumerProtocol {
         if !member.heartbeat.try_start(now) {
             return None;
         }
-        let is_full = std::mem::take(&mut self.needs_full_request) || member.identity.epoch == 0;
-        self.sent = Some((now, is_full));
+        let is_join = member.identity.epoch == 0;
+        let is_full = std::mem::take(&mut self.needs_full_request) || is_join;
+        self.sent = Some(SentHeartbeat { at: now, is_full, is_join });
         let mut request = Self::minimal_request(member, member.identity.epoch);
-        if member.identity.epoch == 0 {
+        if is_join {
             let member_id = member.identity.member_id.clone();
             log_later!(member, DEBUG, %member_id, protocol = "consumer", "joining the group");
         }
@@ -114,9 +121,10 @@ impl ConsumerProtocol {
             Error::check(reply.error_code, reply.error_message.as_deref(), "a heartbeat failed")?;
             Ok(reply)
         });
+        let was_join = self.sent.is_some_and(|sent| sent.is_join);
         match response {
             Ok(reply) => self.on_heartbeat_accepted(member, reply, now),
-            Err(error) if !self.has_joined && is_protocol_unavailable(&error) => return Err(error),
+            Err(error) if was_join && is_protocol_unavailable(&error) => return Err(error),
             Err(error) => self.on_heartbeat_error(member, error, now),
         }
         Ok(())
@@ -130,21 +138,20 @@ impl ConsumerProtocol {
     ) {
         let interval = from_millis(reply.heartbeat_interval_ms).max(member.backoff.min);
         member.heartbeat.on_success(after(now, interval.min(member.settings.longest_silence())));
-        self.has_joined = true;
+        member.topic_refusal = None;
         self.unreleased_since = None;
-        // A loss since the request was sent makes its reply out of date.
-        let Some((sent_at, is_full)) = self.sent.take() else { return };
+        let Some(sent) = self.sent.take() else { return };
         if let Some(id) = reply.member_id.filter(|id| !id.is_empty()) {
             member.identity.member_id = id;
         }
         member.set_epoch(reply.member_epoch);
-        member.renew_session(sent_at);
+        member.renew_session(sent.at);
 
         let has_assignment = reply.assignment.is_some();
         if let Some(assignment) = reply.assignment {
             self.target = assignment.topic_partitions;
         }
-        if has_assignment || self.has_unknown_topics || is_full {
+        if has_assignment || self.has_unknown_topics || sent.is_full {
             // Partitions are only ever assigned here, between heartbeats. The coordinator may
             // reassign at once any partition that a request in flight does not list.
             let version = member.assignment_version;
@@ -177,20 +184,26 @@ impl ConsumerProtocol {
     fn on_heartbeat_error(&mut self, member: &mut MemberState, error: Error, now: Instant) {
         let retry_at = member.heartbeat.on_failure(now, member.backoff, &mut member.rng);
         self.needs_full_request = true;
+        let is_fenced = matches!(
+            error.code(),
+            Some(ErrorCode::FENCED_MEMBER_EPOCH | ErrorCode::UNKNOWN_MEMBER_ID)
+        );
         match error.code() {
-            Some(
-                ErrorCode::FENCED_MEMBER_EPOCH
-                | ErrorCode::UNKNOWN_MEMBER_ID
-                | ErrorCode::GROUP_ID_NOT_FOUND,
-            ) => {
+            // The join that follows finds out which protocol the group has now.
+            _ if is_fenced || is_protocol_unavailable(&error) => {
                 member.record_error(&error);
                 self.on_fenced(member, &error);
             }
             // After a crash, the instance's earlier session has to run out.
             Some(ErrorCode::UNRELEASED_INSTANCE_ID) => {
                 let waited = now - *self.unreleased_since.get_or_insert(now);
-                let timeout = member.settings.session_timeout.saturating_add(member.backoff.max);
+                let timeout = member.longest_session().saturating_add(member.backoff.max);
                 member.on_error(error.clone().retriable(waited <= timeout));
+            }
+            // The ACL may come back, and a pattern drops a topic that the metadata no longer shows.
+            Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED) => {
+                member.topic_refusal = Some(error.clone());
+                member.on_error(error.clone().retriable(true));
             }
             _ => member.on_error(error.clone()),
         }
@@ -206,7 +219,7 @@ impl ConsumerProtocol {
     /// The coordinator answers a full request with the whole assignment, if it still has one.
     pub(super) fn lose_assignment(&mut self, member: &mut MemberState) {
         member.lose_assignment();
-        *self = Self { needs_full_request: true, has_joined: self.has_joined, ..Self::default() };
+        *self = Self { needs_full_request: true, ..Self::default() };
     }
 
     /// The owned partitions, the subscription or the known topics have changed.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::take;
+use std::time::Duration;
 
 use fastrand::Rng;
 use tokio::time::Instant;
@@ -15,6 +16,10 @@ use crate::machine::{Effects, Pacer};
 use crate::stats::GroupStats;
 use crate::time::{Backoff, after};
 use crate::topic::TopicPartition;
+
+/// Under KIP-848 the broker sets the session timeout, and does not disclose it. This is its default for
+/// `group.consumer.max.session.timeout.ms`.
+const MAX_BROKER_SESSION: Duration = Duration::from_secs(60);
 
 /// What the coordinator checks a request against.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -54,10 +59,14 @@ pub(super) struct MemberState {
     pub(super) heartbeat: Pacer,
     /// When the coordinator may give the partitions away, unless it accepts a heartbeat first.
     pub(super) session_deadline: Option<Instant>,
+    /// When the coordinator last restarted the session.
+    pub(super) renewed_at: Option<Instant>,
     pub(super) events: VecDeque<GroupEvent>,
     /// A failure that may mean that the coordinator has moved, or that a topic has gone.
     pub(super) routing_error: Option<Error>,
     pub(super) fatal_error: Option<Error>,
+    /// Set while heartbeats are refused because the login may not describe a topic.
+    pub(super) topic_refusal: Option<Error>,
     pub(super) stats: GroupStats,
     pub(super) rng: Rng,
     pub(super) effects: Effects,
@@ -86,9 +95,11 @@ impl MemberState {
             assigned_in: BTreeMap::new(),
             heartbeat: Pacer::default(),
             session_deadline: None,
+            renewed_at: None,
             events: VecDeque::new(),
             routing_error: None,
             fatal_error: None,
+            topic_refusal: None,
             rng,
             effects: Effects::default(),
         }
@@ -189,8 +200,14 @@ impl MemberState {
 
     /// Notes that the coordinator restarted the session no earlier than `at`.
     pub(super) fn renew_session(&mut self, at: Instant) {
+        self.renewed_at = self.renewed_at.max(Some(at));
         self.session_deadline =
             self.session_deadline.max(Some(after(at, self.settings.session_timeout)));
+    }
+
+    /// How long the coordinator may keep a member that has crashed.
+    pub(super) fn longest_session(&self) -> Duration {
+        self.settings.session_timeout.max(MAX_BROKER_SESSION)
     }
 
     /// Handles an error that needs no special treatment: it is retried, or else the member fails.

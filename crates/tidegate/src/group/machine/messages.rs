@@ -33,6 +33,8 @@ pub(crate) enum GroupEvent {
     Committed(TopicPartition, Result<Commit>),
     /// No partition is on its way to any member. It holds until the next assignment, revocation or loss.
     Stable,
+    /// A topic has been missing or forbidden for an operation timeout. The member goes on.
+    TopicUnavailable(Error),
     /// The member cannot go on. `Lost`, if anything was owned, and `Left` follow.
     Failed(Error),
     /// The last event.

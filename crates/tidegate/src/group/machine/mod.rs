@@ -9,12 +9,15 @@ mod logs;
 mod member;
 mod messages;
 mod offsets;
+mod snapshot;
 mod stability;
 #[cfg(test)]
 mod tests;
+mod topic_errors;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use tidegate_wire::protocol::Uuid;
@@ -27,8 +30,9 @@ use member::MemberState;
 pub(super) use messages::{Action, Response};
 pub(crate) use messages::{Commit, GroupEvent};
 use offsets::{OffsetCommits, OffsetFetches};
-pub(super) use stability::GroupSnapshot;
+pub(super) use snapshot::GroupSnapshot;
 use stability::StabilityCheck;
+use topic_errors::TopicErrors;
 
 use super::topics::SubscriptionMetadata;
 use super::{GroupMetadata, Protocol};
@@ -46,6 +50,7 @@ pub(super) struct GroupMachine {
     offset_fetches: OffsetFetches,
     offset_commits: OffsetCommits,
     stability: StabilityCheck,
+    topic_errors: TopicErrors,
     lifecycle: Lifecycle,
 }
 
@@ -71,6 +76,7 @@ impl GroupMachine {
     pub(super) fn new(
         settings: GroupSettings,
         backoff: Backoff,
+        operation_timeout: Duration,
         metadata: SubscriptionMetadata,
         rng: Rng,
     ) -> Self {
@@ -85,6 +91,7 @@ impl GroupMachine {
             offset_fetches: OffsetFetches::default(),
             offset_commits: OffsetCommits::default(),
             stability: StabilityCheck::default(),
+            topic_errors: TopicErrors::new(operation_timeout),
             lifecycle: Lifecycle::Active,
         }
     }
@@ -107,6 +114,7 @@ impl GroupMachine {
         if member.fatal_error.is_some() {
             return None;
         }
+        self.topic_errors.poll(member, now);
         let (action, may_commit, is_steady) = match &mut self.membership {
             Membership::Consumer(protocol) => {
                 (protocol.poll(member, now), true, protocol.is_steady(member))
@@ -313,6 +321,8 @@ impl GroupMachine {
             member_id: identity.member_id.clone(),
             epoch: identity.joined_epoch(),
             partitions: owned.len(),
+            session_deadline: self.member.session_deadline,
+            renewed_at: self.member.renewed_at,
             ..stats.clone()
         }
     }
@@ -353,8 +363,9 @@ impl Machine for GroupMachine {
             &self.stability.pacer,
         ];
         let pacers = others.into_iter().chain(rebalance).chain(leave);
-        let expiry = self.member.session_deadline.filter(|&at| at > now);
-        pacers.filter_map(|pacer| pacer.deadline(now)).chain(expiry).min()
+        let timers = [self.member.session_deadline, self.topic_errors.report_at];
+        let timers = timers.into_iter().flatten().filter(|&at| at > now);
+        pacers.filter_map(|pacer| pacer.deadline(now)).chain(timers).min()
     }
 
     fn take_effects(&mut self) -> Effects {

@@ -281,7 +281,7 @@ impl OffsetCommits {
                 | ErrorCode::FENCED_MEMBER_EPOCH
                 | ErrorCode::GROUP_ID_NOT_FOUND,
             ) => *fencing_error = Some(error.clone()),
-            _ if error.is_passing() || error.kind() == ErrorKind::Fenced => {
+            _ if error.is_passing() || error.code() == Some(ErrorCode::FENCED_INSTANCE_ID) => {
                 member.on_error(error.clone())
             }
             _ => return false,

@@ -239,6 +239,7 @@ impl World {
             Action::Leave { .. } => self.machine.on_group_event(GroupEvent::Left, self.now),
             Action::SetGroupStable(_)
             | Action::CheckStalls
+            | Action::Report(_)
             | Action::EndReceives(_)
             | Action::Emit(_) => {}
         }

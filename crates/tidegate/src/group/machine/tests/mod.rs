@@ -1,6 +1,7 @@
 //! A member, and a coordinator that says what each test tells it to.
 
 mod consumer_protocol;
+mod error_codes;
 mod new_member_id;
 
 use std::time::Duration;
@@ -21,6 +22,7 @@ use crate::position::Position;
 
 const ID: Uuid = Uuid([1; 16]);
 const INTERVAL: Duration = Duration::from_secs(5);
+const OPERATION_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A member, and its clock.
 struct Fixture {
@@ -48,7 +50,8 @@ impl Fixture {
             ..SubscriptionMetadata::default()
         };
         let backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(1) };
-        let machine = GroupMachine::new(settings, backoff, metadata, Rng::with_seed(1));
+        let machine =
+            GroupMachine::new(settings, backoff, OPERATION_TIMEOUT, metadata, Rng::with_seed(1));
         Self { machine, now: Instant::now() }
     }
 

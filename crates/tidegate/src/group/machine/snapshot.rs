@@ -1,0 +1,65 @@
+//! A group as DescribeGroups or ConsumerGroupDescribe shows it.
+
+use std::collections::BTreeSet;
+
+use tidegate_wire::protocol::messages::consumer_group_describe::ConsumerGroupDescribeResponse;
+use tidegate_wire::protocol::messages::describe_groups::DescribeGroupsResponse;
+
+use super::member::MemberState;
+use crate::error::{Error, ErrorCode, Result};
+use crate::group::assignor::wire;
+use crate::group::topics::named;
+use crate::topic::TopicPartition;
+
+/// The coordinator's view of the group.
+#[derive(Debug, Default)]
+pub(in crate::group) struct GroupSnapshot {
+    is_stable: bool,
+    members: Vec<(String, BTreeSet<TopicPartition>)>,
+}
+
+impl GroupSnapshot {
+    pub(in crate::group) fn from_consumer_group(
+        reply: ConsumerGroupDescribeResponse,
+    ) -> Result<Self> {
+        let Some(group) = reply.groups.into_iter().next() else { return Ok(Self::default()) };
+        let members = group.members.into_iter().map(|member| {
+            let topics = member.assignment.topic_partitions.into_iter();
+            let assigned = topics.flat_map(|it| named(&it.topic_name.into(), it.partitions));
+            (member.member_id, assigned.collect())
+        });
+        Self::new(group.error_code, &group.group_state, members.collect())
+    }
+
+    pub(in crate::group) fn from_classic_group(reply: DescribeGroupsResponse) -> Result<Self> {
+        let Some(group) = reply.groups.into_iter().next() else { return Ok(Self::default()) };
+        let members = group.members.into_iter().map(|member| {
+            (
+                member.member_id,
+                wire::decode_assignment(&member.member_assignment).unwrap_or_default(),
+            )
+        });
+        Self::new(group.error_code, &group.group_state, members.collect())
+    }
+
+    fn new(
+        code: i16,
+        state: &str,
+        members: Vec<(String, BTreeSet<TopicPartition>)>,
+    ) -> Result<Self> {
+        // Older brokers call a group "dead" when it runs the other protocol.
+        let code =
+            if code == 0 && state == "Dead" { ErrorCode::GROUP_ID_NOT_FOUND.get() } else { code };
+        Error::check(code, None, "cannot describe the group")?;
+        Ok(Self { is_stable: state == "Stable", members })
+    }
+
+    pub(super) fn is_stable_for(&self, member: &MemberState) -> bool {
+        let assigned: BTreeSet<_> =
+            self.members.iter().flat_map(|(_, partitions)| partitions).collect();
+        let own = self.members.iter().find(|(id, _)| *id == member.identity.member_id);
+        self.is_stable
+            && own.is_some_and(|(_, partitions)| *partitions == member.owned)
+            && member.metadata.partitions().all(|partition| assigned.contains(&partition))
+    }
+}
