@@ -37,7 +37,12 @@ pub(crate) enum Tuning {
 
 /// A `java` command that runs one of our classes, or one of Kafka's tools.
 pub(crate) fn client(class: &str) -> Result<Command> {
-    let mut java = command(DEFAULT_VERSION, Tuning::QuickStart)?;
+    client_of(DEFAULT_VERSION, class)
+}
+
+/// Like [`client`], with the jars of any release.
+pub(crate) fn client_of(version: &str, class: &str) -> Result<Command> {
+    let mut java = command(version, Tuning::QuickStart)?;
     java.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", class]);
     Ok(java)
 }

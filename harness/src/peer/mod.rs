@@ -56,6 +56,15 @@ impl Peer {
         Ok(Self { kind, config: Map::new(), process }.with("bootstrap.servers", bootstrap))
     }
 
+    /// Starts a peer on another release of the Java client, which is fetched on first use.
+    pub async fn start_java(version: &'static str, bootstrap: &str) -> Result<Self> {
+        let process =
+            run_blocking(move || JsonLinesProcess::spawn(&mut java::client_of(version, "Peer")?));
+        let process = Arc::new(Mutex::new(process.await?));
+        Ok(Self { kind: PeerKind::Java, config: Map::new(), process }
+            .with("bootstrap.servers", bootstrap))
+    }
+
     /// Sets one of that client's own properties for later calls, over any that a call implies.
     #[must_use]
     pub fn with(mut self, property: &str, value: impl Display) -> Self {

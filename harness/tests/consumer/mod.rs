@@ -22,6 +22,8 @@ macro_rules! under_each_protocol {
 mod crashes;
 mod features;
 mod member_faults;
+mod member_peers;
+mod member_static;
 mod peers;
 mod rebalances;
 mod support;

@@ -36,6 +36,8 @@ settings! {
 
         /// Makes this a static member: when it closes, its partitions wait a session timeout for a
         /// consumer with the same id, so that a restart causes no rebalance. Each member needs its own.
+        ///
+        /// Before Kafka 2.3 it is ignored, with a warning.
         #[doc(alias = "group.instance.id")]
         instance_id: Option<String> = None => |id: impl Into<String>| Some(id.into()),
 
@@ -62,6 +64,8 @@ settings! {
         /// [`CooperativeSticky`](Assignor::CooperativeSticky) is offered.
         ///
         /// By default a classic member offers that one, and, if the group has none of it, the other two.
+        /// librdkafka offers only those two by default, and cannot join a group that is already
+        /// cooperative. To share a group with it in any order, offer [`Range`](Assignor::Range).
         #[doc(alias = "partition.assignment.strategy", alias = "Balancers")]
         pub fn assignor(mut self, assignor: Assignor) -> Self {
             if !self.settings.group.assignors.contains(&assignor) {

@@ -58,7 +58,9 @@ impl CoordinatorConnection {
                     reply.and_then(|reply| Error::check(reply.error_code, None, "cannot leave")),
                 )
             }
-            Action::JoinGroup(request) => Response::JoinGroup(self.call(&request, parked()).await),
+            Action::JoinGroup(request) => {
+                Response::JoinGroup(self.call_with_version(&request, parked()).await)
+            }
             Action::Metadata(topics) => {
                 // If this fails the leader assigns from the metadata that it has, and rejoins when that changes.
                 let _ = self.cluster.fresh_topics(&topics).await;
@@ -116,7 +118,17 @@ impl CoordinatorConnection {
         request: &R,
         call: Call,
     ) -> Result<R::Response> {
-        self.connect().await.map_err(Error::unsent)?.send(request, call).await
+        Ok(self.call_with_version(request, call).await?.0)
+    }
+
+    async fn call_with_version<R: Request<Response: Default>>(
+        &self,
+        request: &R,
+        call: Call,
+    ) -> Result<(R::Response, i16)> {
+        let reply = self.connect().await.map_err(Error::unsent)?.send(request, call);
+        let version = reply.version();
+        Ok((reply.await?, version))
     }
 
     async fn connect(&self) -> Result<Connection> {

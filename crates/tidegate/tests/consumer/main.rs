@@ -27,6 +27,7 @@ mod cost;
 mod hand_over;
 mod keyed;
 mod member_faults;
+mod member_static;
 mod membership;
 mod reentrancy;
 mod settings;

@@ -16,9 +16,19 @@ use crate::topic::{TopicPartition, numbers_by_topic};
 impl Subscriber {
     #[doc(hidden)]
     pub fn encode(&self, rack: Option<String>) -> Result<Bytes> {
+        self.encode_with(self.generation, rack)
+    }
+
+    /// Before 3.4 a Java leader reads the generation from the user data, and gives away at once the partitions of a
+    /// member that is behind the others there. Its own members put there the generation of their last assignment.
+    pub(in crate::group) fn encode_with(
+        &self,
+        assigned_in: i32,
+        rack: Option<String>,
+    ) -> Result<Bytes> {
         let subscription = ConsumerProtocolSubscription {
             topics: self.topics.iter().map(ToString::to_string).collect(),
-            user_data: None,
+            user_data: Some(Bytes::copy_from_slice(&assigned_in.to_be_bytes())),
             owned_partitions: list(&self.owned),
             generation_id: self.generation,
             rack_id: rack,

@@ -70,7 +70,8 @@ pub(in crate::group) enum Action {
 #[derive(Debug)]
 pub(in crate::group) enum Response {
     ConsumerGroupHeartbeat(Result<ConsumerGroupHeartbeatResponse>),
-    JoinGroup(Result<JoinGroupResponse>),
+    /// With the version that the request was sent in.
+    JoinGroup(Result<(JoinGroupResponse, i16)>),
     Metadata,
     SyncGroup(Result<SyncGroupResponse>),
     Heartbeat(Result<()>),

@@ -104,7 +104,7 @@ impl Fixture {
 
     fn refuse_join(&mut self, code: ErrorCode) {
         let reply = JoinGroupResponse { error_code: code.get(), ..Default::default() };
-        self.respond(Response::JoinGroup(Ok(reply)));
+        self.respond(Response::JoinGroup(Ok((reply, 9))));
     }
 }
 

@@ -1,5 +1,6 @@
 //! A member, and a coordinator that says what each test tells it to.
 
+mod classic_protocol;
 mod consumer_protocol;
 mod error_codes;
 mod new_member_id;
@@ -97,7 +98,7 @@ impl Fixture {
     fn admit(&mut self, member_id: &str, generation_id: i32) {
         let member_id = member_id.to_owned();
         let reply = JoinGroupResponse { member_id, generation_id, ..Default::default() };
-        self.respond(Response::JoinGroup(Ok(reply)));
+        self.respond(Response::JoinGroup(Ok((reply, 9))));
     }
 
     #[track_caller]

@@ -1,9 +1,7 @@
 //! Membership under the classic protocol: join, sync, and heartbeats in between.
-//!
-//! Heartbeats go on while the coordinator holds a join, on another connection. Without them a
-//! member that keeps its partitions through a rebalance could not tell waiting from being cut off.
 
-use tidegate_wire::protocol::messages::heartbeat::HeartbeatRequest;
+mod heartbeat;
+
 use tidegate_wire::protocol::messages::join_group::{
     JoinGroupRequest, JoinGroupRequestProtocol, JoinGroupResponse,
 };
@@ -11,17 +9,21 @@ use tidegate_wire::protocol::messages::leave_group::{LeaveGroupRequest, MemberId
 use tidegate_wire::protocol::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
 use tokio::time::Instant;
 
+use self::heartbeat::SentHeartbeat;
 use super::Action;
 use super::leader::Leader;
 use super::logs::log_later;
 use super::member::{Identity, MemberState};
-use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::error::{Error, ErrorCode, Result};
 use crate::group::Assignor;
 use crate::group::assignor::{Subscriber, wire};
 use crate::machine::Pacer;
-use crate::time::{after, to_millis};
+use crate::time::to_millis;
 
 const PROTOCOL_TYPE: &str = "consumer";
+
+/// The first version of JoinGroup that carries an instance id.
+const FIRST_STATIC_VERSION: i16 = 5;
 
 /// What a member offers by default, one or the other. With both, the group could turn eager in any
 /// rebalance, and so no partition could be kept through one.
@@ -40,6 +42,8 @@ pub(super) struct ClassicProtocol {
     pub(super) pacer: Pacer,
     /// The assignor that the group chose for this generation.
     protocol_name: Option<String>,
+    /// The generation of the last assignment, or -1.
+    assigned_in: i32,
     leader: Option<Leader>,
     sent_heartbeat: Option<SentHeartbeat>,
 }
@@ -54,13 +58,6 @@ enum Phase {
     Joined,
     Syncing,
     Stable,
-}
-
-#[derive(Debug)]
-struct SentHeartbeat {
-    at: Instant,
-    identity: Identity,
-    phase: Phase,
 }
 
 impl ClassicProtocol {
@@ -79,6 +76,7 @@ impl ClassicProtocol {
             needs_rejoin: false,
             pacer: Pacer::default(),
             protocol_name: None,
+            assigned_in: -1,
             leader: None,
             sent_heartbeat: None,
         }
@@ -132,7 +130,7 @@ impl ClassicProtocol {
             owned: member.owned.clone(),
             generation: member.identity.epoch,
         };
-        let metadata = subscriber.encode(member.settings.rack.clone())?;
+        let metadata = subscriber.encode_with(self.assigned_in, member.settings.rack.clone())?;
         let protocols = self.assignors.iter().map(|assignor| JoinGroupRequestProtocol {
             name: assignor.name().to_owned(),
             metadata: metadata.clone(),
@@ -152,13 +150,16 @@ impl ClassicProtocol {
     pub(super) fn on_join_group(
         &mut self,
         member: &mut MemberState,
-        response: Result<JoinGroupResponse>,
+        response: Result<(JoinGroupResponse, i16)>,
         now: Instant,
     ) {
         if self.phase != Phase::Joining {
             return;
         }
-        let outcome = response.and_then(|reply| {
+        let outcome = response.and_then(|(reply, version)| {
+            if version < FIRST_STATIC_VERSION && let Some(instance_id) = member.settings.instance_id.take() {
+                log_later!(member, WARN, %instance_id, "static members need Kafka 2.3, so this one is dynamic");
+            }
             if reply.error_code == ErrorCode::MEMBER_ID_REQUIRED.get()
                 && member.identity.member_id.is_empty()
                 && !reply.member_id.is_empty()
@@ -218,9 +219,19 @@ impl ClassicProtocol {
             wire::decode_assignment(&reply.assignment)
         });
         match target {
-            Ok(target) => {
+            Ok(mut target) => {
                 self.phase = Phase::Stable;
-                self.pacer.on_success(now);
+                self.assigned_in = member.identity.epoch;
+                // A static member is given its predecessor's assignment, whatever it subscribes to.
+                let count = target.len();
+                target.retain(|partition| member.metadata.subscribed.contains(partition.topic()));
+                if target.len() == count {
+                    self.pacer.on_success(now);
+                } else {
+                    log_later!(member, DEBUG, "the assignment does not match the subscription");
+                    self.pacer.on_failure(now, member.backoff, &mut member.rng);
+                    self.needs_rejoin = true;
+                }
                 member.renew_session(now);
                 member.reconcile(&target, now);
                 // The leader has withheld what was revoked, and assigns it in the next rebalance.
@@ -249,60 +260,6 @@ impl ClassicProtocol {
         member.log_retry(request, error, retry_at, now);
     }
 
-    fn poll_heartbeat(&mut self, member: &mut MemberState, now: Instant) -> Option<Action> {
-        if member.session_deadline.is_none() || !member.heartbeat.try_start(now) {
-            return None;
-        }
-        let identity = member.identity.clone();
-        self.sent_heartbeat = Some(SentHeartbeat { at: now, identity, phase: self.phase });
-        Some(Action::Heartbeat(HeartbeatRequest {
-            group_id: member.settings.group.to_string(),
-            generation_id: member.identity.epoch,
-            member_id: member.identity.member_id.clone(),
-            group_instance_id: member.settings.instance_id.clone(),
-        }))
-    }
-
-    pub(super) fn on_heartbeat(
-        &mut self,
-        member: &mut MemberState,
-        response: Result<()>,
-        now: Instant,
-    ) {
-        let Some(sent) = self.sent_heartbeat.take() else { return };
-        let interval = member.settings.heartbeat_interval.min(member.settings.longest_silence());
-        let is_current = sent.identity == member.identity && member.session_deadline.is_some();
-        let stayed_stable =
-            is_current && sent.phase == Phase::Stable && self.phase == Phase::Stable;
-        match response.map_err(|error| (error.code(), error)) {
-            Ok(()) | Err((Some(ErrorCode::REBALANCE_IN_PROGRESS), _)) if !is_current => {}
-            Ok(()) => member.renew_session(sent.at),
-            Err((Some(ErrorCode::REBALANCE_IN_PROGRESS), error)) => {
-                member.renew_session(sent.at);
-                if stayed_stable && !self.needs_rejoin {
-                    member.log_error("the group is rebalancing", &error);
-                    self.needs_rejoin = true;
-                }
-            }
-            // The member has replaced itself since.
-            Err((Some(ErrorCode::FENCED_INSTANCE_ID), _))
-                if sent.identity.member_id != member.identity.member_id => {}
-            Err((Some(code), error)) if is_fencing(code) => {
-                if is_current && !self.awaits_generation(&error) {
-                    self.on_fenced(member, &error);
-                }
-            }
-            Err((_, error)) => {
-                let retry_at = member.heartbeat.on_failure(now, member.backoff, &mut member.rng);
-                let is_last = member.session_deadline.is_some_and(|at| at <= retry_at);
-                member.on_error(error.clone().retriable(is_heartbeat_retried(&error, is_last)));
-                member.log_retry("Heartbeat", error, retry_at, now);
-                return;
-            }
-        }
-        member.heartbeat.on_success(after(now, interval));
-    }
-
     /// Whether the error only means that the reply to a join is on its way, or was lost.
     pub(super) fn awaits_generation(&self, error: &Error) -> bool {
         matches!(self.phase, Phase::Joining | Phase::Unjoined)
@@ -313,6 +270,7 @@ impl ClassicProtocol {
         member.record_error(error);
         member.log_error("the member was fenced", error);
         member.identity.epoch = -1;
+        self.assigned_in = -1;
         if error.code() != Some(ErrorCode::ILLEGAL_GENERATION) {
             member.identity.member_id.clear();
         }
@@ -364,16 +322,4 @@ impl ClassicProtocol {
 fn is_fencing(code: ErrorCode) -> bool {
     [ErrorCode::UNKNOWN_MEMBER_ID, ErrorCode::ILLEGAL_GENERATION, ErrorCode::GROUP_ID_NOT_FOUND]
         .contains(&code)
-}
-
-/// A refused heartbeat costs nothing while the session lasts, and after that a JoinGroup decides. A missing ACL is
-/// final on the session's last attempt, so that the partitions end with the reason.
-fn is_heartbeat_retried(error: &Error, is_last: bool) -> bool {
-    match error.kind() {
-        _ if error.is_retriable() => true,
-        _ if error.code() == Some(ErrorCode::FENCED_INSTANCE_ID) => false,
-        ErrorKind::Authentication => false,
-        ErrorKind::Authorization => !is_last,
-        _ => error.code().is_some(),
-    }
 }
