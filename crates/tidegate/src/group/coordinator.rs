@@ -102,15 +102,18 @@ impl CoordinatorConnection {
                 )
             }
             Action::DescribeGroup(Protocol::Classic) => {
-                let groups = vec![self.group.to_string()];
-                let request = DescribeGroupsRequest { groups, ..Default::default() };
-                Response::DescribeGroup(
-                    self.call(&request, immediate())
-                        .await
-                        .and_then(GroupSnapshot::from_classic_group),
-                )
+                Response::DescribeGroup(self.describe_classic(immediate()).await)
+            }
+            Action::DescribeTakeover => {
+                Response::DescribeTakeover(self.describe_classic(immediate()).await)
             }
         }
+    }
+
+    async fn describe_classic(&self, call: Call) -> Result<GroupSnapshot> {
+        let request =
+            DescribeGroupsRequest { groups: vec![self.group.to_string()], ..Default::default() };
+        self.call(&request, call).await.and_then(GroupSnapshot::from_classic_group)
     }
 
     async fn call<R: Request<Response: Default>>(

@@ -65,6 +65,8 @@ pub(in crate::group) enum Action {
     OffsetCommit(OffsetCommitRequest),
     /// ConsumerGroupDescribe or DescribeGroups, as the protocol requires.
     DescribeGroup(Protocol),
+    /// DescribeGroups, for a static member that may have taken its predecessor's place.
+    DescribeTakeover,
 }
 
 #[derive(Debug)]
@@ -80,4 +82,5 @@ pub(in crate::group) enum Response {
     OffsetFetch(Result<OffsetFetchResponse>),
     OffsetCommit(Result<OffsetCommitResponse>),
     DescribeGroup(Result<GroupSnapshot>),
+    DescribeTakeover(Result<GroupSnapshot>),
 }

@@ -206,6 +206,9 @@ impl GroupMachine {
             (Response::DescribeGroup(response), _) => {
                 self.stability.on_response(member, response, now)
             }
+            (Response::DescribeTakeover(response), Membership::Classic(protocol)) => {
+                protocol.on_described(member, response, now)
+            }
             // The protocol changes only while nothing of the other one is in flight.
             _ => {}
         }
@@ -349,7 +352,7 @@ impl Machine for GroupMachine {
 
     fn deadline(&self, now: Instant) -> Option<Instant> {
         let rebalance = match &self.membership {
-            Membership::Classic(protocol) => Some(&protocol.pacer),
+            Membership::Classic(protocol) => protocol.deadline(now),
             Membership::Consumer(_) => None,
         };
         let leave = match &self.lifecycle {
@@ -362,10 +365,10 @@ impl Machine for GroupMachine {
             &self.offset_commits.pacer,
             &self.stability.pacer,
         ];
-        let pacers = others.into_iter().chain(rebalance).chain(leave);
+        let pacers = others.into_iter().chain(leave);
         let timers = [self.member.session_deadline, self.topic_errors.report_at];
         let timers = timers.into_iter().flatten().filter(|&at| at > now);
-        pacers.filter_map(|pacer| pacer.deadline(now)).chain(timers).min()
+        pacers.filter_map(|pacer| pacer.deadline(now)).chain(rebalance).chain(timers).min()
     }
 
     fn take_effects(&mut self) -> Effects {

@@ -1,14 +1,15 @@
 //! A group as DescribeGroups or ConsumerGroupDescribe shows it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use tidegate_wire::protocol::messages::consumer_group_describe::ConsumerGroupDescribeResponse;
 use tidegate_wire::protocol::messages::describe_groups::DescribeGroupsResponse;
 
 use super::member::MemberState;
 use crate::error::{Error, ErrorCode, Result};
-use crate::group::assignor::wire;
-use crate::group::topics::named;
+use crate::group::assignor::{Subscriber, wire};
+use crate::group::topics::{SubscriptionMetadata, named};
 use crate::topic::TopicPartition;
 
 /// The coordinator's view of the group.
@@ -16,6 +17,8 @@ use crate::topic::TopicPartition;
 pub(in crate::group) struct GroupSnapshot {
     is_stable: bool,
     members: Vec<(String, BTreeSet<TopicPartition>)>,
+    /// Every topic that a member of a classic group subscribes to.
+    topics: BTreeSet<Arc<str>>,
 }
 
 impl GroupSnapshot {
@@ -33,13 +36,15 @@ impl GroupSnapshot {
 
     pub(in crate::group) fn from_classic_group(reply: DescribeGroupsResponse) -> Result<Self> {
         let Some(group) = reply.groups.into_iter().next() else { return Ok(Self::default()) };
+        let subscribers = group.members.iter().map(|it| Subscriber::decode(&it.member_metadata));
+        let topics = subscribers.flat_map(|subscriber| subscriber.topics).collect();
         let members = group.members.into_iter().map(|member| {
             (
                 member.member_id,
                 wire::decode_assignment(&member.member_assignment).unwrap_or_default(),
             )
         });
-        Self::new(group.error_code, &group.group_state, members.collect())
+        Ok(Self { topics, ..Self::new(group.error_code, &group.group_state, members.collect())? })
     }
 
     fn new(
@@ -51,7 +56,24 @@ impl GroupSnapshot {
         let code =
             if code == 0 && state == "Dead" { ErrorCode::GROUP_ID_NOT_FOUND.get() } else { code };
         Error::check(code, None, "cannot describe the group")?;
-        Ok(Self { is_stable: state == "Stable", members })
+        Ok(Self { is_stable: state == "Stable", members, topics: BTreeSet::new() })
+    }
+
+    pub(super) fn topics(&self) -> &BTreeSet<Arc<str>> {
+        &self.topics
+    }
+
+    pub(super) fn is_stable_with(&self, member_id: &str) -> bool {
+        self.is_stable && self.members.iter().any(|(id, _)| id == member_id)
+    }
+
+    pub(super) fn first_unowned(&self, metadata: &SubscriptionMetadata) -> Option<TopicPartition> {
+        let assigned: BTreeSet<_> =
+            self.members.iter().flat_map(|(_, partitions)| partitions).collect();
+        let topics = self.topics.difference(&metadata.deleted);
+        let mut partitions =
+            topics.flat_map(|topic| named(topic, 0..metadata.partition_count(topic)));
+        partitions.find(|partition| !assigned.contains(partition))
     }
 
     pub(super) fn is_stable_for(&self, member: &MemberState) -> bool {

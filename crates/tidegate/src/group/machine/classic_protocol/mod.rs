@@ -1,6 +1,7 @@
 //! Membership under the classic protocol: join, sync, and heartbeats in between.
 
 mod heartbeat;
+mod takeover;
 
 use tidegate_wire::protocol::messages::join_group::{
     JoinGroupRequest, JoinGroupRequestProtocol, JoinGroupResponse,
@@ -10,10 +11,11 @@ use tidegate_wire::protocol::messages::sync_group::{SyncGroupRequest, SyncGroupR
 use tokio::time::Instant;
 
 use self::heartbeat::SentHeartbeat;
-use super::Action;
+use self::takeover::Takeover;
 use super::leader::Leader;
 use super::logs::log_later;
 use super::member::{Identity, MemberState};
+use super::{Action, GroupSnapshot};
 use crate::error::{Error, ErrorCode, Result};
 use crate::group::Assignor;
 use crate::group::assignor::{Subscriber, wire};
@@ -39,12 +41,13 @@ pub(super) struct ClassicProtocol {
     phase: Phase,
     /// Another rebalance is needed once the present one, and any revocation, is done.
     needs_rejoin: bool,
-    pub(super) pacer: Pacer,
+    pacer: Pacer,
     /// The assignor that the group chose for this generation.
     protocol_name: Option<String>,
     /// The generation of the last assignment, or -1.
     assigned_in: i32,
     leader: Option<Leader>,
+    takeover: Option<Box<Takeover>>,
     sent_heartbeat: Option<SentHeartbeat>,
 }
 
@@ -78,6 +81,7 @@ impl ClassicProtocol {
             protocol_name: None,
             assigned_in: -1,
             leader: None,
+            takeover: None,
             sent_heartbeat: None,
         }
     }
@@ -92,8 +96,11 @@ impl ClassicProtocol {
     }
 
     fn poll_rebalance(&mut self, member: &mut MemberState, now: Instant) -> Result<Option<Action>> {
+        self.needs_rejoin |= self.takeover.as_deref().is_some_and(Takeover::needs_rebalance);
         let (phase, action) = match self.phase {
-            Phase::Stable if !self.needs_rejoin => return Ok(None),
+            Phase::Stable if !self.needs_rejoin => {
+                return Ok(self.takeover.as_mut().and_then(|takeover| takeover.poll(now)));
+            }
             Phase::Stable | Phase::Unjoined => {
                 if self.is_eager() {
                     member.revoke_all(now);
@@ -103,6 +110,7 @@ impl ClassicProtocol {
                 }
                 self.needs_rejoin = false;
                 self.leader = None;
+                self.takeover = None;
                 let member_id = member.identity.member_id.clone();
                 let assignors = self.assignors.clone();
                 log_later!(member, DEBUG, %member_id, protocol = "classic", ?assignors, "joining the group");
@@ -170,6 +178,9 @@ impl ClassicProtocol {
             }
             Error::check(reply.error_code, None, "cannot join")?;
             self.has_switched_assignors = false;
+            if member.settings.instance_id.is_some() && member.identity.member_id.is_empty() {
+                self.takeover = Some(Box::default());
+            }
             member.identity.member_id.clone_from(&reply.member_id);
             member.set_epoch(reply.generation_id);
             member.renew_session(now);
@@ -293,6 +304,25 @@ impl ClassicProtocol {
             log_later!(member, DEBUG, "a topic's partition count has changed since the assignment");
         }
         self.needs_rejoin |= resubscribed || outdated;
+        if let Some(takeover) = &mut self.takeover {
+            takeover.look_for_unowned(member);
+        }
+    }
+
+    pub(super) fn on_described(
+        &mut self,
+        member: &mut MemberState,
+        response: Result<GroupSnapshot>,
+        now: Instant,
+    ) {
+        if let Some(takeover) = &mut self.takeover {
+            takeover.on_response(member, response, now);
+        }
+    }
+
+    pub(super) fn deadline(&self, now: Instant) -> Option<Instant> {
+        let takeover = self.takeover.as_ref().and_then(|takeover| takeover.pacer.deadline(now));
+        self.pacer.deadline(now).into_iter().chain(takeover).min()
     }
 
     /// Between a join and its sync the coordinator refuses commits.
