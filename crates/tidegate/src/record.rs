@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::Deref;
 
 use bytes::Bytes;
 
@@ -20,7 +19,7 @@ use bytes::Bytes;
 /// assert_eq!(order.get_key(), tombstone.get_key());
 /// assert_eq!(tombstone.get_value(), None);
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 #[must_use = "a record does nothing until it is sent"]
 #[doc(alias = "ProducerRecord")]
 #[doc(alias = "FutureRecord")]
@@ -28,11 +27,15 @@ use bytes::Bytes;
 #[doc(alias = "tombstone")]
 pub struct Record<'a> {
     topic: Cow<'a, str>,
-    key: Option<FieldBytes<'a>>,
-    value: Option<FieldBytes<'a>>,
-    headers: Vec<(Cow<'a, str>, Option<FieldBytes<'a>>)>,
-    partition: Option<i32>,
-    timestamp: Option<i64>,
+    key: Field<'a>,
+    value: Field<'a>,
+    headers: Vec<(Cow<'a, str>, Field<'a>)>,
+    // Each number is zero unless it has been set. `Option`s would take the record past 128 bytes, from where each
+    // move of it is a call to `memcpy`.
+    partition: i32,
+    has_partition: bool,
+    timestamp: i64,
+    has_timestamp: bool,
 }
 
 impl<'a> Record<'a> {
@@ -41,18 +44,20 @@ impl<'a> Record<'a> {
     pub fn to(topic: impl Into<Cow<'a, str>>) -> Self {
         Self {
             topic: topic.into(),
-            key: None,
-            value: None,
+            key: Field::NULL,
+            value: Field::NULL,
             headers: Vec::new(),
-            partition: None,
-            timestamp: None,
+            partition: 0,
+            has_partition: false,
+            timestamp: 0,
+            has_timestamp: false,
         }
     }
 
     /// Sets the key, which chooses the partition. `None` makes it null.
     #[inline]
     pub fn key(mut self, key: impl Into<Field<'a>>) -> Self {
-        self.key = key.into().0;
+        self.key = key.into();
         self
     }
 
@@ -60,35 +65,38 @@ impl<'a> Record<'a> {
     #[inline]
     #[doc(alias = "payload")]
     pub fn value(mut self, value: impl Into<Field<'a>>) -> Self {
-        self.value = value.into().0;
+        self.value = value.into();
         self
     }
 
     /// Adds a header. Headers keep their order, and a name may repeat.
     #[doc(alias = "headers", alias = "OwnedHeaders")]
     pub fn header(mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Field<'a>>) -> Self {
-        self.headers.push((name.into(), value.into().0));
+        self.headers.push((name.into(), value.into()));
         self
     }
 
     /// Sends the record to this partition, whatever its key.
     #[inline]
     pub fn partition(mut self, partition: i32) -> Self {
-        self.partition = Some(partition);
+        self.partition = partition;
+        self.has_partition = true;
         self
     }
 
     /// Sets the timestamp, in milliseconds since the Unix epoch. The default is the time of sending.
     #[inline]
     pub fn timestamp(mut self, timestamp: i64) -> Self {
-        self.timestamp = Some(timestamp);
+        self.timestamp = timestamp;
+        self.has_timestamp = true;
         self
     }
 
     /// Changes the topic and forgets the partition, say to divert a record that failed.
     pub fn redirect(mut self, topic: impl Into<Cow<'a, str>>) -> Self {
         self.topic = topic.into();
-        self.partition = None;
+        self.partition = 0;
+        self.has_partition = false;
         self
     }
 
@@ -98,13 +106,13 @@ impl<'a> Record<'a> {
         let headers = self.headers.into_iter();
         Record {
             topic: own(self.topic),
-            key: self.key.map(FieldBytes::into_owned),
-            value: self.value.map(FieldBytes::into_owned),
-            headers: headers
-                .map(|(name, value)| (own(name), value.map(FieldBytes::into_owned)))
-                .collect(),
+            key: self.key.into_owned(),
+            value: self.value.into_owned(),
+            headers: headers.map(|(name, value)| (own(name), value.into_owned())).collect(),
             partition: self.partition,
+            has_partition: self.has_partition,
             timestamp: self.timestamp,
+            has_timestamp: self.has_timestamp,
         }
     }
 
@@ -117,31 +125,44 @@ impl<'a> Record<'a> {
     /// The key, unless it is null.
     #[inline]
     pub fn get_key(&self) -> Option<&[u8]> {
-        self.key.as_deref()
+        self.key.get()
     }
 
     /// The value, unless it is null.
     #[inline]
     pub fn get_value(&self) -> Option<&[u8]> {
-        self.value.as_deref()
+        self.value.get()
     }
 
     /// The headers, in order.
     #[inline]
     pub fn get_headers(&self) -> impl ExactSizeIterator<Item = (&str, Option<&[u8]>)> + Clone {
-        self.headers.iter().map(|(name, value)| (&**name, value.as_deref()))
+        self.headers.iter().map(|(name, value)| (&**name, value.get()))
     }
 
     /// The partition, if one was set.
     #[inline]
     pub fn get_partition(&self) -> Option<i32> {
-        self.partition
+        self.has_partition.then_some(self.partition)
     }
 
     /// The timestamp, if one was set.
     #[inline]
     pub fn get_timestamp(&self) -> Option<i64> {
-        self.timestamp
+        self.has_timestamp.then_some(self.timestamp)
+    }
+}
+
+impl fmt::Debug for Record<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Record")
+            .field("topic", &self.topic)
+            .field("key", &self.key)
+            .field("value", &self.value)
+            .field("headers", &self.headers)
+            .field("partition", &self.get_partition())
+            .field("timestamp", &self.get_timestamp())
+            .finish()
     }
 }
 
@@ -149,26 +170,49 @@ impl<'a> Record<'a> {
 ///
 /// There is seldom a reason to name this type: strings, slices, arrays, vectors and [`Bytes`]
 /// convert into it without copying, and so does an `Option` of any of them.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 #[doc(alias = "ToBytes")]
-pub struct Field<'a>(Option<FieldBytes<'a>>);
+pub struct Field<'a>(FieldBytes<'a>);
+
+/// With only two variants it is no larger than `Bytes`.
+#[derive(Clone)]
+enum FieldBytes<'a> {
+    /// A vector is not held as `Bytes`, since converting one with spare capacity allocates.
+    Plain(Option<Cow<'a, [u8]>>),
+    Shared(Bytes),
+}
 
 impl Field<'_> {
     /// Null, which Kafka keeps apart from empty.
-    pub const NULL: Self = Self(None);
+    pub const NULL: Self = Self(FieldBytes::Plain(None));
+
+    #[inline]
+    fn get(&self) -> Option<&[u8]> {
+        match &self.0 {
+            FieldBytes::Plain(bytes) => bytes.as_deref(),
+            FieldBytes::Shared(bytes) => Some(bytes),
+        }
+    }
+
+    fn into_owned(self) -> Field<'static> {
+        match self.0 {
+            FieldBytes::Plain(bytes) => bytes.map(Cow::into_owned).into(),
+            FieldBytes::Shared(bytes) => bytes.into(),
+        }
+    }
 }
 
 impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Field<'a> {
     #[inline]
     fn from(bytes: &'a T) -> Self {
-        Self(Some(FieldBytes::Borrowed(bytes.as_ref())))
+        Self(FieldBytes::Plain(Some(Cow::Borrowed(bytes.as_ref()))))
     }
 }
 
 impl From<Vec<u8>> for Field<'_> {
     #[inline]
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Some(FieldBytes::Owned(bytes)))
+        Self(FieldBytes::Plain(Some(Cow::Owned(bytes))))
     }
 }
 
@@ -189,7 +233,7 @@ impl<const N: usize> From<[u8; N]> for Field<'_> {
 impl From<Bytes> for Field<'_> {
     #[inline]
     fn from(bytes: Bytes) -> Self {
-        Self(Some(FieldBytes::Shared(bytes)))
+        Self(FieldBytes::Shared(bytes))
     }
 }
 
@@ -200,47 +244,19 @@ impl<'a, T: Into<Field<'a>>> From<Option<T>> for Field<'a> {
     }
 }
 
-#[derive(Clone)]
-enum FieldBytes<'a> {
-    Borrowed(&'a [u8]),
-    /// Not held as `Bytes`, since converting a vector with spare capacity allocates.
-    Owned(Vec<u8>),
-    Shared(Bytes),
-}
-
-impl FieldBytes<'_> {
-    fn into_owned(self) -> FieldBytes<'static> {
-        match self {
-            Self::Borrowed(bytes) => FieldBytes::Owned(bytes.to_vec()),
-            Self::Owned(bytes) => FieldBytes::Owned(bytes),
-            Self::Shared(bytes) => FieldBytes::Shared(bytes),
-        }
-    }
-}
-
-impl Deref for FieldBytes<'_> {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Borrowed(bytes) => bytes,
-            Self::Owned(bytes) => bytes,
-            Self::Shared(bytes) => bytes,
-        }
-    }
-}
-
-impl PartialEq for FieldBytes<'_> {
+impl PartialEq for Field<'_> {
     fn eq(&self, other: &Self) -> bool {
-        **self == **other
+        self.get() == other.get()
     }
 }
 
-impl Eq for FieldBytes<'_> {}
+impl Eq for Field<'_> {}
 
-impl fmt::Debug for FieldBytes<'_> {
+impl fmt::Debug for Field<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "b\"{}\"", self.escape_ascii())
+        match self.get() {
+            Some(bytes) => write!(f, "Some(b\"{}\")", bytes.escape_ascii()),
+            None => f.write_str("None"),
+        }
     }
 }

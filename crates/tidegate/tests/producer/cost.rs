@@ -23,6 +23,11 @@ async fn sending_allocates_per_batch_and_not_per_record() {
 }
 
 #[test]
+fn a_record_is_small_enough_to_move_without_a_call() {
+    assert!(size_of::<Record<'_>>() <= 128, "{}", size_of::<Record<'_>>());
+}
+
+#[test]
 fn an_idle_producer_never_wakes_its_runtime() {
     let wakes = Arc::new(AtomicUsize::new(0));
     let counter = Arc::clone(&wakes);
