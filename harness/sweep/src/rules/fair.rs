@@ -31,7 +31,9 @@ pub(super) fn senders(shape: &Shape, run: &sending::Run, verdict: &mut Verdict) 
     }
     let mut by_broker = BTreeMap::<_, Vec<_>>::new();
     for (partition, rates) in &by_partition {
-        by_broker.entry(partition % shape.brokers + 1).or_default().push(rates.iter().sum());
+        let occasional = if *partition == 0 { window.rates[shape.senders] } else { 0.0 };
+        let rate = rates.iter().sum::<f64>() + occasional;
+        by_broker.entry(partition % shape.brokers + 1).or_default().push(rate);
     }
     let turns_a_second = MIN_TURNS * run.reach as f64 / window.seconds;
     shares(Check::SenderShares, "senders of partition", &by_partition, turns_a_second, verdict);

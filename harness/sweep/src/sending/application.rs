@@ -31,7 +31,7 @@ pub(super) struct Application {
     pub layout: Layout,
     pub producer: Producer,
     pub payload: Payload,
-    /// A flow for each sender.
+    /// A flow for each sender, and a last one for what the occasional sender adds to partition 0.
     pub meter: Meter,
     /// Whether the senders go through all the partitions between them, and end.
     pub is_finite: bool,
@@ -166,6 +166,7 @@ impl Application {
             }
             if !has_own_topic {
                 self.admitted(0, 1);
+                self.meter.moved(self.shape.senders, 1, self.shape.record + RECORD_OVERHEAD).await;
             }
             self.wait_for(delivery).await?;
             // Its own data must not count beside that of the others.

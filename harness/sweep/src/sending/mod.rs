@@ -70,13 +70,14 @@ async fn send(shape: &Shape, goal: Goal, has_all_senders: bool) -> Result<Run> {
             };
             Flow::new(role, limit)
         });
+        let occasional = Flow::new(Role::Stalled, 0);
         let by_partition = vec![0; shape.partitions];
         Arc::new(Application {
             shape: *shape,
             layout: layout.clone(),
             producer,
             payload: Payload::new(shape),
-            meter: Meter::new(flows.collect(), false),
+            meter: Meter::new(flows.chain([occasional]).collect(), false),
             is_finite: goal == Goal::Everything,
             admissions: Mutex::new(Admissions {
                 by_partition,
