@@ -104,6 +104,31 @@ async fn keyed_and_keyless_senders_are_served_evenly() {
 }
 
 #[deadline::test(start_paused = true)]
+async fn senders_to_new_topics_do_not_wait_for_metadata_one_after_another() {
+    let rig = saturable(1, 1).await;
+    let sends = (0..40).map(|number| {
+        let topic = format!("new-{number}");
+        rig.cluster.create_topic(&topic, 1);
+        rig.producer.send(Record::to(topic).value(vec![0; 120_000]))
+    });
+    let start = Instant::now();
+    assert!(join_all(sends).await.iter().all(Result::is_ok));
+    assert!(start.elapsed() < ms(1200), "{:?}", start.elapsed());
+}
+
+#[deadline::test(start_paused = true)]
+async fn a_backlog_from_before_others_came_does_not_shut_out_its_brokers_partitions() {
+    let settings = |p: ProducerBuilder| p.buffer_bytes(1 << 20).batch_bytes(4096);
+    let rig = Rig::warm(cluster(10, 11).latency(ms(100)), settings).await;
+    assert!(rig.fill(0) > 300);
+    let mut senders = Senders::new(&rig);
+    for partition in 0..11 {
+        senders.spawn(partition, 1000);
+    }
+    assert_even(&senders.measure(secs(1)).await.into_iter().step_by(10).collect::<Vec<_>>());
+}
+
+#[deadline::test(start_paused = true)]
 async fn a_lone_send_of_any_size_gets_in_beside_busy_tasks() {
     let rig = saturable(2, 21).await;
     let mut senders = Senders::new(&rig);

@@ -1,5 +1,7 @@
 //! What does not drain must not hold up what does.
 
+use futures_util::FutureExt;
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::senders::Senders;
@@ -144,24 +146,46 @@ async fn large_records_for_idle_brokers_that_hang_do_not_take_the_last_fifth() {
     assert!(senders.take_bytes()[29] >= 1_000_000);
 }
 
-/// A sixteenth of the default buffer, and of 20,000 records a second.
+/// A sixteenth of the default buffer and batch, and of 20,000 records a second.
 #[deadline::test(start_paused = true)]
 async fn with_two_of_three_brokers_hung_no_send_to_the_third_waits_through_a_pause() {
-    let rig = Rig::warm(cluster(3, 12).latency(ms(2)), |p| p.buffer_bytes(2 << 20)).await;
-    rig.cluster.pause_broker(2);
-    rig.cluster.pause_broker(3);
-    let mut partitions = (0..12).cycle();
-    for tick in 0..1000 {
-        match tick % 200 {
-            130 => rig.cluster.pause_broker(1),
-            193 => rig.cluster.resume_broker(1),
-            _ => {}
+    for pause in [252, 300] {
+        let settings = |p: ProducerBuilder| p.buffer_bytes(2 << 20).batch_bytes(62_500);
+        let rig = Rig::warm(cluster(3, 12).latency(ms(2)), settings).await;
+        rig.cluster.pause_broker(2);
+        rig.cluster.pause_broker(3);
+        let mut senders = Senders::new(&rig);
+        for partition in (0..12).filter(|partition| partition % 3 > 0) {
+            senders.spawn(partition, 1000);
         }
-        for partition in partitions.by_ref().take(5) {
-            let sent = rig.producer.try_send(&Record::to("t").partition(partition).value(KILOBYTE));
-            assert!(sent.is_ok() || partition % 3 > 0, "at {tick}: {}", rig.stats());
+        let mut partitions = (0..12).step_by(3).cycle();
+        for time in (0..2000).step_by(4) {
+            if time == 1200 {
+                rig.cluster.pause_broker(1);
+            } else if time == 1200 + pause {
+                rig.cluster.resume_broker(1);
+            }
+            for partition in partitions.by_ref().take(5) {
+                let record = Record::to("t").partition(partition).key("0123456789").value(KILOBYTE);
+                assert!(rig.producer.try_send(&record).is_ok(), "at {time} ms: {}", rig.stats());
+            }
+            sleep(ms(4)).await;
         }
-        sleep(ms(4)).await;
+        assert!(rig.stats().buffer_used() > 1 << 20);
     }
-    assert!(rig.stats().buffer_used() > 1 << 20);
+}
+
+#[deadline::test(start_paused = true)]
+async fn sends_that_are_no_longer_polled_do_not_shrink_the_share_of_other_brokers() {
+    let rig = Rig::warm(cluster(5, 5).latency(ms(10)), megabyte_buffer).await;
+    let mut forgotten = Vec::new();
+    for partition in 1..5 {
+        rig.fill(partition);
+        let mut send = Box::pin(rig.producer.send(padded(partition, 0)));
+        assert!(unconstrained(&mut send).now_or_never().is_none());
+        forgotten.push(send);
+    }
+    sleep(secs(1)).await;
+    assert_eq!((rig.stats().buffer_used(), rig.stats().waiting_senders()), (0, 4));
+    assert!(rig.fill(0) > 450, "{}", rig.stats());
 }

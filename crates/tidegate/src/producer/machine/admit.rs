@@ -22,7 +22,8 @@ use crate::record::Record;
 const MIN_CAPACITY: usize = 256;
 
 /// A batch starts at the size of the one before only while that is this small a part of the free bytes, or its
-/// partition holds as much already. Beyond that, spare capacity in many partitions would crowd out records.
+/// partition holds as much already. Beyond that, spare capacity in many partitions would crowd out records. Beside
+/// stalled accounts the free bytes are mostly out of reach, so there it must be this small a part of its own room.
 const HINT_SHARE: usize = 16;
 
 /// Why a record was not admitted.
@@ -183,11 +184,14 @@ impl ProducerMachine {
 
     /// What a record of this size costs in a new batch.
     pub(super) fn cost_alone(&self, destination: Destination, size: usize) -> usize {
-        let topic = match destination {
+        capacity_for(size, self.topics[self.topic_of(destination)].batch_bytes) + BATCH_OVERHEAD
+    }
+
+    pub(super) fn topic_of(&self, destination: Destination) -> TopicId {
+        match destination {
             Destination::Queue(queue) => self.queues[queue].topic,
             Destination::Any(topic) => topic,
-        };
-        capacity_for(size, self.topics[topic].batch_bytes) + BATCH_OVERHEAD
+        }
     }
 
     /// Capacities are powers of two up to the batch limit, so that growing copies little and buffers can be reused.
@@ -214,10 +218,19 @@ impl ProducerMachine {
         let limit = self.topics[queue.topic].batch_bytes;
         let capacity = capacity_for(queue.last_batch_size().min(limit), limit);
         let hinted = Growth { capacity, extends: false, cost: capacity + BATCH_OVERHEAD };
-        let helps = !growth.extends && capacity > growth.capacity;
-        let modest = capacity <= (self.budget.free() / HINT_SHARE).max(queue.usage.bytes());
-        let affordable = || modest && self.has_room(id, hinted.cost, access, now);
-        if helps && affordable() { hinted } else { growth }
+        if growth.extends || capacity <= growth.capacity {
+            return growth;
+        }
+        let account = queue.account();
+        let modest = match self.budget.has_stalled_bytes() {
+            true => self.budget.room(account, self.health(account, now)) / HINT_SHARE,
+            false => (self.budget.free() / HINT_SHARE).max(queue.usage.bytes()),
+        };
+        if capacity <= modest && self.has_room(id, hinted.cost, access, now) {
+            hinted
+        } else {
+            growth
+        }
     }
 
     /// Carries out `growth`, whether or not the budget allows it, and returns the record's index.

@@ -161,8 +161,4 @@ impl Line {
     pub(super) fn position_mut(&mut self, account: Account) -> Option<&mut Position> {
         self.positions.iter_mut().find(|position| position.account == account)
     }
-
-    pub(super) fn is_unused(&self) -> bool {
-        self.senders.is_empty() && self.lapsed.is_empty() && self.turns == 0
-    }
 }

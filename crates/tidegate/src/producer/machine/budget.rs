@@ -13,6 +13,10 @@ pub(super) const BATCH_OVERHEAD: usize = 512;
 /// What a producer keeps for reuse once it has nothing to send, whatever its budget.
 const IDLE_POOL: usize = 8 << 20;
 
+/// An account whose share has shrunk may take back this small a part of what it releases. Were it to get nothing until
+/// it is within its share, one partition's backlog would shut out the broker's others for as long as that takes.
+const REFILL_SHARE: usize = 4;
+
 /// Whose share a queue's bytes count against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Account {
@@ -73,6 +77,8 @@ struct Holding {
     shared: usize,
     /// How much of `shared` has not been drawn.
     undrawn: usize,
+    /// What it may take back of what it has released, even if it is above its share.
+    refill: usize,
     is_stalled: bool,
 }
 
@@ -194,7 +200,10 @@ impl Budget {
     pub(super) fn release(&mut self, usage: &mut Usage, bytes: usize) {
         if bytes > 0 {
             usage.bytes -= bytes;
-            self.update(usage.account, |holding| holding.used -= bytes);
+            self.update(usage.account, |holding| {
+                holding.used -= bytes;
+                holding.refill = (holding.refill + bytes / REFILL_SHARE).min(holding.used);
+            });
             self.used -= bytes;
             self.room_freed = true;
             self.trim_pool();
@@ -234,6 +243,8 @@ impl Budget {
         let holding = self.accounts.entry(account).or_default();
         let before = *holding;
         change(holding);
+        let growth = holding.total().saturating_sub(before.total());
+        holding.refill = holding.refill.saturating_sub(growth);
         self.held = self.held - before.total() + holding.total();
         self.stalled = self.stalled - before.stalled() + holding.stalled();
         self.common -= before.total().saturating_sub(floor);

@@ -140,6 +140,8 @@ impl ProducerMachine {
     ) -> AdmitError {
         if let Some(waker) = sender.waker {
             self.meter.counts.waits += 1;
+            // Only a few records fit while they wait for metadata, so new topics would otherwise start one by one.
+            self.track(self.topic_of(refusal.destination));
             *sender.token = Some(self.join_line(refusal, waker.clone(), now));
         }
         self.hand_out(now);
@@ -174,9 +176,7 @@ impl ProducerMachine {
             ),
             has_turn: unfinished.is_some(),
             is_eager: turn.is_some(),
-            has_moved: turn
-                .as_ref()
-                .is_some_and(|turn| turn.has_moved || turn.destination != destination),
+            has_moved: turn.as_ref().is_some_and(|turn| turn.is_moving(destination)),
             ticket: None,
             is_early: false,
             lapses: 0,

@@ -116,6 +116,8 @@ impl ProducerMachine {
         let shortest = SHORT_TURN.min(self.limits.buffer_bytes / 2 / tasks);
         let share = (round / self.admission.lines.len()).max(shortest);
         let headroom = self.headroom(account, now);
+        let next = self.admission.lines.get(&destination)?.next();
+        let cost_alone = next.map_or(0, |next| self.cost_alone(destination, next.size));
         let rotation = self.admission.rotations.get_mut(&account)?;
         let line = self.admission.lines.get_mut(&destination)?;
         let serial = line.serial;
@@ -137,8 +139,13 @@ impl ProducerMachine {
         let granted = if destination == Destination::Queue(id) { line.granted } else { 0 };
         let spare = queue.spare_capacity();
         let is_paid_for = destination == Destination::Queue(id) && granted + size <= spare;
-        let needed = if is_paid_for { 0 } else { cost };
         let held = queue.usage.bytes() + granted.saturating_sub(spare);
+        let needed = match held {
+            _ if is_paid_for => 0,
+            // The batch that it would have doubled has gone, and room for that may never come.
+            0 => cost_alone,
+            _ => cost,
+        };
         if needed > 0 && !self.budget.fits_queue(held, needed) {
             let position = line.position_mut(account)?;
             rotation.unlist(destination, serial, position);

@@ -70,9 +70,13 @@ impl ProducerMachine {
             self.release_unrouted(destination, now);
         }
         let Some(line) = self.admission.lines.get_mut(&destination) else { return };
-        if line.is_unused() {
+        // Senders that are no longer polled must not count as demand, which would shrink the other accounts' shares.
+        if line.senders.is_empty() && line.turns == 0 {
+            let is_unused = line.lapsed.is_empty();
             self.set_positions(destination, &[]);
-            self.admission.lines.remove(&destination);
+            if is_unused {
+                self.admission.lines.remove(&destination);
+            }
             return;
         }
         if line.next().is_none() {

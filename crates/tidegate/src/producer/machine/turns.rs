@@ -44,8 +44,15 @@ impl Turn {
     /// Which room a record for `destination` may use.
     #[inline]
     pub(super) fn access(&mut self, destination: Destination) -> Access {
-        self.has_moved |= destination != self.destination;
+        self.has_moved = self.is_moving(destination);
         if self.has_moved { Access::Turn } else { Access::TurnIn(self.account) }
+    }
+
+    /// Whether its sender goes from one destination to another, given a record for this one. Leaving the queue that
+    /// waits for a topic's metadata does not count, since every sender does that once.
+    #[inline]
+    pub(super) fn is_moving(&self, destination: Destination) -> bool {
+        self.has_moved || (destination != self.destination && self.account != Account::Unrouted)
     }
 }
 

@@ -6,14 +6,16 @@
 //! - One fifth of the buffer is divided evenly among the brokers, as their *floors*.
 //! - Three fifths are *common*. As in a switch's packet buffer, an account may grow there only while what it holds is
 //!   small beside what is left.
-//! - Brokers that are known to answer may hold a fifth between them, whatever the others hold.
+//! - Brokers that are known to answer may hold a fifth between them, whatever the others hold. The last that
+//!   answers has no other to leave room for, and may hold most of what is left.
 
 use super::{Account, Budget, Health};
 
 impl Budget {
     /// How many more bytes an account may take.
     pub(in crate::producer::machine) fn room(&self, account: Account, health: Health) -> usize {
-        let own = self.holding(account).total();
+        let holding = self.holding(account);
+        let own = holding.total();
         let earmark = self.earmark.filter(|&(owner, _)| owner != account).map_or(0, |(_, n)| n);
         let free = (self.limit.saturating_sub(self.held)).saturating_sub(earmark);
         // The only way in for a record that is larger than any share.
@@ -23,7 +25,8 @@ impl Budget {
         }
         let mut room = self.usual_room(account, own, earmark);
         if health == Health::Answering {
-            room = room.max(self.room_for_answering(own, earmark));
+            let refill = holding.refill.min(self.common_left(earmark));
+            room = room.max(refill).max(self.room_for_answering(own, earmark));
         }
         // Routing rounds these records up into many batches, without asking.
         if account == Account::Unrouted && own > 0 {
@@ -35,7 +38,7 @@ impl Budget {
     fn usual_room(&self, account: Account, own: usize, earmark: usize) -> usize {
         let floor = self.floor(account);
         let below_floor = floor.saturating_sub(own);
-        let left = self.fifths(3).saturating_sub(self.common).saturating_sub(earmark);
+        let left = self.common_left(earmark);
         if own == 0 {
             return below_floor + left;
         }
@@ -54,15 +57,25 @@ impl Budget {
         (below_floor + common).min(even_share.saturating_sub(own)).max(below_floor)
     }
 
+    fn common_left(&self, earmark: usize) -> usize {
+        self.fifths(3).saturating_sub(self.common).saturating_sub(earmark)
+    }
+
     fn room_for_answering(&self, own: usize, earmark: usize) -> usize {
-        let left = self.fifths(1).saturating_sub(self.held - self.stalled).saturating_sub(earmark);
+        let most_of_rest = self.limit.saturating_sub(self.stalled) / 4 * 3;
+        let is_last = self.brokers - self.stalled_brokers <= 1;
+        let total = match is_last && self.stalled_brokers > 0 {
+            true => self.fifths(1).max(most_of_rest),
+            false => self.fifths(1),
+        };
+        let left = total.saturating_sub(self.held - self.stalled).saturating_sub(earmark);
         if own == 0 {
             return left;
         }
-        let mut share = self.fifths(1) / self.demand.answering.max(1);
+        let mut share = total / self.demand.answering.max(1);
         // It may be the next to hang.
-        if self.brokers - self.stalled_brokers > 1 {
-            share = share.min(self.limit.saturating_sub(self.stalled) / 4 * 3);
+        if !is_last {
+            share = share.min(most_of_rest);
         }
         left.min(share.saturating_sub(own))
     }

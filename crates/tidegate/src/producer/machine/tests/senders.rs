@@ -51,7 +51,8 @@ pub(super) fn check_lines(machine: &ProducerMachine, tasks: &[Task]) {
     let in_lines = admission.lines.values().map(|line| line.senders.len() + line.lapsed.len());
     assert_eq!((admission.waiting(), in_lines.sum()), (waiting, waiting));
     for (&destination, line) in &admission.lines {
-        assert!(!line.is_unused() && line.senders.iter().is_sorted_by_key(|sender| sender.number));
+        assert!(line.senders.len() + line.lapsed.len() + line.turns > 0);
+        assert!(line.senders.iter().is_sorted_by_key(|sender| sender.number));
         for (at, sender) in line.senders.iter().enumerate() {
             assert_eq!(sender.ticket.is_some(), at < line.tickets);
         }
