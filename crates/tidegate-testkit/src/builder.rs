@@ -34,6 +34,7 @@ pub(crate) struct Settings {
     pub fetch_sessions: usize,
     pub heartbeat_interval: Duration,
     pub session_timeout: Duration,
+    pub initial_rebalance_delay: Duration,
     pub expiration: Expiration,
     pub transaction_version: i16,
     pub first_producer_epoch: i16,
@@ -70,6 +71,7 @@ impl ClusterBuilder {
             fetch_sessions: 1000,
             heartbeat_interval: Duration::from_millis(500),
             session_timeout: Duration::from_secs(45),
+            initial_rebalance_delay: Duration::ZERO,
             expiration: Expiration::default(),
             transaction_version: 2,
             first_producer_epoch: 0,
@@ -198,6 +200,14 @@ impl ClusterBuilder {
     #[doc(alias = "group.consumer.session.timeout.ms")]
     pub fn session_timeout(mut self, timeout: Duration) -> Self {
         self.settings.session_timeout = timeout.min(LONGEST_ON_THE_WIRE);
+        self
+    }
+
+    /// How long an empty classic group waits for more members before its first assignment. Each new
+    /// member starts the wait again, up to the rebalance timeout. Default: zero; Kafka's is 3 s.
+    #[doc(alias = "group.initial.rebalance.delay.ms")]
+    pub fn initial_rebalance_delay(mut self, delay: Duration) -> Self {
+        self.settings.initial_rebalance_delay = delay.min(LONGEST_ON_THE_WIRE);
         self
     }
 

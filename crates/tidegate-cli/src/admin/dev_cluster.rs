@@ -1,11 +1,17 @@
 //! `tidegate dev-cluster`.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use clap::{Args, value_parser};
 use tidegate_testkit::Cluster;
 
 use crate::interrupt::Signals;
 use crate::output;
+
+/// Kafka's default. Some clients assign only once, and rely on it when a consumer starts just before
+/// the producer that creates its topic.
+const INITIAL_REBALANCE_DELAY: Duration = Duration::from_secs(3);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,8 +36,11 @@ pub(crate) struct DevCluster {
 impl DevCluster {
     pub(super) async fn run(self) -> Result<()> {
         let mut signals = Signals::new()?;
-        let mut builder =
-            Cluster::builder().brokers(self.brokers).first_port(self.port).request_log(0);
+        let mut builder = Cluster::builder()
+            .brokers(self.brokers)
+            .first_port(self.port)
+            .initial_rebalance_delay(INITIAL_REBALANCE_DELAY)
+            .request_log(0);
         for (name, partitions) in &self.topics {
             builder = builder.topic(name, *partitions);
         }

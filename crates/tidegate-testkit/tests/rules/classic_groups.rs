@@ -182,3 +182,20 @@ async fn offsets_expire_counting_from_when_the_last_member_left() {
     sleep(3 * SECOND).await;
     assert_eq!(client.committed().await, (0, -1));
 }
+
+#[deadline::test(start_paused = true)]
+async fn the_first_rebalance_waits_for_more_members_and_later_ones_do_not() {
+    let (cluster, _) = start(builder().initial_rebalance_delay(3 * SECOND)).await;
+    let mut a = Member::new(&cluster, None).await;
+    let started = Instant::now();
+    a.send_join().await;
+    sleep(2 * SECOND).await;
+    let mut b = Member::new(&cluster, None).await;
+    b.join().await;
+    let leader = a.joined().await;
+    assert_eq!((leader.members.len(), started.elapsed().as_secs()), (2, 5));
+
+    cluster.rebalance(GROUP);
+    tokio::join!(a.join(), b.join());
+    assert_eq!((a.generation, started.elapsed().as_secs()), (2, 5));
+}

@@ -1,7 +1,7 @@
 //! JoinGroup.
 //!
-//! Departures: a new group's first rebalance is not delayed, any positive session timeout is
-//! allowed, and a group with consumer-protocol members refuses classic ones instead of hosting them.
+//! Departures: a new group's first rebalance is not delayed by default, any positive session timeout
+//! is allowed, and a group with consumer-protocol members refuses classic ones instead of hosting them.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
@@ -28,8 +28,9 @@ impl Handler for JoinGroupRequest {
                 self.member_id.clone()
             };
             let member = Member::new(id, context.client_id.clone(), self);
+            let initial_delay = state.settings.initial_rebalance_delay;
             let group = state.group(context, &self.group_id, true)?.join_classic()?;
-            group.join(self, member, context.version)
+            group.join(self, member, context.version, initial_delay)
         });
         let failed = JoinGroupResponse::default().with_member_id(self.member_id.clone());
         reply_when_ready(receiver, |code| failed.with_error_code(code))

@@ -1,6 +1,7 @@
 //! JoinGroup in a classic group, and the start of each generation.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
@@ -19,6 +20,7 @@ impl ClassicGroup {
         request: &JoinGroupRequest,
         mut member: Member,
         version: i16,
+        initial_delay: Duration,
     ) -> Result<oneshot::Receiver<Result<JoinGroupResponse, ResponseError>>, ResponseError> {
         self.check_protocols(request)?;
         let (reply, receiver) = oneshot::channel();
@@ -35,6 +37,10 @@ impl ClassicGroup {
             member.respond_to_join(Ok(retry));
         } else if is_new || self.pending_members.remove(&member.id).is_some() {
             self.protocol_type = request.protocol_type.clone();
+            if !initial_delay.is_zero() && (self.members.is_empty() || self.delayed_until.is_some())
+            {
+                self.delayed_until = Some(Instant::now() + initial_delay);
+            }
             self.members.push(member);
             self.rebalance();
         } else {
@@ -108,12 +114,14 @@ impl ClassicGroup {
         if self.state == GroupState::PreparingRebalance
             && all_joined
             && self.pending_members.is_empty()
+            && self.delayed_until.is_none()
         {
             self.next_generation();
         }
     }
 
     pub(super) fn next_generation(&mut self) {
+        self.delayed_until = None;
         self.start_deadline();
         let present = self.members.iter().filter(|member| member.awaiting_join.is_some());
         match present.min_by_key(|member| member.id != self.leader) {

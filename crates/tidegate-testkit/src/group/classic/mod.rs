@@ -29,6 +29,8 @@ pub(crate) struct ClassicGroup {
     pending_members: BTreeMap<StrBytes, Instant>,
     /// When those who have not yet joined, or synced, are dropped.
     deadline: Option<Instant>,
+    /// Until when the first rebalance of a group that was empty waits for more members.
+    delayed_until: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -144,6 +146,7 @@ impl ClassicGroup {
     pub(super) fn expire(&mut self) -> Option<Instant> {
         let now = Instant::now();
         let overdue = self.deadline.take_if(|deadline| *deadline <= now).is_some();
+        self.delayed_until.take_if(|until| *until <= now);
         self.pending_members.retain(|_, expires| *expires > now);
         let state = self.state;
         let before = self.members.len();
@@ -165,7 +168,11 @@ impl ClassicGroup {
             self.complete_join();
         }
         let sessions = self.members.iter().filter_map(Member::expiry);
-        sessions.chain(self.pending_members.values().copied()).chain(self.deadline).min()
+        sessions
+            .chain(self.pending_members.values().copied())
+            .chain(self.deadline)
+            .chain(self.delayed_until)
+            .min()
     }
 
     pub(super) fn current_member(
