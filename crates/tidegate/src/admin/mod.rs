@@ -81,7 +81,7 @@ impl Client {
         Admin {
             context: self.context.clone(),
             timeout: self.context.config().operation_timeout,
-            isolation: Isolation::default(),
+            isolation: self.context.config().consumer.fetch.isolation,
             rng: Arc::new(Mutex::new(Rng::new())),
         }
     }
@@ -97,7 +97,8 @@ impl Admin {
     }
 
     /// Where a log ends, for [`list_offsets`](Self::list_offsets) and [`lag`](Self::lag). By
-    /// default that is the last stable offset, where a reader of committed records stops.
+    /// default that is the last stable offset, where a reader of committed records stops, unless
+    /// the client's properties set `isolation.level`.
     #[must_use]
     #[doc(alias = "isolation.level")]
     pub fn isolation(self, isolation: Isolation) -> Self {

@@ -92,23 +92,26 @@ impl Item for ListOffset {
     }
 
     async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
+        let list = |isolation, timestamp: fn(Start) -> Option<i64>| {
+            let queries = items.iter().filter_map(|item| Some((&item.0, timestamp(item.1)?)));
+            ListedOffsets::fetch(broker, isolation, queries.collect())
+        };
         // The end comes first: were it asked for after a search by time that found nothing, it
         // could lie past a record that arrived between the two.
-        let ends = ListedOffsets::fetch(broker, items, broker.isolation(), |start| {
+        let ends = list(broker.isolation(), |start| {
             matches!(start, Start::Latest | Start::BeforeEnd(_) | Start::Time(_)).then_some(LATEST)
         });
         let ends = ends.await?;
-        let firsts = ListedOffsets::fetch(broker, items, broker.isolation(), |start| match start {
+        let firsts = list(broker.isolation(), |start| match start {
             Start::Latest => None,
             Start::Time(time) => Some(time.max(0)),
             Start::Earliest | Start::BeforeEnd(_) | Start::At(_) => Some(EARLIEST),
         });
         let firsts = firsts.await?;
         // A given position may lie within an open transaction.
-        let high_watermarks =
-            ListedOffsets::fetch(broker, items, Isolation::ReadUncommitted, |start| {
-                matches!(start, Start::At(_)).then_some(LATEST)
-            });
+        let high_watermarks = list(Isolation::ReadUncommitted, |start| {
+            matches!(start, Start::At(_)).then_some(LATEST)
+        });
         let high_watermarks = high_watermarks.await?;
 
         let resolve = |Self(partition, start): &Self| {
@@ -131,6 +134,53 @@ impl Item for ListOffset {
     }
 }
 
+/// The offsets at which a partition's log starts and ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct LogBounds {
+    pub(super) start: i64,
+    /// Under the call's isolation.
+    pub(super) end: i64,
+    pub(super) high_watermark: i64,
+}
+
+#[derive(PartialEq)]
+pub(super) struct ListBounds(pub(super) TopicPartition);
+
+impl Item for ListBounds {
+    type Key = TopicPartition;
+    type Value = LogBounds;
+    const WRITES: bool = false;
+
+    fn key(&self) -> TopicPartition {
+        self.0.clone()
+    }
+
+    fn action(&self) -> String {
+        format!("look up the offsets of {}", self.0)
+    }
+
+    fn route(&self) -> Route<'_> {
+        Route::Leader(&self.0)
+    }
+
+    async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
+        let all = |timestamp| items.iter().map(move |Self(partition)| (partition, timestamp));
+        let list = |isolation, timestamp| {
+            ListedOffsets::fetch(broker, isolation, all(timestamp).collect())
+        };
+        // The end comes last, or records written meanwhile would seem to wait behind a transaction.
+        let starts = list(Isolation::ReadUncommitted, EARLIEST).await?;
+        let high_watermarks = list(Isolation::ReadUncommitted, LATEST).await?;
+        let ends = list(broker.isolation(), LATEST).await?;
+        let bounds = |partition: &TopicPartition| {
+            let end = ends.get(partition)?;
+            let high_watermark = high_watermarks.get(partition)?.max(end);
+            Ok(LogBounds { start: starts.get(partition)?, end, high_watermark })
+        };
+        Ok(items.iter().map(|item| (item.key(), bounds(&item.0))).collect())
+    }
+}
+
 fn check_in_range(position: Position, first: i64, end: i64) -> Result<Position> {
     if (first..=end).contains(&position.offset()) {
         return Ok(position);
@@ -146,17 +196,16 @@ struct ListedOffsets {
 }
 
 impl ListedOffsets {
-    /// Sends ListOffsets for the items for which `timestamp` gives one.
+    /// Sends ListOffsets with a timestamp for each partition, unless there is none.
     async fn fetch(
         broker: &BrokerConnection<'_>,
-        items: &[&ListOffset],
         isolation: Isolation,
-        timestamp: fn(Start) -> Option<i64>,
+        queries: Vec<(&TopicPartition, i64)>,
     ) -> Result<Self> {
         let request = ListOffsetsRequest {
             replica_id: -1,
             isolation_level: (isolation == Isolation::ReadCommitted).into(),
-            topics: queries(items, timestamp),
+            topics: request_topics(queries),
             timeout_ms: broker.timeout_ms(),
         };
         let topics =
@@ -173,10 +222,10 @@ impl ListedOffsets {
     }
 }
 
-fn queries(items: &[&ListOffset], timestamp: fn(Start) -> Option<i64>) -> Vec<ListOffsetsTopic> {
-    let queries = items.iter().filter_map(|ListOffset(partition, start)| {
-        let (partition_index, timestamp) = (partition.partition(), timestamp(*start)?);
-        Some((partition, ListOffsetsPartition { partition_index, timestamp, ..Default::default() }))
+fn request_topics(queries: Vec<(&TopicPartition, i64)>) -> Vec<ListOffsetsTopic> {
+    let queries = queries.into_iter().map(|(partition, timestamp)| {
+        let partition_index = partition.partition();
+        (partition, ListOffsetsPartition { partition_index, timestamp, ..Default::default() })
     });
     by_topic(queries, |name, partitions| ListOffsetsTopic { name, partitions })
 }

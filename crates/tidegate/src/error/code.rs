@@ -178,6 +178,7 @@ codes! {
     GROUP_ID_NOT_FOUND = 69;
     FETCH_SESSION_ID_NOT_FOUND = 70, retriable;
     INVALID_FETCH_SESSION_EPOCH = 71, retriable;
+    LISTENER_NOT_FOUND = 72, retriable;
     TOPIC_DELETION_DISABLED = 73;
     FENCED_LEADER_EPOCH = 74, retriable;
     UNKNOWN_LEADER_EPOCH = 75, retriable;

@@ -1,6 +1,8 @@
 //! How administration routes and retries, on the testkit and a paused clock.
 
+mod error_codes;
 mod inputs;
+mod lag;
 mod logs;
 mod lost_replies;
 mod old_brokers;

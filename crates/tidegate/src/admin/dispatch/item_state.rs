@@ -99,7 +99,9 @@ impl<I: Item> ItemState<I> {
         }
     }
 
-    /// An unknown topic is not retried here, although a producer or reader would wait for it.
+    /// An unknown topic is not retried here, although a producer or reader would wait for it, as
+    /// does Java's `listOffsets`: callers rely on that error to learn that a topic does not exist,
+    /// and would get a timeout instead.
     pub(super) fn on_error(&mut self, error: Error) {
         if error.is_retriable() && error.kind() != ErrorKind::UnknownTopic {
             self.last_error = Some(error);

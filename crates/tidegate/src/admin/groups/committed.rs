@@ -73,12 +73,17 @@ impl Item for OffsetFetch {
         let request =
             OffsetFetchRequest { group_id: items[0].0.clone(), topics: None, ..Default::default() };
         let reply = broker.send_up_to(MAX_OFFSET_FETCH_VERSION, request).await?;
+        // Kafka answers with no offsets, but some other servers refuse.
+        if reply.error_code == ErrorCode::GROUP_ID_NOT_FOUND.get() {
+            return Ok(vec![((), Ok(BTreeMap::new()))]);
+        }
         broker.check(reply.error_code, None)?;
 
         let topics = reply.topics.into_iter().map(|topic| (topic.name, topic.partitions));
         let partitions: Vec<_> = by_partition(topics, |entry| (entry.partition_index, entry));
         let mut offsets = BTreeMap::new();
         for (partition, entry) in partitions {
+            // Java leaves out a partition with an error, which then seems never to have been committed.
             broker.check(entry.error_code, None)?;
             if entry.committed_offset >= 0 {
                 let position = Position::new(entry.committed_offset)
@@ -135,8 +140,11 @@ impl Item for OffsetCommit {
         let topics = reply.topics.into_iter().map(|topic| (topic.name, topic.partitions));
         Ok(by_partition(topics, |entry| {
             let result = broker.check(entry.error_code, None).map_err(|error| match error.code() {
-                Some(ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::REBALANCE_IN_PROGRESS) => {
-                    error.context("the group has members, which must stop first")
+                // A rebalance may be that of the last member leaving.
+                Some(code @ (ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::REBALANCE_IN_PROGRESS)) => {
+                    error
+                        .context("the group has members, which must stop first")
+                        .retriable(code == ErrorCode::REBALANCE_IN_PROGRESS)
                 }
                 _ => error,
             });

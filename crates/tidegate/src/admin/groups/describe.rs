@@ -43,7 +43,9 @@ impl Item for DescribeGroup {
         if broker.version::<ConsumerGroupDescribeRequest>().is_some() {
             let group_ids = std::mem::take(&mut groups);
             let request = ConsumerGroupDescribeRequest { group_ids, ..Default::default() };
-            for group in broker.send(request).await?.groups {
+            let mut described = broker.send(request).await?.groups;
+            name_topics(broker, &mut described).await?;
+            for group in described {
                 match ErrorCode::new(group.error_code) {
                     ErrorCode::GROUP_ID_NOT_FOUND | ErrorCode::UNSUPPORTED_VERSION => {
                         groups.push(group.group_id);
@@ -62,15 +64,39 @@ impl Item for DescribeGroup {
     }
 }
 
+/// Kafka names the topics of an assignment, but some other servers give only their ids.
+async fn name_topics(
+    broker: &BrokerConnection<'_>,
+    groups: &mut [consumer::DescribedGroup],
+) -> Result<()> {
+    let mut unnamed = Vec::new();
+    for member in groups.iter_mut().flat_map(|group| &mut group.members) {
+        for assignment in [&mut member.assignment, &mut member.target_assignment] {
+            unnamed.extend(
+                assignment.topic_partitions.iter_mut().filter(|topic| topic.topic_name.is_empty()),
+            );
+        }
+    }
+    if unnamed.is_empty() {
+        return Ok(());
+    }
+    let topics = broker.metadata(None).await?.topics;
+    let names = BTreeMap::from_iter(topics.into_iter().map(|topic| (topic.topic_id, topic.name)));
+    for topic in unnamed {
+        topic.topic_name = names.get(&topic.topic_id).cloned().flatten().unwrap_or_default();
+    }
+    Ok(())
+}
+
 fn consumer_group(
     broker: &BrokerConnection<'_>,
     group: consumer::DescribedGroup,
 ) -> Result<GroupDescription> {
     broker.check(group.error_code, group.error_message.as_deref())?;
     let partitions = |assignment: consumer::Assignment| {
-        sorted_partitions(
-            assignment.topic_partitions.into_iter().map(|t| (t.topic_name, t.partitions)),
-        )
+        // A topic that is still without a name has been deleted.
+        let named = assignment.topic_partitions.into_iter().filter(|t| !t.topic_name.is_empty());
+        sorted_partitions(named.map(|topic| (topic.topic_name, topic.partitions)))
     };
     let members = group.members.into_iter().map(|member| Member {
         id: member.member_id,

@@ -10,9 +10,10 @@ use super::describe::DescribeGroup;
 use super::{GroupDescription, Member};
 use crate::admin::Outcomes;
 use crate::admin::dispatch::Dispatcher;
-use crate::admin::offsets::ListOffset;
+use crate::admin::offsets::{ListBounds, LogBounds};
+use crate::admin::topics::DescribeTopic;
 use crate::error::{Error, Result};
-use crate::position::{self, Position, Start};
+use crate::position::{self, Position};
 use crate::topic::TopicPartition;
 
 /// How far a group is behind.
@@ -28,12 +29,13 @@ impl GroupLag {
         &self.group
     }
 
-    /// Each partition that the group is assigned or has committed in, in order.
+    /// Each partition of the topics that the group is assigned or has committed in, in order.
     pub fn partitions(&self) -> &Outcomes<TopicPartition, PartitionLag> {
         &self.partitions
     }
 
-    /// The sum of the lag in the partitions that have a committed offset.
+    /// The sum of the lag in the partitions where it is [known](PartitionLag::lag). Zero does not
+    /// show that the group has read everything: ask [`is_caught_up`](Self::is_caught_up).
     ///
     /// # Errors
     ///
@@ -44,13 +46,23 @@ impl GroupLag {
             Ok(total.saturating_add(lag.unwrap_or(0)))
         })
     }
+
+    /// Whether the group has partitions, and each is known to have nothing left to read: it is
+    /// committed at its high watermark, or is empty and has no commit.
+    pub fn is_caught_up(&self) -> bool {
+        let is_read = |PartitionLag { committed, log, .. }: &PartitionLag| {
+            committed.map_or(log.start, Position::offset) == log.high_watermark
+        };
+        !self.partitions.is_empty()
+            && self.partitions.iter().all(|(_, partition)| partition.as_ref().is_ok_and(is_read))
+    }
 }
 
 /// How far a group is behind in one partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PartitionLag {
     committed: Option<Position>,
-    end: Position,
+    log: LogBounds,
     member: Option<Arc<Member>>,
 }
 
@@ -60,15 +72,30 @@ impl PartitionLag {
         self.committed
     }
 
-    /// The end of the log.
-    pub fn end(&self) -> Position {
-        self.end
+    /// The start of the log. If the committed position is before it, records were deleted unread.
+    pub fn start(&self) -> Position {
+        Position::new(self.log.start)
     }
 
-    /// The offsets from the committed position to the end, if one is committed. Transaction markers
-    /// and records that were compacted or deleted count too.
+    /// The end of the log, under the [isolation](crate::admin::Admin::isolation).
+    pub fn end(&self) -> Position {
+        Position::new(self.log.end)
+    }
+
+    /// The end of the log under any isolation. The offsets from [`end`](Self::end) up to it wait
+    /// behind an open transaction, and are not in the lag.
+    pub fn high_watermark(&self) -> Position {
+        Position::new(self.log.high_watermark)
+    }
+
+    /// The offsets from the committed position to the end. Transaction markers and records that
+    /// were compacted or deleted count too.
+    ///
+    /// It is unknown if nothing is committed, or if the committed position is past the high
+    /// watermark, as it can be after the log has lost records.
     pub fn lag(&self) -> Option<u64> {
-        Some(position::lag(self.committed?.offset(), self.end.offset()))
+        let committed = self.committed?.offset();
+        (committed <= self.log.high_watermark).then(|| position::lag(committed, self.log.end))
     }
 
     /// The member that owns the partition, if any does.
@@ -96,13 +123,22 @@ async fn of_group(dispatcher: &Dispatcher, group: &str) -> Result<GroupLag> {
     let committed = dispatcher.dispatch_one(OffsetFetch(group.to_owned()));
     let (group, committed) = try_join(description, committed).await?;
 
-    // The ends are read last, so that a busy group's commits do not overtake them.
     let owners = owners(&group);
-    let partitions = BTreeSet::from_iter(committed.keys().chain(owners.keys()).cloned());
-    let ends = Vec::from_iter(partitions.into_iter().map(|p| ListOffset(p, Start::Latest)));
-    let partitions = dispatcher.dispatch_all(ends).await.map(|partition, end| PartitionLag {
+    let mut partitions = BTreeSet::from_iter(committed.keys().chain(owners.keys()).cloned());
+    let topics = partitions.iter().map(|partition| DescribeTopic(partition.topic().to_owned()));
+    let topics = Vec::from_iter(topics);
+    // A topic that cannot be described fails below, in the partitions that are known of it.
+    for topic in
+        dispatcher.dispatch_all(topics).await.into_iter().filter_map(|(_, topic)| topic.ok())
+    {
+        partitions.extend(topic.partitions().iter().map(|each| each.topic_partition().clone()));
+    }
+
+    // The ends are read last, so that a busy group's commits do not overtake them.
+    let logs = Vec::from_iter(partitions.into_iter().map(ListBounds));
+    let partitions = dispatcher.dispatch_all(logs).await.map(|partition, log| PartitionLag {
         committed: committed.get(partition).map(|offset| offset.position()),
-        end,
+        log,
         member: owners.get(partition).cloned(),
     });
     Ok(GroupLag { group, partitions })

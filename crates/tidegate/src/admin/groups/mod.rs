@@ -141,7 +141,8 @@ impl Admin {
         self.dispatch_all(partitions.into_iter().map(item))
     }
 
-    /// How far groups are behind, in each partition that they are assigned or have committed in.
+    /// How far groups are behind, in each partition of the topics that they are assigned or have
+    /// committed in.
     ///
     /// The end of a log depends on the [isolation](Self::isolation).
     ///

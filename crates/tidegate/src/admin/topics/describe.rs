@@ -143,7 +143,7 @@ impl BrokerConnection<'_> {
 }
 
 #[derive(PartialEq)]
-pub(super) struct DescribeTopic(pub(super) String);
+pub(in crate::admin) struct DescribeTopic(pub(in crate::admin) String);
 
 impl Item for DescribeTopic {
     type Key = String;

@@ -8,13 +8,15 @@ mod propagation;
 
 pub use create::NewTopic;
 pub use create_partitions::NewPartitions;
+pub(super) use describe::DescribeTopic;
 pub use describe::{PartitionDescription, TopicDescription, TopicId};
 
 use super::{Admin, Operation, Outcomes, from_names};
 use crate::error::Result;
 
 impl Admin {
-    /// Every topic that the login may describe, internal ones included, by name.
+    /// Every topic that the login may describe, internal ones included, by name. One that the broker
+    /// names but cannot describe just then has no partitions.
     ///
     /// # Errors
     ///

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use super::table::Location;
-use crate::config::Config;
+use crate::config::{Config, KeyHash, Partitioning};
 use crate::position::Start;
 
 /// What [`Properties`](super::Properties) said. It converts into its [`Config`], so it can be given to
@@ -40,6 +40,15 @@ impl Loaded {
     #[doc(alias = "transactional.id")]
     pub fn transactional_id(&self) -> Option<&str> {
         self.transactional_id.as_deref()
+    }
+
+    /// The hash by which producers place keys, whether a key such as `partitioner` chose it or not.
+    pub fn key_hash(&self) -> KeyHash {
+        match self.config.producer.partitioner {
+            Partitioning::KeyHash(hash) => hash,
+            // Properties cannot name one.
+            Partitioning::Custom(_) => KeyHash::default(),
+        }
     }
 
     /// The keys that were understood and have no effect, in their order. They are also logged at the info level.
