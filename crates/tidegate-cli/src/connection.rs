@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::Args;
 use tidegate::properties::{Loaded, Properties};
 use tidegate::stats::{Event, Events};
-use tidegate::{Client, Config, Start};
+use tidegate::{Client, Config, KeyHash, Start};
 
 use crate::output::{self, ClosedPipe};
 use crate::{exit, parse};
@@ -119,7 +119,12 @@ impl ConnectionArgs {
             config = config.bootstrap(brokers);
         }
         let has_brokers = self.brokers.is_some() || config.bootstrap_addresses().is_ok();
-        Ok(Settings { config, has_brokers, auto_offset_reset: loaded.start() })
+        Ok(Settings {
+            config,
+            has_brokers,
+            auto_offset_reset: loaded.start(),
+            key_hash: loaded.key_hash(),
+        })
     }
 }
 
@@ -129,6 +134,7 @@ pub(crate) struct Settings {
     pub(crate) has_brokers: bool,
     /// Where a group starts that has committed nothing.
     pub(crate) auto_offset_reset: Option<Start>,
+    pub(crate) key_hash: KeyHash,
 }
 
 /// The value of a `-X`. It may hold a password, so it is not parsed where an error would quote it.
@@ -160,10 +166,15 @@ fn print_notes(loaded: &Loaded) {
     }
 }
 
-/// Prints the events that explain a pause or a gap.
+/// Prints the events that explain a pause, a gap or a repeat.
 async fn print_warnings(mut events: Events) {
     while let Some(event) = events.recv().await {
-        if matches!(event, Event::ConnectionLost { .. } | Event::Reset { .. }) {
+        let is_warning = match &event {
+            Event::ConnectionLost { .. } | Event::Reset { .. } | Event::Missed { .. } => true,
+            Event::AssignmentChanged { lost, .. } => !lost.is_empty(),
+            _ => false,
+        };
+        if is_warning {
             output::note(format_args!("warning: {event}"));
         }
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::process::ExitCode;
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, anyhow};
 use tidegate::ErrorKind;
 
 use crate::output::{self, ClosedPipe};
@@ -11,6 +11,17 @@ use crate::output::{self, ClosedPipe};
 /// An error in how the command was called, of a kind that the argument parser cannot see.
 pub(crate) fn usage(message: impl Into<String>) -> Error {
     Error::msg(Usage(message.into()))
+}
+
+/// Says how to go on, if `error` is that the offset of `group` is not in the log.
+pub(crate) fn advise_reset(error: Error, group: &str) -> Error {
+    if error.downcast_ref().map(tidegate::Error::kind) != Some(ErrorKind::OutOfRange) {
+        return error;
+    }
+    anyhow!(
+        "{error:#}\nTo go on, move the group with `tidegate groups reset {group}`, or pass \
+         -X auto.offset.reset=earliest"
+    )
 }
 
 /// Prints the error, if there is one, and gives the status.

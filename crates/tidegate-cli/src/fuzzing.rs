@@ -50,7 +50,7 @@ impl ProduceFlags {
     }
 
     pub fn parse_json<'a>(&'a self, line: &'a [u8]) -> Result<Option<Record<'a>>> {
-        self.0.record.parse_json(line)
+        Ok(self.0.record.parse_json(line)?.map(|(record, _)| record))
     }
 }
 

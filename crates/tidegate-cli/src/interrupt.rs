@@ -6,18 +6,22 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use tidegate::Client;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use crate::output;
 
 /// How long work in progress has to finish and be committed. It fits in the 30 s that Kubernetes allows.
 pub(crate) const GRACE_PERIOD: Duration = Duration::from_secs(10);
 
+/// Signals this close together are one request: `timeout` sends one to the process and one to its group.
+const REPEAT_WINDOW: Duration = Duration::from_millis(500);
+
 /// Tells whether the process has been asked to end.
 #[derive(Clone, Debug)]
 pub(crate) struct Interrupt(watch::Receiver<bool>);
 
 impl Interrupt {
-    /// From now on the first signal stops the client's input, and the second ends the process.
+    /// From now on the first signal stops the client's input, and a later one ends the process.
     pub(crate) fn listen(client: &Client) -> Result<Self> {
         let mut signals = Signals::new().context("cannot listen for signals")?;
         let (sender, receiver) = watch::channel(false);
@@ -26,7 +30,11 @@ impl Interrupt {
             signals.next().await;
             sender.send_replace(true);
             client.stop(GRACE_PERIOD);
+            let first = Instant::now();
             signals.next().await;
+            while first.elapsed() < REPEAT_WINDOW {
+                signals.next().await;
+            }
             output::note("error: interrupted again, so work in progress was abandoned");
             std::process::exit(1);
         });

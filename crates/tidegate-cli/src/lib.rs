@@ -13,12 +13,15 @@ mod interrupt;
 mod json;
 mod logging;
 mod mirror;
+mod old_timestamps;
+mod open_transactions;
 mod output;
 mod parse;
 mod perf;
 mod produce;
 mod progress;
 mod rate_limiter;
+mod stdio;
 
 use std::process::ExitCode;
 

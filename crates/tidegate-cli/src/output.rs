@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use anyhow::{Error, Result};
 
-use crate::progress;
+use crate::{progress, stdio};
 
 /// The reader of standard output has closed it. It ends a command quietly, with success.
 #[derive(Debug)]
@@ -19,8 +19,9 @@ impl Display for ClosedPipe {
 
 /// Writes to standard output and flushes it. It blocks for as long as the reader is slow.
 pub(crate) fn write(bytes: &[u8]) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+    let written = stdio::output()
+        .and_then(|mut stdout| stdout.write_all(bytes).and_then(|()| stdout.flush()));
+    written.map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => Error::msg(ClosedPipe),
         _ => Error::new(error).context("cannot write to standard output"),
     })

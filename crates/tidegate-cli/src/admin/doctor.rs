@@ -12,6 +12,7 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
 use super::table::{comma_separated, or_dash};
+use super::topics::view::Summary;
 use crate::connection::ConnectionArgs;
 use crate::output::{self, counted, escaped};
 use crate::parse;
@@ -46,7 +47,7 @@ impl Doctor {
         }
         let failed = results.iter().filter(|result| result.outcome.is_err()).count();
         ensure!(failed == 0, "{failed} of {} failed", counted(results.len() as u64, "check"));
-        output::line("All is well.")
+        output::line(verdict(config).await)
     }
 
     async fn check_all(
@@ -72,6 +73,25 @@ impl Doctor {
             results.push(result);
         }
         Ok(results)
+    }
+}
+
+/// A broker that is down is not advertised, so it shows only in the partitions that it held.
+async fn verdict(config: Config) -> String {
+    let listed = async { Client::connect(config).await?.admin().list_topics().await };
+    let topics = match listed.await {
+        Ok(topics) => topics,
+        Err(error) => return format!("Every address works, but {}", escaped(error)),
+    };
+    let is_whole =
+        |topic: &Summary<'_>| topic.offline == Some(0) && topic.under_replicated == Some(0);
+    match topics.iter().map(Summary::new).filter(|topic| !is_whole(topic)).count() {
+        0 => "All is well.".to_owned(),
+        count => format!(
+            "Every address works, but partitions of {} are offline or out of sync; a broker may \
+             be down. See `tidegate topics list --internal`.",
+            counted(count as u64, "topic")
+        ),
     }
 }
 

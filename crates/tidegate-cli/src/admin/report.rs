@@ -46,11 +46,11 @@ impl OutputFormat {
         let mut failures = Failures::default();
         let item = |(name, ())| BTreeMap::from([(field, name)]);
         let items: Vec<_> = failures.successes(outcomes).map(item).collect();
-        self.print(&items, |items| {
+        let printed = self.print(&items, |items| {
             let line = |item: &BTreeMap<&str, String>| format!("{done} {}", escaped(&item[field]));
             items.iter().map(line).collect::<Vec<_>>().join("\n")
-        })?;
-        failures.into_result()
+        });
+        failures.into_result().and(printed)
     }
 }
 
@@ -74,6 +74,7 @@ impl Failures {
         outcome.map_err(|error| self.0.push(error)).ok()
     }
 
+    /// This goes before an error in printing, since a closed pipe counts as success.
     pub(super) fn into_result(self) -> Result<()> {
         match self.0.as_slice() {
             [] => Ok(()),

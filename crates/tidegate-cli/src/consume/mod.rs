@@ -20,6 +20,7 @@ use self::range::RangeArgs;
 use crate::connection::{ConnectionArgs, Settings};
 use crate::interrupt::{GRACE_PERIOD, Interrupt};
 use crate::progress::Progress;
+use crate::{exit, open_transactions};
 
 /// How long `--by-time` without an end waits for a partition that has nothing new.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -72,9 +73,11 @@ impl Consume {
         let Settings { config, auto_offset_reset, .. } = self.connection.settings()?;
         let start =
             start.or(auto_offset_reset.filter(|_| self.group.is_some())).unwrap_or(Start::Earliest);
-        self.connection
-            .run_with(config, async |client| self.consume(client, start, end).await)
-            .await
+        let work = async |client: &Client| self.consume(client, start, end).await;
+        self.connection.run_with(config, work).await.map_err(|error| match &self.group {
+            Some(group) => exit::advise_reset(error, group),
+            None => error,
+        })
     }
 
     async fn consume(&self, client: &Client, start: Start, end: Option<End>) -> Result<()> {
@@ -87,7 +90,12 @@ impl Consume {
         // From here on, dropping the Acks of what was not written only leaves it to the next run.
         client.stop(GRACE_PERIOD);
         printed?;
-        interrupt.check_complete(end.is_some() || self.range.count.is_some())
+        interrupt.check_complete(end.is_some() || self.range.count.is_some())?;
+        if end == Some(End::Latest) && self.range.count.is_none() && !self.connection.quiet {
+            drop(progress);
+            open_transactions::note_unread(client, &self.topics, &self.partitions).await;
+        }
+        Ok(())
     }
 
     async fn open(&self, client: &Client, start: Start, end: Option<End>) -> Result<Input> {

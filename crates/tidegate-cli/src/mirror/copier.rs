@@ -8,6 +8,7 @@ use tidegate::{Batch, ErrorKind, Limit, Producer, Transaction, TransactionalProd
 use tokio::time::{Instant, timeout_at};
 
 use super::destination::{Destination, copy_context};
+use crate::old_timestamps::OldTimestamps;
 use crate::output;
 use crate::progress::Progress;
 
@@ -27,9 +28,14 @@ pub(super) struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    pub(super) async fn at_least_once(&mut self, output: Producer) -> Result<()> {
+    pub(super) async fn at_least_once(
+        &mut self,
+        output: Producer,
+        mut old_timestamps: OldTimestamps,
+    ) -> Result<()> {
         while let Some((batch, mut ack)) = self.next().await? {
             for message in &batch {
+                old_timestamps.check(message.timestamp());
                 let sent = output.send(self.destination.copy(message)?).await;
                 ack.after(sent.with_context(|| copy_context(message))?);
             }

@@ -28,6 +28,10 @@ impl<'a> Destination<'a> {
         })
     }
 
+    pub(super) fn keeps_partitions(&self) -> bool {
+        self.shared_partitions > 0
+    }
+
     #[inline]
     pub(super) fn copy(&self, message: MessageRef<'a>) -> Result<Record<'a>> {
         let mut record = Record::to(self.topic).key(message.key()).value(message.value());

@@ -5,6 +5,7 @@ mod destination;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::slice;
 
 use anyhow::Result;
 use clap::Args;
@@ -14,10 +15,11 @@ use tidegate::{Client, Config, End, Start, TransactionalBuilder};
 use self::copier::Copier;
 use self::destination::Destination;
 use crate::connection::{ConnectionArgs, Settings};
-use crate::exit;
 use crate::interrupt::Interrupt;
+use crate::old_timestamps::OldTimestamps;
 use crate::parse::Codec;
 use crate::progress::Progress;
+use crate::{exit, open_transactions, output};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -78,7 +80,8 @@ impl Mirror {
                 other.run_with(config, async |to| self.mirror(from, to, start).await).await
             }
         };
-        self.connection.run_with(config, work).await
+        let outcome = self.connection.run_with(config, work).await;
+        outcome.map_err(|error| exit::advise_reset(error, &self.group))
     }
 
     fn other_cluster(&self, source: &Config) -> Result<Option<(ConnectionArgs, Config)>> {
@@ -118,6 +121,12 @@ impl Mirror {
         }
         let input = consumer.build().await?.merged();
         let quiet = self.connection.quiet;
+        if !quiet && !destination.keeps_partitions() {
+            output::note(format_args!(
+                "note: `{}` lacks the partition count of `{}`, so records are placed anew, by their keys",
+                self.to, self.topic
+            ));
+        }
         let progress = Progress::records((self.exit && !quiet).then_some(0));
         let mut copier = Copier { input, destination, progress, quiet };
         let interrupt = Interrupt::listen(from)?;
@@ -125,10 +134,15 @@ impl Mirror {
             Some(output) => interrupt.run_with_grace(copier.exactly_once(output)).await?,
             None => {
                 let output = Codec::producer(self.compression, to).build().await?;
-                interrupt.run_with_grace(copier.at_least_once(output)).await?;
+                let copying = copier.at_least_once(output, OldTimestamps::new(quiet));
+                interrupt.run_with_grace(copying).await?;
             }
         }
-        interrupt.check_complete(self.exit)
+        interrupt.check_complete(self.exit)?;
+        if self.exit && !quiet {
+            open_transactions::note_unread(from, slice::from_ref(&self.topic), &[]).await;
+        }
+        Ok(())
     }
 
     fn transactional(&self, client: &Client, id: &str) -> TransactionalBuilder {

@@ -120,8 +120,10 @@ impl Measurement for ConsumeRun {
 
     fn columns(&self, stats: &Stats) -> String {
         let buffered: usize = stats.inputs().iter().map(InputStats::budget_used).sum();
-        let lag: u64 = stats.inputs().iter().map(InputStats::lag).sum();
-        format!("{:14.1}{lag:14}", buffered as f64 / f64::from(1 << 20))
+        let partitions = stats.inputs().iter().flat_map(InputStats::partitions);
+        let lag: Option<u64> = partitions.map(|partition| partition.lag()).sum();
+        let lag = lag.map_or("-".to_owned(), |lag| lag.to_string());
+        format!("{:14.1}{lag:>14}", buffered as f64 / f64::from(1 << 20))
     }
 }
 

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use memchr::memmem::Finder;
 
+use crate::stdio;
+
 /// Large enough that handing a read to another thread costs next to nothing, and small enough to stay in the cache.
 const READ_BYTES: usize = 512 << 10;
 
@@ -39,7 +41,9 @@ impl InputFile {
 
     /// Opening a named pipe waits for its writer, so it is done off the runtime as reads are.
     pub(super) async fn open(&self) -> Result<Box<dyn Read + Send>> {
-        let Self::File(path) = self.clone() else { return Ok(Box::new(io::stdin())) };
+        let Self::File(path) = self.clone() else {
+            return Ok(Box::new(stdio::input().context("cannot read standard input")?));
+        };
         let file = tokio::task::spawn_blocking(|| File::open(path)).await?;
         Ok(Box::new(file.with_context(|| format!("cannot read {self}"))?))
     }

@@ -1,6 +1,7 @@
 //! `tidegate produce`.
 
 pub(crate) mod lines;
+mod notes;
 pub(crate) mod record;
 
 use std::path::PathBuf;
@@ -8,11 +9,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Error, Result, anyhow};
 use clap::Args;
 use tidegate::stats::ProducerStats;
-use tidegate::{Client, Producer};
+use tidegate::{Client, KeyHash, Producer};
 
 use self::lines::{InputFile, LineReader};
+use self::notes::JsonNotes;
 use self::record::RecordArgs;
-use crate::connection::ConnectionArgs;
+use crate::connection::{ConnectionArgs, Settings};
 use crate::interrupt::Interrupt;
 use crate::output::counted;
 use crate::parse::{self, Codec, Delimiter};
@@ -58,7 +60,9 @@ impl Produce {
         // This also finds a misspelt file before anything is sent.
         let sizes: Vec<_> = files.iter().map(InputFile::size).collect::<Result<_>>()?;
         let total = sizes.into_iter().sum::<Option<u64>>().filter(|_| !self.connection.quiet);
-        self.connection.run(async |client| self.produce(client, &files, total).await).await
+        let Settings { config, key_hash, .. } = self.connection.settings()?;
+        let work = async |client: &Client| self.produce(client, &files, total, key_hash).await;
+        self.connection.run_with(config, work).await
     }
 
     /// Stops reading at the first error, and in every case flushes what it has read.
@@ -67,7 +71,9 @@ impl Produce {
         client: &Client,
         files: &[InputFile],
         total: Option<u64>,
+        key_hash: KeyHash,
     ) -> Result<()> {
+        let notes = JsonNotes::new(client, &self.record, key_hash, self.connection.quiet).await;
         let interrupt = Interrupt::listen(client)?;
         let producer = Codec::producer(self.compression, client).build().await?;
         // No record exceeds the buffer, but as JSON it may be longer.
@@ -75,7 +81,7 @@ impl Produce {
         let progress = Progress::bytes(total);
         let mut failures = producer.failures();
         let sent = tokio::select! {
-            sent = self.send_files(&producer, files, max_line, &progress) => sent,
+            sent = self.send_files(&producer, files, max_line, &progress, notes) => sent,
             Some(failure) = failures.recv() => Err(failure.into()),
             () = interrupt.wait() => Err(anyhow!("interrupted")),
         };
@@ -94,20 +100,26 @@ impl Produce {
         files: &[InputFile],
         max_line: usize,
         progress: &Progress,
+        mut notes: JsonNotes,
     ) -> Result<()> {
         for file in files {
             let name = || file.to_string();
             let mut lines = LineReader::new(file.open().await?, &self.delimiter.0, max_line);
             while let Some((next, bytes)) = lines.advance().await.with_context(name)? {
                 lines = next;
-                self.send(producer, &lines).await.with_context(name)?;
+                self.send(producer, &lines, &mut notes).await.with_context(name)?;
                 progress.advance(bytes);
             }
         }
         Ok(())
     }
 
-    async fn send(&self, producer: &Producer, lines: &LineReader) -> Result<()> {
+    async fn send(
+        &self,
+        producer: &Producer,
+        lines: &LineReader,
+        notes: &mut JsonNotes,
+    ) -> Result<()> {
         let first = lines.first_number();
         let at_line = |index| format!("line {}", first + index as u64);
         let mut malformed = None;
@@ -115,11 +127,13 @@ impl Produce {
         let sent = if self.record.json {
             let records = lines.iter().enumerate().map_while(|(index, line)| {
                 match self.record.parse_json(line).with_context(|| at_line(index)) {
-                    Ok(record) => {
-                        if record.is_none() {
-                            blank.push(index);
-                        }
-                        Some(record)
+                    Ok(Some((record, origin))) => {
+                        notes.check(&record, origin);
+                        Some(Some(record))
+                    }
+                    Ok(None) => {
+                        blank.push(index);
+                        Some(None)
                     }
                     Err(error) => {
                         malformed = Some(error);

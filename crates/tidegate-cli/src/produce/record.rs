@@ -13,7 +13,7 @@ use crate::parse::{self, Delimiter};
 pub(crate) struct RecordArgs {
     /// The topic to write to
     #[arg(short, long)]
-    topic: String,
+    pub(super) topic: String,
 
     /// Write to this partition, whatever the key
     #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
@@ -60,15 +60,22 @@ impl RecordArgs {
         self.apply_flags(Record::to(&self.topic).key(key).value(or_null(value)))
     }
 
-    /// A blank line gives `None`.
-    pub(crate) fn parse_json<'a>(&'a self, line: &'a [u8]) -> Result<Option<Record<'a>>> {
+    /// The record, and the partition that its line names. A blank line gives `None`.
+    pub(crate) fn parse_json<'a>(
+        &'a self,
+        line: &'a [u8],
+    ) -> Result<Option<(Record<'a>, Option<i32>)>> {
         let Some(line) = json::parse(line)? else { return Ok(None) };
         let partition = line.partition;
         let mut record = line.into_record(&self.topic);
         if self.keep_partitions {
             record = record.partition(partition.context("no `partition` field to keep")?);
         }
-        Ok(Some(self.apply_flags(record)))
+        Ok(Some((self.apply_flags(record), partition)))
+    }
+
+    pub(super) fn places_json_by_key(&self) -> bool {
+        self.json && !self.keep_partitions && matches!(self.partition, None | Some(-1))
     }
 
     #[inline]

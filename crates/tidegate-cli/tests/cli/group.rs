@@ -1,6 +1,9 @@
+use std::fs::File;
+use std::time::Duration;
+
 use harness::{Topic, scenario};
 use rustix::process::Signal;
-use tidegate_testkit::Record;
+use tidegate_testkit::{Api, Fault, Record};
 
 use crate::support::tidegate;
 use crate::{cluster, numbers, until};
@@ -78,4 +81,58 @@ async fn the_properties_may_choose_where_a_first_run_starts() {
         |flags| tidegate(&brokers, &format!("consume -t t -e -X auto.offset.reset=latest {flags}"));
     assert_eq!(run("-G a").run().await.text(), "");
     assert_eq!(run("-G b -o beginning").run().await.text(), "old\n");
+}
+
+#[deadline::test]
+async fn a_stream_that_is_open_the_wrong_way_is_a_failure_and_nothing_is_committed() {
+    let (cluster, brokers) = cluster(1).await;
+    cluster.append("t", 0, [Record::new("unread")]);
+    let mut consume = tidegate(&brokers, "consume -t t -G g -e");
+    consume.0.stdout(File::open("/dev/null").unwrap());
+    consume.run().await.assert_exit(1, &["cannot write to standard output"]);
+    assert_eq!(cluster.committed_offset("g", "t", 0).unwrap_or(0), 0);
+
+    let mut produce = tidegate(&brokers, "produce -t t");
+    produce.0.stdin(File::options().write(true).open("/dev/null").unwrap());
+    produce.spawn().wait().await.assert_exit(1, &["standard input"]);
+}
+
+#[deadline::test]
+async fn a_signal_that_is_repeated_at_once_is_one_and_a_later_one_ends_the_process() {
+    for pause in [Duration::ZERO, Duration::from_secs(1)] {
+        let (cluster, brokers) = cluster(1).await;
+        cluster.append("t", 0, [Record::new("first")]);
+        let leaving = cluster.inject(Fault::hold().api(Api::LeaveGroup));
+        let mut consume = tidegate(&brokers, "consume -t t -G g -X group.protocol=classic").spawn();
+        consume.line().await;
+        consume.signal(Signal::TERM);
+        until(&cluster, |_| leaving.hits() > 0).await;
+        // The binary's clock cannot be paused, and it gives no sign of a signal that it ignores.
+        tokio::time::sleep(pause).await;
+        consume.signal(Signal::TERM);
+        if pause.is_zero() {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            leaving.release();
+            consume.wait().await.assert_exit(0, &[]);
+            assert!(cluster.members("g").is_empty());
+        } else {
+            consume.wait().await.assert_exit(1, &["interrupted again"]);
+        }
+    }
+}
+
+#[deadline::test]
+async fn an_offset_past_the_end_of_the_log_is_no_normal_end() {
+    for command in ["consume -t t -G g -e", "mirror -t t --to copy -G g -e"] {
+        let (cluster, brokers) = cluster(1).await;
+        cluster.create_topic("copy", 1);
+        cluster.append("t", 0, vec![Record::new("v"); 60]);
+        cluster.set_committed_offset("g", "t", 0, 100);
+        tidegate(&brokers, command).run().await.assert_exit(1, &["t[0]", "groups reset g"]);
+        assert_eq!(cluster.committed_offset("g", "t", 0), Some(100));
+
+        let reset = tidegate(&brokers, &format!("{command} -X auto.offset.reset=earliest"));
+        reset.run().await.assert_exit(0, &["warning"]);
+        assert_eq!(cluster.committed_offset("g", "t", 0), Some(60));
+    }
 }

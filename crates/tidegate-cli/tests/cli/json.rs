@@ -101,3 +101,21 @@ async fn a_record_that_the_producer_refuses_is_named_by_its_line_however_far_inp
     tidegate(&brokers, command).feed(input).await.assert_exit(1, &["line 4", "1 record sent"]);
     assert_eq!(values(&cluster), ["before"]);
 }
+
+#[deadline::test]
+async fn keys_that_change_partition_and_old_timestamps_are_noted_once() {
+    let (_cluster, brokers) = cluster(6).await;
+    let run = |arguments: &str| tidegate(&brokers, &format!("{arguments} -t t"));
+    let librdkafka = "-X partitioner=consistent_random";
+    let keyed = String::from_iter((0..20).map(|n| format!("key-{n}:v\n")));
+    run(&format!("produce -K : {librdkafka}")).feed(keyed).await.text();
+    let dump = run("consume -J -e").run().await.bytes();
+    for (flags, notes) in [("", 1), (librdkafka, 0), ("--keep-partitions", 0), ("-q", 0)] {
+        let exited = run(&format!("produce -J {flags}")).feed(&dump).await;
+        exited.assert_exit(0, &[]);
+        let moves = exited.stderr.matches("keys change partition").count();
+        assert_eq!((moves, exited.stderr.lines().count()), (notes, notes), "{}", exited.stderr);
+    }
+    let exited = run("produce -J").feed("{\"ts\":5,\"payload\":\"old\"}\n".repeat(2)).await;
+    assert_eq!((exited.code, exited.stderr.matches("stored twice").count()), (Some(0), 1));
+}

@@ -138,3 +138,14 @@ async fn a_topic_is_not_copied_into_itself_nor_a_login_to_another_cluster() {
         .await
         .assert_exit(2, &["--to-properties"]);
 }
+
+#[deadline::test]
+async fn a_copy_says_what_it_may_repeat_move_or_have_left_behind() {
+    let (cluster, brokers) = cluster(1).await;
+    cluster.create_topic("from", 2);
+    cluster.append("from", 0, [Record::new("old").with_timestamp(5)]);
+    cluster.append_transactional("from", 1, 1, [Record::new("open")]);
+    let exited = tidegate(&brokers, "mirror -t from --to t -G g -e").run().await;
+    exited.assert_exit(0, &["stored twice", "placed anew", "kept 1 offset in from[1]"]);
+    assert_eq!(values(&cluster), ["old"]);
+}

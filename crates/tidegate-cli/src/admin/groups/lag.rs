@@ -1,20 +1,18 @@
 //! `tidegate groups lag`.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
-use serde::Serialize;
-use tidegate::admin::{Admin, GroupLag, GroupType};
+use tidegate::admin::{Admin, GroupType};
 
-use super::rates::{History, Offsets, Rates};
+use super::lag_view::Group;
+use super::rates::History;
 use crate::admin::report::{Failures, OutputFormat};
-use crate::admin::table::{Table, or_dash};
 use crate::interrupt::Signals;
-use crate::output::{self, escaped};
+use crate::output;
 use crate::parse;
 
 const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[2J";
@@ -37,8 +35,8 @@ impl Lag {
     pub(super) async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
         let Some(interval) = self.watch else {
             let (groups, failures) = self.measure(admin).await?;
-            format.print_each(groups)?;
-            return failures.into_result();
+            let printed = format.print_each(groups);
+            return failures.into_result().and(printed);
         };
         let mut signals = Signals::new()?;
         tokio::select! {
@@ -57,8 +55,10 @@ impl Lag {
             histories.retain(|name, _| groups.iter().any(|group| group.group == *name));
             for group in &mut groups {
                 let history = histories.entry(group.group.clone()).or_default();
+                // A lag of zero leaves out whatever else keeps the group from being caught up.
+                let lag = group.lag.filter(|lag| *lag > 0 || group.caught_up);
                 group.rates =
-                    group.lag.and_then(|lag| history.add(group.offsets(), lag, Instant::now()));
+                    group.offsets().and_then(|offsets| history.add(offsets, lag, Instant::now()));
             }
             match (format.json, io::stdout().is_terminal()) {
                 (true, _) => {}
@@ -74,6 +74,12 @@ impl Lag {
                 Ok((groups, failures)) => (groups, failures.into_result()),
                 Err(error) => (Vec::new(), Err(error)),
             };
+            if last_round.is_err() {
+                // Left out, they would look like groups with nothing to worry about.
+                let is_missing = |name: &&String| groups.iter().all(|group| group.group != **name);
+                let missing = Vec::from_iter(histories.keys().filter(is_missing).cloned());
+                groups.extend(missing.into_iter().map(Group::unknown));
+            }
         }
     }
 
@@ -93,73 +99,5 @@ impl Lag {
             .map(|(_, lag)| Group::new(&lag, &mut failures))
             .collect();
         Ok((groups, failures))
-    }
-}
-
-#[derive(Serialize)]
-struct Group {
-    group: String,
-    state: String,
-    /// Unknown if any partition could not be measured.
-    lag: Option<u64>,
-    #[serde(flatten)]
-    rates: Option<Rates>,
-    partitions: Vec<Partition>,
-}
-
-#[derive(Serialize)]
-struct Partition {
-    topic: String,
-    partition: i32,
-    committed_offset: Option<i64>,
-    end_offset: i64,
-    lag: Option<u64>,
-    client_id: Option<String>,
-}
-
-impl Group {
-    fn new(lag: &GroupLag, failures: &mut Failures) -> Self {
-        let partitions =
-            lag.partitions().iter().map(|(name, lag)| (name, lag.as_ref().map_err(Clone::clone)));
-        let partitions = failures.successes(partitions).map(|(name, lag)| Partition {
-            topic: name.topic().to_owned(),
-            partition: name.partition(),
-            committed_offset: lag.committed().map(|committed| committed.offset()),
-            end_offset: lag.end().offset(),
-            lag: lag.lag(),
-            client_id: lag.member().map(|member| member.client_id().to_owned()),
-        });
-        let group = lag.group().id().to_owned();
-        let state = lag.group().state().to_string();
-        Self { group, state, lag: lag.total().ok(), rates: None, partitions: partitions.collect() }
-    }
-
-    fn offsets(&self) -> Offsets {
-        let offsets = |row: &Partition| {
-            Some(((row.topic.clone(), row.partition), (row.committed_offset?, row.end_offset)))
-        };
-        self.partitions.iter().filter_map(offsets).collect()
-    }
-}
-
-impl fmt::Display for Group {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "group {}: {}, lag {}", escaped(&self.group), self.state, or_dash(self.lag))?;
-        if let Some(rates) = &self.rates {
-            writeln!(f, "  {rates}")?;
-        }
-        let mut table = Table::new(["TOPIC", ">PARTITION", ">COMMITTED", ">END", ">LAG", "CLIENT"]);
-        for row in &self.partitions {
-            let client = or_dash(row.client_id.as_ref());
-            table.row([
-                &row.topic,
-                &row.partition,
-                &or_dash(row.committed_offset),
-                &row.end_offset,
-                &or_dash(row.lag),
-                &client,
-            ]);
-        }
-        write!(f, "\n{table}")
     }
 }

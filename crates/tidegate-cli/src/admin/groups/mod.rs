@@ -1,6 +1,7 @@
 //! `tidegate groups`.
 
 mod lag;
+mod lag_view;
 mod rates;
 mod reset;
 mod view;
@@ -77,10 +78,10 @@ impl Action {
                 let mut failures = Failures::default();
                 let groups: Vec<_> =
                     failures.successes(admin.describe_groups(groups).await).collect();
-                format.print_each(
+                let printed = format.print_each(
                     groups.iter().map(|(_, group)| view::Details::new(group)).collect(),
-                )?;
-                failures.into_result()
+                );
+                failures.into_result().and(printed)
             }
             Self::Lag(lag) => lag.run(admin, format).await,
             Self::Reset(reset) => reset.run(admin, format).await,

@@ -19,7 +19,12 @@ pub(super) struct History(VecDeque<(Instant, Offsets)>);
 
 impl History {
     /// There are no rates in the first round.
-    pub(super) fn add(&mut self, offsets: Offsets, lag: u64, now: Instant) -> Option<Rates> {
+    pub(super) fn add(
+        &mut self,
+        offsets: Offsets,
+        lag: Option<u64>,
+        now: Instant,
+    ) -> Option<Rates> {
         while self.0.len() > 1 && now - self.0[0].0 > WINDOW {
             self.0.pop_front();
         }
@@ -42,7 +47,7 @@ pub(super) struct Rates {
 
 impl Rates {
     /// Only partitions in both rounds count, so that a first commit is no burst.
-    fn between(earlier: &Offsets, current: &Offsets, time: Duration, lag: u64) -> Self {
+    fn between(earlier: &Offsets, current: &Offsets, time: Duration, lag: Option<u64>) -> Self {
         let pairs = current.iter().filter_map(|(key, now)| Some((earlier.get(key)?, now)));
         let rate =
             |then: i64, now: i64| now.saturating_sub(then).max(0) as f64 / time.as_secs_f64();
@@ -52,8 +57,10 @@ impl Rates {
             committed += rate(then.0, now.0);
             written += rate(then.1, now.1);
         }
-        let gaining = (committed > written).then(|| lag as f64 / (committed - written));
-        let seconds_to_catch_up = if lag == 0 { Some(0.0) } else { gaining };
+        let seconds_to_catch_up = lag.and_then(|lag| match lag {
+            0 => Some(0.0),
+            _ => (committed > written).then(|| lag as f64 / (committed - written)),
+        });
         Self { written_per_second: written, committed_per_second: committed, seconds_to_catch_up }
     }
 }
@@ -83,8 +90,12 @@ mod tests {
         let offsets = |rows: &[(i64, i64)]| {
             (0..).map(|index| (String::new(), index)).zip(rows.to_vec()).collect()
         };
-        let rates =
-            Rates::between(&offsets(earlier), &offsets(current), Duration::from_secs(10), lag);
+        let rates = Rates::between(
+            &offsets(earlier),
+            &offsets(current),
+            Duration::from_secs(10),
+            Some(lag),
+        );
         (rates.committed_per_second, rates.written_per_second, rates.seconds_to_catch_up)
     }
 

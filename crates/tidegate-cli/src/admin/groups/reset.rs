@@ -6,7 +6,7 @@ use std::fmt;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::Serialize;
-use tidegate::admin::Admin;
+use tidegate::admin::{Admin, CommittedOffset};
 use tidegate::{ErrorCode, Position, Start, TopicPartition};
 
 use crate::admin::report::{Failures, OutputFormat};
@@ -25,9 +25,10 @@ Examples:
 pub(super) struct Reset {
     /// The group, which must have no members
     group: String,
-    /// beginning, end, OFFSET, -N (before the end), s@MS, an RFC 3339 time, or a duration ago
+    /// beginning, end, OFFSET, +N (past the committed offset), -N (before the end), s@MS, an RFC
+    /// 3339 time, or a duration ago
     #[arg(long, value_name = "WHERE", allow_hyphen_values = true, value_parser = parse_target)]
-    to: Start,
+    to: Target,
     /// Only this topic [default: wherever the group has committed]
     #[arg(short, long = "topic", value_name = "TOPIC")]
     topics: Vec<String>,
@@ -37,6 +38,13 @@ pub(super) struct Reset {
     /// Carry the plan out
     #[arg(long)]
     execute: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Target {
+    Start(Start),
+    /// This many offsets past the committed one.
+    Forward(i64),
 }
 
 impl Reset {
@@ -51,7 +59,7 @@ impl Reset {
             "group `{}` has committed nothing; name a topic with -t",
             self.group
         );
-        let mut changes = self.plan(admin, &partitions).await?;
+        let mut changes = self.plan(admin, partitions, &committed).await?;
 
         let mut failures = Failures::default();
         if self.execute {
@@ -67,11 +75,11 @@ impl Reset {
             from: committed.get(name).map(|from| from.position().offset()),
             to: to.offset(),
         });
-        format.print(
+        let printed = format.print(
             &Plan { group: &self.group, executed: self.execute, partitions: changes.collect() },
             Plan::to_string,
-        )?;
-        failures.into_result()
+        );
+        failures.into_result().and(printed)
     }
 
     async fn named_partitions(&self, admin: &Admin) -> Result<Vec<TopicPartition>> {
@@ -91,29 +99,27 @@ impl Reset {
         Ok(partitions)
     }
 
+    /// An offset outside the log is refused: it would fail the members, or have them reset again.
     async fn plan(
         &self,
         admin: &Admin,
-        partitions: &[TopicPartition],
+        partitions: Vec<TopicPartition>,
+        committed: &BTreeMap<TopicPartition, CommittedOffset>,
     ) -> Result<BTreeMap<TopicPartition, Position>> {
-        let look_up = async |at| {
-            admin.list_offsets(partitions.iter().map(|name| (name.clone(), at))).await.all()
-        };
-        // An offset outside the log would fail the group's members, or have them reset again.
-        if let Start::At(to) = self.to {
-            let (starts, ends) =
-                tokio::try_join!(look_up(Start::Earliest), look_up(Start::Latest))?;
-            for ((name, start), (_, end)) in starts.iter().zip(ends) {
-                let to = to.offset();
-                let start = start.offset();
-                let end = end.offset();
-                ensure!(
-                    (start..=end).contains(&to),
-                    "offset {to} is outside {name}, which runs from {start} to {end}"
-                );
-            }
+        let mut starts = Vec::new();
+        for name in partitions {
+            let start = match self.to {
+                Target::Start(start) => start,
+                Target::Forward(count) => {
+                    let from = committed.get(&name).with_context(|| {
+                        format!("group `{}` has no offset in {name} to move on from", self.group)
+                    })?;
+                    Position::new(from.position().offset().saturating_add(count)).into()
+                }
+            };
+            starts.push((name, start));
         }
-        Ok(look_up(self.to).await?.into_iter().collect())
+        Ok(admin.list_offsets(starts).await.all()?.into_iter().collect())
     }
 
     /// The coordinator would refuse too, but only by calling this an unknown member.
@@ -127,9 +133,14 @@ impl Reset {
     }
 }
 
-fn parse_target(text: &str) -> Result<Start> {
-    parse::start(text).or_else(|| parse::time(text).ok().map(Start::Time)).context(
-        "expected beginning, end, OFFSET, -N, s@MS, a time with its zone, or a duration such as 2h",
+fn parse_target(text: &str) -> Result<Target> {
+    let target = if text.starts_with('+') {
+        parse::number_after("+", text).map(Target::Forward)
+    } else {
+        parse::start(text).or_else(|| parse::time(text).ok().map(Start::Time)).map(Target::Start)
+    };
+    target.context(
+        "expected beginning, end, OFFSET, +N, -N, s@MS, a time with its zone, or a duration such as 2h",
     )
 }
 
@@ -159,7 +170,9 @@ impl fmt::Display for Plan<'_> {
             };
             table.row([&row.topic, &row.partition, &or_dash(row.from), &row.to, &effect]);
         }
-        let footer = if self.executed {
+        let footer = if self.partitions.is_empty() {
+            "No offset is known to have been committed."
+        } else if self.executed {
             "These offsets were committed."
         } else {
             "Nothing was changed; add --execute."

@@ -1,14 +1,15 @@
 //! `tidegate topics`.
 
-mod view;
+pub(super) mod view;
 
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Args, Subcommand, value_parser};
-use tidegate::admin::{Admin, ConfigChange, ConfigResource, NewPartitions, NewTopic};
+use tidegate::admin::{Admin, ConfigChange, ConfigResource, ConfigSource, NewPartitions, NewTopic};
 
 use super::confirm::Confirm;
 use super::report::{Failures, OutputFormat};
 use crate::connection::ConnectionArgs;
+use crate::output;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -101,13 +102,15 @@ struct Alter {
 impl Topics {
     pub(super) async fn run(self) -> Result<()> {
         self.connection
-            .run(async |client| self.action.run(&client.admin(), self.format).await)
+            .run(async |client| {
+                self.action.run(&client.admin(), self.format, self.connection.quiet).await
+            })
             .await
     }
 }
 
 impl Action {
-    async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
+    async fn run(self, admin: &Admin, format: OutputFormat, quiet: bool) -> Result<()> {
         match self {
             Self::List { internal } => {
                 let topics = admin.list_topics().await?;
@@ -122,14 +125,17 @@ impl Action {
                 for (_, topic) in failures.successes(admin.describe_topics(topics).await) {
                     details.push(view::Details::fetch(admin, &topic, &mut failures).await);
                 }
-                format.print_each(details)?;
-                failures.into_result()
+                let printed = format.print_each(details);
+                failures.into_result().and(printed)
             }
             Self::Create(create) => {
                 let topics = create.topics.iter().map(|name| create.topic(name));
                 format.print_changes("created", "name", admin.create_topics(topics).await)
             }
             Self::Alter(alter) => {
+                if !quiet && !alter.unset.is_empty() {
+                    alter.note_unset_defaults(admin).await;
+                }
                 alter.run(admin).await?;
                 format.print_changes("altered", "name", [(alter.topic, Ok(()))])
             }
@@ -160,6 +166,21 @@ impl Create {
 }
 
 impl Alter {
+    /// Brokers accept any name to unset, a misspelt one too.
+    async fn note_unset_defaults(&self, admin: &Admin) {
+        let described = admin.describe_configs([ConfigResource::topic(&self.topic)]).await;
+        // Whatever is wrong, the change itself will say.
+        let Ok(configs) = described.single() else { return };
+        for name in &self.unset {
+            let reason = match configs.get(name) {
+                Some(entry) if entry.source() == ConfigSource::TOPIC => continue,
+                Some(_) => "it has the default already",
+                None => "the broker lists no such config; check the spelling",
+            };
+            output::note(format_args!("note: unsetting `{name}` changes nothing: {reason}"));
+        }
+    }
+
     /// Configs go first: if they are refused, the change that cannot be undone is not made.
     async fn run(&self, admin: &Admin) -> Result<()> {
         let alters_configs = !(self.configs.is_empty() && self.unset.is_empty());

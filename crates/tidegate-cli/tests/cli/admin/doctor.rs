@@ -62,3 +62,14 @@ async fn on_kafka_a_wrong_password_and_a_wrong_protocol_are_told_apart() -> Resu
     assert_fails_at(kafka.bootstrap(), "--timeout 2s -X security.protocol=ssl", "TLS").await;
     Ok(())
 }
+
+#[deadline::test]
+async fn all_is_not_well_while_a_broker_is_down() {
+    let cluster = Cluster::builder().brokers(2).topic("t", 1).start().await.unwrap();
+    cluster.stop_broker(2);
+    let report = text(&cluster.address(1), "doctor").await;
+    assert!(
+        report.contains("1 topic are offline or out of sync") && !report.contains("All is well"),
+        "{report}"
+    );
+}

@@ -79,3 +79,16 @@ async fn a_watch_reports_rates_until_it_is_interrupted() {
     watch.signal(Signal::INT);
     watch.wait().await.text();
 }
+
+#[deadline::test]
+async fn a_plus_moves_on_from_the_committed_offset_and_never_out_of_the_log() {
+    let (cluster, brokers) = crate::cluster(2).await;
+    cluster.append("t", 0, vec![Record::new("v"); 10]);
+    cluster.set_committed_offset("g", "t", 0, 6);
+    let reset = |flags| tidegate(&brokers, &format!("groups reset g --execute {flags}")).run();
+    reset("--to +1").await.text();
+    reset("--to +4").await.assert_exit(1, &["offset 11", "from 0 to 10"]);
+    reset("--to +1 -t t").await.assert_exit(1, &["no offset in t[1]"]);
+    reset("--to +1h").await.assert_exit(2, &["+N"]);
+    assert_eq!(cluster.committed_offset("g", "t", 0), Some(7));
+}

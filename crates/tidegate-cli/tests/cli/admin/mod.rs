@@ -4,6 +4,7 @@ mod dev_cluster;
 mod doctor;
 mod fields;
 mod groups;
+mod lag;
 mod topics;
 
 use serde_json::Value;

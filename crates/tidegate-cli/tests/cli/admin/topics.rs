@@ -2,7 +2,8 @@ use std::io::Write;
 
 use harness::scenario;
 use serde_json::json;
-use tidegate_testkit::{Cluster, Record, Topic};
+use tidegate::ErrorCode;
+use tidegate_testkit::{Api, Cluster, Fault, Record, Topic};
 
 use super::{json, text};
 use crate::support::{terminal, tidegate};
@@ -16,6 +17,9 @@ let topic = harness::unique("managed");
         tidegate(brokers, &create).run().await.assert_exit(1, &[&topic, "TOPIC_ALREADY_EXISTS"]);
 
         text(brokers, &format!("topics alter {topic} -c retention.ms=2000000 --unset retention.bytes -p 3")).await;
+        let unset = format!("topics alter {topic} --unset retension.ms --unset cleanup.policy");
+        let notes = ["`retension.ms` changes nothing", "spelling", "`cleanup.policy` changes nothing"];
+        tidegate(brokers, &unset).run().await.assert_exit(0, &notes);
         tidegate(brokers, &format!("produce -t {topic} -p 2")).feed("a\nb\n").await.text();
         let described = &json(brokers, &format!("topics describe {topic}")).await[0];
         assert_eq!(described["configs"], json!({ "retention.ms": "2000000" }));
@@ -70,4 +74,28 @@ async fn deleting_asks_at_a_terminal_and_takes_only_yes_for_an_answer() {
             .assert_exit(status, &["Delete t and every record there? [y/N]"]);
         assert_eq!(cluster.partition_count("t"), left);
     }
+}
+
+#[deadline::test]
+async fn what_a_broker_would_not_say_is_null_and_not_zero_or_empty() {
+    let (cluster, brokers) = crate::cluster(1).await;
+    cluster.inject(Fault::error(ErrorCode::TOPIC_AUTHORIZATION_FAILED).api(Api::DescribeConfigs));
+    let exited = tidegate(&brokers, "topics describe t --json").run().await;
+    exited.assert_exit(1, &["configs"]);
+    assert!(String::from_utf8(exited.stdout).unwrap().contains(r#""configs":null"#));
+
+    cluster.inject(Fault::error(ErrorCode::LEADER_NOT_AVAILABLE).api(Api::Metadata));
+    let listed = &json(&brokers, "topics list").await[0];
+    assert_eq!(
+        json!([listed["name"], listed["partitions"], listed["offline"]]),
+        json!(["t", null, null])
+    );
+}
+
+#[deadline::test]
+async fn a_closed_pipe_does_not_hide_a_change_that_failed() {
+    let (_cluster, brokers) = crate::cluster(1).await;
+    let mut create = tidegate(&brokers, "topics create t new");
+    create.0.stdout(std::io::pipe().unwrap().1);
+    create.run().await.assert_exit(1, &["TOPIC_ALREADY_EXISTS"]);
 }
