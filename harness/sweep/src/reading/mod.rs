@@ -173,7 +173,7 @@ fn application(shape: &Shape, layout: &Layout, log: Log, cycles: &[usize]) -> Ar
     let meter = Meter::new(flows.collect(), shape.way.merges());
     let mut order = MergeOrder::default();
     if shape.way == Way::MergedByTime {
-        order.expect_time(layout);
+        order.expect_time(layout, cycles.iter().map(|cycles| cycles * log.records));
     }
     let positions = vec![0; layout.places.len()];
     let state = Mutex::new(State { positions, held: Vec::new(), unfinished: Vec::new(), order });

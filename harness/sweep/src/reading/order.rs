@@ -17,17 +17,18 @@ pub(crate) struct MergeOrder {
 enum Expected {
     #[default]
     Any,
-    /// Each record's timestamp is its offset, so the merge goes round the partitions in this order.
-    Time { round: Vec<usize>, received: usize },
+    /// Each record's timestamp is its offset, so the merge goes round the partitions in this order. Each comes with
+    /// the length of its log, and drops out at the end of that.
+    Time { round: Vec<(usize, usize)>, next: usize, offset: usize },
     /// Those that are `due` have data, and give some before any other has given `most` records.
     Turns { due: BTreeSet<usize>, given: Vec<usize>, most: usize },
 }
 
 impl MergeOrder {
-    pub(crate) fn expect_time(&mut self, layout: &Layout) {
-        let mut round: Vec<_> = (0..layout.places.len()).collect();
-        round.sort_by_key(|index| layout.name(*index));
-        self.expected = Expected::Time { round, received: 0 };
+    pub(crate) fn expect_time(&mut self, layout: &Layout, lengths: impl Iterator<Item = usize>) {
+        let mut round: Vec<_> = lengths.enumerate().collect();
+        round.sort_by_key(|(index, _)| layout.name(*index));
+        self.expected = Expected::Time { round, next: 0, offset: 0 };
     }
 
     /// A partition may end the turn that it is in, and have one more.
@@ -41,10 +42,15 @@ impl MergeOrder {
     pub(crate) fn on_received(&mut self, index: usize, offset: usize) {
         let departure = match &mut self.expected {
             Expected::Any => return,
-            Expected::Time { round, received } => {
-                let due = (round[*received % round.len()], *received / round.len());
-                *received += 1;
-                (due != (index, offset)).then(|| {
+            Expected::Time { round, next, offset: due_offset } => {
+                if *next == round.len() {
+                    *next = 0;
+                    *due_offset += 1;
+                    round.retain(|(_, length)| length > due_offset);
+                }
+                let due = round.get(*next).map(|(index, _)| (*index, *due_offset));
+                *next += 1;
+                (due != Some((index, offset))).then(|| {
                     format!("partition and offset {:?} came in place of {due:?}", (index, offset))
                 })
             }
