@@ -1,7 +1,7 @@
 //! Starts, ends and isolation, over what the Java client wrote.
 
 use harness::{Codec, Kafka, PeerKind, Result, Topic, TransactionEnd, unique};
-use tidegate::{End, Isolation, Position, Start};
+use tidegate::{End, ErrorKind, Isolation, Position, Start};
 
 use super::support::*;
 
@@ -61,6 +61,11 @@ async fn only_committed_records_are_read_and_an_open_transaction_is_the_end() ->
     let uncommitted = all().isolation(Isolation::ReadUncommitted).build().await?;
     assert_eq!(numbers(&mut uncommitted.merged(), 99).await?, Vec::from_iter(0..9));
 
+    // Beyond the last stable offset, and yet within the log.
+    let behind_open = Start::At(Position::new(open.unwrap_or(0) + 1));
+    let mut merged = client.reader(&topic, behind_open).until(End::Latest).build().await?.merged();
+    assert!(merged.recv().await?.is_none());
+
     // From inside the aborted transaction, and on past the open one once that is aborted too.
     let mut tail = client.reader(&topic, Position::new(1).into()).build().await?.merged();
     assert_eq!(numbers(&mut tail, 4).await?, [2, 3, 5, 6]);
@@ -68,5 +73,24 @@ async fn only_committed_records_are_read_and_an_open_transaction_is_the_end() ->
     assert_eq!(tail.lag(), Some(0));
     transact(&second, 0..0, TransactionEnd::Abort).await?;
     assert_next(&mut tail, 8..9).await?;
+    Ok(client.close().await?)
+}
+
+#[deadline::test]
+#[ignore = "needs Kafka"]
+async fn a_start_that_is_not_of_this_log_fails_though_there_is_an_end() -> Result<()> {
+    let kafka = Kafka::shared()?;
+    let topic = kafka.admin().create_topic(Topic::unique("foreign-start")).await?;
+    write(&kafka.peer(PeerKind::Java).await?, &topic, 0, 0..60).await?;
+
+    let client = connect(kafka.bootstrap()).await?;
+    for (start, expected) in [
+        (Position::new(100), ErrorKind::OutOfRange),
+        (Position::new(5).with_leader_epoch(7), ErrorKind::Diverged),
+    ] {
+        let reader = client.reader(&topic, start.into()).until(End::Latest).build().await?;
+        let received = reader.merged().recv().await;
+        assert_eq!(received.map(drop).map_err(|error| error.kind()), Err(expected));
+    }
     Ok(client.close().await?)
 }
