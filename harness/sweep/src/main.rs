@@ -7,6 +7,8 @@
 mod campaign;
 mod child;
 mod draw;
+#[cfg(all(test, tokio_unstable))]
+mod hard_shapes;
 mod heap;
 mod layout;
 mod meter;

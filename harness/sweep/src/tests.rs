@@ -16,7 +16,7 @@ use crate::world::simulate;
 use crate::{heap, watchdog};
 
 /// Runs the calling test again in a process of its own, where it does `work`, and gives what that printed.
-fn output_of(work: impl FnOnce()) -> Result<String> {
+pub(crate) fn output_of(work: impl FnOnce()) -> Result<String> {
     const IS_CHILD: &str = "SWEEP_TEST_CHILD";
 
     if env::var_os(IS_CHILD).is_some() {

@@ -46,6 +46,17 @@ impl FetchMachine {
         }
         joining
     }
+
+    /// Those that get records go to the back in the order in which they joined. A reply has the session's order, with
+    /// a newcomer last, which would leave the same partition out of every other fetch.
+    pub(super) fn rank_in_order(&mut self, joining: &[StreamId]) {
+        for id in joining {
+            let rank = self.next_serial();
+            if let Some(state) = self.partitions.get_mut(id) {
+                state.next_rank = rank;
+            }
+        }
+    }
 }
 
 /// A cut batch is fetched twice, so an ask is a number of whole batches, and at least one. It has a little more in

@@ -16,7 +16,7 @@ use super::partition::PartitionState;
 use super::schedule::{RequestKind, Status};
 use super::shares::{ShareLimits, Shares};
 use crate::config::FetchSettings;
-use crate::fetch::allowance::Contention;
+use crate::fetch::allowance::{Contention, MIN_ALLOWANCE};
 use crate::topic::BrokerId;
 
 /// The least to ask for of a partition whose batches have not been seen.
@@ -218,9 +218,12 @@ impl Budget {
             batch_bytes: batch_size.flatten().unwrap_or(0),
             unknown_batches: usize::from(batch_size == Some(None)),
         };
+        // Evicting that would free next to nothing, and cost its reader a round trip.
+        let is_too_small =
+            amounts.packed <= MIN_ALLOWANCE && state.is_small_beside_batch(amounts.packed);
         let new = Usage {
             amounts,
-            evictable_from: (amounts.packed > 0).then_some(state.evictable_from),
+            evictable_from: (!is_too_small).then_some(state.evictable_from),
             waiting_on: broker.filter(|_| state.is_awaited()),
         };
         let old = std::mem::replace(&mut state.usage, new);

@@ -25,8 +25,8 @@ use crate::topic::BrokerId;
 /// round trip, a partition below its low watermark stays out.
 const SHORT_WAIT: Duration = Duration::from_millis(20);
 
-/// How long data that a receive was waiting for is spared eviction. Without this, large replies
-/// would evict each other unread for ever. It has to end, as the receive may have been cancelled.
+/// How long data is spared eviction if a receive was waiting for it, or had just taken the batch before it. Without
+/// this, large replies would evict each other unread for ever. It has to end, as the reader may not come back.
 const EVICTION_GRACE: Duration = Duration::from_millis(100);
 
 /// Side fetches may list this many partitions in vain, or as many as the session has, before the long poll that keeps
@@ -89,6 +89,7 @@ impl FetchMachine {
         }
         self.begin_request(id, kind, &ids, now);
 
+        self.rank_in_order(&ids);
         self.expect_records(id, kind, &ids);
         let mut request = self.empty_request(id, &ids, now);
         let use_topic_ids = self.all_topics_have_ids();
@@ -349,13 +350,12 @@ impl FetchMachine {
     fn on_records(&mut self, id: StreamId, records: PartitionRecords, now: Instant) {
         // The schedule is keyed by rank, so the partition leaves it while that changes.
         self.set_status(id, None, now);
-        let rank = self.next_serial();
         let Some(state) = self.partitions.get_mut(&id) else { return };
         let Some(buffer) = &mut state.buffer else { return };
         let (before, was_empty) = (buffer.fetched(), buffer.unread() == 0);
         buffer.extend(records.runs, records.next.unwrap_or(before));
 
-        state.rank = rank;
+        state.rank = state.next_rank;
         // Such a reader is in every fetch, whatever its share. Any other gets its turn as memory allows.
         let outpaces = state.outpaces_its_replies(now) && !self.budget.is_at_high_watermark(state);
         state.is_full = !outpaces && self.budget.is_full(state);
@@ -364,6 +364,7 @@ impl FetchMachine {
         state.on_storage_progress(self.budget.partition_max_bytes);
         // This leader has served the position, whatever the epoch of the records.
         state.route.validated_epoch = state.route.leader_epoch;
+        let is_being_read = state.meter.is_reading && now - state.evictable_from < EVICTION_GRACE;
         if was_empty && state.unread() > 0 {
             let awaited = state.is_awaited();
             if awaited {
@@ -371,6 +372,9 @@ impl FetchMachine {
             }
             state.evictable_from = if awaited { after(now, EVICTION_GRACE) } else { now };
             state.meter.on_progress(now);
+        }
+        if is_being_read {
+            state.evictable_from = after(now, EVICTION_GRACE);
         }
         if let Some(corruption) = records.corruption {
             let error = Error::new(ErrorKind::Corrupt, corruption.to_string());

@@ -25,6 +25,8 @@ pub(super) struct PartitionState {
     pub(super) route: Route,
     pub(super) status: Option<Status>,
     pub(super) rank: Rank,
+    /// Its rank once its fetch brings records.
+    pub(super) next_rank: Rank,
     /// Counts failures in a row, and gives the time in [`Status::BackingOff`].
     pub(super) retry: Pacer,
 
@@ -102,6 +104,7 @@ impl PartitionState {
             route: Route::default(),
             status: None,
             rank,
+            next_rank: rank,
             retry: Pacer::default(),
             is_open: false,
             start: None,
@@ -165,6 +168,11 @@ impl PartitionState {
     pub(super) fn outpaces_its_replies(&self, now: Instant) -> bool {
         let Demand::Waiting(since) = self.demand else { return false };
         self.recent_use.is_known() && now - since >= since - self.records_came_at
+    }
+
+    /// Whether so many bytes are little beside its usual batch, as a lone record between full batches is.
+    pub(super) fn is_small_beside_batch(&self, bytes: usize) -> bool {
+        bytes <= self.batch_size / 8
     }
 
     pub(super) fn wants_data(&self) -> bool {

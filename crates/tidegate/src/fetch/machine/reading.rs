@@ -131,7 +131,8 @@ impl FetchMachine {
         }
         self.prefetch_if_busy(id, now);
         self.allocate_memory(now);
-        ReadOutcome::Batch(batch, self.contention(id))
+        let contention = self.contention(id, batch.bytes.len());
+        ReadOutcome::Batch(batch, contention)
     }
 
     /// Applies the reset policy, now that everything before the error has been read.

@@ -39,7 +39,7 @@ pub(super) struct Unpacking {
     remainder: Option<Remainder>,
     /// Its key in [`Remainders::set_aside`], and the reader's offset when that was chosen.
     set_aside: Option<((Instant, u64), Option<i64>)>,
-    /// What its recent batches unpacked to. A small one among large ones lowers it only a little.
+    /// What its recent batches unpacked to. A small one among large ones lowers it only by its own size.
     pub(super) batch_size: Option<usize>,
     /// Whether that batch has yet to be added to [`Remainders::set_aside_bytes`].
     is_uncounted: bool,
@@ -52,7 +52,7 @@ pub(super) struct Unpacking {
 
 impl Unpacking {
     fn on_unpacked(&mut self, size: usize) {
-        self.batch_size = Some(size.max(self.batch_size.unwrap_or(0) / 4 * 3));
+        self.batch_size = Some(size.max(self.batch_size.unwrap_or(0).saturating_sub(size)));
     }
 }
 
@@ -175,9 +175,15 @@ impl FetchMachine {
     ///
     /// At first that is every partition with a backlog. Later it is those that have set a batch aside since this one's
     /// last, which leaves out the stalled, and lets a fast reader among slow ones keep whole batches.
-    pub(super) fn contention(&mut self, id: StreamId) -> Contention {
+    pub(super) fn contention(&mut self, id: StreamId, lent_bytes: usize) -> Contention {
         let Some(state) = self.partitions.get_mut(&id) else { return Contention::default() };
         let all = self.budget.contention(state);
+        // A small batch is over before the others have moved, which says nothing of the next large one.
+        if state.is_small_beside_batch(lent_bytes)
+            && let Some(other_bytes) = state.unpacking.other_bytes
+        {
+            return Contention { other_bytes, other_batches: 0, ..all };
+        }
         let unpacking = &mut state.unpacking;
         let total = self.remainders.set_aside_bytes;
         let since = total - std::mem::replace(&mut unpacking.set_aside_bytes, total);
