@@ -182,10 +182,9 @@ where
         match route {
             Route::Keyed => record.key(key),
             Route::Keyless => record,
-            Route::InTurn => {
+            Route::InTurn | Route::OneByOne => {
                 record.key(key).partition((index % partitions) as i32).timestamp(first + index)
             }
-            Route::OneByOne => unreachable!("only rdkafka fills topics"),
         }
     })
 }
