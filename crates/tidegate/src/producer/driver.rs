@@ -95,10 +95,17 @@ impl Driver {
         if self.shared.state.lock().machine.is_transactional() {
             return;
         }
-        let mut failures = self.shared.deliveries.failures.lock();
-        let period = failures.period();
-        let outcome = if closing { failures.final_report() } else { failures.report(period) };
-        drop(failures);
+        let deliveries = Arc::clone(&self.shared.deliveries);
+        drop(self);
+        // The producer was dropped. What its listeners leave unread must still fail the client's close.
+        while !closing && deliveries.failures.lock().has_listeners() {
+            tokio::select! {
+                biased;
+                _ = &mut ending => closing = true,
+                () = deliveries.driver.notified() => {}
+            }
+        }
+        let outcome = deliveries.failures.lock().final_report();
         shutdown_guard.finish(outcome);
     }
 

@@ -72,6 +72,7 @@ impl Drop for Failures {
         let waker = self.context.failures.lock().listeners.remove(&self.id);
         // Not under the lock, since this may drop its task.
         drop(waker);
+        self.context.driver.notify_one();
     }
 }
 
@@ -187,6 +188,10 @@ impl FailureLog {
         self.next_listener += 1;
         self.listeners.insert(self.next_listener, None);
         self.next_listener
+    }
+
+    pub(super) fn has_listeners(&self) -> bool {
+        !self.listeners.is_empty()
     }
 
     fn wake_listeners(&mut self, effects: &mut Effects) {

@@ -92,6 +92,22 @@ async fn close_reports_the_failures_of_a_producer_that_was_dropped() {
     );
 }
 
+#[deadline::test(start_paused = true)]
+async fn close_reports_what_the_listener_of_a_dropped_producer_has_not_read() {
+    for is_read in [false, true] {
+        let rig = Rig::warm(cluster(1, 1), defaults).await;
+        rig.cluster.inject(refuse(ErrorCode::TOPIC_AUTHORIZATION_FAILED));
+        let mut failures = rig.producer.failures();
+        rig.send(0, 0..1).await;
+        drop(rig.producer);
+        sleep(secs(1)).await;
+        if is_read {
+            assert!(failures.recv().await.is_some() && failures.recv().await.is_none());
+        }
+        assert_eq!(rig.client.close().await.is_ok(), is_read);
+    }
+}
+
 #[test]
 fn a_delivery_resolves_when_the_runtime_goes_away() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
