@@ -1,6 +1,8 @@
 //! Brokers that die.
 
-use harness::{Kafka, PeerKind, Topic};
+use std::time::SystemTime;
+
+use harness::{Api, Fault, Kafka, PeerKind, Topic};
 use tidegate::stats::OutputStats;
 use tidegate::{ErrorKind, Outcome};
 
@@ -41,5 +43,57 @@ async fn a_killed_broker_loses_nothing_and_a_dead_cluster_is_named() -> Result<(
         "{error}"
     );
     assert_eq!(delivery.await.unwrap_err().outcome(), Outcome::NotWritten);
+    Ok(())
+}
+
+/// A broker ages a producer by the timestamps of its records. It drops one that seems a day idle when it starts,
+/// unless a transaction is open, and then takes a repeated batch for a new one.
+#[deadline::test(timeout = harness::QUEUED_TIMEOUT)]
+#[ignore = "needs Kafka"]
+async fn old_timestamps_let_a_restart_repeat_a_record_unless_it_is_in_a_transaction() -> Result<()>
+{
+    let (kafka, proxy) = (Kafka::builder().start().await?, Proxy::new());
+    let topic = kafka.admin().create_topic(Topic::unique("old").assignment([[1]; 4])).await?;
+    let stamped = Topic::unique("stamped").config("message.timestamp.type", "LogAppendTime");
+    let stamped = kafka.admin().create_topic(stamped).await?;
+    let two_days_ago = SystemTime::UNIX_EPOCH.elapsed()? - Duration::from_hours(48);
+    let old = |topic| Record::to(topic).timestamp(two_days_ago.as_millis() as i64);
+    let records = [Record::to(&topic).partition(0), old(&topic).partition(1), old(&stamped)];
+    let in_transaction = old(&topic).partition(2);
+
+    let (client, timeout) =
+        (connect_through(&proxy, kafka.bootstrap()).await?, Duration::from_mins(5));
+    let producer = client.producer().linger(timeout / 2).delivery_timeout(timeout).build().await?;
+    let output = client.transactional("old").transaction_timeout(timeout).delivery_timeout(timeout);
+    let mut output = output.build().await?;
+    let transaction = output.begin().await?;
+    // Metadata and connections are in place before any reply is held.
+    transaction.send(old(&topic).partition(3)).await?.await?;
+    producer.send_all(records.clone()).await?;
+    producer.flush().await?;
+
+    let held = proxy.inject(Fault::hold_reply().api(Api::PRODUCE));
+    producer.send_all(records).await?;
+    transaction.send(in_transaction).await?;
+    let restart = async {
+        while kafka.admin().end_offsets(&topic).await?[..3] != [2, 2, 1]
+            || kafka.admin().end_offsets(&stamped).await? != [2]
+        {
+            tokio::task::yield_now().await;
+        }
+        kafka.stop(1).await?;
+        proxy.cut_all();
+        held.release();
+        kafka.restart(1).await
+    };
+    tokio::try_join!(async { Ok(producer.flush().await?) }, restart)?;
+    transaction.commit().await?;
+
+    while kafka.admin().stable_offsets(&topic).await?[2] == 0 {
+        tokio::task::yield_now().await;
+    }
+    // The transaction's partition has its record and a marker.
+    assert_eq!(kafka.admin().end_offsets(&topic).await?[..3], [2, 3, 2]);
+    assert_eq!(kafka.admin().end_offsets(&stamped).await?, [2]);
     Ok(())
 }

@@ -28,10 +28,11 @@ const SWEEP_SEEDS: &str = "20";
 
 /// Parts of the names of tests that only `--full` runs. Each needs a cluster for itself, for a case
 /// that rarely breaks.
-const SLOW_TESTS: [&str; 6] = [
+const SLOW_TESTS: [&str; 7] = [
     "a_commit_outlives_its_coordinator_under_version_1",
     "a_million_lines_survive_a_broker_killed_each_way",
     "an_unclean_election_is_noticed",
+    "old_timestamps_let_a_restart",
     "on_kafka_3_5",
     "self_test::brokers::",
     "tiered_storage",
