@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use harness::{Kafka, PeerKind, Topic, scenario, unique};
 use tidegate::stats::{Event, OutputWait};
-use tidegate::{Compression, DeliveryError, ErrorCode, Outcome, Receipt};
+use tidegate::{Acks, Compression, DeliveryError, ErrorCode, Outcome, Receipt};
 
 use super::*;
 
@@ -42,6 +42,19 @@ scenario! {
         assert_eq!(outcomes.remove(77), Err(ErrorCode::MESSAGE_TOO_LARGE));
         assert!(outcomes.into_iter().eq((0..199).map(Ok)));
         assert_eq!(cluster.end_offsets(&topic).await?, [199]);
+    }
+
+    async fn without_replies_batches_fit_a_topic_with_a_low_limit(cluster) {
+        let topic = cluster.create_topic(Topic::unique("low").config("max.message.bytes", 65536)).await?;
+        // Without replies nothing would tell of a leader that is not ready.
+        send_together(cluster.bootstrap(), &[Record::to(&topic)]).await?.remove(0)?;
+        let client = Client::connect(cluster.bootstrap()).await?;
+        let producer = client.producer().acks(Acks::None).build().await?;
+        producer.send_all((0..5000).map(|number| numbered(&topic, number))).await?;
+        client.close().await?;
+        while cluster.end_offsets(&topic).await? != [5001] {
+            tokio::task::yield_now().await;
+        }
     }
 
     async fn only_keyless_records_fail_on_a_compacted_topic(cluster) {

@@ -14,11 +14,20 @@ const REQUEST_OVERHEAD: usize = 48;
 /// Below this, a buffer or a request would hold little but bookkeeping.
 const MIN_BYTES: usize = 1024;
 
+/// Just under the 1,048,588 bytes that a broker accepts by default, and `max_request_bytes`.
+const BATCH_BYTES: usize = 1_000_000;
+
+/// Without replies, a batch above the topic's `max.message.bytes` is lost unseen. This is the Java client's size, so
+/// it fits every topic that works with that client's defaults.
+const UNANSWERED_BATCH_BYTES: usize = 16 << 10;
+
 settings! {
     /// A producer's settings as they were given.
     #[derive(Clone, Debug)]
     pub(crate) struct ProducerSettings {
         compression: Compression = Compression::None,
+        /// How often a batch may be sent again. It holds only without idempotence, where a retry can repeat records.
+        retries: Option<u32> = None,
     }
 
     macro producer_setters(self.settings) {
@@ -35,10 +44,10 @@ settings! {
         linger: Option<Duration> = None => |linger: Duration| Some(linger),
 
         /// The size at which a batch is full, before compression. A larger record travels alone.
-        /// Default: 1,000,000. It is held to an eighth of the buffer, and to what fits a request.
+        /// Default: 1,000,000, or 16,384 with [`Acks::None`], where a broker cannot say that a batch was too large.
+        /// It is held to an eighth of the buffer, and to what fits a request.
         #[doc(alias = "batch.size")]
-        // Just under the 1,048,588 bytes that a broker accepts by default, and `max_request_bytes`.
-        batch_bytes: usize = 1_000_000,
+        batch_bytes: Option<usize> = None => |bytes: usize| Some(bytes),
 
         /// The memory for batches that are queued, in flight or waiting to be retried. Default: 32 MiB.
         ///
@@ -117,7 +126,7 @@ impl ProducerSettings {
             "idempotence needs Acks::All; drop one of the two settings",
         )?;
         require(self.max_in_flight > 0, "max_in_flight must be at least 1")?;
-        require(self.batch_bytes > 0, "batch_bytes must be at least 1")?;
+        require(self.batch_size() > 0, "batch_bytes must be at least 1")?;
         require(self.buffer_bytes >= MIN_BYTES, "buffer_bytes must be at least 1024")?;
         require(
             self.max_request_bytes >= MIN_BYTES.max(2 * config.produce_overhead()),
@@ -127,6 +136,11 @@ impl ProducerSettings {
             self.delivery_timeout > self.linger.unwrap_or_default(),
             "delivery_timeout must be longer than the linger, and than zero, or no record could leave in time",
         )
+    }
+
+    pub(crate) fn batch_size(&self) -> usize {
+        let default = if self.acks == Acks::None { UNANSWERED_BATCH_BYTES } else { BATCH_BYTES };
+        self.batch_bytes.unwrap_or(default)
     }
 
     pub(crate) fn is_idempotent(&self) -> bool {

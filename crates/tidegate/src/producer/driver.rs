@@ -21,7 +21,7 @@ use super::request::{PendingProduce, init_producer_id, probe};
 use super::sealer::{SealJobGuard, Sealer};
 use super::shared::{DriverState, Shared};
 use crate::client::{Context, ShutdownGuard};
-use crate::cluster::Link;
+use crate::cluster::{Link, Target};
 use crate::error::{Error, ErrorKind};
 use crate::machine::{Effects, Machine};
 use crate::net::{Connection, Peer};
@@ -36,6 +36,8 @@ pub(super) struct Driver {
     sealer: Arc<Sealer>,
     links: FxHashMap<BrokerId, Link>,
     tracker: MetadataTracker,
+    /// Which of the known brokers is next asked for a producer id. `None` until the first request.
+    producer_id_rotation: Option<usize>,
     /// Each gives its own result to the machine.
     operations: Operations,
 }
@@ -58,6 +60,7 @@ impl Driver {
             sealer,
             links: FxHashMap::default(),
             tracker,
+            producer_id_rotation: None,
             operations: new_operations(),
         }
     }
@@ -153,11 +156,25 @@ impl Driver {
     }
 
     fn init_producer_id(&mut self) {
+        let target = self.next_producer_id_target();
         let (cluster, shared) = (self.context.cluster().clone(), Arc::clone(&self.shared));
         self.operations.push(Box::pin(async move {
-            let result = init_producer_id(&cluster).await;
+            let result = init_producer_id(&cluster, &target).await;
             shared.update(|machine, now| machine.on_producer_id(result, now));
         }));
+    }
+
+    /// The first request uses the connection that is open. Later ones go round the brokers, since one that is cut off
+    /// from the controller still answers, but has no ids to give.
+    fn next_producer_id_target(&mut self) -> Target {
+        let Some(rotation) = &mut self.producer_id_rotation else {
+            self.producer_id_rotation = Some(fastrand::usize(..1 << 16));
+            return Target::Any;
+        };
+        *rotation += 1;
+        let metadata = self.context.cluster().metadata();
+        let broker = metadata.brokers.keys().nth(*rotation % metadata.brokers.len().max(1));
+        broker.map_or(Target::Any, |&broker| Target::Broker(broker))
     }
 
     fn connect(&mut self, broker: BrokerId) {

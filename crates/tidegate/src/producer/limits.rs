@@ -13,6 +13,8 @@ use crate::time::Backoff;
 pub(super) struct Limits {
     pub(super) acks: Acks,
     pub(super) idempotent: bool,
+    /// How often a batch may be sent again, if anything but its deadline limits that.
+    pub(super) retries: Option<u32>,
     pub(super) compression: batch::Compression,
     /// The most that is compressed on the runtime's own threads.
     pub(super) inline_bytes: usize,
@@ -38,11 +40,12 @@ impl ProducerSettings {
         Ok(Limits {
             acks: self.acks,
             idempotent: self.is_idempotent(),
+            retries: self.retries.filter(|_| !self.is_idempotent()),
             compression: self.compression.with_level(self.compression_level)?,
             inline_bytes: self.inline_bytes(),
             linger: self.linger,
             // A buffer must hold a window of batches and some to spare, or partitions could not share it.
-            batch_bytes: self.batch_bytes.min(self.buffer_bytes / 8),
+            batch_bytes: self.batch_size().min(self.buffer_bytes / 8),
             buffer_bytes: self.buffer_bytes,
             request_bytes: self.max_request_bytes.min(MAX_REQUEST_BYTES)
                 - config.produce_overhead(),

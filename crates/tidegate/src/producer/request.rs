@@ -25,7 +25,10 @@ const BY_NAME: i16 = 12;
 const WITHOUT_ADDING: i16 = 11;
 
 /// One attempt to get a producer id.
-pub(super) async fn init_producer_id(cluster: &Cluster) -> Result<ProducerIdAndEpoch> {
+pub(super) async fn init_producer_id(
+    cluster: &Cluster,
+    target: &Target,
+) -> Result<ProducerIdAndEpoch> {
     const WHAT: &str = "cannot get a producer id, which idempotence needs";
     let request = InitProducerIdRequest {
         transactional_id: None,
@@ -34,8 +37,7 @@ pub(super) async fn init_producer_id(cluster: &Cluster) -> Result<ProducerIdAndE
     };
     // The broker that was picked may be the one that hangs, and no record can leave meanwhile.
     let call = Call::new().timeout(cluster.config().connect_timeout);
-    let reply =
-        cluster.call(&Target::Any, &request, call).await.map_err(|error| error.context(WHAT))?;
+    let reply = cluster.call(target, &request, call).await.map_err(|error| error.context(WHAT))?;
     Error::check(reply.error_code, None, WHAT)?;
     Ok(ProducerIdAndEpoch { id: reply.producer_id, epoch: reply.producer_epoch })
 }

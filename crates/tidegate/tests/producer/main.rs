@@ -5,6 +5,7 @@ mod batching;
 #[path = "../common/callbacks.rs"]
 mod callbacks;
 mod cost;
+mod error_codes;
 mod fairness;
 mod isolation;
 mod lifecycle;

@@ -1,6 +1,6 @@
 //! Written, not written or unknown, and who gets to hear of it.
 
-use tidegate::{ErrorKind, Field, Outcome};
+use tidegate::{Acks, ErrorKind, Field, Outcome};
 use tidegate_testkit::Topic;
 use tokio::time::{Instant, sleep};
 
@@ -218,4 +218,24 @@ async fn a_receipt_carries_the_brokers_time_only_where_the_topic_uses_it() {
         let receipt = rig.producer.send(Record::to(topic)).await.unwrap().await.unwrap();
         assert_eq!(receipt.append_time().is_some(), has_time);
     }
+}
+
+#[deadline::test(start_paused = true)]
+async fn without_replies_records_for_a_deleted_topic_fail_until_it_is_back() {
+    let settings = |p| short_timeout(p).acks(Acks::None);
+    let rig = Rig::warm(cluster(1, 1).auto_create(None), settings).await;
+    rig.cluster.delete_topic("t");
+    // The broker hangs up on the first, which the second finds out.
+    for number in 0..2 {
+        rig.send(0, number..number + 1).await;
+        sleep(secs(1)).await;
+    }
+    let failed = failure(rig.send(0, 2..3).await).await;
+    assert_eq!(failed.outcome(), Outcome::NotWritten);
+    assert!(failed.to_string().contains("UNKNOWN_TOPIC"), "{failed}");
+
+    rig.cluster.create_topic("t", 1);
+    rig.send(0, 3..4).await.remove(0).await.unwrap();
+    sleep(secs(1)).await;
+    assert_eq!(rig.stored(0), [3]);
 }

@@ -39,7 +39,7 @@ pub(super) fn read(table: &mut PropertyTable, settings: &mut ProducerSettings) {
     table.set(&mut settings.compression, COMPRESSION, value::choice(&CODECS));
     settings.compression_level = read_level(table, settings.compression);
     settings.linger = table.get(LINGER, value::millis);
-    table.set(&mut settings.batch_bytes, &["batch.size"], batch_size);
+    settings.batch_bytes = table.get(&["batch.size"], batch_size);
     table.set(&mut settings.max_request_bytes, MAX_REQUEST_SIZE, value::at_least(1024));
     table.set(&mut settings.max_in_flight, MAX_IN_FLIGHT, value::at_least(1));
     table.set(&mut settings.missing_topic_timeout, PROPAGATION, value::millis);

@@ -24,6 +24,8 @@ pub(super) enum Recovery {
     /// The batch's numbers are not the ones that the broker expects.
     Renumber,
     Split,
+    /// The bytes were either damaged on the way, or are such that the broker will never take them.
+    RetryBriefly,
     GiveUp,
 }
 
@@ -36,8 +38,7 @@ impl Recovery {
                 | ErrorCode::INVALID_PRODUCER_EPOCH,
             ) => Self::Renumber,
             Some(ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE) => Self::Split,
-            // The same bytes would meet the same answer. Older brokers say this of a keyless record for a compacted topic.
-            Some(ErrorCode::CORRUPT_MESSAGE) => Self::GiveUp,
+            Some(ErrorCode::CORRUPT_MESSAGE) => Self::RetryBriefly,
             _ if error.is_retriable() => Self::Retry,
             _ => Self::GiveUp,
         }

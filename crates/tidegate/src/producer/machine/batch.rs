@@ -82,6 +82,9 @@ pub(super) struct Batch {
     pub(super) awaited: bool,
     pub(super) number: Option<BatchSequence>,
     pub(super) attempts: u32,
+    /// How many of its attempts failed after they had left, and how many of those as corrupt.
+    pub(super) failures: u32,
+    pub(super) corruptions: u8,
     pub(super) in_flight: bool,
     /// Whether some attempt may have written it. No later answer but a success can clear that doubt, so the batch
     /// can never again be split, renumbered or called not written.
@@ -137,6 +140,8 @@ impl ProducerMachine {
             awaited: false,
             number: None,
             attempts: 0,
+            failures: 0,
+            corruptions: 0,
             in_flight: false,
             in_doubt: false,
         }

@@ -20,6 +20,10 @@ use crate::topic::BrokerId;
 /// How long after an acknowledgement a broker is trusted to remember the producer. By default it does for a day.
 const PRODUCER_STATE_LIFETIME: Duration = Duration::from_secs(60);
 
+/// How often a batch that a broker calls corrupt is sent again. The Java client goes on until the delivery timeout,
+/// but brokers before 2.4 say this of a keyless record for a compacted topic, and all behind it would expire too.
+const MAX_CORRUPT_RETRIES: u8 = 3;
+
 impl ProducerMachine {
     /// Takes a result for each of a request's batches, in their order.
     pub(in crate::producer) fn on_produce_result(
@@ -106,8 +110,20 @@ impl ProducerMachine {
         let (in_doubt, is_numbered) = (batch.in_doubt, batch.number.is_some());
         let is_divisible =
             !in_doubt && batch.payload.as_ref().is_some_and(|payload| payload.count() > 1);
-        match Recovery::of(&error) {
-            Recovery::Retry => self.back_off(id, broker, error, now),
+        let recovery = Recovery::of(&error);
+        batch.failures = batch.failures.saturating_add((!error.is_unsent()).into());
+        batch.corruptions += u8::from(recovery == Recovery::RetryBriefly);
+        let may_retry = batch.corruptions <= MAX_CORRUPT_RETRIES
+            && self.limits.retries.is_none_or(|retries| batch.failures <= retries);
+        match recovery {
+            Recovery::Retry | Recovery::RetryBriefly if may_retry => {
+                self.back_off(id, broker, error, now)
+            }
+            // The batches behind it still need the pause, and the new leader.
+            Recovery::Retry => {
+                self.back_off(id, broker, error.clone(), now);
+                self.fail(id, at, error);
+            }
             // Behind another batch, this is only a consequence of that one's failure.
             Recovery::Renumber if at > 0 => {}
             Recovery::Renumber if is_numbered && !in_doubt && self.txn.is_none() => {
@@ -117,10 +133,14 @@ impl ProducerMachine {
                 }
             }
             Recovery::Split if is_divisible => self.split(id, at),
-            Recovery::GiveUp if !in_doubt && !record_errors.is_empty() => {
+            Recovery::RetryBriefly | Recovery::GiveUp if !in_doubt && !record_errors.is_empty() => {
                 self.drop_invalid_records(id, at, error, record_errors)
             }
-            Recovery::Renumber | Recovery::Split | Recovery::GiveUp => self.fail(id, at, error),
+            // The Java client also renumbers and splits a batch that is in doubt, which can store it twice. It may
+            // restart a transaction's sequence at zero too, which gives two batches one number.
+            Recovery::Renumber | Recovery::Split | Recovery::RetryBriefly | Recovery::GiveUp => {
+                self.fail(id, at, error)
+            }
         }
     }
 

@@ -15,7 +15,7 @@ use super::dispatch::partition_overhead;
 use super::partition::PartitionChoice;
 use super::queue::{Queue, QueueId};
 use super::{Action, ProducerMachine};
-use crate::config::{Partitioner, Partitioning};
+use crate::config::{Acks, Partitioner, Partitioning};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Record;
 use crate::topic::BrokerId;
@@ -258,9 +258,12 @@ impl ProducerMachine {
                 }
                 self.route_waiting(id, now);
             }
+            Err(error) if !self.topics[id].has_metadata => {
+                self.cannot_route(self.topics[id].unrouted, error, now)
+            }
+            Err(error) if self.limits.acks == Acks::None => self.forget_leaders(id, &error, now),
             // The leaders last known will say so themselves if the topic is really gone.
-            Err(_) if self.topics[id].has_metadata => {}
-            Err(error) => self.cannot_route(self.topics[id].unrouted, error, now),
+            Err(_) => {}
         }
     }
 
@@ -300,6 +303,18 @@ impl ProducerMachine {
             // A topic's first metadata is no change, and may name thousands of partitions.
             if old_leader.is_some() || !queue.batches.is_empty() {
                 self.log_leader_change(id, old_leader, recreated && old_leader.is_some());
+            }
+            self.reschedule(id, now);
+        }
+    }
+
+    /// Without replies, records for a topic that is gone or forbidden would go on counting as written.
+    fn forget_leaders(&mut self, topic: TopicId, error: &Error, now: Instant) {
+        for id in self.topics[topic].partitions.clone() {
+            self.set_leader(id, None, false, now);
+            self.queues[id].last_error = Some(error.clone());
+            if !error.is_retriable() {
+                self.fail_queue(id, error);
             }
             self.reschedule(id, now);
         }

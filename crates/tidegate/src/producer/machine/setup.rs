@@ -83,7 +83,7 @@ impl ProducerMachine {
             }
         }
         let brokers: Vec<_> = self.nodes.keys().copied().collect();
-        if let Some(error) = result.as_ref().err().filter(|error| !error.is_retriable()) {
+        if let Some(error) = result.as_ref().err().filter(|error| !error.is_passing()) {
             for &broker in &brokers {
                 self.fail_ready(broker, error, now);
             }

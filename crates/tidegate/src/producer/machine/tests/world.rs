@@ -64,7 +64,7 @@ impl World {
         let mut rng = fastrand::Rng::with_seed(seed);
 
         let settings = ProducerSettings {
-            batch_bytes: rng.usize(1..2 * MAX_BATCH_BYTES),
+            batch_bytes: Some(rng.usize(1..2 * MAX_BATCH_BYTES)),
             buffer_bytes: 1 << rng.u32(12..=16),
             max_in_flight: rng.usize(1..12),
             linger: (rng.u8(..4) == 0).then_some(Duration::from_millis(20)),
