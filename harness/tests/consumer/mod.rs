@@ -20,6 +20,7 @@ macro_rules! under_each_protocol {
 }
 
 mod crashes;
+mod expiry;
 mod features;
 mod member_faults;
 mod member_peers;

@@ -30,6 +30,7 @@ mod member_faults;
 mod member_static;
 mod membership;
 mod reentrancy;
+mod refreshes;
 mod settings;
 mod shutdown;
 mod stats;

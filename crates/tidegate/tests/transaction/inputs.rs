@@ -14,9 +14,30 @@ under_both_versions! {
         transaction.commit().await.unwrap();
         assert_eq!(rig.offset(), Some(2));
         input.commit().await.unwrap();
-        sleep(secs(30)).await;
+        sleep(secs(20)).await;
         rig.client.close().await.unwrap();
         assert_eq!(rig.cluster.request_count(Api::OffsetCommit), 0);
+    }
+
+    async fn an_offset_is_refreshed_between_transactions_and_never_during_one(rig: Rig) {
+        let mut input = rig.input(2).await;
+        let mut output = rig.client.transactional(ID).transaction_timeout(secs(600)).build().await.unwrap();
+        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
+        let transaction = with_copied_record(&mut input, &mut output).await;
+        sleep(secs(100)).await;
+        assert_eq!(rig.cluster.request_count(Api::OffsetCommit), 0);
+        transaction.abort().await.unwrap();
+        sleep(secs(1)).await;
+        assert_eq!((rig.cluster.request_count(Api::OffsetCommit), rig.offset()), (1, Some(1)));
+    }
+
+    async fn a_slow_refresh_cannot_undo_a_transaction(rig: Rig) {
+        let (mut input, mut output) = (rig.input(2).await, rig.output().await);
+        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
+        rig.cluster.inject(Fault::delay(secs(5)).api(Api::OffsetCommit)).hit(1).await;
+        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
+        sleep(secs(10)).await;
+        assert_eq!(rig.offset(), Some(2));
     }
 
     async fn an_abort_rewinds_the_input_and_voids_its_later_acks(rig: Rig) {

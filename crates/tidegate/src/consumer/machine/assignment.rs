@@ -3,6 +3,7 @@
 //! A partition that is assigned again gets a new one, so an old Ack can never count towards it.
 
 use std::mem::take;
+use std::time::Duration;
 
 use fastrand::Rng;
 use tokio::time::Instant;
@@ -18,6 +19,10 @@ use crate::position::Position;
 use crate::stats::InputWait;
 use crate::time::after;
 use crate::topic::TopicPartition;
+
+/// How long a hand-over or a stop waits for a commit that only refreshes an offset: enough to follow a coordinator
+/// that has moved, and no reason to sit out an outage.
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(crate) struct Assignment {
@@ -190,6 +195,9 @@ impl Assignment {
             Phase::Draining { ending, deadlines, awaits_handle } => {
                 let is_in_time = is_drained && !awaits_handle;
                 if is_in_time || now >= deadlines.acks {
+                    if ending == Ending::Stopped {
+                        self.commits.refresh.request();
+                    }
                     let ending = if is_in_time { ending } else { Ending::Lost };
                     let unfinished = self.abandon_acks();
                     self.commits.finish(now);
@@ -203,6 +211,16 @@ impl Assignment {
             _ => {}
         }
         false
+    }
+
+    /// The commit to send now.
+    pub(super) fn poll_commit(&mut self, now: Instant) -> Option<Commit> {
+        let commit = self.commits.poll(&mut self.offsets, now);
+        let is_refresh = self.commits.refresh.is_all_of(self.revision());
+        if is_refresh && let Phase::Committing { deadline, .. } = &mut self.phase {
+            *deadline = after(now, REFRESH_TIMEOUT).min(*deadline);
+        }
+        commit
     }
 
     pub(super) fn may_release(&self, now: Instant) -> bool {
@@ -219,7 +237,7 @@ impl Assignment {
         };
         let unfinished = unfinished.or(self.abandon_acks());
         self.enter(Phase::Released(ending));
-        self.commit_outcome(self.revision()).transpose()?;
+        self.commit_outcome(self.work_revision()).transpose()?;
         unfinished.map_or(Ok(()), Err)
     }
 
@@ -267,7 +285,7 @@ impl Assignment {
 
     /// Asks for what is finished to be committed now, and gives its revision.
     pub(crate) fn request_commit(&mut self) -> u64 {
-        let revision = self.revision();
+        let revision = self.work_revision();
         if revision > self.commits.confirmed && !self.commits.is_due && !self.is_released() {
             self.commits.is_due = true;
             self.signals.review = true;
@@ -292,6 +310,12 @@ impl Assignment {
 
     pub(super) fn revision(&self) -> u64 {
         self.offsets.commit_point().map_or(0, |commit| commit.revision)
+    }
+
+    /// The revision that has to be confirmed for all finished work to be committed.
+    fn work_revision(&self) -> u64 {
+        let revision = self.revision();
+        if self.commits.refresh.is_all_of(revision) { 0 } else { revision }
     }
 
     /// The revision of the consumer's own latest commit, which must land before a transaction's.

@@ -1,5 +1,6 @@
 //! Which of a partition's commits have been sent, and which confirmed.
 
+use std::mem::take;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -22,6 +23,30 @@ pub(super) struct Commits {
     /// Whether to commit as soon as no transaction stands in the way.
     pub(super) is_due: bool,
     repair: Repair,
+    pub(super) refresh: Refresh,
+}
+
+/// A coordinator counts an offset's retention from its commit, so that of a quiet partition would be deleted as soon
+/// as no member subscribed to its topic. It is therefore committed again, in rounds and when the consumer stops.
+#[derive(Debug, Default)]
+pub(super) struct Refresh {
+    /// Whether work has been committed since the last round, which makes a refresh needless.
+    is_fresh: bool,
+    /// Whether to refresh as soon as no transaction has Acks of the partition.
+    pub(super) is_due: bool,
+    /// The latest revision that only repeats a confirmed offset.
+    revision: Option<u64>,
+}
+
+impl Refresh {
+    pub(super) fn request(&mut self) {
+        self.is_due |= !take(&mut self.is_fresh);
+    }
+
+    /// Whether nothing would be repeated if `revision` were never confirmed.
+    pub(super) fn is_all_of(&self, revision: u64) -> bool {
+        self.revision == Some(revision)
+    }
 }
 
 /// A commit that went unanswered may yet arrive, and undo later ones. So the offset is committed again once that
@@ -43,9 +68,18 @@ impl Commits {
         if self.is_repair_due(now) {
             self.repair = Repair::AtTheEnd;
             self.is_due = true;
+            let was_refresh = self.refresh.is_all_of(offsets.revision());
             offsets.recommit();
+            self.refresh.revision = was_refresh.then_some(offsets.revision());
         }
-        if !std::mem::take(&mut self.is_due) {
+        if offsets.txn_id().is_none() && take(&mut self.refresh.is_due) {
+            self.is_due = true;
+            if offsets.commit_point().is_some_and(|commit| commit.revision <= self.confirmed) {
+                offsets.recommit();
+                self.refresh.revision = Some(offsets.revision());
+            }
+        }
+        if !take(&mut self.is_due) {
             return None;
         }
         let commit = offsets.commit_point().filter(|commit| commit.revision > self.confirmed)?;
@@ -62,6 +96,8 @@ impl Commits {
             self.confirmed = commit.revision;
             self.position = Some(commit.position);
             self.error = None;
+            self.refresh.is_fresh = !self.refresh.is_all_of(commit.revision);
+            self.refresh.is_due &= !self.refresh.is_fresh;
         }
     }
 

@@ -175,8 +175,10 @@ impl Assignment {
         self.note_progress();
         // Commits that the transaction has held back can go now.
         self.commits.is_due |= self.ending().is_some();
-        self.signals.review |=
-            self.commits.is_due || self.commits.repair_at().is_some() || self.awaits_acks();
+        self.signals.review |= self.commits.is_due
+            || self.commits.refresh.is_due
+            || self.commits.repair_at().is_some()
+            || self.awaits_acks();
     }
 
     #[inline]

@@ -10,6 +10,7 @@ mod handles;
 mod offsets;
 #[cfg(test)]
 mod tests;
+mod timeouts;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::mem::take;
@@ -23,47 +24,21 @@ use self::assignment::Deadlines;
 pub(super) use self::assignment::{Assignment, Signals};
 pub(super) use self::handles::StreamState;
 pub(super) use self::offsets::{AckId, TxnId};
+pub(super) use self::timeouts::Timeouts;
 use super::Ending;
-use crate::config::{Config, ConsumerSettings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::group::{Commit, GroupEvent};
 use crate::log;
 use crate::machine::{Effects, Machine};
 use crate::position::Position;
 use crate::stats::Event;
-use crate::time::{Backoff, after};
+use crate::time::after;
 use crate::topic::TopicPartition;
 
 /// The last commit and leaving the group get a quarter of the grace, within these bounds. The least is granted even
 /// beyond a grace that is shorter.
 const MIN_LEAVE_TIME: Duration = Duration::from_millis(500);
 const MAX_LEAVE_TIME: Duration = Duration::from_secs(4);
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Timeouts {
-    pub(super) commit_interval: Duration,
-    pub(super) revoke: Duration,
-    pub(super) rebalance: Duration,
-    pub(super) request: Duration,
-    pub(super) close: Duration,
-    /// Set if the member is to leave over a stall.
-    pub(super) stall: Option<Duration>,
-    pub(super) backoff: Backoff,
-}
-
-impl Timeouts {
-    pub(super) fn new(settings: &ConsumerSettings, config: &Config) -> Self {
-        Self {
-            commit_interval: settings.commit_interval,
-            revoke: settings.revoke_timeout(),
-            rebalance: settings.group.rebalance_timeout,
-            request: config.request_timeout,
-            close: config.close_timeout,
-            stall: settings.leave_when_stalled.then_some(settings.fetch.stall_timeout),
-            backoff: config.backoff,
-        }
-    }
-}
 
 #[derive(Debug)]
 pub(super) enum Action {
@@ -100,6 +75,7 @@ pub(super) enum Visit {
     Review,
     Timer,
     CommitRound,
+    RefreshRound,
     OffsetFetched(Option<Position>),
     CommitAnswered(Result<Commit>),
     End(Ending, Deadlines),
@@ -118,6 +94,7 @@ pub(super) struct ConsumerMachine {
     /// When to visit a partition again. An entry that is out of date does no harm.
     timers: BTreeSet<(Instant, TopicPartition)>,
     commit_round_at: Option<Instant>,
+    refresh_round_at: Option<Instant>,
     /// The first of the partitions that closed with work undone, and their number.
     undone: Option<(Error, usize)>,
     rng: Rng,
@@ -152,6 +129,7 @@ impl ConsumerMachine {
             revoked: Vec::new(),
             timers: BTreeSet::new(),
             commit_round_at: None,
+            refresh_round_at: None,
             undone: None,
             rng,
             actions: VecDeque::new(),
@@ -165,7 +143,7 @@ impl ConsumerMachine {
             self.actions.push_back(Action::SetGroupStable(false));
         }
         match event {
-            GroupEvent::Assigned(partitions) => self.on_assigned(partitions),
+            GroupEvent::Assigned(partitions) => self.on_assigned(partitions, now),
             GroupEvent::OffsetFetched(partition, committed) => {
                 self.request_visit(partition, Visit::OffsetFetched(committed))
             }
@@ -181,8 +159,9 @@ impl ConsumerMachine {
         }
     }
 
-    fn on_assigned(&mut self, partitions: Vec<TopicPartition>) {
+    fn on_assigned(&mut self, partitions: Vec<TopicPartition>, now: Instant) {
         if matches!(self.state, State::Running { .. }) {
+            self.refresh_round_at.get_or_insert(after(now, self.timeouts.refresh_interval));
             self.owned.extend(partitions.iter().cloned());
             self.actions.extend(partitions.iter().cloned().map(Action::Assign));
             self.emit_assignment(partitions, Vec::new(), Vec::new());
@@ -288,6 +267,7 @@ impl ConsumerMachine {
         match visit {
             Visit::Review | Visit::Timer | Visit::Lost => {}
             Visit::CommitRound => assignment.on_commit_round(now),
+            Visit::RefreshRound => assignment.commits.refresh.request(),
             Visit::OffsetFetched(committed) => assignment.on_offset_fetched(committed, now),
             Visit::CommitAnswered(outcome) => {
                 assignment.on_commit_answered(outcome, &self.timeouts, now)
@@ -298,7 +278,7 @@ impl ConsumerMachine {
             if assignment.advance(&self.timeouts, &mut self.rng, now) {
                 self.actions.push_back(Action::Offer(partition.clone(), assignment.rewind()));
             }
-            if let Some(commit) = assignment.commits.poll(&mut assignment.offsets, now) {
+            if let Some(commit) = assignment.poll_commit(now) {
                 self.actions.push_back(Action::Commit(partition.clone(), commit));
             }
         }
@@ -363,6 +343,11 @@ impl ConsumerMachine {
         if self.commit_round_at.take_if(|at| *at <= now).is_some() {
             self.actions.push_back(Action::StartCommitRound);
         }
+        if self.refresh_round_at.take_if(|at| *at <= now).is_some() && !self.owned.is_empty() {
+            self.refresh_round_at = Some(after(now, self.timeouts.refresh_interval));
+            let visit = |partition| Action::Visit(partition, Visit::RefreshRound);
+            self.actions.extend(self.owned.iter().cloned().map(visit));
+        }
         match &mut self.state {
             // Partitions may be released in time yet.
             _ if !self.actions.is_empty() => {}
@@ -402,7 +387,7 @@ impl Machine for ConsumerMachine {
             State::Closing { deadline, .. } | State::Leaving { deadline } => Some(deadline),
             State::Closed => None,
         };
-        [state, self.commit_round_at, self.timers.first().map(|&(at, _)| at)]
+        [state, self.commit_round_at, self.refresh_round_at, self.timers.first().map(|&(at, _)| at)]
             .into_iter()
             .flatten()
             .min()

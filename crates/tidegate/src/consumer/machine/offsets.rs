@@ -354,6 +354,10 @@ impl OffsetTracker {
         }
     }
 
+    pub(super) fn revision(&self) -> u64 {
+        self.revision
+    }
+
     /// What the group should have as this partition's offset, if that is known.
     pub(super) fn commit_point(&self) -> Option<Commit> {
         let position = self.txn_commit.or(self.finished)?;

@@ -29,6 +29,10 @@ fn no_record_is_lost_or_repeated_and_all_are_committed_once_the_faults_end() {
         for _ in 0..200 {
             world.step_everything();
         }
+        // The last round may have refreshed the offsets.
+        for partition in (0..PARTITIONS).cycle().take(3 * PARTITIONS) {
+            world.step_group(partition);
+        }
         for log in &world.logs {
             let left =
                 (log.committed.unwrap_or(0)..log.end).find(|&offset| world::is_record(offset));

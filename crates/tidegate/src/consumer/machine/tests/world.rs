@@ -21,6 +21,7 @@ pub(super) const PARTITIONS: usize = 3;
 pub(super) const ACK_WINDOW: usize = 4;
 pub(super) const TIMEOUTS: Timeouts = Timeouts {
     commit_interval: Duration::from_secs(1),
+    refresh_interval: Duration::from_secs(3),
     revoke: Duration::from_secs(4),
     rebalance: Duration::from_secs(10),
     request: Duration::from_secs(3),
