@@ -17,6 +17,7 @@ macro_rules! on_each_cluster {
 }
 
 mod brokers;
+mod expiry;
 mod outcomes;
 mod pipelines;
 

@@ -9,7 +9,8 @@ on_each_cluster!(
     a_failed_record_aborts_and_a_large_batch_does_not,
     a_successor_fences,
     a_late_end_cannot_end_the_next_transaction,
-    a_timeout_at_the_coordinator_is_never_a_commit
+    a_timeout_at_the_coordinator_is_never_a_commit,
+    a_commit_in_doubt_that_timed_out_is_an_abort_only_on_proof
 );
 
 async fn only_committed_records_are_visible(fixture: &Fixture) -> Result<()> {
@@ -108,6 +109,26 @@ async fn a_timeout_at_the_coordinator_is_never_a_commit(fixture: &Fixture) -> Re
         visible
     });
     let expected = if fixture.version == 1 { ErrorKind::Fenced } else { ErrorKind::Aborted };
+    assert_eq!((kind(outcome), visible?), (Some(expected), vec![]));
+    assert_eq!(case.write(&mut output, 2).await.is_ok(), fixture.version == 2);
+    Ok(())
+}
+
+async fn a_commit_in_doubt_that_timed_out_is_an_abort_only_on_proof(
+    fixture: &Fixture,
+) -> Result<()> {
+    let case = fixture.case(Topic::unique("in-doubt")).await?;
+    let builder = case.client.transactional(&case.id);
+    let mut output = builder.transaction_timeout(Duration::from_secs(3)).build().await?;
+    let cut = case.proxy.inject(Fault::cut_request().api(Api::END_TXN));
+    let (outcome, visible) = tokio::join!(case.write(&mut output, 1), async {
+        cut.hit(1).await;
+        let visible = fixture.visible(&case.topic).await;
+        cut.release();
+        visible
+    });
+    let expected =
+        if fixture.version == 1 { ErrorKind::OutcomeUnknown } else { ErrorKind::Aborted };
     assert_eq!((kind(outcome), visible?), (Some(expected), vec![]));
     assert_eq!(case.write(&mut output, 2).await.is_ok(), fixture.version == 2);
     Ok(())

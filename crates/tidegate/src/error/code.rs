@@ -59,6 +59,9 @@ impl ErrorCode {
             Self::INVALID_SESSION_TIMEOUT => {
                 "see the broker's group.min.session.timeout.ms and its maximum"
             }
+            Self::INVALID_PRODUCER_ID_MAPPING => {
+                "the transactional id expired, after transactional.id.expiration.ms without a transaction"
+            }
             Self::INVALID_TRANSACTION_TIMEOUT => "see the broker's transaction.max.timeout.ms",
             Self::INCONSISTENT_GROUP_PROTOCOL => {
                 "the group's members have no assignor in common with this one"

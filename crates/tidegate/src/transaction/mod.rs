@@ -68,7 +68,8 @@ impl TransactionalProducer {
     /// # Errors
     ///
     /// Fails for good once the producer is [fenced](crate::ErrorKind::Fenced), refused by the
-    /// coordinator or closed. If the last transaction is not over within the
+    /// coordinator or closed. If it only lacks the permission for a new epoch, the next call asks
+    /// again. If the last transaction is not over within the
     /// [operation timeout](crate::Config::operation_timeout), it fails with
     /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown) for a commit and
     /// [`Timeout`](crate::ErrorKind::Timeout) otherwise, and may be called again.

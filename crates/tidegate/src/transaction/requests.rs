@@ -33,14 +33,8 @@ const FIRST_V2_VERSION: i16 = 5;
 /// Later versions of AddPartitionsToTxn are for brokers.
 const LAST_CLIENT_VERSION: i16 = 3;
 
-/// Refusals of a member whose epoch is changing. If it has been evicted instead, it soon finds
-/// that out, and its Acks no longer count.
-const REBALANCING: [ErrorCode; 4] = [
-    ErrorCode::ILLEGAL_GENERATION,
-    ErrorCode::REBALANCE_IN_PROGRESS,
-    ErrorCode::STALE_MEMBER_EPOCH,
-    ErrorCode::UNKNOWN_MEMBER_ID,
-];
+/// The version from which InitProducerId names the producer that is asking.
+const FIRST_RESUMING_VERSION: i16 = 3;
 
 #[derive(Debug)]
 pub(super) struct Requests {
@@ -56,9 +50,7 @@ impl Requests {
         inputs: Arc<TxnOffsets>,
     ) -> Result<Response> {
         match action {
-            Action::InitProducerId(current) => {
-                self.init_producer_id(current).await.map(Response::InitProducerId)
-            }
+            Action::InitProducerId(current) => self.init_producer_id(current).await,
             Action::AddPartitionsToTxn(identity, partitions) => self
                 .add_partitions_to_txn(&identity, &partitions)
                 .await
@@ -75,7 +67,7 @@ impl Requests {
         }
     }
 
-    async fn init_producer_id(&self, current: Option<ProducerIdAndEpoch>) -> Result<TxnIdentity> {
+    async fn init_producer_id(&self, current: Option<ProducerIdAndEpoch>) -> Result<Response> {
         let request = InitProducerIdRequest {
             transactional_id: Some(self.id.to_string()),
             transaction_timeout_ms: to_millis(self.timeout),
@@ -86,11 +78,14 @@ impl Requests {
             Error::check(reply.error_code, None, "cannot get a producer id from the coordinator")?;
             let producer =
                 ProducerIdAndEpoch { id: reply.producer_id, epoch: reply.producer_epoch };
-            Ok(TxnIdentity {
+            let identity = TxnIdentity {
                 transactional_id: Arc::clone(&self.id),
                 producer,
                 is_v2: supports_v2(connection),
-            })
+            };
+            let version = connection.version::<InitProducerIdRequest>();
+            let can_resume = version.is_ok_and(|version| version >= FIRST_RESUMING_VERSION);
+            Ok(Response::InitProducerId { identity, can_resume })
         })
         .await
     }
@@ -126,10 +121,7 @@ impl Requests {
             if !identity.is_v2 {
                 self.add_offsets_to_txn(identity, &member.group).await?;
             }
-            self.txn_offset_commit(identity, member, &offsets).await.map_err(|error| {
-                let is_rebalancing = error.code().is_some_and(|code| REBALANCING.contains(&code));
-                if is_rebalancing { error.retriable(true).unsent() } else { error }
-            })?;
+            self.txn_offset_commit(identity, member, &offsets).await?;
         }
         // From here on a new owner waits for the outcome. One that came earlier did not, and no
         // broker checks whose partitions these are.

@@ -72,7 +72,7 @@ under_both_versions! {
             let client = connect(&rig.cluster).await;
             let mut output = client.transactional(ID).build().await.unwrap();
             let transaction = with_record(&mut output, 1).await;
-            rig.refuse(Api::EndTxn, ErrorCode::PRODUCER_FENCED, 1);
+            let fenced = rig.refuse(Api::EndTxn, ErrorCode::PRODUCER_FENCED, usize::MAX);
             assert!(cancel_at_wait(1, late, transaction.commit()).await.is_none());
             if is_asked {
                 assert_eq!(kind(output.verdict().await), ErrorKind::Fenced);
@@ -82,6 +82,7 @@ under_both_versions! {
             let closed = client.close().await.err().map(|error| (error.kind(), error.code()));
             let undone = (ErrorKind::Incomplete, Some(ErrorCode::PRODUCER_FENCED));
             assert_eq!(closed, (!is_asked).then_some(undone));
+            fenced.release();
         }
     }
 

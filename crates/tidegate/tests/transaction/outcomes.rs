@@ -12,7 +12,7 @@ under_both_versions! {
         assert_eq!(kind(transaction.commit().await), ErrorKind::Fenced);
         assert_eq!(kind(old.begin().await), ErrorKind::Fenced);
         sleep(secs(10)).await;
-        assert_eq!([Api::EndTxn, Api::InitProducerId].map(|api| rig.cluster.requests_of(api).len()), [1, 0]);
+        assert!(rig.cluster.requests_of(Api::InitProducerId).is_empty());
         successor.commit().await.unwrap();
         assert_eq!(rig.visible(0), [2]);
     }

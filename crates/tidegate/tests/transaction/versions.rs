@@ -80,6 +80,49 @@ async fn a_transaction_that_the_coordinator_timed_out_fences_only_under_version_
 }
 
 #[deadline::test(start_paused = true)]
+async fn a_late_commit_that_is_called_fenced_is_an_abort_if_the_coordinator_confirms_that() {
+    for is_in_doubt in [false, true] {
+        let rig = Rig::new(cluster(2)).await;
+        let (mut input, mut output) = (rig.input(1).await, rig.output().await);
+        let transaction = with_copied_record(&mut input, &mut output).await;
+        let lost = usize::from(is_in_doubt);
+        rig.cluster.inject(Fault::cut().api(Api::EndTxn).times(lost));
+        let fenced = Fault::error(ErrorCode::PRODUCER_FENCED.get());
+        rig.cluster.inject(fenced.api(Api::EndTxn).skip(lost).times(1));
+        let held = rig.cluster.inject(Fault::hold().api(Api::EndTxn).skip(lost));
+        let (outcome, ()) = tokio::join!(transaction.commit(), async {
+            held.hit(1).await;
+            rig.cluster.expire_transaction(ID);
+            held.release();
+        });
+        assert_eq!(kind(outcome), ErrorKind::Aborted);
+        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
+        assert_eq!(rig.visible(0), [0]);
+    }
+}
+
+#[deadline::test(start_paused = true)]
+async fn an_expired_id_costs_one_abort_unless_a_successor_has_taken_it() {
+    for version in [1, 2] {
+        let cluster = cluster(version).transactional_id_expiration(secs(60));
+        let rig = Rig::new(cluster.expiration_check_interval(secs(1))).await;
+        let mut output = rig.output().await;
+        write(&mut output, 1).await.unwrap();
+        sleep(secs(90)).await;
+        assert_eq!(kind(write(&mut output, 9).await), ErrorKind::Aborted);
+        write(&mut output, 2).await.unwrap();
+
+        sleep(secs(90)).await;
+        let mut successor = rig.output().await;
+        let transaction = with_record(&mut successor, 3).await;
+        assert_eq!(kind(write(&mut output, 9).await), ErrorKind::Aborted);
+        assert_eq!(kind(output.begin().await), ErrorKind::Fenced);
+        transaction.commit().await.unwrap();
+        assert_eq!(rig.visible(0), [1, 2, 3]);
+    }
+}
+
+#[deadline::test(start_paused = true)]
 async fn a_partition_that_the_coordinator_refuses_is_named_and_sent_nothing() {
     let rig = Rig::new(cluster(1)).await;
     let mut output = rig.output().await;

@@ -12,6 +12,7 @@ impl TransactionMachine {
     /// Begins a transaction, unless it is too early to say whether one can.
     pub(in crate::transaction) fn begin(&mut self, now: Instant) -> Option<Result<()>> {
         let readiness = self.readiness(now)?;
+        self.epoch_refusal = None;
         if let (Ok(()), Some(identity)) = (&readiness, &self.identity) {
             self.commands.push_back(Command::Begin(identity.clone()));
             self.txn = TxnState::default();
@@ -137,13 +138,18 @@ impl TransactionMachine {
 
     /// Nothing more can be asked of the coordinator.
     pub(in crate::transaction) fn on_fatal_error(&mut self, cause: Error) {
+        let is_in_doubt = match self.phase {
+            Phase::Committing { in_doubt } => in_doubt || self.retry.is_in_flight(),
+            Phase::Resolving(_) => true,
+            _ => false,
+        };
         let (error, settlement) = match self.phase {
             Phase::Complete(_) if self.stop_reason.is_some() => return,
             Phase::Complete(_) => {
                 self.stop(cause);
                 return;
             }
-            Phase::Committing { in_doubt } if in_doubt || self.retry.is_in_flight() => {
+            _ if is_in_doubt => {
                 (unknown(cause.clone()), TxnOutcome::Unknown(unknown(cause.clone())))
             }
             _ => (cause.clone().context("the transaction was not committed"), TxnOutcome::Aborted),

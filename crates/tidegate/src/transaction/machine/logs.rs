@@ -21,6 +21,7 @@ impl TransactionMachine {
             Phase::StagingOffsets => ("fixing the offsets to commit", None),
             Phase::SendingOffsets => ("sending the offsets to their groups", None),
             Phase::Committing { .. } => ("committing", None),
+            Phase::Resolving(refusal) => ("aborting a commit that is in doubt", Some(refusal)),
             Phase::Draining(reason) => {
                 ("abort decided; waiting for requests in flight", Some(reason))
             }

@@ -4,6 +4,7 @@
 //! A commit goes through `Open`, `Flushing`, `StagingOffsets`, `SendingOffsets`, `Committing` and `Complete`. Before
 //! `Committing` anything can turn it to `Draining`, `Aborting` and `Complete`. From then on only the coordinator can.
 
+mod codes;
 mod events;
 mod logs;
 mod responses;
@@ -77,6 +78,8 @@ enum Phase {
     Committing {
         in_doubt: bool,
     },
+    /// A commit that is in doubt has been refused. If an abort under the same epoch succeeds, it did not take effect.
+    Resolving(Error),
     /// Waiting for the answers to requests, which must not arrive after the abort.
     Draining(Error),
     Aborting(Error),
@@ -102,6 +105,10 @@ pub(super) struct TransactionMachine {
     identity: Option<TxnIdentity>,
     /// Whether the next transaction needs a new epoch.
     needs_new_epoch: bool,
+    /// Whether InitProducerId names the producer that is asking, which it does from Kafka 2.5.
+    can_resume: bool,
+    /// Why the coordinator has refused a new epoch for now. It is asked again once `begin` has returned this.
+    epoch_refusal: Option<Error>,
     phase: Phase,
     txn: TxnState,
     /// Keeps to one action at a time, and backs off after one fails.
@@ -129,6 +136,8 @@ impl TransactionMachine {
             backoff,
             identity: None,
             needs_new_epoch: true,
+            can_resume: false,
+            epoch_refusal: None,
             phase: Phase::Complete(Ok(())),
             txn: TxnState::default(),
             retry: Pacer::default(),
@@ -155,9 +164,7 @@ impl TransactionMachine {
     /// What the phase calls for, whether or not it is time for that.
     fn next_action(&self, now: Instant) -> Option<Action> {
         let action = match (&self.phase, self.identity.clone()) {
-            (Phase::Complete(_), identity)
-                if self.needs_new_epoch && self.stop_reason.is_none() =>
-            {
+            (Phase::Complete(_), identity) if self.needs_new_epoch && self.refusal().is_none() => {
                 Action::InitProducerId(identity.map(|identity| identity.producer))
             }
             (Phase::Open | Phase::Flushing, Some(identity))
@@ -168,7 +175,9 @@ impl TransactionMachine {
             (Phase::StagingOffsets, _) => Action::StageOffsets(self.txn.expires_at.unwrap_or(now)),
             (Phase::SendingOffsets, Some(identity)) => Action::TxnOffsetCommit(identity),
             (Phase::Committing { .. }, Some(identity)) => Action::EndTxn { identity, commit: true },
-            (Phase::Aborting(_), Some(identity)) => Action::EndTxn { identity, commit: false },
+            (Phase::Resolving(_) | Phase::Aborting(_), Some(identity)) => {
+                Action::EndTxn { identity, commit: false }
+            }
             _ => return None,
         };
         Some(action)
@@ -177,7 +186,12 @@ impl TransactionMachine {
     /// Whether a transaction may begin, once that is known.
     pub(super) fn readiness(&self, now: Instant) -> Option<Result<()>> {
         let is_ready = self.is_complete() && !self.needs_new_epoch && self.next_begin.is_due(now);
-        self.stop_reason.clone().map(Err).or(is_ready.then_some(Ok(())))
+        self.refusal().cloned().map(Err).or(is_ready.then_some(Ok(())))
+    }
+
+    /// Why no transaction can begin, for good or for now.
+    fn refusal(&self) -> Option<&Error> {
+        self.stop_reason.as_ref().or(self.epoch_refusal.as_ref())
     }
 
     /// Whether the transaction is committing, aborting or complete, which it is by the time that it expires.
@@ -189,7 +203,7 @@ impl TransactionMachine {
     }
 
     pub(super) fn is_committing(&self) -> bool {
-        matches!(self.phase, Phase::Committing { .. })
+        matches!(self.phase, Phase::Committing { .. } | Phase::Resolving(_))
     }
 
     pub(super) fn is_complete(&self) -> bool {
@@ -217,10 +231,7 @@ impl TransactionMachine {
 
     /// Why no transaction can begin, after a wait for that.
     pub(super) fn not_ready_error(&self) -> Error {
-        match self.phase {
-            Phase::Committing { .. } => unknown(self.delay_cause()),
-            _ => self.delay_cause(),
-        }
+        if self.is_committing() { unknown(self.delay_cause()) } else { self.delay_cause() }
     }
 }
 

@@ -4,8 +4,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Command, Phase, TransactionMachine};
-use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use super::codes::{
+    explain, is_fatal, is_fenced, is_forgotten, is_passing, is_rebalancing, may_be_lifted,
+    may_take_effect,
+};
+use super::{Command, Phase, TransactionMachine, aborted};
+use crate::consumer::TxnOutcome;
+use crate::error::{Error, ErrorCode, Result};
 use crate::producer::{ProducerIdAndEpoch, TxnIdentity};
 use crate::time::Backoff;
 
@@ -16,7 +21,11 @@ const CONCURRENT_TXN_BACKOFF: Backoff =
 
 #[derive(Debug)]
 pub(in crate::transaction) enum Response {
-    InitProducerId(TxnIdentity),
+    InitProducerId {
+        identity: TxnIdentity,
+        /// Whether the request's version can name the producer that is asking.
+        can_resume: bool,
+    },
     AddPartitionsToTxn(usize),
     StageOffsets,
     TxnOffsetCommit,
@@ -36,7 +45,10 @@ impl TransactionMachine {
                 self.last_error = None;
                 self.on_success(response);
             }
-            Err(error) if error.is_passing() => self.on_retriable_error(error, now),
+            Err(error) if matches!(self.phase, Phase::SendingOffsets) && is_rebalancing(&error) => {
+                self.on_retriable_error(error.unsent(), now)
+            }
+            Err(error) if is_passing(&error) => self.on_retriable_error(error, now),
             Err(error) => {
                 self.retry.on_success(now);
                 self.last_error = None;
@@ -47,13 +59,14 @@ impl TransactionMachine {
 
     fn on_success(&mut self, response: Response) {
         match (response, &self.phase) {
-            (Response::InitProducerId(identity), _) => {
+            (Response::InitProducerId { identity, can_resume }, _) => {
                 let step = if identity.is_v2 {
                     "got an epoch, under transaction version 2"
                 } else {
                     "got an epoch, under transaction version 1"
                 };
                 self.identity = Some(identity);
+                self.can_resume = can_resume;
                 self.needs_new_epoch = false;
                 self.log_step(step, None);
             }
@@ -80,6 +93,10 @@ impl TransactionMachine {
         }
         match &self.phase {
             Phase::Committing { .. } => self.complete_commit(),
+            Phase::Resolving(refusal) => {
+                self.enter(Phase::Complete(Err(aborted().caused_by(refusal.clone()))));
+                self.commands.push_back(Command::Settle(TxnOutcome::Aborted));
+            }
             Phase::Aborting(reason) => self.enter(Phase::Complete(Err(reason.clone()))),
             _ => {}
         }
@@ -103,14 +120,24 @@ impl TransactionMachine {
 
     fn on_final_error(&mut self, error: Error, now: Instant) {
         let is_not_open = error.code() == Some(ErrorCode::INVALID_TXN_STATE);
-        let is_abortable = error.code() == Some(ErrorCode::TRANSACTION_ABORTABLE);
+        // Since KAFKA-20785 version 2 also answers "fenced" to a commit that the coordinator has timed out. The
+        // answer to an abort tells that from a successor.
+        let is_v2 = self.identity.as_ref().is_some_and(|identity| identity.is_v2);
+        let is_abortable =
+            error.code() == Some(ErrorCode::TRANSACTION_ABORTABLE) || (is_v2 && is_fenced(&error));
+        let can_register = is_forgotten(&error) && self.can_register_again();
+        self.needs_new_epoch |= can_register;
         match &self.phase {
             // Had an earlier attempt committed it, this one would have succeeded.
-            Phase::Committing { in_doubt } if is_not_open || (is_abortable && !in_doubt) => {
-                self.abort_with_backoff(error, now);
+            Phase::Committing { .. } if is_not_open => self.abort_with_backoff(error, now),
+            Phase::Committing { in_doubt: false } if is_abortable || can_register => {
+                self.abort_with_backoff(error, now)
             }
-            // The request that would have opened it was lost.
-            Phase::Aborting(reason) if is_not_open => {
+            Phase::Committing { in_doubt: true } if is_abortable => {
+                self.enter(Phase::Resolving(error))
+            }
+            // The request that would have opened it was lost, or the coordinator has forgotten it.
+            Phase::Aborting(reason) if is_not_open || can_register => {
                 self.enter(Phase::Complete(Err(reason.clone())));
                 self.needs_new_epoch = true;
             }
@@ -119,45 +146,24 @@ impl TransactionMachine {
                 self.phase = Phase::Committing { in_doubt: true };
                 self.on_fatal_error(error);
             }
-            Phase::Committing { .. } | Phase::Aborting(_) | Phase::Complete(_) => {
-                self.on_fatal_error(explain_fencing(error))
-            }
+            Phase::Complete(_) if may_be_lifted(&error) => self.epoch_refusal = Some(error),
+            Phase::Committing { .. }
+            | Phase::Resolving(_)
+            | Phase::Aborting(_)
+            | Phase::Complete(_) => self.on_fatal_error(explain(error)),
             // Where there is something to abort, the answer to that tells whether the producer can go on.
-            _ if is_fatal(&error) && !self.txn.may_be_ongoing => {
-                self.on_fatal_error(explain_fencing(error))
+            _ if is_fatal(&error) && !can_register && !self.txn.may_be_ongoing => {
+                self.on_fatal_error(explain(error))
             }
             _ => self.force_abort(error, now),
         }
     }
-}
 
-/// A coordinator that is deposed while it writes to its log answers NOT_COORDINATOR, and its
-/// successor may well find that entry. So few errors prove anything.
-fn may_take_effect(error: &Error) -> bool {
-    const BEFORE_WRITING: [ErrorCode; 3] = [
-        ErrorCode::CONCURRENT_TRANSACTIONS,
-        ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
-        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-    ];
-    !error.is_unsent() && !error.code().is_some_and(|code| BEFORE_WRITING.contains(&code))
-}
-
-fn is_fenced(error: &Error) -> bool {
-    matches!(error.code(), Some(ErrorCode::PRODUCER_FENCED | ErrorCode::INVALID_PRODUCER_EPOCH))
-}
-
-fn is_fatal(error: &Error) -> bool {
-    const FATAL: [ErrorCode; 2] =
-        [ErrorCode::INVALID_PRODUCER_ID_MAPPING, ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED];
-    is_fenced(error) || error.code().is_some_and(|code| FATAL.contains(&code))
-}
-
-/// A fenced producer never asks for a new epoch: that would abort its successor's transaction.
-fn explain_fencing(error: Error) -> Error {
-    if !is_fenced(&error) {
-        return error;
+    /// Whether a producer that the coordinator has forgotten may ask for a new producer id. A successor has another
+    /// id by then, so a request that names the old one is refused and disturbs nothing. The exception is an id whose
+    /// epochs have run out, which Kafka takes for the same producer as the next.
+    fn can_register_again(&self) -> bool {
+        let has_epochs_left = |identity: &TxnIdentity| identity.producer.epoch < i16::MAX - 1;
+        self.can_resume && self.identity.as_ref().is_some_and(has_epochs_left)
     }
-    let message = "this producer is fenced: another has taken its transactional id, or the \
-                   coordinator timed its transaction out";
-    Error::new(ErrorKind::Fenced, message).caused_by(error)
 }

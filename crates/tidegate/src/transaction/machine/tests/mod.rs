@@ -1,5 +1,6 @@
 //! The machine in conversation with a coordinator that each test plays.
 
+mod codes;
 mod rig;
 
 use std::time::Duration;
@@ -57,7 +58,7 @@ fn a_change_of_version_needs_a_new_epoch() {
     rig.version = V2;
     rig.succeed();
     assert_eq!(rig.readiness(), None);
-    rig.expect("InitProducerId, epoch 0").succeed();
+    rig.expect_new_epoch().succeed();
     assert_eq!(rig.readiness(), Some(Ok(())));
 }
 
@@ -109,7 +110,7 @@ fn a_failed_record_aborts_and_under_version_1_needs_a_new_epoch() {
     rig.machine.on_commit(false, rig.now);
     rig.expect("EndTxn abort, epoch 0").succeed();
     assert_eq!(rig.machine.outcome().unwrap_err().code(), Some(ErrorCode::INVALID_RECORD));
-    rig.expect("InitProducerId, epoch 0");
+    rig.expect_new_epoch();
 }
 
 #[test]
@@ -179,7 +180,7 @@ fn a_commit_in_doubt_is_retried_as_a_commit_even_past_the_timeout() {
     rig.succeed();
     assert_eq!(rig.commands(), ["Settle(Committed)"]);
     // The lost request could otherwise end the next transaction.
-    rig.expect("InitProducerId, epoch 0");
+    rig.expect_new_epoch();
 }
 
 #[test]
@@ -189,10 +190,61 @@ fn a_final_error_after_a_lost_commit_leaves_the_outcome_unknown() {
         rig.lose_response();
         rig.wait();
         rig.expect("EndTxn commit, epoch 0").refuse(code);
+        rig.expect("EndTxn abort, epoch 0").refuse(ErrorCode::PRODUCER_FENCED);
         assert_eq!(rig.outcome(), Err(ErrorKind::OutcomeUnknown));
         assert_eq!(rig.commands(), ["FailBatches", "Settle(Unknown)"]);
         assert!(rig.machine.is_finished());
     }
+}
+
+#[test]
+fn a_refused_commit_in_doubt_counts_as_aborted_only_once_an_abort_has_succeeded() {
+    for code in [ErrorCode::PRODUCER_FENCED, ErrorCode::TRANSACTION_ABORTABLE] {
+        let mut rig = Rig::committing(V2);
+        rig.lose_response();
+        rig.wait();
+        rig.expect("EndTxn commit, epoch 0").refuse(code);
+        rig.expect("EndTxn abort, epoch 0").lose_response();
+        rig.wait();
+        assert_eq!(rig.machine.outcome().unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+        assert!(rig.commands().is_empty());
+        rig.expect("EndTxn abort, epoch 0").succeed();
+        assert_eq!(rig.commands(), ["Settle(Aborted)"]);
+        assert_eq!((rig.outcome(), rig.readiness()), (Err(ErrorKind::Aborted), Some(Ok(()))));
+    }
+}
+
+#[test]
+fn a_forgotten_producer_registers_again_only_where_that_cannot_fence_a_successor() {
+    for (can_resume, epoch, goes_on) in
+        [(true, 0, true), (false, 0, false), (true, i16::MAX - 1, false)]
+    {
+        let mut rig = Rig::new(V1);
+        rig.can_resume = can_resume;
+        rig.epoch = epoch - 1;
+        rig.expect("InitProducerId").succeed();
+        rig.begin();
+        rig.admit(0);
+        rig.expect("AddPartitionsToTxn [0]").refuse(ErrorCode::INVALID_PRODUCER_ID_MAPPING);
+        rig.records.pending = false;
+        if goes_on {
+            rig.expect_new_epoch().succeed();
+        }
+        rig.expect_idle();
+        let error = rig.machine.outcome().unwrap_err();
+        assert!(error.to_string().contains("transactional.id.expiration.ms"), "{error}");
+        assert_eq!(error.to_string().contains("build a new one"), !goes_on, "{error}");
+        assert_eq!(rig.readiness() == Some(Ok(())), goes_on);
+    }
+}
+
+#[test]
+fn a_commit_in_doubt_stays_unknown_if_the_producer_is_forgotten() {
+    let mut rig = Rig::committing(V2);
+    rig.lose_response();
+    rig.wait();
+    rig.expect("EndTxn commit, epoch 0").refuse(ErrorCode::INVALID_PRODUCER_ID_MAPPING);
+    assert_eq!(rig.outcome(), Err(ErrorKind::OutcomeUnknown));
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 
 const BACKOFF: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(1) };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Version {
     V1,
     V2,
@@ -30,7 +30,8 @@ pub(super) struct Rig {
     pub(super) records: TxnProgress,
     /// The cluster's.
     pub(super) version: Version,
-    epoch: i16,
+    pub(super) can_resume: bool,
+    pub(super) epoch: i16,
     in_flight: Option<Action>,
 }
 
@@ -41,6 +42,7 @@ impl Rig {
             now: Instant::now(),
             records: TxnProgress::default(),
             version,
+            can_resume: true,
             epoch: -1,
             in_flight: None,
         }
@@ -108,7 +110,7 @@ impl Rig {
         assert_eq!(self.poll(), None);
     }
 
-    fn poll(&mut self) -> Option<String> {
+    pub(super) fn poll(&mut self) -> Option<String> {
         let progress = self.records.clone();
         self.records.new_partitions.clear();
         let delay_cause = || Some(refusal(ErrorCode::NOT_ENOUGH_REPLICAS));
@@ -119,14 +121,23 @@ impl Rig {
         Some(description)
     }
 
+    /// Takes a producer that needs a new epoch as far as its InitProducerId.
+    #[track_caller]
+    pub(super) fn expect_new_epoch(&mut self) -> &mut Self {
+        self.expect(&format!("InitProducerId, epoch {}", self.epoch))
+    }
+
     pub(super) fn succeed(&mut self) {
         let is_v2 = self.version == Version::V2;
         let response = match self.in_flight.take().unwrap() {
-            Action::InitProducerId(_) => Response::InitProducerId(TxnIdentity {
-                transactional_id: "id".into(),
-                producer: self.bump_epoch(),
-                is_v2,
-            }),
+            Action::InitProducerId(_) => Response::InitProducerId {
+                identity: TxnIdentity {
+                    transactional_id: "id".into(),
+                    producer: self.bump_epoch(),
+                    is_v2,
+                },
+                can_resume: self.can_resume,
+            },
             Action::AddPartitionsToTxn(_, partitions) => {
                 Response::AddPartitionsToTxn(partitions.len())
             }
