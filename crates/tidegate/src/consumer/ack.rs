@@ -38,10 +38,12 @@ impl Ack {
     /// Makes this Ack finish only once that record has been written as well. It does not wait, and
     /// it may be called for any number of deliveries.
     ///
-    /// A delivery that fails counts as a dropped Ack, with its error as the cause.
+    /// A delivery that fails counts as a dropped Ack, with its error as the cause. If a seek voids
+    /// the Ack before a receive has returned that, the failure goes to the producer instead.
     ///
-    /// A transaction's delivery means written, not committed. There, give the Ack to
-    /// [`Transaction::include`](crate::Transaction::include) instead.
+    /// A transaction's delivery holds the Ack until the transaction has committed, and fails if it does
+    /// not. That is at least once. For exactly once, give the Ack to
+    /// [`Transaction::include`](crate::Transaction::include).
     #[inline]
     pub fn after(&mut self, delivery: Delivery) {
         self.shared.add_delivery(self.id, delivery);

@@ -132,6 +132,8 @@ impl Partition {
     ///
     /// The new position counts as the end of the finished work, so the commit follows it in either
     /// direction, even past records that were not finished. Once the lease has ended it does nothing.
+    ///
+    /// If a delivery behind one of those Acks fails, its producer's next flush reports that.
     #[doc(alias("seekToBeginning", "seekToEnd", "SetOffsets"))]
     pub fn seek(&mut self, to: impl Into<Start>) {
         self.stream.seek(to.into());

@@ -43,7 +43,7 @@ impl PartitionStream {
 
     pub(super) fn seek(&mut self, to: Start) {
         if !self.is_stopped() {
-            self.shared.update(|assignment| assignment.seek(to));
+            self.shared.seek(to);
         }
         self.source.seek(to);
     }

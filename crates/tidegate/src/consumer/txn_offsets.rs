@@ -2,26 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::time::Instant;
 
 use super::Ack;
-use super::machine::TxnId;
 use super::shared::{Check, SharedPartition};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::group::GroupMetadata;
 use crate::machine::Effects;
 use crate::position::Position;
+use crate::producer::TxnPromise;
 use crate::topic::TopicPartition;
 
 /// The positions that a transaction commits, by the member that it commits them for.
 pub(crate) type OffsetsByMember = BTreeMap<GroupMetadata, Vec<(TopicPartition, Position)>>;
 
 /// The partitions that a transaction has Acks of. It grows with them, not with the Acks.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct TxnOffsets {
-    id: TxnId,
+    /// For the Acks that only wait for its records.
+    pub(crate) promise: Arc<TxnPromise>,
     partitions: Vec<Arc<SharedPartition>>,
 }
 
@@ -34,18 +34,11 @@ pub(crate) enum TxnOutcome {
     Unknown(Error),
 }
 
-impl Default for TxnOffsets {
-    fn default() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self { id: NEXT.fetch_add(1, Ordering::Relaxed), partitions: Vec::new() }
-    }
-}
-
 impl TxnOffsets {
     /// Fails if the transaction must not commit.
     #[inline]
     pub(crate) fn include(&mut self, ack: Ack) -> Result<()> {
-        self.partitions.extend(ack.include_in(self.id)?);
+        self.partitions.extend(ack.include_in(self.promise.id)?);
         Ok(())
     }
 
@@ -84,11 +77,21 @@ impl TxnOffsets {
 
     pub(crate) fn on_txn_ended(&self, outcome: &TxnOutcome, effects: &mut Effects) {
         for shared in &self.partitions {
-            shared.update_deferred(effects, |assignment| assignment.on_txn_ended(self.id, outcome));
+            shared.update_deferred(effects, |assignment| {
+                assignment.on_txn_ended(self.promise.id, outcome)
+            });
         }
+        let result = || match outcome {
+            TxnOutcome::Committed => Ok(()),
+            TxnOutcome::Aborted => {
+                Err(Error::new(ErrorKind::Aborted, "its transaction was aborted"))
+            }
+            TxnOutcome::Unknown(error) => Err(error.clone()),
+        };
+        self.promise.resolve(result, effects);
     }
 
     fn position(&self, shared: &SharedPartition) -> Result<Position> {
-        shared.update_after(Check::All, |assignment| assignment.prepare_txn(self.id))
+        shared.update_after(Check::All, |assignment| assignment.prepare_txn(self.promise.id))
     }
 }

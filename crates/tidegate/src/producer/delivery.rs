@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use super::TxnPromise;
 use super::outcome::{DeliveryError, Receipt};
 use super::promise::{BatchPromise, BatchResult, BatchState, DeliveryStatus};
 use crate::machine::Effects;
@@ -25,6 +26,8 @@ pub struct Delivery {
     status: DeliveryStatus,
     /// Whether somebody has received the outcome, or has taken over reporting it.
     reported: bool,
+    /// The transaction that the record is part of.
+    pub(crate) txn: Option<Arc<TxnPromise>>,
 }
 
 impl Delivery {
@@ -34,6 +37,7 @@ impl Delivery {
             pending: PendingDelivery { batch: promise.share(), index, waker_index: 0 },
             status: DeliveryStatus::Held,
             reported: false,
+            txn: None,
         }
     }
 
@@ -110,6 +114,13 @@ impl PendingDelivery {
     /// Whether the record was written. It allocates nothing, and costs one load once the batch has ended.
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), DeliveryError>> {
         self.poll_result(cx).map(|(result, _)| result.map(drop))
+    }
+
+    /// Hands the duty of reporting a failure back to the failure log. The caller must hold no lock.
+    pub(crate) fn abandon(self) {
+        let mut effects = Effects::default();
+        self.batch.set_status(self.index, DeliveryStatus::Dropped, &mut effects);
+        effects.run();
     }
 
     /// Follows the record from batch to batch. Yields the receipt of its batch's first record, and its own index.

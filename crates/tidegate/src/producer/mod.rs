@@ -18,6 +18,7 @@ mod sealer;
 mod send;
 mod shared;
 mod transactional;
+mod txn_promise;
 
 use std::fmt;
 use std::future::poll_fn;
@@ -34,6 +35,7 @@ use self::send::PendingSend;
 pub use self::send::SendAll;
 use self::shared::Shared;
 pub(crate) use self::transactional::TxnProducer;
+pub(crate) use self::txn_promise::TxnPromise;
 pub use crate::config::{Acks, Compression, KeyHash, Partitioner};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Record;

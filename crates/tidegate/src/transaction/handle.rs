@@ -49,8 +49,8 @@ impl<'a> Transaction<'a> {
     /// Later records are then taken and fail unsent, so [`commit`](Self::commit) is the one place
     /// to handle an abort.
     ///
-    /// The delivery means written, not committed. So give an input's Ack to
-    /// [`include`](Self::include): finishing it with `done` would lose the input in an abort.
+    /// Awaited, the delivery means written, not committed. Given to [`Ack::after`], it holds that Ack
+    /// until the transaction has committed.
     ///
     /// # Errors
     ///
@@ -64,7 +64,9 @@ impl<'a> Transaction<'a> {
     #[doc(alias = "produce")]
     pub async fn send(&self, record: Record<'_>) -> Result<Delivery> {
         let admitted = self.producer.shared.producer.send(record).await;
-        admitted.inspect_err(|error| self.force_abort(error.clone()))
+        let mut delivery = admitted.inspect_err(|error| self.force_abort(error.clone()))?;
+        delivery.txn = Some(Arc::clone(&self.inputs.promise));
+        Ok(delivery)
     }
 
     /// Waits until every record is written, and commits them with the offsets of the included Acks.

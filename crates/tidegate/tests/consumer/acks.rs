@@ -13,6 +13,8 @@ under_both_protocols!(
     a_full_window_holds_up_its_own_partition_alone,
     a_dropped_ack_wakes_and_fails_the_receive_until_a_seek,
     a_seek_voids_outstanding_acks,
+    a_seek_leaves_an_unreported_failure_to_the_producer,
+    a_failure_that_was_received_and_rewound_is_not_reported_again,
     a_rewind_goes_back_past_the_failure_to_the_oldest_unfinished_record,
     an_ack_waits_for_all_its_deliveries,
     a_failed_delivery_is_noticed_behind_a_slow_one,
@@ -184,4 +186,36 @@ async fn cancelled_receives_lose_nothing(rig: Rig) -> Result<()> {
     input.commit().await?;
     assert_eq!(rig.committed(ONE, 0), Some(10));
     Ok(())
+}
+
+async fn a_seek_leaves_an_unreported_failure_to_the_producer(rig: Rig) -> Result<()> {
+    let output = rig.client.producer().build().await?;
+    let (_consumer, mut partition) = rig.single().await?;
+    rig.cluster.inject(refusal(Api::Produce, ErrorCode::INVALID_RECORD));
+    for has_failed_by_the_seek in [false, true] {
+        let [mut ack] = acks(&mut partition).await?;
+        ack.after(output.send(Record::to(OUT).value("copy")).await?);
+        ack.done();
+        if has_failed_by_the_seek {
+            pass(secs(5)).await;
+        }
+        partition.seek(Position::new(5));
+        pass(secs(5)).await;
+        assert_eq!(output.flush().await.unwrap_err().code(), Some(ErrorCode::INVALID_RECORD));
+    }
+    Ok(())
+}
+
+async fn a_failure_that_was_received_and_rewound_is_not_reported_again(rig: Rig) -> Result<()> {
+    let output = rig.client.producer().build().await?;
+    let (_consumer, mut partition) = rig.single().await?;
+    rig.cluster.inject(refusal(Api::Produce, ErrorCode::INVALID_RECORD));
+    let [mut ack] = acks(&mut partition).await?;
+    ack.after(output.send(Record::to(OUT).value("copy")).await?);
+    ack.done();
+    pass(secs(5)).await;
+    assert_eq!(partition.recv().await.unwrap_err().kind(), ErrorKind::Unacknowledged);
+    partition.rewind();
+    partition.seek(Position::new(5));
+    Ok(output.flush().await?)
 }

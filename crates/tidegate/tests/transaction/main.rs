@@ -24,6 +24,7 @@ macro_rules! under_both_versions {
 #[path = "../common/callbacks.rs"]
 mod callbacks;
 mod cancelling;
+mod deliveries;
 mod inputs;
 mod logs;
 mod outcomes;

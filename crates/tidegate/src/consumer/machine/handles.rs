@@ -143,6 +143,11 @@ impl Assignment {
         outcome.map_err(|error| self.txn_error(error))
     }
 
+    /// Whether the transaction commits this Ack's offset, so that the Ack must not wait for its outcome.
+    pub(crate) fn commit_with(&mut self, ack: AckId, txn: TxnId) -> bool {
+        self.offsets.commit_with(ack, txn)
+    }
+
     /// Fixes the position that the transaction commits, and holds the consumer's own commits back until it ends.
     /// Fails, at every call, if the transaction must not commit.
     pub(crate) fn prepare_txn(&mut self, txn: TxnId) -> Result<Position> {
@@ -256,6 +261,11 @@ impl Assignment {
     /// Whether the stream must [poll](Self::poll_stream) before it reads on.
     pub(crate) fn is_interrupted(&self) -> bool {
         self.ending().is_some() || self.stream.failure.is_some() || self.offsets.is_rewinding()
+    }
+
+    /// Whether the stream has failed, and no receive has returned that.
+    pub(crate) fn has_unreported_failure(&self) -> bool {
+        matches!(self.stream.failure, Some((_, false)))
     }
 
     /// Whether this partition keeps a consumer that has an end from ending.

@@ -26,6 +26,8 @@ pub(super) struct OffsetTracker {
     /// From the oldest unfinished Ack on. Acks with an id below `first_id` are finished or void.
     window: VecDeque<Entry>,
     first_id: AckId,
+    /// The highest id that has been given to a transaction.
+    last_included: AckId,
     /// The Acks and deliveries that the window is waiting for.
     pending: usize,
     cursor: Cursor,
@@ -243,8 +245,24 @@ impl OffsetTracker {
             Txn::Void { id } if id == txn => Err(TxnError::VoidAck),
             _ => Err(TxnError::OtherTxn { offset }),
         };
+        if outcome.is_ok() {
+            self.last_included = self.last_included.max(ack);
+        }
         self.end_ack(ack, if outcome.is_ok() { AckState::Included } else { AckState::Refused });
         outcome
+    }
+
+    /// For an Ack that waits for a record of `txn`: whether it is included in that transaction. One that is done is
+    /// included now if a later one is, which it would otherwise keep from committing.
+    pub(super) fn commit_with(&mut self, ack: AckId, txn: TxnId) -> bool {
+        if !matches!(self.txn, Txn::Open { id, .. } if id == txn) || ack > self.last_included {
+            return false;
+        }
+        let Some(entry) = self.entry(ack) else { return false };
+        if entry.ack == AckState::Done {
+            entry.ack = AckState::Included;
+        }
+        entry.ack == AckState::Included
     }
 
     /// Fixes the position that the transaction commits. A later call says whether it still may.

@@ -1,5 +1,6 @@
 //! Where a consumer's handles and its driver meet.
 
+mod outputs;
 mod partition;
 
 use std::collections::BTreeMap;
@@ -11,7 +12,8 @@ use std::task::{self, Poll, Waker};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-pub(super) use self::partition::{Check, SharedPartition};
+pub(super) use self::outputs::Check;
+pub(super) use self::partition::SharedPartition;
 use super::stream::PartitionStream;
 use crate::client::Context;
 use crate::error::{Error, Result};

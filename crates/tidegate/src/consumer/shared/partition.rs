@@ -2,22 +2,23 @@
 //!
 //! A record costs two short locks here, one to hand it out and one to finish it, and wakes nobody.
 
-use std::collections::VecDeque;
 use std::mem::{replace, take};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Wake, Waker};
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
+use super::outputs::{Check, Outputs};
 use super::{DriverMessage, Shared};
 use crate::consumer::Lease;
 use crate::consumer::machine::{AckId, Assignment, Signals};
 use crate::error::{ErrorKind, Result};
 use crate::machine::Effects;
-use crate::producer::{Delivery, PendingDelivery};
+use crate::position::Start;
+use crate::producer::Delivery;
 use crate::topic::TopicPartition;
 
 #[derive(Debug)]
@@ -35,20 +36,10 @@ pub(crate) struct SharedPartition {
 #[derive(Debug)]
 struct State {
     assignment: Assignment,
-    /// In the order in which they were added. Only the first is watched, so the driver is woken once for each batch.
-    deliveries: VecDeque<(AckId, PendingDelivery)>,
+    outputs: Outputs,
     stream: Option<Waker>,
     /// Whether [`Shared::unread`] counts this partition.
     is_counted: bool,
-}
-
-/// Which deliveries to ask for their outcomes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Check {
-    /// Up to the first that is still to come.
-    Oldest,
-    /// This also finds a failure that hides behind a slower delivery.
-    All,
 }
 
 impl SharedPartition {
@@ -67,7 +58,7 @@ impl SharedPartition {
             is_interrupted: AtomicBool::new(false),
             state: Mutex::new(State {
                 assignment,
-                deliveries: VecDeque::new(),
+                outputs: Outputs::default(),
                 stream: None,
                 is_counted: true,
             }),
@@ -97,9 +88,9 @@ impl SharedPartition {
         change: impl FnOnce(&mut Assignment) -> T,
     ) -> T {
         self.update_state(|state| {
-            state.check_deliveries(check, &self.driver);
+            state.outputs.check(check, &mut state.assignment, &self.driver);
             let output = change(&mut state.assignment);
-            if !state.deliveries.is_empty() {
+            if !state.outputs.is_empty() {
                 state.assignment.note_progress();
             }
             output
@@ -128,14 +119,24 @@ impl SharedPartition {
             if !state.assignment.on_delivery_added(id) {
                 return Some(delivery);
             }
-            let is_first =
-                state.deliveries.front().is_none_or(|&(first, _)| state.assignment.is_void(first));
-            state.deliveries.push_back((id, delivery.into_pending()));
-            if is_first {
-                state.check_deliveries(Check::Oldest, &self.driver);
-            }
+            state.outputs.add(id, delivery, &mut state.assignment, &self.driver);
             None
         });
+    }
+
+    /// The records behind the Acks that this voids may never be read again, so their failures go to the producer.
+    pub(crate) fn seek(&self, to: Start) {
+        let unreported = self.update_state(|State { assignment, outputs, .. }| {
+            if assignment.ending().is_some() {
+                return Vec::new();
+            }
+            let unreported = outputs.take_unreported(assignment);
+            assignment.seek(to);
+            unreported
+        });
+        for delivery in unreported {
+            delivery.abandon();
+        }
     }
 
     pub(crate) async fn wait_for_commit(&self, revision: u64, deadline: Instant) -> Result<()> {
@@ -193,29 +194,6 @@ impl SharedPartition {
             effects.defer(move || consumer.on_progress(partition));
         }
         effects
-    }
-}
-
-impl State {
-    fn check_deliveries(&mut self, check: Check, driver: &Waker) {
-        let Self { assignment, deliveries, .. } = self;
-        let mut cx = Context::from_waker(driver);
-        let mut has_ended = |(id, delivery): &mut (AckId, PendingDelivery)| {
-            if assignment.is_void(*id) {
-                return true;
-            }
-            let Poll::Ready(outcome) = delivery.poll(&mut cx) else { return false };
-            // Not the `DeliveryError` itself, which would keep its whole batch in memory.
-            assignment.on_delivery_ended(*id, outcome.map_err(|failed| failed.error().clone()));
-            true
-        };
-        while deliveries.pop_front_if(&mut has_ended).is_some() {}
-        if check == Check::All {
-            deliveries.retain_mut(|delivery| !has_ended(delivery));
-            if deliveries.is_empty() {
-                deliveries.shrink_to(64);
-            }
-        }
     }
 }
 
