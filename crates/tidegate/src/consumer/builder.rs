@@ -11,6 +11,7 @@ use super::bounds::{Bounds, find_ends};
 use super::driver::Driver;
 use super::machine::{ConsumerMachine, Timeouts};
 use super::shared::{HandleGuard, Shared};
+use super::stats::ConsumerStats;
 use super::{Assignor, Consumer, Protocol, Topics};
 use crate::client::{Client, Context, Role};
 use crate::config::{self, ConsumerSettings};
@@ -105,6 +106,8 @@ impl ConsumerBuilder {
         let span =
             tracing::debug_span!(target: log::CONSUMER, parent: None, "consumer", group = %name);
         let timeouts = Timeouts::new(&settings, context.config());
+        let stats = Arc::new(ConsumerStats::new(fetcher.clone()));
+        context.stats().register(&stats);
         let driver = Driver {
             machine: ConsumerMachine::new(name, timeouts, Rng::new(), Instant::now()),
             shared: Arc::clone(&shared),
@@ -113,6 +116,7 @@ impl ConsumerBuilder {
             bounds: Bounds { first_run, original, ends },
             ack_window: settings.ack_window,
             partitions: BTreeMap::new(),
+            stats,
         };
         context.spawn(driver.run(messages, shutdown_guard).instrument(span));
         Ok(Consumer { guard: Arc::new(HandleGuard(shared)), fetcher })

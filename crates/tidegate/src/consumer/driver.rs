@@ -13,9 +13,10 @@ use tokio::time::Instant;
 use super::bounds::Bounds;
 use super::machine::{Action, ConsumerMachine, Visit};
 use super::shared::{Check, DriverMessage, Shared, SharedPartition};
+use super::stats::ConsumerStats;
 use super::stream::PartitionStream;
 use crate::client::ShutdownGuard;
-use crate::fetch::{ConsumerProgress, Fetcher, PartitionSource, SourceControl};
+use crate::fetch::{Fetcher, PartitionSource, SourceControl};
 use crate::group::Group;
 use crate::machine::Machine;
 use crate::position::{Position, Start};
@@ -32,6 +33,7 @@ pub(super) struct Driver {
     pub(super) bounds: Bounds,
     pub(super) ack_window: usize,
     pub(super) partitions: BTreeMap<TopicPartition, OwnedPartition>,
+    pub(super) stats: Arc<ConsumerStats>,
 }
 
 pub(super) struct OwnedPartition {
@@ -120,6 +122,7 @@ impl Driver {
             }
             Action::Commit(partition, commit) => self.group.commit(partition, commit),
             Action::Release(partition) => {
+                self.stats.remove(&partition);
                 if let Some(owned) = self.partitions.remove(&partition) {
                     // The check drops the deliveries behind Acks that are now void.
                     let committed = owned
@@ -154,6 +157,8 @@ impl Driver {
         let source = add_source(&self.fetcher, &self.bounds, &shared);
         let control = source.control();
         control.set_wait_reason(Some(InputWait::Rebalance));
+        self.stats.insert(&shared);
+        self.shared.announce_offer(partition.clone());
         self.partitions.insert(partition, OwnedPartition { shared, control, source: Some(source) });
     }
 
@@ -168,27 +173,16 @@ impl Driver {
             .unwrap_or_else(|| add_source(&self.fetcher, &self.bounds, &owned.shared));
         source.seek(start);
         owned.control = source.control();
+        // Ending the last wait restarts the clock for a stall, which the next is until the stream is opened.
         owned.control.set_wait_reason(None);
+        owned.control.set_wait_reason(Some(InputWait::Application));
         self.shared.offer(PartitionStream::new(source, Arc::clone(&owned.shared)));
     }
 }
 
-fn add_source(
-    fetcher: &Fetcher,
-    bounds: &Bounds,
-    shared: &Arc<SharedPartition>,
-) -> PartitionSource {
+fn add_source(fetcher: &Fetcher, bounds: &Bounds, shared: &SharedPartition) -> PartitionSource {
     let end = bounds.end(&shared.partition, &shared.consumer.context.cluster().metadata());
-    let source = fetcher.add(shared.partition.clone(), end);
-    let shared = Arc::downgrade(shared);
-    source.control().set_progress_observer(Arc::new(move || {
-        let Some(shared) = shared.upgrade() else { return ConsumerProgress::default() };
-        shared.update(|assignment| ConsumerProgress {
-            committed: assignment.committed().map(Position::offset),
-            oldest_unfinished: assignment.oldest_unfinished(Instant::now()),
-        })
-    }));
-    source
+    fetcher.add(shared.partition.clone(), end)
 }
 
 /// If the client's runtime ends first, handles on another one must not wait for ever.

@@ -97,13 +97,21 @@ impl Merged {
     }
 
     /// The sum of the lags of the partitions that are being read, once all are known.
+    ///
+    /// It is `None` while none is being read, as before joining and after a stop, and while one has
+    /// been assigned that no receive has taken up yet.
     pub fn lag(&self) -> Option<u64> {
         let sources = self.merge.iter().map(|stream| &stream.source);
-        total_lag(sources.filter(|source| !source.has_ended()).map(PartitionSource::lag))
+        let mut sources = sources.filter(|source| !source.has_ended()).peekable();
+        if sources.peek().is_none() || self.consumer.shared().has_untaken_partitions() {
+            return None;
+        }
+        total_lag(sources.map(PartitionSource::lag))
     }
 
     /// Like [`Partition::commit`](super::Partition::commit), for all the partitions, including those
-    /// that are being handed over or have been stopped.
+    /// that are being handed over or have been stopped. It leaves out one that was lost or handed
+    /// over before the last receive: its next owner repeats what was not committed.
     ///
     /// # Errors
     ///

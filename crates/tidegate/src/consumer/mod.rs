@@ -30,6 +30,7 @@ mod machine;
 mod merged;
 mod partition;
 mod shared;
+mod stats;
 mod stream;
 mod txn_offsets;
 

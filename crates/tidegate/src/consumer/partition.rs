@@ -15,7 +15,8 @@ use crate::position::{Position, Start};
 use crate::topic::TopicPartition;
 
 /// A partition that a [`Consumer`](super::Consumer) offers. Nothing of it is fetched until it is
-/// resumed or started. If it is dropped instead, it is offered again.
+/// resumed or started, and it counts as stalled if that takes the whole
+/// [stall timeout](super::ConsumerBuilder::stall_timeout). If it is dropped instead, it is offered again.
 #[derive(Debug)]
 #[must_use]
 #[doc(alias("assignment", "onPartitionsAssigned", "post_rebalance"))]
@@ -150,15 +151,18 @@ impl Partition {
         self.stream.source.position()
     }
 
-    /// How many offsets lie between the position and the end of the log, once both are known.
+    /// How many offsets lie between the position and the end of the log, once both are known and
+    /// until the lease ends.
     #[doc(alias = "currentLag")]
     pub fn lag(&self) -> Option<u64> {
         self.stream.source.lag()
     }
 
-    /// Whether every record that the broker is known to have has been received.
+    /// Whether every record that the broker is known to have has been received. It is false once the
+    /// lease has ended, while the broker cannot be reached or an error stands, and when an abort has
+    /// sent the partition back.
     pub fn is_caught_up(&self) -> bool {
-        self.stream.source.is_caught_up()
+        !self.stream.shared.is_interrupted() && self.stream.source.is_caught_up()
     }
 
     /// This assignment of the partition, whose end can be awaited.

@@ -37,6 +37,7 @@ impl PartitionStream {
     }
 
     pub(super) fn opened(mut self) -> Self {
+        self.source.control().set_wait_reason(None);
         self.source.open();
         self
     }

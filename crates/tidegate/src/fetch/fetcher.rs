@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -24,7 +23,7 @@ use crate::log;
 use crate::machine::Machine;
 use crate::position::End;
 use crate::runtime;
-use crate::stats::{self, InputWait, Stats};
+use crate::stats::{self, InputStats, InputWait, Stats};
 use crate::topic::TopicPartition;
 
 /// Fetches for one reader or consumer, until the last clone and [`PartitionSource`] is dropped or the
@@ -48,22 +47,11 @@ pub(super) struct Shared {
     pub(super) watcher: Watcher,
     /// Locked for batches and replies, not for each record, and never while anything is copied or unpacked.
     machine: Mutex<FetchMachine>,
-    observers: Mutex<FxHashMap<StreamId, Observer>>,
     group: Option<String>,
 }
 
-/// How far a consumer has got with the records that it was handed.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct ConsumerProgress {
-    pub(crate) committed: Option<i64>,
-    /// Its offset, and when it was handed out.
-    pub(crate) oldest_unfinished: Option<(i64, Instant)>,
-}
-
-type Observer = Arc<dyn Fn() -> ConsumerProgress + Send + Sync>;
-
 impl Fetcher {
-    /// `group` labels the statistics.
+    /// A consumer gives its `group`, and reports the [statistics](Self::stats) itself.
     pub(crate) fn spawn(
         context: &Context,
         settings: FetchSettings,
@@ -83,14 +71,20 @@ impl Fetcher {
             has_lost_runtime: AtomicBool::new(false),
             watcher: context.cluster().watcher(),
             machine: Mutex::new(machine),
-            observers: Mutex::default(),
             group: group.map(str::to_owned),
             settings,
         });
-        context.stats().register(&shared);
+        if group.is_none() {
+            context.stats().register(&shared);
+        }
         let span = tracing::debug_span!(target: log::FETCH, parent: None, "fetcher", group);
         context.spawn(Driver::new(Arc::clone(&shared)).run(shutdown_guard).instrument(span));
         Ok(Self(Arc::new(StopOnDrop(shared))))
+    }
+
+    /// There is a row for each source that has not ended.
+    pub(crate) fn stats(&self) -> InputStats {
+        self.shared().stats()
     }
 
     /// Adds a partition, and ends any earlier source of it. It is not fetched until it has been
@@ -164,6 +158,17 @@ impl Shared {
     pub(super) fn read<T>(&self, read: impl FnOnce(&FetchMachine) -> T) -> T {
         read(&self.machine.lock())
     }
+
+    fn stats(&self) -> InputStats {
+        let (mut input, streams) = self.with(FetchMachine::stats);
+        input.group.clone_from(&self.group);
+        input.budget_used += self.read_ahead_bytes.load(Ordering::Relaxed);
+        input.spare_bytes = self.pool.kept() + self.unpackers.spare_bytes();
+        for (row, (_, last_error)) in input.partitions.iter_mut().zip(streams) {
+            row.last_error = last_error.map(|error| error.to_string());
+        }
+        input
+    }
 }
 
 impl fmt::Debug for Shared {
@@ -174,20 +179,10 @@ impl fmt::Debug for Shared {
 
 impl stats::StatsSource for Shared {
     fn report(&self, stats: &mut Stats, _: Instant) {
-        let report = self.with(|machine, now| (!machine.is_stopped()).then(|| machine.stats(now)));
-        let Some((mut input, streams)) = report else { return };
-        input.group.clone_from(&self.group);
-        input.budget_used += self.read_ahead_bytes.load(Ordering::Relaxed);
-        input.spare_bytes = self.pool.kept() + self.unpackers.spare_bytes();
-        for (row, (id, last_error)) in input.partitions.iter_mut().zip(streams) {
-            row.last_error = last_error.map(|error| error.to_string());
-            let observer = self.observers.lock().get(&id).cloned();
-            let progress = observer.map(|observe| observe()).unwrap_or_default();
-            row.committed = progress.committed;
-            row.oldest_unfinished =
-                progress.oldest_unfinished.map(|(at, since)| (at, since.elapsed()));
+        let input = self.stats();
+        if !self.read(FetchMachine::is_stopped) {
+            stats.inputs.push(input);
         }
-        stats.inputs.push(input);
     }
 }
 
@@ -202,8 +197,6 @@ impl SourceControl {
     /// Makes the source's next poll give `None`, and frees what it had prefetched.
     pub(crate) fn end(&self) {
         self.shared.with(|machine, now| machine.remove(self.id, now));
-        // Bound, so that it outlives the lock.
-        let _removed = self.shared.observers.lock().remove(&self.id);
     }
 
     /// Whether the source has had records to take, or been held, for the whole stall timeout.
@@ -214,17 +207,5 @@ impl SourceControl {
     /// Tells the statistics why the source is not being polled, or that it is again.
     pub(crate) fn set_wait_reason(&self, why: Option<InputWait>) {
         self.shared.with(|machine, now| machine.set_wait_reason(self.id, why, now));
-    }
-
-    /// Has the statistics ask `progress`, which is called without any lock held.
-    pub(crate) fn set_progress_observer(&self, progress: Observer) {
-        let mut observers = self.shared.observers.lock();
-        let _unused = if self.shared.read(|machine| machine.contains(self.id)) {
-            observers.insert(self.id, progress)
-        } else {
-            Some(progress)
-        };
-        // Dropping an observer may drop the consumer's wakers.
-        drop(observers);
     }
 }

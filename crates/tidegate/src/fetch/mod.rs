@@ -26,7 +26,7 @@ mod timer;
 mod unpack;
 mod yielding;
 
-pub(crate) use fetcher::{ConsumerProgress, Fetcher, SourceControl};
+pub(crate) use fetcher::{Fetcher, SourceControl};
 pub(crate) use for_each::for_each;
 pub(crate) use merge::Merge;
 pub(crate) use read_ahead::ReadAhead;

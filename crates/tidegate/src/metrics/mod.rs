@@ -28,7 +28,7 @@ impl Client {
 /// Publishes a client's statistics through the `metrics` crate, from [`Client::metrics`].
 ///
 /// Make one for each client. Counters only rise, even as producers and partitions come and go, and the gauges of
-/// those that are gone fall to zero.
+/// those that are gone fall to zero. A gauge whose value is unknown is NaN.
 ///
 /// ```no_run
 /// # fn run(client: tidegate::Client) {

@@ -22,7 +22,8 @@ pub(super) struct Published {
 pub(super) struct Samples {
     labels: Vec<Label>,
     counts: HashMap<(Key, Owner), u64>,
-    gauges: HashMap<Key, f64>,
+    /// `None` while no owner knows its figure.
+    gauges: HashMap<Key, Option<f64>>,
 }
 
 /// Writes figures that share labels and an owner.
@@ -46,7 +47,7 @@ impl Published {
                 recorder.register_gauge(key, &METADATA).set(0);
             }
             for (key, &value) in &samples.gauges {
-                recorder.register_gauge(key, &METADATA).set(value);
+                recorder.register_gauge(key, &METADATA).set(value.unwrap_or(f64::NAN));
             }
         });
         *self = Self { counts: samples.counts, gauges: samples.gauges.into_keys().collect() };
@@ -108,8 +109,13 @@ impl SampleWriter<'_> {
         *gauge = gauge.max(value);
     }
 
+    /// A gauge whose figure this owner does not know. It is NaN unless another does.
+    pub(super) fn unknown(&mut self, name: &'static str) {
+        self.samples.gauges.entry(self.key(name)).or_default();
+    }
+
     fn gauge(&mut self, name: &'static str) -> &mut f64 {
-        self.samples.gauges.entry(self.key(name)).or_default()
+        self.samples.gauges.entry(self.key(name)).or_default().get_or_insert(0.0)
     }
 
     fn key(&self, name: &'static str) -> Key {

@@ -78,22 +78,29 @@ fn input(mut writer: SampleWriter<'_>, stats: &InputStats, per_partition: bool) 
     writer.sum("tidegate_input_budget_bytes", stats.budget() as f64);
     writer.sum("tidegate_input_budget_used_bytes", stats.budget_used() as f64);
     writer.count("tidegate_input_evictions_total", stats.evictions());
+    let is_consumer = stats.group().is_some();
     for stats in stats.partitions() {
         let partition = stats.topic_partition();
         let mut writer =
             writer.partition(partition.topic(), Some(partition.partition()), per_partition);
         input_partition(&mut writer, stats);
         // Offsets of different partitions cannot be taken together.
-        if let Some(committed) = stats.committed().filter(|_| per_partition) {
-            writer.max("tidegate_input_committed_offset", committed as f64);
+        if per_partition && is_consumer {
+            match stats.committed() {
+                Some(offset) => writer.max("tidegate_input_committed_offset", offset as f64),
+                None => writer.unknown("tidegate_input_committed_offset"),
+            }
         }
     }
 }
 
 fn input_partition(writer: &mut SampleWriter<'_>, stats: &InputPartitionStats) {
-    if let Some(lag) = stats.lag() {
-        writer.sum("tidegate_input_lag", lag as f64);
+    match stats.lag() {
+        Some(lag) => writer.sum("tidegate_input_lag", lag as f64),
+        None => writer.unknown("tidegate_input_lag"),
     }
+    writer.sum("tidegate_input_lag_unknown", stats.lag().is_none().into());
+    writer.sum("tidegate_input_failing", stats.last_error().is_some().into());
     writer.sum("tidegate_input_buffered_bytes", stats.buffered_bytes() as f64);
     writer.sum("tidegate_input_stalled", stats.is_stalled().into());
     let unfinished_for = stats.oldest_unfinished().map_or(0.0, |(_, age)| age.as_secs_f64());
@@ -107,6 +114,7 @@ fn input_partition(writer: &mut SampleWriter<'_>, stats: &InputPartitionStats) {
 }
 
 fn group(mut writer: SampleWriter<'_>, stats: &GroupStats) {
+    writer.sum("tidegate_group_joined", stats.epoch().is_some().into());
     writer.sum("tidegate_group_partitions", stats.partitions() as f64);
     writer.count("tidegate_group_rebalances_total", stats.rebalances());
     writer.count("tidegate_group_losses_total", stats.losses());

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::or_dash;
 use crate::topic::TopicPartition;
 
-/// The partitions that `Display` lists. Those that are stalled or lag the most come first.
+/// The partitions that `Display` lists. Those that are stalled, of unknown lag or lag the most come first.
 const TABLE_ROWS: usize = 20;
 
 /// One reader or consumer.
@@ -52,13 +52,14 @@ impl InputStats {
         self.evictions
     }
 
-    /// The sum of the partitions' known lags.
+    /// The sum of the partitions' known lags. It is only a lower bound while the
+    /// [lag](InputPartitionStats::lag) of any of them is `None`.
     #[doc(alias = "records-lag", alias = "consumer_lag")]
     pub fn lag(&self) -> u64 {
         self.partitions.iter().filter_map(InputPartitionStats::lag).fold(0, u64::saturating_add)
     }
 
-    /// Each partition being read, in order.
+    /// Each partition being read, in order. A consumer lists all that it owns, until it has let go of them.
     pub fn partitions(&self) -> &[InputPartitionStats] {
         &self.partitions
     }
@@ -87,6 +88,26 @@ pub struct InputPartitionStats {
 }
 
 impl InputPartitionStats {
+    /// A consumer's partition that has no stream, and so no position.
+    pub(crate) fn unread(
+        partition: TopicPartition,
+        waiting_on: InputWait,
+        waited: Option<Duration>,
+    ) -> Self {
+        Self {
+            partition,
+            position: None,
+            log_end: None,
+            buffered_bytes: 0,
+            committed: None,
+            oldest_unfinished: None,
+            stalled: false,
+            waiting_on: Some(waiting_on),
+            waited: Vec::from_iter(waited.map(|time| (waiting_on, time))),
+            last_error: None,
+        }
+    }
+
     /// Which partition this is.
     pub fn topic_partition(&self) -> &TopicPartition {
         &self.partition
@@ -125,7 +146,8 @@ impl InputPartitionStats {
         self.oldest_unfinished
     }
 
-    /// Whether it has had data, or a full window of Acks, and no progress for the stall timeout.
+    /// Whether it has had data, or a full window of Acks, and no progress for the stall timeout. A
+    /// consumer's partition is also stalled if it has been on offer for that long.
     pub fn is_stalled(&self) -> bool {
         self.stalled
     }
@@ -145,7 +167,8 @@ impl InputPartitionStats {
         self.waits().filter(|&(waited_on, _)| waited_on == reason).map(|(_, time)| time).sum()
     }
 
-    /// Why its last request failed, unless one has succeeded since.
+    /// Why its last request failed, unless one has succeeded since. For a consumer that includes
+    /// commits, and the error that its receive fails with.
     pub fn last_error(&self) -> Option<&str> {
         self.last_error.as_deref()
     }
@@ -194,15 +217,16 @@ impl fmt::Display for InputStats {
         }
         let used = self.budget_used >> 10;
         let budget = self.budget >> 10;
-        writeln!(
-            f,
-            ": lag {}, {used} of {budget} KiB used, {} evictions",
-            self.lag(),
-            self.evictions
-        )?;
+        let unknown = self.partitions.iter().filter(|row| row.lag().is_none()).count();
+        let lag = match unknown {
+            _ if unknown == self.partitions.len() => "unknown".to_owned(),
+            0 => self.lag().to_string(),
+            _ => format!("{} and unknown in {unknown} partitions", self.lag()),
+        };
+        writeln!(f, ": lag {lag}, {used} of {budget} KiB used, {} evictions", self.evictions)?;
 
         let mut rows: Vec<_> = self.partitions.iter().collect();
-        rows.sort_by_key(|row| Reverse((row.stalled, row.lag())));
+        rows.sort_by_key(|row| Reverse((row.stalled, row.lag().is_none(), row.lag())));
         let hidden = rows.split_off(rows.len().min(TABLE_ROWS)).len();
         rows.sort_by_key(|row| &row.partition);
 

@@ -63,6 +63,26 @@ async fn partitions_are_taken_together_unless_their_labels_are_asked_for() {
     assert_line(&page, r#"tidegate_input_lag{group="",topic="t",partition="1"} 2"#);
 }
 
+#[deadline::test(start_paused = true)]
+async fn a_lag_that_is_unknown_is_not_published_as_zero() {
+    let (cluster, recorder) = (cluster().await, PrometheusBuilder::new().build_recorder());
+    let client = connect(&cluster).await;
+    let mut metrics = client.metrics();
+    let mut consumer = client.consumer("g", "t", Start::Earliest).build().await.unwrap();
+    assert_line(&scrape(&recorder, &mut metrics), r#"tidegate_group_joined{group="g"} 0"#);
+    let partition = consumer.next().await.unwrap().unwrap().resume();
+    sleep(Duration::from_secs(1)).await;
+    let page = scrape(&recorder, &mut metrics);
+    assert_line(&page, r#"tidegate_group_joined{group="g"} 1"#);
+    assert_line(&page, r#"tidegate_input_lag{group="g",topic="t"} 0"#);
+    assert_line(&page, r#"tidegate_input_lag_unknown{group="g",topic="t"} 2"#);
+
+    drop(partition);
+    let page = scrape(&recorder, &mut metrics);
+    assert_line(&page, r#"tidegate_input_lag{group="g",topic="t"} NaN"#);
+    assert_line(&page, r#"tidegate_input_lag_unknown{group="g",topic="t"} 3"#);
+}
+
 #[test]
 fn the_manual_lists_exactly_the_series_that_exist() {
     fn names(text: &str) -> BTreeSet<&str> {

@@ -39,6 +39,8 @@ pub(crate) struct Assignment {
     /// The oldest unfinished Ack, and when it was first seen to be so. Reading the clock for each record would cost
     /// more than all the rest.
     oldest: Option<(AckId, Instant)>,
+    /// When it stopped handing out records.
+    pub(super) ended_at: Option<Instant>,
     pub(crate) signals: Signals,
 }
 
@@ -117,6 +119,7 @@ impl Assignment {
             is_in_next_round: false,
             offers: (Pacer::default(), 0),
             oldest: None,
+            ended_at: None,
             signals: Signals::default(),
         }
     }
@@ -325,6 +328,22 @@ impl Assignment {
 
     pub(crate) fn committed(&self) -> Option<Position> {
         self.commits.position
+    }
+
+    /// Why the stream has failed, or else why the latest commit did.
+    pub(crate) fn last_error(&self) -> Option<Error> {
+        let failure = self.stream.failure.as_ref().map(|(error, _)| error);
+        failure.or(self.commits.error.as_ref()).cloned()
+    }
+
+    /// What it waits on once its stream has ended or been dropped, and since when, if that is known.
+    pub(crate) fn wait_without_stream(&self) -> (InputWait, Option<Instant>) {
+        let reason = match self.ending() {
+            Some(Ending::Revoked | Ending::Lost) => InputWait::Rebalance,
+            _ if self.offsets.waiting_for() == InputWait::Output => InputWait::Output,
+            _ => InputWait::Application,
+        };
+        (reason, self.ended_at)
     }
 
     /// Its offset, and about when it was handed out.

@@ -262,6 +262,7 @@ impl ConsumerMachine {
         let partition = assignment.partition.clone();
         let is_lost = matches!(visit, Visit::Lost);
         if matches!(visit, Visit::End(..) | Visit::Lost) && assignment.ending().is_none() {
+            assignment.ended_at = Some(now);
             self.actions.push_back(Action::StopFetching(partition.clone()));
         }
         match visit {

@@ -122,6 +122,13 @@ impl OffsetTracker {
         match (self.cursor, &self.txn) {
             (Cursor::Seeking, _) => self.skip_to(Position::new(offset)),
             (Cursor::Rewinding(_), _) | (_, Txn::Unknown(_)) => return None,
+            // A reset has taken the stream back, so what lies between is no longer finished.
+            (Cursor::Reading, Txn::None)
+                if self.window.is_empty()
+                    && self.finished.is_some_and(|at| at.offset() > offset) =>
+            {
+                self.finish_at(Position::new(offset))
+            }
             (Cursor::Reading, _) => {}
         }
         self.window.push_back(Entry { offset, next, ack: AckState::Held, deliveries: 0 });

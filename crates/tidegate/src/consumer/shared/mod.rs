@@ -3,7 +3,7 @@
 mod outputs;
 mod partition;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -47,6 +47,8 @@ pub(super) struct Shared {
 #[derive(Debug, Default)]
 struct Offers {
     streams: BTreeMap<TopicPartition, PartitionStream>,
+    /// Partitions that are assigned, and will be offered once their committed offsets are known.
+    announced: BTreeSet<TopicPartition>,
     receiver: Option<Waker>,
     /// For the next receive only.
     error: Option<Error>,
@@ -102,12 +104,28 @@ impl Shared {
         self.has_offers.load(Ordering::Relaxed)
     }
 
+    /// Whether some partition is assigned, and has yet to be taken.
+    pub(super) fn has_untaken_partitions(&self) -> bool {
+        let offers = self.offers.lock();
+        !(offers.streams.is_empty() && offers.announced.is_empty())
+    }
+
+    pub(super) fn announce_offer(&self, partition: TopicPartition) {
+        self.offers.lock().announced.insert(partition);
+    }
+
     pub(super) fn offer(&self, stream: PartitionStream) {
-        self.update_offers(|offers| offers.streams.insert(stream.partition().clone(), stream));
+        self.update_offers(|offers| {
+            offers.announced.remove(stream.partition());
+            offers.streams.insert(stream.partition().clone(), stream)
+        });
     }
 
     pub(super) fn withdraw_offer(&self, partition: &TopicPartition) {
-        self.update_offers(|offers| offers.streams.remove(partition));
+        self.update_offers(|offers| {
+            offers.announced.remove(partition);
+            offers.streams.remove(partition)
+        });
     }
 
     pub(super) fn report(&self, error: Error) {

@@ -193,10 +193,6 @@ impl FetchMachine {
         self.topic_names.len() == self.topics.len()
     }
 
-    pub(in crate::fetch) fn contains(&self, id: StreamId) -> bool {
-        self.partitions.contains_key(&id)
-    }
-
     pub(super) fn find(&self, topic: &str, partition: i32) -> Option<StreamId> {
         self.topics.get(topic)?.partitions.get(&partition).copied()
     }

@@ -119,7 +119,7 @@ impl PartitionState {
         if std::mem::replace(&mut self.meter.seen_offset, offset) != offset {
             self.meter.on_progress(now);
         }
-        let held = matches!(self.meter.wait_reason, Some(InputWait::AckWindow | InputWait::Output));
+        let held = self.meter.wait_reason.is_some_and(|reason| reason != InputWait::Rebalance);
         (held || offset.is_some() || self.has_unread_data()).then_some(self.meter.progress_at)
     }
 }
