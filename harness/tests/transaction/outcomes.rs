@@ -8,6 +8,7 @@ on_each_cluster!(
     only_committed_records_are_visible,
     a_failed_record_aborts_and_a_large_batch_does_not,
     a_successor_fences,
+    a_producer_that_reconnects_leaves_its_successor_alone,
     a_late_end_cannot_end_the_next_transaction,
     a_timeout_at_the_coordinator_is_never_a_commit,
     a_commit_in_doubt_that_timed_out_is_an_abort_only_on_proof
@@ -68,6 +69,24 @@ async fn a_successor_fences(fixture: &Fixture) -> Result<()> {
     assert_eq!(kind(case.write(&mut idle, 5).await), Some(ErrorKind::Fenced));
     transaction.commit().await?;
     assert_eq!(fixture.visible(&case.topic).await?, [2, 4]);
+    Ok(())
+}
+
+/// Under version 1 a retried commit calls for a new epoch, and asking for one aborts whatever is open.
+async fn a_producer_that_reconnects_leaves_its_successor_alone(fixture: &Fixture) -> Result<()> {
+    let case = fixture.case(Topic::unique("replaced")).await?;
+    let mut old = case.output().await?;
+    case.proxy.inject(Fault::cut_reply().api(Api::END_TXN).times(1));
+    let cut_off = case.proxy.inject(Fault::cut_request().api(Api::INIT_PRODUCER_ID));
+    case.write(&mut old, 1).await?;
+
+    let direct = Client::connect(fixture.kafka.bootstrap()).await?;
+    let mut new = direct.transactional(&case.id).build().await?;
+    let transaction = case.holding(&mut new, 2).await?;
+    cut_off.release();
+    assert_eq!(kind(case.write(&mut old, 9).await), Some(ErrorKind::Fenced));
+    transaction.commit().await?;
+    assert_eq!(fixture.visible(&case.topic).await?, [1, 2]);
     Ok(())
 }
 

@@ -16,13 +16,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 
 pub use self::builder::TransactionalBuilder;
 pub use self::handle::Transaction;
 use self::machine::TransactionMachine;
 use self::shared::Shared;
 use crate::error::Result;
+use crate::time::after;
 
 /// Writes records, and commits the offsets of their inputs, all or nothing. Made by
 /// [`Client::transactional`](crate::Client::transactional).
@@ -61,7 +62,8 @@ pub struct TransactionalProducer {
 }
 
 impl TransactionalProducer {
-    /// Waits until the last transaction is over, and begins the next. That asks nothing of a broker.
+    /// Waits until the last transaction is over, and begins the next. That asks nothing of a broker,
+    /// unless a failure has made a new epoch necessary.
     ///
     /// After several forced aborts in a row it also backs off.
     ///
@@ -113,7 +115,10 @@ impl TransactionalProducer {
         probe: impl FnMut(&mut TransactionMachine, Instant) -> Option<Result<()>>,
     ) -> Result<()> {
         self.until_decided().await;
-        let readiness = timeout(self.operation_timeout, self.shared.until(probe)).await;
+        let deadline = after(Instant::now(), self.operation_timeout);
+        let waiting = BeginWait::new(&self.shared, deadline);
+        let readiness = timeout_at(deadline, self.shared.until(probe)).await;
+        drop(waiting);
         self.shared
             .update_from_handle(|state, _| state.is_unreported &= state.machine.is_committing());
         readiness
@@ -125,6 +130,22 @@ impl TransactionalProducer {
     async fn until_decided(&self) {
         self.shared.update_from_handle(|state, _| state.machine.on_abort());
         self.shared.until(|machine, _| machine.is_decided().then_some(())).await;
+    }
+}
+
+/// Lets the machine raise the epoch for as long as it lives.
+struct BeginWait<'a>(&'a Shared);
+
+impl<'a> BeginWait<'a> {
+    fn new(shared: &'a Shared, deadline: Instant) -> Self {
+        shared.update_from_handle(|state, _| state.machine.set_begin_deadline(Some(deadline)));
+        Self(shared)
+    }
+}
+
+impl Drop for BeginWait<'_> {
+    fn drop(&mut self) {
+        self.0.update_from_handle(|state, _| state.machine.set_begin_deadline(None));
     }
 }
 

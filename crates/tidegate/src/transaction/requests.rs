@@ -14,6 +14,7 @@ use tidegate_wire::protocol::messages::init_producer_id::InitProducerIdRequest;
 use tidegate_wire::protocol::messages::txn_offset_commit::{
     TxnOffsetCommitRequest, TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
 };
+use tokio::time::timeout_at;
 
 use super::machine::{Action, Response};
 use crate::cluster::{Cluster, Target};
@@ -50,7 +51,14 @@ impl Requests {
         inputs: Arc<TxnOffsets>,
     ) -> Result<Response> {
         match action {
-            Action::InitProducerId(current) => self.init_producer_id(current).await,
+            Action::InitProducerId(None) => self.init_producer_id(None).await,
+            Action::InitProducerId(Some((current, deadline))) => {
+                let late =
+                    |_| Err(Error::new(ErrorKind::Timeout, "no new epoch was granted in time"));
+                timeout_at(deadline, self.init_producer_id(Some(current)))
+                    .await
+                    .unwrap_or_else(late)
+            }
             Action::AddPartitionsToTxn(identity, partitions) => self
                 .add_partitions_to_txn(&identity, &partitions)
                 .await

@@ -23,6 +23,21 @@ under_both_versions! {
         assert!(rig.visible(0).is_empty());
     }
 
+    async fn a_replaced_producer_that_needs_an_epoch_does_not_fence_its_successor(rig: Rig) {
+        let mut old = rig.output().await;
+        rig.cluster.inject(Fault::cut_reply().api(Api::EndTxn).times(1));
+        let cut_off = rig.cluster.inject(Fault::cut().api(Api::InitProducerId));
+        write(&mut old, 1).await.unwrap();
+        sleep(secs(5)).await;
+        cut_off.release();
+        let mut new = rig.output().await;
+        let successor = with_record(&mut new, 2).await;
+        sleep(secs(5)).await;
+        assert_eq!(kind(write(&mut old, 9).await), ErrorKind::Fenced);
+        successor.commit().await.unwrap();
+        assert_eq!((rig.visible(0), rig.cluster.request_count(Api::InitProducerId)), (vec![1, 2], 2));
+    }
+
     async fn a_busy_coordinator_is_retried_soon_and_often(rig: Rig) {
         let (mut input, mut output) = (rig.input(1).await, rig.output().await);
         for api in [Api::AddPartitionsToTxn, Api::AddOffsetsToTxn, Api::TxnOffsetCommit, Api::EndTxn] {

@@ -44,7 +44,7 @@ async fn version_2_adds_nothing_and_takes_each_epoch_from_the_last_outcome() {
 
 #[deadline::test(start_paused = true)]
 async fn the_version_changes_only_between_transactions_and_under_a_new_epoch() {
-    for (from, to, ends) in [(1, 2, [4, 5]), (2, 1, [5, 4])] {
+    for (from, to, ends) in [(1, 2, [4, 4, 5]), (2, 1, [5, 5, 4])] {
         let rig = Rig::new(cluster(from)).await;
         let mut output = rig.output().await;
         let transaction = with_record(&mut output, 1).await;

@@ -21,6 +21,11 @@ impl TransactionMachine {
         Some(readiness)
     }
 
+    /// A `begin` waits until `deadline`, or none does any more.
+    pub(in crate::transaction) fn set_begin_deadline(&mut self, deadline: Option<Instant>) {
+        self.bump.wanted_until = deadline;
+    }
+
     /// No more records will come.
     pub(in crate::transaction) fn on_commit(&mut self, has_inputs: bool, now: Instant) {
         if matches!(self.phase, Phase::Open) {

@@ -5,6 +5,7 @@
 //! `Committing` anything can turn it to `Draining`, `Aborting` and `Complete`. From then on only the coordinator can.
 
 mod codes;
+mod epoch;
 mod events;
 mod logs;
 mod responses;
@@ -18,6 +19,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use tokio::time::Instant;
 
+use self::epoch::{EpochBump, Step};
 pub(super) use self::responses::Response;
 use crate::consumer::TxnOutcome;
 use crate::error::{Error, ErrorKind, Result};
@@ -29,8 +31,8 @@ use crate::topic::TopicPartition;
 /// Something to attempt once. Each is followed by its [`Response`].
 #[derive(Debug)]
 pub(super) enum Action {
-    /// Get a new epoch, as the holder of this one or as a new instance.
-    InitProducerId(Option<ProducerIdAndEpoch>),
+    /// Get a new epoch: as the holder of this one and by this time, or else as a new instance.
+    InitProducerId(Option<(ProducerIdAndEpoch, Instant)>),
     /// Version 1 needs this before a partition is written to.
     AddPartitionsToTxn(TxnIdentity, Vec<TopicPartition>),
     /// Fix the inputs' offsets, by this time.
@@ -105,6 +107,7 @@ pub(super) struct TransactionMachine {
     identity: Option<TxnIdentity>,
     /// Whether the next transaction needs a new epoch.
     needs_new_epoch: bool,
+    bump: EpochBump,
     /// Whether InitProducerId names the producer that is asking, which it does from Kafka 2.5.
     can_resume: bool,
     /// Why the coordinator has refused a new epoch for now. It is asked again once `begin` has returned this.
@@ -136,6 +139,7 @@ impl TransactionMachine {
             backoff,
             identity: None,
             needs_new_epoch: true,
+            bump: EpochBump::default(),
             can_resume: false,
             epoch_refusal: None,
             phase: Phase::Complete(Ok(())),
@@ -165,7 +169,11 @@ impl TransactionMachine {
     fn next_action(&self, now: Instant) -> Option<Action> {
         let action = match (&self.phase, self.identity.clone()) {
             (Phase::Complete(_), identity) if self.needs_new_epoch && self.refusal().is_none() => {
-                Action::InitProducerId(identity.map(|identity| identity.producer))
+                let Some(identity) = identity else { return Some(Action::InitProducerId(None)) };
+                match self.bump.next_step(now)? {
+                    Step::Check => Action::EndTxn { identity, commit: false },
+                    Step::Request(by) => Action::InitProducerId(Some((identity.producer, by))),
+                }
             }
             (Phase::Open | Phase::Flushing, Some(identity))
                 if !self.txn.partitions_to_add.is_empty() =>
@@ -243,8 +251,11 @@ impl Machine for TransactionMachine {
         if !self.retry.try_start(now) {
             return None;
         }
-        if matches!(action, Action::TxnOffsetCommit(_)) {
-            self.txn.may_be_ongoing = true;
+        match action {
+            Action::TxnOffsetCommit(_) => self.txn.may_be_ongoing = true,
+            Action::EndTxn { .. } if self.is_complete() => self.bump.on_check_sent(now),
+            Action::InitProducerId(Some((_, deadline))) => self.bump.on_request_sent(deadline),
+            _ => {}
         }
         self.last_request = action.name();
         Some(action)

@@ -43,7 +43,7 @@ impl TransactionMachine {
             Ok(response) => {
                 self.retry.on_success(now);
                 self.last_error = None;
-                self.on_success(response);
+                self.on_success(response, now);
             }
             Err(error) if matches!(self.phase, Phase::SendingOffsets) && is_rebalancing(&error) => {
                 self.on_retriable_error(error.unsent(), now)
@@ -57,7 +57,7 @@ impl TransactionMachine {
         }
     }
 
-    fn on_success(&mut self, response: Response) {
+    fn on_success(&mut self, response: Response, now: Instant) {
         match (response, &self.phase) {
             (Response::InitProducerId { identity, can_resume }, _) => {
                 let step = if identity.is_v2 {
@@ -68,6 +68,7 @@ impl TransactionMachine {
                 self.identity = Some(identity);
                 self.can_resume = can_resume;
                 self.needs_new_epoch = false;
+                self.bump.on_new_epoch();
                 self.log_step(step, None);
             }
             (Response::AddPartitionsToTxn(count), _) => {
@@ -81,11 +82,11 @@ impl TransactionMachine {
                 self.enter(Phase::Committing { in_doubt: false })
             }
             (Response::StageOffsets | Response::TxnOffsetCommit, _) => {}
-            (Response::EndTxn { next, is_v2 }, _) => self.on_end_txn(next, is_v2),
+            (Response::EndTxn { next, is_v2 }, _) => self.on_end_txn(next, is_v2, now),
         }
     }
 
-    fn on_end_txn(&mut self, next: Option<ProducerIdAndEpoch>, is_v2: bool) {
+    fn on_end_txn(&mut self, next: Option<ProducerIdAndEpoch>, is_v2: bool, now: Instant) {
         if let Some(identity) = &mut self.identity {
             identity.producer = next.unwrap_or(identity.producer);
             self.needs_new_epoch =
@@ -98,11 +99,16 @@ impl TransactionMachine {
                 self.commands.push_back(Command::Settle(TxnOutcome::Aborted));
             }
             Phase::Aborting(reason) => self.enter(Phase::Complete(Err(reason.clone()))),
+            Phase::Complete(_) if self.needs_new_epoch => self.bump.on_check_passed(now),
+            Phase::Complete(_) => self.bump.on_new_epoch(),
             _ => {}
         }
     }
 
     fn on_retriable_error(&mut self, error: Error, now: Instant) {
+        if self.is_complete() {
+            self.bump.on_error(may_take_effect(&error));
+        }
         if may_take_effect(&error) {
             // Under one epoch, a request that arrives late is taken for part of the next transaction.
             self.txn.may_be_ongoing = true;
@@ -146,7 +152,13 @@ impl TransactionMachine {
                 self.phase = Phase::Committing { in_doubt: true };
                 self.on_fatal_error(error);
             }
-            Phase::Complete(_) if may_be_lifted(&error) => self.epoch_refusal = Some(error),
+            Phase::Complete(_) if self.bump.is_checking() && (is_not_open || can_register) => {
+                self.bump.on_check_passed(now)
+            }
+            Phase::Complete(_) if may_be_lifted(&error) => {
+                self.bump.on_error(false);
+                self.epoch_refusal = Some(error);
+            }
             Phase::Committing { .. }
             | Phase::Resolving(_)
             | Phase::Aborting(_)

@@ -3,8 +3,8 @@
 //! The Java column is the response handlers of `TransactionManager` in Kafka 4.4.
 
 use self::Handling::{Abort, Fatal, Retry};
-use super::rig::Rig;
 use super::rig::Version::{self, V1, V2};
+use super::rig::{Rig, TIMEOUT};
 use crate::error::ErrorCode as Code;
 
 /// From the worst for the application to the best.
@@ -67,6 +67,7 @@ fn handling(mut rig: Rig, request: &str) -> Handling {
         rig.machine.begin(rig.now).expect("it is refused").unwrap_err();
     }
     rig.records.pending = false;
+    rig.machine.set_begin_deadline(Some(rig.now + TIMEOUT));
     while rig.poll().is_some() {
         rig.succeed();
     }

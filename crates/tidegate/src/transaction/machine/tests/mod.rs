@@ -1,6 +1,7 @@
 //! The machine in conversation with a coordinator that each test plays.
 
 mod codes;
+mod epochs;
 mod rig;
 
 use std::time::Duration;

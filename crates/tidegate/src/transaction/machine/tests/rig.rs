@@ -124,6 +124,9 @@ impl Rig {
     /// Takes a producer that needs a new epoch as far as its InitProducerId.
     #[track_caller]
     pub(super) fn expect_new_epoch(&mut self) -> &mut Self {
+        self.machine.set_begin_deadline(Some(self.now + TIMEOUT));
+        self.expect(&format!("EndTxn abort, epoch {}", self.epoch));
+        self.refuse(ErrorCode::INVALID_TXN_STATE);
         self.expect(&format!("InitProducerId, epoch {}", self.epoch))
     }
 
@@ -205,7 +208,9 @@ pub(super) fn refusal(code: ErrorCode) -> Error {
 fn describe(action: &Action) -> String {
     match action {
         Action::InitProducerId(None) => "InitProducerId".to_owned(),
-        Action::InitProducerId(Some(current)) => format!("InitProducerId, epoch {}", current.epoch),
+        Action::InitProducerId(Some((current, _))) => {
+            format!("InitProducerId, epoch {}", current.epoch)
+        }
         Action::AddPartitionsToTxn(_, partitions) => {
             let numbers: Vec<_> = partitions.iter().map(TopicPartition::partition).collect();
             format!("AddPartitionsToTxn {numbers:?}")
