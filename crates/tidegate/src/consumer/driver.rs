@@ -40,7 +40,7 @@ pub(super) struct OwnedPartition {
     shared: Arc<SharedPartition>,
     control: SourceControl,
     /// Until the first offer. It fetches nothing, and shows the partition in the statistics.
-    source: Option<PartitionSource>,
+    source: Option<Box<PartitionSource>>,
 }
 
 impl Driver {
@@ -180,9 +180,13 @@ impl Driver {
     }
 }
 
-fn add_source(fetcher: &Fetcher, bounds: &Bounds, shared: &SharedPartition) -> PartitionSource {
+fn add_source(
+    fetcher: &Fetcher,
+    bounds: &Bounds,
+    shared: &SharedPartition,
+) -> Box<PartitionSource> {
     let end = bounds.end(&shared.partition, &shared.consumer.context.cluster().metadata());
-    fetcher.add(shared.partition.clone(), end)
+    Box::new(fetcher.add(shared.partition.clone(), end))
 }
 
 /// If the client's runtime ends first, handles on another one must not wait for ever.

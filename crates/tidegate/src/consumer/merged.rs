@@ -101,7 +101,7 @@ impl Merged {
     /// It is `None` while none is being read, as before joining and after a stop, and while one has
     /// been assigned that no receive has taken up yet.
     pub fn lag(&self) -> Option<u64> {
-        let sources = self.merge.iter().map(|stream| &stream.source);
+        let sources = self.merge.iter().map(|stream| &*stream.source);
         let mut sources = sources.filter(|source| !source.has_ended()).peekable();
         if sources.peek().is_none() || self.consumer.shared().has_untaken_partitions() {
             return None;

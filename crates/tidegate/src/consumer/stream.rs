@@ -17,7 +17,8 @@ pub(super) type Received<T> = Poll<Result<Option<(T, Ack)>>>;
 
 #[derive(Debug)]
 pub(super) struct PartitionStream {
-    pub(super) source: PartitionSource,
+    /// Boxed, since a stream lies in map nodes and futures that are several times its size.
+    pub(super) source: Box<PartitionSource>,
     pub(super) shared: Arc<SharedPartition>,
     /// Whether the window is known to have room. Only this stream can take it.
     has_room: bool,
@@ -28,7 +29,7 @@ pub(super) struct PartitionStream {
 }
 
 impl PartitionStream {
-    pub(super) fn new(source: PartitionSource, shared: Arc<SharedPartition>) -> Self {
+    pub(super) fn new(source: Box<PartitionSource>, shared: Arc<SharedPartition>) -> Self {
         Self { source, shared, has_room: true, reported_wait: None, at_end: false }
     }
 
