@@ -75,6 +75,7 @@ pub(super) async fn find_ends(
             }
             None if context.is_stopped() => break,
             None => {
+                fetcher.check_runtime()?;
                 let cause = source.last_error();
                 let kind =
                     cause.as_ref().filter(|_| in_time).map_or(ErrorKind::Timeout, Error::kind);

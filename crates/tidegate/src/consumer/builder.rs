@@ -88,6 +88,7 @@ impl ConsumerBuilder {
         settings.check()?;
         let fetcher =
             Fetcher::spawn(&context, settings.fetch.clone(), Some(&settings.group.group))?;
+        fetcher.check_runtime()?;
         let subscription = Subscription::open(context.cluster(), topics).await?;
         let metadata = context.cluster().metadata();
         let partitions = BTreeSet::from_iter(subscription.metadata(&metadata, []).partitions());

@@ -24,6 +24,7 @@ mod acks;
 mod callbacks;
 mod commits;
 mod cost;
+mod ends;
 mod hand_over;
 mod keyed;
 mod member_faults;
