@@ -6,7 +6,11 @@ use tidegate::{End, Limit, Start};
 
 use super::*;
 
-on_each_cluster!(aborts_and_lost_replies_repeat_nothing, a_hand_over_waits_for_the_commit);
+on_each_cluster!(
+    aborts_and_lost_replies_repeat_nothing,
+    a_hand_over_waits_for_the_commit,
+    a_late_plain_commit_cannot_undo_a_transaction
+);
 
 /// A topic of two partitions, each with `each` numbers in order.
 async fn source(fixture: &Fixture, each: u32) -> Result<String> {
@@ -105,6 +109,43 @@ async fn a_hand_over_waits_for_the_commit(fixture: &Fixture) -> Result<()> {
         assert_eq!(gained.committed().map(|position| position.offset()), Some(1));
         assert_eq!(fixture.visible(&case.topic).await?, [0, 1]);
         case.client.close().await?;
+    }
+    Ok(())
+}
+
+async fn a_late_plain_commit_cannot_undo_a_transaction(fixture: &Fixture) -> Result<()> {
+    let kip_848 = fixture.has_kip_848.then_some(Protocol::Consumer);
+    for protocol in [Protocol::Classic].into_iter().chain(kip_848) {
+        let case = fixture.case(Topic::unique("late-commit").partitions(2)).await?;
+        let source = source(fixture, 1).await?;
+        let config = Config::new(fixture.kafka.bootstrap()).dialer(case.proxy.dialer());
+        let short_timeout = Client::connect(config.request_timeout(Duration::from_secs(3))).await?;
+        let consumer = short_timeout.consumer(&source, &source, Start::Earliest).protocol(protocol);
+        let mut input = consumer.until(End::Latest).build().await?.merged();
+        let mut output = case.output().await?;
+
+        // The commit of a starting position times out, and its retry succeeds.
+        let late = case.proxy.inject(Fault::hold_request().api(Api::OFFSET_COMMIT).times(1));
+        let first = case.copying(&mut input, &mut output).await?.expect("there is a record");
+        late.hit(1).await;
+        input.commit().await?;
+        drop(first);
+        while let Some(transaction) = case.copying(&mut input, &mut output).await? {
+            match transaction.commit().await {
+                Err(error) if error.kind() == ErrorKind::Aborted => {}
+                outcome => outcome?,
+            }
+        }
+
+        // As if it had crashed: it sends no repair, and is a member until its session ends.
+        case.proxy.inject(Fault::hold_request().api(Api::OFFSET_COMMIT));
+        assert_eq!(fixture.visible(&case.topic).await?, [0, 1]);
+        late.release();
+        for _ in 0..5 {
+            sleep(Duration::from_millis(100)).await;
+            let committed = fixture.kafka.admin().committed(&source, &source).await?;
+            assert_eq!(committed, [(0, 1), (1, 1)].into());
+        }
     }
     Ok(())
 }

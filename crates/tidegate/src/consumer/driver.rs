@@ -74,6 +74,13 @@ impl Driver {
                 self.machine.request_visit(partition, Visit::Review)
             }
             DriverMessage::Progress => self.machine.on_progress(now),
+            DriverMessage::Rejoin(partition) => {
+                // The member may have a new id by now, or be on its way out.
+                let is_running = self.shared.outcome().is_none();
+                if is_running && self.shared.member.has_unanswered_commit(&partition) {
+                    self.group.rejoin_as_new_member(now);
+                }
+            }
             DriverMessage::HandlesDropped => {
                 self.machine.close(
                     Ok(()),

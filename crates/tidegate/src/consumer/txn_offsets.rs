@@ -52,6 +52,7 @@ impl TxnOffsets {
         for shared in &self.partitions {
             let sent = shared.update(|assignment| assignment.sent_revision());
             shared.wait_for_commit(sent, deadline).await?;
+            shared.consumer.check_no_stray_commit(&shared.partition)?;
         }
         Ok(())
     }

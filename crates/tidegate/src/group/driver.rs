@@ -172,7 +172,6 @@ impl Group {
     }
 
     /// Revokes every partition, and joins under a new member id once all are released.
-    #[expect(dead_code, reason = "transactions do not ask yet")]
     pub(crate) fn rejoin_as_new_member(&mut self, now: Instant) {
         self.machine.rejoin_as_new_member(now);
     }

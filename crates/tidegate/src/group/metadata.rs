@@ -37,7 +37,6 @@ impl SharedGroupMetadata {
     }
 
     /// Whether a commit of the partition under the present member id went unanswered, and so may yet take effect.
-    #[expect(dead_code, reason = "transactions do not ask yet")]
     pub(crate) fn has_unanswered_commit(&self, partition: &TopicPartition) -> bool {
         self.0.lock().unanswered_commits.as_ref().is_some_and(|all| all.contains(partition))
     }

@@ -33,7 +33,8 @@ impl<'a> Transaction<'a> {
     /// are void. Included Acks take no memory, and no room in their partition's window.
     ///
     /// The transaction is aborted if the Ack is void, if its assignment is lost before the commit,
-    /// or if an earlier Ack of the partition is then neither finished nor in this transaction.
+    /// or if an earlier Ack of the partition is then neither finished nor in this transaction. It
+    /// is also aborted, once, if a commit of the consumer's own went unanswered and might undo it.
     #[inline]
     #[doc(alias("sendOffsetsToTransaction", "send_offsets_to_transaction", "TxnOffsetCommit"))]
     pub fn include(&mut self, ack: Ack) {

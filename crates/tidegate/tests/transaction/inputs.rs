@@ -19,27 +19,6 @@ under_both_versions! {
         assert_eq!(rig.cluster.request_count(Api::OffsetCommit), 0);
     }
 
-    async fn an_offset_is_refreshed_between_transactions_and_never_during_one(rig: Rig) {
-        let mut input = rig.input(2).await;
-        let mut output = rig.client.transactional(ID).transaction_timeout(secs(600)).build().await.unwrap();
-        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
-        let transaction = with_copied_record(&mut input, &mut output).await;
-        sleep(secs(100)).await;
-        assert_eq!(rig.cluster.request_count(Api::OffsetCommit), 0);
-        transaction.abort().await.unwrap();
-        sleep(secs(1)).await;
-        assert_eq!((rig.cluster.request_count(Api::OffsetCommit), rig.offset()), (1, Some(1)));
-    }
-
-    async fn a_slow_refresh_cannot_undo_a_transaction(rig: Rig) {
-        let (mut input, mut output) = (rig.input(2).await, rig.output().await);
-        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
-        rig.cluster.inject(Fault::delay(secs(5)).api(Api::OffsetCommit)).hit(1).await;
-        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
-        sleep(secs(10)).await;
-        assert_eq!(rig.offset(), Some(2));
-    }
-
     async fn an_abort_rewinds_the_input_and_voids_its_later_acks(rig: Rig) {
         let (mut input, mut output) = (rig.input(3).await, rig.output().await);
         with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
@@ -174,16 +153,6 @@ under_both_versions! {
         assert_eq!(rig.offset(), Some(1));
     }
 
-    async fn a_slow_commit_of_the_consumers_own_cannot_undo_a_transaction(rig: Rig) {
-        let (mut input, mut output) = (rig.input(2).await, rig.output().await);
-        let slow = rig.cluster.inject(Fault::delay(secs(10)).api(Api::OffsetCommit));
-        next(&mut input).await.1.done();
-        slow.hit(1).await;
-        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
-        sleep(secs(20)).await;
-        assert_eq!(rig.offset(), Some(2));
-    }
-
     async fn a_commit_that_outlasts_the_wait_for_acks_is_not_undone_by_the_hand_over(rig: Rig) {
         let consumer = rig.consumer(2).revoke_timeout(secs(1)).commit_interval(secs(8));
         let (mut input, mut output) = (consumer.build().await.unwrap().merged(), rig.output().await);
@@ -234,7 +203,7 @@ under_both_versions! {
     async fn an_unknown_outcome_stands_until_a_seek_has_found_its_offset(rig: Rig) {
         let (mut input, mut output) = (rig.input(3).await, rig.output().await);
         rig.cluster.inject(Fault::error_after(ErrorCode::INVALID_REQUEST.get()).api(Api::EndTxn));
-        rig.leave_a_stray_commit(&mut input).await;
+        next(&mut input).await.1.done();
         let outcome = with_copied_record(&mut input, &mut output).await.commit().await;
         assert_eq!(kind(outcome), ErrorKind::OutcomeUnknown);
         let partition = TopicPartition::new("in", 0);
@@ -272,66 +241,6 @@ under_both_versions! {
         assert_eq!(kind(output.verdict().await), ErrorKind::Fenced);
         sleep(secs(1)).await;
         assert_eq!(rig.offset(), Some(1));
-    }
-
-    async fn a_late_commit_is_repaired_at_a_hand_over_that_runs_out_of_time(rig: Rig) {
-        let mut input = rig.consumer(3).revoke_timeout(secs(1)).build().await.unwrap().merged();
-        let mut output = rig.output().await;
-        rig.leave_a_stray_commit(&mut input).await;
-        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
-        rig.cluster.set_committed_offset(GROUP, "in", 0, 1);
-        let (_unfinished, mut new_owner) = (next(&mut input).await, rig.input(0).await);
-        rig.hand_over().await;
-        assert_eq!(next(&mut new_owner).await.0, 2);
-    }
-
-    async fn a_late_commit_is_repaired_although_a_transaction_is_open(rig: Rig) {
-        let mut input = rig.consumer(3).revoke_timeout(secs(1)).build().await.unwrap().merged();
-        let mut output = rig.output().await;
-        rig.leave_a_stray_commit(&mut input).await;
-        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
-        rig.cluster.set_committed_offset(GROUP, "in", 0, 1);
-        let (_open, mut new_owner) = (with_copied_record(&mut input, &mut output).await, rig.input(0).await);
-        rig.hand_over().await;
-        assert_eq!(next(&mut new_owner).await.0, 2);
-    }
-
-    async fn a_repair_does_not_undo_a_commit_under_way(rig: Rig) {
-        let mut input = rig.consumer(3).revoke_timeout(secs(1)).build().await.unwrap().merged();
-        let mut output = rig.output().await;
-        rig.leave_a_stray_commit(&mut input).await;
-        let held = rig.cluster.inject(Fault::hold().api(Api::EndTxn));
-        timeout(ms(100), with_copied_record(&mut input, &mut output).await.commit()).await.unwrap_err();
-        let mut new_owner = rig.input(0).await;
-        rig.hand_over().await;
-        sleep(secs(5)).await;
-        held.release();
-        assert_eq!(timeout(secs(10), next(&mut new_owner)).await.unwrap().0, 2);
-        assert_eq!(rig.offset(), Some(2));
-    }
-
-    async fn a_repair_that_waited_for_an_outcome_is_still_made(rig: Rig) {
-        let mut input = rig.consumer(3).revoke_timeout(secs(1)).build().await.unwrap().merged();
-        let mut output = rig.output().await;
-        rig.leave_a_stray_commit(&mut input).await;
-        let held = rig.cluster.inject(Fault::hold_reply().api(Api::EndTxn));
-        timeout(ms(100), with_copied_record(&mut input, &mut output).await.commit()).await.unwrap_err();
-        assert_eq!(rig.offset(), Some(2));
-        rig.cluster.set_committed_offset(GROUP, "in", 0, 1);
-        let mut new_owner = rig.input(0).await;
-        rig.hand_over().await;
-        sleep(secs(5)).await;
-        held.release();
-        assert_eq!(timeout(secs(10), next(&mut new_owner)).await.unwrap().0, 2);
-    }
-
-    async fn a_late_commit_of_the_consumers_own_is_repaired_with_the_transactions_offset(rig: Rig) {
-        let (mut input, mut output) = (rig.input(2).await, rig.output().await);
-        rig.leave_a_stray_commit(&mut input).await;
-        with_copied_record(&mut input, &mut output).await.commit().await.unwrap();
-        rig.cluster.set_committed_offset(GROUP, "in", 0, 1);
-        rig.client.close().await.unwrap();
-        assert_eq!(rig.offset(), Some(2));
     }
 
     async fn included_acks_take_neither_room_in_the_window_nor_memory(rig: Rig) {
@@ -402,13 +311,6 @@ impl Rig {
         timeout(ms(100), with_copied_record(input, output).await.commit()).await.unwrap_err();
         assert_eq!((held.hits(), self.offset()), (1, None));
         held
-    }
-
-    /// Commits record 0, after an attempt that went unanswered and so may yet arrive.
-    async fn leave_a_stray_commit(&self, input: &mut Merged) {
-        self.cluster.inject(Fault::cut().api(Api::OffsetCommit).times(1));
-        next(input).await.1.done();
-        input.commit().await.unwrap();
     }
 
     /// Takes `in` from its owner, for the other member.

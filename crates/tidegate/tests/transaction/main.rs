@@ -28,6 +28,7 @@ mod deliveries;
 mod inputs;
 mod logs;
 mod outcomes;
+mod plain_commits;
 mod records;
 mod reentrancy;
 mod versions;

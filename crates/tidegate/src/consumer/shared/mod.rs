@@ -16,7 +16,7 @@ pub(super) use self::outputs::Check;
 pub(super) use self::partition::SharedPartition;
 use super::stream::PartitionStream;
 use crate::client::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::group::SharedGroupMetadata;
 use crate::machine::Effects;
 use crate::topic::TopicPartition;
@@ -27,6 +27,8 @@ pub(super) enum DriverMessage {
     Review(TopicPartition),
     /// The first partition has made progress since the last round of commits.
     Progress,
+    /// A transaction cannot commit this partition under the present member id.
+    Rejoin(TopicPartition),
     HandlesDropped,
 }
 
@@ -160,6 +162,20 @@ impl Shared {
         if let Some(receiver) = receiver {
             receiver.wake();
         }
+    }
+
+    /// Fails if a commit of the consumer's own may yet arrive, and undo a transaction's. A broker cannot order the two,
+    /// and a crash would leave nobody to repair it. So the member takes a new id, which fences the late commit.
+    pub(super) fn check_no_stray_commit(&self, partition: &TopicPartition) -> Result<()> {
+        if !self.member.has_unanswered_commit(partition) {
+            return Ok(());
+        }
+        let _ = self.driver.send(DriverMessage::Rejoin(partition.clone()));
+        let message = format!(
+            "an earlier commit of {partition} went unanswered and could undo this one, so the consumer \
+             is joining its group anew; do the work again"
+        );
+        Err(Error::new(ErrorKind::Revoked, message).at_partition(partition.clone()))
     }
 
     /// However many partitions make progress, the driver is woken once for each round of commits.
