@@ -28,9 +28,12 @@ const SWEEP_SEEDS: &str = "20";
 
 /// Parts of the names of tests that only `--full` runs. Each needs a cluster for itself, for a case
 /// that rarely breaks.
-const SLOW_TESTS: [&str; 7] = [
+const SLOW_TESTS: &[&str] = &[
     "a_commit_outlives_its_coordinator_under_version_1",
+    "a_java_3_3_leader",
     "a_million_lines_survive_a_broker_killed_each_way",
+    "a_quiet_partition_keeps_its_offset_past_the_retention",
+    "an_expired_id_is_taken_again",
     "an_unclean_election_is_noticed",
     "old_timestamps_let_a_restart",
     "on_kafka_3_5",
