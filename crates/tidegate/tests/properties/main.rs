@@ -2,6 +2,8 @@
 
 mod builders;
 mod manual;
+mod protection;
+mod spring;
 
 use tidegate::properties::Properties;
 use tidegate::{Client, Config, Start};

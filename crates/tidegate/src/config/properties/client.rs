@@ -63,6 +63,9 @@ fn read_security(table: &mut PropertyTable, config: &mut Config) {
         table.reject(PROTOCOL, "is weaker than the prefix of a bootstrap address");
     }
 
+    if let Some(key) = table.foreign_protocol_key().filter(|_| !tls) {
+        table.require(stated, PROTOCOL, &format!("`{key}`, which is not applied,"));
+    }
     for (prefix, is_on) in [("ssl.", tls), ("sasl.", sasl)] {
         // Java and librdkafka would connect in the clear, which whoever wrote these keys cannot have meant.
         if !is_on && table.note_all_with_prefix(prefix, "security.protocol does not call for it") {

@@ -1,4 +1,4 @@
-//! A [`Config`] from the properties of librdkafka or the Java client.
+//! A [`Config`] from the properties of librdkafka, the Java client or Spring Boot.
 //!
 //! ```no_run
 //! use tidegate::properties::{Origin, Properties};
@@ -22,6 +22,7 @@ mod loaded;
 mod oauth;
 mod producer;
 mod sasl;
+mod spring;
 mod syntax;
 mod table;
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::unapplied::Unapplied;
 use super::value::Problem;
-use super::{Note, Origin, syntax, unapplied};
+use super::{Note, Origin, spring, syntax, unapplied};
 use crate::config::security::Secret;
 use crate::error::{Error, Result};
 
@@ -26,7 +26,11 @@ pub(super) struct PropertyTable {
 }
 
 struct Entry {
+    /// As it was given, in lower case.
     key: String,
+    /// The key without the prefix or the spelling of kcat or Spring.
+    name: String,
+    spring_form: Option<spring::Form>,
     value: Secret,
     location: Location,
     status: Status,
@@ -67,7 +71,12 @@ impl PropertyTable {
             Ok(value) => (value, Status::Unread),
             Err(problem) => (Secret::default(), Status::Rejected(problem)),
         };
-        self.entries.push(Entry { key: key.trim().to_ascii_lowercase(), value, location, status });
+        let key = key.trim().to_ascii_lowercase();
+        let (name, spring_form) = match spring::translate(&key) {
+            Some((name, form)) => (name.to_owned(), Some(form)),
+            None => (unprefixed(&key).to_owned(), None),
+        };
+        self.entries.push(Entry { key, name, spring_form, value, location, status });
     }
 
     /// The last value under any of these names. An empty one counts as absent.
@@ -96,10 +105,21 @@ impl PropertyTable {
             .iter_mut()
             .filter(|entry| entry.is(names) && entry.status == Status::Unread);
         let last = unread.next_back()?;
+        let mut conflict = None;
         for earlier in unread {
+            if last.conflicts_with(earlier) {
+                conflict = Some(format!("differs from `{}`; keep one", earlier.key));
+            }
             earlier.status = Status::Noted(format!("a later `{}` replaces it", last.key));
         }
-        match parse(last.value.expose()) {
+        let parsed = match (conflict, last.spring_form) {
+            (Some(conflict), _) => Err(conflict),
+            (None, Some(form)) => {
+                form.convert(last.value.expose()).and_then(|it| parse(it.expose()))
+            }
+            (None, None) => parse(last.value.expose()),
+        };
+        match parsed {
             Ok(value) => {
                 last.status = Status::Applied;
                 Some(value)
@@ -158,12 +178,22 @@ impl PropertyTable {
     pub(super) fn note_all_with_prefix(&mut self, prefix: &str, reason: &str) -> bool {
         let mut found = false;
         for entry in &mut self.entries {
-            if entry.key.starts_with(prefix) && entry.status == Status::Unread {
+            if entry.name.starts_with(prefix) && entry.status == Status::Unread {
                 entry.status = Status::Noted(reason.to_owned());
                 found = true;
             }
         }
         found
+    }
+
+    /// The first key that is meant for another program and says, or may say, which security protocol to use.
+    pub(super) fn foreign_protocol_key(&self) -> Option<String> {
+        let found = self.entries.iter().find(|Entry { name, value, .. }| {
+            let names_protocol = name.ends_with(".security.protocol")
+                && !value.expose().trim().eq_ignore_ascii_case("PLAINTEXT");
+            names_protocol || name.starts_with("spring.config.import")
+        });
+        found.map(|entry| entry.key.escape_debug().to_string())
     }
 
     fn applied(&mut self, names: Names) -> impl Iterator<Item = &mut Entry> {
@@ -176,10 +206,9 @@ impl PropertyTable {
     pub(super) fn finish(self) -> Result<Vec<Note>> {
         let mut notes = Vec::new();
         let mut problems = Vec::new();
-        for Entry { key, value, location, status } in self.entries {
-            let name = unprefixed(&key);
-            let status = match (unapplied::classify(name), status) {
-                (_, status) if self.known.contains(name) => status,
+        for Entry { key, name, spring_form, value, location, status } in self.entries {
+            let status = match (unapplied::classify(&name, value.expose()), status) {
+                (_, status) if self.known.contains(&*name) => status,
                 (None, _) => Status::Unread,
                 (Some(_), noted @ Status::Noted(_)) => noted,
                 (Some(Unapplied::Ignored(reason)), _) => Status::Noted(reason.to_owned()),
@@ -193,10 +222,12 @@ impl PropertyTable {
                 _ if problems.len() > MAX_PROBLEMS => {}
                 _ if problems.len() == MAX_PROBLEMS => problems.push("and more".to_owned()),
                 Status::Rejected(problem) => problems.push(format!("{location}`{key}` {problem}")),
-                Status::Unread => problems.push(format!(
-                    "{location}{}",
-                    unapplied::unknown(&key, value.expose(), location.line.is_some(), &self.known)
-                )),
+                Status::Unread => {
+                    let is_line = location.line.is_some();
+                    let shown = if spring_form.is_some() { &name } else { &key };
+                    let problem = unapplied::unknown(shown, value.expose(), is_line, &self.known);
+                    problems.push(format!("{location}{problem}"));
+                }
             }
         }
         problems.extend(self.missing);
@@ -213,7 +244,15 @@ impl PropertyTable {
 
 impl Entry {
     fn is(&self, names: Names) -> bool {
-        names.contains(&unprefixed(&self.key))
+        names.contains(&&*self.name)
+    }
+
+    /// Only a Spring key can conflict, so that a plain one can always replace what a file says.
+    fn conflicts_with(&self, earlier: &Self) -> bool {
+        self.spring_form.is_some()
+            && spring::must_agree(&self.name)
+            && self.key != earlier.key
+            && self.value != earlier.value
     }
 }
 

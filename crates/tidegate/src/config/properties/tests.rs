@@ -299,7 +299,7 @@ fn the_manual_names_exactly_the_keys_that_are_applied() {
     let cells = manual.lines().filter_map(|row| row.strip_prefix("| ")?.split('|').nth(3));
     let named: BTreeSet<_> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
     assert_eq!(Vec::from_iter(named.symmetric_difference(&table.known)), [&""; 0]);
-    assert_eq!(named.iter().find(|key| unapplied::classify(key).is_some()), None);
+    assert_eq!(named.iter().find(|key| unapplied::classify(key, "").is_some()), None);
 }
 
 proptest! {

@@ -2,18 +2,22 @@
 
 use std::collections::BTreeSet;
 
+use zeroize::Zeroizing;
+
+use super::spring;
+
 /// Keys whose meaning is lost without harm, and why they have none here.
 const IGNORED: &[(&str, &str)] = &[
     (
         "records are bytes here, and the application encodes them",
         "key.serializer value.serializer key.deserializer value.deserializer key.converter. value.converter. \
-         key.converter value.converter spring. schema.registry. basic.auth. bearer.auth. auto.register.schemas \
+         key.converter value.converter spring.json. schema.registry. basic.auth. bearer.auth. auto.register.schemas \
          use.latest.version specific.avro.reader specific.protobuf.value.type json.value.type normalize.schemas \
          key.subject.name.strategy value.subject.name.strategy apicurio.",
     ),
     (
         "it is for another program or library",
-        "kcat. kafkacat. go. dotnet. confluent. application.id builtin.features internal.termination.signal \
+        "kcat. kafkacat. go. dotnet. confluent. spring. application.id builtin.features internal.termination.signal \
          enabled.events enable.random.seed client.software.name client.software.version",
     ),
     (
@@ -86,6 +90,7 @@ const IGNORED: &[(&str, &str)] = &[
 const UNSUPPORTED: &[(&str, &str)] = &[
     ("do that work in the application", "interceptor.classes plugin.library.paths topic.blacklist"),
     ("put the values themselves in the properties", "config.providers config.providers."),
+    ("give the keys of one profile, without the others", "spring.config.activate. spring.profiles"),
     ("revocation lists are not checked", "ssl.crl.location"),
     ("name files for keys and certificates", "ssl.engine."),
     (
@@ -100,12 +105,58 @@ pub(super) enum Unapplied {
     Unsupported(&'static str),
 }
 
-pub(super) fn classify(key: &str) -> Option<Unapplied> {
+pub(super) fn classify(key: &str, value: &str) -> Option<Unapplied> {
     let matches = |name: &str| name == key || (name.ends_with('.') && key.starts_with(name));
     let find = |table: &[(&'static str, &str)]| {
         table.iter().find(|(_, names)| names.split(' ').any(matches)).map(|(reason, _)| *reason)
     };
-    find(IGNORED).map(Unapplied::Ignored).or_else(|| find(UNSUPPORTED).map(Unapplied::Unsupported))
+    let unsupported = find(UNSUPPORTED).or_else(|| lost_protection(key, value));
+    unsupported.map(Unapplied::Unsupported).or_else(|| find(IGNORED).map(Unapplied::Ignored))
+}
+
+/// Why a key that is usually harmless cannot be passed over with this value.
+fn lost_protection(key: &str, value: &str) -> Option<&'static str> {
+    const ALGORITHMS: &str =
+        "the client's algorithms cannot be narrowed; narrow the broker's, and remove the key";
+
+    if spring::may_ask_for_protection(key, value) {
+        return Some(
+            "it may ask for protection; give the Java client's key under `spring.kafka.properties.`",
+        );
+    }
+    let value = Zeroizing::new(value.to_ascii_lowercase());
+    let items = value.split([',', ':', ' ']).filter(|item| !item.is_empty());
+    // OpenSSL's lists also have items that take something out.
+    let (removed, listed): (Vec<_>, Vec<_>) = items.partition(|item| item.starts_with(['!', '-']));
+    let has_part = |items: &[&str], parts: &[&str]| {
+        items.iter().any(|item| parts.iter().any(|part| item.contains(part)))
+    };
+    let has_item = |names: &[&str]| listed.iter().any(|item| names.contains(item));
+    // A list is harmless if it admits something as weak as the weakest that rustls would agree to.
+    let (is_harmless, reason) = match key {
+        "ssl.cipher.suites" => (
+            has_part(&listed, &["128", "high", "default", "all", "aesgcm"])
+                && !has_part(&removed, &["128"]),
+            ALGORITHMS,
+        ),
+        "ssl.curves.list" => {
+            (has_item(&["x25519", "p-256", "prime256v1", "secp256r1", "default"]), ALGORITHMS)
+        }
+        "ssl.sigalgs.list" => (has_part(&listed, &["sha256", "sha1", "ed25519"]), ALGORITHMS),
+        "ssl.provider" | "ssl.providers" | "security.providers" => {
+            (!has_part(&listed, &["fips"]), "the client's cryptography is not FIPS-validated")
+        }
+        "ssl.trustmanager.algorithm" => (
+            has_item(&["pkix", "sunpkix", "sunx509", "x509", "x.509"]),
+            "a trust manager cannot run here; name the trusted roots, and remove the key",
+        ),
+        "ssl.truststore.type" => (
+            has_item(&["jks", "pkcs12", "pem", "jceks", "windows-root"]),
+            "give the trusted roots as PEM, JKS or PKCS12",
+        ),
+        _ => return None,
+    };
+    (!is_harmless && !value.trim().is_empty()).then_some(reason)
 }
 
 /// Describes an unknown key. One that looks like no key at all may be a piece of a secret, and is not repeated.
