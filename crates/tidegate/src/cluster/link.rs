@@ -75,7 +75,7 @@ impl Link {
         }
         let outcome = self.dial().await;
 
-        let backoff = self.0.shared.connector.config.backoff;
+        let backoff = self.0.shared.connector.config.reconnect_backoff();
         let now = Instant::now();
         if outcome.is_ok() {
             // Even a success is followed by the shortest back-off, in case the broker hangs up on every first request.

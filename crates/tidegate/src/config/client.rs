@@ -27,6 +27,8 @@ settings! {
     #[doc(alias = "ClientConfig", alias = "Opt")]
     pub struct Config {
         backoff: Backoff = Backoff { min: Duration::from_millis(50), max: Duration::from_secs(1) },
+        // Only properties tell it from `backoff`.
+        reconnect_backoff: Option<Backoff> = None,
         threads: Threads = Threads::Callers,
         dialer: Option<Dialer> = None,
         // What builders start from. Readers take the consumer's `fetch`.
@@ -111,8 +113,10 @@ impl Config {
     #[doc(alias = "retry.backoff.ms")]
     #[doc(alias = "retry.backoff.max.ms")]
     #[doc(alias = "reconnect.backoff.ms")]
+    #[doc(alias = "reconnect.backoff.max.ms")]
     pub fn retry_backoff(mut self, min: Duration, max: Duration) -> Self {
         self.backoff = Backoff { min, max };
+        self.reconnect_backoff = None;
         self
     }
 
@@ -164,6 +168,11 @@ impl Config {
     /// Kafka's name for the way of logging in, such as `SCRAM-SHA-512`, if there is a login.
     pub fn sasl_mechanism(&self) -> Option<&str> {
         self.sasl.as_ref().map(Sasl::name)
+    }
+
+    /// The waits between attempts to connect to a broker.
+    pub(crate) fn reconnect_backoff(&self) -> Backoff {
+        self.reconnect_backoff.unwrap_or(self.backoff)
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -13,6 +13,7 @@ Config | default.api.timeout.ms=7000 | operation_timeout: 7s
 Config | connections.max.idle.ms=7000 | idle_timeout: 7s
 Config | metadata.max.age.ms=7000 | metadata_max_age: 7s
 Config | retry.backoff.max.ms=7 | min: 7ms, max: 7ms
+Config | reconnect.backoff.ms=7000 | reconnect_backoff: Some(Backoff { min: 7s, max: 7s })
 Config | receive.message.max.bytes=7000 | max_reply_bytes: 7000
 Producer | acks=1 | acks: Leader
 Producer | acks=0 | acks: None

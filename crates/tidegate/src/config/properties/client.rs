@@ -5,6 +5,7 @@ use super::value::{self, Problem};
 use super::{sasl, tls};
 use crate::config::address::SecurityProtocol;
 use crate::config::{Address, Config};
+use crate::time::Backoff;
 
 const BOOTSTRAP: Names = &["bootstrap.servers", "metadata.broker.list"];
 const PROTOCOL: Names = &["security.protocol"];
@@ -38,15 +39,31 @@ pub(super) fn read(table: &mut PropertyTable, config: &mut Config) {
     });
     table.set(&mut config.max_reply_bytes, &["receive.message.max.bytes"], value::at_least(1024));
 
-    // As in both clients, the greatest holds if the two cross.
-    let backoff = &mut config.backoff;
-    table.set(&mut backoff.min, &["retry.backoff.ms"], value::clamped_millis);
-    backoff.max = table
-        .get(&["retry.backoff.max.ms"], value::clamped_millis)
-        .unwrap_or(backoff.max.max(backoff.min));
-    backoff.min = backoff.min.min(backoff.max);
+    let retry =
+        read_backoff(table, config.backoff, &["retry.backoff.ms"], &["retry.backoff.max.ms"]);
+    config.backoff = retry.unwrap_or(config.backoff);
+    config.reconnect_backoff = read_backoff(
+        table,
+        config.backoff,
+        &["reconnect.backoff.ms"],
+        &["reconnect.backoff.max.ms"],
+    );
 
     read_security(table, config);
+}
+
+/// `None` if neither key is given. As in both clients, the greatest holds if the two cross.
+fn read_backoff(
+    table: &mut PropertyTable,
+    usual: Backoff,
+    min: Names,
+    max: Names,
+) -> Option<Backoff> {
+    let [min, max] = [min, max].map(|names| table.get(names, value::clamped_millis));
+    min.or(max)?;
+    let min = min.unwrap_or(usual.min);
+    let max = max.unwrap_or(usual.max.max(min));
+    Some(Backoff { min: min.min(max), max })
 }
 
 fn addresses(list: &str) -> Result<String, Problem> {

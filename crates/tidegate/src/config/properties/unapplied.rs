@@ -39,8 +39,8 @@ const IGNORED: &[(&str, &str)] = &[
          socket.connection.setup.timeout.max.ms",
     ),
     (
-        "retry.backoff.ms and retry.backoff.max.ms pace every retry",
-        "reconnect.backoff.ms reconnect.backoff.max.ms reconnect.backoff.jitter.ms fetch.error.backoff.ms",
+        "the retry and reconnect back-offs pace every attempt, with jitter",
+        "reconnect.backoff.jitter.ms fetch.error.backoff.ms",
     ),
     ("a record is retried until its delivery timeout", "retries message.send.max.retries"),
     (
