@@ -142,7 +142,9 @@ impl Refresher {
         let timeout = self.timeout.min(self.shared.connector.config.request_timeout);
         let reply = connection.send(request, Call::new().timeout(timeout)).await?;
         let peer = connection.peer();
-        Error::check(reply.error_code, None, format_args!("{peer} refused Metadata"))?;
+        // As in the Java client, any code is worth asking again, and another broker is asked.
+        Error::check(reply.error_code, None, format_args!("{peer} refused Metadata"))
+            .map_err(|error| error.retriable(true))?;
         self.shared.snapshot().check_cluster_id(&reply, peer)?;
         if reply.brokers.is_empty() {
             return Err(peer.error(

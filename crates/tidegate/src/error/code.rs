@@ -215,3 +215,31 @@ codes! {
     INVALID_REGULAR_EXPRESSION = 128;
     REBOOTSTRAP_REQUIRED = 129, retriable;
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    /// The codes whose exception is a `RetriableException`, in `Errors` of kafka-clients 4.4.0.
+    const RETRIABLE_IN_JAVA: [i16; 32] = [
+        2, 3, 5, 6, 7, 9, 13, 14, 15, 16, 19, 20, 41, 51, 56, 70, 71, 72, 74, 75, 78, 80, 83, 84,
+        88, 89, 100, 103, 106, 122, 123, 133,
+    ];
+
+    /// SHARE_SESSION_LIMIT_REACHED answers only the requests of share groups, which this client does not send.
+    const NEVER_RECEIVED: [i16; 1] = [133];
+
+    /// Another broker can answer after either of these.
+    const RETRIABLE_ONLY_HERE: [ErrorCode; 2] =
+        [ErrorCode::BROKER_NOT_AVAILABLE, ErrorCode::REBOOTSTRAP_REQUIRED];
+
+    #[test]
+    fn the_retriable_codes_are_those_of_the_java_client() {
+        let ours = (i16::MIN..=i16::MAX).filter(|&code| ErrorCode::new(code).is_retriable());
+        let expected = RETRIABLE_IN_JAVA.into_iter().filter(|code| !NEVER_RECEIVED.contains(code));
+        let expected = expected.chain(RETRIABLE_ONLY_HERE.map(ErrorCode::get));
+        assert_eq!(BTreeSet::from_iter(ours), BTreeSet::from_iter(expected));
+    }
+}

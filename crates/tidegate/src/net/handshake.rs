@@ -118,7 +118,9 @@ async fn request_versions(mut channel: SerialChannel<'_>, mut version: i16) -> R
         let response = channel.send(&request, version).await?;
         if ErrorCode::new(response.error_code) != ErrorCode::UNSUPPORTED_VERSION || version == 0 {
             let peer = channel.peer;
-            Error::check(response.error_code, None, format_args!("{peer} refused ApiVersions"))?;
+            // As in the Java client, any code is worth a new connection.
+            Error::check(response.error_code, None, format_args!("{peer} refused ApiVersions"))
+                .map_err(|error| error.retriable(true))?;
             return Ok(Versions::new(response));
         }
         // A refusal lists at most the versions of ApiVersions itself.

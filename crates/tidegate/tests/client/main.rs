@@ -7,6 +7,7 @@
 )]
 mod callbacks;
 mod connecting;
+mod error_codes;
 mod handles;
 mod identity;
 mod logger;

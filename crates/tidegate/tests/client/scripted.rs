@@ -13,10 +13,12 @@ use crate::soon;
 type Script = fn(key: i16, version: i16, id: [u8; 4]) -> Vec<u8>;
 type Seen = Arc<Mutex<Vec<(i16, i16)>>>;
 
-const API_VERSIONS: i16 = 18;
+pub(crate) const API_VERSIONS: i16 = 18;
 
 /// Fails to connect to a scripted peer. Returns the error, its delay, and each request's key and version.
-async fn fail_to_connect(script: Script) -> (Error, Duration, Vec<(i16, i16)>) {
+pub(crate) async fn fail_to_connect(
+    script: impl Fn(i16, i16, [u8; 4]) -> Vec<u8> + Copy + Send + Sync + 'static,
+) -> (Error, Duration, Vec<(i16, i16)>) {
     let seen = Seen::default();
     let config = Config::new("scripted:1").dialer({
         let seen = Arc::clone(&seen);
@@ -31,7 +33,11 @@ async fn fail_to_connect(script: Script) -> (Error, Duration, Vec<(i16, i16)>) {
     (error, started.elapsed(), seen.lock().clone())
 }
 
-async fn serve(mut stream: DuplexStream, script: Script, seen: Seen) -> std::io::Result<()> {
+async fn serve(
+    mut stream: DuplexStream,
+    script: impl Fn(i16, i16, [u8; 4]) -> Vec<u8>,
+    seen: Seen,
+) -> std::io::Result<()> {
     loop {
         let mut request = vec![0; stream.read_u32().await? as usize];
         stream.read_exact(&mut request).await?;
@@ -41,7 +47,7 @@ async fn serve(mut stream: DuplexStream, script: Script, seen: Seen) -> std::io:
     }
 }
 
-fn frame(id: [u8; 4], body: &[u8]) -> Vec<u8> {
+pub(crate) fn frame(id: [u8; 4], body: &[u8]) -> Vec<u8> {
     [&(body.len() as u32 + 4).to_be_bytes(), &id, body].concat()
 }
 

@@ -317,13 +317,16 @@ fn cluster_id(reply: &MetadataResponse) -> Option<&str> {
     reply.cluster_id.as_deref().filter(|id| !id.is_empty())
 }
 
+/// As in the Java client, only two codes are final. Others pass, such as INVALID_REPLICATION_FACTOR for a topic that
+/// is being created while brokers start.
 fn topic_error(topic: &str, code: ErrorCode) -> Error {
-    match code.kind() {
-        ErrorKind::UnknownTopic => {
-            Error::refused(format!("topic `{topic}` does not exist"), code, None)
-        }
-        _ => Error::refused(format!("cannot use topic `{topic}`"), code, None),
-    }
+    let message = match code.kind() {
+        ErrorKind::UnknownTopic => format!("topic `{topic:.260}` does not exist"),
+        _ => format!("cannot use topic `{topic:.260}`"),
+    };
+    let is_final =
+        matches!(code, ErrorCode::INVALID_TOPIC_EXCEPTION | ErrorCode::TOPIC_AUTHORIZATION_FAILED);
+    Error::refused(message, code, None).retriable(!is_final)
 }
 
 #[cfg(test)]

@@ -116,7 +116,7 @@ impl<'a> Authenticator<'a> {
             ErrorCode::ILLEGAL_SASL_STATE => "the port expects no login".to_owned(),
             _ => "the mechanism was refused".to_owned(),
         };
-        Error::check(reply.error_code, None, problem)
+        Error::check(reply.error_code, None, problem).map_err(final_only_if_refused)
     }
 
     async fn sasl_authenticate(&mut self, message: String) -> Result<Bytes> {
@@ -127,11 +127,18 @@ impl<'a> Authenticator<'a> {
             reply.error_code,
             reply.error_message.as_deref(),
             "the credentials were refused",
-        )?;
+        )
+        .map_err(final_only_if_refused)?;
         self.last_sent_at = sent_at;
         self.session_lifetime = from_millis(reply.session_lifetime_ms);
         Ok(reply.auth_bytes)
     }
+}
+
+/// Any other code is the broker's own trouble, and says nothing against the login.
+fn final_only_if_refused(error: Error) -> Error {
+    let is_refused = error.kind() == ErrorKind::Authentication;
+    error.retriable(!is_refused)
 }
 
 fn auth_error(message: impl Into<String>) -> Error {
