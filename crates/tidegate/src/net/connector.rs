@@ -6,6 +6,7 @@ use tokio::time::Instant;
 use tracing::{Instrument, debug, debug_span};
 
 use super::pipeline::Pipeline;
+use super::refusals::Refusals;
 use super::{Connection, handshake, sasl, tls};
 use crate::config::{Address, Config};
 use crate::error::{Error, ErrorKind, Result};
@@ -44,6 +45,7 @@ pub(crate) struct Connector {
     pub(crate) stats: Arc<Registry>,
     pub(super) tls: Arc<tls::TlsCache>,
     pub(super) sasl: Arc<sasl::LoginCache>,
+    refusals: Arc<Refusals>,
 }
 
 impl Connector {
@@ -54,10 +56,11 @@ impl Connector {
             stats,
             tls: Arc::default(),
             sasl: Arc::default(),
+            refusals: Arc::default(),
         }
     }
 
-    /// Makes one attempt, within the connect timeout, on the client's runtime.
+    /// Makes one attempt, within the connect timeout, on the client's runtime. After a refusal it first waits its turn.
     pub(crate) async fn open(&self, peer: Peer) -> Result<Connection> {
         let (opened, outcome) = oneshot::channel();
         // Tells connections apart in the logs, also those of several clients. Unlike a count over the whole process,
@@ -80,14 +83,15 @@ impl Connector {
         let mut meter = self.stats.connecting(peer.id, &peer.address);
         let started = Instant::now();
         debug!(target: log::CONNECTION, broker = peer.id, address = %peer.address, "connecting");
+        // Boxed, so that the task does not carry the handshake's state for the connection's whole life.
+        let handshake = Box::pin(handshake::establish(&self, &peer));
         let established = tokio::select! {
             biased;
             () = opened.closed() => {
                 debug!(target: log::CONNECTION, broker = peer.id, "no longer connecting");
                 return;
             }
-            // Boxed, so that the task does not carry the handshake's state for the connection's whole life.
-            established = Box::pin(handshake::establish(&self, &peer)) => established,
+            established = self.refusals.attempt(&peer.address, &self.config, handshake) => established,
         };
         match established {
             Ok((stream, versions, session)) => {

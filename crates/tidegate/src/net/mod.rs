@@ -7,6 +7,7 @@ mod dial;
 mod frame;
 mod handshake;
 mod pipeline;
+mod refusals;
 mod reply_reader;
 mod request_log;
 pub(crate) mod sasl;
