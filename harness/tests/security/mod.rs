@@ -7,5 +7,6 @@ mod hello;
 mod logins;
 mod oidc;
 mod pki;
+mod refusals;
 mod stores;
 mod tls;

@@ -18,6 +18,7 @@ mod metrics;
 mod panics;
 mod recovering;
 mod reentrancy;
+mod refused_logins;
 mod runtimes;
 mod scripted;
 #[cfg(feature = "serde")]

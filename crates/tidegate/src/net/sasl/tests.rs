@@ -133,15 +133,19 @@ async fn while_the_provider_fails_the_old_token_serves_until_it_expires() {
 }
 
 #[deadline::test(start_paused = true)]
-async fn only_the_refusal_of_a_new_token_is_final() {
-    let (sasl, _) = numbered_tokens(|_| true);
+async fn a_refused_token_is_replaced_and_only_a_first_refusal_is_final_at_once() {
+    let (sasl, calls) = numbered_tokens(|_| true);
     let (broker, connector) = start(sasl, LIFETIME);
+    *broker.refused.lock() = "token-1";
+    let error = open(&connector).await.unwrap_err();
+    assert_eq!((error.kind(), error.is_retriable()), (ErrorKind::Authentication, false));
     open(&connector).await.unwrap();
 
     *broker.refused.lock() = "token";
-    for retriable in [true, false] {
+    for fetched in [2, 3, 4] {
         let error = open(&connector).await.unwrap_err();
-        assert_eq!((error.kind(), error.is_retriable()), (ErrorKind::Authentication, retriable));
+        assert_eq!((error.kind(), error.is_retriable()), (ErrorKind::Authentication, true));
+        assert_eq!(calls.load(Ordering::Relaxed), fetched);
     }
 }
 
