@@ -27,6 +27,7 @@ pub(crate) use metadata::{Metadata, Topic};
 use metadata_connection::MetadataConnection;
 use refresher::Refresher;
 use rounds::{Rounds, Urgency};
+use routing::Purpose;
 pub(crate) use routing::Target;
 pub(crate) use watcher::Watcher;
 
@@ -48,7 +49,7 @@ struct Inner {
     shared: Arc<Shared>,
     refresher: AbortHandle,
     /// Connections for short requests, which anyone may use.
-    links: Mutex<BTreeMap<BrokerId, Link>>,
+    links: Mutex<BTreeMap<(BrokerId, Purpose), Link>>,
     coordinators: Mutex<BTreeMap<Target, BrokerId>>,
 }
 

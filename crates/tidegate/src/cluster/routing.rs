@@ -28,6 +28,14 @@ pub(crate) enum Target {
     Transaction(Arc<str>),
 }
 
+/// Whose requests a shared connection carries. A broker serves one at a time on each, and its throttle holds them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Purpose {
+    Admin,
+    Transaction,
+    Lookup,
+}
+
 impl Target {
     fn group(&self) -> Option<&str> {
         if let Self::Group(group) = self { Some(group) } else { None }
@@ -49,16 +57,33 @@ impl Cluster {
         self.connection(target).await?.send(request, call).await
     }
 
-    /// The shared connection to a target, for a request that depends on the version.
+    /// The shared connection to a target, for a transaction's request or a look-up.
     pub(crate) async fn connection(&self, target: &Target) -> Result<Connection> {
-        self.shared_connection(self.locate(target).await.map_err(Error::unsent)?).await
+        let purpose = match target {
+            Target::Group(_) | Target::Transaction(_) => Purpose::Transaction,
+            Target::Any | Target::Broker(_) | Target::Controller => Purpose::Lookup,
+        };
+        self.connection_for(purpose, target).await
     }
 
-    /// Dialling holds a lock that others need, so it is not left to a future that the application may stop polling.
-    async fn shared_connection(&self, broker: Option<BrokerId>) -> Result<Connection> {
+    /// The connection to a target that administration shares.
+    pub(crate) async fn admin_connection(&self, target: &Target) -> Result<Connection> {
+        self.connection_for(Purpose::Admin, target).await
+    }
+
+    async fn connection_for(&self, purpose: Purpose, target: &Target) -> Result<Connection> {
+        let broker = self.locate(target).await.map_err(Error::unsent)?;
         let link = broker.map(|broker| {
-            self.0.links.lock().entry(broker).or_insert_with(|| self.link(broker)).clone()
+            let mut links = self.0.links.lock();
+            links.entry((broker, purpose)).or_insert_with(|| self.link(broker)).clone()
         });
+        self.shared_connection(link).await
+    }
+
+    /// The link's connection, or else the one for metadata.
+    ///
+    /// Dialling holds a lock that others need, so it is not left to a future that the application may stop polling.
+    async fn shared_connection(&self, link: Option<Link>) -> Result<Connection> {
         let shared = Arc::clone(&self.0.shared);
         if let Some(open) =
             link.as_ref().map_or_else(|| shared.metadata_connection.current(), Link::current)

@@ -23,6 +23,7 @@ mod runtimes;
 mod scripted;
 #[cfg(feature = "serde")]
 mod serialized;
+mod sharing;
 mod shutdown;
 mod threads;
 mod topics;

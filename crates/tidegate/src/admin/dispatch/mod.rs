@@ -204,7 +204,7 @@ impl Dispatcher {
     }
 
     pub(super) async fn connect(&self, target: &Target) -> Result<BrokerConnection<'_>> {
-        Ok(BrokerConnection::new(self, self.cluster().connection(target).await?))
+        Ok(BrokerConnection::new(self, self.cluster().admin_connection(target).await?))
     }
 
     /// Has the cluster look again for the controller or coordinator of whatever must be retried.
