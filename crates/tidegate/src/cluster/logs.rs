@@ -53,7 +53,8 @@ fn log_topic(old: &Topic, new: &Topic) {
         debug!(target: log::METADATA, topic, %id, partitions, "found a topic");
     } else if old.partitions.len() != partitions {
         let old_partitions = old.partitions.len();
-        debug!(target: log::METADATA, topic, old_partitions, partitions, "a topic has grown");
+        let change = if partitions > old_partitions { "grown" } else { "shrunk" };
+        debug!(target: log::METADATA, topic, old_partitions, partitions, "a topic has {change}");
     }
     for (partition, (&old, &new)) in (0..).zip(old.partitions.iter().zip(&new.partitions)) {
         log_leader(topic, partition, old, new);

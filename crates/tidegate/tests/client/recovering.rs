@@ -126,3 +126,21 @@ async fn records_make_the_round_trip_on_the_versions_of_kafka_2_1() {
         assert_eq!(soon(reader.recv()).await.unwrap().unwrap().offset(), offset);
     }
 }
+
+#[deadline::test(start_paused = true)]
+async fn a_topic_that_is_created_again_with_fewer_partitions_is_believed_without_topic_ids() {
+    let cluster = Cluster::builder().brokers(3).topic("t", 8).pose_as(Release::Kafka2_1);
+    let cluster = cluster.in_memory().start().await.unwrap();
+    let producer = connect(&cluster).await.producer().build().await.unwrap();
+    write(&producer, 7).await;
+
+    cluster.delete_topic("t");
+    cluster.create_topic("t", 3);
+    // The routine refresh is the first to find out.
+    sleep(Duration::from_secs(70)).await;
+    for key in 0..20 {
+        let record = tidegate::Record::to("t").key(key.to_string());
+        soon(producer.send(record).await.unwrap()).await.unwrap();
+    }
+    assert_eq!((0..3).map(|partition| cluster.end_offset("t", partition)).sum::<i64>(), 20);
+}

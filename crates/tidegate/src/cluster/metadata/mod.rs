@@ -16,8 +16,11 @@ use crate::topic::BrokerId;
 /// Before this version of Metadata, brokers could report stale leader epochs during a reassignment.
 const RELIABLE_EPOCHS_VERSION: i16 = 9;
 
-/// Ids have no order, so the one that came second may be the old one, from a broker that lags. The first is accepted
-/// again after this many replies in a row have been ignored for naming it. After each, another broker is asked.
+/// What looks like a lagging broker's news is believed after this many replies in a row have been ignored for giving
+/// it. After each, another broker is asked.
+///
+/// Ids have no order, so the one that came second may be the old one. And without ids, fewer partitions may be those
+/// of a topic that was created again.
 const MAX_STALE_REPLIES: u8 = 5;
 
 #[derive(Clone, Debug, Default)]
@@ -43,11 +46,11 @@ pub(crate) struct Topic {
     pub(crate) internal: bool,
     /// The topic's error code in the last reply. The id and partitions are then the last that were known.
     pub(crate) error: Option<ErrorCode>,
-    /// By partition number. It never shrinks while the id stays.
+    /// By partition number. It never shrinks while the broker gives an id and that stays.
     pub(crate) partitions: Vec<Partition>,
     /// A broker that lags may still describe the topic that this one replaced.
     replaced_id: Uuid,
-    /// Replies in a row that did.
+    /// Replies in a row that did, or that gave no id and fewer partitions.
     stale_replies: u8,
 }
 
@@ -286,6 +289,14 @@ impl Topic {
         {
             // Without ids, having been missing is the only sign that a topic was created anew.
             topic.partitions.clear();
+        }
+
+        if reported.topic_id == Uuid::ZERO && reported.partitions.len() < topic.partitions.len() {
+            if self.stale_replies < MAX_STALE_REPLIES {
+                topic.stale_replies = self.stale_replies + 1;
+            } else {
+                topic.partitions.clear();
+            }
         }
 
         topic.internal = reported.is_internal;

@@ -70,6 +70,20 @@ fn fewer_partitions_are_ignored() {
 }
 
 #[test]
+fn without_ids_fewer_partitions_are_believed_only_if_reply_after_reply_gives_them() {
+    let mut metadata = metadata_with(0, &[(1, 0)]);
+    for _ in 0..2 {
+        merge_topic(&mut metadata, ErrorCode::NONE, 0, &[(1, 0), (2, 0)]);
+        for _ in 0..MAX_STALE_REPLIES {
+            assert!(merge_topic(&mut metadata, ErrorCode::NONE, 0, &[(3, 0)]).stale);
+            assert_eq!(leaders(&metadata), [Some(3), Some(2)]);
+        }
+    }
+    assert!(!merge_topic(&mut metadata, ErrorCode::NONE, 0, &[(3, 0)]).stale);
+    assert_eq!(leaders(&metadata), [Some(3)]);
+}
+
+#[test]
 fn an_error_keeps_what_was_known() {
     let mut metadata = metadata_with(1, &[(1, 3)]);
     merge_topic(&mut metadata, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, 0, &[]);
