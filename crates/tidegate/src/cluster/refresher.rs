@@ -14,7 +14,7 @@ use tracing::field::display;
 
 use super::Shared;
 use super::metadata::MergeResult;
-use super::rounds::{RefreshScope, Urgency};
+use super::rounds::{RefreshScope, Urgency, is_overlong};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::log;
 use crate::net::{Call, Connection};
@@ -109,8 +109,8 @@ impl Refresher {
 
     /// Creation is allowed for a whole request, so the topics that may need it are asked for apart.
     fn requests(scope: &RefreshScope) -> Vec<MetadataRequest> {
-        let (to_create, to_read): (Vec<_>, Vec<_>) =
-            scope.topics.iter().partition(|(_, create)| **create);
+        let topics = scope.topics.iter().filter(|(name, _)| !is_overlong(name));
+        let (to_create, to_read): (Vec<_>, Vec<_>) = topics.partition(|(_, create)| **create);
         let request = |topics: Option<Vec<(&Arc<str>, _)>>, allow_auto_topic_creation| {
             let named = |(name, _): (&Arc<str>, _)| MetadataRequestTopic {
                 name: Some(name.to_string()),

@@ -45,6 +45,13 @@ struct Wanted {
     topics: BTreeSet<Arc<str>>,
 }
 
+/// Whether a name is too long for any topic. It is never sent, since it could spoil a request that others share.
+pub(super) fn is_overlong(topic: &str) -> bool {
+    const MAX_TOPIC_LENGTH: usize = 249;
+
+    topic.len() > MAX_TOPIC_LENGTH
+}
+
 impl Rounds {
     /// Returns the number of the next round.
     pub(super) fn request_full(&mut self, urgency: Urgency) -> u64 {

@@ -55,9 +55,11 @@ settings! {
         #[doc(alias = "client.id")]
         client_id: String = "tidegate".to_owned() => |id: impl Into<String>| id.into(),
 
-        /// The rack or zone that this client runs in, so that it can read from the nearest replica. Default: none.
+        /// The rack or zone that this client runs in, so that it can read from the nearest replica. A blank one is
+        /// none. Default: none.
         #[doc(alias = "client.rack")]
-        rack: Option<String> = None => |rack: impl Into<String>| Some(rack.into()),
+        rack: Option<String> = None => |rack: impl Into<String>|
+            Some(rack.into()).filter(|rack: &String| !rack.trim().is_empty()),
 
         /// The time allowed to set up one connection, from name look-up to login. It also bounds
         /// [`Client::connect`](crate::Client::connect). Default: 10 s.
@@ -196,6 +198,8 @@ impl Config {
             "io_threads must be from 1 to 1024"
         } else if self.client_id.len() > i16::MAX as usize {
             "client_id must be at most 32767 bytes long"
+        } else if self.rack.as_ref().is_some_and(|rack| rack.len() > i16::MAX as usize) {
+            "rack must be at most 32767 bytes long"
         } else {
             return Ok(());
         };

@@ -82,8 +82,7 @@ impl GroupSettings {
     pub(crate) fn new(group: &str, config: &Config) -> Self {
         Self {
             group: group.into(),
-            // A coordinator refuses a blank rack.
-            rack: config.rack.clone().filter(|rack| !rack.trim().is_empty()),
+            rack: config.rack.clone(),
             protocol: None,
             assignors: Vec::new(),
             server_assignor: None,

@@ -3,6 +3,12 @@
 mod blocking;
 mod panic;
 
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::thread;
+use std::time::Duration;
+
+use parking_lot::RwLock;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -31,9 +37,13 @@ impl Executor {
     pub(crate) fn new(threads: &Threads) -> Result<Self> {
         // Wherever the tasks run, callers wait on their own runtime's timers.
         let callers = callers_runtime()?;
+        check_timers(&callers)?;
         let (handle, owned) = match threads {
             Threads::Callers => (callers, None),
-            Threads::Shared(handle) => (handle.clone(), None),
+            Threads::Shared(handle) => {
+                check_timers(handle)?;
+                (handle.clone(), None)
+            }
             Threads::Own(count) => {
                 let runtime = own_runtime(*count)?;
                 (runtime.handle().clone(), Some(runtime))
@@ -97,11 +107,41 @@ fn callers_runtime() -> Result<Handle> {
         .map_err(|_| Error::config("there is no tokio runtime here; connect from within one"))
 }
 
+/// Tokio has no way to ask but to make a timer, which panics.
+fn check_timers(runtime: &Handle) -> Result<()> {
+    let _entered = runtime.enter();
+    catch_unwind(|| drop(tokio::time::sleep(Duration::ZERO)))
+        .map_err(|_| Error::config("the tokio runtime has no timers; build it with `enable_all`"))
+}
+
 fn own_runtime(threads: usize) -> Result<Runtime> {
-    let built = Builder::new_multi_thread()
-        .worker_threads(threads)
-        .thread_name("tidegate-io")
-        .enable_all()
-        .build();
-    built.map_err(|cause| Error::config("cannot start the I/O threads").caused_by(cause))
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(threads).thread_name("tidegate-io").enable_all();
+    let built = try_threads(threads).and_then(|()| {
+        // The threads may have been taken since.
+        catch_unwind(AssertUnwindSafe(|| builder.build()))
+            .unwrap_or_else(|_| Err(io::Error::other("the system refused a thread")))
+    });
+    built.map_err(|cause| {
+        let message = format!(
+            "cannot start {threads} I/O threads; lower io_threads, or raise the process's limits"
+        );
+        Error::config(message).caused_by(cause)
+    })
+}
+
+/// Starts this many threads together, and ends them. Where one cannot start, tokio panics and leaks the others.
+fn try_threads(count: usize) -> io::Result<()> {
+    let gate = RwLock::new(());
+    thread::scope(|scope| {
+        let closed = gate.write();
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, || drop(gate.read()));
+        let started: io::Result<Vec<_>> = (0..count).map(spawn).collect();
+        drop(closed);
+        // The scope alone would not wait until the system has them back.
+        for thread in started? {
+            let _ = thread.join();
+        }
+        Ok(())
+    })
 }

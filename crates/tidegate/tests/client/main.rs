@@ -1,5 +1,6 @@
 //! Connections, metadata and shutdown, on the test cluster and on scripted peers.
 
+mod bad_input;
 #[path = "../common/callbacks.rs"]
 #[expect(
     dead_code,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tidegate_wire::protocol::Uuid;
 use tidegate_wire::protocol::messages::metadata::{MetadataResponse, MetadataResponseTopic};
 
-use super::rounds::RefreshScope;
+use super::rounds::{RefreshScope, is_overlong};
 use crate::config::Address;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::log;
@@ -184,8 +184,13 @@ impl Metadata {
             );
         }
         for name in scope.topics.keys() {
+            let code = if is_overlong(name) {
+                ErrorCode::INVALID_TOPIC_EXCEPTION
+            } else {
+                ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+            };
             described.entry(name.to_string()).or_insert_with(|| MetadataResponseTopic {
-                error_code: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.get(),
+                error_code: code.get(),
                 ..Default::default()
             });
         }
