@@ -62,8 +62,9 @@ impl Context {
         self.0.executor.blocking(Blocking::Compute, job).await
     }
 
-    /// Makes `close` wait for a driver. Fails once the client is closing.
+    /// Makes `close` wait for a driver. Fails once the client is closing, or its runtime has shut down.
     pub(crate) fn shutdown_guard(&self, role: Role) -> Result<ShutdownGuard> {
+        self.0.cluster.check_open()?;
         self.0.shutdown.shutdown_guard(role)
     }
 

@@ -100,8 +100,9 @@ impl Shutdown {
     fn begin_shutdown(&self, role: Role, deadline: Instant) {
         self.state.send_modify(|state| {
             state.deadlines[role as usize].get_or_insert(deadline);
+            // Under the lock, so that whoever sees either of the two also sees the other.
+            self.stopped.store(true, Ordering::Release);
         });
-        self.stopped.store(true, Ordering::Release);
     }
 }
 
@@ -166,10 +167,32 @@ impl ShutdownGuard {
 
 impl Drop for ShutdownGuard {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            let error = Error::new(ErrorKind::Incomplete, "one of the client's tasks panicked");
+            self.state.send_modify(|state| state.record_error(&error));
+        }
         // Every driver watches this state, and only the last guard's end is waited for.
         self.state.send_if_modified(|state| {
             state.guards[self.role as usize] -= 1;
             state.guards[self.role as usize] == 0
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[deadline::test(start_paused = true)]
+    async fn close_reports_a_driver_that_panicked() {
+        let shutdown = Shutdown::default();
+        let guard = shutdown.shutdown_guard(Role::Output).unwrap();
+        let driver = tokio::spawn(async move {
+            let _guard = guard;
+            panic!("on purpose");
+        });
+        driver.await.unwrap_err();
+        let error = shutdown.close(Duration::from_secs(1)).await.unwrap_err();
+        assert!(error.to_string().contains("panicked"), "{error}");
     }
 }

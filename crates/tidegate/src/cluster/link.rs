@@ -101,8 +101,8 @@ impl Link {
 
     fn peer(&self) -> Result<Peer> {
         let (metadata, broker) = (self.0.shared.metadata.borrow(), self.0.broker);
+        metadata.check_open()?;
         match metadata.brokers.get(&broker) {
-            _ if metadata.is_closed() => Err(Error::closed()),
             Some(address) => Ok(Peer { id: Some(broker), address: address.clone() }),
             None => Err(Error::new(ErrorKind::Network, format!("broker {broker} is offline"))
                 .at_broker(broker)),

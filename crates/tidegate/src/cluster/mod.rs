@@ -223,13 +223,15 @@ impl Cluster {
         after(Instant::now(), self.config().operation_timeout)
     }
 
+    /// Fails once the client is closed, or its runtime has shut down.
+    pub(crate) fn check_open(&self) -> Result<()> {
+        self.0.shared.metadata.borrow().check_open()
+    }
+
     /// Closes the shared connections, and lets no more be opened.
     pub(crate) fn close(&self) {
+        self.0.shared.close(Error::closed());
         self.0.refresher.abort();
-        self.0.shared.publish(|metadata| {
-            metadata.close();
-            MergeResult::default()
-        });
         self.0.shared.metadata_connection.disconnect();
         let links = std::mem::take(&mut *self.0.links.lock());
         drop(links);
@@ -259,6 +261,14 @@ impl Shared {
         let round = self.rounds.lock().request_topics(urgency, topics);
         self.wake_refresher.notify_one();
         round
+    }
+
+    /// Ends every wait for metadata with `reason`, unless it has been closed before.
+    fn close(&self, reason: Error) {
+        self.publish(|metadata| {
+            metadata.close(reason);
+            MergeResult::default()
+        });
     }
 
     /// The metadata, without the lock that borrowing it holds.

@@ -16,9 +16,9 @@ use super::Shared;
 use super::metadata::MergeResult;
 use super::rounds::{RefreshScope, Urgency, is_overlong};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
-use crate::log;
 use crate::net::{Call, Connection};
 use crate::time::after;
+use crate::{log, runtime};
 
 /// Any broker can answer, so one that hangs is soon replaced. Each timeout in a row doubles this.
 const INITIAL_TIMEOUT: Duration = Duration::from_secs(3);
@@ -202,5 +202,12 @@ impl Refresher {
         } else if !to_retry.is_empty() {
             rounds.request_topics(Urgency::Soon, to_retry);
         }
+    }
+}
+
+/// However the task ends, even with its runtime, nobody is left waiting for metadata.
+impl Drop for Refresher {
+    fn drop(&mut self) {
+        self.shared.close(runtime::shut_down());
     }
 }

@@ -123,6 +123,7 @@ impl Config {
     }
 
     /// Runs the client's tasks on this runtime, which any number of clients can share. It needs I/O and time enabled.
+    /// Once it has shut down, calls fail with [`Closed`](crate::ErrorKind::Closed).
     ///
     /// By default the client starts no thread, and runs on the runtime that connected it.
     pub fn runtime(mut self, runtime: Handle) -> Self {

@@ -1,10 +1,10 @@
-//! A client with threads of its own depends on nothing of the runtime where it and its handles were built.
+//! A client depends on the runtime that runs its tasks, and not on the one where it and its handles were built.
 
 use std::time::Duration;
 
 use tidegate::consumer::{Merged, Protocol};
-use tidegate::{Client, Config, Producer, Record, Start};
-use tidegate_testkit::{Api, Cluster};
+use tidegate::{Client, Config, ErrorKind, Producer, Record, Start};
+use tidegate_testkit::{Api, Cluster, Fault};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
 
@@ -94,5 +94,45 @@ fn readers_and_transactional_producers_outlive_the_runtime_that_built_them() {
         transaction.commit().await.unwrap();
         assert_eq!(input.recv().await.unwrap().unwrap().offset(), 0);
         client.close().await.unwrap();
+    });
+}
+
+#[test]
+fn every_call_says_closed_once_the_clients_runtime_has_shut_down() {
+    let (_brokers, cluster) = start_cluster();
+    let given = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let config = Config::new(cluster.bootstrap()).runtime(given.handle().clone());
+    run(&callers_runtime(), async {
+        let client = Client::connect(config.clone()).await.unwrap();
+        let (producer, mut input) = build(&client, Protocol::Consumer).await;
+        let mut output = client.transactional("id").build().await.unwrap();
+
+        let held = cluster.inject(Fault::hold().api(Api::Metadata).topic("other"));
+        let (building, listing, ()) = tokio::join!(
+            client.reader("other", Start::Earliest).build(),
+            client.admin().describe_topics(["other"]),
+            async {
+                held.hit(1).await;
+                tokio::task::spawn_blocking(|| drop(given)).await.unwrap();
+            }
+        );
+        let errors = [
+            building.err(),
+            listing.single().err(),
+            input.recv().await.err(),
+            producer.send(Record::to("t")).await.err(),
+            output.begin().await.err(),
+            client.producer().build().await.err(),
+            client.transactional("other").build().await.err(),
+            client.reader("t", Start::Earliest).build().await.err(),
+            client.consumer("g", "t", Start::Earliest).build().await.err(),
+            client.admin().list_topics().await.err(),
+            client.close().await.err(),
+            Client::connect(config).await.err(),
+        ];
+        let is_closed = |error: &tidegate::Error| {
+            error.kind() == ErrorKind::Closed && error.to_string().contains("runtime")
+        };
+        assert!(errors.iter().all(|error| error.as_ref().is_some_and(is_closed)), "{errors:#?}");
     });
 }

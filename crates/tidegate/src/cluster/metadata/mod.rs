@@ -123,9 +123,16 @@ impl Metadata {
     }
 
     /// Ends every wait for a refresh, now and later.
-    pub(super) fn close(&mut self) {
+    pub(super) fn close(&mut self, reason: Error) {
         self.round = u64::MAX;
-        self.failure = Some(Error::closed());
+        self.failure = Some(reason);
+    }
+
+    pub(super) fn check_open(&self) -> Result<()> {
+        match &self.failure {
+            Some(reason) if self.is_closed() => Err(reason.clone()),
+            _ => Ok(()),
+        }
     }
 
     /// Whether a topic has a retriable error, or a partition without a leader.
