@@ -52,7 +52,10 @@ impl Client {
     /// A snapshot of what the client is doing. The figures are always kept, whether or not they are asked for.
     #[doc(alias = "statistics", alias = "stats_cb", alias = "statistics.interval.ms")]
     pub fn stats(&self) -> Stats {
-        self.context.stats().snapshot()
+        let mut stats = self.context.stats().snapshot();
+        let failure = self.context.cluster().metadata().failure.clone();
+        stats.metadata_error = failure.map(|error| error.to_string());
+        stats
     }
 
     /// Subscribes to the events that happen from now on.

@@ -21,6 +21,7 @@ pub struct BrokerStats {
     id: Option<BrokerId>,
     address: String,
     state: ConnectionState,
+    failing: bool,
     connections: usize,
     throttled_us: u64,
     last_error: Option<String>,
@@ -38,9 +39,17 @@ impl BrokerStats {
         &self.address
     }
 
-    /// Whether the client is in touch with it.
+    /// Whether a connection to it is open. One may be while others [fail](Self::is_failing).
     pub fn state(&self) -> ConnectionState {
         self.state
+    }
+
+    /// Whether a connection has broken, timed out or been refused, and none has been opened since.
+    ///
+    /// A broker that hangs, or refuses logins, stays [`Connected`](ConnectionState::Connected) for as long as an older
+    /// connection is open. A broker that closed an idle connection counts as failing until another is needed.
+    pub fn is_failing(&self) -> bool {
+        self.failing
     }
 
     /// Connections that are open.
@@ -64,7 +73,7 @@ impl BrokerStats {
     }
 }
 
-/// Whether the client is in touch with a broker.
+/// The state of the connections to a broker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
@@ -104,9 +113,7 @@ pub(super) fn write_table(f: &mut fmt::Formatter<'_>, brokers: &[BrokerStats]) -
             in_flight.peak(),
             in_flight.mean()
         )?;
-        if let (ConnectionState::Failed | ConnectionState::Connecting, Some(error)) =
-            (state, &broker.last_error)
-        {
+        if let Some(error) = broker.last_error().filter(|_| broker.failing) {
             writeln!(f, "        {error}")?;
         }
     }
@@ -157,6 +164,7 @@ impl BrokerMeter {
             id: self.id,
             address: self.address.to_string(),
             state,
+            failing: self.failing,
             connections: self.open,
             throttled_us: u64::try_from(self.throttled.as_micros()).unwrap_or(u64::MAX),
             last_error: self.last_error.clone(),

@@ -39,6 +39,7 @@ pub(crate) use waits::Waits;
 pub struct Stats {
     traffic: Traffic,
     brokers: Vec<BrokerStats>,
+    pub(crate) metadata_error: Option<String>,
     pub(crate) producers: Vec<ProducerStats>,
     pub(crate) inputs: Vec<InputStats>,
     pub(crate) groups: Vec<GroupStats>,
@@ -53,6 +54,12 @@ impl Stats {
     /// Each broker or bootstrap address that the client has dialled.
     pub fn brokers(&self) -> &[BrokerStats] {
         &self.brokers
+    }
+
+    /// Why the latest refresh of metadata failed, until one succeeds. Brokers may be connected all the same, as when
+    /// they belong to another cluster. Once the client is closed, or its runtime has shut down, it says so.
+    pub fn metadata_error(&self) -> Option<&str> {
+        self.metadata_error.as_deref()
     }
 
     /// Each live producer.
@@ -74,6 +81,9 @@ impl Stats {
 impl fmt::Display for Stats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         broker::write_table(f, &self.brokers)?;
+        if let Some(error) = &self.metadata_error {
+            writeln!(f, "cannot refresh metadata: {error}")?;
+        }
         for producer in &self.producers {
             write!(f, "\n{producer}")?;
         }

@@ -26,6 +26,7 @@ mod scripted;
 mod serialized;
 mod sharing;
 mod shutdown;
+mod statistics;
 mod threads;
 mod topics;
 

@@ -11,12 +11,12 @@ use crate::{cluster, connect, soon, write};
 
 /// Each object's place, and its fields.
 const FIELDS: &[(&str, &str)] = &[
-    ("", "traffic brokers producers inputs groups"),
+    ("", "traffic brokers metadata_error producers inputs groups"),
     ("/traffic", "in_flight requests"),
     ("/traffic/in_flight", "now peak mean time_us"),
     ("/traffic/requests/0", "name sent unanswered bytes_sent bytes_received in_flight round_trip"),
     ("/traffic/requests/0/round_trip", "count mean_us p50_us p90_us p99_us max_us"),
-    ("/brokers/0", "id address state connections throttled_us last_error traffic"),
+    ("/brokers/0", "id address state failing connections throttled_us last_error traffic"),
     (
         "/producers/0",
         "buffer_limit buffer_used buffer_peak spare_bytes waiting_senders admitted written \
