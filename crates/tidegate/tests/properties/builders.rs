@@ -1,6 +1,6 @@
 use tidegate::properties::{Origin, Properties};
-use tidegate::{Client, KeyHash, Partitioner, Record, Start};
-use tidegate_testkit::Api;
+use tidegate::{Client, KeyHash, Outcome, Partitioner, Record, Start};
+use tidegate_testkit::{Api, Fault};
 
 use crate::{cluster, config, has_field, settings};
 
@@ -21,7 +21,7 @@ Producer | enable.idempotence=false | idempotent: Some(false)
 Producer | compression.type=zstd;compression.zstd.level=7 | compression: Zstd, compression_level: Some(7)
 Producer | compression.codec=gzip;compression.level=-1 | compression: Gzip, compression_level: None
 Producer | linger.ms=7 | linger: Some(7ms)
-Producer | batch.size=7000 | batch_bytes: 7000
+Producer | batch.size=7000 | batch_bytes: Some(7000)
 Producer | buffer.memory=7000 | buffer_bytes: 7000
 Producer | max.request.size=7000 | max_request_bytes: 7000
 Producer | max.in.flight=7 | max_in_flight: 7
@@ -94,5 +94,26 @@ async fn a_known_origin_joins_by_the_classic_protocol_unless_code_says_otherwise
         }
         builder.build().await.unwrap().next().await.unwrap();
         assert_eq!(cluster.request_count(Api::JoinGroup) > 0, is_classic);
+    }
+}
+
+#[deadline::test(start_paused = true)]
+async fn retries_limits_the_attempts_only_without_idempotence() {
+    // The properties, the replies that are lost, and then the copies stored and the failure's outcome.
+    for (text, lost, copies, failure) in [
+        ("acks=1;retries=0", 1, 1, Some(Outcome::Unknown)),
+        ("enable.idempotence=false;message.send.max.retries=1", 2, 2, Some(Outcome::Unknown)),
+        ("acks=1;retries=1", 1, 2, None),
+        ("retries=0", 2, 1, None),
+    ] {
+        let cluster = cluster().await;
+        let properties = Properties::new().text(text.replace(';', "\n"));
+        assert_eq!(properties.load().unwrap().notes().len(), usize::from(text == "retries=0"));
+        let client = Client::connect(config(&cluster, properties)).await.unwrap();
+        let producer = client.producer().build().await.unwrap();
+        cluster.inject(Fault::cut_reply().api(Api::Produce).times(lost));
+        let result = producer.send(Record::to("t").partition(0)).await.unwrap().await;
+        let outcome = result.err().map(|error| error.outcome());
+        assert_eq!((cluster.end_offset("t", 0), outcome), (copies, failure), "{text}");
     }
 }

@@ -11,6 +11,7 @@ const LINGER: Names = &["linger.ms", "queue.buffering.max.ms"];
 const MAX_IN_FLIGHT: Names = &["max.in.flight.requests.per.connection", "max.in.flight"];
 const MAX_REQUEST_SIZE: Names = &["max.request.size", "message.max.bytes"];
 const PROPAGATION: Names = &["topic.metadata.propagation.max.ms"];
+const RETRIES: Names = &["retries", "message.send.max.retries"];
 
 const ACKS: [(&str, Acks); 4] =
     [("all", Acks::All), ("-1", Acks::All), ("1", Acks::Leader), ("0", Acks::None)];
@@ -36,6 +37,14 @@ const KEY_HASHES: [(&str, KeyHash); 6] = [
 pub(super) fn read(table: &mut PropertyTable, settings: &mut ProducerSettings) {
     table.set(&mut settings.acks, &["acks", "request.required.acks"], value::choice(&ACKS));
     settings.idempotent = table.get(IDEMPOTENCE, value::flag);
+    let retries = table.get(RETRIES, value::at_least(0));
+    settings.retries = retries.map(|count| u32::try_from(count).unwrap_or(u32::MAX));
+    if settings.is_idempotent() {
+        table.note(
+            RETRIES,
+            "with idempotence a retry repeats nothing, and goes on until the delivery timeout",
+        );
+    }
     table.set(&mut settings.compression, COMPRESSION, value::choice(&CODECS));
     settings.compression_level = read_level(table, settings.compression);
     settings.linger = table.get(LINGER, value::millis);

@@ -42,7 +42,6 @@ const IGNORED: &[(&str, &str)] = &[
         "the retry and reconnect back-offs pace every attempt, with jitter",
         "reconnect.backoff.jitter.ms fetch.error.backoff.ms",
     ),
-    ("a record is retried until its delivery timeout", "retries message.send.max.retries"),
     (
         "the buffer is bounded in bytes, and a send waits for room",
         "max.block.ms queue.buffering.max.messages batch.num.messages queue.buffering.backpressure.threshold \
