@@ -8,9 +8,9 @@ fn has_code(error: &Error, codes: &[ErrorCode]) -> bool {
 
 /// Whether to send the same request again.
 pub(super) fn is_passing(error: &Error) -> bool {
-    // These belong to listeners, elections and share sessions, but Java retries them from any broker.
-    const OF_OTHER_REQUESTS: [i16; 7] = [72, 80, 83, 84, 122, 123, 133];
-    error.is_passing() || has_code(error, &OF_OTHER_REQUESTS.map(ErrorCode::new))
+    // It belongs to share groups, but Java retries it from any request.
+    const SHARE_SESSION_LIMIT_REACHED: ErrorCode = ErrorCode::new(133);
+    error.is_passing() || has_code(error, &[SHARE_SESSION_LIMIT_REACHED])
 }
 
 /// A coordinator that is deposed while it writes to its log answers NOT_COORDINATOR, and its
