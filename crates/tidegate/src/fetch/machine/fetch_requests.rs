@@ -364,7 +364,7 @@ impl FetchMachine {
         state.on_storage_progress(self.budget.partition_max_bytes);
         // This leader has served the position, whatever the epoch of the records.
         state.route.validated_epoch = state.route.leader_epoch;
-        let is_being_read = state.meter.is_reading && now - state.evictable_from < EVICTION_GRACE;
+        let is_being_read = state.batch_lent_at.is_some_and(|at| now - at < EVICTION_GRACE);
         if was_empty && state.unread() > 0 {
             let awaited = state.is_awaited();
             if awaited {

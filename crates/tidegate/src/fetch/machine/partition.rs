@@ -64,6 +64,8 @@ pub(super) struct PartitionState {
     /// When it was last read, or else a time ahead while a receive is on its way to the data.
     pub(super) evictable_from: Instant,
     pub(super) records_came_at: Instant,
+    /// When the reader took a batch, unless it has come back for the next.
+    pub(super) batch_lent_at: Option<Instant>,
     pub(super) waker: Option<Waker>,
     pub(super) meter: Meter,
 }
@@ -126,6 +128,7 @@ impl PartitionState {
             usage: Usage::default(),
             evictable_from: now,
             records_came_at: now,
+            batch_lent_at: None,
             waker: None,
             meter,
         }

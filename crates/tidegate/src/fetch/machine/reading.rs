@@ -86,6 +86,7 @@ impl FetchMachine {
         }
         state.meter.on_progress(now);
         state.meter.is_reading = true;
+        state.batch_lent_at = None;
         let earlier_demand = std::mem::replace(&mut state.demand, Demand::Prefetch);
 
         let next = if state.is_read_to_the_end() {
@@ -114,6 +115,7 @@ impl FetchMachine {
 
     fn on_batch_lent(&mut self, id: StreamId, batch: LentBatch, now: Instant) -> ReadOutcome {
         let Some(state) = self.partitions.get_mut(&id) else { return ReadOutcome::Ended };
+        state.batch_lent_at = Some(now);
         let budget = &mut self.budget;
         budget.is_merge_starved = false;
         let limits = budget.share_limits();

@@ -1,5 +1,7 @@
 //! The watermarks and the budget.
 
+use std::time::Duration;
+
 use super::rig::{Read, Rig, at, batch_size, records};
 
 const BUDGET_IN_BATCHES: usize = 16;
@@ -85,4 +87,23 @@ fn prefetch_is_evicted_for_a_waiting_reader_and_fetched_again_only_when_it_is_re
 
     assert_eq!(rig.read(unread), Read::Pending);
     rig.expect(&["SideFetch to 1: t[0] at 0"]);
+}
+
+#[test]
+fn records_that_trickle_in_do_not_spare_a_stalled_partition_for_ever() {
+    let mut rig = small_budget();
+    let stalled = rig.assign(0, at(0));
+    let waiting = rig.assign(1, at(0));
+    rig.set_leader(waiting, 2, 0);
+    rig.expect(&["Fetch to 1: t[0] at 0", "Fetch to 2: t[1] at 0"]);
+    rig.reply_fetch(1, &[records(0, 0..2, 2)]);
+    rig.expect_batches(stalled, 0..1);
+    for offset in 2..5 {
+        rig.expect(&[&format!("Fetch to 1: t[0] at {offset}")]);
+        rig.now += Duration::from_millis(90);
+        rig.reply_fetch(1, &[records(0, offset..offset + 1, offset + 1)]);
+    }
+
+    assert_eq!(rig.read(waiting), Read::Pending);
+    assert!(rig.admits(2, 14 * batch_size()));
 }
