@@ -10,7 +10,7 @@
 //! | run one test on both the testkit and Kafka | `scenario!` |
 //!
 //! A test that needs Kafka or Java is `#[ignore]`d; `cargo xtask test` runs those too, and
-//! `harness/test-on VERSION` runs them on another release.
+//! `cargo xtask test-on` runs them on other brokers.
 
 mod admin;
 mod java;
@@ -32,7 +32,9 @@ pub use anyhow::Result;
 #[doc(hidden)]
 pub use deadline::Test;
 pub use java::jars;
-pub use java::version::{DEFAULT_VERSION, is_on_kafka_4};
+pub use java::version::{
+    DEFAULT_VERSION, KFAKE, SKIP_PREFIX, VERSION_VARIABLE, is_before, is_on_kafka_4,
+};
 pub use kafka::{BOOTSTRAP_VARIABLE, Builder, Kafka, PrivateKafka, QUEUED_TIMEOUT, down, tool};
 pub use peer::{
     BUILD_LIBRDKAFKA_PEER, Codec, Isolation, MockCluster, Observation, Peer, PeerKind, Protocol,

@@ -8,6 +8,7 @@ mod package;
 mod peers;
 mod semver;
 mod test;
+mod test_on;
 
 use std::ffi::OsString;
 use std::process::Command;
@@ -29,6 +30,15 @@ enum Task {
         #[arg(long)]
         full: bool,
     },
+    /// Run the tests that need a broker on other releases of Kafka, and on franz-go's kfake
+    TestOn {
+        /// Releases that Maven serves, or `kfake`
+        #[arg(value_name = "BROKER", default_values = test_on::DEFAULT_BROKERS)]
+        brokers: Vec<String>,
+        /// Run only the tests whose names contain one of these
+        #[arg(last = true, value_name = "NAME")]
+        filters: Vec<String>,
+    },
     /// Check that the public API and compat/ have only grown since the baseline
     Semver {
         /// The commit to compare with
@@ -37,7 +47,7 @@ enum Task {
     },
     /// Package the crates, and install and use them outside the checkout
     Package,
-    /// Lint the benchmarks' programs for other clients
+    /// Lint the programs that run other clients and kfake
     Peers,
     /// Start or stop Apache Kafka
     #[command(subcommand)]
@@ -74,6 +84,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test { full } => test::run(full),
+        Task::TestOn { brokers, filters } => test_on::run(&brokers, &filters),
         Task::Semver { baseline } => semver::run(&baseline),
         Task::Package => package::run(),
         Task::Peers => peers::run(),

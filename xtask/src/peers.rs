@@ -1,4 +1,4 @@
-//! `cargo xtask peers`: lints the programs that run other clients in the benchmarks.
+//! `cargo xtask peers`: lints the programs that run other clients in the benchmarks, and kfake.
 
 use std::process::Command;
 
@@ -11,7 +11,7 @@ pub(crate) fn run() -> Result<()> {
     let rdkafka = format!("-p rdkafka-peer {}", flags_to_skip_c_libraries()?);
     execute(&mut clippy_in("bench", &rdkafka))?;
     execute(&mut clippy_in("bench", "--workspace --exclude rdkafka-peer"))?;
-    check_go()
+    ["bench/clients/go", "harness/kfake"].into_iter().try_for_each(check_go)
 }
 
 /// Arguments that skip building librdkafka and its codecs. That takes minutes, and clippy links nothing.
@@ -22,8 +22,8 @@ fn flags_to_skip_c_libraries() -> Result<String> {
     Ok(["rdkafka", "z", "zstd"].map(skip).join(" "))
 }
 
-fn check_go() -> Result<()> {
-    let directory = workspace().join("bench/clients/go");
+fn check_go(directory: &str) -> Result<()> {
+    let directory = workspace().join(directory);
     let gofmt = Command::new("gofmt").arg("-l").arg(&directory).output();
     let unformatted = gofmt.context("cannot run gofmt; install Go")?.stdout;
     ensure!(unformatted.is_empty(), "run gofmt on {}", String::from_utf8_lossy(&unformatted));

@@ -62,6 +62,8 @@ impl Admin {
     /// Waits until a partition has lost its leader, then elects a live replica even if that lacks
     /// records. Returns the new leader.
     pub async fn elect_unclean(&self, topic: &str, partition: i32) -> Result<BrokerId> {
+        // Under ZooKeeper, a broker that has just started knows no topic yet.
+        self.await_topic(topic, "to be known", |all| !all.is_empty()).await?;
         self.await_partition(topic, partition, "to lose its leader", |now, _| {
             now.leader.is_none().then_some(())
         })

@@ -6,6 +6,7 @@ mod topic;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -13,9 +14,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use self::topic::Topic;
+use crate::java::version::{KFAKE, chosen};
 use crate::json_lines::JsonLinesProcess;
 use crate::support::{run_blocking, wait_until_some};
 use crate::{BrokerId, java, probe};
+
+/// Under ZooKeeper, a deleted topic keeps its name for a while after brokers have ceased to list it.
+const DELETION_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Administers a cluster through one JVM, which starts on first use and serves one call at a time.
 ///
@@ -49,7 +54,19 @@ impl Admin {
         // Before Kafka 2.4 a request cannot leave this to the cluster.
         let replication = topic.replication.or(Some(self.brokers.len().min(3).try_into()?));
         let topic = Topic { replication, ..topic };
-        self.call::<()>("create_topic", json!(topic)).await?;
+        let deadline = Instant::now() + DELETION_TIMEOUT;
+        while let Err(error) = self.call::<()>("create_topic", json!(topic)).await {
+            let text = format!("{error:#}");
+            // kfake creates the topic, but the Java client cannot read the configs in its reply.
+            if chosen() == KFAKE && text.contains("ExecutionException: java.lang.") {
+                break;
+            }
+            let is_being_deleted = text.contains("TopicExistsException")
+                && self.await_topic(&topic.name, "to settle", |_| true).await?.is_empty();
+            if !is_being_deleted || Instant::now() > deadline {
+                return Err(error);
+            }
+        }
         self.await_partitions(&topic.name, topic.partitions).await?;
         Ok(topic.name)
     }

@@ -105,12 +105,14 @@ impl Builder {
     /// Such clusters queue across the machine, since several at once starve each other. A test
     /// that needs a second cluster uses the shared one or [`start_out_of_turn`](Self::start_out_of_turn).
     pub async fn start(self) -> Result<PrivateKafka> {
+        version::check_chosen(&self.version)?;
         run_blocking(move || PrivateKafka::start(&self, Some(cache::lock("private-cluster")?)))
             .await
     }
 
     /// Like [`start`](Self::start), but neither waits for other clusters nor holds them up.
     pub async fn start_out_of_turn(self) -> Result<PrivateKafka> {
+        version::check_chosen(&self.version)?;
         run_blocking(move || PrivateKafka::start(&self, None)).await
     }
 

@@ -54,19 +54,26 @@ pub(crate) async fn connect(kafka: &Kafka) -> Result<Admin> {
     Ok(Client::connect(Config::new(kafka.bootstrap()).dialer(dial)).await?.admin())
 }
 
-/// Relays a connection, and rewrites its first reply, which lists the broker's versions.
+/// Relays a connection, and rewrites the reply that lists the broker's versions.
 async fn dial(host: String, port: u16) -> io::Result<DuplexStream> {
     let (mut from_broker, mut to_broker) = TcpStream::connect((host, port)).await?.into_split();
     let (near, far) = duplex(1 << 16);
     let (mut from_client, mut to_client) = split(far);
     tokio::spawn(async move { copy(&mut from_client, &mut to_broker).await });
     tokio::spawn(async move {
-        let length = from_broker.read_u32().await?;
-        let mut reply = vec![0; length as usize];
-        from_broker.read_exact(&mut reply).await?;
-        age(&mut reply);
-        to_client.write_u32(length).await?;
-        to_client.write_all(&reply).await?;
+        // An older broker first refuses the client's version of ApiVersions.
+        let mut is_refusal = true;
+        while is_refusal {
+            let length = from_broker.read_u32().await?;
+            let mut reply = vec![0; length as usize];
+            from_broker.read_exact(&mut reply).await?;
+            is_refusal = reply[4..6] != [0, 0];
+            if !is_refusal {
+                age(&mut reply);
+            }
+            to_client.write_u32(length).await?;
+            to_client.write_all(&reply).await?;
+        }
         copy(&mut from_broker, &mut to_client).await
     });
     Ok(near)
