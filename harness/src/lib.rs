@@ -31,10 +31,10 @@ pub use anyhow::Result;
 #[cfg(feature = "scenario")]
 #[doc(hidden)]
 pub use deadline::Test;
-pub use java::jars;
 pub use java::version::{
     DEFAULT_VERSION, KFAKE, SKIP_PREFIX, VERSION_VARIABLE, is_before, is_on_kafka_4,
 };
+pub use java::{client as java_command, jars};
 pub use kafka::{BOOTSTRAP_VARIABLE, Builder, Kafka, PrivateKafka, QUEUED_TIMEOUT, down, tool};
 pub use peer::{
     BUILD_LIBRDKAFKA_PEER, Codec, Isolation, MockCluster, Observation, Peer, PeerKind, Protocol,

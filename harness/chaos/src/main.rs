@@ -25,8 +25,9 @@ use clap::{Parser, Subcommand};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
+use crate::campaign::WorkerFault;
 use crate::history::Entry;
-use crate::plan::Plan;
+use crate::plan::{Length, Plan};
 use crate::report::Counts;
 
 /// Runs pipelines through faults on three Kafka brokers, and checks their history
@@ -36,12 +37,19 @@ struct Arguments {
     /// How long the faults go on
     #[arg(long, default_value_t = 5.0)]
     minutes: f64,
-    /// Chooses the pipelines and the faults. Odd seeds use the older transaction protocol
+    /// Go on until this many faults have struck, however long that takes
+    #[arg(long, conflicts_with = "minutes")]
+    faults: Option<u64>,
+    /// Chooses the pipelines and the faults. Odd seeds start on the older transaction protocol, and
+    /// 3, 7, 11 and so on upgrade it halfway
     #[arg(long)]
     seed: Option<u64>,
     /// Records a second, from all sources together
-    #[arg(long, default_value_t = 2500)]
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
     rate: u64,
+    /// Strike workers only with this. The cluster and the connections have their faults as ever
+    #[arg(long, global = true, value_name = "FAULT")]
+    worker_fault: Option<WorkerFault>,
     #[command(subcommand)]
     task: Option<Task>,
 }
@@ -68,16 +76,19 @@ enum Task {
 }
 
 fn main() -> Result<()> {
-    let Arguments { minutes, seed, rate, task } = Arguments::parse();
+    let Arguments { minutes, faults, seed, rate, worker_fault, task } = Arguments::parse();
     history::capture_logs_and_panics();
+    let small = |seed| Plan::small(seed).with_worker_fault(worker_fault);
     match task {
         None => {
-            let length = Duration::try_from_secs_f64(minutes * 60.0)?;
-            on_kafka(&Plan::full(seed.unwrap_or_else(|| fastrand::u64(..1 << 32)), length, rate))
+            let time = Length::Time(Duration::try_from_secs_f64(minutes * 60.0)?);
+            let seed = seed.unwrap_or_else(|| fastrand::u64(..1 << 32));
+            let plan = Plan::full(seed, faults.map_or(time, Length::Faults), rate);
+            on_kafka(&plan.with_worker_fault(worker_fault))
         }
-        Some(Task::Simulate { from, seeds }) => simulate(from..from.saturating_add(seeds)),
+        Some(Task::Simulate { from, seeds }) => simulate(from..from.saturating_add(seeds), small),
         Some(Task::Replay { seed }) => {
-            let history = environment::simulate(&Plan::small(seed))?;
+            let history = environment::simulate(&small(seed))?;
             show(&history);
             check_and_report(&history)
         }
@@ -104,7 +115,7 @@ fn check_and_report(history: &[Entry]) -> Result<()> {
     Ok(())
 }
 
-fn simulate(seeds: Range<u64>) -> Result<()> {
+fn simulate(seeds: Range<u64>, plan: impl Fn(u64) -> Plan + Sync) -> Result<()> {
     let (next, failed) = (AtomicU64::new(seeds.start), AtomicU64::new(0));
     let counts = Mutex::new(Counts::default());
     let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed));
@@ -112,7 +123,7 @@ fn simulate(seeds: Range<u64>) -> Result<()> {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 while let Some(seed) = take() {
-                    if let Err(error) = try_seed(seed, &counts) {
+                    if let Err(error) = try_seed(&plan(seed), &counts) {
                         println!("Seed {seed}: {error:#}");
                         failed.fetch_add(1, Ordering::Relaxed);
                     }
@@ -126,17 +137,16 @@ fn simulate(seeds: Range<u64>) -> Result<()> {
     Ok(())
 }
 
-fn try_seed(seed: u64, counts: &Mutex<Counts>) -> Result<()> {
+fn try_seed(plan: &Plan, counts: &Mutex<Counts>) -> Result<()> {
     /// One seed in this many runs twice, to show that seeds replay.
     const REPLAYED: u64 = 19;
 
-    let plan = Plan::small(seed);
-    let history = environment::simulate(&plan)?;
+    let history = environment::simulate(plan)?;
     counts.lock().add(&history);
     let findings = check::check(&history);
     ensure!(findings.is_empty(), "{findings}");
-    if cfg!(tokio_unstable) && seed.is_multiple_of(REPLAYED) {
-        ensure!(environment::simulate(&plan)? == history, "a second run had another history");
+    if cfg!(tokio_unstable) && plan.seed.is_multiple_of(REPLAYED) {
+        ensure!(environment::simulate(plan)? == history, "a second run had another history");
     }
     Ok(())
 }

@@ -27,7 +27,8 @@ impl Counts {
                     self.count("Deliveries awaited", name(*outcome), ids.end - ids.start);
                 }
                 Event::Committed(_, outcome) => self.count("Commits", name(*outcome), 1),
-                Event::Read(run) => self.count("Records read", "by workers", run.count),
+                Event::Read(run) => self.count("Records read", "by Tidegate", run.count),
+                Event::Taken(run) => self.count("Records read", "by the Java member", run.count),
                 Event::Stored(run) => {
                     self.count("Records stored", TOPICS[Log::of(run.location).topic], run.count);
                 }

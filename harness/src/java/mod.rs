@@ -17,6 +17,7 @@ use crate::support::{output_of, tail};
 const POM: &str = include_str!("../../java/pom.xml");
 const SOURCES: &[(&str, &str)] = &[
     ("Administrator.java", include_str!("../../java/Administrator.java")),
+    ("CampaignReader.java", include_str!("../../java/CampaignReader.java")),
     ("DirectoryStorage.java", include_str!("../../java/DirectoryStorage.java")),
     ("JsonRecord.java", include_str!("../../java/JsonRecord.java")),
     ("JsonLines.java", include_str!("../../java/JsonLines.java")),
@@ -36,7 +37,7 @@ pub(crate) enum Tuning {
 }
 
 /// A `java` command that runs one of our classes, or one of Kafka's tools.
-pub(crate) fn client(class: &str) -> Result<Command> {
+pub fn client(class: &str) -> Result<Command> {
     client_of(DEFAULT_VERSION, class)
 }
 

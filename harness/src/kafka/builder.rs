@@ -22,6 +22,8 @@ pub struct Builder {
     one_process: bool,
     pub(super) properties: BTreeMap<String, String>,
     pub(super) features: BTreeMap<String, u16>,
+    /// Passwords by user.
+    pub(super) scram_users: BTreeMap<String, String>,
     /// Security protocols by listener name.
     pub(super) listeners: BTreeMap<String, String>,
 }
@@ -41,6 +43,7 @@ impl Default for Builder {
             one_process: false,
             properties: BTreeMap::new(),
             features: BTreeMap::new(),
+            scram_users: BTreeMap::new(),
             listeners: [(PLAINTEXT.into(), PLAINTEXT.into())].into(),
         }
     }
@@ -82,6 +85,12 @@ impl Builder {
     /// Formats the cluster with a feature, such as `transaction.version`, at `level`.
     pub fn feature(mut self, name: &str, level: u16) -> Self {
         self.features.insert(name.into(), level);
+        self
+    }
+
+    /// Formats the cluster with a user for SCRAM-SHA-256. That needs Kafka 3.5.
+    pub fn scram_user(mut self, name: &str, password: &str) -> Self {
+        self.scram_users.insert(name.into(), password.into());
         self
     }
 

@@ -95,7 +95,10 @@ fn format_arguments(cluster: &Builder) -> Vec<String> {
     let id: String = (0..21).map(|_| fastrand::alphanumeric()).chain(['A']).collect();
     let fixed = ["format", "--cluster-id", &id].map(String::from);
     let features = cluster.features.iter().map(|(name, level)| format!("--feature={name}={level}"));
-    fixed.into_iter().chain(features).collect()
+    let users = cluster.scram_users.iter().map(|(name, password)| {
+        format!("--add-scram=SCRAM-SHA-256=[name={name},password={password}]")
+    });
+    fixed.into_iter().chain(features).chain(users).collect()
 }
 
 impl Node {

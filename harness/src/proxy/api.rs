@@ -17,6 +17,7 @@ impl Api {
     pub const HEARTBEAT: Self = Self(12);
     pub const LEAVE_GROUP: Self = Self(13);
     pub const SYNC_GROUP: Self = Self(14);
+    pub const SASL_HANDSHAKE: Self = Self(17);
     pub const API_VERSIONS: Self = Self(18);
     pub const INIT_PRODUCER_ID: Self = Self(22);
     pub const OFFSET_FOR_LEADER_EPOCH: Self = Self(23);
@@ -24,6 +25,7 @@ impl Api {
     pub const ADD_OFFSETS_TO_TXN: Self = Self(25);
     pub const END_TXN: Self = Self(26);
     pub const TXN_OFFSET_COMMIT: Self = Self(28);
+    pub const SASL_AUTHENTICATE: Self = Self(36);
     pub const DESCRIBE_CLUSTER: Self = Self(60);
     pub const CONSUMER_GROUP_HEARTBEAT: Self = Self(68);
 }

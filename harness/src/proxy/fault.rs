@@ -23,6 +23,7 @@ pub struct Fault {
 pub(super) enum Action {
     Refuse,
     StopReading,
+    Garble(&'static str),
     Request(Effect),
     Reply(Effect),
 }
@@ -64,6 +65,11 @@ impl Fault {
     /// Lets the broker act on a request, then cuts the connection in place of the reply.
     pub fn cut_reply() -> Self {
         Self::new(Action::Reply(Effect::Cut))
+    }
+
+    /// Changes the first letter of `text` wherever a request holds it, as to spoil a login.
+    pub fn garble_request(text: &'static str) -> Self {
+        Self::new(Action::Garble(text))
     }
 
     /// Leaves a request in the client's socket until the fault is released, so that its writes block.

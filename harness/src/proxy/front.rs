@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 
 use super::{Api, Shared};
 
@@ -27,10 +27,21 @@ pub(super) fn port_for(shared: &Arc<Shared>, host: &str, port: u16) -> io::Resul
 
 async fn accept(shared: Arc<Shared>, listener: TcpListener, (host, port): (String, u16)) {
     while let Ok((client, _)) = listener.accept().await {
-        // A failure drops the client's socket, which is how it learns that the broker is down.
-        if client.set_nodelay(true).is_ok() {
-            let _ = shared.connect(client, host.clone(), port, true).await;
-        }
+        let (task_shared, host) = (Arc::clone(&shared), host.clone());
+        // A client that stops in mid-handshake must not hold up the next.
+        shared.spawn(None, async move {
+            // A failure drops the client's socket, which is how it learns that the broker is down.
+            let _ = admit(&task_shared, client, host, port).await;
+        });
+    }
+}
+
+async fn admit(shared: &Arc<Shared>, client: TcpStream, host: String, port: u16) -> io::Result<()> {
+    client.set_nodelay(true)?;
+    let acceptor = shared.acceptor.lock().clone();
+    match acceptor {
+        Some(accept) => shared.connect(accept(client).await?, host, port, true).await,
+        None => shared.connect(client, host, port, true).await,
     }
 }
 

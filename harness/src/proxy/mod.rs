@@ -28,7 +28,7 @@ use self::relay::Relay;
 ///
 /// Tidegate goes through it by [`dialer`](Self::dialer), and any other client by
 /// [`front`](Self::front); brokers need no change. Methods name a broker by its own `host:port`.
-/// It cannot carry TLS. Its connections end when its last clone and dialer are dropped.
+/// It cannot carry TLS, but a front can [end it](Self::set_acceptor). Its connections end when its last clone and dialer are dropped.
 #[derive(Clone)]
 pub struct Proxy(Arc<Owner>);
 
@@ -41,18 +41,20 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for S {}
 
 type Dialer = dyn Fn(String, u16) -> Dialing<Box<dyn Stream>> + Send + Sync;
+type Acceptor = dyn Fn(TcpStream) -> Dialing<Box<dyn Stream>> + Send + Sync;
 
 /// Tasks hold `Shared`, so something else has to notice that the users are gone.
 struct Owner(Arc<Shared>);
 
 struct Shared {
     upstream: Box<Dialer>,
+    acceptor: Mutex<Option<Arc<Acceptor>>>,
     round_trip: Mutex<Duration>,
     faults: Mutex<Vec<Injected>>,
     counts: Arc<Mutex<AllCounts>>,
     /// Listening ports, by the broker that each stands in for.
     fronts: Mutex<BTreeMap<(String, u16), u16>>,
-    /// Connections with their brokers, and listeners without.
+    /// Connections with their brokers, and listeners and handshakes without.
     tasks: Mutex<Vec<(Option<Arc<str>>, AbortHandle)>>,
 }
 
@@ -73,6 +75,7 @@ impl Proxy {
                 let dialing = dialer(host, port);
                 Box::pin(async { Ok(Box::new(dialing.await?) as Box<dyn Stream>) })
             }),
+            acceptor: Mutex::default(),
             round_trip: Mutex::default(),
             faults: Mutex::default(),
             counts: Arc::default(),
@@ -111,6 +114,18 @@ impl Proxy {
             Ok(format!("{}:{}", front::HOST, front::port_for(self.shared(), host, port)?))
         });
         Ok(fronts.collect::<Result<Vec<_>>>()?.join(","))
+    }
+
+    /// Passes each later connection to a front through `accept` first, such as a TLS handshake.
+    pub fn set_acceptor<F, S>(&self, accept: impl Fn(TcpStream) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = io::Result<S>> + Send + 'static,
+        S: Stream,
+    {
+        *self.shared().acceptor.lock() = Some(Arc::new(move |socket| {
+            let accepting = accept(socket);
+            Box::pin(async { Ok(Box::new(accepting.await?) as Box<dyn Stream>) })
+        }));
     }
 
     /// Adds half of `round_trip` to every later request, and half to every later reply.

@@ -75,16 +75,20 @@ impl Relay {
         loop {
             let head = read_head(&mut client).await?;
             let api = Api(i16::from_be_bytes([head[4], head[5]]));
-            let (mut on_request, mut on_reply) = (Vec::new(), Vec::new());
+            let (mut on_request, mut on_reply, mut garbled) = (Vec::new(), Vec::new(), None);
             for fault in self.shared.faults_for(&self.counter.broker, Some(api)) {
                 match fault.action {
                     Action::Request(effect) => on_request.push((effect, fault)),
                     Action::Reply(effect) => on_reply.push((effect, fault)),
                     Action::StopReading => fault.released().await,
+                    Action::Garble(text) => garbled = Some(text),
                     Action::Refuse => {}
                 }
             }
-            let queued = self.read_rest(&mut client, head, &window).await?;
+            let mut queued = self.read_rest(&mut client, head, &window).await?;
+            if let Some(text) = garbled {
+                garble(&mut queued.frame, text);
+            }
             self.counter.count_request(api, queued.frame.len());
             if expects_reply(api, &queued.frame) {
                 let _ = pending.send(PendingReply {
@@ -146,6 +150,14 @@ impl Relay {
             in_flight: None,
             _window_share: window_share,
         })
+    }
+}
+
+fn garble(frame: &mut [u8], text: &str) {
+    for at in 0..frame.len() {
+        if frame[at..].starts_with(text.as_bytes()) {
+            frame[at] ^= 1;
+        }
     }
 }
 

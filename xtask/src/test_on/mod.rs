@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use self::kfake::Kfake;
 use self::results::{Outcome, Results};
+use self::skips::Skips;
 use crate::{block_on, java};
 
 pub(crate) const DEFAULT_BROKERS: [&str; 5] = ["2.8.2", "3.9.1", "4.1.1", "4.3.2", KFAKE];
@@ -66,6 +67,7 @@ fn build() -> Result<Vec<Suite>> {
 }
 
 fn test_on(broker: &str, suites: &[Suite], filters: &[String]) -> Result<Results> {
+    let skips = Skips::load(broker)?;
     let (kfake, kafka);
     let bootstrap = if broker == KFAKE {
         kfake = Kfake::start()?;
@@ -79,7 +81,7 @@ fn test_on(broker: &str, suites: &[Suite], filters: &[String]) -> Result<Results
     for suite in suites {
         let mut names = Vec::new();
         for name in suite.list(filters)? {
-            match skips::reason(broker, &name) {
+            match skips.reason(&name) {
                 Some(reason) => results.insert(name, Outcome::Skipped(reason)),
                 None => names.push(name),
             }

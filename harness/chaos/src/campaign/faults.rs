@@ -3,48 +3,56 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::try_join_all;
 use harness::{Api, Fault};
-use tokio::time::Instant;
 
-use super::FaultSchedule;
-use super::workers::{WorkerHandle, Workers};
-use crate::environment::{Environment, Process};
+use super::schedule::{FaultPeriod, FaultSchedule};
+use super::watch::Watch;
+use super::worker_faults;
+use super::workers::Workers;
+use crate::environment::Environment;
 use crate::history::Journal;
-use crate::plan::{Plan, Role};
+use crate::plan::Role;
 
-pub(super) const LONGEST_DELAY: Duration = Duration::from_secs(6);
+const LONGEST_DELAY: Duration = Duration::from_secs(6);
 
 /// Returns at the end of the plan, with everything healed.
 pub(super) async fn run<E: Environment>(
-    environment: &E,
     workers: &Workers<'_, E>,
-    plan: &Plan,
+    watch: &Watch,
     journal: &Journal,
 ) -> Result<()> {
-    let end = Instant::now() + plan.length;
-    let schedule = |series: u64| FaultSchedule::new(plan.rng(!series), journal, end);
-    let seconds = Duration::from_secs;
-    let connections = async |schedule: &mut FaultSchedule| {
-        Ok(inject_connection_fault(environment, workers, schedule).await)
-    };
-    tokio::try_join!(
-        repeat(schedule(0), E::LONGEST_PAUSE, async |schedule| environment
-            .inject_fault(plan, schedule)
-            .await),
-        repeat(schedule(1), seconds(10), async |schedule| inject_worker_fault(workers, schedule)
-            .await
-            .map(|()| true)),
-        repeat(schedule(2), seconds(4), connections),
-        repeat(schedule(3), seconds(4), connections),
-    )?;
+    let (environment, plan) = (workers.environment, workers.plan);
+    let period = FaultPeriod::start(plan.length);
+    let schedule = |series: usize| FaultSchedule::new(plan.rng(!series as u64), journal, &period);
+    let cluster = repeat(schedule(0), E::LONGEST_PAUSE, async |schedule| {
+        while plan.stages().into_iter().any(|stage| watch.is_suspect(stage)) {
+            if !schedule.pause(plan.tick).await {
+                return Ok(false);
+            }
+        }
+        environment.inject_fault(plan, schedule).await
+    });
+    // Each pipeline adds a series of faults of workers, and two of connections.
+    let of_workers = (0..plan.pipelines).map(|series| {
+        repeat(schedule(100 + series), Duration::from_secs(6), async |schedule| {
+            worker_faults::inject(workers, watch, schedule).await
+        })
+    });
+    let of_connections = (0..plan.pipelines * 2).map(|series| {
+        repeat(schedule(200 + series), Duration::from_secs(3), async |schedule| {
+            Ok(inject_connection_fault(workers, watch, schedule).await)
+        })
+    });
+    tokio::try_join!(cluster, try_join_all(of_workers), try_join_all(of_connections))?;
     Ok(())
 }
 
 /// `inject` says whether its fault struck anything.
 async fn repeat(
-    mut schedule: FaultSchedule,
+    mut schedule: FaultSchedule<'_>,
     longest_pause: Duration,
-    inject: impl AsyncFn(&mut FaultSchedule) -> Result<bool>,
+    inject: impl AsyncFn(&mut FaultSchedule<'_>) -> Result<bool>,
 ) -> Result<()> {
     while schedule.pause(longest_pause).await {
         if inject(&mut schedule).await? {
@@ -54,55 +62,15 @@ async fn repeat(
     Ok(())
 }
 
-async fn inject_worker_fault<E: Environment>(
-    workers: &Workers<'_, E>,
-    schedule: &mut FaultSchedule,
-) -> Result<()> {
-    let worker @ WorkerHandle { role, process } =
-        &workers.handles[schedule.rng.usize(..workers.handles.len())];
-    let choice = if role.is_long_lived() { 0 } else { schedule.rng.u8(..6) };
-    match choice {
-        0 => {
-            schedule.begin_fault("worker frozen", role);
-            process.borrow_mut().iter_mut().try_for_each(Process::freeze)?;
-            schedule.wait_out_fault().await;
-            process.borrow_mut().iter_mut().try_for_each(Process::thaw)
-        }
-        1 => {
-            schedule.begin_fault("worker replaced while frozen", role);
-            let mut zombie = process.take();
-            zombie.iter_mut().try_for_each(Process::freeze)?;
-            workers.start_process(worker)?;
-            schedule.wait_out_fault().await;
-            zombie.iter_mut().try_for_each(Process::thaw)?;
-            schedule.pause(Duration::from_secs(4)).await;
-            Ok(())
-        }
-        2 => {
-            schedule.begin_fault("worker stopped", role);
-            workers.stop(|other| other == *role).await;
-            schedule.pause(Duration::from_secs(4)).await;
-            workers.start_process(worker)
-        }
-        _ => {
-            schedule.begin_fault("worker killed", role);
-            drop(process.take());
-            schedule.pause(Duration::from_secs(4)).await;
-            workers.start_process(worker)
-        }
-    }
-}
-
 async fn inject_connection_fault<E: Environment>(
-    environment: &E,
     workers: &Workers<'_, E>,
-    schedule: &mut FaultSchedule,
+    watch: &Watch,
+    schedule: &mut FaultSchedule<'_>,
 ) -> bool {
-    let WorkerHandle { role, process } =
-        &workers.handles[schedule.rng.usize(..workers.handles.len())];
-    let Some(proxy) = process.borrow().as_ref().map(|process| process.proxy().clone()) else {
-        return false;
-    };
+    let worker = &workers.handles[schedule.rng.usize(..workers.handles.len())];
+    let role = worker.role;
+    let is_spared = role.stage().is_some_and(|stage| watch.is_suspect(stage));
+    let Some(proxy) = worker.proxy().filter(|_| !is_spared) else { return false };
     let delay = LONGEST_DELAY.mul_f64(schedule.rng.f64());
     let (kind, mut fault) = schedule.pick(&[
         ("requests cut", Fault::cut_request()),
@@ -113,10 +81,11 @@ async fn inject_connection_fault<E: Environment>(
         ("replies held", Fault::hold_reply()),
     ]);
     if schedule.rng.u8(..4) > 0 {
-        fault = fault.api(schedule.pick(&requests_of(*role)));
+        fault = fault.api(schedule.pick(&requests_of(role)));
     }
     if schedule.rng.u8(..4) == 0 {
-        fault = fault.broker(&schedule.pick(&environment.addresses()));
+        let addresses = workers.environment.addresses(workers.plan.logs_in(role));
+        fault = fault.broker(&schedule.pick(&addresses));
     }
     // A lone request that is held arrives after its retry, and after much that came later.
     if schedule.rng.bool() {
@@ -133,9 +102,12 @@ fn requests_of(role: Role) -> Vec<Api> {
     let stage = match role {
         Role::Source { .. } => return vec![Api::PRODUCE],
         Role::Reader { .. } => return vec![Api::FETCH],
+        Role::Echo => return vec![Api::PRODUCE, Api::FETCH, Api::METADATA],
+        Role::JavaMember { .. } => return vec![Api::OFFSET_COMMIT, Api::HEARTBEAT],
         Role::Member { stage, .. } => stage,
     };
-    let heartbeat = if stage.classic { Api::HEARTBEAT } else { Api::CONSUMER_GROUP_HEARTBEAT };
+    let heartbeat =
+        if stage.classic.is_some() { Api::HEARTBEAT } else { Api::CONSUMER_GROUP_HEARTBEAT };
     let mut requests = vec![Api::PRODUCE, Api::PRODUCE, Api::FETCH, Api::OFFSET_COMMIT, heartbeat];
     if stage.exactly_once {
         requests.extend([Api::END_TXN, Api::END_TXN, Api::TXN_OFFSET_COMMIT]);

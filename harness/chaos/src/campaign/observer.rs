@@ -5,9 +5,11 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use tidegate::admin::GroupState;
 use tidegate::{Client, Config, End, Isolation, Limit, Start};
 use tokio::time::sleep;
 
+use super::watch::{Symptom, Watch};
 use crate::history::{Event, Journal, Location, Log, RecordRun, TOPICS};
 use crate::plan::{Plan, Stage};
 use crate::timeout::stepped_timeout;
@@ -17,6 +19,7 @@ pub(super) struct Observer<'a> {
     client: Client,
     plan: &'a Plan,
     journal: &'a Journal,
+    pub(super) watch: Watch,
 }
 
 impl<'a> Observer<'a> {
@@ -26,20 +29,37 @@ impl<'a> Observer<'a> {
         journal: &'a Journal,
     ) -> Result<Self> {
         let client = Client::connect(with_short_timeouts(config).client_id("observer")).await?;
-        Ok(Self { client, plan, journal })
+        Ok(Self { client, plan, journal, watch: Watch::default() })
     }
 
-    /// Records the stages' progress, except while a deposed leader may give an old end of its log.
-    pub(super) async fn record_progress(&self, may_be_stale: impl Fn() -> bool) -> Infallible {
+    /// Watches the stages, and records their progress except while a deposed leader may give an
+    /// old end of its log.
+    pub(super) async fn follow(&self, may_be_stale: impl Fn() -> bool) -> Infallible {
         loop {
-            sleep(self.plan.tick * 3).await;
+            sleep(self.interval()).await;
             for stage in self.plan.stages() {
-                if let Ok(progress) = self.progress(stage).await
+                let Ok(committed) = self.committed(stage).await else { continue };
+                if let Ok(progress) = self.progress(stage, &committed).await
                     && !may_be_stale()
                 {
                     self.record(progress);
                 }
+                // A look that fails adds nothing to a symptom's age.
+                let _ = self.look(stage, &committed).await;
             }
+        }
+    }
+
+    /// Waits until every member is in its group and every partition has an owner, or that is reported.
+    pub(super) async fn await_settled(&self) -> Result<()> {
+        loop {
+            for stage in self.plan.stages() {
+                self.look(stage, &self.committed(stage).await?).await?;
+            }
+            if self.watch.is_settled() {
+                return Ok(());
+            }
+            sleep(self.interval()).await;
         }
     }
 
@@ -59,23 +79,50 @@ impl<'a> Observer<'a> {
         }
     }
 
-    /// Records where the groups ended, and everything that the logs hold.
-    pub(super) async fn record_final_state(&self) -> Result<()> {
+    /// Records where the groups ended, and reads every log whole. Returns the number of records.
+    pub(super) async fn finish(&self) -> Result<u64> {
         for stage in self.plan.stages() {
-            self.record(self.progress(stage).await?);
+            self.record(self.progress(stage, &self.committed(stage).await?).await?);
         }
-        let reader = self.client.reader(TOPICS[self.plan.topics()].to_vec(), Start::Earliest);
+        let names = self.plan.topics().into_iter().map(|topic| TOPICS[topic]);
+        let reader = self.client.reader(Vec::from_iter(names), Start::Earliest);
         let mut input = reader.until(End::Latest).build().await?.merged();
-        let limit = Limit::default().records(10_000);
+        let (limit, mut count) = (Limit::default().records(10_000), 0);
         while let Some(batch) = stepped_timeout(HANG_TIMEOUT, input.recv_batch(limit))
             .await
-            .context("the last reading has hung")??
+            .context("the reading of whole logs has hung")??
         {
-            for run in RecordRun::all_in(&batch) {
-                self.journal.record(Event::Stored(run));
+            for run in RecordRun::all_in(batch.topic_partition(), &batch) {
+                self.journal.record(Event::Read(run));
+                count += run.count;
             }
         }
-        Ok(self.client.close().await?)
+        self.client.close().await?;
+        Ok(count)
+    }
+
+    fn interval(&self) -> Duration {
+        self.plan.tick * 3
+    }
+
+    async fn look(&self, stage: Stage, committed: &[Location]) -> Result<()> {
+        let ends = self.ends(stage.input, Isolation::ReadCommitted).await?;
+        let group = self.client.admin().describe_groups([stage.group()]).await.single()?;
+        let behind = committed.iter().zip(ends).filter(|&(&committed, end)| committed < end);
+        let mut symptoms = Vec::from_iter(behind.map(|(&at, _)| Symptom::Stalled(at)));
+
+        let ids = self.plan.members(stage).map(|role| role.to_string());
+        let absent = ids.filter(|id| group.members().iter().all(|it| it.client_id() != id));
+        symptoms.extend(absent.map(Symptom::Absent));
+
+        if group.state() == GroupState::Stable {
+            let owned = group.members().iter().flat_map(|member| member.assignment());
+            let owned = Vec::from_iter(owned.map(Log::named));
+            let unowned = self.plan.logs(stage.input).filter(|log| !owned.contains(log));
+            symptoms.extend(unowned.map(Symptom::Unowned));
+        }
+        self.record(self.watch.update(stage, symptoms, self.interval()));
+        Ok(())
     }
 
     async fn check_drained(&self) -> Result<()> {
@@ -90,11 +137,10 @@ impl<'a> Observer<'a> {
         Ok(())
     }
 
-    /// The commits are read first, so the work that they cover must lie before the ends.
-    async fn progress(&self, stage: Stage) -> Result<Vec<Event>> {
-        let committed = self.committed(stage).await?;
+    /// The commits were read first, so the work that they cover must lie before the ends.
+    async fn progress(&self, stage: Stage, committed: &[Location]) -> Result<Vec<Event>> {
         let written = self.ends(stage.output(), Isolation::ReadUncommitted).await?;
-        let pairs = committed.into_iter().zip(written);
+        let pairs = committed.iter().copied().zip(written);
         Ok(pairs.map(|(committed, written)| Event::Progress { committed, written }).collect())
     }
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use rangemap::RangeMap;
+use rangemap::{RangeMap, RangeSet};
 
 use super::mapping::Mapping;
-use crate::history::{Entry, Event, Id, Location, Log, Outcome, RecordRun, Writer};
+use crate::history::{Entry, Event, Id, Location, Log, Outcome, RECREATED, RecordRun, Writer};
 
 #[derive(Default)]
 pub(super) struct Index {
@@ -15,12 +15,16 @@ pub(super) struct Index {
     pub(super) located: Mapping,
     /// Where each id was sent, and in which transaction.
     pub(super) sent: RangeMap<Id, (Log, Option<Writer>)>,
+    /// Those sent to the recreated topic before it was last created, which may have gone with it.
+    pub(super) deletable: RangeSet<Id>,
     commit_outcomes: BTreeMap<Writer, Outcome>,
 }
 
 impl Index {
     pub(super) fn build(history: &[Entry]) -> Self {
         let mut index = Self::default();
+        let recreations = history.iter().filter(|entry| entry.event == Event::Recreated);
+        let recreated_at = recreations.map(|entry| entry.millis).max();
         for entry in history {
             match entry.event {
                 Event::Stored(run) => {
@@ -29,6 +33,9 @@ impl Index {
                 }
                 Event::Send { ref ids, to, transaction, .. } => {
                     index.sent.insert(ids.clone(), (to, transaction));
+                    if to.topic == RECREATED && Some(entry.millis) <= recreated_at {
+                        index.deletable.insert(ids.clone());
+                    }
                 }
                 Event::Commit(name) => {
                     index.commit_outcomes.insert(name, Outcome::Unknown);

@@ -3,9 +3,11 @@
 //! The last reading of the logs is taken for what they hold. Everything that any process was told
 //! before must agree with it, which puts that reading to the test as well.
 
+mod fencing;
 mod index;
 mod mapping;
 mod reads;
+mod recreated;
 mod stages;
 #[cfg(test)]
 mod tests;
@@ -43,6 +45,10 @@ pub(crate) enum Anomaly {
     Reprocessed,
     /// An offset was committed before its record's copy was written, or without one.
     EarlyCommit,
+    /// A stable group left a partition without an owner.
+    Unowned,
+    /// An instance that began no transaction fenced its successor.
+    SuccessorFenced,
     Hang,
     /// An error that no fault accounts for, or a panic.
     Error,
@@ -60,8 +66,11 @@ pub(crate) fn check(history: &[Entry]) -> Findings {
     writes::check(history, &index, &mut findings);
     reads::check(history, &index, &mut findings);
     stages::check(history, &index, &mut findings);
+    recreated::check(history, &mut findings);
+    fencing::check(history, &mut findings);
     for Entry { process, event, .. } in history {
         match event {
+            Event::Unowned(log) => findings.add(Anomaly::Unowned, format_args!("{log:?}")),
             Event::Hang(what) => findings.add(Anomaly::Hang, format_args!("#{process}: {what}")),
             Event::Error(what) => findings.add(Anomaly::Error, format_args!("#{process}: {what}")),
             _ => {}

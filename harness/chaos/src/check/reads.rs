@@ -6,7 +6,7 @@ use rangemap::RangeMap;
 
 use super::index::Index;
 use super::{Anomaly, Findings};
-use crate::history::{Entry, Event, Id, Location, Log, Outcome, RecordRun};
+use crate::history::{Entry, Event, Id, Location, Log, Outcome, RECREATED, RecordRun};
 
 pub(super) fn check(history: &[Entry], index: &Index, findings: &mut Findings) {
     let forbidden = forbidden(history, index);
@@ -14,14 +14,18 @@ pub(super) fn check(history: &[Entry], index: &Index, findings: &mut Findings) {
     for &Entry { process, ref event, .. } in history {
         match *event {
             Event::Restart { log, at } => {
-                positions.insert((process, log), at);
+                positions.insert((Some(process), log), at);
             }
             Event::Read(run) | Event::Stored(run) => {
-                let last =
-                    positions.insert((process, Log::of(run.location)), Some(run.locations().end));
-                let step = last.flatten().and_then(|position| step(position, run, index));
+                let log = Log::of(run.location);
+                // The last reading is a stream of its own.
+                let stream = (!matches!(event, Event::Stored(_))).then_some(process);
+                let last = positions.insert((stream, log), Some(run.locations().end));
+                let position = last.flatten().filter(|_| log.topic != RECREATED);
+                let step = position.and_then(|position| step(position, run, index));
                 let content = match forbidden.overlapping(run.ids()).next() {
                     Some((_, &anomaly)) => Some(anomaly),
+                    None if index.deletable.overlaps(&run.ids()) => None,
                     None => content(run, index),
                 };
                 for anomaly in step.into_iter().chain(content) {

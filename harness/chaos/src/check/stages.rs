@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use rangemap::RangeSet;
+
 use super::index::Index;
 use super::mapping::Mapping;
 use super::{Anomaly, Findings};
@@ -67,6 +69,11 @@ fn check_order(earliest: &Mapping, exactly_once: &BTreeSet<Log>, findings: &mut 
 }
 
 fn check_commits(history: &[Entry], index: &Index, earliest: &Mapping, findings: &mut Findings) {
+    let taken = |entry: &Entry| match entry.event {
+        Event::Taken(run) => Some(run.locations()),
+        _ => None,
+    };
+    let taken = RangeSet::from_iter(history.iter().filter_map(taken));
     let mut checked = BTreeMap::new();
     for entry in history {
         let Event::Progress { committed, written } = entry.event else { continue };
@@ -75,7 +82,8 @@ fn check_commits(history: &[Entry], index: &Index, earliest: &Mapping, findings:
         if committed <= *from {
             continue;
         }
-        for (inputs, _) in index.stored.over(*from..committed) {
+        let to_copy = |(inputs, _)| Vec::from_iter(taken.gaps(&inputs));
+        for inputs in index.stored.over(*from..committed).flat_map(to_copy) {
             if !earliest.covers(inputs.clone()) {
                 let case = format_args!("{committed} is committed, but {inputs:?} lack copies");
                 findings.add(Anomaly::EarlyCommit, case);

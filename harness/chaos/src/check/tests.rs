@@ -1,10 +1,11 @@
 //! Each test spoils a sound history in one way.
 
 use super::{Anomaly, check};
-use crate::history::{Entry, Event, Log, Outcome, RecordRun, Writer};
+use crate::history::{Entry, Event, Log, Outcome, RECREATED, RecordRun, Writer};
 
 const INPUT: Log = Log { topic: 0, partition: 0 };
 const OUTPUT: Log = Log { topic: 1, partition: 0 };
+const ECHOED: Log = Log { topic: RECREATED, partition: 0 };
 
 struct History(Vec<Event>);
 
@@ -75,11 +76,15 @@ impl History {
 
     #[track_caller]
     fn shows(self, expected: &[Anomaly]) {
-        let entry = |event| {
-            let process = u32::from(!matches!(event, Event::Stored(_)));
-            Entry { millis: 0, process, event }
+        let entry = |(millis, event)| {
+            let process = match event {
+                Event::Stored(_) => 0,
+                Event::Fenced => 2,
+                _ => 1,
+            };
+            Entry { millis, process, event }
         };
-        let findings = check(&Vec::from_iter(self.0.into_iter().map(entry)));
+        let findings = check(&Vec::from_iter((0..).zip(self.0).map(entry)));
         assert_eq!(Vec::from_iter(findings.0.keys().copied()), expected, "{findings}");
     }
 }
@@ -229,6 +234,49 @@ fn a_commit_before_the_copy_was_written_is_early() {
     let copied = || History::sound().copy(4, copies, None).stored(copies);
     copied().progress(6, 7).shows(&[]);
     copied().progress(6, 6).shows(&[Anomaly::EarlyCommit]);
+}
+
+#[test]
+fn what_the_java_member_took_may_be_committed_without_a_copy() {
+    let taken = || History::sound().and(Event::Taken(run(INPUT, 4, 1, 4..7)));
+    taken().progress(7, 4).shows(&[]);
+    taken().progress(8, 4).shows(&[Anomaly::EarlyCommit]);
+}
+
+#[test]
+fn only_what_was_sent_before_a_topic_was_recreated_may_be_missing() {
+    let write = run(ECHOED, 0, 5, 0..3);
+    let echo = |history: History| history.send(write).sent(write, Outcome::Ok).read(write);
+    echo(History::sound()).and(Event::Recreated).shows(&[]);
+    echo(History::sound().and(Event::Recreated)).shows(&[Anomaly::LostWrite]);
+}
+
+#[test]
+fn a_stream_reads_a_recreated_topic_from_its_beginning() {
+    let (old, new) = (run(ECHOED, 0, 5, 0..3), run(ECHOED, 0, 5, 3..9));
+    let recreated = || {
+        let read = History::sound().send(old).read(old).and(Event::Recreated);
+        read.send(new).sent(new, Outcome::Ok).stored(new)
+    };
+    let (told, rest) = (Event::Restart { log: ECHOED, at: None }, run(ECHOED, 3, 5, 6..9));
+    recreated().and(told.clone()).read(new).shows(&[]);
+    recreated().read(new).shows(&[Anomaly::RepeatedRead]);
+    recreated().read(rest).shows(&[Anomaly::SkippedRead]);
+    recreated().and(told).read(rest).shows(&[Anomaly::SkippedRead]);
+}
+
+#[test]
+fn an_instance_may_fence_its_successor_only_if_it_is_not_idle() {
+    let asked = |history: History| history.and(Event::EpochRequested { by: 1, successor: 2 });
+    asked(History::sound()).and(Event::Idle).and(Event::Fenced).shows(&[]);
+    let idle = || asked(History::sound().and(Event::Idle));
+    idle().shows(&[]);
+    idle().and(Event::Fenced).shows(&[Anomaly::SuccessorFenced]);
+}
+
+#[test]
+fn a_partition_without_an_owner_is_an_anomaly() {
+    History::sound().and(Event::Unowned(INPUT)).shows(&[Anomaly::Unowned]);
 }
 
 #[test]

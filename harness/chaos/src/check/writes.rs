@@ -11,7 +11,9 @@ pub(super) fn check(history: &[Entry], index: &Index, findings: &mut Findings) {
     check_logs(index, findings);
     check_transactions(index, findings);
     for entry in history {
-        if let Event::Sent { ref ids, outcome: Outcome::Ok, at } = entry.event {
+        if let Event::Sent { ref ids, outcome: Outcome::Ok, at } = entry.event
+            && !index.deletable.overlaps(ids)
+        {
             check_receipt(ids, at, index, findings);
         }
     }

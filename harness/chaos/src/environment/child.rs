@@ -1,52 +1,88 @@
 //! A worker in a process of its own, seen from both sides.
 
+use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command, Stdio};
+use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{env, fs, io, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use harness::Proxy;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 use tidegate::Config;
+use tidegate::security::{Sasl, Tls};
 use tokio::runtime::{Builder, Handle};
-use tokio::sync::oneshot;
+use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::Process;
+use super::tls::TlsServer;
+use super::{PASSWORD, Process, USER, java};
 use crate::history::{Event, Journal, Usage};
-use crate::work::{self, Job};
+use crate::plan::Role;
+use crate::work::{self, Job, Order};
 
-/// It stops when its standard input closes, and so also when the campaign dies.
+/// A byte on its standard input makes it idle. It stops when that closes, and so also when the
+/// campaign dies.
 pub(super) struct Child {
     process: process::Child,
     proxy: Proxy,
+    /// Writes the history of a Java member, from its output.
+    recorder: Option<JoinHandle<()>>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct WorkerArguments {
     job: Job,
     bootstrap: String,
+    /// The certificate to trust, if it is to use TLS.
+    root: Option<String>,
     directory: PathBuf,
 }
 
 impl Child {
-    pub(super) fn spawn(job: Job, bootstrap: &str, directory: &Path) -> Result<Self> {
+    pub(super) fn spawn(
+        job: Job,
+        brokers: &str,
+        tls: &TlsServer,
+        directory: &Path,
+    ) -> Result<Self> {
         let proxy = Proxy::new();
-        let arguments = WorkerArguments {
-            job,
-            bootstrap: proxy.front(bootstrap)?,
-            directory: directory.into(),
-        };
-        let process = Command::new(env::current_exe()?)
-            .args(["worker", &serde_json::to_string(&arguments)?])
-            .stdin(Stdio::piped())
-            // A group of its own is thawed when it is orphaned.
-            .process_group(0)
-            .spawn()?;
-        Ok(Self { process, proxy })
+        let bootstrap = proxy.front(brokers)?;
+        if let Role::JavaMember { stage } = job.role {
+            let log = directory.join("java-member.log");
+            let command = java::member(stage, &job.role.to_string(), &bootstrap, &log)?;
+            return Self::start(command, proxy)?.record_java(&job, directory);
+        }
+        // Each mix of TLS, PLAIN and SCRAM comes up in turn.
+        let root = (!job.process.is_multiple_of(3)).then(|| {
+            tls.serve_on(&proxy);
+            tls.root.clone()
+        });
+        let arguments = WorkerArguments { job, bootstrap, root, directory: directory.into() };
+        let mut command = Command::new(env::current_exe()?);
+        command.args(["worker", &serde_json::to_string(&arguments)?]);
+        Self::start(command, proxy)
+    }
+
+    fn start(mut command: Command, proxy: Proxy) -> Result<Self> {
+        // A group of its own is thawed when it is orphaned.
+        let process = command.stdin(Stdio::piped()).process_group(0).spawn()?;
+        Ok(Self { process, proxy, recorder: None })
+    }
+
+    fn record_java(mut self, job: &Job, directory: &Path) -> Result<Self> {
+        let journal = Journal::create(directory, job.process)?;
+        journal.record(Event::Started(job.role));
+        let output = self.process.stdout.take().context("there is no pipe")?;
+        self.recorder = Some(thread::spawn(move || {
+            for run in java::runs(output) {
+                journal.record(run.map_or_else(|it| Event::Error(it.to_string()), Event::Taken));
+            }
+        }));
+        Ok(self)
     }
 
     fn signal(&self, signal: Signal) -> Result<()> {
@@ -67,6 +103,12 @@ impl Process for Child {
         self.signal(Signal::CONT)
     }
 
+    fn go_idle(&mut self) -> Result<()> {
+        // One that has ended by itself has said why in its history.
+        let _ = self.process.stdin.as_ref().context("there is no pipe")?.write_all(b"\n");
+        Ok(())
+    }
+
     async fn stop(mut self) -> Result<()> {
         drop(self.process.stdin.take());
         loop {
@@ -83,22 +125,37 @@ impl Drop for Child {
     fn drop(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();
+        if let Some(recorder) = self.recorder.take() {
+            let _ = recorder.join();
+        }
     }
 }
 
 /// The whole life of a worker's process.
 pub(crate) fn run_worker(arguments: &str) -> Result<()> {
-    let WorkerArguments { job, bootstrap, directory } = serde_json::from_str(arguments)?;
+    let WorkerArguments { job, bootstrap, root, directory } = serde_json::from_str(arguments)?;
     let journal = Journal::create(&directory, job.process)?;
     journal.capture_thread();
-    let (stop, stopped) = oneshot::channel();
+    let (orders, order) = watch::channel(Order::Work);
     thread::spawn(move || {
-        let _ = io::copy(&mut io::stdin(), &mut io::sink());
-        drop(stop);
+        while io::stdin().read_exact(&mut [0]).is_ok() {
+            orders.send_replace(Order::Idle);
+        }
+        orders.send_replace(Order::Stop);
     });
+    let mut config = Config::new(bootstrap);
+    if let Some(root) = root {
+        config = config.tls(Tls::new().trust_pem(root));
+    }
+    if job.plan.logs_in(job.role) {
+        config = config.sasl(match job.process % 4 {
+            0 | 1 => Sasl::plain(USER, PASSWORD),
+            _ => Sasl::scram_sha_256(USER, PASSWORD),
+        });
+    }
     let runtime = Builder::new_current_thread().enable_all().build()?;
     runtime.spawn(sample(journal.clone()));
-    runtime.block_on(work::run(job, Config::new(bootstrap), journal, stopped));
+    runtime.block_on(work::run(job, config, journal, order));
     Ok(())
 }
 

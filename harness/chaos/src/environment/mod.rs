@@ -1,8 +1,12 @@
 //! Where a campaign runs: on Kafka with a process for each worker, or on the testkit in one thread.
 
 mod child;
+mod java;
 mod kafka;
+mod login;
+mod task;
 mod testkit;
+mod tls;
 
 use std::time::Duration;
 
@@ -14,10 +18,18 @@ pub(crate) use self::child::run_worker;
 pub(crate) use self::kafka::on_kafka;
 pub(crate) use self::testkit::simulate;
 use crate::campaign::FaultSchedule;
+use crate::history::RecordRun;
 use crate::plan::Plan;
 use crate::work::Job;
 
 const BROKERS: [BrokerId; 3] = [1, 2, 3];
+
+/// The login of the workers that have one.
+pub(crate) const USER: &str = "alice";
+const PASSWORD: &str = "secret";
+
+/// The longest that a recreated topic is missing.
+const LONGEST_ABSENCE: Duration = Duration::from_secs(3);
 
 /// A cluster that has the plan's topics, and a way to run workers on it.
 pub(crate) trait Environment {
@@ -29,7 +41,8 @@ pub(crate) trait Environment {
     /// Reaches the brokers directly.
     fn config(&self) -> Config;
 
-    fn addresses(&self) -> Vec<String>;
+    /// Where workers with or without a login reach them.
+    fn addresses(&self, logs_in: bool) -> Vec<String>;
 
     /// A time that the brokers accept on a record.
     fn timestamp(&self) -> i64;
@@ -37,7 +50,10 @@ pub(crate) trait Environment {
     fn spawn(&self, job: Job) -> Result<Self::Process>;
 
     /// Injects one fault into the cluster, heals it, and says whether anything was struck.
-    async fn inject_fault(&self, plan: &Plan, schedule: &mut FaultSchedule) -> Result<bool>;
+    async fn inject_fault(&self, plan: &Plan, schedule: &mut FaultSchedule<'_>) -> Result<bool>;
+
+    /// The committed records of every topic, read without Tidegate.
+    async fn read_logs(&self, plan: &Plan) -> Result<Vec<RecordRun>>;
 
     /// Whether a broker may still believe that it leads partitions which it has lost.
     fn may_be_stale(&self) -> bool {
@@ -53,6 +69,9 @@ pub(crate) trait Process {
     fn freeze(&mut self) -> Result<()>;
 
     fn thaw(&mut self) -> Result<()>;
+
+    /// Asks it to leave its group, and to keep its transactional producer without using it.
+    fn go_idle(&mut self) -> Result<()>;
 
     /// Asks it to end, and waits for that.
     async fn stop(self) -> Result<()>;

@@ -1,23 +1,23 @@
 //! The testkit and every worker on one thread and a paused clock, where a seed decides everything.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use harness::{BrokerId, Proxy};
+use harness::BrokerId;
 use parking_lot::Mutex;
 use tidegate::{Config, ErrorCode};
 use tidegate_testkit::{Api, Cluster, Fault};
-use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
-use super::{BROKERS, Environment, Process};
-use crate::campaign::{self, FaultSchedule};
-use crate::history::{Entry, Journal, TOPICS};
+use super::task::Task;
+use super::{BROKERS, Environment, LONGEST_ABSENCE};
+use crate::campaign::{self, FaultSchedule, RETENTION};
+use crate::history::{Entry, Event, FILLER, Journal, Log, RECREATED, RecordRun, TOPICS};
 use crate::plan::{Plan, Role};
-use crate::work::{self, HEARTBEAT_INTERVAL, Job, SESSION_TIMEOUT};
+use crate::work::{HEARTBEAT_INTERVAL, Job, SESSION_TIMEOUT};
 
 /// Errors that Kafka gives without having acted.
 const ERRORS_BEFORE_ACTING: [(Api, ErrorCode); 11] = [
@@ -48,6 +48,7 @@ struct TestkitEnvironment {
     cluster: Cluster,
     history: Arc<Mutex<Vec<Entry>>>,
     start: Instant,
+    is_upgrade_due: Cell<bool>,
 }
 
 /// Runs a campaign, and returns its history.
@@ -61,8 +62,12 @@ pub(crate) fn simulate(plan: &Plan) -> Result<Vec<Entry>> {
     runtime.rng_seed(tokio::runtime::RngSeed::from_bytes(&plan.seed.to_be_bytes()));
     runtime.enable_time().start_paused(true).build()?.block_on(async {
         let cluster = start(plan).await?;
-        let environment =
-            TestkitEnvironment { cluster, history: Arc::default(), start: Instant::now() };
+        let environment = TestkitEnvironment {
+            cluster,
+            history: Arc::default(),
+            start: Instant::now(),
+            is_upgrade_due: plan.upgrades_transactions().into(),
+        };
         let journal = environment.journal(0, Arc::default());
         journal.capture_thread();
         journal.note(plan.to_string());
@@ -75,12 +80,21 @@ async fn start(plan: &Plan) -> Result<Cluster> {
     let builder = Cluster::builder()
         .brokers(BROKERS.len() as i32)
         .in_memory()
+        .auto_create(None)
         .seed(plan.seed)
         .latency(Duration::from_millis(plan.rng(u64::MAX / 2).u64(..40)))
         .transaction_version(plan.transaction_version() as i16)
         .session_timeout(SESSION_TIMEOUT)
         .heartbeat_interval(HEARTBEAT_INTERVAL);
-    let topics = TOPICS[plan.topics()].iter();
+    let builder = match plan.has_quiet_spell {
+        true => builder
+            .offsets_retention(RETENTION)
+            .producer_id_expiration(RETENTION)
+            .transactional_id_expiration(RETENTION)
+            .expiration_check_interval(plan.tick),
+        false => builder,
+    };
+    let topics = plan.topics().into_iter().map(|topic| TOPICS[topic]);
     Ok(topics.fold(builder, |builder, name| builder.topic(name, plan.partitions)).start().await?)
 }
 
@@ -93,31 +107,43 @@ impl Environment for TestkitEnvironment {
         Config::new(self.cluster.bootstrap()).dialer(self.cluster.dialer())
     }
 
-    fn addresses(&self) -> Vec<String> {
+    fn addresses(&self, _logs_in: bool) -> Vec<String> {
         BROKERS.map(|broker| self.cluster.address(broker)).into()
     }
 
     fn timestamp(&self) -> i64 {
-        1_700_000_000_000
+        1_700_000_000_000 + self.start.elapsed().as_millis() as i64
     }
 
     fn spawn(&self, job: Job) -> Result<Task> {
-        let (proxy, dead) = (Proxy::over(self.cluster.dialer()), Arc::default());
-        let config = Config::new(self.cluster.bootstrap()).dialer(proxy.dialer());
+        let dead = Arc::default();
         let journal = self.journal(job.process, Arc::clone(&dead));
-        let (stop, stopped) = oneshot::channel();
-        let work = tokio::spawn(work::run(job, config, journal, stopped));
-        Ok(Task { work, stop: Some(stop), proxy, dead, holds: Vec::new() })
+        Ok(Task::spawn(job, &self.cluster, journal, dead))
     }
 
-    async fn inject_fault(&self, plan: &Plan, schedule: &mut FaultSchedule) -> Result<bool> {
+    async fn inject_fault(&self, plan: &Plan, schedule: &mut FaultSchedule<'_>) -> Result<bool> {
         let broker = schedule.pick(&BROKERS);
-        Ok(match schedule.rng.u8(..4) {
+        Ok(match schedule.rng.u8(..6) {
+            _ if schedule.is_past_half() && self.is_upgrade_due.take() => {
+                schedule.begin_fault("transactions upgraded", 2);
+                self.cluster.set_transaction_version(2);
+                true
+            }
             0 => self.inject_broker_fault(broker, schedule).await.map(|()| true)?,
             1 => self.inject_errors(schedule).await,
             2 => self.stall_commits(plan, schedule).await,
+            3 => self.recreate_topic(plan, schedule).await,
+            4 => self.compact(plan, schedule),
             _ => self.inject_cluster_change(plan, broker, schedule),
         })
+    }
+
+    async fn read_logs(&self, plan: &Plan) -> Result<Vec<RecordRun>> {
+        let read = |log: Log| {
+            let records = self.cluster.committed_records(TOPICS[log.topic], log.partition);
+            RecordRun::gather(log, records.iter().map(|it| (it.offset(), it.value())))
+        };
+        Ok(plan.topics().into_iter().flat_map(|topic| plan.logs(topic)).flat_map(read).collect())
     }
 }
 
@@ -135,7 +161,7 @@ impl TestkitEnvironment {
     async fn inject_broker_fault(
         &self,
         broker: BrokerId,
-        schedule: &mut FaultSchedule,
+        schedule: &mut FaultSchedule<'_>,
     ) -> Result<()> {
         let cluster = &self.cluster;
         if schedule.rng.bool() {
@@ -153,7 +179,7 @@ impl TestkitEnvironment {
         Ok(cluster.start_broker(broker).await?)
     }
 
-    async fn inject_errors(&self, schedule: &mut FaultSchedule) -> bool {
+    async fn inject_errors(&self, schedule: &mut FaultSchedule<'_>) -> bool {
         let acted = schedule.rng.bool();
         let (api, code) =
             schedule.pick(if acted { &ERRORS_AFTER_ACTING[..] } else { &ERRORS_BEFORE_ACTING[..] });
@@ -170,7 +196,7 @@ impl TestkitEnvironment {
 
     /// Catches transactions in mid-commit, and often gives their inputs to another member meanwhile.
     /// Faults that are chosen one by one seldom meet like that.
-    async fn stall_commits(&self, plan: &Plan, schedule: &mut FaultSchedule) -> bool {
+    async fn stall_commits(&self, plan: &Plan, schedule: &mut FaultSchedule<'_>) -> bool {
         let Some(stage) = plan.stages().into_iter().find(|it| it.exactly_once) else {
             return false;
         };
@@ -194,11 +220,36 @@ impl TestkitEnvironment {
         struck
     }
 
+    async fn recreate_topic(&self, plan: &Plan, schedule: &mut FaultSchedule<'_>) -> bool {
+        if !plan.topics().contains(&RECREATED) {
+            return false;
+        }
+        schedule.begin_fault("topic recreated", TOPICS[RECREATED]);
+        self.cluster.delete_topic(TOPICS[RECREATED]);
+        if schedule.rng.bool() {
+            schedule.pause(LONGEST_ABSENCE).await;
+        }
+        self.cluster.create_topic(TOPICS[RECREATED], plan.partitions);
+        schedule.journal.record(Event::Recreated);
+        true
+    }
+
+    fn compact(&self, plan: &Plan, schedule: &mut FaultSchedule<'_>) -> bool {
+        if plan.compacted_topics().is_empty() {
+            return false;
+        }
+        schedule.begin_fault("logs compacted", format_args!("{:?}", plan.compacted_topics()));
+        for Log { topic, partition } in plan.compacted_topics().flat_map(|it| plan.logs(it)) {
+            self.cluster.compact(TOPICS[topic], partition, |record| record.key() != Some(FILLER));
+        }
+        true
+    }
+
     fn inject_cluster_change(
         &self,
         plan: &Plan,
         broker: BrokerId,
-        schedule: &mut FaultSchedule,
+        schedule: &mut FaultSchedule<'_>,
     ) -> bool {
         let (cluster, stage) = (&self.cluster, schedule.pick(&plan.stages()));
         let (group, id) = (stage.group(), Role::Member { stage, number: 0 }.to_string());
@@ -220,7 +271,7 @@ impl TestkitEnvironment {
                 cluster.expire_transaction(&id);
             }
             _ => {
-                let topic = schedule.pick(&TOPICS[plan.topics()]);
+                let topic = schedule.pick(&TOPICS[plan.pipeline_topics()]);
                 schedule.begin_fault("leaders moved", topic);
                 for partition in 0..plan.partitions {
                     cluster.move_leader(topic, partition, schedule.pick(&BROKERS));
@@ -228,49 +279,5 @@ impl TestkitEnvironment {
             }
         }
         true
-    }
-}
-
-/// The client's own tasks cannot be stopped from outside. So a frozen worker is one whose traffic
-/// is held, and a killed one has lost its work, its journal and its network.
-struct Task {
-    work: JoinHandle<()>,
-    stop: Option<oneshot::Sender<()>>,
-    proxy: Proxy,
-    dead: Arc<AtomicBool>,
-    holds: Vec<harness::Injected>,
-}
-
-impl Process for Task {
-    fn proxy(&self) -> &Proxy {
-        &self.proxy
-    }
-
-    fn freeze(&mut self) -> Result<()> {
-        let holds = [harness::Fault::hold_request(), harness::Fault::hold_reply()];
-        self.holds.extend(holds.map(|hold| self.proxy.inject(hold)));
-        Ok(())
-    }
-
-    fn thaw(&mut self) -> Result<()> {
-        for hold in self.holds.drain(..) {
-            hold.release();
-        }
-        Ok(())
-    }
-
-    async fn stop(mut self) -> Result<()> {
-        self.stop = None;
-        Ok((&mut self.work).await?)
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.dead.store(true, Ordering::Relaxed);
-        self.work.abort();
-        self.proxy.inject(harness::Fault::refuse_connections());
-        self.proxy.inject(harness::Fault::cut_request());
-        self.proxy.cut_all();
     }
 }

@@ -90,6 +90,9 @@ pub(crate) fn load(directory: &Path) -> Result<Vec<Entry>> {
     let files = fs::read_dir(directory);
     for file in files.with_context(|| format!("cannot list {}", directory.display()))? {
         let path = file?.path();
+        if path.extension().is_none_or(|extension| extension != "history") {
+            continue;
+        }
         let bytes = fs::read(&path)?;
         let mut rest = &bytes[..];
         loop {

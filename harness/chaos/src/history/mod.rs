@@ -11,10 +11,10 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::journal::{Journal, capture_logs_and_panics, load};
-pub(crate) use self::numbers::{Id, Location, Log, RecordRun, TOPICS, Writer};
+pub(crate) use self::numbers::{FILLER, Id, Location, Log, RECREATED, RecordRun, TOPICS, Writer};
 use crate::plan::Role;
 
-/// Each process's entries are in order. Those of different processes are not compared by time.
+/// Each process's entries are in order, and all processes read one clock.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Entry {
     pub(crate) millis: u64,
@@ -43,6 +43,8 @@ pub(crate) enum Event {
     Commit(Writer),
     Committed(Writer, Outcome),
     Read(RecordRun),
+    /// The Java member has read these. It copies nothing, so they may be committed without a copy.
+    Taken(RecordRun),
     /// The process's next read of this log need not follow its last, but starts at `at` if given.
     Restart {
         log: Log,
@@ -53,8 +55,21 @@ pub(crate) enum Event {
         committed: Location,
         written: Location,
     },
-    /// The last reading of the logs, after every worker has ended, found these committed records.
+    /// The last reading of the logs, which does not use Tidegate, found these committed records.
     Stored(RecordRun),
+    /// The topic [`RECREATED`] was deleted, and every broker knows its successor.
+    Recreated,
+    /// The process keeps its transactional producer, and calls it no more.
+    Idle,
+    /// An InitProducerId has left one process while its successor had a transaction open.
+    EpochRequested {
+        by: u32,
+        successor: u32,
+    },
+    /// The process's transactional producer was fenced.
+    Fenced,
+    /// A stable group has long left this partition without an owner.
+    Unowned(Log),
     /// This did not end in time.
     Hang(String),
     /// An error that no fault accounts for, or a panic.

@@ -6,9 +6,16 @@ use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use tidegate::{Batch, TopicPartition};
+use tidegate::{MessageRef, TopicPartition};
 
-pub(crate) const TOPICS: [&str; 6] = ["a0", "a1", "a2", "b0", "b1", "b2"];
+pub(crate) const TOPICS: [&str; 7] = ["a0", "a1", "a2", "b0", "b1", "b2", "recreated"];
+
+/// The topic that faults delete and create again.
+pub(crate) const RECREATED: usize = 6;
+
+/// The key of records with an empty value, which the history leaves out. Every other record's key is
+/// its id, so compaction removes these alone.
+pub(crate) const FILLER: &[u8] = b"filler";
 
 /// A record's value, which no other record has: its [`Writer`], then nine digits that count up.
 pub(crate) type Id = u64;
@@ -88,14 +95,27 @@ pub(crate) struct RecordRun {
 }
 
 impl RecordRun {
-    /// A value that is no id counts as id 0, which nobody sends.
-    pub(crate) fn all_in(batch: &Batch) -> Vec<Self> {
-        let start = Log::named(batch.topic_partition()).location(0);
+    pub(crate) fn all_in<'a>(
+        partition: &TopicPartition,
+        messages: impl IntoIterator<Item = MessageRef<'a>>,
+    ) -> Vec<Self> {
+        Self::gather(
+            Log::named(partition),
+            messages.into_iter().map(|it| (it.offset(), it.value())),
+        )
+    }
+
+    /// From offsets and values. A value that is no id counts as id 0, which nobody sends.
+    pub(crate) fn gather<'a>(
+        log: Log,
+        records: impl Iterator<Item = (i64, Option<&'a [u8]>)>,
+    ) -> Vec<Self> {
         let mut runs: Vec<Self> = Vec::new();
-        for message in batch {
-            let location = start + message.offset() as u64;
-            let id = match message.value() {
+        for (offset, value) in records {
+            let location = log.location(offset);
+            let id = match value {
                 Some(&[a, b, c, d, e, f, g, h]) => Id::from_be_bytes([a, b, c, d, e, f, g, h]),
+                Some([]) => continue,
                 _ => 0,
             };
             match runs.last_mut() {

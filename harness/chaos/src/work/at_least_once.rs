@@ -8,6 +8,7 @@ use tidegate::{ErrorKind, Producer, Result};
 use tokio::time::sleep;
 
 use super::Worker;
+use super::input::Received;
 use super::output::{Admitted, Output};
 use crate::history::{Event, Log};
 use crate::plan::Stage;
@@ -26,7 +27,11 @@ async fn copy(worker: &Arc<Worker>, mut input: Partition, producer: &Producer) -
     let mut output = Output::new(worker, log.downstream(), None);
     worker.journal.record(Event::Restart { log, at: None });
     loop {
-        let (batch, ack) = match input.recv_batch(worker.limit(&mut rng)).await {
+        let received = match rng.bool() {
+            true => input.recv().await.map(Received::record),
+            false => input.recv_batch(worker.limit(&mut rng)).await.map(Received::batch),
+        };
+        let Received { runs, ack, .. } = match received {
             Ok(Some(received)) => received,
             Ok(None) => return Ok(()),
             // A partition that is dropped is offered again.
@@ -38,8 +43,8 @@ async fn copy(worker: &Arc<Worker>, mut input: Partition, producer: &Producer) -
             }
             Err(error) => return Err(error),
         };
-        let runs = worker.record_read(&batch);
-        match rng.u8(..100) {
+        worker.record_read(&runs);
+        match rng.u8(..200) {
             // The work fails, and drops its Ack.
             0 => continue,
             1..5 => sleep(worker.job.plan.tick * 2).await,

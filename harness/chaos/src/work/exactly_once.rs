@@ -6,17 +6,18 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
 use fastrand::Rng;
-use tidegate::consumer::{Ack, Lease, Merged};
-use tidegate::{Batch, ErrorKind, Result, Transaction, TransactionalProducer};
+use tidegate::consumer::{Lease, Merged};
+use tidegate::{ErrorKind, Result, Transaction, TransactionalProducer};
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::input::Received;
 use super::output::Output;
-use super::{DELIVERY_TIMEOUT, TRANSACTION_TIMEOUT, Worker, retry};
+use super::{DELIVERY_TIMEOUT, Order, TRANSACTION_TIMEOUT, Worker, is_instance_fenced};
 use crate::history::{Event, Log, Outcome, Writer};
 use crate::plan::Stage;
 
 /// On a backlog, a transaction without a bound grows until its deliveries time out.
-const MAX_BATCHES: usize = 20;
+const MAX_RECEIVES: usize = 40;
 
 struct Copier<'a> {
     worker: &'a Arc<Worker>,
@@ -46,6 +47,12 @@ async fn copy_until_outcome_unknown(worker: &Arc<Worker>, stage: Stage) -> Resul
         included: BTreeSet::new(),
     };
     loop {
+        if worker.order() == Order::Idle {
+            drop(copier);
+            worker.journal.record(Event::Idle);
+            worker.await_stop().await;
+            return Ok(Break(()));
+        }
         let error = match copier.transact(&mut producer).await {
             Ok(Continue(())) => continue,
             Ok(Break(())) => return Ok(Break(())),
@@ -55,8 +62,10 @@ async fn copy_until_outcome_unknown(worker: &Arc<Worker>, stage: Stage) -> Resul
         match error.kind() {
             ErrorKind::OutcomeUnknown if error.partition().is_some() => return Ok(Continue(())),
             ErrorKind::Aborted | ErrorKind::OutcomeUnknown | ErrorKind::Timeout => {}
+            _ if is_instance_fenced(&error) => return Err(error),
             // A zombie that fights back is harder on its successor than one that gives up.
             ErrorKind::Fenced => {
+                worker.journal.record(Event::Fenced);
                 drop(producer);
                 sleep(worker.job.plan.tick * 2).await;
                 producer = producer_for(worker).await?;
@@ -74,7 +83,7 @@ async fn producer_for(worker: &Worker) -> Result<TransactionalProducer> {
             builder.transaction_timeout(TRANSACTION_TIMEOUT).delivery_timeout(DELIVERY_TIMEOUT);
         builder.compression(compression).batch_bytes(batch_bytes).build()
     };
-    retry(&worker.journal, build).await
+    worker.retry(build).await
 }
 
 impl Copier<'_> {
@@ -90,9 +99,9 @@ impl Copier<'_> {
         }
         let Some(mut received) = self.receive().await? else { return Ok(Break(())) };
         let deadline = Instant::now() + worker.job.plan.tick.mul_f64(self.rng.f64() * 2.0);
-        for batches in 1.. {
+        for receives in 1.. {
             self.copy(received, &mut transaction, name).await?;
-            if batches == MAX_BATCHES || Instant::now() >= deadline {
+            if receives == MAX_RECEIVES || Instant::now() >= deadline {
                 break;
             }
             let Ok(next) = timeout_at(deadline, self.receive()).await else { break };
@@ -102,24 +111,34 @@ impl Copier<'_> {
         self.end(transaction, name).await.map(Continue)
     }
 
-    async fn receive(&mut self) -> Result<Option<(Batch, Ack)>> {
-        self.input.recv_batch(self.worker.limit(&mut self.rng)).await
+    async fn receive(&mut self) -> Result<Option<Received>> {
+        match self.rng.bool() {
+            true => self.input.recv().await.map(Received::record),
+            false => {
+                self.input.recv_batch(self.worker.limit(&mut self.rng)).await.map(Received::batch)
+            }
+        }
     }
 
     async fn copy(
         &mut self,
-        (batch, ack): (Batch, Ack),
+        Received { log, runs, ack }: Received,
         transaction: &mut Transaction<'_>,
         name: Writer,
     ) -> Result<()> {
-        let log = Log::named(batch.topic_partition());
         if self.leases.insert(log, ack.lease()).is_none_or(|last| last.ending().is_some()) {
             self.worker.journal.record(Event::Restart { log, at: None });
+        }
+        // With nothing to copy it needs no transaction, and leads to a commit outside one.
+        if runs.is_empty() {
+            ack.done();
+            return Ok(());
         }
         self.included.insert(log);
         transaction.include(ack);
         let mut output = Output::new(self.worker, log.downstream(), Some(name));
-        for run in self.worker.record_read(&batch) {
+        self.worker.record_read(&runs);
+        for run in runs {
             let send = |record| transaction.send(record);
             let admitted = output.send(run.count, Some(run.location), send).await?;
             // A failure must force an abort whether or not anybody awaits it.

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use fastrand::Rng;
 use tidegate::{Delivery, Record, Result};
 
 use super::Worker;
-use crate::history::{Event, Id, Location, Log, Outcome, TOPICS, Writer};
+use crate::history::{Event, FILLER, Id, Location, Log, Outcome, RECREATED, TOPICS, Writer};
 
 /// A series of sends to one partition.
 pub(super) struct Output {
@@ -14,6 +15,7 @@ pub(super) struct Output {
     log: Log,
     next: Id,
     transaction: Option<Writer>,
+    rng: Rng,
 }
 
 /// Records that were admitted, with ids that count up from `first`.
@@ -26,24 +28,31 @@ pub(super) struct Admitted {
 
 impl Output {
     pub(super) fn new(worker: &Arc<Worker>, log: Log, transaction: Option<Writer>) -> Self {
-        Self { worker: Arc::clone(worker), log, next: worker.writer().first_id(), transaction }
+        let next = worker.writer().first_id();
+        Self { worker: Arc::clone(worker), log, next, transaction, rng: worker.job.plan.rng(next) }
     }
 
-    /// Gives `count` new records to `send`, until it refuses one.
+    /// Gives `count` new records to `send`, until it refuses one. A filler may go before or after them.
     pub(super) async fn send<F: Future<Output = Result<Delivery>>>(
         &mut self,
         count: u64,
         copy_of: Option<Location>,
         send: impl Fn(Record<'static>) -> F,
     ) -> Result<Admitted> {
-        let Self { ref worker, log, next: first, transaction } = *self;
+        let Self { ref worker, log, next: first, transaction, ref mut rng } = *self;
+        let timestamp = worker.timestamp();
+        let record = || Record::to(TOPICS[log.topic]).partition(log.partition).timestamp(timestamp);
+        let mut filler =
+            || (log.topic != RECREATED && rng.u8(..3) == 0).then(|| record().key(FILLER).value(""));
+        if let Some(filler) = filler() {
+            drop(send(filler).await?);
+        }
         let end = first + count;
         self.next = end;
         worker.journal.record(Event::Send { ids: first..end, to: log, copy_of, transaction });
         let mut deliveries = Vec::with_capacity(count as usize);
         for id in first..end {
-            let record = Record::to(TOPICS[log.topic]).partition(log.partition);
-            let sent = send(record.value(id.to_be_bytes()).timestamp(worker.job.timestamp)).await;
+            let sent = send(record().key(id.to_be_bytes()).value(id.to_be_bytes())).await;
             deliveries.push(sent.inspect_err(|_| {
                 worker.journal.record(Event::Sent {
                     ids: id..end,
@@ -51,6 +60,9 @@ impl Output {
                     at: None,
                 });
             })?);
+        }
+        if let Some(filler) = filler() {
+            drop(send(filler).await?);
         }
         Ok(Admitted { worker: Arc::clone(worker), log, first, deliveries })
     }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use tidegate::Result;
+use tidegate::{ErrorKind, Result};
 use tokio::task::JoinSet;
 
 use super::Worker;
 use super::output::Output;
+use crate::history::RECREATED;
 
 pub(super) async fn run(worker: &Arc<Worker>, topic: usize) -> Result<()> {
     let (plan, mut rng) = (&worker.job.plan, worker.rng());
@@ -17,9 +18,10 @@ pub(super) async fn run(worker: &Arc<Worker>, topic: usize) -> Result<()> {
     while !worker.is_stopping() {
         for output in &mut outputs {
             let count = rng.u64(1..plan.burst * 2);
-            settling.spawn(
-                output.send(count, None, |record| producer.send(record)).await?.await_deliveries(),
-            );
+            match output.send(count, None, |record| producer.send(record)).await {
+                Err(error) if topic == RECREATED && error.kind() == ErrorKind::UnknownTopic => {}
+                admitted => drop(settling.spawn(admitted?.await_deliveries())),
+            }
         }
         while settling.try_join_next().is_some() {}
         ticks.tick().await;
