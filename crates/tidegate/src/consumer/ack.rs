@@ -42,7 +42,7 @@ impl Ack {
     /// the Ack before a receive has returned that, the failure goes to the producer instead.
     ///
     /// A transaction's delivery holds the Ack until the transaction has committed, and fails if it does
-    /// not. That is at least once. For exactly once, give the Ack to
+    /// not. Meanwhile the Ack takes no room in the window. That is at least once. For exactly once, give the Ack to
     /// [`Transaction::include`](crate::Transaction::include).
     #[inline]
     pub fn after(&mut self, delivery: Delivery) {

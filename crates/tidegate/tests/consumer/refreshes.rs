@@ -12,6 +12,7 @@ under_both_protocols!(
     only_a_quiet_partition_is_refreshed,
     a_short_run_refreshes_an_offset_that_it_did_not_move,
     a_refresh_that_fails_is_not_work_left_undone,
+    a_refresh_that_is_refused_does_not_fail_a_stop,
     a_lost_partition_is_not_refreshed,
 );
 
@@ -74,6 +75,15 @@ async fn a_refresh_that_fails_is_not_work_left_undone(rig: Rig) -> Result<()> {
     partition.commit().await?;
     rig.client.close().await?;
     assert!(start.elapsed() < secs(3), "{:?}", start.elapsed());
+    Ok(())
+}
+
+async fn a_refresh_that_is_refused_does_not_fail_a_stop(rig: Rig) -> Result<()> {
+    rig.cluster.set_committed_offset(GROUP, ONE, 0, 10);
+    let _input = rig.single().await?;
+    rig.cluster.inject(refusal(Api::OffsetCommit, ErrorCode::TOPIC_AUTHORIZATION_FAILED));
+    rig.client.close().await?;
+    assert_eq!(commits_of(&rig, 0), [10]);
     Ok(())
 }
 

@@ -42,6 +42,18 @@ under_both_versions! {
         assert_eq!(kind(input.recv().await), ErrorKind::Unacknowledged);
     }
 
+    async fn acks_that_wait_for_a_transaction_take_no_room_in_the_window(rig: Rig) {
+        let mut input = rig.consumer(50).ack_window(4).build().await.unwrap().merged();
+        let mut output = rig.output().await;
+        let transaction = output.begin().await.unwrap();
+        for _ in 0..50 {
+            timeout(secs(5), copy(&mut input, &transaction)).await.unwrap().done();
+        }
+        transaction.commit().await.unwrap();
+        input.commit().await.unwrap();
+        assert_eq!(rig.offset(), Some(50));
+    }
+
     async fn acks_that_wait_for_a_transaction_do_not_keep_it_from_committing(rig: Rig) {
         let (mut input, mut output) = (rig.input(3).await, rig.output().await);
         for commits in [false, true] {

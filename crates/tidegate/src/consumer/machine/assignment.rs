@@ -150,7 +150,9 @@ impl Assignment {
         match outcome {
             Ok(commit) => self.commits.on_confirmed(commit),
             Err(error) => {
-                if !error.is_retriable() {
+                let is_last_refresh =
+                    self.ending().is_some() && self.commits.refresh.is_all_of(self.revision());
+                if !error.is_retriable() && !is_last_refresh {
                     self.fail(error.clone());
                 }
                 self.commits.on_error(error, timeouts.request, now);

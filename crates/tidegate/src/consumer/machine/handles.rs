@@ -121,14 +121,15 @@ impl Assignment {
 
     /// False if the Ack is void.
     #[inline]
-    pub(crate) fn on_delivery_added(&mut self, id: AckId) -> bool {
-        self.note_progress();
-        self.offsets.add_delivery(id)
+    pub(crate) fn on_delivery_added(&mut self, id: AckId, in_txn: bool) -> bool {
+        let is_live = self.offsets.add_delivery(id, in_txn);
+        self.on_window_changed();
+        is_live
     }
 
     #[inline]
-    pub(crate) fn on_delivery_ended(&mut self, id: AckId, outcome: Result<()>) {
-        let Some(offset) = self.offsets.end_delivery(id, outcome.is_ok()) else { return };
+    pub(crate) fn on_delivery_ended(&mut self, id: AckId, in_txn: bool, outcome: Result<()>) {
+        let Some(offset) = self.offsets.end_delivery(id, in_txn, outcome.is_ok()) else { return };
         self.on_window_changed();
         if let Err(cause) = outcome {
             self.fail(self.unfinished(offset, "its output failed").caused_by(cause));

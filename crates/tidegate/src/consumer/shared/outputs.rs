@@ -67,7 +67,7 @@ impl Outputs {
             if outcome.is_err() {
                 failed.get_or_insert_with(|| (output.ack, output.delivery.clone()));
             }
-            assignment.on_delivery_ended(output.ack, outcome);
+            assignment.on_delivery_ended(output.ack, output.txn.is_some(), outcome);
             true
         };
         while pending.pop_front_if(&mut has_ended).is_some() {}

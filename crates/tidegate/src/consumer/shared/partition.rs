@@ -116,7 +116,7 @@ impl SharedPartition {
     #[inline]
     pub(crate) fn add_delivery(&self, id: AckId, delivery: Delivery) {
         let _dropped_unlocked = self.update_state(|state| {
-            if !state.assignment.on_delivery_added(id) {
+            if !state.assignment.on_delivery_added(id, delivery.txn.is_some()) {
                 return Some(delivery);
             }
             state.outputs.add(id, delivery, &mut state.assignment, &self.driver);

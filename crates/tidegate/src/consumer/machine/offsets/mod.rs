@@ -32,6 +32,9 @@ pub(super) struct OffsetTracker {
     last_included: AckId,
     /// The Acks and deliveries that the window is waiting for.
     pending: usize,
+    /// Those of the deliveries that are a transaction's. It ends only when the application has received enough, so
+    /// their Acks must not close the window.
+    txn_deliveries: usize,
     cursor: Cursor,
 }
 
@@ -167,17 +170,20 @@ impl OffsetTracker {
 
     /// False if the Ack is void.
     #[inline]
-    pub(super) fn add_delivery(&mut self, id: AckId) -> bool {
+    pub(super) fn add_delivery(&mut self, id: AckId, in_txn: bool) -> bool {
         let Some(entry) = self.entry(id) else { return false };
         entry.deliveries += 1;
         self.pending += 1;
+        self.txn_deliveries += usize::from(in_txn);
         true
     }
 
     /// Gives the Ack's offset, unless it is void.
     #[inline]
-    pub(super) fn end_delivery(&mut self, id: AckId, succeeded: bool) -> Option<i64> {
-        self.end_wait(id, |entry| entry.deliveries -= u32::from(succeeded))
+    pub(super) fn end_delivery(&mut self, id: AckId, in_txn: bool, succeeded: bool) -> Option<i64> {
+        let offset = self.end_wait(id, |entry| entry.deliveries -= u32::from(succeeded))?;
+        self.txn_deliveries -= usize::from(in_txn);
+        Some(offset)
     }
 
     /// Gives the Ack's offset, unless it is void.
@@ -257,6 +263,7 @@ impl OffsetTracker {
         self.first_id += self.window.len() as AckId;
         self.window = VecDeque::new();
         self.pending = 0;
+        self.txn_deliveries = 0;
         self.cursor = cursor;
     }
 
@@ -317,9 +324,10 @@ impl OffsetTracker {
         id < self.first_id
     }
 
+    /// The Acks that count against the window's size.
     #[inline]
     pub(super) fn window_len(&self) -> usize {
-        self.window.len()
+        self.window.len().saturating_sub(self.txn_deliveries)
     }
 
     /// The id and offset of the oldest unfinished Ack.

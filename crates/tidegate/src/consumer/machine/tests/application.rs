@@ -118,9 +118,11 @@ impl World {
         if work.deliveries > 0 && (!work.is_held || choice == 3) {
             work.deliveries -= 1;
             work.has_failed |= fails;
-            owner
-                .assignment
-                .on_delivery_ended(work.id, if fails { Err(Error::closed()) } else { Ok(()) });
+            owner.assignment.on_delivery_ended(
+                work.id,
+                false,
+                if fails { Err(Error::closed()) } else { Ok(()) },
+            );
         } else if !work.is_held {
             return;
         } else if fails {
@@ -139,7 +141,7 @@ impl World {
                 Err(_) => txn.must_abort = true,
             }
         } else if choice == 1 {
-            owner.assignment.on_delivery_added(work.id);
+            owner.assignment.on_delivery_added(work.id, false);
             work.deliveries += 1;
         } else {
             work.is_held = false;
