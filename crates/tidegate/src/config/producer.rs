@@ -25,9 +25,9 @@ settings! {
     /// A producer's settings as they were given.
     #[derive(Clone, Debug)]
     pub(crate) struct ProducerSettings {
-        compression: Compression = Compression::None,
         /// How often a batch may be sent again. It holds only without idempotence, where a retry can repeat records.
         retries: Option<u32> = None,
+        compression: Compression = Compression::None,
     }
 
     macro producer_setters(self.settings) {

@@ -33,12 +33,11 @@ fn all_codes() -> impl Iterator<Item = ErrorCode> {
     (-1..=150).map(ErrorCode::new).filter(|&code| code != ErrorCode::NONE)
 }
 
-/// The codes that Kafka calls retriable, and the unknown error of a coordinator that is shutting down. Those about
-/// listeners, elections and share sessions are left out, since none of these requests gets them.
+/// The codes that Kafka calls retriable, and the unknown error of a coordinator that is shutting down.
 fn passing() -> Vec<ErrorCode> {
     let numbers = [
-        -1, 2, 3, 5, 6, 7, 8, 9, 13, 14, 15, 16, 19, 20, 41, 51, 56, 70, 71, 74, 75, 78, 88, 89,
-        100, 103, 106, 129,
+        -1, 2, 3, 5, 6, 7, 8, 9, 13, 14, 15, 16, 19, 20, 41, 51, 56, 70, 71, 72, 74, 75, 78, 80,
+        83, 84, 88, 89, 100, 103, 106, 122, 123, 129,
     ];
     numbers.map(ErrorCode::new).to_vec()
 }
