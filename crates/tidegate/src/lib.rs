@@ -10,6 +10,8 @@
 //! | write and commit atomically | [`Client::transactional`] | [`Transaction`] |
 //! | manage topics, groups and ACLs | [`Client::admin`] | [`admin`] |
 //! | learn why it is slow | [`Client::stats`] | [`stats`] |
+//! | answer a probe | [`Client::health`] | [`stats::Health`] |
+//! | send without async code | [`Client::blocking_connect`] | [`Producer::blocking_send`] |
 //! | shut down in good order | [`Client::stop`], [`Client::close`] | |
 //!
 //! ```no_run
@@ -41,6 +43,7 @@
 //! | `keystores` | yes | PKCS#12 stores, and encrypted keys |
 //! | `oidc` | no | Tokens from an OpenID Connect provider |
 //! | `metrics` | no | Statistics published through version 0.25 of the `metrics` crate |
+//! | `opentelemetry-0-33` | no | Records and messages as carriers for the propagators of that version |
 //! | `serde` | no | Positions that can be saved, and statistics that serialize |
 
 // The public API can only grow, and says how it fails.

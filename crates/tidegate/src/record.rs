@@ -72,8 +72,16 @@ impl<'a> Record<'a> {
     /// Adds a header. Headers keep their order, and a name may repeat.
     #[doc(alias = "headers", alias = "OwnedHeaders")]
     pub fn header(mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Field<'a>>) -> Self {
-        self.headers.push((name.into(), value.into()));
+        self.push_header(name.into(), value.into());
         self
+    }
+
+    pub(crate) fn push_header(&mut self, name: Cow<'a, str>, value: Field<'a>) {
+        self.headers.push((name, value));
+    }
+
+    pub(crate) fn remove_header(&mut self, name: &str) {
+        self.headers.retain(|(known, _)| known != name);
     }
 
     /// Sends the record to this partition, whatever its key.

@@ -19,6 +19,7 @@ macro_rules! under_each_protocol {
     };
 }
 
+mod changing;
 mod crashes;
 mod expiry;
 mod features;

@@ -1,6 +1,8 @@
 //! The programs in `crates/tidegate/examples`, each run against a test cluster on loopback.
 
+mod jobs;
 mod process;
+mod rolling;
 
 use std::fs;
 use std::time::{Duration, UNIX_EPOCH};
@@ -38,8 +40,10 @@ fn assert_copied_in_upper_case(cluster: &Cluster) {
 fn every_example_has_a_test() -> Result<()> {
     for file in fs::read_dir(harness::workspace().join("crates/tidegate/examples"))? {
         let path = file?.path();
-        let start = format!("Example::start({:?}", path.file_stem().unwrap());
-        assert!(include_str!("mod.rs").contains(&start), "no test runs {}", path.display());
+        let name = path.file_stem().unwrap();
+        let is_tested = include_str!("mod.rs").contains(&format!("Example::start({name:?}"))
+            || include_str!("jobs.rs").contains(&format!("Example::start_at({name:?}"));
+        assert!(is_tested, "no test runs {}", path.display());
     }
     Ok(())
 }

@@ -21,8 +21,13 @@ pub(super) struct Example {
 impl Example {
     /// Every example's first argument is the bootstrap address.
     pub(super) fn start(name: &str, cluster: &Cluster, arguments: &[&str]) -> Result<Self> {
+        Self::start_at(name, &cluster.bootstrap(), arguments)
+    }
+
+    pub(super) fn start_at(name: &str, bootstrap: &str, arguments: &[&str]) -> Result<Self> {
         let mut command = Command::new(directory().join(name));
-        command.arg(cluster.bootstrap()).args(arguments).stdout(Stdio::piped()).kill_on_drop(true);
+        command.arg(bootstrap).args(arguments).kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child =
             command.spawn().with_context(|| format!("cannot run the example {name}"))?;
         let stdout = BufReader::new(child.stdout.take().context("there is no pipe")?);
@@ -33,6 +38,11 @@ impl Example {
         let mut line = String::new();
         ensure!(self.stdout.read_line(&mut line).await? > 0, "the example has ended");
         Ok(line.trim_end().to_owned())
+    }
+
+    pub(super) async fn write_line(&mut self, line: &str) -> Result<()> {
+        let stdin = self.child.stdin.as_mut().context("there is no pipe")?;
+        Ok(stdin.write_all(format!("{line}\n").as_bytes()).await?)
     }
 
     /// The address that a server prints first.
@@ -47,8 +57,9 @@ impl Example {
         self.finish().await
     }
 
-    /// Waits for a successful exit, and returns the rest of what was printed.
+    /// Ends its input, waits for a successful exit, and returns the rest of what was printed.
     pub(super) async fn finish(mut self) -> Result<String> {
+        drop(self.child.stdin.take());
         let mut printed = String::new();
         self.stdout.read_to_string(&mut printed).await?;
         let status = self.child.wait().await?;

@@ -1,7 +1,7 @@
 //! Starts, ends and isolation, over what the Java client wrote.
 
 use harness::{Codec, Kafka, PeerKind, Result, Topic, TransactionEnd, unique};
-use tidegate::{End, ErrorKind, Isolation, Position, Start};
+use tidegate::{End, ErrorKind, Isolation, Position, Start, TopicPartition};
 
 use super::support::*;
 
@@ -27,7 +27,12 @@ async fn every_start_and_end_finds_its_offset() -> Result<()> {
         (Start::Time(9999), End::Latest, 0..0),
         (Start::At(Position::new(4).with_leader_epoch(0)), End::Latest, 4..10),
     ] {
-        let mut merged = client.reader(&topic, start).until(end).build().await?.merged();
+        // A position in one partition is not in the other, which is empty.
+        let reader = match start {
+            Start::At(_) => client.reader(TopicPartition::new(&*topic, 0), start),
+            _ => client.reader(&topic, start),
+        };
+        let mut merged = reader.until(end).build().await?.merged();
         assert_eq!(
             numbers(&mut merged, 99).await?,
             Vec::from_iter(expected),

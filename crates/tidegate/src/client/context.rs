@@ -1,7 +1,9 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tokio::task::JoinHandle;
+use tokio::time::Instant;
 
+use super::health::Monitor;
 use super::shutdown::Shutdown;
 use super::{Role, ShutdownGuard};
 use crate::cluster::Cluster;
@@ -22,16 +24,17 @@ struct Inner {
     executor: Arc<Executor>,
     stats: Arc<Registry>,
     shutdown: Shutdown,
+    /// Started by the first question about health.
+    monitor: OnceLock<Monitor>,
 }
 
 impl Context {
-    pub(super) async fn connect(config: Config) -> Result<Self> {
-        config.check()?;
-        let executor = Arc::new(Executor::new(&config.threads)?);
+    pub(super) async fn connect(config: Config, executor: Arc<Executor>) -> Result<Self> {
         let stats = Arc::new(Registry::new());
         let connector = Connector::new(config, Arc::clone(&executor), Arc::clone(&stats));
         let cluster = Cluster::connect(connector).await?;
-        Ok(Self(Arc::new(Inner { cluster, executor, stats, shutdown: Shutdown::default() })))
+        let (shutdown, monitor) = (Shutdown::default(), OnceLock::new());
+        Ok(Self(Arc::new(Inner { cluster, executor, stats, shutdown, monitor })))
     }
 
     pub(crate) fn cluster(&self) -> &Cluster {
@@ -72,6 +75,15 @@ impl Context {
     #[inline]
     pub(crate) fn is_stopped(&self) -> bool {
         self.0.shutdown.is_stopped()
+    }
+
+    /// Resolves when input stops, with the end of the grace.
+    pub(crate) fn stopped(&self) -> impl Future<Output = Instant> + Send + use<> {
+        self.0.shutdown.stopped()
+    }
+
+    pub(super) fn monitor(&self) -> &Monitor {
+        self.0.monitor.get_or_init(|| Monitor::start(self))
     }
 
     pub(super) fn shutdown(&self) -> &Shutdown {

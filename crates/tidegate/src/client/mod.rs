@@ -1,17 +1,22 @@
 //! The handle that everything else is made from.
 
+mod blocking;
 mod context;
+mod health;
 mod shutdown;
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
+
+use futures_util::FutureExt;
 
 pub(crate) use context::Context;
 pub(crate) use shutdown::{Role, ShutdownGuard};
 
 use crate::config::Config;
 use crate::error::Result;
-use crate::runtime;
+use crate::runtime::{self, Executor};
 use crate::stats::{Events, Stats};
 
 /// A connection to one cluster, from which producers, readers and consumers are made.
@@ -46,7 +51,10 @@ impl Client {
     /// Cancelling leaves nothing running.
     #[doc(alias = "new", alias = "create", alias = "NewClient", alias = "rd_kafka_new")]
     pub async fn connect(config: impl Into<Config>) -> Result<Self> {
-        Ok(Self { context: Context::connect(config.into()).await? })
+        let config = config.into();
+        config.check()?;
+        let executor = Arc::new(Executor::new(&config.threads)?);
+        Ok(Self { context: Context::connect(config, executor).await? })
     }
 
     /// A snapshot of what the client is doing. The figures are always kept, whether or not they are asked for.
@@ -71,6 +79,17 @@ impl Client {
     #[doc(alias = "wakeup", alias = "unsubscribe")]
     pub fn stop(&self, grace: Duration) {
         self.context.shutdown().stop(grace);
+    }
+
+    /// Resolves once [`stop`](Self::stop) or [`close`](Self::close) has been called, however long that takes, or
+    /// when the client and all its handles are gone. The future does not borrow the client.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling has no effect.
+    #[doc(alias = "cancelled")]
+    pub fn stopped(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.context.stopped().map(drop)
     }
 
     /// Shuts down in good order: stops input, waits for Acks, commits, leaves groups, and flushes producers.

@@ -67,6 +67,10 @@ impl Shutdown {
         self.stopped.load(Ordering::Acquire)
     }
 
+    pub(super) fn stopped(&self) -> impl Future<Output = Instant> + Send + use<> {
+        deadline_of(&self.state, Role::Input)
+    }
+
     pub(super) async fn close(&self, timeout: Duration) -> Result<()> {
         self.outcome.get_or_init(|| self.close_once(timeout)).await.clone()
     }
@@ -139,21 +143,12 @@ pub(crate) struct ShutdownGuard {
 impl ShutdownGuard {
     /// Resolves when this driver must shut down, with the time by which it must have finished.
     pub(crate) fn ending(&self) -> impl Future<Output = Instant> + Send + use<> {
-        self.deadline_of(self.role)
+        deadline_of(&self.state, self.role)
     }
 
     /// Resolves when input stops. From then on an output should not linger, since Acks may be waiting for it.
     pub(crate) fn stopping(&self) -> impl Future<Output = Instant> + Send + use<> {
-        self.deadline_of(Role::Input)
-    }
-
-    fn deadline_of(&self, role: Role) -> impl Future<Output = Instant> + Send + use<> {
-        let mut state = self.state.subscribe();
-        async move {
-            let state = state.wait_for(|state| state.deadlines[role as usize].is_some()).await;
-            // If the client and this guard are both gone, the deadline is now.
-            state.ok().and_then(|state| state.deadlines[role as usize]).unwrap_or_else(Instant::now)
-        }
+        deadline_of(&self.state, Role::Input)
     }
 
     /// Releases the guard. An error is what `close` will report as left undone, even if it is called much later.
@@ -162,6 +157,18 @@ impl ShutdownGuard {
             tracing::warn!(target: log::CLIENT, %error, "work was left undone");
             self.state.send_modify(|state| state.record_error(&error));
         }
+    }
+}
+
+fn deadline_of(
+    state: &watch::Sender<State>,
+    role: Role,
+) -> impl Future<Output = Instant> + Send + use<> {
+    let mut state = state.subscribe();
+    async move {
+        let state = state.wait_for(|state| state.deadlines[role as usize].is_some()).await;
+        // If the client and its guards are all gone, the deadline is now.
+        state.ok().and_then(|state| state.deadlines[role as usize]).unwrap_or_else(Instant::now)
     }
 }
 

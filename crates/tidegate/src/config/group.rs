@@ -13,6 +13,9 @@ const MAX_NAME: usize = i16::MAX as usize;
 /// Heartbeats come three times in a session, so a shorter one would have the member do little else.
 const MIN_SESSION_TIMEOUT: Duration = Duration::from_millis(100);
 
+/// The name of the broker's assignor that divides topics of equal size alike.
+pub(crate) const RANGE: &str = "range";
+
 settings! {
     #[derive(Clone, Debug)]
     pub(crate) struct GroupSettings {
@@ -22,6 +25,7 @@ settings! {
         assignors: Vec<Assignor> = Vec::new(),
         /// Whether to find out when the whole group is stable, which costs extra requests.
         report_stable: bool = false,
+        is_co_partitioned: bool = false,
     }
 
     macro group_setters(self.settings.group) {
@@ -95,7 +99,12 @@ impl GroupSettings {
         let inherited = &config.consumer.group;
         let names_assignor = !self.assignors.is_empty() || self.server_assignor.is_some();
         let names_other_protocol = self.protocol.is_some() && self.protocol != inherited.protocol;
-        if !names_assignor && !names_other_protocol {
+        if names_assignor || names_other_protocol {
+            return;
+        }
+        if self.is_co_partitioned {
+            self.protocol = inherited.required();
+        } else {
             self.protocol = inherited.protocol;
             self.assignors.clone_from(&inherited.assignors);
             self.server_assignor.clone_from(&inherited.server_assignor);
@@ -112,6 +121,8 @@ impl GroupSettings {
                 )));
             }
         }
+        let names_other_assignor = self.assignors.iter().any(|&it| it != Assignor::Range)
+            || self.server_assignor.as_ref().is_some_and(|name| name != RANGE);
         let problem = if self.session_timeout < MIN_SESSION_TIMEOUT {
             "session_timeout must be at least 100 ms"
         } else if self.heartbeat_interval.min(self.rebalance_timeout) < Duration::from_millis(1) {
@@ -120,6 +131,8 @@ impl GroupSettings {
             "an assignor needs the classic protocol; under KIP-848 name a server_assignor"
         } else if self.server_assignor.is_some() && self.required() == Some(Protocol::Classic) {
             "a server_assignor needs the KIP-848 protocol; under the classic one name an assignor"
+        } else if self.is_co_partitioned && names_other_assignor {
+            "co_partitioned needs the range assignor, which it chooses by itself"
         } else {
             return Ok(());
         };

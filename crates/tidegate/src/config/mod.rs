@@ -24,7 +24,7 @@ pub(crate) use consumer::{ConsumerSettings, consumer_setters};
 pub(crate) use dialer::{Dialer, Stream};
 pub(crate) use fetch::{FetchSettings, fetch_setters};
 pub use group::{Assignor, Protocol};
-pub(crate) use group::{GroupSettings, group_setters};
+pub(crate) use group::{GroupSettings, RANGE, group_setters};
 pub(crate) use macros::setter;
 pub(crate) use partitioner::Partitioning;
 pub use partitioner::{KeyHash, Partitioner};

@@ -2,11 +2,14 @@ use std::fmt;
 use std::mem::replace;
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use super::Lease;
 use super::machine::{AckId, TxnId};
 use super::shared::SharedPartition;
 use crate::error::Result;
 use crate::producer::Delivery;
+use crate::topic::TopicPartition;
 
 /// The duty to say when a record, or a batch, has been dealt with.
 ///
@@ -22,7 +25,7 @@ use crate::producer::Delivery;
 #[must_use = "a record is not committed until `done` is called on its Ack"]
 #[doc(alias("Acknowledgment", "enable.auto.commit", "enable.auto.offset.store"))]
 pub struct Ack {
-    shared: Arc<SharedPartition>,
+    pub(super) shared: Arc<SharedPartition>,
     id: AckId,
 }
 
@@ -57,6 +60,24 @@ impl Ack {
         self.shared.update(|assignment| assignment.on_ack_done(id));
     }
 
+    /// Like dropping it, but the error that the partition's receive fails with says `why`.
+    #[doc(alias("nack", "reject"))]
+    pub fn fail(mut self, why: impl fmt::Display) {
+        // The alternate form is the one in which `anyhow` gives its causes.
+        self.on_failed(&format!("{why:#}"));
+    }
+
+    /// The partition that the record was read from.
+    pub fn topic_partition(&self) -> &TopicPartition {
+        &self.shared.partition
+    }
+
+    /// Whether it counts for nothing any more, after a seek, an abort or the loss of its partition.
+    /// Its records may then be received again, here or by another member.
+    pub fn is_void(&self) -> bool {
+        self.shared.update(|assignment| assignment.is_void(self.id))
+    }
+
     /// The assignment that the record was received under.
     pub fn lease(&self) -> Lease {
         self.shared.lease.clone()
@@ -70,10 +91,38 @@ impl Ack {
         Ok(is_first.then(|| Arc::clone(&self.shared)))
     }
 
+    /// Tells the health that the client keeps it on purpose until then.
+    pub(super) fn delay_until(&self, until: Instant) {
+        self.shared.update(|assignment| assignment.delay_ack(self.id, until));
+    }
+
+    /// Takes the latest Ack of its partition into a chunk. `None` if the chunk's earlier Ack now stands for it.
+    pub(super) fn gather(mut self) -> Option<Self> {
+        if self.shared.update(|assignment| assignment.gather(self.id)) {
+            self.id = SPENT;
+            return None;
+        }
+        Some(self)
+    }
+
+    /// False if it is void.
+    pub(super) fn end_gathering(&self, now: Instant) -> bool {
+        self.delay_until(now);
+        self.shared.update(|assignment| assignment.end_gathering(self.id))
+    }
+
+    /// True if the stream must go back to its first record.
+    pub(super) fn undo_gathering(mut self) -> bool {
+        self.delay_until(Instant::now());
+        let id = replace(&mut self.id, SPENT);
+        self.shared.update(|assignment| assignment.undo_gathering(id))
+    }
+
     #[cold]
-    fn on_dropped(&self) {
+    fn on_failed(&mut self, why: &str) {
+        let id = replace(&mut self.id, SPENT);
         let is_stopping = self.shared.consumer.outcome().is_some();
-        self.shared.update(|assignment| assignment.on_ack_dropped(self.id, is_stopping));
+        self.shared.update(|assignment| assignment.on_ack_failed(id, why, is_stopping));
     }
 }
 
@@ -81,7 +130,9 @@ impl Drop for Ack {
     #[inline]
     fn drop(&mut self) {
         if self.id != SPENT {
-            self.on_dropped();
+            self.on_failed(
+                "its Ack was dropped; call `done` on every Ack, or `rewind` to read it again",
+            );
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::poll_fn;
+use std::mem::take;
+use std::sync::Arc;
 
 use tidegate_wire::protocol::Uuid;
 use tokio::time::timeout_at;
@@ -10,24 +12,45 @@ use crate::client::Context;
 use crate::cluster::Metadata;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fetch::Fetcher;
+use crate::group::SubscriptionMetadata;
 use crate::position::{End, Position, Start};
 use crate::topic::TopicPartition;
 
 #[derive(Debug)]
 pub(super) struct Bounds {
     pub(super) first_run: Start,
-    /// Its topics as they were when the consumer was built.
-    pub(super) original: Metadata,
-    /// Where each partition of that time ends, if the consumer has an end.
+    /// The topics that start at their beginning, whatever the group has committed.
+    pub(super) replayed: BTreeSet<Arc<str>>,
+    /// The id of each topic, and its number of partitions, when the consumer subscribed to it.
+    pub(super) original: BTreeMap<Arc<str>, (Uuid, i32)>,
+    /// Where each of those partitions ends, if the consumer has an end.
     pub(super) ends: Option<BTreeMap<TopicPartition, Position>>,
 }
 
 impl Bounds {
-    /// All of a partition that is newer than the consumer was written after it began.
+    /// `was_included` picks out the topics of the last subscription, which keep what is known of them.
+    pub(super) fn subscribe(
+        &mut self,
+        new: &SubscriptionMetadata,
+        was_included: impl Fn(&str) -> bool,
+    ) {
+        let mut old = take(&mut self.original);
+        let original = new.subscribed_topics().filter_map(|(topic, now)| {
+            let then = if was_included(topic) { old.remove(topic)? } else { now };
+            Some((Arc::clone(topic), then))
+        });
+        self.original = original.collect();
+    }
+
+    /// All of a partition that is newer than the subscription was written after it began.
     pub(super) fn start(&self, partition: &TopicPartition, current: &Metadata) -> Start {
         let applies =
             self.is_original(partition, current) || matches!(self.first_run, Start::Time(_));
-        if applies { self.first_run } else { Start::Earliest }
+        if applies && !self.replayed.contains(partition.topic()) {
+            self.first_run
+        } else {
+            Start::Earliest
+        }
     }
 
     pub(super) fn end(&self, partition: &TopicPartition, current: &Metadata) -> Option<End> {
@@ -36,12 +59,12 @@ impl Bounds {
         Some(End::At(end.copied().unwrap_or(Position::new(0))))
     }
 
-    /// Whether the partition existed at the build, in this topic rather than an earlier one of its name.
+    /// Whether the partition existed then, in this topic rather than an earlier one of its name.
     fn is_original(&self, partition: &TopicPartition, current: &Metadata) -> bool {
-        let Some(then) = self.original.topic(partition.topic()) else { return false };
-        let is_same = then.id == Uuid::ZERO
-            || current.topic(partition.topic()).is_none_or(|now| now.id == then.id);
-        is_same && then.partition(partition.partition()).is_some()
+        let Some(&(id, count)) = self.original.get(partition.topic()) else { return false };
+        let is_same =
+            id == Uuid::ZERO || current.topic(partition.topic()).is_none_or(|now| now.id == id);
+        is_same && partition.partition() < count
     }
 }
 

@@ -12,10 +12,10 @@ use super::driver::Driver;
 use super::machine::{ConsumerMachine, Timeouts};
 use super::shared::{HandleGuard, Shared};
 use super::stats::ConsumerStats;
-use super::{Assignor, Consumer, Protocol, Topics};
+use super::{Assignor, Consumer, Control, Protocol, Topics};
 use crate::client::{Client, Context, Role};
 use crate::config::{self, ConsumerSettings};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fetch::Fetcher;
 use crate::group::{Group, Subscription};
 use crate::log;
@@ -37,6 +37,7 @@ impl Client {
             topics: topics.into(),
             first_run,
             until: None,
+            replayed: BTreeSet::new(),
             settings: ConsumerSettings::new(group, self.context.config()),
         }
     }
@@ -50,6 +51,7 @@ pub struct ConsumerBuilder {
     topics: Topics,
     first_run: Start,
     until: Option<End>,
+    replayed: BTreeSet<Arc<str>>,
     settings: ConsumerSettings,
 }
 
@@ -67,6 +69,27 @@ impl ConsumerBuilder {
         self
     }
 
+    /// Keeps the partitions that have the same number, one of each topic, on one member, as a join needs.
+    /// They are gained and handed over together. It chooses the range assignor under either protocol.
+    ///
+    /// The topics must have equally many partitions. The other members decide on the assignment too,
+    /// so give all of them the same topics and this setting. If an assignment parts a set of partitions,
+    /// the consumer reads none of that set, and fails with [`Config`](crate::ErrorKind::Config) if that
+    /// lasts for a rebalance timeout.
+    #[doc(alias("copartition", "join"))]
+    pub fn co_partitioned(mut self) -> Self {
+        self.settings.group.is_co_partitioned = true;
+        self
+    }
+
+    /// Reads each partition of this topic from its beginning whenever it is gained, whatever the group
+    /// has committed. That is for state that lives in memory, such as the table of a join.
+    #[doc(alias("KTable", "changelog"))]
+    pub fn replay(mut self, topic: &str) -> Self {
+        self.replayed.insert(topic.into());
+        self
+    }
+
     config::group_setters!();
     config::consumer_setters!();
     config::fetch_setters!();
@@ -76,28 +99,38 @@ impl ConsumerBuilder {
     /// # Errors
     ///
     /// Fails on an invalid setting or pattern; if a named topic does not exist, since a consumer
-    /// never creates one; and if an [end](Self::until) is not found within the
+    /// never creates one; if [co-partitioned](Self::co_partitioned) topics differ in size; if a topic to
+    /// [replay](Self::replay) is not among its topics; and if an [end](Self::until) is not found within the
     /// [operation timeout](crate::Config::operation_timeout).
     ///
     /// # Cancel safety
     ///
     /// Cancelling leaves nothing running, and the group does not hear of this member.
     pub async fn build(self) -> Result<Consumer> {
-        let Self { context, topics, first_run, until, mut settings } = self;
+        let Self { context, topics, first_run, until, replayed, mut settings } = self;
         settings.group.inherit_assignment(context.config());
         settings.check()?;
         let fetcher =
             Fetcher::spawn(&context, settings.fetch.clone(), Some(&settings.group.group))?;
         fetcher.check_runtime()?;
         let subscription = Subscription::open(context.cluster(), topics).await?;
-        let metadata = context.cluster().metadata();
-        let partitions = BTreeSet::from_iter(subscription.metadata(&metadata, []).partitions());
-        let original = metadata.only(partitions.iter().map(|partition| partition.topic()));
-        drop(metadata);
+        if let Some(topic) = replayed.iter().find(|topic| !subscription.includes(topic)) {
+            return Err(Error::config(format!(
+                "cannot replay `{topic}`: it is not among the consumer's topics"
+            )));
+        }
+        let metadata = subscription.metadata(&context.cluster().metadata(), []);
+        let is_co_partitioned = settings.group.is_co_partitioned;
+        if is_co_partitioned {
+            metadata.check_equal_counts()?;
+        }
+        let partitions = BTreeSet::from_iter(metadata.partitions());
         let ends = match until {
             Some(end) => Some(find_ends(&context, &fetcher, &partitions, end).await?),
             None => None,
         };
+        let mut bounds = Bounds { first_run, replayed, original: BTreeMap::new(), ends };
+        bounds.subscribe(&metadata, |_| false);
 
         let shutdown_guard = context.shutdown_guard(Role::Input)?;
         let group = Group::new(&context, settings.group.clone(), subscription);
@@ -114,12 +147,19 @@ impl ConsumerBuilder {
             shared: Arc::clone(&shared),
             group,
             fetcher: fetcher.clone(),
-            bounds: Bounds { first_run, original, ends },
+            bounds,
             ack_window: settings.ack_window,
             partitions: BTreeMap::new(),
             stats,
         };
         context.spawn(driver.run(messages, shutdown_guard).instrument(span));
-        Ok(Consumer { guard: Arc::new(HandleGuard(shared)), fetcher })
+        let control = Control {
+            shared: Arc::downgrade(&shared),
+            has_end: until.is_some(),
+            is_co_partitioned,
+        };
+        let guard = Arc::new(HandleGuard(shared));
+        context.stats().register(&guard);
+        Ok(Consumer { guard, fetcher, control })
     }
 }

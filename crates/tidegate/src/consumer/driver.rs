@@ -17,7 +17,7 @@ use super::stats::ConsumerStats;
 use super::stream::PartitionStream;
 use crate::client::ShutdownGuard;
 use crate::fetch::{Fetcher, PartitionSource, SourceControl};
-use crate::group::Group;
+use crate::group::{Group, GroupEvent};
 use crate::machine::Machine;
 use crate::position::{Position, Start};
 use crate::stats::InputWait;
@@ -60,11 +60,24 @@ impl Driver {
             tokio::select! {
                 // The group goes first, so that nothing is committed or released while it has an event waiting.
                 biased;
-                event = self.group.next() => self.machine.on_group_event(event, Instant::now()),
+                event = self.group.next() => self.on_group_event(event),
                 deadline = &mut stop => self.machine.close(Ok(()), deadline, Instant::now()),
                 () = timer.until(deadline) => {}
                 Some(message) = messages.recv() => self.on_message(message, Instant::now()),
             }
+        }
+    }
+
+    fn on_group_event(&mut self, mut event: GroupEvent) {
+        if let GroupEvent::OffsetFetched(partition, committed) = &mut event {
+            committed.take_if(|_| self.bounds.replayed.contains(partition.topic()));
+        }
+        let ends_streams = matches!(event, GroupEvent::Revoked(_) | GroupEvent::Lost);
+        self.machine.on_group_event(event, Instant::now());
+        if ends_streams {
+            self.shared.set_reassigning(true);
+            self.run_actions();
+            self.shared.set_reassigning(false);
         }
     }
 
@@ -79,6 +92,14 @@ impl Driver {
                 let is_running = self.shared.outcome().is_none();
                 if is_running && self.shared.member.has_unanswered_commit(&partition) {
                     self.group.rejoin_as_new_member(now);
+                }
+            }
+            DriverMessage::Subscribe(subscription, done) => {
+                if self.shared.outcome().is_none() {
+                    let new = subscription.metadata(&self.shared.context.cluster().metadata(), []);
+                    self.bounds.subscribe(&new, |topic| self.group.subscribes_to(topic));
+                    self.group.subscribe(*subscription);
+                    _ = done.send(());
                 }
             }
             DriverMessage::HandlesDropped => {

@@ -4,6 +4,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::machine::Effects;
+use crate::topic::TopicPartition;
 
 /// One assignment of one partition, for work that should stop when the assignment does.
 ///
@@ -19,8 +20,9 @@ use crate::machine::Effects;
 pub struct Lease(Arc<Published>);
 
 /// Kept apart from the assignment, so that a lease does not keep the client's tasks running.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Published {
+    partition: TopicPartition,
     ending: Mutex<Option<Ending>>,
     /// Told of commits too.
     changed: Notify,
@@ -41,8 +43,13 @@ pub enum Ending {
 }
 
 impl Lease {
-    pub(super) fn new() -> Self {
-        Self(Arc::default())
+    pub(super) fn new(partition: TopicPartition) -> Self {
+        Self(Arc::new(Published { partition, ending: Mutex::default(), changed: Notify::new() }))
+    }
+
+    /// The partition that it is an assignment of.
+    pub fn topic_partition(&self) -> &TopicPartition {
+        &self.0.partition
     }
 
     /// Waits for the assignment to end, however long that takes.

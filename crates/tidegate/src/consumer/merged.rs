@@ -1,18 +1,18 @@
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
+use tokio::time::Instant;
 
-use super::machine::Assignment;
-use super::shared::{Check, SharedPartition};
+use super::gathering::Gathering;
+use super::merging::{self, Ended};
 use super::stream::{PartitionStream, Received};
-use super::{Ack, Consumer, Ending};
-use crate::error::{Error, ErrorKind, Result};
-use crate::fetch::{Merge, PartitionSource};
+use super::{Ack, Chunk, ChunkAck, ChunkEnd, Consumer};
+use crate::error::Result;
+use crate::fetch::Merge;
 use crate::message::{Batch, Limit, Message};
-use crate::position::{Position, Start, total_lag};
+use crate::position::{Position, Start};
 use crate::topic::TopicPartition;
 
 /// The records of all of a consumer's partitions, as they come and go. It is also a [`Stream`].
@@ -21,15 +21,22 @@ use crate::topic::TopicPartition;
 /// is handed over as soon as its Acks have ended, whether or not this is being polled.
 #[derive(Debug)]
 pub struct Merged {
+    streams: Streams,
+    /// Dropped after the consumer, so that its Acks fail nothing.
+    gathering: Gathering,
+}
+
+/// A consumer's partitions in a fair merge, which follows its assignment.
+#[derive(Debug)]
+pub(super) struct Streams {
     merge: Merge<PartitionStream>,
-    /// Of the streams that have left the merge. Their Acks may still finish, and be committed.
-    ended: Vec<Arc<SharedPartition>>,
+    ended: Ended,
     consumer: Consumer,
 }
 
 impl Merged {
     pub(super) fn new(consumer: Consumer) -> Self {
-        Self { merge: Merge::new(&consumer.fetcher), ended: Vec::new(), consumer }
+        Self { streams: Streams::new(consumer), gathering: Gathering::default() }
     }
 
     /// Waits for the next record of any partition whose window has room. Returns `None` only once
@@ -46,10 +53,11 @@ impl Merged {
     #[inline]
     #[doc(alias("poll", "PollFetches"))]
     pub async fn recv(&mut self) -> Result<Option<(Message, Ack)>> {
-        if let Some(received) = self.merge.try_next(PartitionStream::try_next) {
+        let streams = self.streams_for_receive();
+        if let Some(received) = streams.merge.try_next(PartitionStream::try_next) {
             return Ok(Some(received));
         }
-        poll_fn(|cx| self.poll(cx, PartitionStream::poll_next)).await
+        poll_fn(|cx| streams.poll(cx, PartitionStream::poll_next)).await
     }
 
     /// Waits for the next records of any one partition, up to `limit`, with one Ack for them all.
@@ -63,7 +71,77 @@ impl Merged {
     /// Cancelling loses no record. What had been gathered goes to later receives of either kind.
     #[doc(alias("poll", "max.poll.records", "PollRecords"))]
     pub async fn recv_batch(&mut self, limit: Limit) -> Result<Option<(Batch, Ack)>> {
-        poll_fn(|cx| self.poll(cx, |stream, cx| stream.poll_batch(cx, limit))).await
+        let streams = self.streams_for_receive();
+        poll_fn(|cx| streams.poll(cx, |stream, cx| stream.poll_batch(cx, limit))).await
+    }
+
+    /// Gathers records of all partitions, for a sink or a transaction that takes many at once.
+    ///
+    /// The chunk ends at `limit`, whose [wait](Limit::wait) counts from its first record and whose
+    /// bytes it may pass by one record. It ends at once if one of its partitions must be handed over,
+    /// or the client stops. [`Chunk::end`] says which. Its records are outside the budget, and count
+    /// as one Ack of each partition, so the [window](super::ConsumerBuilder::ack_window) does not cap it.
+    ///
+    /// ```no_run
+    /// # async fn upload(_: &tidegate::consumer::Chunk) -> tidegate::Result<()> { Ok(()) }
+    /// # async fn run(mut input: tidegate::consumer::Merged) -> tidegate::Result<()> {
+    /// # use std::time::Duration;
+    /// let limit = tidegate::Limit::default().records(1_000_000).bytes(64 << 20).wait(Duration::from_secs(60));
+    /// while let Some((chunk, ack)) = input.recv_chunk(limit).await? {
+    ///     upload(&chunk).await?;
+    ///     ack.done();
+    /// }
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`recv`](Self::recv). What had been gathered is kept, as if it were cancelled.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling loses no record. The next call goes on with what had been gathered, and a receive of
+    /// another kind fetches it again. Until one of them, a hand-over waits for those records.
+    pub async fn recv_chunk(&mut self, limit: Limit) -> Result<Option<(Chunk, ChunkAck)>> {
+        poll_fn(|cx| self.poll_chunk(cx, limit)).await
+    }
+
+    fn poll_chunk(
+        &mut self,
+        cx: &mut Context<'_>,
+        limit: Limit,
+    ) -> Poll<Result<Option<(Chunk, ChunkAck)>>> {
+        let Self { streams, gathering } = self;
+        loop {
+            let is_stopped = streams.consumer.shared().context.is_stopped();
+            let end = match gathering.end(limit).filter(|_| !is_stopped) {
+                Some(end) => end,
+                None => match streams.poll(cx, |stream, cx| gathering.poll(stream, cx, limit))? {
+                    Poll::Ready(Some((batch, ack))) => {
+                        gathering.push(batch, ack, limit);
+                        continue;
+                    }
+                    Poll::Ready(None) if gathering.is_empty() => return Poll::Ready(Ok(None)),
+                    Poll::Ready(None) if streams.consumer.shared().context.is_stopped() => {
+                        ChunkEnd::Stop
+                    }
+                    Poll::Ready(None) => ChunkEnd::Until,
+                    Poll::Pending => ready!(gathering.poll_end(cx, limit)),
+                },
+            };
+            if let Some(chunk) = gathering.take(end) {
+                return Poll::Ready(Ok(Some(chunk)));
+            }
+        }
+    }
+
+    /// The streams, once they have back whatever a chunk had gathered.
+    #[inline]
+    fn streams_for_receive(&mut self) -> &mut Streams {
+        if !self.gathering.is_empty() {
+            self.gathering.give_back(&mut self.streams.merge);
+        }
+        &mut self.streams
     }
 
     /// Like [`Partition::seek`](super::Partition::seek), for one of the partitions.
@@ -84,16 +162,32 @@ impl Merged {
         self.stream_mut(partition).map(PartitionStream::rewind)
     }
 
+    /// Hands out nothing of one partition before `until`, while the others go on. That is no stall, of
+    /// the partition or of its Acks. It replaces any earlier hold, so a time that has passed ends one,
+    /// and it ends with the assignment.
+    ///
+    /// A hand-over waits for an Ack that you keep meanwhile. To have its record again when the hold is
+    /// over instead, [`rewind`](Self::rewind).
+    ///
+    /// # Errors
+    ///
+    /// As for [`seek`](Self::seek).
+    #[doc(alias("pause", "resume"))]
+    pub fn hold_until(
+        &mut self,
+        partition: &TopicPartition,
+        until: impl Into<Instant>,
+    ) -> Result<()> {
+        self.stream_mut(partition).map(|stream| stream.hold_until(until.into()))
+    }
+
     fn stream_mut(&mut self, partition: &TopicPartition) -> Result<&mut PartitionStream> {
-        self.merge.get_mut(partition).filter(|stream| !stream.source.has_ended()).ok_or_else(|| {
-            let message = format!("cannot seek in {partition}: this consumer is not reading it");
-            Error::new(ErrorKind::Revoked, message).at_partition(partition.clone())
-        })
+        merging::being_read(self.streams.merge.get_mut(partition), partition)
     }
 
     /// The position of a partition's next record, if it is being read and that is known.
     pub fn position(&self, partition: &TopicPartition) -> Option<Position> {
-        Some(&self.merge.get(partition)?.source).filter(|source| !source.has_ended())?.position()
+        merging::position(self.streams.merge.get(partition)?)
     }
 
     /// The sum of the lags of the partitions that are being read, once all are known.
@@ -101,12 +195,7 @@ impl Merged {
     /// It is `None` while none is being read, as before joining and after a stop, and while one has
     /// been assigned that no receive has taken up yet.
     pub fn lag(&self) -> Option<u64> {
-        let sources = self.merge.iter().map(|stream| &*stream.source);
-        let mut sources = sources.filter(|source| !source.has_ended()).peekable();
-        if sources.peek().is_none() || self.consumer.shared().has_untaken_partitions() {
-            return None;
-        }
-        total_lag(sources.map(PartitionSource::lag))
+        merging::lag(self.streams.merge.iter(), self.streams.consumer.shared())
     }
 
     /// Like [`Partition::commit`](super::Partition::commit), for all the partitions, including those
@@ -122,23 +211,21 @@ impl Merged {
     /// Once polled, the commit goes on in the background.
     #[doc(alias("commitSync", "commitAsync", "commit_consumer_state", "CommitUncommittedOffsets"))]
     pub async fn commit(&self) -> Result<()> {
-        let deadline = self.consumer.shared().context.cluster().operation_deadline();
-        let ended = self.ended.iter().filter(|shared| !was_handed_over(shared));
-        let mut requests = Vec::new();
-        for shared in self.merge.iter().map(|stream| &stream.shared).chain(ended) {
-            requests.push((shared, shared.update_after(Check::Oldest, Assignment::request_commit)));
-        }
-        for (shared, revision) in requests {
-            shared.wait_for_commit(revision, deadline).await?;
-        }
-        Ok(())
+        let Streams { merge, ended, consumer } = &self.streams;
+        ended.commit_with(merge.iter(), consumer.shared()).await
+    }
+}
+
+impl Streams {
+    pub(super) fn new(consumer: Consumer) -> Self {
+        Self { merge: Merge::new(&consumer.fetcher), ended: Ended::default(), consumer }
     }
 
     #[inline]
-    fn poll<T>(
+    pub(super) fn poll<T>(
         &mut self,
         cx: &mut Context<'_>,
-        poll: impl Fn(&mut PartitionStream, &mut Context<'_>) -> Received<T>,
+        mut poll: impl FnMut(&mut PartitionStream, &mut Context<'_>) -> Received<T>,
     ) -> Received<T> {
         let shared = self.consumer.shared();
         let ended = &mut self.ended;
@@ -146,7 +233,7 @@ impl Merged {
         let mut poll = |stream: &mut PartitionStream, cx: &mut Context<'_>| match poll(stream, cx) {
             Poll::Ready(Ok(None)) if stream.at_end => Poll::Pending,
             Poll::Ready(Ok(None)) => {
-                keep_ended(stream, ended);
+                ended.push(stream);
                 Poll::Ready(Ok(None))
             }
             received => received,
@@ -172,27 +259,11 @@ impl Merged {
     }
 }
 
-/// Pruning only when the list would grow keeps a large hand-over linear.
-#[cold]
-fn keep_ended(stream: &PartitionStream, ended: &mut Vec<Arc<SharedPartition>>) {
-    if ended.len() == ended.capacity() {
-        ended.retain(|shared| !was_handed_over(shared));
-    }
-    ended.push(Arc::clone(&stream.shared));
-}
-
-/// Whether the partition was given up, other than by the consumer's own stop.
-fn was_handed_over(shared: &SharedPartition) -> bool {
-    shared.update(|assignment| {
-        assignment.is_released() && assignment.ending() != Some(Ending::Stopped)
-    })
-}
-
 impl Stream for Merged {
     type Item = Result<(Message, Ack)>;
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.poll(cx, PartitionStream::poll_next).map(Result::transpose)
+        self.streams_for_receive().poll(cx, PartitionStream::poll_next).map(Result::transpose)
     }
 }

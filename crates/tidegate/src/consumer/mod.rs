@@ -23,11 +23,17 @@
 mod ack;
 mod bounds;
 mod builder;
+mod by_time;
+mod chunk;
+mod control;
 mod driver;
+mod gathering;
 mod keyed;
 mod lease;
+mod log_ends;
 mod machine;
 mod merged;
+mod merging;
 mod partition;
 mod shared;
 mod stats;
@@ -41,6 +47,10 @@ use std::task::{Context, Poll, ready};
 
 pub use ack::Ack;
 pub use builder::ConsumerBuilder;
+pub use by_time::ByTime;
+pub use chunk::{Chunk, ChunkAck, ChunkEnd};
+pub use control::Control;
+pub use keyed::Keyed;
 pub use lease::{Ending, Lease};
 pub use merged::Merged;
 pub use partition::{Assigned, Partition};
@@ -61,6 +71,7 @@ pub use crate::group::{Assignor, Protocol, Topics};
 pub struct Consumer {
     guard: Arc<HandleGuard>,
     fetcher: Fetcher,
+    control: Control,
 }
 
 impl Consumer {
@@ -89,6 +100,17 @@ impl Consumer {
     #[doc(alias("stream", "poll"))]
     pub fn merged(self) -> Merged {
         Merged::new(self)
+    }
+
+    /// Reads all partitions not yet taken, present and future, as one stream in the order of their
+    /// timestamps. With [`co_partitioned`](ConsumerBuilder::co_partitioned), that is the input of a join.
+    pub fn merged_by_time(self) -> ByTime {
+        ByTime::new(self)
+    }
+
+    /// A handle that changes the topics while this consumer is running, in any of its shapes.
+    pub fn control(&self) -> Control {
+        self.control.clone()
     }
 
     /// Runs `handler` for each partition as a task on the current runtime, until

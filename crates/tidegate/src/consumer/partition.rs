@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_core::Stream;
+use tokio::time::Instant;
 
 use super::machine::Assignment;
 use super::shared::{Check, HandleGuard, SharedPartition};
@@ -144,6 +145,36 @@ impl Partition {
     /// to be, whereas seeking to the failed record would skip earlier ones that are still in progress.
     pub fn rewind(&mut self) {
         self.stream.rewind();
+    }
+
+    /// Waits until then on purpose, as a delay queue does with a record in hand. That is no stall, of
+    /// the partition or of its Acks.
+    ///
+    /// Returns false, at once, if the [lease](Self::lease) ends first. Drop the Acks of what is not yet
+    /// due then, so that the hand-over need not wait.
+    ///
+    /// ```no_run
+    /// # fn due(_: &tidegate::Message) -> std::time::Instant { std::time::Instant::now() }
+    /// # async fn run(mut partition: tidegate::consumer::Partition, output: tidegate::Producer) -> tidegate::Result<()> {
+    /// while let Some((message, mut ack)) = partition.recv().await? {
+    ///     if partition.hold_until(due(&message)).await {
+    ///         ack.after(output.send(message.to_record("due")).await?);
+    ///         ack.done();
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the next receive waits instead. Another call replaces the hold.
+    #[doc(alias("pause", "delay"))]
+    pub async fn hold_until(&mut self, until: impl Into<Instant>) -> bool {
+        let until = until.into();
+        self.stream.hold_until(until);
+        poll_fn(|cx| self.stream.source.poll_hold(cx)).await;
+        // A record that is due can still be finished in a hand-over.
+        until <= Instant::now()
     }
 
     /// The position of the next record, unless it is still being looked up.

@@ -1,16 +1,16 @@
 //! A consumer's statistics: the fetcher's, and what only the assignments know.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::shared::SharedPartition;
+use super::shared::{Check, SharedPartition};
 use crate::fetch::Fetcher;
 use crate::position::Position;
-use crate::stats::{InputPartitionStats, Stats, StatsSource};
+use crate::stats::{HealthCheck, InputPartitionStats, Stats, StatsSource};
 use crate::topic::TopicPartition;
 
 /// Has a row for every partition that the consumer owns, whether or not the fetcher still knows it.
@@ -45,6 +45,25 @@ impl StatsSource for ConsumerStats {
             input.partitions.push(row(&shared, fetched.remove(&shared.partition), now));
         }
         stats.inputs.push(input);
+    }
+
+    fn check_health(&self, health: &mut HealthCheck, now: Instant) {
+        let timeout = self.fetcher.settings().stall_timeout;
+        let (mut busy, mut overdue, mut failure) = (BTreeSet::new(), Vec::new(), None);
+        let partitions = Vec::from_iter(self.partitions.lock().values().cloned());
+        for shared in partitions {
+            let (is_overdue, failed) = shared.update_after(Check::Oldest, |assignment| {
+                (assignment.is_ack_overdue(timeout, now), assignment.failure())
+            });
+            failure = failure.or(failed);
+            busy.extend(is_overdue.map(|_| shared.partition.clone()));
+            overdue.extend(is_overdue.filter(|&it| it).map(|_| shared.partition.clone()));
+        }
+        if let Some(error) = failure {
+            health.not_ready(error.to_string());
+        }
+        health.stalled("has kept an Ack of", &overdue, timeout);
+        self.fetcher.check_health(health, &busy);
     }
 }
 

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use tokio::time::Instant;
+
 use super::Ack;
 use super::machine::{Assignment, StreamState};
 use super::shared::SharedPartition;
 use crate::error::Result;
 use crate::fetch::PartitionSource;
-use crate::message::{Batch, Limit, Message};
+use crate::message::{Batch, Limit, Message, Peeked};
 use crate::position::{Position, Start};
 use crate::stats::InputWait;
 use crate::topic::TopicPartition;
@@ -58,6 +60,11 @@ impl PartitionStream {
         }
     }
 
+    pub(super) fn hold_until(&mut self, until: Instant) {
+        self.source.hold_until(until);
+        self.shared.update(|assignment| assignment.hold_until(until.max(Instant::now())));
+    }
+
     #[inline]
     pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Received<Message> {
         self.poll(cx, PartitionSource::poll_next, |message| {
@@ -70,13 +77,33 @@ impl PartitionStream {
         self.poll(cx, |source, cx| source.poll_batch(cx, limit), range)
     }
 
-    /// The next record, if nothing needs polling for it.
+    /// Looks at the next record. Whatever then interrupts the stream wakes `cx`.
+    pub(super) fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Peeked>>> {
+        if let Some(interruption) = self.check(cx, |_| {}) {
+            return interruption;
+        }
+        match self.source.poll_peek(cx)? {
+            Poll::Ready(Some(peeked)) => Poll::Ready(Ok(Some(peeked))),
+            nothing => self.on_nothing(cx, nothing.is_ready()),
+        }
+    }
+
+    /// The next record, if nothing needs polling for it or for the one after it.
     #[inline]
     pub(super) fn try_next(&mut self) -> Option<(Message, Ack)> {
+        self.try_take(PartitionSource::try_next)
+    }
+
+    /// The record that `take` finds in the source, unless the stream must be polled first.
+    #[inline]
+    pub(super) fn try_take(
+        &mut self,
+        take: impl FnOnce(&mut PartitionSource) -> Option<Message>,
+    ) -> Option<(Message, Ack)> {
         if !self.has_room || self.shared.is_interrupted() {
             return None;
         }
-        let message = self.source.try_next()?;
+        let message = take(&mut self.source)?;
         let ack = self.hand_out(message.offset(), message.next_position())?;
         Some((message, ack))
     }
@@ -99,12 +126,17 @@ impl PartitionStream {
                 if let Some(ack) = self.hand_out(offset, next) {
                     return Poll::Ready(Ok(Some((item, ack))));
                 }
-                // The check below says why not.
+                // The check that follows says why not.
                 true
             }
             Poll::Ready(None) => true,
             Poll::Pending => false,
         };
+        self.on_nothing(cx, at_end)
+    }
+
+    /// The source has no record, for now or, `at_end`, for good.
+    fn on_nothing<T>(&mut self, cx: &Context<'_>, at_end: bool) -> Poll<Result<Option<T>>> {
         let position = self.source.cursor();
         if let Some(interruption) =
             self.check(cx, |assignment| assignment.on_idle(position, at_end))
@@ -127,7 +159,7 @@ impl PartitionStream {
         &mut self,
         cx: &Context<'_>,
         if_ready: impl FnOnce(&mut Assignment),
-    ) -> Option<Received<T>> {
+    ) -> Option<Poll<Result<Option<T>>>> {
         let state = if self.is_stopped() {
             StreamState::Ended
         } else {

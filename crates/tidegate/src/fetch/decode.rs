@@ -101,7 +101,7 @@ impl Decoder {
             _ => self.next,
         };
         let records = &self.unpacked.data()[start.position()..end.position()];
-        let buffer = pool.copy(records, records.len());
+        let buffer = pool.copy_tightly(records);
         let memory = buffer.bytes.capacity();
         let data = buffer.freeze();
         let (unpacked, cursor) = self.unpacked.slice(start, end, data.clone());

@@ -1,5 +1,6 @@
 //! The handles to one fetcher, and the lock around its machine.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -10,11 +11,11 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::PartitionSource;
 use super::driver::Driver;
 use super::machine::{FetchMachine, StreamId};
 use super::pool::Pool;
 use super::unpack::Unpackers;
+use super::{PartitionSource, ReadAhead};
 use crate::client::{Context, Role};
 use crate::cluster::{Metadata, Watcher};
 use crate::config::FetchSettings;
@@ -23,7 +24,7 @@ use crate::log;
 use crate::machine::Machine;
 use crate::position::End;
 use crate::runtime;
-use crate::stats::{self, InputStats, InputWait, Stats};
+use crate::stats::{self, HealthCheck, InputStats, InputWait, Stats, and_others};
 use crate::topic::TopicPartition;
 
 /// Fetches for one reader or consumer, until the last clone and [`PartitionSource`] is dropped or the
@@ -44,6 +45,8 @@ pub(super) struct Shared {
     pub(super) driver_notify: Notify,
     /// Whether the runtime dropped the driver, though nothing had asked it to stop.
     pub(super) has_lost_runtime: AtomicBool,
+    /// Whether the last receive of a merge by time had no record to give, which is no fault of the application.
+    pub(super) is_merge_waiting: AtomicBool,
     pub(super) watcher: Watcher,
     /// Locked for batches and replies, not for each record, and never while anything is copied or unpacked.
     machine: Mutex<FetchMachine>,
@@ -69,6 +72,7 @@ impl Fetcher {
             read_ahead_bytes: AtomicUsize::new(0),
             driver_notify: Notify::new(),
             has_lost_runtime: AtomicBool::new(false),
+            is_merge_waiting: AtomicBool::new(false),
             watcher: context.cluster().watcher(),
             machine: Mutex::new(machine),
             group: group.map(str::to_owned),
@@ -85,6 +89,19 @@ impl Fetcher {
     /// There is a row for each source that has not ended.
     pub(crate) fn stats(&self) -> InputStats {
         self.shared().stats()
+    }
+
+    /// `busy` has the partitions that the application has work of, and so need not be reading.
+    pub(crate) fn check_health(&self, health: &mut HealthCheck, busy: &BTreeSet<TopicPartition>) {
+        self.shared().check_partitions(health, busy);
+    }
+
+    pub(crate) fn settings(&self) -> &FetchSettings {
+        &self.shared().settings
+    }
+
+    pub(crate) fn read_ahead(&self) -> ReadAhead {
+        ReadAhead::new(Arc::clone(self.shared()))
     }
 
     /// Adds a partition, and ends any earlier source of it. It is not fetched until it has been
@@ -169,6 +186,19 @@ impl Shared {
         }
         input
     }
+
+    fn check_partitions(&self, health: &mut HealthCheck, busy: &BTreeSet<TopicPartition>) {
+        let (is_merged, failing, mut neglected) = self.with(|machine, now| {
+            (machine.is_merged(), machine.failing(now), machine.neglected(now))
+        });
+        if let Some((partition, error)) = failing.first() {
+            let others = and_others(failing.len());
+            health.not_ready(format!("{partition}{others} cannot be read: {error}"));
+        }
+        let is_merge_idle = busy.is_empty() && !self.is_merge_waiting.load(Ordering::Relaxed);
+        neglected.retain(|it| if is_merged { is_merge_idle } else { !busy.contains(it) });
+        health.stalled("has not received from", &neglected, self.settings.stall_timeout);
+    }
 }
 
 impl fmt::Debug for Shared {
@@ -183,6 +213,10 @@ impl stats::StatsSource for Shared {
         if !self.read(FetchMachine::is_stopped) {
             stats.inputs.push(input);
         }
+    }
+
+    fn check_health(&self, health: &mut HealthCheck, _: Instant) {
+        self.check_partitions(health, &BTreeSet::new());
     }
 }
 
@@ -199,7 +233,11 @@ impl SourceControl {
         self.shared.with(|machine, now| machine.remove(self.id, now));
     }
 
-    /// Whether the source has had records to take, or been held, for the whole stall timeout.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.shared.read(|machine| !machine.contains(self.id))
+    }
+
+    /// Whether the source has had records to take, or been blocked, for the whole stall timeout.
     pub(crate) fn is_stalled(&self) -> bool {
         self.shared.with(|machine, now| machine.is_stalled(self.id, now))
     }

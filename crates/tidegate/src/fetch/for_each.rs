@@ -30,11 +30,7 @@ where
                 }
                 None => has_more = false,
             },
-            Some(ended) = tasks.join_next() => match ended.map_err(|error| error.try_into_panic()) {
-                Ok(outcome) => outcome?,
-                Err(Ok(panic)) => std::panic::resume_unwind(panic),
-                Err(Err(_)) => return Err(runtime::shut_down()),
-            },
+            Some(ended) = tasks.join_next() => runtime::joined(ended)??,
             else => return Ok(()),
         }
     }

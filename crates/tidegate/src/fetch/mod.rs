@@ -31,4 +31,5 @@ pub(crate) use for_each::for_each;
 pub(crate) use merge::Merge;
 pub(crate) use read_ahead::ReadAhead;
 pub(crate) use source::PartitionSource;
-pub(crate) use time_merge::TimeMerge;
+pub(crate) use time_merge::{Heads, TimeMerge, TimedInput};
+pub(crate) use timer::StreamTimer;

@@ -36,16 +36,22 @@ impl Pool {
 
     /// A buffer with a capacity of at least `len`, and little more.
     pub(super) fn take(&self, len: usize) -> PooledBuffer {
-        let (lent, kept) = self.0.lock().take(size_class(len));
+        self.take_within(size_class(len), size_class(len) / 8)
+    }
+
+    fn take_within(&self, capacity: usize, slack: usize) -> PooledBuffer {
+        let (lent, kept) = self.0.lock().take(capacity, slack);
         let bytes = kept.unwrap_or_else(|| Vec::with_capacity(lent));
         PooledBuffer { bytes, lent, pool: self.clone() }
     }
 
     pub(super) fn copy(&self, bytes: &[u8], capacity: usize) -> PooledBuffer {
-        let mut buffer = self.take(capacity);
-        buffer.bytes.clear();
-        buffer.bytes.extend_from_slice(bytes);
-        buffer
+        self.take(capacity).filled_with(bytes)
+    }
+
+    /// It takes no spare that is larger than a new buffer would be.
+    pub(super) fn copy_tightly(&self, bytes: &[u8]) -> PooledBuffer {
+        self.take_within(size_class(bytes.len()), 0).filled_with(bytes)
     }
 
     /// An empty buffer that counts as `len` bytes, to stand for memory that was allocated elsewhere.
@@ -77,8 +83,8 @@ impl Pool {
 
 impl FreeLists {
     /// Lends a buffer of about this capacity. Gives its exact one, and the buffer if one was kept.
-    fn take(&mut self, wanted: usize) -> (usize, Option<Vec<u8>>) {
-        let near = self.by_capacity.range(wanted..=wanted + wanted / 8).next();
+    fn take(&mut self, wanted: usize, slack: usize) -> (usize, Option<Vec<u8>>) {
+        let near = self.by_capacity.range(wanted..=wanted + slack).next();
         let capacity = near.map_or(wanted, |(&capacity, _)| capacity);
         let kept = self.pop(capacity);
         self.used_since_trim = true;
@@ -118,11 +124,25 @@ impl FreeLists {
 
 /// Rounds up to one of eight sizes per doubling.
 fn size_class(len: usize) -> usize {
-    let step = 1 << len.max(256).ilog2().saturating_sub(3);
-    len.max(1).next_multiple_of(step)
+    len.max(1).next_multiple_of(class_step(len))
+}
+
+/// The most that can be [copied tightly](Pool::copy_tightly) into no more than `capacity`.
+pub(super) fn largest_size_within(capacity: usize) -> usize {
+    capacity - capacity % class_step(capacity)
+}
+
+fn class_step(len: usize) -> usize {
+    1 << len.max(256).ilog2().saturating_sub(3)
 }
 
 impl PooledBuffer {
+    fn filled_with(mut self, bytes: &[u8]) -> Self {
+        self.bytes.clear();
+        self.bytes.extend_from_slice(bytes);
+        self
+    }
+
     pub(super) fn freeze(self) -> Bytes {
         Bytes::from_owner(self)
     }

@@ -15,7 +15,7 @@ use super::timer::StreamTimer;
 use super::yielding::YieldCounter;
 use crate::cluster::Interest;
 use crate::error::{Error, Result};
-use crate::message::{Batch, Limit, Message, WeakRange};
+use crate::message::{Batch, Limit, Message, Peeked, WeakRange};
 use crate::position::{self, Position, Start};
 use crate::time::after;
 use crate::topic::TopicPartition;
@@ -44,6 +44,8 @@ pub(crate) struct PartitionSource {
     decode_error: Option<Error>,
     /// When the records that are held back for a batch to fill must be handed over.
     pub(super) batch_deadline: Option<Instant>,
+    /// No record is handed out before then.
+    held_until: Option<Instant>,
     timer: StreamTimer,
     /// Batches unpacked so far.
     pub(super) batches_read: u64,
@@ -83,6 +85,7 @@ impl PartitionSource {
             remainder: Remainder::default(),
             decode_error: None,
             batch_deadline: None,
+            held_until: None,
             timer: StreamTimer::default(),
             batches_read: 0,
             last_batch_size: 0,
@@ -102,7 +105,7 @@ impl PartitionSource {
     }
 
     pub(crate) fn read_ahead(&self) -> ReadAhead {
-        ReadAhead::new(Arc::clone(self.fetcher.shared()))
+        self.fetcher.read_ahead()
     }
 
     /// Allows fetching, once there is a start too.
@@ -120,10 +123,29 @@ impl PartitionSource {
         });
     }
 
+    /// Replaces any earlier hold.
+    pub(crate) fn hold_until(&mut self, until: Instant) {
+        self.held_until = Some(until);
+        self.with(|machine, id, now| machine.hold_until(id, until, now));
+    }
+
+    /// Resolves when the hold is over, or the source has ended.
+    #[cold]
+    pub(crate) fn poll_hold(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(until) = self.held_until else { return Poll::Ready(()) };
+        // This has the end wake the task.
+        _ = self.poll_located(cx);
+        if !self.has_ended() {
+            ready!(self.timer.poll_until(until, cx));
+        }
+        self.held_until = None;
+        Poll::Ready(())
+    }
+
     /// The next record. `None` is the end, and an error repeats until a seek.
     #[inline]
     pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Message>>> {
-        ready!(self.poll_yield(cx));
+        ready!(self.poll_turn(cx));
         if let Some(message) = self.next_if_decoded() {
             return Poll::Ready(Ok(Some(message)));
         }
@@ -137,11 +159,12 @@ impl PartitionSource {
     /// The next record, if it is decoded and so is the one after it.
     #[inline]
     pub(crate) fn try_next(&mut self) -> Option<Message> {
-        if self.front.as_ref()?.len() > 1 { self.next_if_decoded() } else { None }
+        let is_at_hand = self.front.as_ref()?.len() > 1 && self.held_until.is_none();
+        if is_at_hand { self.next_if_decoded() } else { None }
     }
 
     #[inline]
-    pub(super) fn next_if_decoded(&mut self) -> Option<Message> {
+    pub(crate) fn next_if_decoded(&mut self) -> Option<Message> {
         if self.has_ended() {
             return None;
         }
@@ -160,7 +183,7 @@ impl PartitionSource {
         cx: &mut Context<'_>,
         limit: Limit,
     ) -> Poll<Result<Option<Batch>>> {
-        ready!(self.poll_yield(cx));
+        ready!(self.poll_turn(cx));
         let has_ended = self.has_ended();
         let front = self.front.as_mut().filter(|_| !has_ended);
         if let Some(batch) = front.and_then(|front| front.take_part(limit)) {
@@ -176,20 +199,23 @@ impl PartitionSource {
         })
     }
 
-    /// The timestamp of the next record, which stays the next.
-    pub(super) fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<i64>>> {
+    /// Looks at the next record, which stays the next.
+    pub(crate) fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Peeked>>> {
         let front = self.front.as_ref().filter(|_| !self.has_ended());
-        if let Some(timestamp) = front.and_then(WeakRange::first_timestamp) {
-            return Poll::Ready(Ok(Some(timestamp)));
+        if let Some(peeked) = front.and_then(WeakRange::peek) {
+            return Poll::Ready(Ok(Some(peeked)));
         }
         self.with_remainder(|source| {
             ready!(source.poll_ready(cx, Limit::default().records(0)))?;
-            Poll::Ready(Ok(source.remainder.ready.first_timestamp()))
+            Poll::Ready(Ok(source.remainder.ready.peek()))
         })
     }
 
     #[inline]
-    fn poll_yield(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.held_until.is_some() {
+            ready!(self.poll_hold(cx));
+        }
         match self.merge_role {
             MergeRole::Unmerged => self.yield_counter.poll(cx),
             MergeRole::Optional | MergeRole::Required => Poll::Ready(()),
@@ -410,7 +436,7 @@ impl PartitionSource {
     }
 
     /// Whether every record has been handed out that the broker had when it last answered.
-    pub(super) fn is_drained(&self) -> bool {
+    pub(crate) fn is_drained(&self) -> bool {
         !self.holds_records() && self.read(FetchMachine::is_drained)
     }
 

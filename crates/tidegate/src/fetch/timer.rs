@@ -8,10 +8,10 @@ use tokio::time::{Instant, Sleep, sleep_until};
 /// A tokio timer belongs to the runtime where it was made: it never fires while that is blocked, and
 /// panics once that has ended. So this makes a new one, in the same allocation, whenever it must wait.
 #[derive(Debug, Default)]
-pub(super) struct StreamTimer(Option<Pin<Box<Sleep>>>);
+pub(crate) struct StreamTimer(Option<Pin<Box<Sleep>>>);
 
 impl StreamTimer {
-    pub(super) fn poll_until(&mut self, deadline: Instant, cx: &mut Context<'_>) -> Poll<()> {
+    pub(crate) fn poll_until(&mut self, deadline: Instant, cx: &mut Context<'_>) -> Poll<()> {
         if deadline <= Instant::now() {
             return Poll::Ready(());
         }

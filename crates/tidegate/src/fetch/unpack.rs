@@ -9,7 +9,7 @@ use tidegate_wire::batch::{self, Batch, Unpacked, Unpacker};
 use super::allowance::Contention;
 use super::decode::{Decoder, undecodable};
 use super::machine::LentBatch;
-use super::pool::{Pool, PooledBuffer};
+use super::pool::{Pool, PooledBuffer, largest_size_within};
 use crate::config::FetchSettings;
 use crate::error::Result;
 use crate::message::Limit;
@@ -96,8 +96,10 @@ impl Unpackers {
         if is_tight && (capacity <= allowance || size <= taken_at_once) {
             return Ok(OpenedBatch { decoder, size, is_slice: false, shared_capacity });
         }
-        // The pool rounds a buffer up by a sixteenth on average.
-        let slice_size = (allowance - allowance / 16).max(taken_at_once);
+        // Partitions that are alike round alike, so a slice that is rounded up, by its last record or by the pool, would
+        // take them all over the limit together.
+        let slice_size = largest_size_within(allowance).saturating_sub(record_size / 2);
+        let slice_size = slice_size.max(taken_at_once);
         let decoder = decoder.into_slice(slice_size, &self.pool, partition)?;
         Ok(OpenedBatch { decoder, size, is_slice: size > slice_size, shared_capacity: 0 })
     }

@@ -1,6 +1,6 @@
 //! Runs a [`GroupMachine`] inside its owner's task.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -29,6 +29,8 @@ pub(crate) struct Group {
     subscription: Subscription,
     /// The topics of all members, from when this one was last the group's leader.
     group_topics: BTreeMap<Arc<str>, Interest>,
+    /// Topics of an earlier subscription. Their last commits need their metadata.
+    dropped_topics: Vec<Interest>,
     /// For requests that are answered at once.
     coordinator: Arc<CoordinatorConnection>,
     requests: FuturesUnordered<BoxFuture<'static, Response>>,
@@ -60,6 +62,7 @@ impl Group {
             cluster,
             subscription,
             group_topics: BTreeMap::new(),
+            dropped_topics: Vec::new(),
             coordinator,
             requests: FuturesUnordered::new(),
             rebalance_coordinator,
@@ -92,6 +95,11 @@ impl Group {
             // A revocation is the only sign that the coordinator gives of a deleted topic.
             if let Some(GroupEvent::Revoked(partitions)) = &event {
                 self.cluster.on_topics_changed(partitions.iter().map(TopicPartition::topic));
+            }
+            if !self.dropped_topics.is_empty()
+                && self.machine.owned_topics().all(|topic| self.subscription.includes(topic))
+            {
+                self.dropped_topics.clear();
             }
             self.publish();
             self.machine.take_effects().run();
@@ -165,6 +173,22 @@ impl Group {
 
     pub(crate) fn release(&mut self, partition: &TopicPartition, now: Instant) {
         self.machine.release(partition, now);
+    }
+
+    pub(crate) fn subscribes_to(&self, topic: &str) -> bool {
+        self.subscription.includes(topic)
+    }
+
+    pub(crate) fn subscribe(&mut self, subscription: Subscription) {
+        let track = |topic: &Arc<str>| subscription.watcher.track(topic, false);
+        for (topic, interest) in &mut self.group_topics {
+            *interest = track(topic);
+        }
+        let owned = BTreeSet::from_iter(self.machine.owned_topics());
+        let dropped = owned.into_iter().filter(|topic| !subscription.includes(topic));
+        self.dropped_topics = dropped.map(|topic| track(&topic.into())).collect();
+        self.subscription = subscription;
+        self.on_metadata();
     }
 
     pub(crate) fn leave(&mut self, for_good: bool) {

@@ -14,7 +14,7 @@ mod topics;
 pub(crate) use driver::Group;
 pub(crate) use machine::{Commit, GroupEvent};
 pub(crate) use metadata::{GroupMetadata, SharedGroupMetadata};
-pub(crate) use topics::Subscription;
 pub use topics::Topics;
+pub(crate) use topics::{Subscription, SubscriptionMetadata};
 
 pub use crate::config::{Assignor, Protocol};

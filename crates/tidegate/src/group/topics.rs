@@ -95,7 +95,7 @@ impl Subscription {
         }
     }
 
-    pub(super) fn includes(&self, topic: &str) -> bool {
+    pub(crate) fn includes(&self, topic: &str) -> bool {
         self.names.contains(topic) || self.pattern.as_ref().is_some_and(|it| it.is_match(topic))
     }
 
@@ -161,6 +161,23 @@ impl SubscriptionMetadata {
 
     pub(super) fn partition_count(&self, topic: &str) -> i32 {
         self.topics.get(topic).map_or(0, |&(_, count)| count)
+    }
+
+    /// Each with its id and its number of partitions, if it is known.
+    pub(crate) fn subscribed_topics(&self) -> impl Iterator<Item = (&Arc<str>, (Uuid, i32))> {
+        self.subscribed.iter().filter_map(|topic| Some((topic, *self.topics.get(topic)?)))
+    }
+
+    /// Fails unless the subscribed topics can be co-partitioned.
+    pub(crate) fn check_equal_counts(&self) -> Result<()> {
+        let mut counts = self.subscribed_topics().map(|(topic, (_, count))| (topic, count));
+        let Some((first, count)) = counts.next() else { return Ok(()) };
+        match counts.find(|&(_, other)| other != count) {
+            Some((topic, other)) => Err(Error::config(format!(
+                "co-partitioned topics need equally many partitions, but `{first}` has {count} and `{topic}` has {other}"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Every partition of the subscribed topics.

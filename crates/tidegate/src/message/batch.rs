@@ -56,6 +56,16 @@ impl Batch {
         }
     }
 
+    /// The bytes that a [`Limit`](super::Limit) counts.
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.bytes()
+    }
+
+    /// `later` must be the next records of the same partition.
+    pub(crate) fn append(&mut self, later: Self) {
+        self.0.append(later.0);
+    }
+
     fn first(&self) -> MessageRef<'_> {
         let range = &self.0.ranges[0];
         MessageRef::new(&range.records, &range.spans()[0])

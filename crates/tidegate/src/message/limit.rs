@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-/// How large a [`Batch`](crate::Batch) may be, and how long to wait for it to fill.
+/// How large a [`Batch`](crate::Batch) or a [`Chunk`](crate::consumer::Chunk) may be, and how long to wait for it to fill.
 ///
 /// By default a batch holds what has already been fetched, up to 10,000 records or 1 MiB. Whatever
 /// the limits, it holds at least one record.

@@ -1,9 +1,12 @@
 //! Records that have been read, singly and in batches.
 
 mod batch;
+mod forward;
 mod headers;
 mod limit;
 mod message_ref;
+#[cfg(feature = "opentelemetry-0-33")]
+mod opentelemetry;
 mod queue;
 
 use std::fmt;
@@ -17,7 +20,7 @@ pub use batch::{Batch, BatchIntoIter, BatchIter};
 pub use headers::{Header, Headers};
 pub use limit::Limit;
 pub use message_ref::{MessageRef, TimestampKind};
-pub(crate) use queue::{RecordQueue, WeakRange};
+pub(crate) use queue::{Peeked, RecordQueue, WeakRange};
 
 use crate::position::Position;
 use crate::topic::TopicPartition;

@@ -31,6 +31,19 @@ pub(crate) struct WeakRange {
     end: usize,
 }
 
+/// A record that has not been taken yet.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Peeked {
+    pub(crate) offset: i64,
+    pub(crate) timestamp: i64,
+}
+
+impl Peeked {
+    fn of(span: &Span) -> Self {
+        Self { offset: span.offset, timestamp: span.timestamp }
+    }
+}
+
 impl RecordRange {
     #[inline]
     pub(super) fn spans(&self) -> &[Span] {
@@ -44,8 +57,8 @@ impl WeakRange {
         self.end - self.start
     }
 
-    pub(crate) fn first_timestamp(&self) -> Option<i64> {
-        Some(self.records.upgrade()?.spans[self.start..self.end].first()?.timestamp)
+    pub(crate) fn peek(&self) -> Option<Peeked> {
+        self.records.upgrade()?.spans[self.start..self.end].first().map(Peeked::of)
     }
 
     #[inline]
@@ -137,8 +150,19 @@ impl RecordQueue {
         }
     }
 
-    pub(crate) fn first_timestamp(&self) -> Option<i64> {
-        Some(self.ranges.front()?.spans().first()?.timestamp)
+    pub(crate) fn peek(&self) -> Option<Peeked> {
+        self.ranges.front()?.spans().first().map(Peeked::of)
+    }
+
+    /// The bytes that a [`Limit`] counts.
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn append(&mut self, mut later: Self) {
+        self.len += later.len;
+        self.bytes += later.bytes;
+        self.ranges.append(&mut later.ranges);
     }
 
     #[inline]

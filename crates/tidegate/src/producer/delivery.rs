@@ -5,9 +5,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use super::TxnPromise;
 use super::outcome::{DeliveryError, Receipt};
 use super::promise::{BatchPromise, BatchResult, BatchState, DeliveryStatus};
+use super::{Sends, TxnPromise};
+use crate::error::ErrorKind;
 use crate::machine::Effects;
 
 /// Resolves when a record has been written or has failed, which is within the delivery timeout.
@@ -50,6 +51,12 @@ impl Delivery {
         self.pending.clone()
     }
 
+    #[cold]
+    fn leave_to(&mut self, sends: &mut Sends) {
+        let (pending, txn) = (self.pending.clone(), self.txn.take());
+        sends.unawaited.push(Self { pending, status: self.status, reported: false, txn });
+    }
+
     fn set_status(&mut self, status: DeliveryStatus) {
         // Nobody needs to be told of a success, so that is not worth a lock.
         if self.status != status
@@ -72,6 +79,11 @@ impl Future for Delivery {
             .pending
             .poll_result(cx)
             .map(|(result, index)| result.map(|first| first.nth(index)));
+        if let Poll::Ready(Err(failed)) = &outcome
+            && failed.error().kind() == ErrorKind::Timeout
+        {
+            Sends::update(|sends| sends.has_timed_out = true);
+        }
         match outcome {
             Poll::Ready(_) => self.reported = true,
             Poll::Pending => self.pending.batch.mark_awaited(),
@@ -83,7 +95,7 @@ impl Future for Delivery {
 impl Drop for Delivery {
     #[inline]
     fn drop(&mut self) {
-        if self.reported {
+        if self.reported || Sends::update(|sends| self.leave_to(sends)).is_some() {
             return;
         }
         let PendingDelivery { batch, index, .. } = &self.pending;

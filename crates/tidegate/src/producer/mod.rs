@@ -3,6 +3,7 @@
 //! Senders encode straight into batches under one short lock, which guards the [`machine`]. A [`driver`] task
 //! carries the machine's requests to the network and the answers back.
 
+mod blocking;
 mod builder;
 mod delivery;
 mod driver;
@@ -16,6 +17,7 @@ mod promise;
 mod request;
 mod sealer;
 mod send;
+mod sends;
 mod shared;
 mod transactional;
 mod txn_promise;
@@ -33,6 +35,7 @@ pub(crate) use self::machine::{ProducerIdAndEpoch, TxnIdentity, TxnProgress};
 pub use self::outcome::{DeliveryError, Outcome, Receipt};
 use self::send::PendingSend;
 pub use self::send::SendAll;
+pub(crate) use self::sends::Sends;
 use self::shared::Shared;
 pub(crate) use self::transactional::TxnProducer;
 pub(crate) use self::txn_promise::TxnPromise;

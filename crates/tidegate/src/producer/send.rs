@@ -16,7 +16,7 @@ use super::encoding::{Headers, new_record};
 use super::machine::{AdmitError, PartitionChoice, Sender, WaitToken};
 use super::promise::BatchPromise;
 use super::shared::{Shared, State};
-use super::{Delivery, Producer};
+use super::{Delivery, Producer, Sends};
 use crate::error::Result;
 use crate::record::Record;
 
@@ -61,6 +61,9 @@ impl<P: Borrow<Producer>> PendingSend<P> {
         admitted: &mut usize,
         waker: &Waker,
     ) -> Poll<Result<()>> {
+        if Sends::update(|_| ()).is_some() {
+            return self.admit_each(chunk, admitted, waker);
+        }
         let timestamp = wall_clock();
         let mut locked = LockedSend::new(self.producer.borrow().shared(), &mut self.token);
         let mut outcome = Poll::Ready(Ok(()));
@@ -76,6 +79,21 @@ impl<P: Borrow<Producer>> PendingSend<P> {
         }
         locked.end();
         outcome
+    }
+
+    /// Within a handler, each record needs a delivery to leave to its [`Sends`].
+    #[cold]
+    fn admit_each(
+        &mut self,
+        chunk: &[Record<'_>],
+        admitted: &mut usize,
+        waker: &Waker,
+    ) -> Poll<Result<()>> {
+        for record in chunk {
+            ready!(self.admit(record, Some(waker)))?;
+            *admitted += 1;
+        }
+        Poll::Ready(Ok(()))
     }
 
     /// Lets the runtime's other tasks, the driver among them, run now and then amid sends that never wait.

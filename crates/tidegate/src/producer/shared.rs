@@ -14,7 +14,7 @@ use super::machine::ProducerMachine;
 use super::promise::DeliveryContext;
 use crate::config::Partitioning;
 use crate::machine::{Effects, Machine};
-use crate::stats::{Stats, StatsSource};
+use crate::stats::{HealthCheck, Stats, StatsSource, and_others};
 
 /// Locks are taken in this order: the state, a batch, the batch that its records moved to, the failure log.
 #[derive(Debug)]
@@ -129,5 +129,15 @@ impl State {
 impl StatsSource for Shared {
     fn report(&self, stats: &mut Stats, now: Instant) {
         stats.producers.push(self.state.lock().machine.stats(now));
+    }
+
+    fn check_health(&self, health: &mut HealthCheck, now: Instant) {
+        let failing = self.state.lock().machine.failing_topics(now);
+        if let Some((topic, time)) = failing.first() {
+            let others = and_others(failing.len());
+            health.outage(format!(
+                "records for `{topic}`{others} have gone unwritten for {time:.0?}"
+            ));
+        }
     }
 }

@@ -1,18 +1,15 @@
-use std::collections::{BTreeMap, BTreeSet};
-use std::future::poll_fn;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
-use tokio::time::timeout_at;
 
-use super::discovery::Discovery;
+use super::inputs::Inputs;
 use super::{Reader, Selection};
-use crate::client::{Client, Context, Role};
-use crate::cluster::Topic;
+use crate::client::{Client, Context};
 use crate::config::{self, FetchSettings};
-use crate::error::{Error, ErrorKind, Result};
-use crate::fetch::{Fetcher, PartitionSource};
+use crate::error::Result;
+use crate::fetch::Fetcher;
 use crate::position::{End, Isolation, Reset, Start};
 use crate::topic::TopicPartition;
 
@@ -85,104 +82,12 @@ impl ReaderBuilder {
     /// Cancelling leaves nothing running.
     pub async fn build(self) -> Result<Reader> {
         let fetcher = Fetcher::spawn(&self.context, self.settings.fetch.clone(), None)?;
-        let stopping = self.context.shutdown_guard(Role::Input)?.ending();
-        let cluster = self.context.cluster();
-        let names = self.topic_names()?;
-        let watcher = cluster.watcher();
-        let interests: Vec<_> = names.iter().map(|name| watcher.track(name, false)).collect();
-        let topics = cluster.resolve(&names).await?;
-
-        let mut sources = Vec::new();
-        for partition in self.selected_partitions(&topics)? {
-            sources.push(self.add_source(&fetcher, partition));
-        }
-        self.await_offset_lookups(&mut sources).await?;
-
-        // It never holds more than there are partitions.
         let (offer_sender, offers) = mpsc::unbounded_channel();
-        for source in sources {
-            // The receiver is still here, so this cannot fail.
-            _ = offer_sender.send(source);
-        }
+        let inputs = Arc::new(Inputs::new(&self.context, &fetcher, self.until, &offer_sender));
+        inputs.add(&self.selection, self.from, &self.starts).await?;
         if self.until.is_none() {
-            let whole_topics =
-                topics.iter().filter(|topic| self.selection.topics.contains(&topic.name));
-            let discovery =
-                Discovery::new(fetcher.clone(), whole_topics, self.from, interests, offer_sender);
-            self.context.spawn(discovery.run(cluster.clone(), watcher, stopping));
+            self.context.spawn(Arc::clone(&inputs).discover(offer_sender));
         }
-        Ok(Reader { fetcher, offers, polls_until_offer_check: 0, is_finished: false })
-    }
-
-    fn topic_names(&self) -> Result<Vec<Arc<str>>> {
-        let Selection { topics, partitions } = &self.selection;
-        let of_partitions = partitions.iter().map(|partition| &partition.topic);
-        let names: BTreeSet<_> = topics.iter().chain(of_partitions).cloned().collect();
-        if names.is_empty() {
-            return Err(Error::new(
-                ErrorKind::InvalidInput,
-                "a reader needs a topic or a partition",
-            ));
-        }
-        Ok(names.into_iter().collect())
-    }
-
-    /// Every selected partition. `topics` are in the order of their names.
-    fn selected_partitions(&self, topics: &[Arc<Topic>]) -> Result<BTreeSet<TopicPartition>> {
-        let mut partitions = self.selection.partitions.clone();
-        for partition in &partitions {
-            let topic = &topics[topics.partition_point(|topic| topic.name < partition.topic)];
-            if topic.partition(partition.partition).is_none() {
-                let count = topic.partitions.len();
-                let message =
-                    format!("{partition} does not exist; its topic has {count} partitions");
-                return Err(
-                    Error::new(ErrorKind::UnknownTopic, message).at_partition(partition.clone())
-                );
-            }
-        }
-        for topic in topics.iter().filter(|topic| self.selection.topics.contains(&topic.name)) {
-            for index in (0..).take(topic.partitions.len()) {
-                partitions.insert(TopicPartition::new(Arc::clone(&topic.name), index));
-            }
-        }
-        for partition in self.starts.keys() {
-            if !partitions.contains(partition) {
-                let message =
-                    format!("{partition} was given a start, but is not among those selected");
-                let error = Error::new(ErrorKind::InvalidInput, message);
-                return Err(error.at_partition(partition.clone()));
-            }
-        }
-        Ok(partitions)
-    }
-
-    fn add_source(&self, fetcher: &Fetcher, partition: TopicPartition) -> PartitionSource {
-        let start = self.start_of(&partition);
-        let mut source = fetcher.add(partition, self.until);
-        source.seek(start);
-        source
-    }
-
-    fn start_of(&self, partition: &TopicPartition) -> Start {
-        self.starts.get(partition).copied().unwrap_or(self.from)
-    }
-
-    /// Waits for the starts and ends that depend on when they are looked up.
-    async fn await_offset_lookups(&self, sources: &mut [PartitionSource]) -> Result<()> {
-        let deadline = self.context.cluster().operation_deadline();
-        for source in sources {
-            if self.until.is_none() && self.start_of(source.partition()) == Start::Earliest {
-                continue;
-            }
-            if timeout_at(deadline, poll_fn(|cx| source.poll_located(cx))).await.is_err() {
-                let partition = source.partition().clone();
-                let message =
-                    format!("timed out looking up the start or end offset of {partition}");
-                let error = Error::new(ErrorKind::Timeout, message).at_partition(partition);
-                return Err(error.caused_by_any(source.last_error()));
-            }
-        }
-        Ok(())
+        Ok(Reader { fetcher, inputs, offers, polls_until_offer_check: 0, is_finished: false })
     }
 }

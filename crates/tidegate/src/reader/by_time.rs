@@ -23,7 +23,9 @@ use crate::topic::TopicPartition;
 /// or is [skipped](Self::skip_idle).
 #[derive(Debug)]
 pub struct ByTime {
-    merge: TimeMerge,
+    merge: TimeMerge<PartitionSource>,
+    /// How long an idle partition is waited for, if not for ever.
+    idle_timeout: Option<Duration>,
     reader: Reader,
 }
 
@@ -33,7 +35,7 @@ impl ByTime {
         for source in reader.open_offers() {
             merge.insert(source);
         }
-        Self { merge, reader }
+        Self { merge, idle_timeout: None, reader }
     }
 
     /// Stops waiting for a partition once it has been at the end of its log for this long.
@@ -41,7 +43,7 @@ impl ByTime {
     /// The order then depends on timing: a record that comes to it later may be out of order.
     #[must_use]
     pub fn skip_idle(mut self, after: Duration) -> Self {
-        self.merge.idle_timeout = Some(after);
+        self.idle_timeout = Some(after);
         self
     }
 
@@ -83,11 +85,13 @@ impl ByTime {
     #[doc(alias("currentLag", "records-lag"))]
     pub fn lag(&self) -> Option<u64> {
         total_lag(self.merge.iter().map(PartitionSource::lag))
-            .filter(|_| !self.reader.is_cut_short())
+            .filter(|_| !self.reader.is_incomplete())
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Message>>> {
-        self.reader.poll_merge(cx, &mut self.merge, TimeMerge::insert, TimeMerge::poll_next)
+        self.reader.poll_merge(cx, &mut self.merge, TimeMerge::insert, |merge, cx| {
+            merge.poll_next(cx, self.idle_timeout)
+        })
     }
 }
 

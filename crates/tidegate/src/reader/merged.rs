@@ -3,6 +3,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use futures_core::Stream;
+use tokio::time::Instant;
 
 use super::{Reader, not_in_merge_error};
 use crate::error::Result;
@@ -99,6 +100,23 @@ impl Merged {
         Ok(())
     }
 
+    /// Hands out nothing of one partition before `until`, while the others go on. That is not a
+    /// stall. It replaces any earlier hold, so a time that has passed ends one.
+    ///
+    /// # Errors
+    ///
+    /// As for [`seek`](Self::seek).
+    #[doc(alias("pause", "resume"))]
+    pub fn hold_until(
+        &mut self,
+        partition: &TopicPartition,
+        until: impl Into<Instant>,
+    ) -> Result<()> {
+        let source = self.merge.get_mut(partition).ok_or_else(|| not_in_merge_error(partition))?;
+        source.hold_until(until.into());
+        Ok(())
+    }
+
     /// The position of a partition's next record, if it is being read and that is known.
     #[doc(alias = "offset")]
     pub fn position(&self, partition: &TopicPartition) -> Option<Position> {
@@ -109,12 +127,12 @@ impl Merged {
     #[doc(alias("currentLag", "records-lag"))]
     pub fn lag(&self) -> Option<u64> {
         total_lag(self.merge.iter().map(PartitionSource::lag))
-            .filter(|_| !self.reader.is_cut_short())
+            .filter(|_| !self.reader.is_incomplete())
     }
 
     /// Whether every partition [is caught up](super::Partition::is_caught_up).
     pub fn is_caught_up(&self) -> bool {
-        !self.reader.is_cut_short() && self.merge.iter().all(PartitionSource::is_caught_up)
+        !self.reader.is_incomplete() && self.merge.iter().all(PartitionSource::is_caught_up)
     }
 
     #[inline]

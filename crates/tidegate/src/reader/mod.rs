@@ -18,19 +18,23 @@
 
 mod builder;
 mod by_time;
-mod discovery;
+mod control;
+mod inputs;
 mod merged;
 mod partition;
 mod selection;
 
 use std::error::Error as StdError;
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use tokio::sync::mpsc;
 
 pub use builder::ReaderBuilder;
 pub use by_time::ByTime;
+pub use control::Control;
+use inputs::Inputs;
 pub use merged::Merged;
 pub use partition::{Assigned, Partition};
 pub use selection::Selection;
@@ -49,6 +53,7 @@ const POLLS_PER_OFFER_CHECK: u8 = u8::MAX;
 #[derive(Debug)]
 pub struct Reader {
     fetcher: Fetcher,
+    inputs: Arc<Inputs>,
     /// Partitions not yet taken. It closes when no more can come.
     offers: mpsc::UnboundedReceiver<PartitionSource>,
     polls_until_offer_check: u8,
@@ -58,7 +63,8 @@ pub struct Reader {
 
 impl Reader {
     /// Waits for a partition that has not been offered yet: first those that were there at the
-    /// start, in order, and then any that are added to the selected topics.
+    /// start, in order, and then any that are added to the selected topics, or by its
+    /// [`control`](Self::control).
     ///
     /// Returns `None` once the client has stopped. A reader with an [end](ReaderBuilder::until)
     /// looks for no new partitions, and returns `None` after the last.
@@ -74,6 +80,11 @@ impl Reader {
     #[doc(alias = "assignment")]
     pub async fn next(&mut self) -> Result<Option<Assigned>> {
         Ok(poll_fn(|cx| self.poll_offer(cx)).await?.map(Assigned::new))
+    }
+
+    /// A handle that adds and removes partitions while this reader, or a merge of it, is running.
+    pub fn control(&self) -> Control {
+        Control(Arc::downgrade(&self.inputs))
     }
 
     /// Reads the partitions not yet taken as one stream, giving each its turn.
@@ -127,9 +138,9 @@ impl Reader {
         }
     }
 
-    /// Whether a merge has lost partitions that may have had more records.
-    fn is_cut_short(&self) -> bool {
-        !self.is_finished && self.fetcher.is_stopped()
+    /// Whether a merge has lost partitions that may have had more records, or has yet to take some up.
+    fn is_incomplete(&self) -> bool {
+        !self.is_finished && (self.fetcher.is_stopped() || !self.offers.is_empty())
     }
 
     /// Opens and gives the partitions that are on offer now.
@@ -173,6 +184,6 @@ fn open_source(mut source: PartitionSource) -> PartitionSource {
 }
 
 fn not_in_merge_error(partition: &TopicPartition) -> Error {
-    let message = format!("cannot seek in {partition}: it is not in this merge, or has ended");
+    let message = format!("{partition} is not in this merge, or has ended");
     Error::new(ErrorKind::InvalidInput, message).at_partition(partition.clone())
 }

@@ -3,6 +3,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use futures_core::Stream;
+use tokio::time::Instant;
 
 use super::open_source;
 use crate::error::Result;
@@ -112,6 +113,19 @@ impl Partition {
     #[doc(alias("seekToBeginning", "seekToEnd", "SetOffsets"))]
     pub fn seek(&mut self, to: impl Into<Start>) {
         self.0.seek(to.into());
+    }
+
+    /// Waits until then on purpose, which is not a stall. Returns false, at once, if the client stops
+    /// or the partition is [removed](super::Control::remove).
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the next receive waits instead. Another call replaces the hold.
+    #[doc(alias = "pause")]
+    pub async fn hold_until(&mut self, until: impl Into<Instant>) -> bool {
+        self.0.hold_until(until.into());
+        poll_fn(|cx| self.0.poll_hold(cx)).await;
+        !self.0.has_ended()
     }
 
     /// The position of the next record, unless it is still being looked up.

@@ -1,6 +1,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::cluster::Topic;
+use crate::error::{Error, ErrorKind, Result};
 use crate::topic::TopicPartition;
 
 /// What a reader reads: whole topics, single partitions, or both.
@@ -12,6 +14,43 @@ use crate::topic::TopicPartition;
 pub struct Selection {
     pub(super) topics: BTreeSet<Arc<str>>,
     pub(super) partitions: BTreeSet<TopicPartition>,
+}
+
+impl Selection {
+    /// In order.
+    pub(super) fn topic_names(&self) -> Result<Vec<Arc<str>>> {
+        let of_partitions = self.partitions.iter().map(|partition| &partition.topic);
+        let names: BTreeSet<_> = self.topics.iter().chain(of_partitions).cloned().collect();
+        if names.is_empty() {
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                "a reader needs a topic or a partition",
+            ));
+        }
+        Ok(names.into_iter().collect())
+    }
+
+    /// Every selected partition. `topics` are those of [`topic_names`](Self::topic_names).
+    pub(super) fn resolve(&self, topics: &[Arc<Topic>]) -> Result<BTreeSet<TopicPartition>> {
+        let mut partitions = self.partitions.clone();
+        for partition in &partitions {
+            let topic = &topics[topics.partition_point(|topic| topic.name < partition.topic)];
+            if topic.partition(partition.partition).is_none() {
+                let count = topic.partitions.len();
+                let message =
+                    format!("{partition} does not exist; its topic has {count} partitions");
+                return Err(
+                    Error::new(ErrorKind::UnknownTopic, message).at_partition(partition.clone())
+                );
+            }
+        }
+        for topic in topics.iter().filter(|topic| self.topics.contains(&topic.name)) {
+            for index in (0..).take(topic.partitions.len()) {
+                partitions.insert(TopicPartition::new(Arc::clone(&topic.name), index));
+            }
+        }
+        Ok(partitions)
+    }
 }
 
 impl From<&str> for Selection {

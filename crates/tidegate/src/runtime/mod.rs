@@ -1,18 +1,20 @@
 //! Where the client's tasks run.
 
+mod block_on;
 mod blocking;
 mod panic;
 
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread;
 use std::time::Duration;
 
 use parking_lot::RwLock;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
+use tokio::task::{JoinError, JoinHandle};
 
+pub(crate) use self::block_on::block_on;
 use self::blocking::BlockingPool;
 pub(crate) use self::panic::catch_panic;
 use crate::config::Threads;
@@ -36,10 +38,13 @@ pub(crate) struct Executor {
 impl Executor {
     pub(crate) fn new(threads: &Threads) -> Result<Self> {
         // Wherever the tasks run, callers wait on their own runtime's timers.
-        let callers = callers_runtime()?;
-        check_timers(&callers)?;
+        check_timers(&callers_runtime()?)?;
+        Self::for_blocking_callers(threads)
+    }
+
+    pub(crate) fn for_blocking_callers(threads: &Threads) -> Result<Self> {
         let (handle, owned) = match threads {
-            Threads::Callers => (callers, None),
+            Threads::Callers => (callers_runtime()?, None),
             Threads::Shared(handle) => {
                 check_timers(handle)?;
                 (handle.clone(), None)
@@ -102,9 +107,20 @@ pub(crate) fn shut_down() -> Error {
     Error::new(ErrorKind::Closed, "the runtime that the client ran on has shut down")
 }
 
+/// The output of a task that runs the application's code, whose panic goes on here.
+pub(crate) fn joined<T>(outcome: Result<T, JoinError>) -> Result<T> {
+    outcome.map_err(|error| match error.try_into_panic() {
+        Ok(panic) => resume_unwind(panic),
+        Err(_) => shut_down(),
+    })
+}
+
 fn callers_runtime() -> Result<Handle> {
-    Handle::try_current()
-        .map_err(|_| Error::config("there is no tokio runtime here; connect from within one"))
+    Handle::try_current().map_err(|_| {
+        Error::config(
+            "there is no tokio runtime here; connect from within one, or call `blocking_connect`",
+        )
+    })
 }
 
 /// Tokio has no way to ask but to make a timer, which panics.

@@ -4,7 +4,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Stats, StatsSource};
+use super::{HealthCheck, Stats, StatsSource};
 
 /// One consumer's membership of its group. Its partitions are in [`Stats::inputs`].
 #[derive(Clone, Debug, Default)]
@@ -52,6 +52,14 @@ impl GroupStats {
         self.hand_overs += 1;
         self.hand_over_time += time;
         self.longest_hand_over = self.longest_hand_over.max(time);
+    }
+
+    fn as_of(&self, now: Instant) -> Self {
+        Self {
+            heartbeat_age: self.renewed_at.map(|at| now.saturating_duration_since(at)),
+            epoch: self.epoch.filter(|_| self.session_deadline.is_some_and(|at| at > now)),
+            ..self.clone()
+        }
     }
 
     /// The group's id.
@@ -134,12 +142,15 @@ impl GroupStats {
 
 impl StatsSource for Mutex<GroupStats> {
     fn report(&self, stats: &mut Stats, now: Instant) {
-        let mut group = self.lock().clone();
-        group.heartbeat_age = group.renewed_at.map(|at| now.saturating_duration_since(at));
-        if group.session_deadline.is_none_or(|at| at <= now) {
-            group.epoch = None;
+        stats.groups.push(self.lock().as_of(now));
+    }
+
+    fn check_health(&self, health: &mut HealthCheck, now: Instant) {
+        let GroupStats { group, epoch, last_error, .. } = self.lock().as_of(now);
+        if epoch.is_none() {
+            let cause = last_error.map(|error| format!(": {error}")).unwrap_or_default();
+            health.not_ready(format!("the consumer is not a member of group `{group}`{cause}"));
         }
-        stats.groups.push(group);
     }
 }
 

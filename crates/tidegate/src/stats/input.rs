@@ -193,6 +193,8 @@ pub enum InputWait {
     Memory,
     /// It is being handed over.
     Rebalance,
+    /// The application holds it on purpose, with `hold_until`.
+    Held,
 }
 
 impl fmt::Display for InputWait {
@@ -205,6 +207,7 @@ impl fmt::Display for InputWait {
             Self::Output => "output",
             Self::Memory => "memory",
             Self::Rebalance => "rebalance",
+            Self::Held => "held",
         })
     }
 }

@@ -3,6 +3,7 @@
 mod broker;
 mod event;
 mod group;
+mod health;
 mod input;
 mod latency;
 mod output;
@@ -18,6 +19,8 @@ pub(crate) use broker::ConnectionMeter;
 pub use broker::{BrokerStats, ConnectionState};
 pub use event::{Event, Events};
 pub use group::GroupStats;
+pub use health::Health;
+pub(crate) use health::{FAILING_TIMEOUT, HealthCheck, and_others};
 pub use input::{InputPartitionStats, InputStats, InputWait};
 pub(crate) use latency::Histogram;
 pub use latency::Latency;

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::broker::{BrokerKey, BrokerMeter};
 use super::traffic::TrafficMeter;
-use super::{ConnectionMeter, Event, Events, Stats};
+use super::{ConnectionMeter, Event, Events, HealthCheck, Stats};
 use crate::config::Address;
 use crate::topic::BrokerId;
 
@@ -18,6 +18,8 @@ const EVENT_BACKLOG: usize = 256;
 /// A part of the client that is asked for its figures when a snapshot is taken, and costs nothing otherwise.
 pub(crate) trait StatsSource: Send + Sync {
     fn report(&self, stats: &mut Stats, now: Instant);
+
+    fn check_health(&self, health: &mut HealthCheck, now: Instant);
 }
 
 /// One client's counters, sources of statistics and event subscribers.
@@ -84,6 +86,12 @@ impl Registry {
             source.report(&mut stats, now);
         }
         stats
+    }
+
+    pub(crate) fn check_health(&self, health: &mut HealthCheck, now: Instant) {
+        for (_, source) in self.live_sources() {
+            source.check_health(health, now);
+        }
     }
 
     /// A snapshot in parts: each source's under its serial number, and the network's under zero.

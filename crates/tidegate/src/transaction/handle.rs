@@ -43,6 +43,13 @@ impl<'a> Transaction<'a> {
         }
     }
 
+    /// [Includes](Self::include) each of these, such as the Acks of a [chunk](crate::consumer::ChunkAck).
+    pub fn include_all(&mut self, acks: impl IntoIterator<Item = Ack>) {
+        for ack in acks {
+            self.include(ack);
+        }
+    }
+
     /// Waits until there is room for the record, and puts it in the buffer, as
     /// [`Producer::send`](crate::Producer::send) does.
     ///

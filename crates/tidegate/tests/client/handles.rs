@@ -17,11 +17,11 @@ pin!([Clone + Send + Sync + Unpin + 'static] [
     Client, Config, Error, Producer, ProducerBuilder, TransactionalBuilder, Record<'static>,
     Field<'static>, Receipt, DeliveryError, Message, Batch, BatchIntoIter, TopicPartition,
     BatchIter<'static>, Headers<'static>,
-    reader::ReaderBuilder, reader::Selection,
-    consumer::ConsumerBuilder, consumer::Lease, consumer::Topics,
+    reader::ReaderBuilder, reader::Selection, reader::Control,
+    consumer::ConsumerBuilder, consumer::Lease, consumer::Topics, consumer::Control, consumer::Chunk,
     admin::Admin, admin::Outcomes<String, admin::GroupLag>,
     properties::Properties, properties::Loaded, security::Sasl, security::Tls, security::Token,
-    stats::Stats, stats::Event,
+    stats::Stats, stats::Event, stats::Health,
 ]);
 
 pin!([Copy + Send + Sync + Unpin + 'static] [
@@ -32,12 +32,14 @@ pin!([Send + Sync + Unpin + 'static] [
     Delivery, Failures, TransactionalProducer, Transaction<'static>, stats::Events,
     reader::Reader, reader::Assigned, reader::Partition, reader::Merged, reader::ByTime,
     consumer::Consumer, consumer::Assigned, consumer::Partition, consumer::Merged, consumer::Ack,
+    consumer::ByTime, consumer::ChunkAck, consumer::Keyed<Error>,
 ]);
 
 pin!([Future + Send + Unpin + 'static] [Delivery, SendAll<'static>, admin::Operation<()>]);
 
 pin!([futures_util::Stream] [
     Failures, reader::Partition, reader::Merged, reader::ByTime, consumer::Partition, consumer::Merged,
+    consumer::ByTime,
 ]);
 
 pin!([std::error::Error] [Error, DeliveryError]);
@@ -77,6 +79,14 @@ fn every_future_can_be_spawned() {
         any::<Transaction<'_>>().abort(),
         any::<reader::ReaderBuilder>().build(),
         any::<reader::Reader>().next(),
+        any::<reader::Control>().add("t", Start::Earliest),
+        any::<reader::Control>().remove("t"),
+        any::<reader::Partition>().hold_until(std::time::Instant::now()),
+        any::<consumer::Control>().subscribe("t"),
+        any::<consumer::Partition>().hold_until(std::time::Instant::now()),
+        any::<consumer::Merged>().recv_chunk(any()),
+        any::<consumer::ByTime>().recv(),
+        any::<consumer::ByTime>().commit(),
         any::<reader::Reader>().for_each_partition(|_| async { Ok(()) }),
         any::<reader::Partition>().recv(),
         any::<reader::Partition>().recv_batch(any()),

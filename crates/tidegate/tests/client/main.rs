@@ -1,6 +1,7 @@
 //! Connections, metadata and shutdown, on the test cluster and on scripted peers.
 
 mod bad_input;
+mod blocking;
 #[path = "../common/callbacks.rs"]
 #[expect(
     dead_code,
@@ -10,6 +11,7 @@ mod callbacks;
 mod connecting;
 mod error_codes;
 mod handles;
+mod health;
 mod identity;
 mod logger;
 mod login;

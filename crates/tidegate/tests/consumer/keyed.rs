@@ -80,10 +80,6 @@ async fn at_a_stop_the_few_records_that_wait_for_their_key_are_still_handled() -
     .await
 }
 
-const fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
-}
-
 /// A backlog in which one record of every `hot_interval` has the same key, and a stop in the middle of it.
 #[derive(Clone, Copy, Debug)]
 struct Backlog {

@@ -22,11 +22,16 @@ macro_rules! under_both_protocols {
 mod acks;
 #[path = "../common/callbacks.rs"]
 mod callbacks;
+mod chunks;
 mod commits;
 mod cost;
 mod ends;
 mod hand_over;
+mod health;
+mod joins;
 mod keyed;
+mod keyed_failures;
+mod keyed_work;
 mod member_faults;
 mod member_static;
 mod membership;
@@ -35,4 +40,5 @@ mod refreshes;
 mod settings;
 mod shutdown;
 mod stats;
+mod subscribing;
 mod support;

@@ -1,6 +1,8 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use tidegate::consumer::{Ack, Consumer, ConsumerBuilder, Partition, Protocol};
 use tidegate::stats::GroupStats;
 use tidegate::{Client, Config, ErrorCode, Start};
@@ -12,9 +14,14 @@ pub(crate) const GROUP: &str = "group";
 pub(crate) const ONE: &str = "one";
 pub(crate) const TWO: &str = "two";
 pub(crate) const OUT: &str = "out";
+pub(crate) const WORK: &str = "work";
 
 pub(crate) const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
+}
+
+pub(crate) const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
 }
 
 pub(crate) struct Rig {
@@ -128,4 +135,41 @@ pub(crate) async fn pass(time: Duration) {
 /// Whether a future is still waiting after ten seconds.
 pub(crate) async fn waits(future: impl Future) -> bool {
     timeout(secs(10), future).await.is_err()
+}
+
+/// What handlers on other tasks have seen, in order.
+pub(crate) struct Seen<T>(Arc<Mutex<Vec<T>>>);
+
+impl<T: Clone> Seen<T> {
+    pub(crate) fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    /// Gives how many there are now.
+    pub(crate) fn push(&self, item: T) -> usize {
+        let mut items = self.0.lock();
+        items.push(item);
+        items.len()
+    }
+
+    pub(crate) fn all(&self) -> Vec<T> {
+        self.0.lock().clone()
+    }
+}
+
+impl<T> Clone for Seen<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl Rig {
+    /// Makes a topic `work`, each of whose partitions has `count` records with the keys that `key_of` gives.
+    pub(crate) fn work(&self, partitions: i32, count: i64, key_of: impl Fn(i32, i64) -> i64) {
+        self.cluster.create_topic(WORK, partitions);
+        for partition in 0..partitions {
+            let record = |offset| Record::new("v").with_key(key_of(partition, offset).to_string());
+            self.cluster.append(WORK, partition, (0..count).map(record));
+        }
+    }
 }

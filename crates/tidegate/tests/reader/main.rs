@@ -6,9 +6,12 @@ mod by_time;
 #[path = "../common/callbacks.rs"]
 mod callbacks;
 mod chaos;
+mod control;
 mod foreign_code;
 mod formats;
+mod forwarding;
 mod handles;
+mod holding;
 mod memory;
 mod positions;
 mod resets;

@@ -111,13 +111,6 @@ impl Metadata {
         }
     }
 
-    /// A copy of these topics alone, to keep.
-    pub(crate) fn only<'a>(&self, topics: impl IntoIterator<Item = &'a str>) -> Self {
-        let known = topics.into_iter().filter_map(|name| self.topic(name));
-        let topics = known.map(|topic| (Arc::clone(&topic.name), Arc::clone(topic))).collect();
-        Self { topics, ..Self::default() }
-    }
-
     pub(super) fn is_closed(&self) -> bool {
         self.round == u64::MAX
     }

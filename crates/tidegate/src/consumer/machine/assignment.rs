@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::Timeouts;
 use super::commits::Commits;
 use super::offsets::{AckId, OffsetTracker};
+use super::stalls::Delays;
 use crate::consumer::Ending;
 use crate::error::{Error, ErrorKind, Result};
 use crate::group::Commit;
@@ -39,6 +40,7 @@ pub(crate) struct Assignment {
     /// The oldest unfinished Ack, and when it was first seen to be so. Reading the clock for each record would cost
     /// more than all the rest.
     oldest: Option<(AckId, Instant)>,
+    pub(super) delays: Delays,
     /// When it stopped handing out records.
     pub(super) ended_at: Option<Instant>,
     pub(crate) signals: Signals,
@@ -119,6 +121,7 @@ impl Assignment {
             is_in_next_round: false,
             offers: (Pacer::default(), 0),
             oldest: None,
+            delays: Delays::default(),
             ended_at: None,
             signals: Signals::default(),
         }
@@ -334,8 +337,12 @@ impl Assignment {
 
     /// Why the stream has failed, or else why the latest commit did.
     pub(crate) fn last_error(&self) -> Option<Error> {
-        let failure = self.stream.failure.as_ref().map(|(error, _)| error);
-        failure.or(self.commits.error.as_ref()).cloned()
+        self.failure().or_else(|| self.commits.error.clone())
+    }
+
+    /// What the stream fails with, until a seek or a rewind.
+    pub(crate) fn failure(&self) -> Option<Error> {
+        self.stream.failure.as_ref().map(|(error, _)| error.clone())
     }
 
     /// What it waits on once its stream has ended or been dropped, and since when, if that is known.

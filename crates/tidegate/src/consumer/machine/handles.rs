@@ -110,13 +110,35 @@ impl Assignment {
     }
 
     /// At the end of an assignment or of the consumer, that only leaves the record to the next owner.
-    pub(crate) fn on_ack_dropped(&mut self, id: AckId, is_stopping: bool) {
+    pub(crate) fn on_ack_failed(&mut self, id: AckId, why: &str, is_stopping: bool) {
         let Some(offset) = self.offsets.end_ack(id, AckState::Dropped) else { return };
         self.on_window_changed();
         if self.ending().is_none() && !is_stopping {
-            let why = "its Ack was dropped; call `done` on every Ack, or `rewind` to read it again";
             self.fail(self.unfinished(offset, why));
         }
+    }
+
+    /// Takes the latest Ack into a chunk. True if the chunk's earlier Ack now covers its records.
+    pub(crate) fn gather(&mut self, id: AckId) -> bool {
+        let is_covered = self.offsets.gather(id);
+        self.on_window_changed();
+        is_covered
+    }
+
+    /// False if the chunk's Ack is void.
+    pub(crate) fn end_gathering(&mut self, id: AckId) -> bool {
+        self.offsets.end_gathering(id)
+    }
+
+    /// Forgets a chunk's Ack. True if the stream must go back to read its records again.
+    pub(crate) fn undo_gathering(&mut self, id: AckId) -> bool {
+        let is_live = self.offsets.undo_gathering(id);
+        if is_live {
+            self.stream.is_at_end = false;
+            self.signals.waiters = true;
+            self.on_window_changed();
+        }
+        is_live
     }
 
     /// False if the Ack is void.

@@ -8,6 +8,7 @@ mod assignment;
 mod commits;
 mod handles;
 mod offsets;
+mod stalls;
 #[cfg(test)]
 mod tests;
 mod timeouts;

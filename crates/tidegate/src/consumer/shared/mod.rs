@@ -9,16 +9,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::task::{self, Poll, Waker};
 
-use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 
 pub(super) use self::outputs::Check;
 pub(super) use self::partition::SharedPartition;
 use super::stream::PartitionStream;
 use crate::client::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::group::SharedGroupMetadata;
+use crate::group::{SharedGroupMetadata, Subscription};
 use crate::machine::Effects;
+use crate::stats::{HealthCheck, Stats, StatsSource, and_others};
 use crate::topic::TopicPartition;
 
 /// Each stands for a change of state, never for a record, so few queue.
@@ -29,6 +31,8 @@ pub(super) enum DriverMessage {
     Progress,
     /// A transaction cannot commit this partition under the present member id.
     Rejoin(TopicPartition),
+    /// The sender of one waits for its answer.
+    Subscribe(Box<Subscription>, oneshot::Sender<()>),
     HandlesDropped,
 }
 
@@ -36,7 +40,9 @@ pub(super) enum DriverMessage {
 pub(super) struct Shared {
     pub(super) context: Context,
     pub(super) member: SharedGroupMetadata,
-    driver: mpsc::UnboundedSender<DriverMessage>,
+    pub(super) driver: mpsc::UnboundedSender<DriverMessage>,
+    /// The records that handlers are retrying for as long as it takes, each with its last error.
+    pub(super) retries: Mutex<BTreeMap<(TopicPartition, i64), String>>,
     /// The partitions of the next round of commits.
     progressed: Mutex<Vec<TopicPartition>>,
     offers: Mutex<Offers>,
@@ -51,6 +57,8 @@ struct Offers {
     streams: BTreeMap<TopicPartition, PartitionStream>,
     /// Partitions that are assigned, and will be offered once their committed offsets are known.
     announced: BTreeSet<TopicPartition>,
+    /// Whether the driver is part of the way through the partitions of one event of the group.
+    is_reassigning: bool,
     receiver: Option<Waker>,
     /// For the next receive only.
     error: Option<Error>,
@@ -70,6 +78,7 @@ impl Shared {
             context,
             member,
             driver,
+            retries: Mutex::default(),
             progressed: Mutex::default(),
             offers: Mutex::default(),
             has_offers: AtomicBool::new(false),
@@ -94,11 +103,34 @@ impl Shared {
         if offer.is_some() || (offers.is_group_stable && self.unread.load(Ordering::Relaxed) == 0) {
             return Poll::Ready(Ok(offer));
         }
-        let mut effects = Effects::default();
-        effects.register(&mut offers.receiver, cx.waker());
-        drop(offers);
-        effects.run();
-        Poll::Pending
+        register(offers, cx)
+    }
+
+    /// Resolves if the consumer fails for good.
+    pub(super) fn poll_failure(&self, cx: &task::Context<'_>) -> Poll<Error> {
+        let offers = self.offers.lock();
+        match &offers.outcome {
+            Some(Err(error)) => Poll::Ready(error.clone()),
+            _ => register(offers, cx),
+        }
+    }
+
+    /// Resolves when the partitions that have been taken, and have not ended, are all that the member has.
+    pub(super) fn poll_settled(&self, cx: &task::Context<'_>) -> Poll<()> {
+        let offers = self.offers.lock();
+        if offers.outcome.is_some() || !offers.streams.is_empty() {
+            drop(offers);
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        if offers.is_reassigning || !offers.announced.is_empty() {
+            return register(offers, cx);
+        }
+        Poll::Ready(())
+    }
+
+    pub(super) fn set_reassigning(&self, is_reassigning: bool) {
+        self.update_offers(|offers| offers.is_reassigning = is_reassigning);
     }
 
     #[inline]
@@ -194,6 +226,14 @@ impl Shared {
     }
 }
 
+fn register<T>(mut offers: MutexGuard<'_, Offers>, cx: &task::Context<'_>) -> Poll<T> {
+    let mut effects = Effects::default();
+    effects.register(&mut offers.receiver, cx.waker());
+    drop(offers);
+    effects.run();
+    Poll::Pending
+}
+
 /// Shared by the public handles. The consumer leaves its group when this is dropped.
 #[derive(Debug)]
 pub(super) struct HandleGuard(pub(super) Arc<Shared>);
@@ -202,5 +242,21 @@ impl Drop for HandleGuard {
     fn drop(&mut self) {
         self.0.end_receives(Ok(()));
         let _ = self.0.driver.send(DriverMessage::HandlesDropped);
+    }
+}
+
+/// A consumer that has failed has no driver and no statistics, and must not pass for healthy while it is still held.
+impl StatsSource for HandleGuard {
+    fn report(&self, _: &mut Stats, _: Instant) {}
+
+    fn check_health(&self, health: &mut HealthCheck, _: Instant) {
+        if let Some(Err(error)) = self.0.outcome() {
+            health.failed(format!("a consumer has failed: {error}"));
+        }
+        let retries = self.0.retries.lock();
+        if let Some(((partition, offset), error)) = retries.first_key_value() {
+            let others = and_others(retries.len());
+            health.not_ready(format!("retrying offset {offset} of {partition}{others}: {error}"));
+        }
     }
 }

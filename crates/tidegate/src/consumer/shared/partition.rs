@@ -52,9 +52,9 @@ impl SharedPartition {
         let assignment = Assignment::new(partition.clone(), ack_window);
         Self {
             driver: Arc::new(DriverWaker(consumer.driver.clone(), partition.clone())).into(),
+            lease: Lease::new(partition.clone()),
             partition,
             consumer: Arc::clone(consumer),
-            lease: Lease::new(),
             is_interrupted: AtomicBool::new(false),
             state: Mutex::new(State {
                 assignment,

@@ -80,6 +80,10 @@ impl FetchMachine {
         self.budget.is_merged = true;
     }
 
+    pub(in crate::fetch) fn on_merged_by_time(&mut self) {
+        self.budget.is_merged_by_time = true;
+    }
+
     /// Resolves once a reply of `size` bytes may be read.
     pub(in crate::fetch) fn poll_admit(
         &mut self,

@@ -35,6 +35,8 @@ pub(super) struct Budget {
     watermarks: (usize, usize),
     /// Whether a fair merge reads the partitions, in whatever order their data comes. Their shares are then equal.
     pub(super) is_merged: bool,
+    /// Whether a merge by time reads the partitions, and so needs a record of each at once.
+    pub(super) is_merged_by_time: bool,
     pub(super) shares: Shares,
     total: Amounts,
     /// How many partitions with a waiting receive each broker is fetched from.
@@ -89,6 +91,7 @@ impl Budget {
             sixteenth: settings.budget / 16,
             watermarks: (settings.low_watermark, settings.high_watermark),
             is_merged: false,
+            is_merged_by_time: false,
             shares: Shares::default(),
             total: Amounts::default(),
             waiting_on: FxHashMap::default(),
@@ -171,7 +174,8 @@ impl Budget {
         let step = if self.is_merged { high } else { (high - low).max(high / 2) };
         let max_bytes = (high.saturating_sub(state.unread()).min(step))
             .min(self.partition_max_bytes)
-            .min(state.slow_storage.map_or(usize::MAX, |slow| slow.max_bytes));
+            .min(state.slow_storage.map_or(usize::MAX, |slow| slow.max_bytes))
+            .min(if state.batches_on_demand > 0 { 0 } else { usize::MAX });
         match state.batch_size {
             0 => max_bytes.max(MIN_PARTITION_MAX_BYTES),
             batch_size => whole_batches(max_bytes, batch_size),

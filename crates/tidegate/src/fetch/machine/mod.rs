@@ -9,6 +9,7 @@ mod asks;
 mod budget;
 mod buffer;
 mod fetch_requests;
+mod health;
 mod log_end;
 mod logging;
 mod offset_lookup;

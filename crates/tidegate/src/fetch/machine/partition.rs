@@ -50,6 +50,8 @@ pub(super) struct PartitionState {
     pub(super) log_end_is_stale: bool,
 
     pub(super) demand: Demand,
+    /// How many more batches are fetched one at a time, and only when the reader asks.
+    pub(super) batches_on_demand: u8,
     /// Reached the high watermark, and has not been read down to the low one.
     pub(super) is_full: bool,
     /// The likely size of the next batch.
@@ -119,6 +121,7 @@ impl PartitionState {
             log_end: None,
             log_end_is_stale: false,
             demand: Demand::Prefetch,
+            batches_on_demand: 0,
             is_full: false,
             batch_size: 0,
             max_bytes: 0,

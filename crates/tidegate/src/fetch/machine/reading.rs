@@ -116,6 +116,10 @@ impl FetchMachine {
     fn on_batch_lent(&mut self, id: StreamId, batch: LentBatch, now: Instant) -> ReadOutcome {
         let Some(state) = self.partitions.get_mut(&id) else { return ReadOutcome::Ended };
         state.batch_lent_at = Some(now);
+        state.batches_on_demand = state.batches_on_demand.saturating_sub(1);
+        if state.batches_on_demand > 0 {
+            state.demand = Demand::Deferred;
+        }
         let budget = &mut self.budget;
         budget.is_merge_starved = false;
         let limits = budget.share_limits();

@@ -23,6 +23,10 @@ use crate::time::after;
 /// after that is only slow, and gets the stall timeout from then on.
 const FIRST_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// When a merge by time has no room for a record of each partition, the same heads are evicted round after round, and
+/// each time all that was prefetched behind them. So a partition prefetches again only after this many batches in peace.
+const BATCHES_ON_DEMAND: u8 = 4;
+
 #[derive(Debug, Default)]
 pub(super) struct Remainders {
     /// The partition whose remainder is not set aside.
@@ -174,10 +178,14 @@ impl FetchMachine {
     /// Who will share the memory for unpacked batches with the one that `id` is being lent.
     ///
     /// At first that is every partition with a backlog. Later it is those that have set a batch aside since this one's
-    /// last, which leaves out the stalled, and lets a fast reader among slow ones keep whole batches.
+    /// last, which leaves out the stalled, and lets a fast reader among slow ones keep whole batches. In a merge
+    /// by time it stays every partition, since each has its head.
     pub(super) fn contention(&mut self, id: StreamId, lent_bytes: usize) -> Contention {
         let Some(state) = self.partitions.get_mut(&id) else { return Contention::default() };
         let all = self.budget.contention(state);
+        if self.budget.is_merged_by_time {
+            return all;
+        }
         // A small batch is over before the others have moved, which says nothing of the next large one.
         if state.is_small_beside_batch(lent_bytes)
             && let Some(other_bytes) = state.unpacking.other_bytes
@@ -262,6 +270,8 @@ impl FetchMachine {
         debug_partition!(self.effects, state, bytes, "evicted unpacked records");
         if !state.buffer.as_ref().is_some_and(|buffer| buffer.reaches_back_to(offset)) {
             state.drop_prefetch(&mut self.effects);
+            state.batches_on_demand =
+                if self.budget.is_merged_by_time { BATCHES_ON_DEMAND } else { 0 };
         }
         state.demand = Demand::Deferred;
         self.budget.evictions += 1;

@@ -68,7 +68,7 @@ impl FetchMachine {
             matches!(state.status, Some(Status::InFlight(_, RequestKind::ListOffsets)))
                 && state.is_located();
         state.log_end_is_stale = false;
-        drop_later(&mut self.effects, state.meter.last_error.replace(error.clone()));
+        drop_later(&mut self.effects, state.meter.on_error(error.clone(), now));
         self.needs_metadata |= error.is_retriable();
         if is_lag_refresh {
             let error = error.clone();

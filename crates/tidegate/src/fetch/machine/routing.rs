@@ -62,6 +62,10 @@ impl FetchMachine {
         (id, shared_cursor)
     }
 
+    pub(in crate::fetch) fn contains(&self, id: StreamId) -> bool {
+        self.partitions.contains_key(&id)
+    }
+
     /// Ends a partition: its reader gets nothing more, and its memory is freed.
     pub(in crate::fetch) fn remove(&mut self, id: StreamId, now: Instant) {
         let Some(state) = self.partitions.get_mut(&id) else { return };

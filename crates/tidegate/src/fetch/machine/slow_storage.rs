@@ -168,7 +168,7 @@ impl FetchMachine {
                  broker's remote.fetch.max.wait.ms"
             );
             let error = Error::new(ErrorKind::Timeout, message).at_broker(broker).retriable(true);
-            drop_later(&mut self.effects, state.meter.last_error.replace(error));
+            drop_later(&mut self.effects, state.meter.on_error(error, now));
         }
         if state.status != Some(Status::AwaitingMemory) {
             let status = state.queued_for_fetch();

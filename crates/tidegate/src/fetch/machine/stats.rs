@@ -57,10 +57,14 @@ pub(super) struct Meter {
     /// Its reply waits in the socket for memory.
     pub(super) is_reply_waiting: bool,
     pub(super) last_error: Option<Error>,
+    /// When the errors that end with that one began.
+    pub(super) failing_since: Instant,
     /// Set by the consumer, and reported in place of the machine's own reason.
     wait_reason: Option<InputWait>,
+    /// Until then the application holds it on purpose.
+    held_until: Option<Instant>,
     waits: Waits<InputWait>,
-    progress_at: Instant,
+    pub(super) progress_at: Instant,
     /// The shared cursor's offset at the last check for a stall.
     seen_offset: Option<i64>,
     reported_stalled: bool,
@@ -73,12 +77,22 @@ impl Meter {
             is_reading: false,
             is_reply_waiting: false,
             last_error: None,
+            failing_since: now,
             wait_reason: None,
+            held_until: None,
             waits: Waits::default(),
             progress_at: now,
             seen_offset: None,
             reported_stalled: false,
         }
+    }
+
+    /// Gives the error that it replaces.
+    pub(super) fn on_error(&mut self, error: Error, now: Instant) -> Option<Error> {
+        if self.last_error.is_none() {
+            self.failing_since = now;
+        }
+        self.last_error.replace(error)
     }
 
     pub(super) fn on_progress(&mut self, now: Instant) {
@@ -89,7 +103,8 @@ impl Meter {
 
 impl PartitionState {
     pub(super) fn record_wait(&mut self, now: Instant) {
-        let reason = self.meter.wait_reason.unwrap_or_else(|| self.wait());
+        let held = self.meter.held_until.filter(|until| *until > now).map(|_| InputWait::Held);
+        let reason = held.or(self.meter.wait_reason).unwrap_or_else(|| self.wait());
         self.meter.waits.set(Some(reason), now);
     }
 
@@ -113,14 +128,16 @@ impl PartitionState {
         self.unread() > 0 || (self.demand == Demand::Deferred && self.is_behind())
     }
 
-    /// Since when the reader has had records to take, or been held, and has taken none.
+    /// Since when the reader has had records to take, or been blocked, and has taken none.
     fn unread_since(&mut self, now: Instant) -> Option<Instant> {
         let offset = self.meter.shared_cursor.offset();
         if std::mem::replace(&mut self.meter.seen_offset, offset) != offset {
             self.meter.on_progress(now);
         }
-        let held = self.meter.wait_reason.is_some_and(|reason| reason != InputWait::Rebalance);
-        (held || offset.is_some() || self.has_unread_data()).then_some(self.meter.progress_at)
+        let Meter { wait_reason, held_until, progress_at, .. } = self.meter;
+        let is_blocked = wait_reason.is_some_and(|reason| reason != InputWait::Rebalance);
+        let since = held_until.map_or(progress_at, |until| until.max(progress_at));
+        (is_blocked || offset.is_some() || self.has_unread_data()).then_some(since)
     }
 }
 
@@ -195,6 +212,13 @@ impl FetchMachine {
         if std::mem::replace(&mut state.meter.wait_reason, reason).is_some() != reason.is_some() {
             state.meter.on_progress(now);
         }
+        state.record_wait(now);
+    }
+
+    /// The clock for a stall starts no sooner than `until`, nor than now.
+    pub(in crate::fetch) fn hold_until(&mut self, id: StreamId, until: Instant, now: Instant) {
+        let Some(state) = self.partitions.get_mut(&id) else { return };
+        state.meter.held_until = Some(until.max(now));
         state.record_wait(now);
     }
 

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::Action;
 use super::logs::log_later;
 use super::member::{Identity, MemberState};
+use crate::config::RANGE;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::group::topics::named;
 use crate::machine::Pacer;
@@ -99,7 +100,8 @@ impl ConsumerProtocol {
             Some(member.metadata.subscribed.iter().map(ToString::to_string).collect());
         request.rebalance_timeout_ms = to_millis(member.settings.rebalance_timeout);
         request.rack_id.clone_from(&member.settings.rack);
-        request.server_assignor.clone_from(&member.settings.server_assignor);
+        let range = member.settings.is_co_partitioned.then(|| RANGE.to_owned());
+        request.server_assignor = member.settings.server_assignor.clone().or(range);
     }
 
     pub(super) fn leave(member: &MemberState, for_good: bool) -> Action {
@@ -155,7 +157,8 @@ impl ConsumerProtocol {
             // Partitions are only ever assigned here, between heartbeats. The coordinator may
             // reassign at once any partition that a request in flight does not list.
             let version = member.assignment_version;
-            let target = self.resolve_target(member);
+            let mut target = self.resolve_target(member);
+            member.keep_whole_sets(&mut target, now);
             member.reconcile(&target, now);
             self.needs_full_request |= member.assignment_version != version;
         }

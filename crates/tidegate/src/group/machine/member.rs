@@ -7,6 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use tokio::time::Instant;
 
+use super::co_partitioning::Parted;
 use super::logs::log_later;
 use super::{Commit, GroupEvent};
 use crate::config::GroupSettings;
@@ -67,6 +68,7 @@ pub(super) struct MemberState {
     pub(super) fatal_error: Option<Error>,
     /// Set while heartbeats are refused because the login may not describe a topic.
     pub(super) topic_refusal: Option<Error>,
+    pub(super) parted: Option<Parted>,
     pub(super) stats: GroupStats,
     pub(super) rng: Rng,
     pub(super) effects: Effects,
@@ -100,6 +102,7 @@ impl MemberState {
             routing_error: None,
             fatal_error: None,
             topic_refusal: None,
+            parted: None,
             rng,
             effects: Effects::default(),
         }
@@ -138,6 +141,13 @@ impl MemberState {
         }
     }
 
+    /// Starts to revoke the partitions of topics that it no longer subscribes to.
+    pub(super) fn revoke_unsubscribed(&mut self, now: Instant) {
+        let is_subscribed = |it: &&TopicPartition| self.metadata.subscribed.contains(it.topic());
+        let kept = BTreeSet::from_iter(self.owned.iter().filter(is_subscribed).cloned());
+        self.reconcile(&kept, now);
+    }
+
     /// Gives up a revoked partition. Says whether that completed the revocation.
     pub(super) fn release(&mut self, partition: &TopicPartition, now: Instant) -> bool {
         if !self.revoking.remove(partition) {
@@ -163,6 +173,7 @@ impl MemberState {
         self.assignment_version += 1;
         self.session_deadline = None;
         self.revoking_since = None;
+        self.parted = None;
         self.revoking.clear();
         self.missing_offsets.clear();
         self.uncommitted.clear();

@@ -2,6 +2,7 @@
 //! deadline come out.
 
 mod classic_protocol;
+mod co_partitioning;
 mod consumer_protocol;
 mod leader;
 mod leave;
@@ -111,6 +112,7 @@ impl GroupMachine {
     fn poll_active(&mut self, now: Instant) -> Option<Action> {
         let kind = self.protocol();
         let member = &mut self.member;
+        member.fail_if_parted(now);
         if member.fatal_error.is_some() {
             return None;
         }
@@ -366,7 +368,8 @@ impl Machine for GroupMachine {
             &self.stability.pacer,
         ];
         let pacers = others.into_iter().chain(leave);
-        let timers = [self.member.session_deadline, self.topic_errors.report_at];
+        let parted = self.member.parted.as_ref().map(|parted| parted.fails_at);
+        let timers = [self.member.session_deadline, self.topic_errors.report_at, parted];
         let timers = timers.into_iter().flatten().filter(|&at| at > now);
         pacers.filter_map(|pacer| pacer.deadline(now)).chain(rebalance).chain(timers).min()
     }

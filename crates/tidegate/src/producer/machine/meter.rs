@@ -1,5 +1,7 @@
 //! The producer's counters, and the snapshot that is made of them.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -8,7 +10,9 @@ use super::ProducerMachine;
 use super::batch::Batch;
 use super::queue::QueueId;
 use crate::producer::outcome::Outcome;
-use crate::stats::{Histogram, OutputCounts, OutputStats, OutputWait, ProducerStats};
+use crate::stats::{
+    FAILING_TIMEOUT, Histogram, OutputCounts, OutputStats, OutputWait, ProducerStats,
+};
 
 #[derive(Debug, Default)]
 pub(super) struct Meter {
@@ -58,6 +62,21 @@ impl ProducerMachine {
             wire_time: self.meter.wire_time.summary(),
             outputs,
         }
+    }
+
+    /// The topics that have an old batch which is not merely behind others, each with that batch's age.
+    pub(in crate::producer) fn failing_topics(&self, now: Instant) -> Vec<(Arc<str>, Duration)> {
+        let failing = (0..self.queues.len()).filter_map(|at| {
+            let queue = &self.queues[QueueId(at)];
+            let age = now - queue.batches.front()?.created.at;
+            let answered_at = queue.leader.and_then(|leader| self.nodes.get(&leader)?.answered_at);
+            let is_silent = answered_at.is_none_or(|at| now - at >= FAILING_TIMEOUT);
+            let is_lingering = self.waits(QueueId(at), now).0 == Some(OutputWait::Batching);
+            let is_failing = queue.retry.failures() > 0 || (is_silent && !is_lingering);
+            (age >= FAILING_TIMEOUT && is_failing)
+                .then(|| (self.topics[queue.topic].name.clone(), age))
+        });
+        Vec::from_iter(BTreeMap::from_iter(failing))
     }
 
     /// Nothing for a queue that has never waited.

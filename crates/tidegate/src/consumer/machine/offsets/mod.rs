@@ -1,5 +1,6 @@
 //! One partition's unfinished records, the offset to commit, and the transaction that has Acks of it.
 
+mod chunk;
 mod txn;
 
 use std::collections::VecDeque;
@@ -35,6 +36,8 @@ pub(super) struct OffsetTracker {
     /// Those of the deliveries that are a transaction's. It ends only when the application has received enough, so
     /// their Acks must not close the window.
     txn_deliveries: usize,
+    /// The Ack that a chunk is gathering records under, unless it is void. It takes no room in the window either.
+    gathering: Option<AckId>,
     cursor: Cursor,
 }
 
@@ -264,6 +267,7 @@ impl OffsetTracker {
         self.window = VecDeque::new();
         self.pending = 0;
         self.txn_deliveries = 0;
+        self.gathering = None;
         self.cursor = cursor;
     }
 
@@ -327,7 +331,9 @@ impl OffsetTracker {
     /// The Acks that count against the window's size.
     #[inline]
     pub(super) fn window_len(&self) -> usize {
-        self.window.len().saturating_sub(self.txn_deliveries)
+        self.window
+            .len()
+            .saturating_sub(self.txn_deliveries + usize::from(self.gathering.is_some()))
     }
 
     /// The id and offset of the oldest unfinished Ack.

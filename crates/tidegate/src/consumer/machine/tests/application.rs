@@ -128,7 +128,7 @@ impl World {
         } else if fails {
             work.is_held = false;
             work.has_failed = true;
-            owner.assignment.on_ack_dropped(work.id, false);
+            owner.assignment.on_ack_failed(work.id, "dropped", false);
         } else if choice == 0 {
             let txn = &mut self.txns[txn];
             if txn.is_prepared {

@@ -69,7 +69,9 @@ impl ClassicProtocol {
         member.heartbeat = Pacer::default();
         let configured = &member.settings.assignors;
         Self {
-            assignors: if configured.is_empty() {
+            assignors: if member.settings.is_co_partitioned {
+                vec![Assignor::Range]
+            } else if configured.is_empty() {
                 COOPERATIVE.to_vec()
             } else {
                 configured.clone()
@@ -104,6 +106,9 @@ impl ClassicProtocol {
             Phase::Stable | Phase::Unjoined => {
                 if self.is_eager() {
                     member.revoke_all(now);
+                } else if !member.is_revoking() {
+                    // A leader may give these to another member at once, whoever claims them.
+                    member.revoke_unsubscribed(now);
                 }
                 if member.is_revoking() || !self.pacer.try_start(now) {
                     return Ok(None);
@@ -244,6 +249,7 @@ impl ClassicProtocol {
                     self.needs_rejoin = true;
                 }
                 member.renew_session(now);
+                member.keep_whole_sets(&mut target, now);
                 member.reconcile(&target, now);
                 // The leader has withheld what was revoked, and assigns it in the next rebalance.
                 self.needs_rejoin |= member.is_revoking();
@@ -255,7 +261,8 @@ impl ClassicProtocol {
     fn on_rebalance_error(&mut self, member: &mut MemberState, error: Error, now: Instant) {
         let request = if self.phase == Phase::Joining { "JoinGroup" } else { "SyncGroup" };
         self.phase = Phase::Unjoined;
-        let may_switch = member.settings.assignors.is_empty() && !self.has_switched_assignors;
+        let has_choice = member.settings.assignors.is_empty() && !member.settings.is_co_partitioned;
+        let may_switch = has_choice && !self.has_switched_assignors;
         match error.code() {
             Some(ErrorCode::REBALANCE_IN_PROGRESS) => {}
             Some(code) if is_fencing(code) || code == ErrorCode::MEMBER_ID_REQUIRED => {

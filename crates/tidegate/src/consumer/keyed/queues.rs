@@ -1,17 +1,13 @@
-//! Concurrency within a partition.
+//! The records of one partition that wait for their key.
 
-use std::collections::{HashMap, VecDeque};
-use std::future::poll_fn;
-use std::task::Poll;
+use std::collections::VecDeque;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
+use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
-use super::{Ack, Ending, Partition};
-use crate::error::Error;
+use crate::consumer::Ack;
 use crate::fetch::ReadAhead;
 use crate::message::Message;
 
@@ -31,82 +27,15 @@ const WAITING_PER_HANDLER: usize = 4;
 const FAST_PACE: Duration = Duration::from_micros(100);
 const SAMPLE_INTERVAL: u8 = 16;
 
-impl Partition {
-    /// Runs up to `limit` handlers at once, and at least one, until the partition ends.
-    ///
-    /// Records with the same key are handled one after another, in order. Records without a key
-    /// wait for nothing. The handlers run within this future, so spawn any that need a core.
-    ///
-    /// It reads past records that wait for their key, as long as it can handle them in about five
-    /// seconds at the handlers' recent pace, and those of all partitions take no more than an
-    /// eighth of the budget. Beyond that, a hot key holds up the partition.
-    ///
-    /// When the partition is revoked or stopped, every record already received is still handled, so
-    /// that the next owner repeats none. When it is [lost](Ending::Lost), no more are begun.
-    ///
-    /// ```no_run
-    /// # async fn store(_: &tidegate::Message) -> std::io::Result<()> { Ok(()) }
-    /// # async fn run(consumer: tidegate::consumer::Consumer) -> tidegate::Result<()> {
-    /// consumer.for_each_partition(|partition| {
-    ///     partition.for_each_keyed(32, |message, ack| async move {
-    ///         store(&message).await?;
-    ///         ack.done();
-    ///         Ok(())
-    ///     })
-    /// }).await
-    /// # }
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// Returns the first error of a handler or of [`recv`](Self::recv), and cancels the other handlers.
-    ///
-    /// # Cancel safety
-    ///
-    /// Cancelling cancels the handlers. What they had not finished is not committed.
-    pub async fn for_each_keyed<F, Fut, E>(mut self, limit: usize, mut handler: F) -> Result<(), E>
-    where
-        F: FnMut(Message, Ack) -> Fut,
-        Fut: Future<Output = Result<(), E>>,
-        E: From<Error>,
-    {
-        let (limit, lease) = (limit.max(1), self.lease());
-        let mut start = |key: Option<Bytes>, (message, ack)| {
-            handler(message, ack).map(|outcome| outcome.map(|()| key))
-        };
-        let mut running = FuturesUnordered::new();
-        let mut queues = Queues::new(self.stream.source.read_ahead());
-        let mut open = true;
-        loop {
-            let has_room = running.len() < limit
-                && queues.waiting < limit.saturating_mul(LOOKAHEAD)
-                && queues.full == 0;
-            // Other partitions take memory while this one waits. A handler that ends has it look again.
-            let next = poll_fn(|cx| {
-                if queues.has_memory() { self.stream.poll_next(cx) } else { Poll::Pending }
-            });
-            tokio::select! {
-                biased;
-                Some(handled) = running.next() => {
-                    let key: Option<Bytes> = handled?;
-                    let key = key.filter(|_| lease.ending() != Some(Ending::Lost));
-                    if let Some(record) = key.as_ref().and_then(|key| queues.next(key)) {
-                        running.push(start(key, record));
-                    }
-                }
-                received = next, if open && has_room => match received? {
-                    Some(record) => {
-                        // A slice would keep its whole batch for as long as the key is busy.
-                        let key = record.0.key().map(Bytes::copy_from_slice);
-                        if let Some(record) = queues.admit(key.as_ref(), record) {
-                            running.push(start(key, record));
-                        }
-                    }
-                    None => open = false,
-                },
-                else => return Ok(()),
-            }
-        }
+/// A key's hash. Two keys that share one only wait for each other without need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Key(u64);
+
+impl Key {
+    pub(super) fn new(key: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        key.hash(&mut hasher);
+        Self(hasher.finish())
     }
 }
 
@@ -114,9 +43,9 @@ impl Partition {
 ///
 /// Each key keeps its handler's place until its queue is empty. So the queues drain side by side,
 /// in the time of the slowest.
-struct Queues {
+pub(super) struct Queues {
     read_ahead: ReadAhead,
-    by_key: HashMap<Bytes, Queue>,
+    by_key: FxHashMap<Key, Queue>,
     waiting: usize,
     /// How many of the queues are full.
     full: usize,
@@ -137,22 +66,30 @@ struct Queue {
 }
 
 impl Queues {
-    fn new(read_ahead: ReadAhead) -> Self {
-        let (by_key, sampler) = (HashMap::new(), Sampler::default());
+    pub(super) fn new(read_ahead: ReadAhead) -> Self {
+        let (by_key, sampler) = (FxHashMap::default(), Sampler::default());
         Self { read_ahead, by_key, waiting: 0, full: 0, pace: None, sampler }
     }
 
-    /// Whether the next record could wait, or is sure not to have to.
-    fn has_memory(&self) -> bool {
-        self.by_key.is_empty() || self.read_ahead.has_room()
+    /// Whether the next record could wait, or is sure not to have to. If not, a handler of this partition is
+    /// running, and this should be asked again when it ends. `limit` is how many may run.
+    pub(super) fn has_room(&self, limit: usize) -> bool {
+        self.by_key.is_empty()
+            || (self.full == 0
+                && self.waiting < limit.saturating_mul(LOOKAHEAD)
+                && self.read_ahead.has_room())
     }
 
     /// Gives the record back if it may start now.
-    fn admit(&mut self, key: Option<&Bytes>, record: (Message, Ack)) -> Option<(Message, Ack)> {
+    pub(super) fn admit(
+        &mut self,
+        key: Option<Key>,
+        record: (Message, Ack),
+    ) -> Option<(Message, Ack)> {
         let Some(key) = key else { return Some(record) };
-        let Some(queue) = self.by_key.get_mut(key) else {
+        let Some(queue) = self.by_key.get_mut(&key) else {
             let started = self.sampler.start(self.pace);
-            self.by_key.insert(key.clone(), Queue { started, ..Queue::default() });
+            self.by_key.insert(key, Queue { started, ..Queue::default() });
             return Some(record);
         };
         let (message, ack) = record;
@@ -166,8 +103,8 @@ impl Queues {
     }
 
     /// The record that follows one that has been handled.
-    fn next(&mut self, key: &Bytes) -> Option<(Message, Ack)> {
-        let queue = self.by_key.get_mut(key)?;
+    pub(super) fn next(&mut self, key: Key) -> Option<(Message, Ack)> {
+        let queue = self.by_key.get_mut(&key)?;
         if let Some(started) = queue.started {
             let time = started.elapsed();
             queue.pace = Some(blend(queue.pace, time));
@@ -175,7 +112,7 @@ impl Queues {
         }
         // An empty queue is never full.
         let Some(record) = queue.records.pop_front() else {
-            self.by_key.remove(key);
+            self.by_key.remove(&key);
             return None;
         };
         self.waiting -= 1;
