@@ -77,7 +77,8 @@ impl Client {
     pub(crate) fn supports(self, job: &Job, tls: bool) -> bool {
         let plain = matches!(job.work, Work::Produce | Work::Consume) && job.senders == 1;
         match self {
-            Tidegate | Rdkafka | Krafka | Confluent | Kacrab | Java | FranzGo | Sarama => true,
+            Tidegate => true,
+            Rdkafka | Krafka | Confluent | Kacrab | Java | FranzGo | Sarama => job.work != Work::Keyed,
             TidegateBatch => plain,
             Floor => plain && job.codec == Codec::None && !tls,
             TidegateCli | Kcat => false,

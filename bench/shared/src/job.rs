@@ -62,6 +62,8 @@ pub enum Work {
     Consume,
     /// Read `records` in a group, marking each as done, and commit.
     Group,
+    /// Read `records` in a group, each in a handler of its own that does nothing, in order for each key, and commit.
+    Keyed,
     /// Copy `records` to `output` in a group, committing only what the output has stored.
     Pipeline,
     /// Send `records` at `rate` and read them back, timing each from send to receipt.
@@ -154,7 +156,7 @@ impl Job {
     }
 
     pub fn in_group(&self) -> bool {
-        matches!(self.work, Work::Group | Work::Pipeline)
+        matches!(self.work, Work::Group | Work::Keyed | Work::Pipeline)
     }
 
     pub fn duration(&self) -> Duration {

@@ -111,6 +111,11 @@ impl Campaign {
     }
 }
 
+/// A producer keeps tasks in a hash map by their addresses, so when that grows differs a little from run to run.
+fn repeatable(verdict: &Verdict) -> impl Iterator<Item = &Finding> {
+    verdict.findings.iter().filter(|finding| finding.check != Check::Growth)
+}
+
 fn judge(shape: &Shape) -> Result<Verdict> {
     /// One seed in this many runs twice, to show that seeds replay.
     const REPLAYED: u64 = 19;
@@ -119,7 +124,7 @@ fn judge(shape: &Shape) -> Result<Verdict> {
     if shape.seed.is_multiple_of(REPLAYED)
         && shape.replays_exactly()
         && verdict.failures().all(|finding| finding.check != Check::Ends)
-        && child::judge(shape, None, None)? != verdict
+        && !repeatable(&child::judge(shape, None, None)?).eq(repeatable(&verdict))
     {
         verdict.judge(Check::Ends, false, "a second run measured something else".into());
     }

@@ -28,7 +28,7 @@ const TRIES_PER_CAP: usize = 2000;
 /// the cap does not favour a kind.
 pub(crate) fn draw(seed: u64) -> Shape {
     let mut draw = Draw(Rng::with_seed(seed));
-    let kind = draw.kind(seed);
+    let kind = over_a_whole_consumer(draw.kind(seed));
     // About the nanoseconds of an optimised run.
     let mut cap = draw.log(60_000_000, 600_000_000) as f64;
     // The other shapes may be too large to reach a steady state, and are judged on the other rules.
@@ -46,6 +46,18 @@ pub(crate) fn draw(seed: u64) -> Shape {
             let data = if must_be_steady { MAX_DATA } else { affordable as usize };
             return Shape { data, ..shape };
         }
+    }
+}
+
+/// One seed in three takes the form of its way that works on a whole consumer.
+fn over_a_whole_consumer(kind: Shape) -> Shape {
+    match (kind.way, kind.seed % 3 == 1) {
+        (Way::ForEachKeyed, true) => Shape { way: Way::ConsumerKeyed, ..kind },
+        (Way::Merged, true) if kind.group != Group::None => {
+            Shape { receive: Receive::Chunk, ..kind }
+        }
+        (Way::MergedByTime, false) => Shape { group: Group::None, ..kind },
+        _ => kind,
     }
 }
 

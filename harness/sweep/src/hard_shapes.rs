@@ -35,6 +35,16 @@ fn replies_do_not_evict_what_eager_streams_are_about_to_read() -> Result<()> {
 }
 
 #[test]
+fn a_merge_by_time_keeps_slices_that_all_fit_together() -> Result<()> {
+    assert_holds(Check::Fetched, 10_437)
+}
+
+#[test]
+fn a_merge_by_time_does_not_prefetch_behind_heads_that_are_being_evicted() -> Result<()> {
+    assert_holds(Check::Fetched, 10_649)
+}
+
+#[test]
 fn lone_records_between_batches_do_not_hide_the_need_for_slices() -> Result<()> {
     assert_holds(Check::Fetched, 3252)
 }

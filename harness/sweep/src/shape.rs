@@ -84,7 +84,10 @@ pub(crate) enum Way {
     /// `next`, and a stream for each partition.
     Streams,
     ForEachPartition,
+    /// That of each partition.
     ForEachKeyed,
+    /// That of the whole consumer.
+    ConsumerKeyed,
     Merged,
     MergedByTime,
 }
@@ -145,6 +148,8 @@ pub(crate) enum Receive {
     Record,
     Batch,
     BatchWithWait,
+    /// Only a consumer's merge has these.
+    Chunk,
 }
 
 impl Way {
@@ -158,7 +163,11 @@ impl Way {
     }
 
     pub(crate) fn merges(self) -> bool {
-        matches!(self, Self::Merged | Self::MergedByTime)
+        matches!(self, Self::Merged | Self::MergedByTime | Self::ConsumerKeyed)
+    }
+
+    pub(crate) fn is_keyed(self) -> bool {
+        matches!(self, Self::ForEachKeyed | Self::ConsumerKeyed)
     }
 }
 
@@ -237,10 +246,10 @@ impl Shape {
             Way::MergedByTime => {
                 // It rightly waits for every partition.
                 self.hung = 0;
-                self.group = Group::None;
+                self.stalled = 0;
                 self.receive = Receive::Record;
             }
-            Way::ForEachKeyed => {
+            Way::ForEachKeyed | Way::ConsumerKeyed => {
                 self.receive = Receive::Record;
                 if self.group == Group::None {
                     self.group = Group::Consumer;
@@ -248,8 +257,13 @@ impl Shape {
             }
             _ => {}
         }
-        if self.way.merges() && self.group == Group::None {
+        // Handlers that never end rightly use up a limit that all partitions share.
+        if (self.way.merges() && self.group == Group::None) || self.way == Way::ConsumerKeyed {
             self.stalled = 0;
+        }
+        if self.receive == Receive::Chunk && (self.way != Way::Merged || self.group == Group::None)
+        {
+            self.receive = Receive::BatchWithWait;
         }
         if self.receive != Receive::Record {
             self.held = 0;

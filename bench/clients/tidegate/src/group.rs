@@ -1,7 +1,9 @@
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use anyhow::{Context, Result};
 use bench_shared::{Job, Report, start};
-use tidegate::consumer::Merged;
-use tidegate::{Client, Record, Start};
+use tidegate::consumer::{Keyed, Merged};
+use tidegate::{Client, End, Message, Record, Start};
 
 use crate::produce::producer_of;
 use crate::read::ENDED;
@@ -17,6 +19,23 @@ pub(crate) async fn consume(job: &Job) -> Result<()> {
     }
     input.commit().await?;
     report.finish()
+}
+
+pub(crate) async fn keyed(job: &Job) -> Result<()> {
+    static RECORDS: AtomicU64 = AtomicU64::new(0);
+    static BYTES: AtomicU64 = AtomicU64::new(0);
+
+    start()?;
+    let client = crate::connect(job).await?;
+    let consumer = client.consumer(&job.group, [&job.topic], Start::Earliest).until(End::Latest);
+    let count = |message: Message| async move {
+        RECORDS.fetch_add(1, Relaxed);
+        BYTES.fetch_add(message.value().map_or(0, <[u8]>::len) as u64, Relaxed);
+        anyhow::Ok(())
+    };
+    consumer.build().await?.for_each_keyed(Keyed::new(200), count).await?;
+    client.close().await?;
+    Report { records: RECORDS.load(Relaxed), bytes: BYTES.load(Relaxed), ..Report::default() }.finish()
 }
 
 pub(crate) async fn pipeline(job: &Job) -> Result<()> {

@@ -31,6 +31,7 @@ fn main() -> Result<()> {
             Work::ManyClusters => produce::many_clusters(job).await,
             Work::Idle => read::idle(job).await,
             Work::Group => group::consume(job).await,
+            Work::Keyed => group::keyed(job).await,
             Work::Pipeline => group::pipeline(job).await,
         }
     })

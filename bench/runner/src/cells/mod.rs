@@ -70,6 +70,7 @@ pub(crate) fn all() -> Vec<Cell> {
         let others = [
             ("64-senders", Job { senders: MAX_SENDERS, ..job(Work::Produce, 100_000, &small) }),
             ("group", job(Work::Group, 1_000_000, &small)),
+            ("keyed", job(Work::Keyed, 1_000_000, &small)),
             ("pipeline", job(Work::Pipeline, 300_000, &small)),
         ];
         cells.extend(others.map(|(name, job)| Cell::new(name, "Senders and groups", job)));

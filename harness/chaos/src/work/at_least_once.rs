@@ -60,7 +60,7 @@ async fn copy(worker: &Arc<Worker>, mut input: Partition, producer: &Producer) -
 }
 
 /// Leaves the deliveries to the Ack, which hides their outcomes from the history, or awaits them.
-fn finish(mut ack: Ack, copies: Vec<Admitted>, rng: &mut Rng) {
+pub(super) fn finish(mut ack: Ack, copies: Vec<Admitted>, rng: &mut Rng) {
     if rng.bool() {
         for delivery in copies.into_iter().flat_map(|it| it.deliveries) {
             ack.after(delivery);

@@ -1,19 +1,19 @@
 //! Copies all of a member's partitions in transactions, and abandons some of those on purpose.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::mem;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
 use fastrand::Rng;
-use tidegate::consumer::{Lease, Merged};
+use tidegate::consumer::Merged;
 use tidegate::{ErrorKind, Result, Transaction, TransactionalProducer};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::input::Received;
+use super::input::{Leases, Received};
 use super::output::Output;
 use super::{DELIVERY_TIMEOUT, Order, TRANSACTION_TIMEOUT, Worker, is_instance_fenced};
-use crate::history::{Event, Log, Outcome, Writer};
+use crate::history::{Event, Log, Outcome, RecordRun, Writer};
 use crate::plan::Stage;
 
 /// On a backlog, a transaction without a bound grows until its deliveries time out.
@@ -23,8 +23,7 @@ struct Copier<'a> {
     worker: &'a Arc<Worker>,
     input: Merged,
     rng: Rng,
-    /// The assignment under which each partition was last read.
-    leases: BTreeMap<Log, Lease>,
+    leases: Leases,
     /// The inputs of a transaction that is not known to have committed.
     included: BTreeSet<Log>,
 }
@@ -43,7 +42,7 @@ async fn copy_until_outcome_unknown(worker: &Arc<Worker>, stage: Stage) -> Resul
         worker,
         input,
         rng: worker.rng(),
-        leases: BTreeMap::new(),
+        leases: Leases::default(),
         included: BTreeSet::new(),
     };
     loop {
@@ -97,47 +96,67 @@ impl Copier<'_> {
         for log in mem::take(&mut self.included) {
             worker.journal.record(Event::Restart { log, at: None });
         }
-        let Some(mut received) = self.receive().await? else { return Ok(Break(())) };
+        let mut received = self.receive().await?;
+        if received.is_empty() {
+            return Ok(Break(()));
+        }
         let deadline = Instant::now() + worker.job.plan.tick.mul_f64(self.rng.f64() * 2.0);
         for receives in 1.. {
-            self.copy(received, &mut transaction, name).await?;
+            // Every Ack of a chunk is included before anything that can fail.
+            let parts = received.into_iter().filter_map(|it| self.include(it, &mut transaction));
+            for (log, runs) in Vec::from_iter(parts) {
+                self.copy(log, runs, &transaction, name).await?;
+            }
             if receives == MAX_RECEIVES || Instant::now() >= deadline {
                 break;
             }
             let Ok(next) = timeout_at(deadline, self.receive()).await else { break };
-            let Some(next) = next? else { break };
-            received = next;
+            received = next?;
+            if received.is_empty() {
+                break;
+            }
         }
         self.end(transaction, name).await.map(Continue)
     }
 
-    async fn receive(&mut self) -> Result<Option<Received>> {
-        match self.rng.bool() {
-            true => self.input.recv().await.map(Received::record),
-            false => {
-                self.input.recv_batch(self.worker.limit(&mut self.rng)).await.map(Received::batch)
-            }
+    /// Nothing means the end. A chunk may be cancelled while it waits, and be followed by another kind of receive.
+    async fn receive(&mut self) -> Result<Vec<Received>> {
+        let limit = self.worker.limit(&mut self.rng);
+        Ok(match self.rng.u8(..3) {
+            0 => Vec::from_iter(Received::record(self.input.recv().await?)),
+            1 => Vec::from_iter(Received::batch(self.input.recv_batch(limit).await?)),
+            _ => Received::chunk(
+                self.input.recv_chunk(limit.wait(self.worker.job.plan.tick / 2)).await?,
+            ),
+        })
+    }
+
+    /// Gives what there is to copy.
+    fn include(
+        &mut self,
+        Received { log, runs, ack }: Received,
+        transaction: &mut Transaction<'_>,
+    ) -> Option<(Log, Vec<RecordRun>)> {
+        self.leases.note(&ack, &self.worker.journal);
+        // With nothing to copy it needs no transaction, and leads to a commit outside one.
+        if runs.is_empty() {
+            ack.done();
+            return None;
         }
+        self.included.insert(log);
+        transaction.include(ack);
+        self.worker.record_read(&runs);
+        Some((log, runs))
     }
 
     async fn copy(
         &mut self,
-        Received { log, runs, ack }: Received,
-        transaction: &mut Transaction<'_>,
+        log: Log,
+        runs: Vec<RecordRun>,
+        transaction: &Transaction<'_>,
         name: Writer,
     ) -> Result<()> {
-        if self.leases.insert(log, ack.lease()).is_none_or(|last| last.ending().is_some()) {
-            self.worker.journal.record(Event::Restart { log, at: None });
-        }
-        // With nothing to copy it needs no transaction, and leads to a commit outside one.
-        if runs.is_empty() {
-            ack.done();
-            return Ok(());
-        }
-        self.included.insert(log);
-        transaction.include(ack);
         let mut output = Output::new(self.worker, log.downstream(), Some(name));
-        self.worker.record_read(&runs);
         for run in runs {
             let send = |record| transaction.send(record);
             let admitted = output.send(run.count, Some(run.location), send).await?;

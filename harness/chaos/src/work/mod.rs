@@ -1,8 +1,10 @@
 //! The applications under test. They use the client as its manual says, and record what it tells them.
 
 mod at_least_once;
+mod by_time;
 mod exactly_once;
 mod input;
+mod keyed;
 mod output;
 mod reader;
 mod source;
@@ -146,9 +148,11 @@ impl Worker {
     /// A static member that another has fenced joins again, as a supervisor would have it do.
     async fn copy(self: &Arc<Self>, stage: Stage) -> Result<()> {
         loop {
-            let outcome = match stage.exactly_once {
-                true => exactly_once::run(self, stage).await,
-                false => at_least_once::run(self, stage).await,
+            let outcome = match self.job.process % 4 {
+                _ if stage.exactly_once => exactly_once::run(self, stage).await,
+                0 => keyed::run(self, stage).await,
+                1 => by_time::run(self, stage).await,
+                _ => at_least_once::run(self, stage).await,
             };
             match outcome {
                 Err(error) if stage.is_static && is_instance_fenced(&error) => {

@@ -4,10 +4,10 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use futures_util::{TryFutureExt, stream};
 use parking_lot::Mutex;
-use tidegate::consumer::{self, Ack};
+use tidegate::consumer::{self, Ack, Keyed};
 use tidegate::{Limit, Message, TopicPartition};
 use tokio::time::sleep;
 
@@ -60,7 +60,8 @@ impl Application {
         tasks::task(&self.shape, 0, async move {
             match this.shape.way {
                 Way::Streams => this.read_streams(input).await,
-                way if way.merges() => this.read(input.merge(way), None).await,
+                Way::ConsumerKeyed => this.handle_all(input).await,
+                way if way.merges() => this.read(input.merge(&this.shape), None).await,
                 _ => this.read_each(input).await,
             }
         })
@@ -126,7 +127,7 @@ impl Application {
             let Some((message, ack)) = stream.recv().await? else { return Ok(None) };
             (self.take(message), ack)
         } else {
-            let waits = self.shape.receive == Receive::BatchWithWait;
+            let waits = self.shape.receive != Receive::Batch;
             let limit = if waits { limit.wait(BATCH_WAIT) } else { limit };
             let Some((batch, ack)) = stream.recv_batch(limit).await? else { return Ok(None) };
             let received = Received {
@@ -188,12 +189,21 @@ impl Application {
         let this = Arc::clone(self);
         let handling = partition.for_each_keyed(self.shape.handlers, move |message, ack| {
             let (received, this) = (this.take(message), Arc::clone(&this));
-            outside(|| Box::pin(async move { this.handle(received, ack).await }))
+            outside(|| Box::pin(async move { this.handle(received).await.map(|()| ack.done()) }))
         });
         tasks::task(&self.shape, index, handling)
     }
 
-    async fn handle(&self, received: Received, ack: Ack) -> Result<()> {
+    async fn handle_all(self: Arc<Self>, input: Input) -> Result<()> {
+        let Input::Consumer(consumer) = input else { bail!("`for_each_keyed` needs a group") };
+        let handling = consumer.for_each_keyed(Keyed::new(self.shape.handlers), move |message| {
+            let (received, this) = (self.take(message), Arc::clone(&self));
+            outside(|| Box::pin(async move { this.handle(received).await }))
+        });
+        Ok(handling.await?)
+    }
+
+    async fn handle(&self, received: Received) -> Result<()> {
         let Received { index, offset, records, bytes } = received;
         {
             let position = &mut self.state.lock().positions[index];
@@ -205,7 +215,6 @@ impl Application {
             Role::Slow => sleep(self.slow_time(self.shape.handlers.min(self.log.records))).await,
             _ => {}
         }
-        ack.done();
         Ok(())
     }
 

@@ -1,12 +1,15 @@
 //! Readers and consumers, and their streams, behind one interface.
 
+use std::vec;
+
 use anyhow::Result;
 use tidegate::consumer::{self, Ack, Consumer, Protocol, Topics};
 use tidegate::reader::{self, Reader, Selection};
 use tidegate::{Batch, Client, End, Limit, Message, Start};
 
+use crate::heap::outside;
 use crate::layout::Layout;
-use crate::shape::{Group, Shape, Way};
+use crate::shape::{Group, Receive, Shape, Way};
 
 pub(crate) const GROUP: &str = "sweep";
 
@@ -21,6 +24,9 @@ pub(crate) enum Stream {
     ByTime(reader::ByTime),
     GroupPartition(consumer::Partition),
     GroupMerged(consumer::Merged),
+    GroupByTime(consumer::ByTime),
+    /// With what is left of the last chunk.
+    GroupChunks(consumer::Merged, vec::IntoIter<(Batch, Ack)>),
 }
 
 impl Input {
@@ -61,12 +67,19 @@ impl Input {
         })
     }
 
-    pub(crate) fn merge(self, way: Way) -> Stream {
+    pub(crate) fn merge(self, shape: &Shape) -> Stream {
+        let way = shape.way;
         match self {
             Self::Reader(reader) if way == Way::MergedByTime => {
                 Stream::ByTime(reader.merged_by_time())
             }
             Self::Reader(reader) => Stream::Merged(reader.merged()),
+            Self::Consumer(consumer) if way == Way::MergedByTime => {
+                Stream::GroupByTime(consumer.merged_by_time())
+            }
+            Self::Consumer(consumer) if shape.receive == Receive::Chunk => {
+                Stream::GroupChunks(consumer.merged(), vec::IntoIter::default())
+            }
             Self::Consumer(consumer) => Stream::GroupMerged(consumer.merged()),
         }
     }
@@ -79,7 +92,10 @@ impl Stream {
             Self::Merged(stream) => without_ack(stream.recv().await?),
             Self::ByTime(stream) => without_ack(stream.recv().await?),
             Self::GroupPartition(stream) => with_ack(stream.recv().await?),
-            Self::GroupMerged(stream) => with_ack(stream.recv().await?),
+            Self::GroupMerged(stream) | Self::GroupChunks(stream, _) => {
+                with_ack(stream.recv().await?)
+            }
+            Self::GroupByTime(stream) => with_ack(stream.recv().await?),
         })
     }
 
@@ -90,9 +106,20 @@ impl Stream {
         Ok(match self {
             Self::Partition(stream) => without_ack(stream.recv_batch(limit).await?),
             Self::Merged(stream) => without_ack(stream.recv_batch(limit).await?),
-            Self::ByTime(_) => anyhow::bail!("the merge by time has no `recv_batch`"),
+            Self::ByTime(_) | Self::GroupByTime(_) => {
+                anyhow::bail!("the merge by time has no `recv_batch`")
+            }
             Self::GroupPartition(stream) => with_ack(stream.recv_batch(limit).await?),
             Self::GroupMerged(stream) => with_ack(stream.recv_batch(limit).await?),
+            Self::GroupChunks(stream, rest) => {
+                if rest.len() == 0
+                    && let Some((chunk, ack)) = stream.recv_chunk(limit).await?
+                {
+                    *rest = outside(|| Vec::from_iter(chunk.batches().iter().cloned().zip(ack)))
+                        .into_iter();
+                }
+                with_ack(rest.next())
+            }
         })
     }
 }

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use tidegate_wire::batch::{self, Builder, Compression, Compressor, NewRecord, Stamp};
 
 use crate::payload::Payload;
-use crate::shape::{Codec, Shape, Way};
+use crate::shape::{Codec, Shape};
 use crate::world::LEADER_EPOCH;
 
 /// The size of the lone record between the batches of an uneven log.
@@ -87,7 +87,7 @@ fn template(shape: &Shape, payload: &Payload, records: usize, size: usize) -> Re
     for number in 0..records {
         let is_hot = rng.usize(..100) < shape.hot_percent;
         let key = if is_hot { u32::MAX } else { number as u32 }.to_be_bytes();
-        let key = (shape.way == Way::ForEachKeyed).then_some(&key[..]);
+        let key = shape.way.is_keyed().then_some(&key[..]);
         let record = NewRecord::new(number as i64, key, Some(payload.value(number, size)), []);
         builder.push(&record).context("a record does not fit its batch")?;
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use futures_util::TryFutureExt;
+use futures_util::{FutureExt, TryFutureExt};
+use tidegate::consumer::{Keyed, Partition};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
@@ -27,7 +28,7 @@ const GRACE: Duration = Duration::from_secs(3600);
 /// How long the handlers go on after the stop.
 pub(crate) fn run(shape: &Shape) -> Result<Duration> {
     let shape = Shape {
-        way: Way::ForEachKeyed,
+        way: if shape.way.is_keyed() { shape.way } else { Way::ForEachKeyed },
         partitions: shape.partitions.min(MAX_PARTITIONS),
         record: RECORD,
         batch: BATCH_RECORDS * (RECORD + RECORD_OVERHEAD),
@@ -51,21 +52,26 @@ async fn handle_and_stop(shape: &Shape) -> Result<Duration> {
 
     let pace = Duration::from_millis(shape.handler_ms as u64);
     let started = Arc::new(Notify::new());
+    let notify = Arc::clone(&started);
+    let handle = move || {
+        notify.notify_one();
+        watchdog::on_records(1);
+        sleep(pace).map(anyhow::Ok)
+    };
     let mut number = 0;
-    let handling = consumer.for_each_partition(|partition| {
-        let started = started.clone();
-        let handling = partition.for_each_keyed(shape.handlers, move |_, ack| {
-            started.notify_one();
-            watchdog::on_records(1);
-            async move {
-                sleep(pace).await;
-                ack.done();
-                anyhow::Ok(())
-            }
-        });
-        number += 1;
-        tasks::task(shape, number, handling).err_into()
-    });
+    let handling = async {
+        if shape.way == Way::ConsumerKeyed {
+            return consumer.for_each_keyed(Keyed::new(shape.handlers), move |_| handle()).await;
+        }
+        let handle_partition = |partition: Partition| {
+            let handle = handle.clone();
+            let handling = partition
+                .for_each_keyed(shape.handlers, move |_, ack| handle().map_ok(|()| ack.done()));
+            number += 1;
+            tasks::task(shape, number, handling).err_into()
+        };
+        consumer.for_each_partition(handle_partition).await
+    };
     let rounds = MAX_RECORDS / (shape.handlers * shape.partitions);
     let longest = Duration::from_secs(if shape.late { 60 } else { 10 });
     let stopping = async {

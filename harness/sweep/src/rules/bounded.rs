@@ -30,8 +30,11 @@ pub(super) fn reader(shape: &Shape, run: &reading::Run, verdict: &mut Verdict) {
     };
     let handlers =
         if shape.way == Way::ForEachKeyed { shape.handlers * shape.partitions } else { 0 };
+    // Each is a task, and has its message for as long as it may be retried.
+    let tasks = if shape.way == Way::ConsumerKeyed { shape.handlers } else { 0 };
     let allowances = shape.partitions * PER_PARTITION
         + run.connections * PER_CONNECTION
+        + tasks * kept_by_message(run.batch_unpacked)
         + unpacking
         + run.batch_packed
         + received
