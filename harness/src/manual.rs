@@ -12,6 +12,7 @@ pages! {
     admin: "docs/admin.md",
     consuming: "docs/consuming.md",
     from_rdkafka: "docs/from-rdkafka.md",
+    jobs: "docs/jobs.md",
     producing: "docs/producing.md",
     reading: "docs/reading.md",
     security: "docs/security.md",
