@@ -51,6 +51,8 @@ pub enum Release {
     Kafka2_1,
     /// Both group protocols and both transaction protocols.
     Kafka4_1,
+    /// Share groups too. The other APIs stay at the versions of Kafka 4.1.
+    Kafka4_2,
 }
 
 impl ClusterBuilder {
@@ -64,7 +66,7 @@ impl ClusterBuilder {
             round_trip: Duration::ZERO,
             bandwidth: None,
             wrap_task: None,
-            release: Release::Kafka4_1,
+            release: Release::Kafka4_2,
             max_versions: BTreeMap::new(),
             auto_create: Some(1),
             topic_defaults: BTreeMap::new(),

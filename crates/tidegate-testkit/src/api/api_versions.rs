@@ -1,6 +1,6 @@
 //! ApiVersions.
 //!
-//! Departures: only the APIs that are served here are listed, and only two features.
+//! Departures: only the APIs that are served here are listed, and only three features.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::{
@@ -58,6 +58,7 @@ fn with_features(mut response: ApiVersionsResponse, state: &State) -> ApiVersion
         supported_versions(Api::ConsumerGroupHeartbeat, &state.settings).is_some();
     let features = [
         ("group.version", 1, has_consumer_protocol.into()),
+        ("share.version", 1, supported_versions(Api::ShareFetch, &state.settings).is_some().into()),
         ("transaction.version", 2, state.settings.transaction_version),
     ];
     for (name, highest, level) in features.into_iter().filter(|(.., level)| *level > 0) {

@@ -16,6 +16,7 @@ pub(crate) struct RequestContext {
     pub api: Api,
     pub version: i16,
     pub broker: i32,
+    pub connection: u64,
     pub correlation_id: i32,
     pub client_id: StrBytes,
     /// The faults that apply to it.

@@ -13,13 +13,14 @@ mod list_offsets;
 mod metadata;
 mod offset_for_leader_epoch;
 mod produce;
+mod share;
 mod transactions;
 
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::{self, ApiKey};
+use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::{Message, StrBytes};
 
 pub(crate) use self::api_versions::UnsupportedApiVersions;
@@ -30,6 +31,15 @@ use self::handler::{Handler, Reply, Throttled};
 pub(crate) use self::metadata::snapshot;
 use crate::Release;
 use crate::builder::Settings;
+
+/// kafka-protocol's messages, with ours in place of those whose latest versions it lacks.
+mod messages {
+    pub(super) use kafka_protocol::messages::*;
+
+    pub(super) use super::share::messages::{
+        DescribeShareGroupOffsetsRequest, ShareAcknowledgeRequest, ShareFetchRequest,
+    };
+}
 
 /// Each row: the API, its request and response, and its highest version in Kafka 2.1, or -1.
 /// Users can see the order of the variants, so new rows go at the end.
@@ -63,7 +73,11 @@ macro_rules! apis {
                 let (known, in_2_1) = match self {
                     $(Self::$name => (messages::$request::VERSIONS, $in_2_1),)*
                 };
-                known.min..=if release == Release::Kafka2_1 { in_2_1 } else { known.max }
+                known.min..=match release {
+                    Release::Kafka2_1 => in_2_1,
+                    Release::Kafka4_1 if self >= Self::ShareGroupHeartbeat => -1,
+                    Release::Kafka4_1 | Release::Kafka4_2 => known.max,
+                }
             }
         }
 
@@ -107,6 +121,13 @@ apis! {
     ConsumerGroupDescribe: ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse, -1;
     DeleteGroups: DeleteGroupsRequest => DeleteGroupsResponse, 1;
     OffsetDelete: OffsetDeleteRequest => OffsetDeleteResponse, -1;
+    ShareGroupHeartbeat: ShareGroupHeartbeatRequest => ShareGroupHeartbeatResponse, -1;
+    ShareGroupDescribe: ShareGroupDescribeRequest => ShareGroupDescribeResponse, -1;
+    ShareFetch: ShareFetchRequest => ShareFetchResponse, -1;
+    ShareAcknowledge: ShareAcknowledgeRequest => ShareAcknowledgeResponse, -1;
+    DescribeShareGroupOffsets: DescribeShareGroupOffsetsRequest => DescribeShareGroupOffsetsResponse, -1;
+    AlterShareGroupOffsets: AlterShareGroupOffsetsRequest => AlterShareGroupOffsetsResponse, -1;
+    DeleteShareGroupOffsets: DeleteShareGroupOffsetsRequest => DeleteShareGroupOffsetsResponse, -1;
 }
 
 impl Api {

@@ -5,6 +5,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::Cluster;
 use crate::group::consumer::{self, LEAVE_EPOCH};
+use crate::group::share::ShareMember;
 use crate::group::{MemberIdentity, OffsetAndMetadata, Protocol, classic};
 use crate::state::{CoordinatorKey, Topics};
 
@@ -66,6 +67,18 @@ impl Member {
             partitions: named.collect(),
         }
     }
+
+    fn share(id: &StrBytes, member: &ShareMember, topics: &Topics) -> Self {
+        let named =
+            member.assigned.iter().map(|(id, index)| (topics.name_of_id(*id).into(), *index));
+        Self {
+            id: id.clone(),
+            client_id: member.client_id.clone(),
+            instance_id: None,
+            epoch: member.epoch,
+            partitions: named.collect(),
+        }
+    }
 }
 
 impl Cluster {
@@ -81,6 +94,9 @@ impl Cluster {
                 .collect(),
             Some(Protocol::Consumer(group)) => {
                 group.members.iter().map(|(id, m)| Member::consumer(id, m, &state.topics)).collect()
+            }
+            Some(Protocol::Share(group)) => {
+                group.members.iter().map(|(id, m)| Member::share(id, m, &state.topics)).collect()
             }
         };
         for member in &mut members {
@@ -105,6 +121,7 @@ impl Cluster {
             match protocol {
                 Protocol::Classic(group) => group.rebalance(),
                 Protocol::Consumer(group) => group.epoch += 1,
+                Protocol::Share(group) => group.epoch += 1,
             }
             Ok(())
         });
@@ -150,6 +167,9 @@ impl Cluster {
                 group.members.get(&id).ok_or(ResponseError::UnknownMemberId)?;
                 group.leave(&id, LEAVE_EPOCH, topics);
                 Ok(())
+            }
+            Protocol::Share(group) => {
+                group.members.remove(&id).map(drop).ok_or(ResponseError::UnknownMemberId)
             }
         });
     }

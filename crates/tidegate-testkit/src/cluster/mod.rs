@@ -4,6 +4,7 @@ mod brokers;
 mod groups;
 mod logs;
 mod requests;
+mod share;
 mod topics;
 mod transactions;
 

@@ -1,8 +1,9 @@
-//! Groups: committed offsets, and members under one protocol or the other.
+//! Groups: committed offsets, and members under one of the protocols.
 
 pub(crate) mod classic;
 pub(crate) mod consumer;
 mod offsets;
+pub(crate) mod share;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use tokio::time::Instant;
 use self::classic::ClassicGroup;
 use self::consumer::ConsumerGroup;
 pub(crate) use self::offsets::{OffsetAndMetadata, Offsets};
+use self::share::ShareGroup;
 use crate::state::Topics;
 
 #[derive(Debug, Default)]
@@ -25,6 +27,7 @@ pub(crate) struct Group {
 pub(crate) enum Protocol {
     Classic(ClassicGroup),
     Consumer(ConsumerGroup),
+    Share(ShareGroup),
 }
 
 impl Default for Protocol {
@@ -64,7 +67,7 @@ impl Group {
     pub(crate) fn classic(&mut self) -> Result<&mut ClassicGroup, ResponseError> {
         match &mut self.protocol {
             Protocol::Classic(group) => Ok(group),
-            Protocol::Consumer(_) => Err(ResponseError::UnknownMemberId),
+            Protocol::Consumer(_) | Protocol::Share(_) => Err(ResponseError::UnknownMemberId),
         }
     }
 
@@ -76,7 +79,14 @@ impl Group {
         }
         match &mut self.protocol {
             Protocol::Consumer(group) => Ok(group),
-            Protocol::Classic(_) => Err(ResponseError::GroupIdNotFound),
+            Protocol::Classic(_) | Protocol::Share(_) => Err(ResponseError::GroupIdNotFound),
+        }
+    }
+
+    pub(crate) fn share(&mut self) -> Result<&mut ShareGroup, ResponseError> {
+        match &mut self.protocol {
+            Protocol::Share(group) => Ok(group),
+            Protocol::Classic(_) | Protocol::Consumer(_) => Err(ResponseError::GroupIdNotFound),
         }
     }
 
@@ -89,6 +99,7 @@ impl Group {
         match &self.protocol {
             Protocol::Classic(group) => group.state_name(),
             Protocol::Consumer(group) => group.state_name(),
+            Protocol::Share(group) => group.state_name(),
         }
     }
 
@@ -96,6 +107,7 @@ impl Group {
         match &self.protocol {
             Protocol::Classic(group) => group.members.iter().any(|m| m.subscribes_to(topic)),
             Protocol::Consumer(group) => group.members.values().any(|m| m.subscribes_to(topic)),
+            Protocol::Share(group) => group.members.values().any(|m| m.topics.contains(topic)),
         }
     }
 
@@ -114,6 +126,7 @@ impl Group {
                 }
                 checked => checked,
             },
+            Protocol::Share(_) => Err(ResponseError::GroupIdNotFound),
         }
     }
 
@@ -131,6 +144,7 @@ impl Group {
                 Err(ResponseError::StaleMemberEpoch) => Err(ResponseError::IllegalGeneration),
                 checked => checked,
             },
+            Protocol::Share(_) => Err(ResponseError::GroupIdNotFound),
         }
     }
 
@@ -151,7 +165,7 @@ impl Group {
             {
                 return;
             }
-            Protocol::Classic(_) | Protocol::Consumer(_) => None,
+            Protocol::Classic(_) | Protocol::Consumer(_) | Protocol::Share(_) => None,
         };
         let mut committed = std::mem::take(&mut self.offsets.committed);
         committed.retain(|partition, offset| {
@@ -167,6 +181,7 @@ impl Group {
         match &mut self.protocol {
             Protocol::Classic(group) => group.expire(),
             Protocol::Consumer(group) => group.expire(topics),
+            Protocol::Share(group) => group.expire(),
         }
     }
 }

@@ -86,13 +86,18 @@ impl Log {
         self.batches.range(first..).take_while(move |batch| batch.end <= end)
     }
 
+    pub(crate) fn is_aborted(&self, batch: &Header) -> bool {
+        let mut overlapping = self.producers.aborted(batch.base_offset, batch.base_offset + 1);
+        batch.is_transactional()
+            && !batch.is_control()
+            && overlapping.any(|txn| txn.producer_id == batch.producer_id)
+    }
+
     pub(crate) fn records(&self, read_committed: bool) -> Vec<Record> {
-        let aborted = |batch: &Header| {
-            let mut overlapping = self.producers.aborted(batch.base_offset, batch.base_offset + 1);
-            batch.is_transactional() && overlapping.any(|txn| txn.producer_id == batch.producer_id)
-        };
         self.read(self.start, self.visible_end(read_committed))
-            .filter(|stored| !(read_committed && stored.header().is_some_and(|h| aborted(&h))))
+            .filter(|stored| {
+                !(read_committed && stored.header().is_some_and(|h| self.is_aborted(&h)))
+            })
             .flat_map(StoredBatch::records)
             .filter(|record| record.offset >= self.start)
             .collect()

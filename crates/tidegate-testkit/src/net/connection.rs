@@ -66,7 +66,10 @@ impl ConnectionTask {
             () = receiving => {}
             _ = serving => {}
         }
-        self.shared.change(|state| state.connections.remove(&self.id));
+        self.shared.change(|state| {
+            state.connections.remove(&self.id);
+            state.close_disconnected_share_sessions();
+        });
     }
 
     async fn receive(

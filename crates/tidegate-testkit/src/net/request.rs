@@ -96,6 +96,7 @@ impl ConnectionTask {
             api,
             version: if supported { version } else { 0 },
             broker: self.broker,
+            connection: self.id,
             correlation_id: header.correlation_id,
             client_id: header.client_id.unwrap_or_default(),
             faults,

@@ -3,6 +3,7 @@
 mod broker;
 mod config;
 mod expiration;
+mod share;
 mod timeouts;
 mod topic;
 mod transaction;
@@ -23,6 +24,7 @@ use tokio::time::Instant;
 pub(crate) use self::broker::{Brokers, CoordinatorKey, NetworkConditions};
 pub(crate) use self::config::TopicConfig;
 pub(crate) use self::expiration::Expiration;
+pub(crate) use self::share::{GroupConfig, ShareSession, ShareSessionKey};
 pub(crate) use self::timeouts::enforce_timeouts;
 pub(crate) use self::topic::{MAX_PARTITIONS, Partition, Topic, TopicRef, Topics};
 pub(crate) use self::transaction::Participant;
@@ -79,6 +81,8 @@ pub(crate) struct State {
     pub brokers: Brokers,
     pub topics: Topics,
     pub groups: BTreeMap<String, Group>,
+    pub group_configs: BTreeMap<String, GroupConfig>,
+    pub share_sessions: BTreeMap<ShareSessionKey, ShareSession>,
     pub transactions: BTreeMap<String, TransactionMetadata>,
     /// Tells the task that enforces timeouts to look again.
     pub deadlines_changed: Arc<Notify>,
@@ -108,6 +112,8 @@ impl State {
             brokers: Brokers::new(&settings),
             topics: Topics::default(),
             groups: BTreeMap::new(),
+            group_configs: BTreeMap::new(),
+            share_sessions: BTreeMap::new(),
             transactions: BTreeMap::new(),
             deadlines_changed: Arc::default(),
             connections: BTreeMap::new(),
@@ -124,6 +130,7 @@ impl State {
         for (_, connection) in cut {
             connection.task.abort();
         }
+        self.close_disconnected_share_sessions();
     }
 
     /// Takes a broker off the network without telling the rest of the cluster.

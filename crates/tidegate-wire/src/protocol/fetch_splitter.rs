@@ -1,4 +1,4 @@
-//! Separates the records of a Fetch reply from its framing as it arrives, so that they can be read
+//! Separates the records of a Fetch or ShareFetch reply from its framing as it arrives, so that they can be read
 //! straight into the buffers where they will stay.
 
 use bytes::Bytes;
@@ -9,7 +9,7 @@ use super::messages::fetch::FetchRequest;
 /// About the framing of one partition. Taking more at once would mean taking records with it.
 const CHUNK_BYTES: usize = 64;
 
-/// Collects a Fetch reply without its records.
+/// Collects a reply without its records.
 ///
 /// It only finds where they lie. What it collects is for [`decode`](super::decode), which alone
 /// says what is wrong with a malformed reply: all that remains of one is taken as framing.
@@ -22,6 +22,7 @@ pub struct FetchSplitter {
     /// The bytes of the reply that have been neither taken nor left to the caller.
     remaining: usize,
     version: i16,
+    is_share: bool,
 }
 
 /// A point between two fields, with how much is left of each list around it.
@@ -32,7 +33,8 @@ struct Position {
     next: Section,
     topics: usize,
     partitions: usize,
-    aborted: usize,
+    /// Aborted transactions, or ranges of acquired records.
+    entries: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,11 +46,13 @@ enum Section {
     Partition,
     Aborted,
     Records,
+    AfterRecords,
+    Acquired,
     PartitionEnd,
 }
 
 impl FetchSplitter {
-    /// For a reply of `length` bytes, counted from its correlation id.
+    /// For a Fetch reply of `length` bytes, counted from its correlation id.
     pub fn new(version: i16, length: usize) -> Self {
         Self {
             framing: Vec::new(),
@@ -56,7 +60,13 @@ impl FetchSplitter {
             position: Position::default(),
             remaining: length,
             version,
+            is_share: false,
         }
+    }
+
+    /// For a ShareFetch reply, whose versions all have one layout.
+    pub fn share(length: usize) -> Self {
+        Self { is_share: true, ..Self::new(1, length) }
     }
 
     /// Takes framing off the front of `bytes`, which are the reply's next.
@@ -88,10 +98,14 @@ impl FetchSplitter {
     /// the length of the records, and how many of those bytes were cut off.
     fn parse_framing(&mut self, step: usize) -> Option<(usize, usize)> {
         let version = self.version;
-        let flexible = FetchRequest::API.is_flexible(self.version);
+        let flexible = self.is_share || FetchRequest::API.is_flexible(self.version);
         let mut skipper = FieldSkipper { rest: &self.framing[self.parsed..], version, flexible };
-        while self.position.next != Section::Records {
-            self.position = skipper.step(self.position)?;
+        while self.position.next != Section::Records || self.position.tags > 0 {
+            self.position = if self.is_share {
+                skipper.share_step(self.position)?
+            } else {
+                skipper.step(self.position)?
+            };
             self.parsed = self.framing.len() - skipper.rest.len();
         }
         let length = skipper.length::<4>()?;
@@ -102,7 +116,8 @@ impl FetchSplitter {
         self.framing.truncate(self.parsed);
         self.framing.extend_from_slice(if flexible { &[1] } else { &[0; 4] });
         self.parsed = self.framing.len();
-        self.position.next = Section::PartitionEnd;
+        self.position.next =
+            if self.is_share { Section::AfterRecords } else { Section::PartitionEnd };
         Some((length, surplus))
     }
 }
@@ -151,25 +166,73 @@ impl FieldSkipper<'_> {
                 position.partitions -= 1;
                 self.skip(4 + 2 + 8 + 8)?; // index, error code, high watermark, last stable offset
                 self.skip_since(5, 8)?; // log start offset
-                position.aborted = self.length::<4>()?;
+                position.entries = self.length::<4>()?;
                 position.next = Section::Aborted;
             }
-            Section::Aborted if position.aborted == 0 => {
+            Section::Aborted if position.entries == 0 => {
                 self.skip_since(11, 4)?; // preferred replica
                 position.next = Section::Records;
             }
             Section::Aborted => {
                 self.skip(8 + 8)?; // producer id, first offset
                 position.tags = self.tag_count()?;
-                position.aborted -= 1;
+                position.entries -= 1;
             }
-            Section::Records => return None,
+            Section::Records | Section::AfterRecords | Section::Acquired => return None,
             Section::PartitionEnd => {
                 position.tags = self.tag_count()?;
                 position.next = Section::Partition;
             }
         }
         Some(position)
+    }
+
+    /// Like [`step`](Self::step), for the sections in which ShareFetch differs.
+    fn share_step(&mut self, mut position: Position) -> Option<Position> {
+        match position.next {
+            _ if position.tags > 0 => return self.step(position),
+            Section::ResponseStart => {
+                self.skip(4)?; // throttle time
+                self.skip_error()?;
+                self.skip(4)?; // lock duration
+                position.topics = self.length::<4>()?;
+                position.next = Section::Topic;
+            }
+            Section::Topic => {
+                position.topics = position.topics.checked_sub(1)?;
+                self.skip(16)?; // id
+                position.partitions = self.length::<4>()?;
+                position.next = Section::Partition;
+            }
+            Section::Partition if position.partitions > 0 => {
+                position.partitions -= 1;
+                self.skip(4)?; // index
+                self.skip_error()?;
+                self.skip_error()?; // that of the acknowledgements
+                self.skip(4 + 4)?; // leader, epoch
+                position.tags = self.tag_count()?;
+                position.next = Section::Records;
+            }
+            Section::AfterRecords => {
+                position.entries = self.length::<4>()?;
+                position.next = Section::Acquired;
+            }
+            Section::Acquired if position.entries == 0 => position.next = Section::PartitionEnd,
+            Section::Acquired => {
+                self.skip(8 + 8 + 2)?; // first offset, last offset, delivery count
+                position.tags = self.tag_count()?;
+                position.entries -= 1;
+            }
+            _ => return self.step(position),
+        }
+        Some(position)
+    }
+
+    /// A code and its message.
+    fn skip_error(&mut self) -> Option<()> {
+        self.skip(2)?;
+        let length = self.length::<2>()?;
+        self.skip(length)
     }
 
     fn tag_count(&mut self) -> Option<usize> {

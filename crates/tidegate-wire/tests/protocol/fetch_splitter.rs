@@ -8,8 +8,10 @@ use kafka_protocol::messages as theirs;
 use kafka_protocol::messages::fetch_response::{
     AbortedTransaction, FetchableTopicResponse, PartitionData,
 };
+use kafka_protocol::messages::share_fetch_response as share;
 use kafka_protocol::protocol::StrBytes;
 use tidegate_wire::protocol::messages::fetch::{FetchRequest, FetchResponse};
+use tidegate_wire::protocol::messages::share_fetch::ShareFetchRequest;
 use tidegate_wire::protocol::{FetchSplitter, Request, decode};
 
 use crate::cases::write_reply;
@@ -47,8 +49,7 @@ fn reply(rng: &mut Rng, version: i16) -> Bytes {
 }
 
 /// What is left of a reply that arrives in pieces, and the records that were split off.
-fn split(reply: &Bytes, version: i16, rng: &mut Rng) -> (Bytes, Vec<Bytes>) {
-    let mut splitter = FetchSplitter::new(version, reply.len());
+fn split(reply: &Bytes, mut splitter: FetchSplitter, rng: &mut Rng) -> (Bytes, Vec<Bytes>) {
     let mut records = Vec::new();
     let mut at = 0;
     while at < reply.len() {
@@ -79,7 +80,7 @@ fn splitting_finds_the_records_that_decoding_does_in_every_version_and_hides_no_
                 bytes[at] = rng.choice([0, 1, 2, 0x7f, 0x80, 0xff]).unwrap();
             }
             let bytes = Bytes::from(bytes);
-            let (framing, records) = split(&bytes, version, rng);
+            let (framing, records) = split(&bytes, FetchSplitter::new(version, bytes.len()), rng);
             let [whole, stripped] =
                 [bytes, framing].map(|b| decode::<FetchRequest>(b, version).ok());
             assert_eq!(whole.is_some(), stripped.is_some(), "v{version}, seed {seed}");
@@ -101,4 +102,49 @@ fn an_endless_list_that_trickles_in_is_parsed_once() {
     let mut splitter = FetchSplitter::new(12, reply.len());
     assert!(reply.chunks(1).all(|mut byte| splitter.split(&mut byte).is_none()));
     assert!(splitter.finish() == reply);
+}
+
+fn share_reply(rng: &mut Rng) -> Bytes {
+    let tags = |rng: &mut Rng| BTreeMap::from_iter(rng.bool().then(|| (300, random_bytes(rng))));
+    let text = |rng: &mut Rng| rng.bool().then(|| StrBytes::from("x".repeat(rng.usize(..150))));
+    let acquired = |rng: &mut Rng| {
+        share::AcquiredRecords::default()
+            .with_last_offset(rng.i64(..))
+            .with_unknown_tagged_fields(tags(rng))
+    };
+    let partition = |rng: &mut Rng| {
+        let leader = share::LeaderIdAndEpoch::default().with_unknown_tagged_fields(tags(rng));
+        share::PartitionData::default()
+            .with_error_message(text(rng))
+            .with_acknowledge_error_message(text(rng))
+            .with_current_leader(leader)
+            .with_records(Some(random_bytes(rng)))
+            .with_acquired_records(up_to_three(rng, acquired))
+            .with_unknown_tagged_fields(tags(rng))
+    };
+    let topic = |rng: &mut Rng| {
+        share::ShareFetchableTopicResponse::default()
+            .with_partitions(up_to_three(rng, partition))
+            .with_unknown_tagged_fields(tags(rng))
+    };
+    let response = theirs::ShareFetchResponse::default().with_error_message(text(rng));
+    write_reply(&response.with_responses(up_to_three(rng, topic)), 1)
+}
+
+#[test]
+fn splitting_a_share_fetch_finds_the_records_that_decoding_does() {
+    let mut found = 0;
+    for seed in 0..500 {
+        let rng = &mut Rng::with_seed(seed);
+        let bytes = share_reply(rng);
+        let (framing, records) = split(&bytes, FetchSplitter::share(bytes.len()), rng);
+        let [mut whole, stripped] =
+            [bytes, framing].map(|bytes| decode::<ShareFetchRequest>(bytes, 2).unwrap());
+        let partitions = whole.responses.iter_mut().flat_map(|topic| &mut topic.partitions);
+        let decoded = Vec::from_iter(partitions.map(|data| std::mem::take(&mut data.records)));
+        assert_eq!(decoded, records, "seed {seed}");
+        assert_eq!(format!("{whole:?}"), format!("{stripped:?}"), "seed {seed}");
+        found += records.len();
+    }
+    assert!(found > 500, "{found}");
 }

@@ -1,6 +1,6 @@
 //! DescribeConfigs.
 //!
-//! Departures: a topic has only a few default settings, and other resources have none. There are
+//! Departures: a topic or group has only a few default settings, and other resources have none. There are
 //! no synonyms, types or documentation.
 
 use kafka_protocol::ResponseError;
@@ -10,8 +10,9 @@ use kafka_protocol::messages::describe_configs_response::{
 };
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
-use super::{TOPIC_RESOURCE, config_source};
+use super::{DEFAULT_SOURCE, GROUP_RESOURCE, GROUP_SOURCE, TOPIC_RESOURCE, config_source};
 use crate::api::{Handler, Reply, RequestContext, code, text};
+use crate::group::share::ShareConfig;
 use crate::request_log::RequestSummary;
 use crate::state::{State, Topics};
 
@@ -26,9 +27,8 @@ impl Handler for DescribeConfigsRequest {
 
     fn handle(&self, state: &mut State, context: &RequestContext) -> Reply<Self::Response> {
         let results = self.resources.iter().map(|requested| {
-            let configs = context.with_faults_on(&requested.resource_name, None, || {
-                describe(&mut state.topics, requested)
-            });
+            let configs = context
+                .with_faults_on(&requested.resource_name, None, || describe(state, requested));
             DescribeConfigsResult::default()
                 .with_resource_type(requested.resource_type)
                 .with_resource_name(requested.resource_name.clone())
@@ -41,21 +41,33 @@ impl Handler for DescribeConfigsRequest {
 }
 
 fn describe(
-    topics: &mut Topics,
+    state: &mut State,
     requested: &DescribeConfigsResource,
 ) -> Result<Vec<DescribeConfigsResourceResult>, ResponseError> {
-    if requested.resource_type != TOPIC_RESOURCE {
-        return Ok(Vec::new());
-    }
-    let config = &topics.get(&requested.resource_name)?.config;
+    let name = &requested.resource_name;
+    let configs: Vec<_> = match requested.resource_type {
+        TOPIC_RESOURCE => {
+            let config = &state.topics.get(name)?.config;
+            let configs = config.effective.clone().into_iter();
+            configs.map(|(key, value)| (config_source(config, &key), key, value)).collect()
+        }
+        GROUP_RESOURCE => {
+            let overrides = state.group_overrides(name);
+            let source =
+                |key: &str| if overrides.contains_key(key) { GROUP_SOURCE } else { DEFAULT_SOURCE };
+            let configs = ShareConfig::effective(&overrides).into_iter();
+            configs.map(|(key, value)| (source(&key), key, value)).collect()
+        }
+        _ => Vec::new(),
+    };
     let keys = requested.configuration_keys.as_deref().unwrap_or_default();
     let wanted =
-        config.effective.iter().filter(|(key, _)| keys.is_empty() || keys.contains(&text(key)));
-    let described = wanted.map(|(key, value)| {
+        configs.into_iter().filter(|(_, key, _)| keys.is_empty() || keys.contains(&text(key)));
+    let described = wanted.map(|(source, key, value)| {
         DescribeConfigsResourceResult::default()
-            .with_name(text(key))
-            .with_value(Some(text(value)))
-            .with_config_source(config_source(config, key))
+            .with_name(text(&key))
+            .with_value(Some(text(&value)))
+            .with_config_source(source)
             .with_documentation(None)
     });
     Ok(described.collect())

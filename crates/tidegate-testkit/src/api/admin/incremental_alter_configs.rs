@@ -1,17 +1,19 @@
 //! IncrementalAlterConfigs.
 //!
-//! Departures: only topics can be altered. Unknown settings are stored, not refused, and any
+//! Departures: only topics and groups can be altered. Unknown settings are stored, not refused, and any
 //! setting can be treated as a list.
+
+use std::collections::BTreeMap;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::incremental_alter_configs_request::AlterConfigsResource;
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 
-use super::{TOPIC_RESOURCE, code_and_message, distinct};
+use super::{GROUP_RESOURCE, TOPIC_RESOURCE, code_and_message, distinct};
 use crate::api::{Handler, Reply, RequestContext};
 use crate::request_log::RequestSummary;
-use crate::state::{ApiError, State, TopicConfig, Topics};
+use crate::state::{ApiError, GroupConfig, State, TopicConfig, Topics};
 
 const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -50,15 +52,41 @@ fn alter(
     requested: &AlterConfigsResource,
     dry_run: bool,
 ) -> Result<(), ApiError> {
-    let invalid = |why| ApiError::new(ResponseError::InvalidRequest, why);
-    if requested.resource_type != TOPIC_RESOURCE {
-        return Err(invalid("the test cluster has settings for topics only"));
+    let name = requested.resource_name.as_str();
+    match requested.resource_type {
+        TOPIC_RESOURCE => {
+            let topic = state.topics.get(name)?;
+            let overrides =
+                changed(requested, topic.config.overrides.clone(), &topic.config.effective)?;
+            let config = TopicConfig::new(overrides, &state.settings.topic_defaults)?;
+            if !dry_run {
+                topic.config = config;
+            }
+        }
+        GROUP_RESOURCE => {
+            let overrides = state.group_overrides(name);
+            let config = GroupConfig::new(changed(requested, overrides.clone(), &overrides)?)?;
+            if !dry_run {
+                state.group_configs.insert(name.into(), config);
+            }
+        }
+        _ => return Err(invalid("the test cluster has settings for topics and groups only")),
     }
-    let topic = state.topics.get(&requested.resource_name)?;
-    let mut overrides = topic.config.overrides.clone();
+    Ok(())
+}
+
+fn invalid(why: &str) -> ApiError {
+    ApiError::new(ResponseError::InvalidRequest, why)
+}
+
+fn changed(
+    requested: &AlterConfigsResource,
+    mut overrides: BTreeMap<String, String>,
+    effective: &BTreeMap<String, String>,
+) -> Result<BTreeMap<String, String>, ApiError> {
     for change in &requested.configs {
         let key = change.name.to_string();
-        let current = topic.config.effective.get(&key).map_or("", String::as_str);
+        let current = effective.get(&key).map_or("", String::as_str);
         let without = |given: &str| -> Vec<&str> {
             let kept =
                 |item: &&str| !item.is_empty() && given.split(',').all(|other| other != *item);
@@ -74,9 +102,5 @@ fn alter(
             _ => return Err(invalid("a change needs a known operation and a value")),
         };
     }
-    let config = TopicConfig::new(overrides, &state.settings.topic_defaults)?;
-    if !dry_run {
-        topic.config = config;
-    }
-    Ok(())
+    Ok(overrides)
 }

@@ -41,6 +41,7 @@ fn list(id: &str, group: &Group) -> ListedGroup {
     let (kind, protocol_type) = match &group.protocol {
         Protocol::Classic(group) => ("classic", group.protocol_type.clone()),
         Protocol::Consumer(_) => ("consumer", "consumer".into()),
+        Protocol::Share(_) => ("share", "share".into()),
     };
     ListedGroup::default()
         .with_group_id(text(id))

@@ -22,8 +22,12 @@ use kafka_protocol::protocol::StrBytes;
 use crate::state::{ApiError, TopicConfig};
 
 const TOPIC_RESOURCE: i8 = 2;
+const GROUP_RESOURCE: i8 = 32;
+const TOPIC_SOURCE: i8 = 1;
+const DEFAULT_SOURCE: i8 = 5;
+const GROUP_SOURCE: i8 = 8;
 /// Every client is on this machine, and Java prints its addresses so.
-const CLIENT_HOST: &str = "/127.0.0.1";
+pub(super) const CLIENT_HOST: &str = "/127.0.0.1";
 
 /// Each item once, with the error that Kafka gives it if the request names it more often.
 fn distinct<T, K: Hash + Eq>(
@@ -50,5 +54,5 @@ fn code_and_message<T>(result: &Result<T, ApiError>) -> (i16, Option<StrBytes>) 
 
 /// Kafka's number for where a setting comes from: the topic itself, or a default.
 fn config_source(config: &TopicConfig, key: &str) -> i8 {
-    if config.overrides.contains_key(key) { 1 } else { 5 }
+    if config.overrides.contains_key(key) { TOPIC_SOURCE } else { DEFAULT_SOURCE }
 }

@@ -3,6 +3,7 @@
 mod admin;
 mod data;
 mod groups;
+mod share;
 
 use std::ops::RangeInclusive;
 
@@ -28,7 +29,7 @@ pub(crate) struct Case {
 }
 
 pub(crate) fn all() -> Vec<Case> {
-    [data::cases(), groups::cases(), admin::cases()].into_iter().flatten().collect()
+    [data::cases(), groups::cases(), share::cases(), admin::cases()].into_iter().flatten().collect()
 }
 
 macro_rules! case {
