@@ -70,6 +70,7 @@ pub mod stats;
 mod net;
 
 mod cluster;
+mod inbound;
 
 mod client;
 
@@ -82,6 +83,7 @@ pub mod consumer;
 #[cfg(feature = "metrics")]
 mod metrics;
 pub mod reader;
+pub mod share;
 
 mod transaction;
 

@@ -13,4 +13,5 @@ pub(crate) const GROUP: &str = "tidegate::group";
 pub(crate) const METADATA: &str = "tidegate::metadata";
 pub(crate) const PRODUCER: &str = "tidegate::producer";
 pub(crate) const REQUEST: &str = "tidegate::request";
+pub(crate) const SHARE: &str = "tidegate::share";
 pub(crate) const TRANSACTION: &str = "tidegate::transaction";

@@ -1,7 +1,7 @@
-//! The three ways of reading, behind one call.
+//! The ways of reading, behind one call.
 
 use anyhow::Result;
-use tidegate::{Batch, Limit, consumer, reader};
+use tidegate::{Batch, Limit, consumer, reader, share};
 
 use super::printer::{Printer, WRITE_BYTES};
 
@@ -13,6 +13,7 @@ pub(super) enum Input {
     Merged(reader::Merged),
     ByTime(reader::ByTime),
     Group(consumer::Merged),
+    Share(share::ShareConsumer),
 }
 
 impl Input {
@@ -39,6 +40,14 @@ impl Input {
                     print(&batch, printer)
                 })
             }
+            Self::Share(jobs) => printer.wait_for(jobs.recv_batch(limit)).await?.map(|records| {
+                let count = records.len();
+                for (message, ack) in records {
+                    printer.print(message.view());
+                    printer.accept_when_flushed(ack);
+                }
+                count
+            }),
         })
     }
 
@@ -47,7 +56,7 @@ impl Input {
             Self::Merged(merged) => merged.lag(),
             Self::ByTime(by_time) => by_time.lag(),
             // How much falls to this member depends on the others.
-            Self::Group(_) => None,
+            Self::Group(_) | Self::Share(_) => None,
         }
     }
 }

@@ -34,7 +34,8 @@ Examples:
   tidegate consume -b localhost:9092 -t orders -e
   tidegate consume -t orders -o -10 -f '%p:%o %k %s\n'
   tidegate consume -t orders -t refunds --since 15m --by-time -e -J
-  tidegate consume -t orders -G archive -J >> orders.jsonl";
+  tidegate consume -t orders -G archive -J >> orders.jsonl
+  tidegate consume -t jobs --share workers -c 1";
 
 /// Print the records of topics
 #[derive(Debug, Args)]
@@ -52,6 +53,12 @@ pub(crate) struct Consume {
     /// Share the topics in this group, resume where it left off, and commit what has been printed
     #[arg(short = 'G', long, conflicts_with_all = ["partitions", "by_time"])]
     group: Option<String>,
+
+    /// Take records as a member of this share group, and accept what has been printed. A new group
+    /// starts at the end; see `groups reset --share`
+    #[arg(long, value_name = "GROUP")]
+    #[arg(conflicts_with_all = ["group", "partitions", "by_time", "offsets", "since", "until", "exit"])]
+    share: Option<String>,
 
     /// Merge the partitions in the order of their timestamps
     #[arg(long)]
@@ -99,6 +106,11 @@ impl Consume {
     }
 
     async fn open(&self, client: &Client, start: Start, end: Option<End>) -> Result<Input> {
+        if let Some(group) = &self.share {
+            return Ok(Input::Share(
+                client.share_consumer(group, self.topics.as_slice()).build().await?,
+            ));
+        }
         if let Some(group) = &self.group {
             let mut consumer = client.consumer(group, self.topics.as_slice(), start);
             if let Some(end) = end {

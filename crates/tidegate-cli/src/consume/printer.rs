@@ -5,8 +5,8 @@ use std::pin::pin;
 
 use anyhow::Result;
 use futures_util::FutureExt;
-use tidegate::MessageRef;
 use tidegate::consumer::Ack;
+use tidegate::{MessageRef, share};
 
 use super::format::Formatter;
 use crate::output;
@@ -20,11 +20,12 @@ pub(super) struct Printer {
     buffer: Vec<u8>,
     /// Those of the records in the buffer.
     acks: Vec<Ack>,
+    share_acks: Vec<share::Ack>,
 }
 
 impl Printer {
     pub(super) fn new(formatter: Formatter) -> Self {
-        Self { formatter, buffer: Vec::new(), acks: Vec::new() }
+        Self { formatter, buffer: Vec::new(), acks: Vec::new(), share_acks: Vec::new() }
     }
 
     #[inline]
@@ -35,6 +36,11 @@ impl Printer {
     /// Finishes `ack` when the next flush has succeeded.
     pub(super) fn finish_when_flushed(&mut self, ack: Ack) {
         self.acks.push(ack);
+    }
+
+    /// Accepts `ack` when the next flush has succeeded.
+    pub(super) fn accept_when_flushed(&mut self, ack: share::Ack) {
+        self.share_acks.push(ack);
     }
 
     /// Waits for `input`, after flushing if there is enough to write or `input` is not ready.
@@ -67,6 +73,9 @@ impl Printer {
         }
         for ack in self.acks.drain(..) {
             ack.done();
+        }
+        for ack in self.share_acks.drain(..) {
+            ack.accept();
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ mod mirror;
 mod outage;
 mod produce;
 mod settings;
+mod share;
 mod stored;
 mod support;
 mod usage;

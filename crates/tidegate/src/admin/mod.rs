@@ -27,7 +27,7 @@ pub use brokers::{Broker, ClusterDescription};
 pub use configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource};
 pub use groups::{
     CommittedOffset, GroupDescription, GroupLag, GroupListing, GroupState, GroupType, Member,
-    PartitionLag,
+    PartitionLag, ShareOffset,
 };
 pub use operation::Operation;
 pub use outcomes::Outcomes;

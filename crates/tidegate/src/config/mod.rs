@@ -15,6 +15,7 @@ mod partitioner;
 mod producer;
 pub mod properties;
 pub mod security;
+mod share;
 mod transaction;
 
 pub(crate) use address::Address;
@@ -30,6 +31,7 @@ pub(crate) use partitioner::Partitioning;
 pub use partitioner::{KeyHash, Partitioner};
 pub use producer::{Acks, Compression};
 pub(crate) use producer::{ProducerSettings, durability_setters, producer_setters};
+pub(crate) use share::{ShareSettings, share_setters};
 pub(crate) use transaction::{TransactionSettings, transaction_setters};
 
 use crate::error::{Error, Result};

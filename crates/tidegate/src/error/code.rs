@@ -66,6 +66,10 @@ impl ErrorCode {
             Self::INCONSISTENT_GROUP_PROTOCOL => {
                 "the group's members have no assignor in common with this one"
             }
+            Self::INVALID_RECORD_STATE => {
+                "the lock of one of the records had expired, or the group forbids renewing it"
+            }
+            Self::SHARE_SESSION_LIMIT_REACHED => "see the broker's group.share.max.share.sessions",
             _ => return None,
         })
     }
@@ -210,10 +214,13 @@ codes! {
     UNSUPPORTED_ASSIGNOR = 112;
     STALE_MEMBER_EPOCH = 113;
     TRANSACTION_ABORTABLE = 120;
+    INVALID_RECORD_STATE = 121;
     SHARE_SESSION_NOT_FOUND = 122, retriable;
     INVALID_SHARE_SESSION_EPOCH = 123, retriable;
+    FENCED_STATE_EPOCH = 124;
     INVALID_REGULAR_EXPRESSION = 128;
     REBOOTSTRAP_REQUIRED = 129, retriable;
+    SHARE_SESSION_LIMIT_REACHED = 133, retriable;
 }
 
 #[cfg(test)]
@@ -228,9 +235,6 @@ mod tests {
         88, 89, 100, 103, 106, 122, 123, 133,
     ];
 
-    /// SHARE_SESSION_LIMIT_REACHED answers only the requests of share groups, which this client does not send.
-    const NEVER_RECEIVED: [i16; 1] = [133];
-
     /// Another broker can answer after either of these.
     const RETRIABLE_ONLY_HERE: [ErrorCode; 2] =
         [ErrorCode::BROKER_NOT_AVAILABLE, ErrorCode::REBOOTSTRAP_REQUIRED];
@@ -238,8 +242,7 @@ mod tests {
     #[test]
     fn the_retriable_codes_are_those_of_the_java_client() {
         let ours = (i16::MIN..=i16::MAX).filter(|&code| ErrorCode::new(code).is_retriable());
-        let expected = RETRIABLE_IN_JAVA.into_iter().filter(|code| !NEVER_RECEIVED.contains(code));
-        let expected = expected.chain(RETRIABLE_ONLY_HERE.map(ErrorCode::get));
+        let expected = RETRIABLE_IN_JAVA.into_iter().chain(RETRIABLE_ONLY_HERE.map(ErrorCode::get));
         assert_eq!(BTreeSet::from_iter(ours), BTreeSet::from_iter(expected));
     }
 }

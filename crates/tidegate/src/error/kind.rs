@@ -55,7 +55,7 @@ pub enum ErrorKind {
     Corrupt,
     /// A record's `Ack` was dropped, or an output that it waited for failed.
     Unacknowledged,
-    /// The partition is no longer assigned to this consumer.
+    /// The partition is no longer assigned to this consumer, or a share consumer has lost its lock on the record.
     #[doc(alias = "CommitFailedException")]
     Revoked,
     /// Another instance has taken over this transactional id or group instance id.

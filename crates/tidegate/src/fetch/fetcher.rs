@@ -13,13 +13,12 @@ use tracing::Instrument;
 
 use super::driver::Driver;
 use super::machine::{FetchMachine, StreamId};
-use super::pool::Pool;
-use super::unpack::Unpackers;
 use super::{PartitionSource, ReadAhead};
 use crate::client::{Context, Role};
 use crate::cluster::{Metadata, Watcher};
 use crate::config::FetchSettings;
 use crate::error::Result;
+use crate::inbound::{Pool, Unpackers};
 use crate::log;
 use crate::machine::Machine;
 use crate::position::End;

@@ -1,29 +1,24 @@
 //! Prefetching for readers and consumers, within one byte budget.
 //!
 //! The [`driver`] sends what the [`machine`] decides. A reply waits in its socket until the budget
-//! has room; then the [`reply_reader`] reads its batches, still compressed, into buffers of one
+//! has room; then [`inbound`](crate::inbound) reads its batches, still compressed, into buffers of one
 //! partition each, and [`split`] finds those that the application may see. A [`PartitionSource`] takes one
-//! batch at a time, and [`unpack`]s and [`decode`]s it on the task that reads. Between receives the machine keeps the
+//! batch at a time, and unpacks and decodes it on the task that reads. Between receives the machine keeps the
 //! [`remainder`].
 
-mod allowance;
-mod decode;
 mod driver;
 mod fetcher;
 mod for_each;
 mod machine;
 mod merge;
 mod poll_set;
-mod pool;
 mod read_ahead;
 mod remainder;
-mod reply_reader;
 mod request;
 mod source;
 mod split;
 mod time_merge;
 mod timer;
-mod unpack;
 mod yielding;
 
 pub(crate) use fetcher::{Fetcher, SourceControl};

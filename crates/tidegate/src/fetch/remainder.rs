@@ -1,6 +1,6 @@
 //! What is left of the batches that a reader has unpacked.
 
-use super::decode::Decoder;
+use crate::inbound::Decoder;
 use crate::message::RecordQueue;
 use crate::position::Position;
 

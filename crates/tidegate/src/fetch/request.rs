@@ -3,17 +3,17 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 
-use tidegate_wire::protocol::Uuid;
 use tidegate_wire::protocol::messages::fetch::{FetchRequest, FetchResponse};
 use tidegate_wire::protocol::messages::list_offsets::ListOffsetsRequest;
 use tidegate_wire::protocol::messages::offset_for_leader_epoch::OffsetForLeaderEpochRequest;
+use tidegate_wire::protocol::{FetchSplitter, Uuid};
 use tokio::sync::oneshot;
 
 use super::fetcher::Shared;
 use super::machine::{Request, RequestKind, SplitResponse};
-use super::reply_reader::ReplyReader;
 use crate::cluster::{Cluster, Link, Target};
 use crate::error::Result;
+use crate::inbound::ReplyReader;
 use crate::net::Call;
 use crate::time::from_millis;
 use crate::topic::BrokerId;
@@ -57,7 +57,11 @@ async fn fetch(
     let call = Call::new().max_version(version).parked_for(from_millis(request.max_wait_ms)).gate(
         move |length| async move {
             admit(&for_gate, (broker, kind), length).await;
-            ReplyReader::new(version, length, for_gate.pool.clone(), chunks_sender)
+            ReplyReader::new(
+                FetchSplitter::new(version, length),
+                for_gate.pool.clone(),
+                chunks_sender,
+            )
         },
     );
 

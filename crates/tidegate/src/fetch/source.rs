@@ -6,15 +6,15 @@ use std::task::{Context, Poll, ready};
 
 use tokio::time::Instant;
 
-use super::allowance::Contention;
 use super::fetcher::{Fetcher, SourceControl};
-use super::machine::{FetchMachine, LentBatch, ReadOptions, ReadOutcome, SharedCursor, StreamId};
+use super::machine::{FetchMachine, ReadOptions, ReadOutcome, SharedCursor, StreamId};
 use super::read_ahead::ReadAhead;
 use super::remainder::Remainder;
 use super::timer::StreamTimer;
 use super::yielding::YieldCounter;
 use crate::cluster::Interest;
 use crate::error::{Error, Result};
+use crate::inbound::{Contention, LentBatch};
 use crate::message::{Batch, Limit, Message, Peeked, WeakRange};
 use crate::position::{self, Position, Start};
 use crate::time::after;

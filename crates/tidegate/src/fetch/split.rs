@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use tidegate_wire::batch::{self, Batch, BatchHeader, Batches, Control, Unpacker};
 use tidegate_wire::protocol::messages::fetch::{AbortedTransaction, PartitionData};
 
-use super::reply_reader::Chunk;
+use crate::inbound::Chunk;
 use crate::position::{Isolation, Position};
 
 /// Far more than a control record needs.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use futures_util::future::{BoxFuture, OptionFuture};
@@ -37,6 +38,7 @@ pub(crate) struct Group {
     /// For JoinGroup and SyncGroup, which the coordinator holds until every member has sent its own.
     rebalance_coordinator: Arc<CoordinatorConnection>,
     rebalance_request: Option<BoxFuture<'static, Response>>,
+    rebalance_timeout: Duration,
     timer: Timer,
     group_metadata: SharedGroupMetadata,
     stats: Arc<Mutex<GroupStats>>,
@@ -50,8 +52,10 @@ impl Group {
     ) -> Self {
         let cluster = context.cluster().clone();
         let topics = subscription.metadata(&cluster.metadata(), []);
-        let coordinator = CoordinatorConnection::new(&cluster, &settings);
-        let rebalance_coordinator = CoordinatorConnection::new(&cluster, &settings);
+        let [coordinator, rebalance_coordinator] = [(); 2].map(|()| {
+            CoordinatorConnection::new(&cluster, &settings.group, settings.longest_silence())
+        });
+        let rebalance_timeout = settings.rebalance_timeout;
         let Config { backoff, operation_timeout, .. } = *context.config();
         let machine = GroupMachine::new(settings, backoff, operation_timeout, topics, Rng::new());
         let group_metadata = SharedGroupMetadata::new(machine.group_metadata());
@@ -67,6 +71,7 @@ impl Group {
             requests: FuturesUnordered::new(),
             rebalance_coordinator,
             rebalance_request: None,
+            rebalance_timeout,
             timer: Timer::new(),
             group_metadata,
             stats,
@@ -125,12 +130,15 @@ impl Group {
             self.group_topics = topics.iter().map(track).collect();
         }
         if matches!(action, Action::JoinGroup(_) | Action::Metadata(_) | Action::SyncGroup(_)) {
-            let request = Arc::clone(&self.rebalance_coordinator).send(action).boxed();
+            let request = Arc::clone(&self.rebalance_coordinator)
+                .send(action, self.rebalance_timeout)
+                .boxed();
             if self.rebalance_request.replace(request).is_some() {
                 self.rebalance_coordinator.disconnect();
             }
         } else {
-            self.requests.push(Arc::clone(&self.coordinator).send(action).boxed());
+            self.requests
+                .push(Arc::clone(&self.coordinator).send(action, self.rebalance_timeout).boxed());
         }
     }
 

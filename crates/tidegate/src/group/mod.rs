@@ -7,10 +7,13 @@
 pub(crate) mod assignor;
 mod coordinator;
 mod driver;
+pub(crate) mod heartbeat;
 mod machine;
 mod metadata;
+mod requests;
 mod topics;
 
+pub(crate) use coordinator::CoordinatorConnection;
 pub(crate) use driver::Group;
 pub(crate) use machine::{Commit, GroupEvent};
 pub(crate) use metadata::{GroupMetadata, SharedGroupMetadata};

@@ -63,7 +63,7 @@ from_names! {
 pub(crate) struct Subscription {
     names: BTreeSet<Arc<str>>,
     pattern: Option<Regex>,
-    pub(super) watcher: Watcher,
+    pub(crate) watcher: Watcher,
     _interests: Vec<Interest>,
 }
 
@@ -137,7 +137,7 @@ impl Subscription {
 /// As much of the metadata as a member needs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct SubscriptionMetadata {
-    pub(super) subscribed: BTreeSet<Arc<str>>,
+    pub(crate) subscribed: BTreeSet<Arc<str>>,
     /// The id and the number of partitions of every known topic that matters, subscribed to or not.
     pub(super) topics: BTreeMap<Arc<str>, (Uuid, i32)>,
     /// Those of the topics that no longer exist.

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use tidegate_wire::batch::{self, Cursor, Span, TimestampType, Unpacked};
 
-use super::machine::cannot_read;
+use super::batch::cannot_read;
 use super::pool::Pool;
 use crate::error::{Error, ErrorKind, Result};
 use crate::message::{DecodedRecords, TimestampKind};
@@ -16,7 +16,7 @@ const MIN_RECORDS_PER_DECODE: usize = 16;
 
 /// A batch, or a slice of one, whose records are being decoded.
 #[derive(Debug)]
-pub(super) struct Decoder {
+pub(crate) struct Decoder {
     /// Dropped before `data`, whose last holder can then reclaim the buffer.
     unpacked: Unpacked,
     data: Bytes,
@@ -31,7 +31,7 @@ pub(super) struct Decoder {
 
 impl Decoder {
     /// Decodes the records from `from` up to `next`. `data` is that of `unpacked`, for the messages to hold.
-    pub(super) fn new(
+    pub(crate) fn new(
         unpacked: Unpacked,
         data: Bytes,
         (from, next): (Position, Position),
@@ -45,31 +45,37 @@ impl Decoder {
         Self { unpacked, data, cursor, position: from, next, memory, records_per_decode }
     }
 
-    pub(super) fn position(&self) -> Position {
+    pub(crate) fn position(&self) -> Position {
         self.position
     }
 
     /// The position after its last record.
-    pub(super) fn next(&self) -> Position {
+    pub(crate) fn next(&self) -> Position {
         self.next
     }
 
-    pub(super) fn is_done(&self) -> bool {
+    pub(crate) fn is_done(&self) -> bool {
         self.position == self.next
     }
 
-    pub(super) fn memory(&self) -> usize {
+    /// Whether it is to decode at least half the offsets of its batch.
+    pub(super) fn wants_most(&self) -> bool {
+        let wanted = self.next.offset() - self.position.offset();
+        wanted > i64::from(self.unpacked.header().last_offset_delta / 2)
+    }
+
+    pub(crate) fn memory(&self) -> usize {
         self.memory
     }
 
     /// The memory that the spans of one decode take.
-    pub(super) fn span_bytes(&self) -> usize {
+    pub(crate) fn span_bytes(&self) -> usize {
         self.records_per_decode.min(self.unpacked.header().count as usize) * size_of::<Span>()
     }
 
     /// Copies about `size` bytes of the first records, and at least one, to a buffer of their own. The slice ends
     /// before a malformed record, which then fails the next one.
-    pub(super) fn into_slice(
+    pub(crate) fn into_slice(
         self,
         size: usize,
         pool: &Pool,
@@ -112,7 +118,7 @@ impl Decoder {
     }
 
     /// The next records, if any are wanted. A malformed one fails the call after those before it.
-    pub(super) fn next_records(
+    pub(crate) fn next_records(
         &mut self,
         partition: &TopicPartition,
     ) -> Result<Option<DecodedRecords>> {
@@ -162,7 +168,7 @@ impl Decoder {
     }
 }
 
-pub(super) fn undecodable(
+pub(crate) fn undecodable(
     partition: &TopicPartition,
     at: Position,
     next: Position,

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 /// What is lent and kept together stays within the limit, and near the most that was lent at once.
 #[derive(Clone, Debug)]
-pub(super) struct Pool(Arc<Mutex<FreeLists>>);
+pub(crate) struct Pool(Arc<Mutex<FreeLists>>);
 
 #[derive(Debug, Default)]
 struct FreeLists {
@@ -23,19 +23,19 @@ struct FreeLists {
 
 /// A buffer that goes back to its pool when dropped. It may hold bytes from an earlier use.
 #[derive(Debug)]
-pub(super) struct PooledBuffer {
-    pub(super) bytes: Vec<u8>,
+pub(crate) struct PooledBuffer {
+    pub(crate) bytes: Vec<u8>,
     lent: usize,
     pool: Pool,
 }
 
 impl Pool {
-    pub(super) fn new(limit: usize) -> Self {
+    pub(crate) fn new(limit: usize) -> Self {
         Self(Arc::new(Mutex::new(FreeLists { limit, ..FreeLists::default() })))
     }
 
     /// A buffer with a capacity of at least `len`, and little more.
-    pub(super) fn take(&self, len: usize) -> PooledBuffer {
+    pub(crate) fn take(&self, len: usize) -> PooledBuffer {
         self.take_within(size_class(len), size_class(len) / 8)
     }
 
@@ -45,27 +45,27 @@ impl Pool {
         PooledBuffer { bytes, lent, pool: self.clone() }
     }
 
-    pub(super) fn copy(&self, bytes: &[u8], capacity: usize) -> PooledBuffer {
+    pub(crate) fn copy(&self, bytes: &[u8], capacity: usize) -> PooledBuffer {
         self.take(capacity).filled_with(bytes)
     }
 
     /// It takes no spare that is larger than a new buffer would be.
-    pub(super) fn copy_tightly(&self, bytes: &[u8]) -> PooledBuffer {
+    pub(crate) fn copy_tightly(&self, bytes: &[u8]) -> PooledBuffer {
         self.take_within(size_class(bytes.len()), 0).filled_with(bytes)
     }
 
     /// An empty buffer that counts as `len` bytes, to stand for memory that was allocated elsewhere.
-    pub(super) fn placeholder(&self, len: usize) -> PooledBuffer {
+    pub(crate) fn placeholder(&self, len: usize) -> PooledBuffer {
         self.0.lock().on_lent(len);
         PooledBuffer { bytes: Vec::new(), lent: len, pool: self.clone() }
     }
 
-    pub(super) fn kept(&self) -> usize {
+    pub(crate) fn kept(&self) -> usize {
         self.0.lock().kept
     }
 
     /// Frees what is kept, unless a buffer was taken since the last call.
-    pub(super) fn trim(&self) {
+    pub(crate) fn trim(&self) {
         let mut free_lists = self.0.lock();
         if !std::mem::take(&mut free_lists.used_since_trim) {
             free_lists.peak_lent = free_lists.lent;
@@ -74,7 +74,7 @@ impl Pool {
     }
 
     /// Frees what is kept, and keeps nothing from now on.
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         let mut free_lists = self.0.lock();
         free_lists.limit = 0;
         free_lists.shrink_to(0);
@@ -128,7 +128,7 @@ fn size_class(len: usize) -> usize {
 }
 
 /// The most that can be [copied tightly](Pool::copy_tightly) into no more than `capacity`.
-pub(super) fn largest_size_within(capacity: usize) -> usize {
+pub(crate) fn largest_size_within(capacity: usize) -> usize {
     capacity - capacity % class_step(capacity)
 }
 
@@ -143,7 +143,7 @@ impl PooledBuffer {
         self
     }
 
-    pub(super) fn freeze(self) -> Bytes {
+    pub(crate) fn freeze(self) -> Bytes {
         Bytes::from_owner(self)
     }
 }

@@ -1,4 +1,4 @@
-//! Takes a Fetch reply off its connection, into buffers of one partition each.
+//! Takes a Fetch or ShareFetch reply off its connection, into buffers of one partition each.
 //!
 //! That is what keeps a stalled partition or a held message from pinning a whole reply. Most of a large batch is read
 //! straight into a buffer of its own.
@@ -20,15 +20,15 @@ const SHARED_BUFFER: usize = 32 << 10;
 
 /// Whole batches of one partition, unless it is the partition's last chunk, which may be cut short or malformed.
 #[derive(Debug)]
-pub(super) struct Chunk {
-    pub(super) bytes: Bytes,
-    pub(super) capacity: usize,
+pub(crate) struct Chunk {
+    pub(crate) bytes: Bytes,
+    pub(crate) capacity: usize,
 }
 
 /// The records of each partition of a reply, in order.
-pub(super) type ReplyChunks = Vec<SmallVec<[Chunk; 1]>>;
+pub(crate) type ReplyChunks = Vec<SmallVec<[Chunk; 1]>>;
 
-pub(super) struct ReplyReader {
+pub(crate) struct ReplyReader {
     splitter: FetchSplitter,
     chunker: Chunker,
     sender: oneshot::Sender<ReplyChunks>,
@@ -36,13 +36,12 @@ pub(super) struct ReplyReader {
 
 impl ReplyReader {
     /// The response will come without its records, which go to `sender` just before.
-    pub(super) fn new(
-        version: i16,
-        length: usize,
+    pub(crate) fn new(
+        splitter: FetchSplitter,
         pool: Pool,
         sender: oneshot::Sender<ReplyChunks>,
     ) -> Self {
-        Self { splitter: FetchSplitter::new(version, length), chunker: Chunker::new(pool), sender }
+        Self { splitter, chunker: Chunker::new(pool), sender }
     }
 }
 

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use tidegate_wire::batch::{self, Batch, Unpacked, Unpacker};
 
 use super::allowance::Contention;
+use super::batch::LentBatch;
 use super::decode::{Decoder, undecodable};
-use super::machine::LentBatch;
 use super::pool::{Pool, PooledBuffer, largest_size_within};
 use crate::config::FetchSettings;
 use crate::error::Result;
@@ -21,9 +21,9 @@ const MAX_SPARES: usize = 16;
 /// A message keeps no more than 64 KiB, or twice its batch. This leaves room for the structs around its buffer.
 const MAX_KEPT_FOR_SMALL_BATCH: usize = 63 << 10;
 
-/// The codec contexts and output buffers that a fetcher's partitions share.
+/// The codec contexts and output buffers that all partitions of one input share.
 #[derive(Debug)]
-pub(super) struct Unpackers {
+pub(crate) struct Unpackers {
     unpackers: Mutex<Vec<Unpacker>>,
     spares: Mutex<Vec<Vec<u8>>>,
     /// The most bytes kept in `spares`.
@@ -34,18 +34,18 @@ pub(super) struct Unpackers {
 }
 
 #[derive(Debug)]
-pub(super) struct OpenedBatch {
-    pub(super) decoder: Decoder,
+pub(crate) struct OpenedBatch {
+    pub(crate) decoder: Decoder,
     /// What the whole batch unpacks to.
-    pub(super) size: usize,
+    pub(crate) size: usize,
     /// Whether that is more than may be kept, so that the decoder has only a slice.
-    pub(super) is_slice: bool,
+    pub(crate) is_slice: bool,
     /// The capacity of a buffer that the decoder shares with prefetched batches.
-    pub(super) shared_capacity: usize,
+    pub(crate) shared_capacity: usize,
 }
 
 impl Unpackers {
-    pub(super) fn new(settings: &FetchSettings, pool: Pool) -> Self {
+    pub(crate) fn new(settings: &FetchSettings, pool: Pool) -> Self {
         Self {
             unpackers: Mutex::default(),
             spares: Mutex::default(),
@@ -56,18 +56,18 @@ impl Unpackers {
         }
     }
 
-    pub(super) fn spare_bytes(&self) -> usize {
+    pub(crate) fn spare_bytes(&self) -> usize {
         self.spares.lock().iter().map(Vec::capacity).sum()
     }
 
     /// Frees everything that is not in use.
-    pub(super) fn trim(&self) {
+    pub(crate) fn trim(&self) {
         self.unpackers.lock().clear();
         self.spares.lock().clear();
     }
 
     /// `limit` is that of the receive. What it takes at once is the application's, and needs no allowance.
-    pub(super) fn open(
+    pub(crate) fn open(
         self: &Arc<Self>,
         batch: &LentBatch,
         contention: Contention,
@@ -102,6 +102,20 @@ impl Unpackers {
         let slice_size = slice_size.max(taken_at_once);
         let decoder = decoder.into_slice(slice_size, &self.pool, partition)?;
         Ok(OpenedBatch { decoder, size, is_slice: size > slice_size, shared_capacity: 0 })
+    }
+
+    /// For a batch whose wanted records are all taken at once. If they are few of its records, they are copied out.
+    pub(crate) fn open_wanted(
+        self: &Arc<Self>,
+        batch: &LentBatch,
+        partition: &TopicPartition,
+    ) -> Result<Decoder> {
+        let OpenedBatch { decoder, .. } =
+            self.open(batch, Contention::default(), Limit::default(), partition)?;
+        if decoder.wants_most() {
+            return Ok(decoder);
+        }
+        decoder.into_slice(usize::MAX, &self.pool, partition)
     }
 
     fn unpack(&self, bytes: Bytes) -> Result<Unpacked, batch::Error> {

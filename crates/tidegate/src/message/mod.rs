@@ -174,6 +174,12 @@ impl Message {
         Self { records: Arc::new(records), index: 0 }
     }
 
+    /// The bytes that a [`Limit`] counts.
+    #[inline]
+    pub(crate) fn payload_size(&self) -> usize {
+        payload_size(&self.records.spans[self.index])
+    }
+
     /// The memory that a [copy](Self::copy) takes.
     pub(crate) fn memory(&self) -> usize {
         self.records.memory()

@@ -4,7 +4,8 @@ use std::fmt::Display;
 
 use super::samples::SampleWriter;
 use crate::stats::{
-    BrokerStats, GroupStats, InputPartitionStats, InputStats, Latency, ProducerStats, Stats,
+    BrokerStats, GroupStats, InputPartitionStats, InputStats, Latency, ProducerStats, ShareStats,
+    Stats,
 };
 
 pub(super) fn write(mut writer: SampleWriter<'_>, stats: &Stats, per_partition: bool) {
@@ -20,6 +21,9 @@ pub(super) fn write(mut writer: SampleWriter<'_>, stats: &Stats, per_partition: 
     }
     for stats in stats.groups() {
         group(writer.with_label("group", stats.group()), stats);
+    }
+    for stats in stats.shares() {
+        share(writer.with_label("group", stats.group()), stats, per_partition);
     }
 }
 
@@ -122,6 +126,38 @@ fn group(mut writer: SampleWriter<'_>, stats: &GroupStats) {
     writer.count_time("tidegate_group_hand_over_milliseconds_total", stats.hand_over_time());
     writer.count("tidegate_group_commits_total", stats.commits());
     writer.count("tidegate_group_failed_commits_total", stats.failed_commits());
+}
+
+fn share(mut writer: SampleWriter<'_>, stats: &ShareStats, per_partition: bool) {
+    writer.sum("tidegate_share_joined", stats.epoch().is_some().into());
+    writer.sum("tidegate_share_max_in_progress", stats.max_in_progress() as f64);
+    writer.sum("tidegate_share_in_progress", stats.in_progress() as f64);
+    writer.sum("tidegate_share_buffered", stats.buffered() as f64);
+    writer.sum("tidegate_share_budget_bytes", stats.budget() as f64);
+    writer.sum("tidegate_share_budget_used_bytes", stats.budget_used() as f64);
+    writer.count("tidegate_share_acquired_total", stats.acquired());
+    writer.count("tidegate_share_redelivered_total", stats.redelivered());
+    writer.count("tidegate_share_renewed_total", stats.renewed());
+    writer.count("tidegate_share_unreceived_total", stats.unreceived());
+    writer.count("tidegate_share_failed_last_attempts_total", stats.failed_last_attempts());
+    let outcomes = [
+        ("accepted", stats.accepted()),
+        ("released", stats.released()),
+        ("rejected", stats.rejected()),
+        ("failed", stats.failed_acks()),
+    ];
+    for (outcome, records) in outcomes {
+        writer.with_label("outcome", outcome).count("tidegate_share_acks_total", records);
+    }
+    for stats in stats.partitions() {
+        let partition = stats.topic_partition();
+        let mut writer =
+            writer.partition(partition.topic(), Some(partition.partition()), per_partition);
+        let unfinished_for = stats.oldest_unfinished().map_or(0.0, |(_, age)| age.as_secs_f64());
+        writer.max("tidegate_share_oldest_unfinished_seconds", unfinished_for);
+        writer.max("tidegate_share_span", stats.span() as f64);
+        writer.sum("tidegate_share_failing", stats.last_error().is_some().into());
+    }
 }
 
 fn quantiles(writer: &mut SampleWriter<'_>, name: &'static str, latency: Latency) {

@@ -1,14 +1,15 @@
 //! The second stage of a send: waiting for the broker.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use super::outcome::{DeliveryError, Receipt};
 use super::promise::{BatchPromise, BatchResult, BatchState, DeliveryStatus};
 use super::{Sends, TxnPromise};
-use crate::error::ErrorKind;
+use crate::error::{Error, ErrorKind};
 use crate::machine::Effects;
 
 /// Resolves when a record has been written or has failed, which is within the delivery timeout.
@@ -49,6 +50,17 @@ impl Delivery {
         self.set_status(DeliveryStatus::Awaited);
         self.reported = true;
         self.pending.clone()
+    }
+
+    /// Resolves once the record is written and, if it is part of a transaction, committed. The caller takes on the duty
+    /// of reporting a failure. It does not cut the batch's linger short.
+    pub(crate) fn stored(mut self) -> impl Future<Output = Result<(), Error>> {
+        let txn = self.txn.take();
+        let mut pending = self.into_pending();
+        poll_fn(move |cx| {
+            ready!(pending.poll(cx)).map_err(|failed| failed.error().clone())?;
+            txn.as_ref().map_or(Poll::Ready(Ok(())), |txn| txn.poll(cx))
+        })
     }
 
     #[cold]

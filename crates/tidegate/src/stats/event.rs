@@ -60,6 +60,19 @@ pub enum Event {
         /// Partitions that were taken from it, without a last commit.
         lost: Vec<TopicPartition>,
     },
+    /// A share consumer's acknowledgements failed, or their outcome is unknown. The records may be delivered again.
+    #[non_exhaustive]
+    #[doc(alias = "AcknowledgementCommitCallback")]
+    AcknowledgementFailed {
+        /// The share group.
+        group: String,
+        /// The partition.
+        partition: TopicPartition,
+        /// How many records.
+        records: u64,
+        /// Why, for the last of them.
+        error: Error,
+    },
     /// This subscription fell behind, and missed some events.
     #[non_exhaustive]
     Missed {
@@ -84,6 +97,9 @@ impl Event {
             Self::AssignmentChanged { group, .. } => {
                 tracing::info!(target: log::CONSUMER, group, "{self}");
             }
+            Self::AcknowledgementFailed { group, .. } => {
+                tracing::warn!(target: log::SHARE, group, "{self}");
+            }
             Self::Missed { .. } => tracing::warn!(target: log::CLIENT, "{self}"),
         }
     }
@@ -104,6 +120,12 @@ impl fmt::Display for Event {
                 write!(
                     f,
                     "in group `{group}`: gained {gained:?}, handed over {revoked:?}, lost {lost:?}"
+                )
+            }
+            Self::AcknowledgementFailed { group, partition, records, error } => {
+                write!(
+                    f,
+                    "in group `{group}`: {records} records of {partition} may be delivered again: {error}"
                 )
             }
             Self::Missed { count } => write!(f, "missed {count} events"),

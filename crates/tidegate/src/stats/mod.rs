@@ -10,6 +10,7 @@ mod output;
 mod registry;
 #[cfg(feature = "serde")]
 mod serialize;
+mod share;
 mod traffic;
 mod waits;
 
@@ -27,6 +28,7 @@ pub use latency::Latency;
 pub(crate) use output::OutputCounts;
 pub use output::{OutputStats, OutputWait, ProducerStats};
 pub(crate) use registry::{Registry, StatsSource};
+pub use share::{SharePartitionStats, ShareStats};
 pub use traffic::{InFlight, RequestStats, Traffic};
 pub(crate) use waits::Waits;
 
@@ -46,6 +48,7 @@ pub struct Stats {
     pub(crate) producers: Vec<ProducerStats>,
     pub(crate) inputs: Vec<InputStats>,
     pub(crate) groups: Vec<GroupStats>,
+    pub(crate) shares: Vec<ShareStats>,
 }
 
 impl Stats {
@@ -79,6 +82,11 @@ impl Stats {
     pub fn groups(&self) -> &[GroupStats] {
         &self.groups
     }
+
+    /// Each live share consumer.
+    pub fn shares(&self) -> &[ShareStats] {
+        &self.shares
+    }
 }
 
 impl fmt::Display for Stats {
@@ -95,6 +103,9 @@ impl fmt::Display for Stats {
         }
         for group in &self.groups {
             write!(f, "\n{group}")?;
+        }
+        for share in &self.shares {
+            write!(f, "\n{share}")?;
         }
         Ok(())
     }

@@ -47,6 +47,7 @@ const PASSING: &[ErrorCode] = &[
     ErrorCode::SHARE_SESSION_NOT_FOUND,
     ErrorCode::INVALID_SHARE_SESSION_EPOCH,
     ErrorCode::REBOOTSTRAP_REQUIRED,
+    ErrorCode::SHARE_SESSION_LIMIT_REACHED,
 ];
 
 const CONTROLLER: &[ErrorCode] = &[ErrorCode::NOT_CONTROLLER, ErrorCode::THROTTLING_QUOTA_EXCEEDED];

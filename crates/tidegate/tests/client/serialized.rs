@@ -11,7 +11,7 @@ use crate::{cluster, connect, soon, write};
 
 /// Each object's place, and its fields.
 const FIELDS: &[(&str, &str)] = &[
-    ("", "traffic brokers metadata_error producers inputs groups"),
+    ("", "traffic brokers metadata_error producers inputs groups shares"),
     ("/traffic", "in_flight requests"),
     ("/traffic/in_flight", "now peak mean time_us"),
     ("/traffic/requests/0", "name sent unanswered bytes_sent bytes_received in_flight round_trip"),
@@ -39,6 +39,13 @@ const FIELDS: &[(&str, &str)] = &[
         "group classic member_id epoch partitions rebalances losses hand_overs hand_over_time_us \
          longest_hand_over_us commits failed_commits last_error heartbeat_age_us",
     ),
+    (
+        "/shares/0",
+        "group member_id epoch max_in_progress in_progress buffered budget budget_used acquired \
+         redelivered accepted released rejected renewed failed_acks failed_last_attempts unreceived \
+         last_error partitions",
+    ),
+    ("/shares/0/partitions/0", "topic_partition locked oldest_unfinished span last_error"),
 ];
 
 #[deadline::test(start_paused = true)]
@@ -50,6 +57,7 @@ async fn statistics_keep_their_field_names_and_give_times_in_microseconds() {
     write(&producer, 0).await;
     let mut input = client.consumer("g", "t", Start::Earliest).build().await.unwrap().merged();
     let _unfinished = soon(input.recv()).await.unwrap();
+    let _jobs = client.share_consumer("workers", "t").build().await.unwrap();
     sleep(Duration::from_secs(3)).await;
 
     let stats = serde_json::to_value(client.stats()).unwrap();

@@ -6,7 +6,7 @@ use std::fmt;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::Serialize;
-use tidegate::admin::{Admin, CommittedOffset};
+use tidegate::admin::{Admin, GroupDescription, GroupType};
 use tidegate::{ErrorCode, Position, Start, TopicPartition};
 
 use crate::admin::report::{Failures, OutputFormat};
@@ -17,7 +17,8 @@ const EXAMPLES: &str = "\
 Examples:
   tidegate groups reset billing --to beginning
   tidegate groups reset billing -t orders --to 2h --execute
-  tidegate groups reset billing -t orders -p 3 --to 1042 --execute";
+  tidegate groups reset billing -t orders -p 3 --to 1042 --execute
+  tidegate groups reset workers --share -t jobs --to beginning --execute";
 
 /// Move a group's committed offsets; without --execute, only show the plan
 #[derive(Debug, Args)]
@@ -35,6 +36,9 @@ pub(super) struct Reset {
     /// Only this partition
     #[arg(short, long = "partition", value_name = "N", requires = "topics")]
     partitions: Vec<i32>,
+    /// If the group does not exist yet, make it a share group
+    #[arg(long)]
+    share: bool,
     /// Carry the plan out
     #[arg(long)]
     execute: bool,
@@ -49,7 +53,10 @@ enum Target {
 
 impl Reset {
     pub(super) async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
-        let committed = admin.committed_offsets(&self.group).await?;
+        let group = self.describe(admin).await?;
+        let is_share = group.as_ref().map_or(self.share, |it| it.group_type() == GroupType::Share);
+        ensure!(is_share || !self.share, "group `{}` exists, and is no share group", self.group);
+        let committed = self.committed(admin, is_share).await?;
         let partitions = match self.topics.as_slice() {
             [] => committed.keys().cloned().collect(),
             _ => self.named_partitions(admin).await?,
@@ -63,16 +70,20 @@ impl Reset {
 
         let mut failures = Failures::default();
         if self.execute {
-            self.require_no_members(admin).await?;
-            let done = BTreeMap::from_iter(
-                failures.successes(admin.commit_offsets(&self.group, changes.clone()).await),
-            );
+            // The coordinator would refuse too, but only by calling this an unknown member.
+            let is_empty = group.is_none_or(|group| group.members().is_empty());
+            ensure!(is_empty, "group `{}` has members; stop them first", self.group);
+            let outcomes = match is_share {
+                true => admin.alter_share_offsets(&self.group, changes.clone()).await,
+                false => admin.commit_offsets(&self.group, changes.clone()).await,
+            };
+            let done = BTreeMap::from_iter(failures.successes(outcomes));
             changes.retain(|partition, _| done.contains_key(partition));
         }
         let changes = changes.iter().map(|(name, to)| OffsetChange {
             topic: name.topic(),
             partition: name.partition(),
-            from: committed.get(name).map(|from| from.position().offset()),
+            from: committed.get(name).map(|from| from.offset()),
             to: to.offset(),
         });
         let printed = format.print(
@@ -104,7 +115,7 @@ impl Reset {
         &self,
         admin: &Admin,
         partitions: Vec<TopicPartition>,
-        committed: &BTreeMap<TopicPartition, CommittedOffset>,
+        committed: &BTreeMap<TopicPartition, Position>,
     ) -> Result<BTreeMap<TopicPartition, Position>> {
         let mut starts = Vec::new();
         for name in partitions {
@@ -114,7 +125,7 @@ impl Reset {
                     let from = committed.get(&name).with_context(|| {
                         format!("group `{}` has no offset in {name} to move on from", self.group)
                     })?;
-                    Position::new(from.position().offset().saturating_add(count)).into()
+                    Position::new(from.offset().saturating_add(count)).into()
                 }
             };
             starts.push((name, start));
@@ -122,14 +133,24 @@ impl Reset {
         Ok(admin.list_offsets(starts).await.all()?.into_iter().collect())
     }
 
-    /// The coordinator would refuse too, but only by calling this an unknown member.
-    async fn require_no_members(&self, admin: &Admin) -> Result<()> {
-        let members = match admin.describe_groups([&self.group]).await.single() {
-            Err(error) if error.code() == Some(ErrorCode::GROUP_ID_NOT_FOUND) => 0,
-            group => group?.members().len(),
-        };
-        ensure!(members == 0, "group `{}` has members; stop them first", self.group);
-        Ok(())
+    async fn describe(&self, admin: &Admin) -> Result<Option<GroupDescription>> {
+        match admin.describe_groups([&self.group]).await.single() {
+            Err(error) if error.code() == Some(ErrorCode::GROUP_ID_NOT_FOUND) => Ok(None),
+            group => Ok(Some(group?)),
+        }
+    }
+
+    async fn committed(
+        &self,
+        admin: &Admin,
+        is_share: bool,
+    ) -> Result<BTreeMap<TopicPartition, Position>> {
+        if is_share {
+            let offsets = admin.share_offsets(&self.group).await?.into_iter();
+            return Ok(offsets.map(|(partition, offset)| (partition, offset.start())).collect());
+        }
+        let offsets = admin.committed_offsets(&self.group).await?.into_iter();
+        Ok(offsets.map(|(partition, offset)| (partition, offset.position())).collect())
     }
 }
 

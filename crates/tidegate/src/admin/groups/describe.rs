@@ -8,6 +8,9 @@ use tidegate_wire::protocol::messages::consumer_group_describe::{
 };
 use tidegate_wire::protocol::messages::consumer_protocol::ConsumerProtocolAssignment;
 use tidegate_wire::protocol::messages::describe_groups::{self as classic, DescribeGroupsRequest};
+use tidegate_wire::protocol::messages::share_group_describe::{
+    self as share, ShareGroupDescribeRequest,
+};
 
 use super::{GroupDescription, GroupState, GroupType, Member};
 use crate::admin::dispatch::{BrokerConnection, Item, ItemResults, Route, by_partition};
@@ -60,8 +63,26 @@ impl Item for DescribeGroup {
                 item_results.push((group.group_id.clone(), classic_group(broker, group)));
             }
         }
+        let missing = item_results.iter().filter(|(_, result)| is_not_found(result));
+        let group_ids = Vec::from_iter(missing.map(|(group, _)| group.clone()));
+        if !group_ids.is_empty() && broker.version::<ShareGroupDescribeRequest>().is_some() {
+            let request = ShareGroupDescribeRequest { group_ids, ..Default::default() };
+            for group in broker.send(request).await?.groups {
+                let code = ErrorCode::new(group.error_code);
+                if ![ErrorCode::GROUP_ID_NOT_FOUND, ErrorCode::UNSUPPORTED_VERSION].contains(&code)
+                    && let Some((_, result)) =
+                        item_results.iter_mut().find(|(id, _)| *id == group.group_id)
+                {
+                    *result = share_group(broker, group);
+                }
+            }
+        }
         Ok(item_results)
     }
+}
+
+fn is_not_found(result: &Result<GroupDescription>) -> bool {
+    result.as_ref().is_err_and(|error| error.code() == Some(ErrorCode::GROUP_ID_NOT_FOUND))
 }
 
 /// Kafka names the topics of an assignment, but some other servers give only their ids.
@@ -110,6 +131,34 @@ fn consumer_group(
         id: group.group_id,
         group_type: GroupType::Consumer,
         protocol_type: CONSUMER.into(),
+        state: GroupState::parse(&group.group_state),
+        assignor: group.assignor_name,
+        coordinator: broker.id(),
+        members: sorted_by_id(members),
+    })
+}
+
+fn share_group(
+    broker: &BrokerConnection<'_>,
+    group: share::DescribedGroup,
+) -> Result<GroupDescription> {
+    broker.check(group.error_code, group.error_message.as_deref())?;
+    let members = group.members.into_iter().map(|member| {
+        let topics = member.assignment.topic_partitions.into_iter();
+        let named = topics.filter(|topic| !topic.topic_name.is_empty());
+        Member {
+            id: member.member_id,
+            instance_id: None,
+            client_id: member.client_id,
+            host: member.client_host,
+            assignment: sorted_partitions(named.map(|topic| (topic.topic_name, topic.partitions))),
+            target_assignment: None,
+        }
+    });
+    Ok(GroupDescription {
+        id: group.group_id,
+        group_type: GroupType::Share,
+        protocol_type: "share".into(),
         state: GroupState::parse(&group.group_state),
         assignor: group.assignor_name,
         coordinator: broker.id(),

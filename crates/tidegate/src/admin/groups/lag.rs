@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures_util::future::{join_all, try_join};
+use futures_util::future::join_all;
 
 use super::committed::OffsetFetch;
 use super::describe::DescribeGroup;
-use super::{GroupDescription, Member};
+use super::share_offsets::DescribeShareOffsets;
+use super::{GroupDescription, GroupType, Member, ShareOffset};
 use crate::admin::Outcomes;
 use crate::admin::dispatch::Dispatcher;
 use crate::admin::offsets::{ListBounds, LogBounds};
@@ -50,8 +51,9 @@ impl GroupLag {
     /// Whether the group has partitions, and each is known to have nothing left to read: it is
     /// committed at its high watermark, or is empty and has no commit.
     pub fn is_caught_up(&self) -> bool {
-        let is_read = |PartitionLag { committed, log, .. }: &PartitionLag| {
-            committed.map_or(log.start, Position::offset) == log.high_watermark
+        let is_read = |PartitionLag { committed, share_lag, log, .. }: &PartitionLag| {
+            let offset = committed.map_or(log.start, Position::offset);
+            offset == log.high_watermark || (offset < log.high_watermark && *share_lag == Some(0))
         };
         !self.partitions.is_empty()
             && self.partitions.iter().all(|(_, partition)| partition.as_ref().is_ok_and(is_read))
@@ -62,12 +64,14 @@ impl GroupLag {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PartitionLag {
     committed: Option<Position>,
+    /// As the broker counts it, without the finished records after the committed position.
+    share_lag: Option<u64>,
     log: LogBounds,
     member: Option<Arc<Member>>,
 }
 
 impl PartitionLag {
-    /// The group's committed position, if it has one.
+    /// The group's committed position, if it has one. That of a share group is its [start](ShareOffset::start).
     pub fn committed(&self) -> Option<Position> {
         self.committed
     }
@@ -89,16 +93,17 @@ impl PartitionLag {
     }
 
     /// The offsets from the committed position to the end. Transaction markers and records that
-    /// were compacted or deleted count too.
+    /// were compacted or deleted count too. Records that a share group has finished do not.
     ///
     /// It is unknown if nothing is committed, or if the committed position is past the high
     /// watermark, as it can be after the log has lost records.
     pub fn lag(&self) -> Option<u64> {
         let committed = self.committed?.offset();
-        (committed <= self.log.high_watermark).then(|| position::lag(committed, self.log.end))
+        let lag = self.share_lag.unwrap_or_else(|| position::lag(committed, self.log.end));
+        (committed <= self.log.high_watermark).then_some(lag)
     }
 
-    /// The member that owns the partition, if any does.
+    /// The member that owns the partition, if any does. In a share group it is one of those that read it.
     pub fn member(&self) -> Option<&Member> {
         self.member.as_deref()
     }
@@ -119,9 +124,15 @@ pub(super) async fn of_groups(
 }
 
 async fn of_group(dispatcher: &Dispatcher, group: &str) -> Result<GroupLag> {
-    let description = dispatcher.dispatch_one(DescribeGroup(group.to_owned()));
-    let committed = dispatcher.dispatch_one(OffsetFetch(group.to_owned()));
-    let (group, committed) = try_join(description, committed).await?;
+    let group = dispatcher.dispatch_one(DescribeGroup(group.to_owned())).await?;
+    let mut shares = BTreeMap::new();
+    let committed: BTreeMap<_, _> = if group.group_type() == GroupType::Share {
+        shares = dispatcher.dispatch_one(DescribeShareOffsets(group.id.clone())).await?;
+        shares.iter().map(|(partition, offset)| (partition.clone(), offset.start())).collect()
+    } else {
+        let offsets = dispatcher.dispatch_one(OffsetFetch(group.id.clone())).await?;
+        offsets.into_iter().map(|(partition, offset)| (partition, offset.position())).collect()
+    };
 
     let owners = owners(&group);
     let mut partitions = BTreeSet::from_iter(committed.keys().chain(owners.keys()).cloned());
@@ -137,7 +148,8 @@ async fn of_group(dispatcher: &Dispatcher, group: &str) -> Result<GroupLag> {
     // The ends are read last, so that a busy group's commits do not overtake them.
     let logs = Vec::from_iter(partitions.into_iter().map(ListBounds));
     let partitions = dispatcher.dispatch_all(logs).await.map(|partition, log| PartitionLag {
-        committed: committed.get(partition).map(|offset| offset.position()),
+        committed: committed.get(partition).copied(),
+        share_lag: shares.get(partition).and_then(ShareOffset::lag),
         log,
         member: owners.get(partition).cloned(),
     });

@@ -6,6 +6,7 @@ mod describe;
 mod description;
 mod lag;
 mod list;
+mod share_offsets;
 mod state;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ pub use committed::CommittedOffset;
 pub use description::{GroupDescription, Member};
 pub use lag::{GroupLag, PartitionLag};
 pub use list::GroupListing;
+pub use share_offsets::ShareOffset;
 pub use state::{GroupState, GroupType};
 
 use super::{Admin, Operation, Outcomes, from_names};
@@ -39,7 +41,7 @@ impl Admin {
         self.dispatch_one(list::ListGroups)
     }
 
-    /// The state, members and assignments of groups of the classic and the consumer protocol.
+    /// The state, members and assignments of classic, consumer and share groups.
     ///
     /// # Errors
     ///

@@ -60,7 +60,7 @@ name_enum! {
         Classic,
         /// The coordinator assigns, as it can since Kafka 4.0.
         Consumer,
-        /// Members share partitions. Such a group is listed, but cannot be described.
+        /// Members share partitions, and acknowledge each record.
         Share,
         /// Kafka Streams' own protocol. Such a group is listed, but cannot be described.
         Streams,

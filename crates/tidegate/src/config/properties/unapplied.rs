@@ -62,6 +62,10 @@ const IGNORED: &[(&str, &str)] = &[
         "a consumer commits a record once its Ack is done, and never before",
         "enable.auto.commit auto.commit.enable enable.auto.offset.store offset.store.method",
     ),
+    (
+        "a share consumer gives each record an Ack, and acquires no more than it has room for",
+        "share.acknowledgement.mode share.acquire.mode",
+    ),
     ("a reader can be given an end, and can tell when it has caught up", "enable.partition.eof"),
     ("it is what the client does anyway", "exclude.internal.topics group.protocol.type"),
     (
@@ -90,6 +94,12 @@ const UNSUPPORTED: &[(&str, &str)] = &[
     ("do that work in the application", "interceptor.classes plugin.library.paths topic.blacklist"),
     ("put the values themselves in the properties", "config.providers config.providers."),
     ("give the keys of one profile, without the others", "spring.config.activate. spring.profiles"),
+    (
+        "it is a config of the group and not of a client; set it with Admin::alter_configs",
+        "share.auto.offset.reset share.isolation.level share.record.lock.duration.ms share.delivery.count.limit \
+         share.partition.max.record.locks share.renew.acknowledge.enable share.session.timeout.ms \
+         share.heartbeat.interval.ms",
+    ),
     ("revocation lists are not checked", "ssl.crl.location"),
     ("name files for keys and certificates", "ssl.engine."),
     (

@@ -16,7 +16,7 @@ use super::partition::PartitionState;
 use super::schedule::{RequestKind, Status};
 use super::shares::{ShareLimits, Shares};
 use crate::config::FetchSettings;
-use crate::fetch::allowance::{Contention, MIN_ALLOWANCE};
+use crate::inbound::{Contention, MIN_ALLOWANCE};
 use crate::topic::BrokerId;
 
 /// The least to ask for of a partition whose batches have not been seen.

@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 
-use bytes::{Buf, Bytes};
+use bytes::Buf;
 use tidegate_wire::batch::Batch;
 
 use crate::fetch::split::{BatchRun, position_after};
+use crate::inbound::LentBatch;
 use crate::position::Position;
 
 #[derive(Debug)]
@@ -17,33 +18,6 @@ pub(super) struct FetchBuffer {
     fetched: Position,
     held: usize,
     unread: usize,
-}
-
-/// A batch for the reader, which wants its records from `from` up to `next`.
-#[derive(Debug)]
-pub(in crate::fetch) struct LentBatch {
-    pub(in crate::fetch) bytes: Bytes,
-    pub(in crate::fetch) from: Position,
-    pub(in crate::fetch) next: Position,
-    /// That of the buffer which it is in.
-    pub(in crate::fetch) capacity: usize,
-    /// Whether later batches are in that buffer too. The last of them is charged for it.
-    pub(in crate::fetch) shares_buffer: bool,
-}
-
-impl LentBatch {
-    /// What is left from `from` on, if anything is. A batch that is a small part of its buffer is copied out of it.
-    pub(in crate::fetch) fn rest_from(self, from: Position) -> Option<Self> {
-        if from == self.next {
-            return None;
-        }
-        let len = self.bytes.len();
-        if self.shares_buffer || self.capacity > 2 * len {
-            let bytes = Bytes::copy_from_slice(&self.bytes);
-            return Some(Self { bytes, from, capacity: len, shares_buffer: false, ..self });
-        }
-        Some(Self { from, ..self })
-    }
 }
 
 impl FetchBuffer {

@@ -40,9 +40,7 @@ use tidegate_wire::protocol::messages::list_offsets::ListOffsetsRequest;
 use tidegate_wire::protocol::messages::offset_for_leader_epoch::OffsetForLeaderEpochRequest;
 use tokio::time::Instant;
 
-pub(super) use buffer::LentBatch;
 pub(super) use fetch_requests::SplitResponse;
-pub(super) use read_error::cannot_read;
 pub(super) use reading::{ReadOptions, ReadOutcome};
 pub(super) use schedule::RequestKind;
 pub(super) use stats::SharedCursor;

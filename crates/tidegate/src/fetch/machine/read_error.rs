@@ -1,6 +1,7 @@
 //! Why a partition cannot be read past what it has buffered.
 
 use crate::error::{Error, ErrorCode, ErrorKind};
+use crate::inbound::cannot_read;
 use crate::position::{Position, Reset, Start};
 use crate::topic::TopicPartition;
 
@@ -59,12 +60,5 @@ impl ReadError {
             Some(position) => error.at_offset(position.offset()),
             None => error,
         }
-    }
-}
-
-pub(in crate::fetch) fn cannot_read(partition: &TopicPartition, at: Option<Position>) -> String {
-    match at {
-        Some(position) => format!("cannot read {partition} at offset {position}"),
-        None => format!("cannot read {partition}"),
     }
 }

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::buffer::{FetchBuffer, LentBatch};
+use super::buffer::FetchBuffer;
 use super::logging::debug_partition;
 use super::offset_lookup::OffsetLookup;
 use super::partition::Demand;
 use super::read_error::ReadError;
 use super::{FetchMachine, StreamId, drop_later};
 use crate::error::Error;
-use crate::fetch::allowance::Contention;
+use crate::inbound::{Contention, LentBatch};
 use crate::position::{Position, Start};
 use crate::stats::Event;
 

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::buffer::{FetchBuffer, LentBatch};
+use super::buffer::FetchBuffer;
 use super::logging::debug_partition;
 use super::partition::{Demand, PartitionState};
 use super::shares::RecentUse;
 use super::{FetchMachine, StreamId};
-use crate::fetch::allowance::{Contention, MIN_ALLOWANCE};
 use crate::fetch::remainder::Remainder;
+use crate::inbound::{Contention, LentBatch, MIN_ALLOWANCE};
 use crate::position::Position;
 use crate::time::after;
 

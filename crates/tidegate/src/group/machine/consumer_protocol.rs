@@ -14,12 +14,12 @@ use super::logs::log_later;
 use super::member::{Identity, MemberState};
 use crate::config::RANGE;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::group::heartbeat::{self, JOIN_EPOCH, LEAVE_EPOCH};
 use crate::group::topics::named;
 use crate::machine::Pacer;
-use crate::time::{after, from_millis, to_millis};
+use crate::time::{after, to_millis};
 use crate::topic::{TopicPartition, numbers_by_topic};
 
-const LEAVE_EPOCH: i32 = -1;
 /// The epoch with which a static member leaves, after which its partitions wait for its return.
 const STATIC_LEAVE_EPOCH: i32 = -2;
 
@@ -48,8 +48,8 @@ struct SentHeartbeat {
 
 impl ConsumerProtocol {
     pub(super) fn new(member: &mut MemberState) -> Self {
-        let member_id = Uuid(member.rng.u128(..).to_be_bytes()).to_string();
-        member.identity = Identity { member_id, epoch: 0 };
+        let member_id = heartbeat::new_member_id(&mut member.rng);
+        member.identity = Identity { member_id, epoch: JOIN_EPOCH };
         member.heartbeat = Pacer::default();
         Self::default()
     }
@@ -61,7 +61,7 @@ impl ConsumerProtocol {
         if !member.heartbeat.try_start(now) {
             return None;
         }
-        let is_join = member.identity.epoch == 0;
+        let is_join = member.identity.epoch == JOIN_EPOCH;
         let is_full = std::mem::take(&mut self.needs_full_request) || is_join;
         self.sent = Some(SentHeartbeat { at: now, is_full, is_join });
         let mut request = Self::minimal_request(member, member.identity.epoch);
@@ -138,8 +138,9 @@ impl ConsumerProtocol {
         reply: ConsumerGroupHeartbeatResponse,
         now: Instant,
     ) {
-        let interval = from_millis(reply.heartbeat_interval_ms).max(member.backoff.min);
-        member.heartbeat.on_success(after(now, interval.min(member.settings.longest_silence())));
+        let longest = member.settings.longest_silence();
+        let interval = heartbeat::interval(reply.heartbeat_interval_ms, member.backoff, longest);
+        member.heartbeat.on_success(after(now, interval));
         member.topic_refusal = None;
         self.unreleased_since = None;
         let Some(sent) = self.sent.take() else { return };
@@ -187,13 +188,9 @@ impl ConsumerProtocol {
     fn on_heartbeat_error(&mut self, member: &mut MemberState, error: Error, now: Instant) {
         let retry_at = member.heartbeat.on_failure(now, member.backoff, &mut member.rng);
         self.needs_full_request = true;
-        let is_fenced = matches!(
-            error.code(),
-            Some(ErrorCode::FENCED_MEMBER_EPOCH | ErrorCode::UNKNOWN_MEMBER_ID)
-        );
         match error.code() {
             // The join that follows finds out which protocol the group has now.
-            _ if is_fenced || is_protocol_unavailable(&error) => {
+            _ if heartbeat::is_fenced(&error) || is_protocol_unavailable(&error) => {
                 member.record_error(&error);
                 self.on_fenced(member, &error);
             }
@@ -215,7 +212,7 @@ impl ConsumerProtocol {
 
     pub(super) fn on_fenced(&mut self, member: &mut MemberState, error: &Error) {
         member.log_error("the member was fenced", error);
-        member.identity.epoch = 0;
+        member.identity.epoch = JOIN_EPOCH;
         self.lose_assignment(member);
     }
 

@@ -6,13 +6,6 @@ fn has_code(error: &Error, codes: &[ErrorCode]) -> bool {
     error.code().is_some_and(|code| codes.contains(&code))
 }
 
-/// Whether to send the same request again.
-pub(super) fn is_passing(error: &Error) -> bool {
-    // It belongs to share groups, but Java retries it from any request.
-    const SHARE_SESSION_LIMIT_REACHED: ErrorCode = ErrorCode::new(133);
-    error.is_passing() || has_code(error, &[SHARE_SESSION_LIMIT_REACHED])
-}
-
 /// A coordinator that is deposed while it writes to its log answers NOT_COORDINATOR, and its
 /// successor may well find that entry. So few errors prove anything.
 pub(super) fn may_take_effect(error: &Error) -> bool {

@@ -5,8 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::codes::{
-    explain, is_fatal, is_fenced, is_forgotten, is_passing, is_rebalancing, may_be_lifted,
-    may_take_effect,
+    explain, is_fatal, is_fenced, is_forgotten, is_rebalancing, may_be_lifted, may_take_effect,
 };
 use super::{Command, Phase, TransactionMachine, aborted};
 use crate::consumer::TxnOutcome;
@@ -48,7 +47,7 @@ impl TransactionMachine {
             Err(error) if matches!(self.phase, Phase::SendingOffsets) && is_rebalancing(&error) => {
                 self.on_retriable_error(error.unsent(), now)
             }
-            Err(error) if is_passing(&error) => self.on_retriable_error(error, now),
+            Err(error) if error.is_passing() => self.on_retriable_error(error, now),
             Err(error) => {
                 self.retry.on_success(now);
                 self.last_error = None;

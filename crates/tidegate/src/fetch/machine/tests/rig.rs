@@ -26,7 +26,7 @@ use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::fetch::machine::{
     Action, FetchMachine, ReadOptions, ReadOutcome, Request, RequestKind, SplitResponse, StreamId,
 };
-use crate::fetch::reply_reader::Chunk;
+use crate::inbound::Chunk;
 use crate::machine::Machine;
 use crate::position::{Isolation, Position, Start};
 use crate::time::Backoff;

@@ -37,7 +37,7 @@ fn all_codes() -> impl Iterator<Item = ErrorCode> {
 fn passing() -> Vec<ErrorCode> {
     let numbers = [
         -1, 2, 3, 5, 6, 7, 8, 9, 13, 14, 15, 16, 19, 20, 41, 51, 56, 70, 71, 72, 74, 75, 78, 80,
-        83, 84, 88, 89, 100, 103, 106, 122, 123, 129,
+        83, 84, 88, 89, 100, 103, 106, 122, 123, 129, 133,
     ];
     numbers.map(ErrorCode::new).to_vec()
 }

@@ -1,0 +1,40 @@
+//! A batch as it was fetched.
+
+use bytes::Bytes;
+
+use crate::position::Position;
+use crate::topic::TopicPartition;
+
+/// A batch for the reader, which wants its records from `from` up to `next`.
+#[derive(Debug)]
+pub(crate) struct LentBatch {
+    pub(crate) bytes: Bytes,
+    pub(crate) from: Position,
+    pub(crate) next: Position,
+    /// That of the buffer which it is in.
+    pub(crate) capacity: usize,
+    /// Whether later batches are in that buffer too. The last of them is charged for it.
+    pub(crate) shares_buffer: bool,
+}
+
+impl LentBatch {
+    /// What is left from `from` on, if anything is. A batch that is a small part of its buffer is copied out of it.
+    pub(crate) fn rest_from(self, from: Position) -> Option<Self> {
+        if from == self.next {
+            return None;
+        }
+        let len = self.bytes.len();
+        if self.shares_buffer || self.capacity > 2 * len {
+            let bytes = Bytes::copy_from_slice(&self.bytes);
+            return Some(Self { bytes, from, capacity: len, shares_buffer: false, ..self });
+        }
+        Some(Self { from, ..self })
+    }
+}
+
+pub(crate) fn cannot_read(partition: &TopicPartition, at: Option<Position>) -> String {
+    match at {
+        Some(position) => format!("cannot read {partition} at offset {position}"),
+        None => format!("cannot read {partition}"),
+    }
+}
