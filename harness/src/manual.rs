@@ -17,6 +17,7 @@ pages! {
     reading: "docs/reading.md",
     security: "docs/security.md",
     settings: "docs/settings.md",
+    share_groups: "docs/share-groups.md",
     statistics: "docs/statistics.md",
     testing: "docs/testing.md",
     transactions: "docs/transactions.md",

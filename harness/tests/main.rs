@@ -10,4 +10,5 @@ mod producer;
 mod reader;
 mod security;
 mod self_test;
+mod share;
 mod transaction;

@@ -27,6 +27,7 @@ const (
 var franzWorks = map[string]func(job) report{
 	"many_senders": manySenders, "offer": offer,
 	"one_live": oneLive, "slow_tasks": slowTasks, "merge_by_time": mergeByTime,
+	"share": share, "share_jobs": shareJobs,
 }
 
 // progress is the records that each of several endless tasks has handled.

@@ -25,15 +25,17 @@ type job struct {
 	ValueSize                                                   int `json:"value_size"`
 	Stalled                                                     []int32
 	PartitionLimit                                              int64 `json:"partition_limit"`
+	ShareLimit                                                  int32 `json:"share_limit"`
 }
 
 type report struct {
-	Records     int     `json:"records"`
-	Bytes       int     `json:"bytes"`
-	Shed        int     `json:"shed"`
-	LeastServed int     `json:"least_served"`
-	P50         float64 `json:"p50_us"`
-	P99         float64 `json:"p99_us"`
+	Records           int     `json:"records"`
+	Bytes             int     `json:"bytes"`
+	Shed              int     `json:"shed"`
+	LeastServed       int     `json:"least_served"`
+	EarlierDeliveries int     `json:"earlier_deliveries"`
+	P50               float64 `json:"p50_us"`
+	P99               float64 `json:"p99_us"`
 }
 
 // producer is idempotent and safe to share. Its send waits for room, not for the broker. Only the pipeline

@@ -19,6 +19,7 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
 import org.apache.kafka.clients.consumer.CloseOptions;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.KafkaShareConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
@@ -33,6 +34,8 @@ import org.apache.kafka.common.serialization.Deserializer;
  */
 public final class Peer {
     private static final int KEY_SIZE = 10;
+    private static final long JOBS_OF_A_MEMBER = 40;
+    private static final long JOB_MILLIS = 50;
     private static final Duration POLL = Duration.ofSeconds(1);
     private static final ObjectMapper JSON = new ObjectMapper();
     private static final CompilationMXBean COMPILER = ManagementFactory.getCompilationMXBean();
@@ -80,6 +83,8 @@ public final class Peer {
             case "produce", "paced" -> produce();
             case "consume", "group" -> consume();
             case "pipeline" -> pipeline();
+            case "share" -> share();
+            case "share_jobs" -> shareJobs();
             case "end_to_end" -> endToEnd();
             default -> throw new IllegalArgumentException(work + " is not written for this client");
         });
@@ -160,6 +165,58 @@ public final class Peer {
             consumer.commitSync();
         }
         return Map.of("records", received, "bytes", bytes);
+    }
+
+    /** Leaves the accepting to the next poll. */
+    private Map<String, Number> share() throws IOException {
+        start();
+        var consumer = shareConsumer("implicit");
+        closers.add(consumer::close);
+        long received = 0;
+        long bytes = 0;
+        while (received < records) {
+            for (var message : consumer.poll(POLL)) {
+                received++;
+                bytes += message.value().remaining();
+            }
+        }
+        consumer.commitSync();
+        return Map.of("records", received, "bytes", bytes);
+    }
+
+    /** Closing releases what a member has not got round to. */
+    private Map<String, Number> shareJobs() throws IOException, InterruptedException {
+        start();
+        long done = 0;
+        long earlier = 0;
+        for (int member = 1; member <= job.get("senders").asInt(); member++) {
+            try (var consumer = shareConsumer("explicit")) {
+                while (done < member * JOBS_OF_A_MEMBER) {
+                    var messages = consumer.poll(POLL).iterator();
+                    for (; done < member * JOBS_OF_A_MEMBER && messages.hasNext(); done++) {
+                        var message = messages.next();
+                        Thread.sleep(JOB_MILLIS);
+                        earlier += message.deliveryCount().orElseThrow() - 1;
+                        consumer.acknowledge(message);
+                    }
+                }
+                consumer.commitSync();
+            }
+        }
+        return Map.of("records", done, "earlier_deliveries", earlier);
+    }
+
+    private KafkaShareConsumer<ByteBuffer, ByteBuffer> shareConsumer(String acknowledgementMode) {
+        var properties = properties(Map.of(
+                "group.id", job.get("group").asText(),
+                "share.acknowledgement.mode", acknowledgementMode,
+                "share.acquire.mode", "record_limit",
+                "max.poll.records", job.get("share_limit").asInt(),
+                "receive.buffer.bytes", -1));
+        var bytes = new ByteBufferDeserializer();
+        var consumer = new KafkaShareConsumer<>(properties, bytes, bytes);
+        consumer.subscribe(List.of(topic));
+        return consumer;
     }
 
     private Map<String, Number> endToEnd() throws IOException {

@@ -78,7 +78,9 @@ impl Client {
         let plain = matches!(job.work, Work::Produce | Work::Consume) && job.senders == 1;
         match self {
             Tidegate => true,
-            Rdkafka | Krafka | Confluent | Kacrab | Java | FranzGo | Sarama => job.work != Work::Keyed,
+            Rdkafka | Krafka | Confluent | Kacrab | Java | FranzGo | Sarama => {
+                job.work != Work::Keyed
+            }
             TidegateBatch => plain,
             Floor => plain && job.codec == Codec::None && !tls,
             TidegateCli | Kcat => false,

@@ -22,6 +22,7 @@ pub(crate) enum Target {
     NoMoreThanPeer,
     /// Under half of rdkafka's figure, and under that of every other peer.
     FarBelowPeers,
+    HalfOfPeers,
     AThirdOfPeers,
 }
 
@@ -54,7 +55,8 @@ impl Target {
             Self::AtLeast(limit) => ours.median >= limit,
             Self::AtMost(limit) => ours.median <= limit,
             Self::NoMoreThanPeer => ours.median <= rdkafka?.median,
-            Self::AThirdOfPeers if others.is_empty() => return None,
+            Self::HalfOfPeers | Self::AThirdOfPeers if others.is_empty() => return None,
+            Self::HalfOfPeers => others.iter().all(|peer| ours.median <= peer.median / 2.0),
             Self::AThirdOfPeers => others.iter().all(|peer| ours.median <= peer.median / 3.0),
             Self::FarBelowPeers => {
                 ours.median < rdkafka?.median / 2.0
@@ -84,6 +86,7 @@ impl fmt::Display for Target {
             Self::AtLeast(limit) => write!(f, "at least {limit}"),
             Self::AtMost(limit) => write!(f, "at most {limit}"),
             Self::NoMoreThanPeer => write!(f, "at most rdkafka's"),
+            Self::HalfOfPeers => f.write_str("half of the least of the peers"),
             Self::AThirdOfPeers => write!(f, "at most a third of the peer's"),
             Self::FarBelowPeers => write!(f, "the least, and under half of rdkafka's"),
         }

@@ -41,6 +41,8 @@ pub struct Job {
     pub stalled: Vec<i32>,
     /// The most records that the application lets one partition have outstanding, in a peer that has no such limit.
     pub partition_limit: Option<u64>,
+    /// The most records that a member of a share group takes at once.
+    pub share_limit: usize,
     pub max_in_flight: Option<usize>,
     pub batch_bytes: Option<usize>,
     pub linger_ms: Option<u64>,
@@ -95,6 +97,12 @@ pub enum Work {
     OneLive,
     /// Handle at most `rate` in a task for each partition, and count what each finishes during `seconds`.
     SlowTasks,
+    /// Take `records` in a share group, accept each, and wait until that is confirmed.
+    Share,
+    /// In a share group, be each of `senders` members in turn. Each does 40 jobs of 50 ms, one at a time, and closes.
+    ShareJobs,
+    /// Accept all that a share group has left.
+    ShareRest,
 }
 
 /// How a record finds its partition.

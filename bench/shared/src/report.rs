@@ -25,6 +25,8 @@ pub struct Report {
     pub shed: u64,
     /// The fewest records that any one task handled.
     pub least_served: u64,
+    /// Deliveries that a share group had made of the records before.
+    pub earlier_deliveries: u64,
     pub p50_us: f64,
     pub p99_us: f64,
     /// The time that a virtual machine spent compiling meanwhile.

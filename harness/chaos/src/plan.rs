@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::campaign::WorkerFault;
 use crate::history::{Log, RECREATED, TOPICS};
 
+pub(crate) const SHARE_GROUP: &str = "share";
+pub(crate) const DEAD_LETTERS: &str = "dlq.share";
+
 /// A pipeline has a source's topic and the outputs of two stages.
 const TOPICS_PER_PIPELINE: usize = 3;
 
@@ -34,6 +37,9 @@ pub(crate) struct Plan {
     has_recreated_topic: bool,
     /// Of the last pipeline.
     has_compacted_topics: bool,
+    share_members: u32,
+    /// Whether the cluster keeps what the share group rejects, or gives up on.
+    pub(crate) has_dead_letters: bool,
 }
 
 /// How long the faults go on.
@@ -55,6 +61,10 @@ pub(crate) enum Role {
     /// Takes its share of a stage's input with the Java client, and copies nothing.
     JavaMember {
         stage: Stage,
+    },
+    /// Takes records of the [shared topic](Plan::shared_topic) in a share group.
+    ShareMember {
+        number: u32,
     },
     /// Reads this topic and the next, without a group.
     Reader {
@@ -101,6 +111,8 @@ impl Plan {
             has_java_member: true,
             has_recreated_topic: true,
             has_compacted_topics: true,
+            share_members: 2,
+            has_dead_letters: true,
         }
     }
 
@@ -121,6 +133,8 @@ impl Plan {
             has_recreated_topic: rng.u8(..3) == 0,
             has_compacted_topics: rng.bool(),
             has_quiet_spell: rng.u8(..5) == 0,
+            share_members: if rng.u8(..3) == 0 { 2 } else { 0 },
+            has_dead_letters: false,
         }
     }
 
@@ -154,6 +168,26 @@ impl Plan {
     pub(crate) fn compacted_topics(&self) -> Range<usize> {
         let end = self.pipeline_topics().end;
         if self.has_compacted_topics { end - TOPICS_PER_PIPELINE..end } else { end..end }
+    }
+
+    /// The topic that a share group reads too, if there is one. A stage writes it, so it may hold markers, aborted
+    /// records and the gaps of compaction.
+    pub(crate) fn shared_topic(&self) -> Option<usize> {
+        (self.share_members > 0).then(|| self.pipeline_topics().end - 2)
+    }
+
+    /// Without dead letters, the share group must never give up on a record.
+    pub(crate) fn share_configs(&self) -> Vec<(&'static str, &'static str)> {
+        let last = match self.has_dead_letters {
+            true => ("errors.deadletterqueue.topic.name", DEAD_LETTERS),
+            false => ("share.delivery.count.limit", "100"),
+        };
+        vec![
+            ("share.auto.offset.reset", "earliest"),
+            ("share.isolation.level", "read_committed"),
+            ("share.record.lock.duration.ms", "4000"),
+            last,
+        ]
     }
 
     pub(crate) fn logs(&self, topic: usize) -> impl Iterator<Item = Log> + use<> {
@@ -192,6 +226,7 @@ impl Plan {
         }
         roles.extend(self.source_topics().map(|source| Role::Reader { topic: source + 1 }));
         roles.extend(self.has_recreated_topic.then_some(Role::Echo));
+        roles.extend((0..self.share_members).map(|number| Role::ShareMember { number }));
         roles
     }
 
@@ -212,14 +247,19 @@ impl Role {
     pub(crate) fn is_long_lived(self) -> bool {
         matches!(
             self,
-            Self::Member { number: 0, .. } | Self::Source { topic: 0 } | Self::JavaMember { .. }
+            Self::Member { number: 0, .. }
+                | Self::ShareMember { number: 0 }
+                | Self::Source { topic: 0 }
+                | Self::JavaMember { .. }
         )
     }
 
     pub(crate) fn stage(self) -> Option<Stage> {
         match self {
             Self::Member { stage, .. } | Self::JavaMember { stage } => Some(stage),
-            Self::Source { .. } | Self::Reader { .. } | Self::Echo => None,
+            Self::Source { .. } | Self::Reader { .. } | Self::ShareMember { .. } | Self::Echo => {
+                None
+            }
         }
     }
 }
@@ -257,6 +297,7 @@ impl fmt::Display for Role {
             Self::Source { topic } => write!(f, "source-{}", TOPICS[topic]),
             Self::Member { stage, number } => write!(f, "{}-{number}", stage.group()),
             Self::JavaMember { stage } => write!(f, "{}-java", stage.group()),
+            Self::ShareMember { number } => write!(f, "{SHARE_GROUP}-{number}"),
             Self::Reader { topic } => write!(f, "reader-{}", TOPICS[topic]),
             Self::Echo => f.write_str("echo"),
         }

@@ -32,6 +32,14 @@ impl Counts {
                 Event::Stored(run) => {
                     self.count("Records stored", TOPICS[Log::of(run.location).topic], run.count);
                 }
+                Event::Delivered { count: 1, .. } => {
+                    self.count("Share group", "first deliveries", 1)
+                }
+                Event::Delivered { .. } => self.count("Share group", "later deliveries", 1),
+                Event::Accepted(records) => {
+                    self.count("Share group", "confirmed accepts", records.len() as u64)
+                }
+                Event::DeadLettered(_) => self.count("Share group", "dead letters", 1),
                 Event::Fault(kind) => self.count("Faults", kind, 1),
                 _ => {}
             }

@@ -24,6 +24,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("Member.java", include_str!("../../java/Member.java")),
     ("Node.java", include_str!("../../java/Node.java")),
     ("Peer.java", include_str!("../../java/Peer.java")),
+    ("ShareTaker.java", include_str!("../../java/ShareTaker.java")),
     ("WarmUp.java", include_str!("../../java/WarmUp.java")),
 ];
 

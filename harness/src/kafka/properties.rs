@@ -42,6 +42,12 @@ group.consumer.heartbeat.interval.ms=500
 group.consumer.min.heartbeat.interval.ms=50
 group.consumer.session.timeout.ms=10000
 group.consumer.min.session.timeout.ms=500
+group.share.assignment.interval.ms=0
+group.share.heartbeat.interval.ms=500
+group.share.min.heartbeat.interval.ms=50
+group.share.session.timeout.ms=10000
+group.share.min.session.timeout.ms=500
+group.share.min.record.lock.duration.ms=1000
 
 # Housekeeping is prompt.
 log.initial.task.delay.ms=500

@@ -28,6 +28,9 @@ impl Api {
     pub const SASL_AUTHENTICATE: Self = Self(36);
     pub const DESCRIBE_CLUSTER: Self = Self(60);
     pub const CONSUMER_GROUP_HEARTBEAT: Self = Self(68);
+    pub const SHARE_GROUP_HEARTBEAT: Self = Self(76);
+    pub const SHARE_FETCH: Self = Self(78);
+    pub const SHARE_ACKNOWLEDGE: Self = Self(79);
 }
 
 /// Whether a broker will answer this request, given with its length prefix.

@@ -61,7 +61,9 @@ pub(super) fn rewrite_addresses(
 
     let start = match api {
         Api::METADATA | Api::FIND_COORDINATOR | Api::DESCRIBE_CLUSTER | Api::PRODUCE => 0,
-        Api::FETCH => reply.len().saturating_sub(FETCH_TAIL),
+        Api::FETCH | Api::SHARE_FETCH | Api::SHARE_ACKNOWLEDGE => {
+            reply.len().saturating_sub(FETCH_TAIL)
+        }
         _ => return Ok(()),
     };
     for at in start..reply.len().saturating_sub(ADDRESS - 1) {

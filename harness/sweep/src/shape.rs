@@ -65,7 +65,7 @@ pub(crate) struct Shape {
     pub uneven: bool,
     /// Messages that the application keeps to the end.
     pub held: usize,
-    /// The limit of `for_each_keyed`.
+    /// The limit of `for_each_keyed`, and of a share consumer's work in progress.
     pub handlers: usize,
     /// How many records in a hundred have the same key.
     pub hot_percent: usize,

@@ -43,6 +43,11 @@ pub(crate) enum Check {
     /// A run ends, and the same way each time. It is recorded only when it fails.
     Ends,
     Drain,
+    ShareShares,
+    ShareLimit,
+    ShareHeap,
+    ShareProgress,
+    ShareDrain,
 }
 
 impl Check {
@@ -53,15 +58,27 @@ impl Check {
             | Self::StreamShares
             | Self::Overtaking
             | Self::IdleBroker
+            | Self::ShareShares
             | Self::MergeOrder => Rule::Fair,
             Self::StreamRate | Self::BufferShare => Rule::Isolated,
-            Self::ReaderHeap | Self::ProducerHeap | Self::HeldMessages | Self::Statistics => {
-                Rule::Bounded
-            }
+            Self::ReaderHeap
+            | Self::ProducerHeap
+            | Self::HeldMessages
+            | Self::Statistics
+            | Self::ShareLimit
+            | Self::ShareHeap => Rule::Bounded,
             Self::Fetched | Self::Unpacked | Self::Growth => Rule::NoCliffs,
-            Self::Progress | Self::Starvation | Self::Explanation | Self::Ends => Rule::Live,
-            Self::Drain => Rule::QuickToLetGo,
+            Self::Progress
+            | Self::Starvation
+            | Self::Explanation
+            | Self::Ends
+            | Self::ShareProgress => Rule::Live,
+            Self::Drain | Self::ShareDrain => Rule::QuickToLetGo,
         }
+    }
+
+    pub(crate) fn is_of_share_consumer(self) -> bool {
+        self >= Self::ShareShares
     }
 }
 

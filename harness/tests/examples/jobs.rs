@@ -40,6 +40,7 @@ on_both_clusters!(
     file_sink_writes_each_record_once,
     join_gives_each_payment_its_order_once,
     log_shipper_ships_each_event_once_and_none_of_the_clients,
+    work_queue_finishes_each_job_once_across_a_restart,
 );
 
 async fn connect(bootstrap: &str, topics: &[&str]) -> Result<Client> {
@@ -192,5 +193,24 @@ async fn log_shipper_ships_each_event_once_and_none_of_the_clients(bootstrap: &s
         found.push(json!(fields).to_string());
     }
     assert_each_once(found, (0..6000).map(|line| event(line).to_string()));
+    Ok(())
+}
+
+async fn work_queue_finishes_each_job_once_across_a_restart(bootstrap: &str) -> Result<()> {
+    let topic = unique("jobs");
+    let client = connect(bootstrap, &[&topic]).await?;
+    let producer = client.producer().build().await?;
+    producer.send_all((0..200).map(|_| Record::to(&topic).value("100"))).await?;
+    producer.flush().await?;
+
+    let mut first = Example::start_at("work_queue", bootstrap, &[&topic])?;
+    let mut lines = vec![first.next_line().await?];
+    lines.extend(first.stop(Signal::TERM).await?.lines().map(String::from));
+    let mut second = Example::start_at("work_queue", bootstrap, &[&topic])?;
+    while lines.len() < 200 {
+        lines.push(second.next_line().await?);
+    }
+    assert_eq!(second.stop(Signal::TERM).await?, "");
+    assert!(lines.iter().all(|line| line.trim_end().ends_with("at attempt 1")), "{lines:?}");
     Ok(())
 }

@@ -35,7 +35,8 @@ pub(crate) async fn keyed(job: &Job) -> Result<()> {
     };
     consumer.build().await?.for_each_keyed(Keyed::new(200), count).await?;
     client.close().await?;
-    Report { records: RECORDS.load(Relaxed), bytes: BYTES.load(Relaxed), ..Report::default() }.finish()
+    Report { records: RECORDS.load(Relaxed), bytes: BYTES.load(Relaxed), ..Report::default() }
+        .finish()
 }
 
 pub(crate) async fn pipeline(job: &Job) -> Result<()> {

@@ -4,6 +4,7 @@ mod adapter;
 mod group;
 mod produce;
 mod read;
+mod share;
 
 use anyhow::Result;
 use bench_shared::{Job, Work, peer};
@@ -32,6 +33,9 @@ fn main() -> Result<()> {
             Work::Idle => read::idle(job).await,
             Work::Group => group::consume(job).await,
             Work::Keyed => group::keyed(job).await,
+            Work::Share => share::take(job).await,
+            Work::ShareJobs => share::jobs(job).await,
+            Work::ShareRest => share::rest(job).await,
             Work::Pipeline => group::pipeline(job).await,
         }
     })

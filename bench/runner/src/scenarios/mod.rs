@@ -5,6 +5,7 @@ mod flow;
 mod producing;
 mod reading;
 mod scale;
+mod share;
 
 use anyhow::Result;
 use serde_json::json;
@@ -24,7 +25,13 @@ pub(crate) struct Scenario {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Scenario> {
-    producing::ALL.iter().chain(reading::ALL).chain(flow::ALL).chain(scale::ALL).chain(cli::ALL)
+    producing::ALL
+        .iter()
+        .chain(reading::ALL)
+        .chain(flow::ALL)
+        .chain(share::ALL)
+        .chain(scale::ALL)
+        .chain(cli::ALL)
 }
 
 /// Has Tidegate and rdkafka take turns at `run`, which returns a value for each figure, and prints which targets were met.

@@ -99,7 +99,7 @@ impl Testbed {
     }
 
     /// Measures one job. Each has a process of its own, except that Java's is kept so that its code stays compiled.
-    fn run(&self, client: Client, job: &Job) -> Result<Sample> {
+    pub(crate) fn run(&self, client: Client, job: &Job) -> Result<Sample> {
         if client != Client::Java {
             return Process::prepare(client.command()?, job)?.measure();
         }

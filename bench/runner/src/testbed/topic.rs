@@ -2,7 +2,8 @@ use std::cell::Cell;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use bench_shared::{Codec, Job};
+use bench_shared::{Codec, Job, Work};
+use harness::Resource;
 
 use super::Testbed;
 use crate::client::Client;
@@ -72,6 +73,15 @@ impl Topic<'_> {
     /// A job on this topic, for the caller to complete.
     pub(crate) fn job(&self) -> Job {
         Job { group: harness::unique("bench"), ..self.job.clone() }
+    }
+
+    /// A job for a new share group, which starts at the beginning.
+    pub(crate) fn share_job(&self, work: Work, share_limit: usize) -> Result<Job> {
+        let (job, admin) = (self.job(), self.testbed.kafka.admin());
+        let set =
+            admin.set_config(Resource::Group(&job.group), "share.auto.offset.reset", "earliest");
+        self.testbed.runtime.block_on(set)?;
+        Ok(Job { work, share_limit, ..job })
     }
 
     /// Writes what others will read, always with rdkafka and in full batches.

@@ -103,6 +103,9 @@ fn requests_of(role: Role) -> Vec<Api> {
         Role::Source { .. } => return vec![Api::PRODUCE],
         Role::Reader { .. } => return vec![Api::FETCH],
         Role::Echo => return vec![Api::PRODUCE, Api::FETCH, Api::METADATA],
+        Role::ShareMember { .. } => {
+            return vec![Api::SHARE_FETCH, Api::SHARE_ACKNOWLEDGE, Api::SHARE_GROUP_HEARTBEAT];
+        }
         Role::JavaMember { .. } => return vec![Api::OFFSET_COMMIT, Api::HEARTBEAT],
         Role::Member { stage, .. } => stage,
     };

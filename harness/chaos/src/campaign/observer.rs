@@ -5,13 +5,13 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tidegate::admin::GroupState;
+use tidegate::admin::{GroupState, PartitionLag};
 use tidegate::{Client, Config, End, Isolation, Limit, Start};
 use tokio::time::sleep;
 
 use super::watch::{Symptom, Watch};
 use crate::history::{Event, Journal, Location, Log, RecordRun, TOPICS};
-use crate::plan::{Plan, Stage};
+use crate::plan::{DEAD_LETTERS, Plan, SHARE_GROUP, Stage};
 use crate::timeout::stepped_timeout;
 use crate::work::{HANG_TIMEOUT, with_short_timeouts};
 
@@ -84,6 +84,12 @@ impl<'a> Observer<'a> {
         for stage in self.plan.stages() {
             self.record(self.progress(stage, &self.committed(stage).await?).await?);
         }
+        if let Some(topic) = self.plan.shared_topic() {
+            self.journal.record(Event::Shared(topic));
+            if self.plan.has_dead_letters {
+                self.read_dead_letters(topic).await?;
+            }
+        }
         let names = self.plan.topics().into_iter().map(|topic| TOPICS[topic]);
         let reader = self.client.reader(Vec::from_iter(names), Start::Earliest);
         let mut input = reader.until(End::Latest).build().await?.merged();
@@ -133,6 +139,29 @@ impl<'a> Observer<'a> {
             let ends = self.ends(stage.output(), Isolation::ReadUncommitted).await?;
             let stable = self.ends(stage.output(), Isolation::ReadCommitted).await?;
             ensure!(stable == ends, "transactions are open at {stable:?} of {ends:?}");
+        }
+        if self.plan.shared_topic().is_some() {
+            let lag = self.client.admin().lag([SHARE_GROUP]).await.single()?;
+            let starts = lag
+                .partitions()
+                .iter()
+                .map(|(_, it)| it.as_ref().ok().map(PartitionLag::committed));
+            ensure!(lag.is_caught_up(), "{SHARE_GROUP} is at {:?}", Vec::from_iter(starts));
+        }
+        Ok(())
+    }
+
+    async fn read_dead_letters(&self, topic: usize) -> Result<()> {
+        let reader = self.client.reader(DEAD_LETTERS, Start::Earliest).until(End::Latest);
+        let mut letters = reader.build().await?.merged();
+        while let Some(letter) = letters.recv().await? {
+            let number = |name: &str| -> Result<i64> {
+                let header =
+                    letter.headers().find(|it| it.name() == name).and_then(|it| it.value());
+                Ok(str::from_utf8(header.context("a dead letter lacks a header")?)?.parse()?)
+            };
+            let log = Log { topic, partition: number("__dlq.errors.partition")? as i32 };
+            self.journal.record(Event::DeadLettered(log.location(number("__dlq.errors.offset")?)));
         }
         Ok(())
     }

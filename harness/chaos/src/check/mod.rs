@@ -8,6 +8,7 @@ mod index;
 mod mapping;
 mod reads;
 mod recreated;
+mod share;
 mod stages;
 #[cfg(test)]
 mod tests;
@@ -45,6 +46,10 @@ pub(crate) enum Anomaly {
     Reprocessed,
     /// An offset was committed before its record's copy was written, or without one.
     EarlyCommit,
+    /// A share group neither processed a record nor dead-lettered it.
+    Unprocessed,
+    /// A share group delivered a record after its accept was confirmed.
+    Redelivered,
     /// A stable group left a partition without an owner.
     Unowned,
     /// An instance that began no transaction fenced its successor.
@@ -66,6 +71,7 @@ pub(crate) fn check(history: &[Entry]) -> Findings {
     writes::check(history, &index, &mut findings);
     reads::check(history, &index, &mut findings);
     stages::check(history, &index, &mut findings);
+    share::check(history, &index, &mut findings);
     recreated::check(history, &mut findings);
     fencing::check(history, &mut findings);
     for Entry { process, event, .. } in history {

@@ -289,3 +289,19 @@ fn hangs_and_errors_are_anomalies() {
 fn an_empty_history_does_not_pass() {
     History(Vec::new()).shows(&[Anomaly::NoWork]);
 }
+
+#[test]
+fn a_share_group_must_process_or_dead_letter_every_record() {
+    let processed = Event::Processed((0..3).map(|offset| OUTPUT.location(offset)).collect());
+    let history = || History::sound().and(Event::Shared(OUTPUT.topic)).and(processed.clone());
+    history().shows(&[Anomaly::Unprocessed]);
+    history().and(Event::DeadLettered(OUTPUT.location(3))).shows(&[]);
+}
+
+#[test]
+fn only_an_earlier_delivery_may_be_given_out_after_a_confirmed_accept() {
+    let at = OUTPUT.location(0);
+    let accepted = || History::sound().and(Event::Accepted(vec![(at, 2)]));
+    accepted().and(Event::Delivered { at, count: 1 }).shows(&[]);
+    accepted().and(Event::Delivered { at, count: 3 }).shows(&[Anomaly::Redelivered]);
+}

@@ -5,15 +5,15 @@ use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
-use harness::{Builder, Kafka, PrivateKafka, Topic};
-use tidegate::Config;
+use harness::{Builder, Kafka, PrivateKafka, Resource, Topic};
+use tidegate::{Client, Config, Position};
 
 use super::child::Child;
 use super::tls::TlsServer;
 use super::{BROKERS, Environment, LONGEST_ABSENCE, PASSWORD, USER, java};
 use crate::campaign::{self, FaultSchedule};
 use crate::history::{Event, Journal, RECREATED, RecordRun, TOPICS};
-use crate::plan::Plan;
+use crate::plan::{DEAD_LETTERS, Plan, SHARE_GROUP};
 use crate::timeout::stepped_timeout;
 use crate::work::{HANG_TIMEOUT, HEARTBEAT_INTERVAL, Job, SESSION_TIMEOUT};
 
@@ -56,12 +56,25 @@ async fn start(plan: &Plan) -> Result<PrivateKafka> {
         .property("transaction.state.log.min.isr", 2)
         .property("group.consumer.session.timeout.ms", SESSION_TIMEOUT.as_millis())
         .property("group.consumer.heartbeat.interval.ms", HEARTBEAT_INTERVAL.as_millis())
+        .property("share.coordinator.state.topic.min.isr", 2)
         // A killed broker reads its last segments again when it starts.
         .property("log.segment.bytes", 2 << 20)
         .start_out_of_turn()
         .await?;
     for index in plan.topics() {
         kafka.admin().create_topic(topic(plan, index)).await?;
+    }
+    let dead_letters =
+        Topic::named(DEAD_LETTERS).config("errors.deadletterqueue.group.enable", true);
+    kafka.admin().create_topic(dead_letters).await?;
+    for (name, value) in plan.share_configs() {
+        kafka.admin().set_config(Resource::Group(SHARE_GROUP), name, value).await?;
+    }
+    // This creates the share coordinator's topic, which needs every broker.
+    if let Some(topic) = plan.shared_topic() {
+        let starts = plan.logs(topic).map(|log| (log.topic_partition(), Position::new(0)));
+        let client = Client::connect(kafka.bootstrap()).await?;
+        client.admin().alter_share_offsets(SHARE_GROUP, starts).await.all()?;
     }
     // Asking creates the coordinators' topics, which needs every broker.
     kafka.admin().coordinator("any").await?;

@@ -16,7 +16,7 @@ use super::task::Task;
 use super::{BROKERS, Environment, LONGEST_ABSENCE};
 use crate::campaign::{self, FaultSchedule, RETENTION};
 use crate::history::{Entry, Event, FILLER, Journal, Log, RECREATED, RecordRun, TOPICS};
-use crate::plan::{Plan, Role};
+use crate::plan::{Plan, Role, SHARE_GROUP};
 use crate::work::{HEARTBEAT_INTERVAL, Job, SESSION_TIMEOUT};
 
 /// Errors that Kafka gives without having acted.
@@ -95,7 +95,12 @@ async fn start(plan: &Plan) -> Result<Cluster> {
         false => builder,
     };
     let topics = plan.topics().into_iter().map(|topic| TOPICS[topic]);
-    Ok(topics.fold(builder, |builder, name| builder.topic(name, plan.partitions)).start().await?)
+    let cluster =
+        topics.fold(builder, |builder, name| builder.topic(name, plan.partitions)).start().await?;
+    for (name, value) in plan.share_configs() {
+        cluster.configure_group(SHARE_GROUP, name, value);
+    }
+    Ok(cluster)
 }
 
 impl Environment for TestkitEnvironment {

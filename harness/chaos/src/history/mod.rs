@@ -45,6 +45,19 @@ pub(crate) enum Event {
     Read(RecordRun),
     /// The Java member has read these. It copies nothing, so they may be committed without a copy.
     Taken(RecordRun),
+    /// The share group is to finish every record of this topic.
+    Shared(usize),
+    /// A member of the share group has received this record, which has been delivered `count` times.
+    Delivered {
+        at: Location,
+        count: u16,
+    },
+    /// It has done the work of these records, and is about to accept them.
+    Processed(Vec<Location>),
+    /// The broker has confirmed that it accepted these, each at this delivery count.
+    Accepted(Vec<(Location, u16)>),
+    /// The share group's dead letters have this record.
+    DeadLettered(Location),
     /// The process's next read of this log need not follow its last, but starts at `at` if given.
     Restart {
         log: Log,

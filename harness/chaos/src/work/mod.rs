@@ -7,6 +7,7 @@ mod input;
 mod keyed;
 mod output;
 mod reader;
+mod share;
 mod source;
 
 use std::sync::Arc;
@@ -129,6 +130,9 @@ impl Worker {
             Role::Source { topic } => source::run(self, topic).await,
             Role::Reader { topic } => reader::run(self, &[topic, topic + 1]).await,
             Role::Member { stage, .. } => self.copy(stage).await,
+            Role::ShareMember { .. } => {
+                share::run(self, self.job.plan.shared_topic().unwrap_or_default()).await
+            }
             Role::Echo => {
                 let (writing, reading) =
                     (source::run(self, RECREATED), reader::run(self, &[RECREATED]));
@@ -167,7 +171,7 @@ impl Worker {
     /// Returns only if the work outlasts the order by far.
     async fn stop_when_told(&self) {
         self.await_stop().await;
-        if matches!(self.job.role, Role::Member { .. }) {
+        if matches!(self.job.role, Role::Member { .. } | Role::ShareMember { .. }) {
             self.client.stop(OPERATION_TIMEOUT);
         }
         stepped_timeout(HANG_TIMEOUT, std::future::pending::<()>()).await;

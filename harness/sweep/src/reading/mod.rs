@@ -4,6 +4,7 @@ mod application;
 mod input;
 mod log;
 mod order;
+pub(crate) mod sharing;
 pub(crate) mod stopping;
 
 use std::sync::Arc;

@@ -6,10 +6,10 @@ use crate::verdict::{Check, Verdict, size};
 use crate::world::Sample;
 use crate::{reading, sending};
 
-const PER_PARTITION: usize = 4 * KIB;
-const PER_CONNECTION: usize = 128 * KIB;
+pub(super) const PER_PARTITION: usize = 4 * KIB;
+pub(super) const PER_CONNECTION: usize = 128 * KIB;
 /// The largest that is on Rust's heap is gzip's, for compressing.
-const CODEC_CONTEXT: usize = 512 * KIB;
+pub(super) const CODEC_CONTEXT: usize = 512 * KIB;
 /// What a record or an Ack that the application has costs beside its data.
 const PER_HANDLE: usize = 256;
 
@@ -60,7 +60,7 @@ pub(super) fn held_messages(run: &reading::Run, verdict: &mut Verdict) {
     }
 }
 
-fn kept_by_message(batch: usize) -> usize {
+pub(super) fn kept_by_message(batch: usize) -> usize {
     (2 * batch).max(64 * KIB)
 }
 

@@ -10,7 +10,7 @@ use crate::shape::{RECORD_OVERHEAD, Routing, Shape};
 use crate::verdict::{Check, Verdict, size};
 use crate::{reading, sending};
 
-const LEAST_SHARE: f64 = 2.0 / 3.0;
+pub(super) const LEAST_SHARE: f64 = 2.0 / 3.0;
 
 /// A group is judged if its members had this many turns on average, where a turn is an equal part
 /// of the run's reach. Over fewer, an even share cannot be told from an uneven one.

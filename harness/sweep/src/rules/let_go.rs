@@ -9,7 +9,7 @@ use crate::shape::Shape;
 use crate::verdict::{Check, Verdict};
 
 /// What *about 5 s* is taken to mean.
-const MAX_DRAIN: Duration = Duration::from_secs(6);
+pub(super) const MAX_DRAIN: Duration = Duration::from_secs(6);
 
 /// Records that have been read ahead for handlers drain within about 5 s at their recent pace.
 ///

@@ -10,6 +10,7 @@ mod fair;
 mod isolated;
 mod let_go;
 mod live;
+mod share;
 
 use anyhow::Result;
 
@@ -25,7 +26,8 @@ pub(crate) fn judge(shape: &Shape, only: Option<Check>) -> Verdict {
 
     let steady: Trial = if shape.way.sends() { judge_sending } else { judge_reading };
     let mut trials = Vec::new();
-    if !matches!(only, Some(Check::Growth | Check::Drain)) {
+    let only_share = only.is_some_and(Check::is_of_share_consumer);
+    if !only_share && !matches!(only, Some(Check::Growth | Check::Drain)) {
         trials.push(steady);
     }
     if matches!(only, None | Some(Check::Growth | Check::Progress | Check::Ends)) {
@@ -35,6 +37,11 @@ pub(crate) fn judge(shape: &Shape, only: Option<Check>) -> Verdict {
         && matches!(only, None | Some(Check::Drain | Check::Progress | Check::Ends))
     {
         trials.push(let_go::drain);
+    }
+    if shape.group == Group::Consumer
+        && (only_share || matches!(only, None | Some(Check::Progress | Check::Ends)))
+    {
+        trials.push(share::judge);
     }
     let mut verdict = Verdict::default();
     for trial in trials {

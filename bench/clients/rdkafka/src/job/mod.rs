@@ -28,6 +28,9 @@ pub(crate) fn run(job: &Job) -> Result<()> {
         Work::MergeByTime => partitions::by_time(job),
         Work::OneLive => partitions::one_live(job),
         Work::SlowTasks => partitions::slow_tasks(job),
+        work @ (Work::Keyed | Work::Share | Work::ShareJobs | Work::ShareRest) => {
+            anyhow::bail!("{work:?} is not written for this client")
+        }
     }
 }
 
