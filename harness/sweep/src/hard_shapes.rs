@@ -48,3 +48,8 @@ fn a_merge_by_time_does_not_prefetch_behind_heads_that_are_being_evicted() -> Re
 fn lone_records_between_batches_do_not_hide_the_need_for_slices() -> Result<()> {
     assert_holds(Check::Fetched, 3252)
 }
+
+#[test]
+fn keyed_work_that_pauses_its_only_partition_keeps_the_batch_that_it_is_reading() -> Result<()> {
+    assert_holds(Check::Fetched, 20_266)
+}

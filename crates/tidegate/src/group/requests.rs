@@ -71,11 +71,10 @@ impl CoordinatorConnection {
             Action::DescribeGroup(Protocol::Consumer) => {
                 let group_ids = vec![self.group.to_string()];
                 let request = ConsumerGroupDescribeRequest { group_ids, ..Default::default() };
-                Response::DescribeGroup(
-                    self.call(&request, immediate())
-                        .await
-                        .and_then(GroupSnapshot::from_consumer_group),
-                )
+                let reply = self.call(&request, immediate()).await;
+                let snapshot =
+                    |reply| GroupSnapshot::from_consumer_group(reply, &self.cluster.metadata());
+                Response::DescribeGroup(reply.and_then(snapshot))
             }
             Action::DescribeGroup(Protocol::Classic) => {
                 Response::DescribeGroup(self.describe_classic(immediate()).await)

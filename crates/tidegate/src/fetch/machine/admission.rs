@@ -115,7 +115,7 @@ impl FetchMachine {
     pub(in crate::fetch) fn on_merge_starved(&mut self, now: Instant) {
         self.budget.is_merge_starved = true;
         self.budget.replies.recheck = true;
-        self.set_latest_aside(now);
+        self.free_latest_if_finished(now);
         for id in self.schedule.all(Status::AwaitingMemory) {
             self.update_status(id, now);
         }

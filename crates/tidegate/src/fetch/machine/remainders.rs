@@ -207,6 +207,14 @@ impl FetchMachine {
         Contention { other_bytes, other_batches: 0, ..all }
     }
 
+    /// An unfinished one is that of a partition which is held for a moment. Setting it aside might evict it.
+    pub(super) fn free_latest_if_finished(&mut self, now: Instant) {
+        let latest = self.remainders.latest.and_then(|id| self.partitions.get(&id));
+        if latest.is_some_and(|state| state.meter.shared_cursor.offset().is_none()) {
+            self.set_latest_aside(now);
+        }
+    }
+
     /// Another batch is about to be read, so the latest remainder is charged to the budget, or freed if it is finished.
     pub(super) fn set_latest_aside(&mut self, now: Instant) {
         let Some(id) = self.remainders.latest.take() else { return };

@@ -7,6 +7,7 @@ use tidegate_wire::protocol::messages::consumer_group_describe::ConsumerGroupDes
 use tidegate_wire::protocol::messages::describe_groups::DescribeGroupsResponse;
 
 use super::member::MemberState;
+use crate::cluster::Metadata;
 use crate::error::{Error, ErrorCode, Result};
 use crate::group::assignor::{Subscriber, wire};
 use crate::group::topics::{SubscriptionMetadata, named};
@@ -24,11 +25,16 @@ pub(in crate::group) struct GroupSnapshot {
 impl GroupSnapshot {
     pub(in crate::group) fn from_consumer_group(
         reply: ConsumerGroupDescribeResponse,
+        metadata: &Metadata,
     ) -> Result<Self> {
         let Some(group) = reply.groups.into_iter().next() else { return Ok(Self::default()) };
         let members = group.members.into_iter().map(|member| {
             let topics = member.assignment.topic_partitions.into_iter();
-            let assigned = topics.flat_map(|it| named(&it.topic_name.into(), it.partitions));
+            let assigned = topics.flat_map(|it| {
+                // Kafka names the topics, but some other servers give only their ids.
+                let name = metadata.topic_name(it.topic_id).unwrap_or_else(|| it.topic_name.into());
+                named(&name, it.partitions)
+            });
             (member.member_id, assigned.collect())
         });
         Self::new(group.error_code, &group.group_state, members.collect())
