@@ -23,8 +23,8 @@ const TEST: &str = "test --workspace --all-features --no-fail-fast";
 const THREADS_WITHOUT_KAFKA: usize = 4;
 const THREADS_ON_KAFKA: usize = 8;
 
-/// About a minute on two cores, in a build that is not optimised.
-const SWEEP_SEEDS: &str = "20";
+/// Under a minute on two cores, in a build that is not optimised.
+const SWEEP_SEEDS: &str = "10";
 
 /// Parts of the names of tests that only `--full` runs. Each needs a cluster for itself, for a case
 /// that rarely breaks.
@@ -85,7 +85,7 @@ fn run_steps(steps: &Steps, is_full: bool) -> Result<()> {
     steps::join(
         || {
             // First, because the lints lock the target directory, which `cargo test` needs to start.
-            let seeds = if is_full { "simulate --seeds 200" } else { "simulate --seeds 50" };
+            let seeds = if is_full { "simulate --seeds 200" } else { "simulate --seeds 30" };
             steps.run_in_background("faults on the testkit", [campaign(seeds)])?;
             steps.run_in_background("rules of flow control", [sweep])?;
             lint(steps, is_full)

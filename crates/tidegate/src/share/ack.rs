@@ -3,14 +3,14 @@
 use std::fmt;
 use std::mem::take;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use tokio::sync::oneshot;
 
-use super::machine::{AckOutcome, AckType, RecordId};
+use super::machine::{AckOutcome, AckType, RecordId, ShareMachine};
 use super::shared::Shared;
 use crate::error::{Error, ErrorKind, Result};
 use crate::log;
@@ -78,7 +78,8 @@ impl Ack {
         let (sender, receiver) = oneshot::channel();
         self.shared.context.clone().spawn(async move {
             let outcome = match stored.await {
-                Ok(_) => self.finish(AckType::Accept).await,
+                // Nobody may be waiting for it, so it is not hurried.
+                Ok(_) => Confirmation { to_hurry: None, ..self.finish(AckType::Accept) }.await,
                 Err(cause) => {
                     let what = "the record is released, since a delivery that it waited for failed";
                     let error = Error::new(ErrorKind::Unacknowledged, what).caused_by(cause);
@@ -89,7 +90,7 @@ impl Ack {
             };
             _ = sender.send(outcome);
         });
-        Confirmation(Ok(receiver.shared()))
+        Confirmation { outcome: Ok(receiver.shared()), to_hurry: None }
     }
 
     /// Releases the record, and logs why if that was its last attempt.
@@ -109,7 +110,8 @@ impl Ack {
     #[inline]
     fn finish(&mut self, kind: AckType) -> Confirmation {
         self.is_finished = true;
-        Confirmation(self.shared.with(|machine| machine.acknowledge(self.id, kind)))
+        let outcome = self.shared.with(|machine| machine.acknowledge(self.id, kind));
+        Confirmation { outcome, to_hurry: Some(Arc::downgrade(&self.shared)) }
     }
 }
 
@@ -133,7 +135,8 @@ impl fmt::Debug for Ack {
 
 /// Resolves when the broker has stored an acknowledgement, or that has failed.
 ///
-/// Awaiting it is optional. The acknowledgement is sent either way, and every failure is also
+/// Awaiting it is optional. The acknowledgement is then sent at once, and otherwise with the next
+/// fetch or after 20 ms. Either way every failure is also
 /// logged, counted, and given as an [event](crate::stats::Event::AcknowledgementFailed). Acks that
 /// outlast a stop's grace are reported together, by `close`.
 ///
@@ -146,14 +149,23 @@ impl fmt::Debug for Ack {
 ///
 /// Dropping it does not call the acknowledgement back.
 #[doc(alias = "commitSync")]
-pub struct Confirmation(Result<AckOutcome>);
+pub struct Confirmation {
+    outcome: Result<AckOutcome>,
+    /// Taken by the first poll that has to wait.
+    to_hurry: Option<Weak<Shared>>,
+}
 
 impl Future for Confirmation {
     type Output = Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        let outcome = self.0.as_mut().map_err(|error| error.clone())?;
-        outcome.poll_unpin(cx).map(|outcome| outcome.unwrap_or_else(|_| Err(shut_down())))
+        let outcome = self.outcome.as_mut().map_err(|error| error.clone())?.poll_unpin(cx);
+        if outcome.is_pending()
+            && let Some(shared) = self.to_hurry.take().and_then(|it| it.upgrade())
+        {
+            shared.with(ShareMachine::on_confirmation_awaited);
+        }
+        outcome.map(|outcome| outcome.unwrap_or_else(|_| Err(shut_down())))
     }
 }
 

@@ -177,3 +177,20 @@ async fn a_batch_over_the_limit_ends_the_member_after_one_attempt() -> Result<()
     assert_eq!(drain(&mut rig.consumer().await?).await?, [(0, 2)]);
     Ok(())
 }
+
+#[deadline::test(start_paused = true)]
+async fn an_ack_is_sent_at_once_if_it_is_awaited_and_soon_if_not() -> Result<()> {
+    let rig = Rig::new(1, 1, 3).await?;
+    let mut jobs = rig.consumer().await?;
+    let mut acks = take(&mut jobs, 3).await?.into_iter().map(|(_, ack)| ack);
+    let start = Instant::now();
+    acks.next().unwrap().accept().await?;
+    assert_eq!(start.elapsed(), ms(4));
+    for (ack, finished) in acks.zip(2..) {
+        ack.accept();
+        sleep(ms(25)).await;
+        assert_eq!(rig.start_offset(), Some(finished));
+        sleep(secs(1)).await;
+    }
+    Ok(())
+}

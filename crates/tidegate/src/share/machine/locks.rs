@@ -141,12 +141,13 @@ impl ShareMachine {
         if let Some(loss) = loss {
             return Err((Some(partition), loss));
         }
+        let is_urgent = self.are_acks_urgent();
         let session = self.sessions.get_mut(&broker).ok_or_else(unknown)?;
         if is_last {
             session.acquisitions.remove(&id);
         }
-        self.needs_poll |=
-            session.in_flight.is_none() && (session.acks.is_empty() || self.wanted > 0);
+        let is_first = session.acks.is_empty() && session.acks_due.is_none();
+        self.needs_poll |= session.in_flight.is_none() && (is_first || is_urgent);
         session.ack_count += offsets.len();
         let acks = session.acks.entry(partition).or_default();
         acks.push(offsets, kind);

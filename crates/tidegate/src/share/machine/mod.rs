@@ -50,8 +50,8 @@ use crate::topic::BrokerId;
 /// Kafka's default for `group.share.delivery.count.limit`.
 const DEFAULT_DELIVERY_LIMIT: u16 = 5;
 
-/// How long acknowledgements wait for more, and for a fetch to carry them, while no receive needs their room.
-const ACK_LINGER: Duration = Duration::from_millis(2);
+/// How long acknowledgements wait for more, and for a fetch to carry them, unless somebody waits for them or their room.
+const ACK_LINGER: Duration = Duration::from_millis(20);
 
 #[derive(Debug)]
 pub(super) enum Action {
@@ -89,6 +89,8 @@ pub(super) struct ShareMachine {
     wanted: usize,
     receiver: Option<Waker>,
     has_consumer: bool,
+    /// Somebody has begun to wait for a confirmation since the last poll.
+    is_ack_awaited: bool,
     /// The next receive's error.
     error: Option<Error>,
     /// The error of every receive from then on.
@@ -127,6 +129,7 @@ impl ShareMachine {
             wanted: 0,
             receiver: None,
             has_consumer: true,
+            is_ack_awaited: false,
             error: None,
             fatal_error: None,
             last_error: None,
@@ -201,6 +204,7 @@ impl ShareMachine {
         for broker in self.idle_sessions() {
             self.send_acks_if_due(broker, now);
         }
+        self.is_ack_awaited = false;
         self.finish_stop(now);
         for (partition, (records, error)) in take(&mut self.failed_acks) {
             let group = self.settings.group.to_string();
@@ -215,14 +219,25 @@ impl ShareMachine {
         idle.map(|(&broker, _)| broker).collect()
     }
 
+    #[inline]
+    fn are_acks_urgent(&self) -> bool {
+        self.wanted > 0 || !matches!(self.phase, Phase::Running)
+    }
+
+    pub(super) fn on_confirmation_awaited(&mut self) {
+        self.is_ack_awaited = true;
+        self.needs_poll = true;
+    }
+
     /// Sends what no fetch has taken along.
     fn send_acks_if_due(&mut self, broker: BrokerId, now: Instant) {
         let Some(session) = self.sessions.get_mut(&broker) else { return };
         if session.acks.is_empty() {
+            session.acks_due.take_if(|due| *due <= now);
             return;
         }
         let due = *session.acks_due.get_or_insert(after(now, ACK_LINGER));
-        if due <= now || self.wanted > 0 || !matches!(self.phase, Phase::Running) {
+        if due <= now || self.is_ack_awaited || self.are_acks_urgent() {
             self.send_acks(broker, now);
         }
     }

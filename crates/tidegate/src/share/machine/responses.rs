@@ -72,7 +72,7 @@ impl ShareMachine {
         }
         // Over a slow link the next is due already, and acknowledgements would never have their turn.
         if !sent.renews.is_empty() {
-            session.renew_at = session.renew_at.map(|at| at.max(after(now, 2 * ACK_LINGER)));
+            session.renew_at = session.renew_at.map(|at| at.max(after(now, ACK_LINGER)));
         }
         let mut records = 0;
         let mut renewals = BTreeMap::new();
@@ -120,6 +120,14 @@ impl ShareMachine {
         }
         if sent.closes {
             self.end_session(broker, &lock_lost("its session was closed"));
+        } else if let Some(session) = self.sessions.get_mut(&broker) {
+            // With this set, the first of the Acks that are about to finish need not wake the driver.
+            let from = if session.acks.is_empty() {
+                (records > 0).then_some(now)
+            } else {
+                Some(sent.sent_at)
+            };
+            session.acks_due = from.map(|from| after(from, ACK_LINGER));
         }
     }
 
