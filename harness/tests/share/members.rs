@@ -70,16 +70,9 @@ async fn a_clean_stop_finishes_what_was_acquired_and_wastes_no_attempt() -> Resu
         handled += 1;
         if handled == 40 {
             setup.client.stop(Duration::from_secs(30));
-            // The acknowledgements that follow come from outside the group.
-            while !setup
-                .client
-                .admin()
-                .describe_groups([&setup.group])
-                .await
-                .single()?
-                .members()
-                .is_empty()
-            {}
+            // The acknowledgements that follow are for a partition that it is no longer assigned.
+            let describe = || setup.client.admin().describe_groups([&setup.group]);
+            while !describe().await.single()?.members()[0].assignment().is_empty() {}
         }
         ack.accept();
     }

@@ -50,7 +50,7 @@ use crate::time::{Timer, after};
 /// # Ok(()) }
 /// ```
 ///
-/// Dropping it leaves the group, and releases what it has not given out. Its Acks go on working.
+/// Dropping it releases what it has not given out. The member leaves once its Acks have finished.
 #[doc(alias("KafkaShareConsumer", "queue"))]
 pub struct ShareConsumer {
     shared: Arc<Shared>,

@@ -28,14 +28,15 @@ async fn a_clean_stop_wastes_no_attempt_and_leaves_no_lock() -> Result<()> {
 }
 
 #[deadline::test(start_paused = true)]
-async fn a_stopping_member_leaves_at_once_and_renews_until_its_work_is_done() -> Result<()> {
+async fn a_stopping_member_gives_up_its_partitions_at_once_and_renews_until_its_work_is_done()
+-> Result<()> {
     let rig = Rig::new(1, 1, 1).await?;
     let mut jobs = rig.consumer().await?;
     let (_, ack) = next(&mut jobs).await?;
     rig.client.stop(secs(120));
     assert!(jobs.recv().await?.is_none());
     sleep(secs(1)).await;
-    assert_eq!(rig.cluster.members(GROUP).len(), 0);
+    assert_eq!(rig.cluster.members(GROUP)[0].partitions(), []);
     sleep(secs(90)).await;
     ack.accept();
     rig.client.close().await?;
@@ -81,10 +82,10 @@ async fn acks_outlive_their_consumer() -> Result<()> {
     }
     drop(jobs);
     sleep(secs(100)).await;
-    assert_eq!((rig.locked(), rig.cluster.members(GROUP).len()), (10, 0));
+    assert_eq!((rig.locked(), rig.cluster.members(GROUP)[0].partitions().len()), (10, 0));
     futures_util::future::try_join_all(held.into_iter().map(|ack| ack.accept())).await?;
     sleep(secs(1)).await;
-    assert!(rig.client.stats().shares().is_empty());
+    assert!(rig.client.stats().shares().is_empty() && rig.cluster.members(GROUP).is_empty());
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! Joining a share group, and staying in it. The broker lets a member fetch and acknowledge whether or not it is in.
+//! Joining a share group, and staying in it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -149,7 +149,7 @@ impl Membership {
         let mut interval =
             heartbeat::interval(reply.heartbeat_interval_ms, self.backoff, LONGEST_SILENCE);
         // A topic is assigned only once its state has been set up, which takes far less than an interval.
-        if self.assignment.is_empty() {
+        if self.assignment.is_empty() && !self.topics.is_empty() {
             self.empty_replies = self.empty_replies.saturating_add(1);
             let sooner = Backoff { min: self.backoff.min, max: interval };
             interval = sooner.delay(self.empty_replies, rng);

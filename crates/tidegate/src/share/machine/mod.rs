@@ -178,7 +178,7 @@ impl ShareMachine {
         }
     }
 
-    /// The member leaves, and every receive fails once the records that it has are given out.
+    /// The member stops, and every receive fails once the records that it has are given out.
     pub(super) fn fail(&mut self, error: Error) {
         self.fatal_error.get_or_insert(error);
         self.begin_draining();
@@ -196,7 +196,6 @@ impl ShareMachine {
         self.expire_locks(now);
         self.advance_stop(now);
         self.route(now);
-        self.actions.extend(self.membership.poll(now).map(Action::Heartbeat));
         for broker in self.idle_sessions() {
             self.maintain_session(broker, now);
         }
@@ -206,6 +205,7 @@ impl ShareMachine {
         }
         self.is_ack_awaited = false;
         self.finish_stop(now);
+        self.actions.extend(self.membership.poll(now).map(Action::Heartbeat));
         for (partition, (records, error)) in take(&mut self.failed_acks) {
             let group = self.settings.group.to_string();
             let partition = self.partitions[partition].name.clone();

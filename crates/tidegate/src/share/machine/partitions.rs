@@ -111,7 +111,9 @@ impl ShareMachine {
             Some(error) => set_failure(&mut partitions.topic_failure, error, now),
             None => partitions.topic_failure = None,
         }
-        self.membership.subscribe(topics);
+        if let Phase::Running = self.phase {
+            self.membership.subscribe(topics);
+        }
         for partition in &mut partitions.all {
             partition.is_assigned = false;
         }

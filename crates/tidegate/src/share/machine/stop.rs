@@ -1,8 +1,10 @@
 //! Stopping without leaving a record locked, or wasting an attempt.
 //!
-//! The member leaves the group at once, so that others get its partitions. It acquires nothing more, but goes on
-//! giving out what it has. When that is finished, or the time is up, it releases the rest and closes its sessions.
+//! The member unsubscribes at once, so that others get its partitions. It acquires nothing more, but goes on giving out
+//! what it has. When that is finished, or the time is up, it releases the rest, closes its sessions, and leaves. Kafka
+//! would let it leave first, but some other servers then end its sessions.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -85,7 +87,7 @@ impl ShareMachine {
     pub(super) fn begin_draining(&mut self) {
         if let Phase::Running = self.phase {
             self.phase = Phase::Draining(Draining { deadline: None, release_at: None });
-            self.membership.leave();
+            self.membership.subscribe(BTreeSet::new());
             self.partitions.needs_routing = true;
             self.needs_poll = true;
             self.wake_receiver();
@@ -144,6 +146,9 @@ impl ShareMachine {
 
     pub(super) fn finish_stop(&mut self, now: Instant) {
         let Phase::Closing(deadline) = self.phase else { return };
+        if self.sessions.is_empty() {
+            self.membership.leave();
+        }
         if (self.sessions.is_empty() && self.membership.has_left())
             || deadline.is_some_and(|at| at <= now)
         {
