@@ -7,6 +7,7 @@
 //! | write records | [`Client::producer`] | [`Producer`] |
 //! | read without a group | [`Client::reader`] | [`reader`] |
 //! | read as a member of a group | [`Client::consumer`] | [`consumer`] |
+//! | take jobs from a queue | [`Client::share_consumer`] | [`share`] |
 //! | write and commit atomically | [`Client::transactional`] | [`Transaction`] |
 //! | manage topics, groups and ACLs | [`Client::admin`] | [`admin`] |
 //! | learn why it is slow | [`Client::stats`] | [`stats`] |

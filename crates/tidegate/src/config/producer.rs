@@ -44,7 +44,8 @@ settings! {
         linger: Option<Duration> = None => |linger: Duration| Some(linger),
 
         /// The size at which a batch is full, before compression. A larger record travels alone.
-        /// Default: 1,000,000, or 16,384 with [`Acks::None`], where a broker cannot say that a batch was too large.
+        /// Default: 1,000,000, or 16,384 with [`Acks::None`](crate::Acks::None), where a broker cannot say that a
+        /// batch was too large.
         /// It is held to an eighth of the buffer, and to what fits a request.
         #[doc(alias = "batch.size")]
         batch_bytes: Option<usize> = None => |bytes: usize| Some(bytes),

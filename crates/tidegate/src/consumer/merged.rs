@@ -148,7 +148,7 @@ impl Merged {
     ///
     /// # Errors
     ///
-    /// Fails with [`ErrorKind::Revoked`] if the partition is not being read.
+    /// Fails with [`Revoked`](crate::ErrorKind::Revoked) if the partition is not being read.
     pub fn seek(&mut self, partition: &TopicPartition, to: impl Into<Start>) -> Result<()> {
         self.stream_mut(partition).map(|stream| stream.seek(to.into()))
     }
