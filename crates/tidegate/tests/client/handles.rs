@@ -19,7 +19,7 @@ pin!([Clone + Send + Sync + Unpin + 'static] [
     BatchIter<'static>, Headers<'static>,
     reader::ReaderBuilder, reader::Selection, reader::Control,
     consumer::ConsumerBuilder, consumer::Lease, consumer::Topics, consumer::Control, consumer::Chunk,
-    admin::Admin, admin::Outcomes<String, admin::GroupLag>,
+    share::ShareConsumerBuilder, admin::Admin, admin::Outcomes<String, admin::GroupLag>,
     properties::Properties, properties::Loaded, security::Sasl, security::Tls, security::Token,
     stats::Stats, stats::Event, stats::Health,
 ]);
@@ -33,9 +33,12 @@ pin!([Send + Sync + Unpin + 'static] [
     reader::Reader, reader::Assigned, reader::Partition, reader::Merged, reader::ByTime,
     consumer::Consumer, consumer::Assigned, consumer::Partition, consumer::Merged, consumer::Ack,
     consumer::ByTime, consumer::ChunkAck, consumer::Keyed<Error>,
+    share::ShareConsumer, share::Ack,
 ]);
 
-pin!([Future + Send + Unpin + 'static] [Delivery, SendAll<'static>, admin::Operation<()>]);
+pin!([Future + Send + Unpin + 'static] [
+    Delivery, SendAll<'static>, admin::Operation<()>, share::Confirmation,
+]);
 
 pin!([futures_util::Stream] [
     Failures, reader::Partition, reader::Merged, reader::ByTime, consumer::Partition, consumer::Merged,
@@ -106,6 +109,10 @@ fn every_future_can_be_spawned() {
         any::<consumer::Merged>().recv_batch(any()),
         any::<consumer::Merged>().commit(),
         any::<consumer::Lease>().ended(),
+        any::<share::ShareConsumerBuilder>().build(),
+        any::<share::ShareConsumer>().recv(),
+        any::<share::ShareConsumer>().recv_batch(any()),
+        any::<share::ShareConsumer>().for_each(|_, _| async { Ok::<_, Error>(()) }),
     ];
     #[cfg(feature = "metrics")]
     spawnable![any::<Metrics>().publish_every(any())];

@@ -83,6 +83,29 @@ async fn a_lag_that_is_unknown_is_not_published_as_zero() {
     assert_line(&page, r#"tidegate_input_lag_unknown{group="g",topic="t"} 3"#);
 }
 
+#[deadline::test(start_paused = true)]
+async fn a_share_consumer_shows_its_work_in_progress_and_each_outcome() {
+    let (cluster, recorder) = (cluster().await, PrometheusBuilder::new().build_recorder());
+    cluster.configure_group("g", "share.auto.offset.reset", "earliest");
+    let client = connect(&cluster).await;
+    let producer = client.producer().build().await.unwrap();
+    for _ in 0..4 {
+        write(&producer, 0).await;
+    }
+    let mut jobs = client.share_consumer("g", "t").build().await.unwrap();
+    jobs.recv().await.unwrap().unwrap().1.accept().await.unwrap();
+    jobs.recv().await.unwrap().unwrap().1.accept().await.unwrap();
+    jobs.recv().await.unwrap().unwrap().1.reject().await.unwrap();
+    let _unfinished = jobs.recv().await.unwrap().unwrap();
+
+    let page = scrape(&recorder, &mut client.metrics());
+    assert_line(&page, r#"tidegate_share_joined{group="g"} 1"#);
+    assert_line(&page, r#"tidegate_share_acquired_total{group="g"} 4"#);
+    assert_line(&page, r#"tidegate_share_in_progress{group="g"} 1"#);
+    assert_line(&page, r#"tidegate_share_acks_total{group="g",outcome="accepted"} 2"#);
+    assert_line(&page, r#"tidegate_share_acks_total{group="g",outcome="rejected"} 1"#);
+}
+
 #[test]
 fn the_manual_lists_exactly_the_series_that_exist() {
     fn names(text: &str) -> BTreeSet<&str> {
