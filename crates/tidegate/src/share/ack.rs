@@ -143,7 +143,8 @@ impl fmt::Debug for Ack {
 /// # Errors
 ///
 /// After an error the record may be delivered again. The kind is [`Revoked`](ErrorKind::Revoked) if
-/// its lock was lost first, and [`OutcomeUnknown`](ErrorKind::OutcomeUnknown) if no reply came.
+/// its lock was lost first, [`OutcomeUnknown`](ErrorKind::OutcomeUnknown) if no reply came, and
+/// [`Unacknowledged`](ErrorKind::Unacknowledged) if a delivery given to [`Ack::after`] failed.
 ///
 /// # Cancel safety
 ///
