@@ -15,6 +15,9 @@ use crate::topic::{BrokerId, TopicPartition};
 /// A `Result` whose error is Tidegate's unless it names another.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// An error of any type, such as a handler's.
+pub(crate) type BoxError = Box<dyn StdError + Send + Sync>;
+
 /// Why an operation failed. The client retries whatever can be retried, so an error means that retrying has ended.
 ///
 /// `Display` gives everything on one line, [last cause](Self::last_cause) included. For that reason
@@ -141,7 +144,7 @@ impl Error {
             .caused_by(self)
     }
 
-    pub(crate) fn caused_by(self, cause: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
+    pub(crate) fn caused_by(self, cause: impl Into<BoxError>) -> Self {
         self.update(|details| details.cause = Some(cause.into().into()))
     }
 

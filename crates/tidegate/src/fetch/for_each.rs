@@ -1,12 +1,11 @@
 //! Runs a handler for each partition, as a task of its own.
 
-use std::error::Error as StdError;
 use std::future::poll_fn;
 use std::task::{Context, Poll};
 
 use tokio::task::JoinSet;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::runtime;
 use crate::topic::TopicPartition;
 
@@ -17,7 +16,7 @@ pub(crate) async fn for_each<P, F, Fut>(
 ) -> Result<()>
 where
     F: FnMut(P) -> Fut,
-    Fut: Future<Output = Result<(), Box<dyn StdError + Send + Sync>>> + Send + 'static,
+    Fut: Future<Output = Result<(), BoxError>> + Send + 'static,
 {
     let mut tasks = JoinSet::new();
     let mut has_more = true;
@@ -37,7 +36,7 @@ where
 }
 
 /// An error of the client's own, which a handler merely passed on, stays as it is.
-fn handler_error(partition: TopicPartition, cause: Box<dyn StdError + Send + Sync>) -> Error {
+fn handler_error(partition: TopicPartition, cause: BoxError) -> Error {
     match cause.downcast::<Error>() {
         Ok(error) => *error,
         Err(cause) => Error::new(ErrorKind::Handler, format!("the handler of {partition} failed"))

@@ -1,6 +1,5 @@
 //! Many handlers at once, with a back-off that keeps an outage from using up attempts.
 
-use std::error::Error as StdError;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -12,13 +11,11 @@ use tokio::time::timeout;
 
 use super::shared::Shared;
 use super::{Ack, ShareConsumer};
-use crate::error::Result;
+use crate::error::{BoxError, Result};
 use crate::log;
 use crate::message::{Limit, Message};
 use crate::producer::{Delivery, Sends};
 use crate::runtime::joined;
-
-type BoxError = Box<dyn StdError + Send + Sync>;
 
 impl ShareConsumer {
     /// Runs `handler` on each record and its delivery count, on up to `max_in_progress` tasks at

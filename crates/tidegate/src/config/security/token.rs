@@ -1,4 +1,3 @@
-use std::error::Error as StdError;
 use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -6,7 +5,7 @@ use std::time::SystemTime;
 use futures_util::future::BoxFuture;
 
 use super::Secret;
-use crate::error::Error;
+use crate::error::{BoxError, Error};
 
 /// A bearer token, as a provider given to [`Sasl::oauth_bearer`](super::Sasl::oauth_bearer) returns it.
 #[derive(Clone, Debug)]
@@ -23,7 +22,7 @@ impl Token {
     }
 }
 
-type TokenFuture = BoxFuture<'static, Result<Token, Box<dyn StdError + Send + Sync>>>;
+type TokenFuture = BoxFuture<'static, Result<Token, BoxError>>;
 
 #[derive(Clone)]
 pub(crate) enum TokenSource {

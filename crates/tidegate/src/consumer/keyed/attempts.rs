@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use super::Keyed;
 use crate::consumer::Ack;
 use crate::consumer::shared::Shared;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::log;
 use crate::message::Message;
 use crate::producer::Sends;
@@ -20,8 +20,6 @@ use crate::topic::TopicPartition;
 
 /// The most of an error's text that goes into a header, which adds to the size of its record.
 const MAX_CAUSE_BYTES: usize = 1024;
-
-type BoxError = Box<dyn StdError + Send + Sync>;
 
 pub(super) struct Work<F, E> {
     pub(super) settings: Keyed<E>,

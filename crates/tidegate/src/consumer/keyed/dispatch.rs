@@ -1,6 +1,5 @@
 //! Starts a task for each record of a consumer, as the limit and the keys allow.
 
-use std::error::Error as StdError;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
@@ -17,7 +16,7 @@ use crate::consumer::merged::Streams;
 use crate::consumer::shared::{Shared, SharedPartition};
 use crate::consumer::stream::{PartitionStream, Received};
 use crate::consumer::{Ack, Consumer, Ending};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::fetch::Fetcher;
 use crate::message::Message;
 use crate::runtime;
@@ -53,7 +52,7 @@ impl<F, Fut, E> Dispatcher<F, E>
 where
     F: Fn(Message) -> Fut + Send + Sync + 'static,
     Fut: Future<Output = Result<(), E>> + Send + 'static,
-    E: Into<Box<dyn StdError + Send + Sync>> + Send + 'static,
+    E: Into<BoxError> + Send + 'static,
 {
     pub(super) fn new(consumer: &Consumer, settings: Keyed<E>, handler: F) -> Self {
         Self {

@@ -1,6 +1,5 @@
 //! The client credentials grant of RFC 6749.
 
-use std::error::Error as StdError;
 use std::pin::pin;
 use std::time::{Duration, SystemTime};
 
@@ -16,7 +15,7 @@ use serde_json::Value;
 use super::auth_error;
 use crate::config::security::{Oidc, Token};
 use crate::config::{Address, Stream};
-use crate::error::{Error, Result};
+use crate::error::{BoxError, Error, Result};
 use crate::net::{Connector, Peer, dial, tls};
 
 const MAX_REPLY: usize = 1 << 20;
@@ -89,7 +88,7 @@ async fn post(
     stream: Stream,
     oidc: &Oidc,
     endpoint: &Endpoint,
-) -> Result<(StatusCode, Bytes), Box<dyn StdError + Send + Sync>> {
+) -> Result<(StatusCode, Bytes), BoxError> {
     let request = Request::post(&endpoint.path)
         .header(HOST, &endpoint.authority)
         .header(USER_AGENT, concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
