@@ -19,6 +19,7 @@ mod kafka;
 #[cfg(doctest)]
 mod manual;
 mod peer;
+mod port;
 mod probe;
 #[cfg(feature = "proxy")]
 mod proxy;
@@ -40,6 +41,7 @@ pub use peer::{
     BUILD_LIBRDKAFKA_PEER, Codec, Isolation, MockCluster, Observation, Peer, PeerKind, Protocol,
     Record, TransactionEnd,
 };
+pub use port::ReservedPort;
 pub use probe::Placement;
 #[cfg(feature = "proxy")]
 pub use proxy::{Api, Counts, Dialing, Fault, Injected, Proxy, Requests, Stream};

@@ -1,9 +1,8 @@
 //! One broker or controller: its directory, its ports and its process.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::env;
 use std::fs::{self, File};
-use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
@@ -15,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::builder::PLAINTEXT;
 use super::{Builder, properties};
 use crate::support::{tail, wait_for};
-use crate::{BrokerId, java, probe};
+use crate::{BrokerId, ReservedPort, java, probe};
 
 pub(super) const HOST: &str = "127.0.0.1";
 pub(super) const CONTROLLER: BrokerId = 1000;
@@ -32,7 +31,7 @@ pub(super) enum Lifetime {
 pub(super) struct Node {
     pub(super) id: BrokerId,
     /// By listener name.
-    pub(super) ports: BTreeMap<String, u16>,
+    pub(super) ports: BTreeMap<String, ReservedPort>,
     directory: PathBuf,
     cluster: Builder,
     lifetime: Lifetime,
@@ -46,22 +45,21 @@ pub(super) fn start_cluster(
     lifetime: Lifetime,
 ) -> Result<Vec<Node>> {
     ensure!(cluster.brokers > 0, "a cluster needs at least one broker");
-    let mut taken = BTreeSet::new();
-    let controller_port = free_port(&mut taken)?;
+    let controller_port = ReservedPort::new()?;
     let format = if cluster.has_zookeeper() { Vec::new() } else { format_arguments(cluster) };
     let mut nodes = Vec::new();
     for id in [CONTROLLER].into_iter().chain(1..=cluster.brokers.into()) {
         let ports = if id == CONTROLLER {
-            [("CONTROLLER".into(), controller_port)].into()
+            [("CONTROLLER".into(), controller_port.clone())].into()
         } else {
             let names = cluster.listeners.keys();
-            names.map(|name| Ok((name.clone(), free_port(&mut taken)?))).collect::<Result<_>>()?
+            names.map(|name| Ok((name.clone(), ReservedPort::new()?))).collect::<Result<_>>()?
         };
         let directory = root.join(format!("node-{id}"));
         fs::create_dir_all(&directory)?;
         let process = Mutex::default();
         let node = Node { id, ports, directory, cluster: cluster.clone(), lifetime, process };
-        fs::write(node.properties(), properties::render(cluster, &node, controller_port))?;
+        fs::write(node.properties(), properties::render(cluster, &node, controller_port.number()))?;
         nodes.push(node);
     }
     // In one process, the controller's runs the brokers too.
@@ -80,14 +78,6 @@ pub(super) fn start_cluster(
 /// The addresses of a listener on every broker, separated by commas.
 pub(super) fn bootstrap(nodes: &[Node], listener: &str) -> String {
     nodes.iter().filter_map(|node| node.address(listener)).collect::<Vec<_>>().join(",")
-}
-
-/// Stays below the ephemeral range, so that no outgoing connection takes a stopped broker's port.
-fn free_port(taken: &mut BTreeSet<u16>) -> Result<u16> {
-    (0..1000)
-        .map(|_| fastrand::u16(12_000..32_000))
-        .find(|&port| taken.insert(port) && TcpListener::bind((HOST, port)).is_ok())
-        .context("cannot find a free port on loopback")
 }
 
 fn format_arguments(cluster: &Builder) -> Vec<String> {
