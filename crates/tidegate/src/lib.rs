@@ -102,6 +102,7 @@ pub use message::{
 };
 #[cfg(feature = "metrics")]
 pub use metrics::Metrics;
+pub use net::TlsConnector;
 pub use position::{End, Isolation, Position, Reset, Start};
 pub use producer::{
     Acks, Compression, Delivery, DeliveryError, Failures, KeyHash, Outcome, Partitioner, Producer,

@@ -76,6 +76,12 @@ impl<'a> Record<'a> {
         self
     }
 
+    /// Removes every header of this name, as from a record that was [forwarded](crate::Message::to_record).
+    pub fn without_header(mut self, name: &str) -> Self {
+        self.remove_header(name);
+        self
+    }
+
     pub(crate) fn push_header(&mut self, name: Cow<'a, str>, value: Field<'a>) {
         self.headers.push((name, value));
     }

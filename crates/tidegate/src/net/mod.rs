@@ -18,3 +18,4 @@ mod versions;
 pub(crate) use call::{Call, Room};
 pub(crate) use connection::{Connection, Reply};
 pub(crate) use connector::{Connector, Peer};
+pub use tls::TlsConnector;

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use super::section::OtherKeys;
 use super::table::Location;
 use crate::config::{Config, KeyHash, Partitioning};
 use crate::position::Start;
@@ -13,6 +14,7 @@ pub struct Loaded {
     pub(super) start: Option<Start>,
     pub(super) transactional_id: Option<String>,
     pub(super) notes: Vec<Note>,
+    pub(super) other_keys: OtherKeys,
 }
 
 impl Loaded {

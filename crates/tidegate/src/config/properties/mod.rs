@@ -22,6 +22,7 @@ mod loaded;
 mod oauth;
 mod producer;
 mod sasl;
+mod section;
 mod spring;
 mod syntax;
 mod table;
@@ -169,5 +170,6 @@ fn interpret(table: &mut PropertyTable) -> Loaded {
         group_id: table.get(&["group.id"], value::text),
         transactional_id: table.get(&["transactional.id"], value::text),
         notes: Vec::new(),
+        other_keys: section::OtherKeys::of(table),
     }
 }

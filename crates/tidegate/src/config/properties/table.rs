@@ -196,6 +196,12 @@ impl PropertyTable {
         found.map(|entry| entry.key.escape_debug().to_string())
     }
 
+    /// The names and values of the keys that have not been looked for.
+    pub(super) fn unapplied(&self) -> impl Iterator<Item = (&str, &Secret)> {
+        let entries = self.entries.iter().filter(|entry| !self.known.contains(&*entry.name));
+        entries.map(|entry| (&*entry.name, &entry.value))
+    }
+
     fn applied(&mut self, names: Names) -> impl Iterator<Item = &mut Entry> {
         self.entries
             .iter_mut()

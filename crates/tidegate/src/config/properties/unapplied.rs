@@ -11,9 +11,13 @@ const IGNORED: &[(&str, &str)] = &[
     (
         "records are bytes here, and the application encodes them",
         "key.serializer value.serializer key.deserializer value.deserializer key.converter. value.converter. \
-         key.converter value.converter spring.json. schema.registry. basic.auth. bearer.auth. auto.register.schemas \
-         use.latest.version specific.avro.reader specific.protobuf.value.type json.value.type normalize.schemas \
-         key.subject.name.strategy value.subject.name.strategy apicurio.",
+         key.converter value.converter spring.json. specific.avro.reader specific.protobuf.value.type json.value.type \
+         apicurio.",
+    ),
+    (
+        "it is for a schema registry's client, such as tidegate-schema",
+        "schema.registry. basic.auth. bearer.auth. auto.register.schemas use.latest.version use.schema.id \
+         normalize.schemas key.subject.name.strategy value.subject.name.strategy key.schema.id. value.schema.id.",
     ),
     (
         "it is for another program or library",

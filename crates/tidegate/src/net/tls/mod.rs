@@ -1,5 +1,6 @@
 //! TLS on top of a stream.
 
+mod connector;
 mod contents;
 mod encrypted;
 mod errors;
@@ -17,8 +18,8 @@ use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::io::BufReader;
 use tokio::sync::Mutex;
-use tokio_rustls::TlsConnector;
 
+pub use self::connector::TlsConnector;
 pub(super) use self::errors::rejection;
 use self::files::FileContents;
 use super::Peer;
@@ -45,7 +46,7 @@ struct LoadedConfig {
 
 /// All that one handshake needs. It is made before dialling, so that a bad file is reported even with no broker up.
 pub(super) struct PreparedHandshake {
-    connector: TlsConnector,
+    connector: tokio_rustls::TlsConnector,
     name: ServerName<'static>,
 }
 
