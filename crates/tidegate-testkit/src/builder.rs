@@ -330,19 +330,39 @@ pub struct Topic {
     pub(crate) name: String,
     pub(crate) partitions: i32,
     pub(crate) replicas: Option<i16>,
+    pub(crate) assignment: Option<Vec<Vec<i32>>>,
     pub(crate) configs: BTreeMap<String, String>,
 }
 
 impl Topic {
     /// A topic with three replicas, or one on each broker if there are fewer.
     pub fn new(name: &str, partitions: i32) -> Self {
-        Self { name: name.into(), partitions, replicas: None, configs: BTreeMap::new() }
+        Self {
+            name: name.into(),
+            partitions,
+            replicas: None,
+            assignment: None,
+            configs: BTreeMap::new(),
+        }
     }
 
     /// The replication factor.
     #[doc(alias("replication_factor", "replication.factor"))]
     pub fn replicas(mut self, factor: i16) -> Self {
         self.replicas = Some(factor);
+        self
+    }
+
+    /// Each partition's brokers, in place of the number of partitions and the replication factor.
+    /// The first that is running leads.
+    #[doc(alias("replica-assignment", "replicasAssignments"))]
+    pub fn assignment(
+        mut self,
+        partitions: impl IntoIterator<Item: IntoIterator<Item = i32>>,
+    ) -> Self {
+        let assignment = Vec::from_iter(partitions.into_iter().map(Vec::from_iter));
+        self.partitions = assignment.len().try_into().unwrap_or(i32::MAX);
+        self.assignment = Some(assignment);
         self
     }
 

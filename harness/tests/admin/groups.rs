@@ -81,3 +81,25 @@ async fn reset_and_delete(
     assert_eq!(errors.map(|error| error.code()), [Some(ErrorCode::GROUP_ID_NOT_FOUND); 3]);
     Ok(())
 }
+
+#[deadline::test]
+#[ignore = "needs Kafka"]
+async fn a_static_member_is_removed_from_groups_of_both_protocols() -> Result<()> {
+    let (kafka, admin) = shared().await?;
+    let topic = kafka.admin().create_topic(Topic::unique("static")).await?;
+    for protocol in [Protocol::Range, Protocol::Consumer] {
+        let group = unique("static");
+        let member = kafka.peer(PeerKind::Java).await?.with("group.instance.id", "one");
+        member.join(&group, &[&topic], protocol).await?;
+        member.observe_until(|seen| seen.assigned.len() == 1).await?;
+        member.leave().await?;
+        let members = async || Ok(admin.describe_groups([&group]).await.single()?.members().len());
+        assert_eq!(members().await?, 1, "a static member stays when it closes");
+
+        let removed = admin.remove_members(&group, ["one", "two"]).await;
+        let codes = removed.iter().map(|(_, result)| result.as_ref().err().map(|e| e.code()));
+        assert_eq!(Vec::from_iter(codes), [None, Some(Some(ErrorCode::UNKNOWN_MEMBER_ID))]);
+        eventually(0, members).await?;
+    }
+    Ok(())
+}

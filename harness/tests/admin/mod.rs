@@ -4,7 +4,10 @@ mod access;
 mod groups;
 mod offsets;
 mod old_versions;
+mod replicas;
+mod testkit;
 mod topics;
+mod transactions;
 
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
@@ -17,6 +20,17 @@ async fn shared() -> Result<(Kafka, Admin)> {
     let kafka = Kafka::shared()?;
     let admin = Client::connect(kafka.bootstrap()).await?.admin();
     Ok((kafka, admin))
+}
+
+/// Runs one of Kafka's tools with arguments that are separated by spaces.
+async fn tool(kafka: &Kafka, class: &str, arguments: &str) -> Result<String> {
+    let arguments = Vec::from_iter(arguments.split(' '));
+    kafka.tool(&format!("org.apache.kafka.tools.{class}"), &arguments).await
+}
+
+/// The cells of the last row that a tool printed.
+fn last_row(printed: &str) -> Vec<&str> {
+    printed.trim_end().lines().last().unwrap_or_default().split_whitespace().collect()
 }
 
 fn partition(topic: &str, partition: i32) -> TopicPartition {

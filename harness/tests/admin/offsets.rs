@@ -1,10 +1,10 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use harness::{Codec, Kafka, PeerKind, Record, Result, Topic, TransactionEnd, unique};
-use tidegate::admin::{Admin, CommittedOffset};
-use tidegate::{ErrorCode, ErrorKind, Isolation, Position, Start};
+use tidegate::admin::{Admin, CommittedOffset, OffsetSpec};
+use tidegate::{Client, ErrorCode, ErrorKind, Isolation, Position, Start};
 
-use super::{eventually, partition, shared};
+use super::{eventually, partition, shared, tool};
 
 #[deadline::test]
 #[ignore = "needs Kafka"]
@@ -84,5 +84,53 @@ async fn offsets_are_set_read_and_deleted() -> Result<()> {
 
     let missing = admin.delete_offsets(&unique("missing"), [partition(&topic, 0)]).await.single();
     assert_eq!(missing.unwrap_err().code(), Some(ErrorCode::GROUP_ID_NOT_FOUND));
+    Ok(())
+}
+
+#[deadline::test]
+#[ignore = "needs Kafka"]
+async fn the_highest_timestamp_is_where_kafkas_tool_finds_it() -> Result<()> {
+    let (kafka, admin) = shared().await?;
+    let topic = Topic::unique("stamped").partitions(2).config("retention.ms", -1);
+    let topic = kafka.admin().create_topic(topic).await?;
+    let producer = Client::connect(kafka.bootstrap()).await?.producer().build().await?;
+    for time in [1000, 3000, 2000] {
+        producer.send(tidegate::Record::to(&topic).partition(0).timestamp(time)).await?.await?;
+    }
+    let found = admin.find_offsets(OffsetSpec::MaxTimestamp, [0, 1].map(|p| partition(&topic, p)));
+    let found = found.await.all()?;
+    assert_eq!(found[0].1.map(|it| (it.offset(), it.timestamp())), Some((1, Some(3000))));
+    assert_eq!(found[1].1, None);
+    let printed = tool(&kafka, "GetOffsetShell", &format!("--topic {topic} --time -3")).await?;
+    assert_eq!(printed.trim(), format!("{topic}:0:1"));
+    Ok(())
+}
+
+#[deadline::test]
+#[ignore = "needs Kafka"]
+async fn the_offsets_of_tiered_storage_are_where_kafkas_tool_finds_them() -> Result<()> {
+    let kafka = Kafka::builder().tiered_storage().start_out_of_turn().await?;
+    let client = Client::connect(kafka.bootstrap()).await?;
+    let (admin, producer) = (client.admin(), client.producer().build().await?);
+    let topic = Topic::unique("tiered").config("remote.storage.enable", true);
+    let topic = topic.config("segment.bytes", 1 << 20).config("local.retention.bytes", 1);
+    let topic = kafka.admin().create_topic(topic).await?;
+    // Each fills a segment, and the last segment stays on the broker.
+    for _ in 0..3 {
+        producer.send(tidegate::Record::to(&topic).value(vec![0; 600_000])).await?.await?;
+    }
+    kafka.await_local_start(1, (&topic, 0), 2).await?;
+
+    for (spec, time) in [
+        (OffsetSpec::EarliestLocal, -4),
+        (OffsetSpec::LatestTiered, -5),
+        (OffsetSpec::EarliestPendingUpload, -6),
+    ] {
+        let found = admin.find_offsets(spec, [partition(&topic, 0)]).await.single()?.unwrap();
+        let printed =
+            tool(&kafka, "GetOffsetShell", &format!("--topic {topic} --time {time}")).await?;
+        assert_eq!(printed.trim(), format!("{topic}:0:{}", found.offset()), "{spec:?}");
+        assert!(found.offset() > 0, "{spec:?}");
+    }
     Ok(())
 }

@@ -51,7 +51,11 @@ async fn a_group_is_managed_and_then_missing() -> Result<()> {
 }
 
 pub(crate) async fn connect(kafka: &Kafka) -> Result<Admin> {
-    Ok(Client::connect(Config::new(kafka.bootstrap()).dialer(dial)).await?.admin())
+    connect_to(kafka.bootstrap()).await
+}
+
+pub(crate) async fn connect_to(bootstrap: &str) -> Result<Admin> {
+    Ok(Client::connect(Config::new(bootstrap).dialer(dial)).await?.admin())
 }
 
 /// Relays a connection, and rewrites the reply that lists the broker's versions.

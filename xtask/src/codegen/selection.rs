@@ -9,6 +9,8 @@ pub(super) const APIS: &[&str] = &[
     "AddPartitionsToTxn",
     "AlterClientQuotas",
     "AlterConfigs",
+    "AlterPartitionReassignments",
+    "AlterReplicaLogDirs",
     "AlterShareGroupOffsets",
     "AlterUserScramCredentials",
     "ApiVersions",
@@ -26,8 +28,12 @@ pub(super) const APIS: &[&str] = &[
     "DescribeClientQuotas",
     "DescribeConfigs",
     "DescribeGroups",
+    "DescribeLogDirs",
+    "DescribeProducers",
     "DescribeShareGroupOffsets",
+    "DescribeTransactions",
     "DescribeUserScramCredentials",
+    "ElectLeaders",
     "EndTxn",
     "Fetch",
     "FindCoordinator",
@@ -38,6 +44,8 @@ pub(super) const APIS: &[&str] = &[
     "LeaveGroup",
     "ListGroups",
     "ListOffsets",
+    "ListPartitionReassignments",
+    "ListTransactions",
     "Metadata",
     "OffsetCommit",
     "OffsetDelete",
@@ -52,6 +60,7 @@ pub(super) const APIS: &[&str] = &[
     "ShareGroupHeartbeat",
     "SyncGroup",
     "TxnOffsetCommit",
+    "WriteTxnMarkers",
 ];
 
 /// What the members of a classic consumer group tell each other.

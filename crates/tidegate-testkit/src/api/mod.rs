@@ -75,7 +75,7 @@ macro_rules! apis {
                 };
                 known.min..=match release {
                     Release::Kafka2_1 => in_2_1,
-                    Release::Kafka4_1 if self >= Self::ShareGroupHeartbeat => -1,
+                    Release::Kafka4_1 if self.is_for_share_groups() => -1,
                     Release::Kafka4_1 | Release::Kafka4_2 => known.max,
                 }
             }
@@ -128,11 +128,16 @@ apis! {
     DescribeShareGroupOffsets: DescribeShareGroupOffsetsRequest => DescribeShareGroupOffsetsResponse, -1;
     AlterShareGroupOffsets: AlterShareGroupOffsetsRequest => AlterShareGroupOffsetsResponse, -1;
     DeleteShareGroupOffsets: DeleteShareGroupOffsetsRequest => DeleteShareGroupOffsetsResponse, -1;
+    AlterConfigs: AlterConfigsRequest => AlterConfigsResponse, 1;
 }
 
 impl Api {
     pub(crate) fn from_key(key: i16) -> Option<Self> {
         Self::ALL.iter().copied().find(|api| api.key() as i16 == key)
+    }
+
+    fn is_for_share_groups(self) -> bool {
+        (Self::ShareGroupHeartbeat..=Self::DeleteShareGroupOffsets).contains(&self)
     }
 
     /// The versions that a cluster serves; empty if it serves none.

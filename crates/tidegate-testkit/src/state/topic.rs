@@ -1,7 +1,7 @@
 //! Topics, their partitions and who leads them.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
@@ -54,7 +54,10 @@ impl TopicRef {
 impl State {
     pub(crate) fn create_topic(&mut self, spec: &crate::Topic) -> Result<&Topic, ApiError> {
         let mut topic = self.validate_topic(spec)?;
-        topic.grow(spec.partitions, &self.brokers);
+        match &spec.assignment {
+            Some(assignment) => topic.assign(assignment, &self.brokers),
+            None => topic.grow(spec.partitions, &self.brokers),
+        }
         self.topics.names.insert(topic.id, topic.name.clone());
         Ok(self.topics.by_name.entry(topic.name.clone()).or_insert(topic))
     }
@@ -68,8 +71,11 @@ impl State {
             return Err(ApiError::new(ResponseError::TopicAlreadyExists, message));
         }
         let running = self.brokers.running().count();
-        let replication = spec.replicas.map_or(running.min(3), |factor| factor.max(0) as usize);
-        if !(1..=running).contains(&replication) {
+        let replication = match &spec.assignment {
+            Some(assignment) => assignment.first().map_or(0, Vec::len),
+            None => spec.replicas.map_or(running.min(3), |factor| factor.max(0) as usize),
+        };
+        if spec.assignment.is_none() && !(1..=running).contains(&replication) {
             let message =
                 format!("topic {name:?} cannot have {replication} replicas on {running} brokers");
             return Err(ApiError::new(ResponseError::InvalidReplicationFactor, message));
@@ -82,6 +88,7 @@ impl State {
             partitions: Vec::new(),
         };
         topic.check_growth(spec.partitions)?;
+        topic.check_assignment(spec.assignment.as_deref().unwrap_or_default(), &self.brokers)?;
         Ok(topic)
     }
 
@@ -184,6 +191,39 @@ impl Topic {
         Err(ApiError::new(ResponseError::InvalidPartitions, message))
     }
 
+    /// Checks the replicas of new partitions that are placed by hand.
+    pub(crate) fn check_assignment(
+        &self,
+        assignment: &[Vec<i32>],
+        brokers: &Brokers,
+    ) -> Result<(), ApiError> {
+        for replicas in assignment {
+            let why = if replicas.len() != self.replication {
+                "every partition must have as many replicas"
+            } else if BTreeSet::from_iter(replicas).len() < replicas.len() {
+                "a broker is named twice"
+            } else if !replicas.iter().all(|id| brokers.iter().any(|broker| broker.id == *id)) {
+                "there is no such broker"
+            } else if first_running(replicas, brokers).is_none() {
+                "none of them is running"
+            } else {
+                continue;
+            };
+            let message = format!("topic {:?} cannot be on brokers {replicas:?}: {why}", self.name);
+            return Err(ApiError::new(ResponseError::InvalidReplicaAssignment, message));
+        }
+        Ok(())
+    }
+
+    /// Adds a partition for each list of replicas.
+    pub(crate) fn assign(&mut self, assignment: &[Vec<i32>], brokers: &Brokers) {
+        self.partitions.extend(assignment.iter().map(|replicas| Partition {
+            leader: first_running(replicas, brokers),
+            replicas: replicas.clone(),
+            log: Log::new(),
+        }));
+    }
+
     pub(crate) fn grow(&mut self, total: i32, brokers: &Brokers) {
         let running: Vec<i32> = brokers.running().map(|broker| broker.id).collect();
         // With every broker down, the first takes the new partitions when it starts.
@@ -196,6 +236,10 @@ impl Topic {
             self.partitions.push(Partition { leader, replicas, log: Log::new() });
         }
     }
+}
+
+fn first_running(replicas: &[i32], brokers: &Brokers) -> Option<i32> {
+    replicas.iter().copied().find(|id| brokers.running().any(|broker| broker.id == *id))
 }
 
 impl Partition {

@@ -86,10 +86,13 @@ async fn the_releases_of_kafka_4_offer_fixed_versions() {
     const IN_4_1: &str = "0:13 1:18 2:10 3:13 10:6 18:4 22:5 23:4 8:9 9:9 11:9 12:4 13:5 14:5 68:1 24:5 25:4 \
                           26:5 28:5 60:2 19:7 20:6 37:3 32:4 44:1 21:2 16:5 15:6 69:1 42:2 47:0";
 
-    assert_eq!(max_versions(builder().pose_as(tidegate_testkit::Release::Kafka4_1)).await, IN_4_1);
+    assert_eq!(
+        max_versions(builder().pose_as(tidegate_testkit::Release::Kafka4_1)).await,
+        format!("{IN_4_1} 33:2")
+    );
     assert_eq!(
         max_versions(builder()).await,
-        format!("{IN_4_1} 76:1 77:1 78:2 79:2 90:1 91:0 92:0")
+        format!("{IN_4_1} 76:1 77:1 78:2 79:2 90:1 91:0 92:0 33:2")
     );
 }
 

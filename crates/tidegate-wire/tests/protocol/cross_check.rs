@@ -56,7 +56,9 @@ fn every_api_of_kafka_2_1_is_supported_at_a_version_that_it_knows() {
         7, 10, 4, 7, 1, 0, 4, 1, 6, 5, 2, 3, 2, 2, 2, 2, 2, 1, 2, 3, 3, 1,
         1, 2, 1, 1, 1, 0, 2, 1, 1, 1, 2, 1, 1, 1, 0, 1, 1, 1, 1, 1, 1,
     ];
-    for api in cases::all().into_iter().map(|case| case.api) {
+    // Only brokers sent WriteTxnMarkers then. An abort also needs DescribeProducers, of Kafka 2.8.
+    let apis = cases::all().into_iter().map(|case| case.api);
+    for api in apis.filter(|api| api.name != "WriteTxnMarkers") {
         let newest = NEWEST.get(api.key as usize);
         assert!(newest.is_none_or(|&newest| api.min_version <= newest), "{api:?}");
     }

@@ -1,4 +1,4 @@
-//! Kafka's small numeric codes, as types that survive the arrival of new ones.
+//! Kafka's small numeric codes and names of states, as types that survive the arrival of new ones.
 
 /// Defines a newtype with a constant for each known code. It displays as that constant's name.
 macro_rules! codes {
@@ -38,4 +38,32 @@ macro_rules! codes {
     };
 }
 
-pub(super) use codes;
+/// Defines an enum whose variants are named as brokers spell them, in any letter case.
+macro_rules! name_enum {
+    ($(#[$doc:meta])* $type:ident { $($(#[$about:meta])* $name:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum $type {
+            $($(#[$about])* $name,)*
+            /// The broker did not say, or used a name that this client does not know.
+            Unknown,
+        }
+
+        impl $type {
+            pub(super) fn parse(name: &str) -> Self {
+                let mut known = [$((stringify!($name), Self::$name),)*].into_iter();
+                let found = known.find(|(known, _)| known.eq_ignore_ascii_case(name));
+                found.map_or(Self::Unknown, |(_, value)| value)
+            }
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(&format!("{self:?}"))
+            }
+        }
+    };
+}
+
+pub(super) use {codes, name_enum};

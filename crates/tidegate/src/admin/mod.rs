@@ -1,4 +1,5 @@
-//! Administration: topics, configs, offsets, groups, ACLs, quotas and SCRAM users.
+//! Administration: topics, replicas, configs, offsets, groups, transactions, ACLs, quotas and
+//! SCRAM users.
 //!
 //! Start at [`Admin`].
 
@@ -8,12 +9,15 @@ mod codes;
 mod configs;
 mod dispatch;
 mod groups;
+mod offset_spec;
 mod offsets;
 mod operation;
 mod outcomes;
 mod quotas;
+mod replicas;
 mod scram;
 mod topics;
+mod transactions;
 
 use std::fmt;
 use std::sync::Arc;
@@ -29,11 +33,16 @@ pub use groups::{
     CommittedOffset, GroupDescription, GroupLag, GroupListing, GroupState, GroupType, Member,
     PartitionLag, ShareOffset,
 };
+pub use offset_spec::{FoundOffset, OffsetSpec};
 pub use operation::Operation;
 pub use outcomes::Outcomes;
 pub use quotas::{Quota, QuotaChange, QuotaEntity};
+pub use replicas::{Election, LogDir, Reassignment, Replica};
 pub use scram::{NewScramCredential, ScramCredential, ScramMechanism};
 pub use topics::{NewPartitions, NewTopic, PartitionDescription, TopicDescription, TopicId};
+pub use transactions::{
+    ProducerState, TransactionDescription, TransactionListing, TransactionState,
+};
 
 use crate::client::{Client, Context};
 use crate::position::Isolation;

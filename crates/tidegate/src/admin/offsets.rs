@@ -190,14 +190,15 @@ fn check_in_range(position: Position, first: i64, end: i64) -> Result<Position> 
 }
 
 /// The offsets that one request found.
-struct ListedOffsets {
-    offsets: BTreeMap<TopicPartition, Result<i64>>,
+pub(super) struct ListedOffsets {
+    /// Each offset and the timestamp of its record. Either is -1 if there is none.
+    offsets: BTreeMap<TopicPartition, Result<(i64, i64)>>,
     missing: Error,
 }
 
 impl ListedOffsets {
     /// Sends ListOffsets with a timestamp for each partition, unless there is none.
-    async fn fetch(
+    pub(super) async fn fetch(
         broker: &BrokerConnection<'_>,
         isolation: Isolation,
         queries: Vec<(&TopicPartition, i64)>,
@@ -212,12 +213,17 @@ impl ListedOffsets {
             if request.topics.is_empty() { Vec::new() } else { broker.send(request).await?.topics };
         let topics = topics.into_iter().map(|topic| (topic.name, topic.partitions));
         let offsets = by_partition(topics, |entry| {
-            (entry.partition_index, broker.check(entry.error_code, None).map(|()| entry.offset))
+            let found = (entry.offset, entry.timestamp);
+            (entry.partition_index, broker.check(entry.error_code, None).map(|()| found))
         });
         Ok(Self { offsets, missing: broker.missing_from_reply() })
     }
 
     fn get(&self, partition: &TopicPartition) -> Result<i64> {
+        self.get_with_timestamp(partition).map(|(offset, _)| offset)
+    }
+
+    pub(super) fn get_with_timestamp(&self, partition: &TopicPartition) -> Result<(i64, i64)> {
         self.offsets.get(partition).cloned().unwrap_or_else(|| Err(self.missing.clone()))
     }
 }

@@ -1,7 +1,7 @@
 //! What each request does with each error code, beside Java's `KafkaAdminClient`.
 //!
-//! The testkit serves no ACLs, quotas or SCRAM users. Those requests have no handling of their own,
-//! and Java retries only NOT_CONTROLLER for them.
+//! The testkit serves no ACLs, quotas, SCRAM users, reassignments, elections, log directories or
+//! descriptions of transactions. Those requests are tested on Kafka.
 
 use anyhow::Result;
 use tidegate::admin::{Admin, ConfigChange, ConfigResource, NewPartitions, NewTopic};

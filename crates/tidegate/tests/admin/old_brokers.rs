@@ -1,5 +1,5 @@
 use anyhow::Result;
-use tidegate::admin::{AclFilter, NewPartitions, NewTopic};
+use tidegate::admin::{AclFilter, NewPartitions, NewTopic, OffsetSpec};
 use tidegate::{ErrorCode, ErrorKind, Position};
 use tidegate_testkit::{Api, Cluster, Release};
 
@@ -57,5 +57,17 @@ async fn groups_are_described_where_the_consumer_protocol_is_turned_off() -> Res
     cluster.set_committed_offset("g", "t", 0, 1);
     cluster.inject(refuse(ErrorCode::UNSUPPORTED_VERSION).api(Api::ConsumerGroupDescribe));
     assert_eq!(admin.describe_groups(["g"]).await.single()?.id(), "g");
+    Ok(())
+}
+
+#[deadline::test(start_paused = true)]
+async fn what_an_old_broker_would_misread_is_not_sent() -> Result<()> {
+    let (cluster, admin) = start_with(Cluster::builder().pose_as(Release::Kafka2_1)).await?;
+    let errors = [
+        admin.find_offsets(OffsetSpec::MaxTimestamp, [t(0)]).await.single().unwrap_err(),
+        admin.remove_members("g", ["one"]).await.single().unwrap_err(),
+    ];
+    assert_eq!(errors.map(|error| error.kind()), [ErrorKind::Unsupported; 2]);
+    assert_eq!([Api::ListOffsets, Api::LeaveGroup].map(|api| cluster.request_count(api)), [0; 2]);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! CreateTopics.
 //!
-//! Departures: a topic is ready at once. Replicas cannot be placed by hand, and default to three,
-//! or to one on each broker if there are fewer. Unknown settings are stored, not refused.
+//! Departures: a topic is ready at once. Replicas default to three, or to one on each broker if
+//! there are fewer. Unknown settings are stored, not refused.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
@@ -42,23 +42,23 @@ fn create(
     requested: &CreatableTopic,
     dry_run: bool,
 ) -> Result<CreatableTopicResult, ApiError> {
-    if !requested.assignments.is_empty() {
-        let why = "the test cluster places replicas itself: give a partition count instead";
-        return Err(ApiError::new(ResponseError::InvalidReplicaAssignment, why));
-    }
     let configs = requested
         .configs
         .iter()
         .filter_map(|c| Some((c.name.to_string(), c.value.as_ref()?.to_string())));
-    let spec = crate::Topic {
+    let mut spec = crate::Topic {
         name: requested.name.to_string(),
         partitions: match requested.num_partitions {
             -1 => state.settings.auto_create.unwrap_or(1),
             count => count,
         },
         replicas: Some(requested.replication_factor).filter(|factor| *factor != -1),
+        assignment: None,
         configs: configs.collect(),
     };
+    if !requested.assignments.is_empty() {
+        spec = spec.assignment(assignment(requested)?);
+    }
     let validated = state.validate_topic(&spec)?;
     let id = if dry_run { uuid::Uuid::nil() } else { state.create_topic(&spec)?.id };
     let configs = validated.config.effective.iter().map(|(key, value)| {
@@ -72,4 +72,18 @@ fn create(
         .with_num_partitions(spec.partitions)
         .with_replication_factor(validated.replication as i16)
         .with_configs(Some(configs.collect())))
+}
+
+fn assignment(requested: &CreatableTopic) -> Result<Vec<Vec<i32>>, ApiError> {
+    if requested.num_partitions != -1 || requested.replication_factor != -1 {
+        let why = "give either each partition's replicas or their numbers";
+        return Err(ApiError::new(ResponseError::InvalidRequest, why));
+    }
+    let mut partitions = Vec::from_iter(&requested.assignments);
+    partitions.sort_by_key(|partition| partition.partition_index);
+    if (0..).zip(&partitions).any(|(index, partition)| partition.partition_index != index) {
+        let why = "the partitions must be numbered from 0, each once";
+        return Err(ApiError::new(ResponseError::InvalidReplicaAssignment, why));
+    }
+    Ok(partitions.iter().map(|each| each.broker_ids.iter().map(|id| id.0).collect()).collect())
 }

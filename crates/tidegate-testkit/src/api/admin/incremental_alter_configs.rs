@@ -5,15 +5,15 @@
 
 use std::collections::BTreeMap;
 
-use kafka_protocol::ResponseError;
 use kafka_protocol::messages::incremental_alter_configs_request::AlterConfigsResource;
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 
-use super::{GROUP_RESOURCE, TOPIC_RESOURCE, code_and_message, distinct};
+use super::alter_configs::{invalid, replace};
+use super::{TOPIC_RESOURCE, code_and_message, distinct};
 use crate::api::{Handler, Reply, RequestContext};
 use crate::request_log::RequestSummary;
-use crate::state::{ApiError, GroupConfig, State, TopicConfig, Topics};
+use crate::state::{ApiError, State, Topics};
 
 const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -35,7 +35,10 @@ impl Handler for IncrementalAlterConfigsRequest {
             let (code, message) =
                 code_and_message(&context.with_faults_on(&requested.resource_name, None, || {
                     named_once?;
-                    alter(state, requested, self.validate_only)
+                    let resource = (requested.resource_type, requested.resource_name.as_str());
+                    replace(state, resource, self.validate_only, |own, effective| {
+                        changed(requested, own, effective)
+                    })
                 }));
             AlterConfigsResourceResponse::default()
                 .with_resource_type(requested.resource_type)
@@ -45,38 +48,6 @@ impl Handler for IncrementalAlterConfigsRequest {
         });
         Reply::Now(IncrementalAlterConfigsResponse::default().with_responses(results.collect()))
     }
-}
-
-fn alter(
-    state: &mut State,
-    requested: &AlterConfigsResource,
-    dry_run: bool,
-) -> Result<(), ApiError> {
-    let name = requested.resource_name.as_str();
-    match requested.resource_type {
-        TOPIC_RESOURCE => {
-            let topic = state.topics.get(name)?;
-            let overrides =
-                changed(requested, topic.config.overrides.clone(), &topic.config.effective)?;
-            let config = TopicConfig::new(overrides, &state.settings.topic_defaults)?;
-            if !dry_run {
-                topic.config = config;
-            }
-        }
-        GROUP_RESOURCE => {
-            let overrides = state.group_overrides(name);
-            let config = GroupConfig::new(changed(requested, overrides.clone(), &overrides)?)?;
-            if !dry_run {
-                state.group_configs.insert(name.into(), config);
-            }
-        }
-        _ => return Err(invalid("the test cluster has settings for topics and groups only")),
-    }
-    Ok(())
-}
-
-fn invalid(why: &str) -> ApiError {
-    ApiError::new(ResponseError::InvalidRequest, why)
 }
 
 fn changed(

@@ -1,5 +1,6 @@
 //! The APIs of administrative tools.
 
+mod alter_configs;
 mod consumer_group_describe;
 mod create_partitions;
 mod create_topics;

@@ -3,7 +3,9 @@
 mod admin;
 mod data;
 mod groups;
+mod replicas;
 mod share;
+mod transactions;
 
 use std::ops::RangeInclusive;
 
@@ -29,7 +31,17 @@ pub(crate) struct Case {
 }
 
 pub(crate) fn all() -> Vec<Case> {
-    [data::cases(), groups::cases(), share::cases(), admin::cases()].into_iter().flatten().collect()
+    [
+        data::cases(),
+        groups::cases(),
+        share::cases(),
+        admin::cases(),
+        replicas::cases(),
+        transactions::cases(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 macro_rules! case {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use tidegate_wire::protocol::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse,
@@ -11,6 +12,7 @@ use tidegate_wire::protocol::{Request, Response};
 use tokio::time::Instant;
 
 use super::Dispatcher;
+use crate::cluster::Target;
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::{Call, Connection};
 use crate::position::Isolation;
@@ -90,6 +92,24 @@ impl<'a> BrokerConnection<'a> {
             self.dispatcher.cluster().update_broker(broker.node_id, &broker.host, broker.port);
         }
         Ok(reply)
+    }
+
+    /// Sends a request to every live broker that this one knows of, and fails if any does not answer.
+    pub(in crate::admin) async fn send_to_all<R: Request<Response: Default> + Clone>(
+        &self,
+        request: R,
+        error_code: fn(&R::Response) -> i16,
+    ) -> Result<Vec<R::Response>> {
+        let brokers = self.metadata(Some(Vec::new())).await?.brokers;
+        let replies = brokers.into_iter().map(|live| {
+            let request = request.clone();
+            async move {
+                let broker = self.dispatcher.connect(&Target::Broker(live.node_id)).await?;
+                let reply = broker.send(request).await?;
+                broker.check(error_code(&reply), None).map(|()| reply)
+            }
+        });
+        try_join_all(replies).await
     }
 
     /// `Ok` for a code of zero, and otherwise this broker's refusal.

@@ -23,6 +23,10 @@ impl Route<'_> {
     pub(in crate::admin) fn coordinator(group: &str) -> Self {
         Self::To(Target::Group(group.into()))
     }
+
+    pub(in crate::admin) fn transaction_coordinator(transactional_id: &str) -> Self {
+        Self::To(Target::Transaction(transactional_id.into()))
+    }
 }
 
 type ItemStates<'a, I> = Vec<&'a mut ItemState<I>>;

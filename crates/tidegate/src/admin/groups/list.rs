@@ -1,13 +1,10 @@
 //! Gathering the groups of every broker.
 
-use futures_util::future::try_join_all;
 use tidegate_wire::protocol::messages::list_groups::{ListGroupsRequest, ListedGroup};
 
 use super::{GroupState, GroupType};
-use crate::admin::dispatch::{BrokerConnection, Dispatcher, Item, ItemResults, Route};
-use crate::cluster::Target;
+use crate::admin::dispatch::{BrokerConnection, Item, ItemResults, Route};
 use crate::error::Result;
-use crate::topic::BrokerId;
 
 /// A group, in brief.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,20 +69,11 @@ impl Item for ListGroups {
     }
 
     async fn send(broker: &BrokerConnection<'_>, _: &[&Self]) -> Result<ItemResults<Self>> {
-        let brokers = broker.metadata(Some(Vec::new())).await?.brokers;
-        let lists =
-            brokers.into_iter().map(|live| list_on_broker(broker.dispatcher(), live.node_id));
-        let groups = try_join_all(lists).await?.into_iter().flatten();
+        let replies = broker.send_to_all(ListGroupsRequest::default(), |reply| reply.error_code);
+        let groups = replies.await?.into_iter().flat_map(|reply| reply.groups);
         let mut groups = Vec::from_iter(groups.map(GroupListing::new));
         groups.sort_by(|a, b| a.id.cmp(&b.id));
         groups.dedup_by(|a, b| a.id == b.id);
         Ok(vec![((), Ok(groups))])
     }
-}
-
-async fn list_on_broker(dispatcher: &Dispatcher, broker: BrokerId) -> Result<Vec<ListedGroup>> {
-    let broker = dispatcher.connect(&Target::Broker(broker)).await?;
-    let reply = broker.send(ListGroupsRequest::default()).await?;
-    broker.check(reply.error_code, None)?;
-    Ok(reply.groups)
 }

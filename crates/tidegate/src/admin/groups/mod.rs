@@ -6,6 +6,7 @@ mod describe;
 mod description;
 mod lag;
 mod list;
+mod remove_members;
 mod share_offsets;
 mod state;
 
@@ -75,6 +76,32 @@ impl Admin {
         groups: impl IntoIterator<Item: AsRef<str>>,
     ) -> Operation<Outcomes<String, ()>> {
         self.dispatch_all(from_names(groups, delete::DeleteGroup))
+    }
+
+    /// Removes static members from a group by their `group.instance.id`, so that their partitions
+    /// move at once, and not when their sessions time out. It takes Kafka 2.4 or later.
+    ///
+    /// This is for members that have stopped: one that still runs joins again.
+    ///
+    /// # Errors
+    ///
+    /// An instance that is no member has the code
+    /// [`UNKNOWN_MEMBER_ID`](crate::ErrorCode::UNKNOWN_MEMBER_ID).
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling ends the retries, but what has been sent may still take effect.
+    #[doc(alias = "removeMembersFromConsumerGroup", alias = "LeaveGroup")]
+    pub fn remove_members(
+        &self,
+        group: &str,
+        instance_ids: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Operation<Outcomes<String, ()>> {
+        let group = Arc::<str>::from(group);
+        self.dispatch_all(instance_ids.into_iter().map(|id| remove_members::RemoveMember {
+            group: Arc::clone(&group),
+            instance_id: id.as_ref().to_owned(),
+        }))
     }
 
     /// Every offset that a group has committed. A missing group has none.

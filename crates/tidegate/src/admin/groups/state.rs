@@ -1,34 +1,6 @@
 //! The states and types of groups.
 
-use std::fmt;
-
-/// Defines an enum whose variants are named as brokers spell them, in any letter case.
-macro_rules! name_enum {
-    ($(#[$doc:meta])* $type:ident { $($(#[$about:meta])* $name:ident,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
-        pub enum $type {
-            $($(#[$about])* $name,)*
-            /// The broker did not say, or used a name that this client does not know.
-            Unknown,
-        }
-
-        impl $type {
-            pub(super) fn parse(name: &str) -> Self {
-                let mut known = [$((stringify!($name), Self::$name),)*].into_iter();
-                let found = known.find(|(known, _)| known.eq_ignore_ascii_case(name));
-                found.map_or(Self::Unknown, |(_, value)| value)
-            }
-        }
-
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&format!("{self:?}"))
-            }
-        }
-    };
-}
+use crate::admin::codes::name_enum;
 
 name_enum! {
     /// What a group is doing.
