@@ -8,9 +8,8 @@ use serde::Serialize;
 use tidegate::admin::ClusterDescription;
 
 use super::report::OutputFormat;
-use super::table::{Table, or_dash};
+use super::table::{Table, escaped, or_dash};
 use crate::connection::ConnectionArgs;
-use crate::output::escaped;
 
 /// Show a cluster's brokers
 #[derive(Debug, Args)]

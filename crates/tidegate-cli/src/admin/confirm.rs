@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
+use super::table::escaped;
 use crate::exit;
-use crate::output::escaped;
 
 #[derive(Debug, Args)]
 pub(super) struct Confirm {

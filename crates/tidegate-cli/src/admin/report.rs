@@ -1,13 +1,14 @@
 //! A command's findings, as text or as JSON, and the items that it failed on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use anyhow::{Result, bail};
 use clap::Args;
 use serde::Serialize;
 
-use crate::output::{self, escaped};
+use super::table::{Row, Table, escaped};
+use crate::output;
 
 #[derive(Clone, Copy, Debug, Args)]
 pub(super) struct OutputFormat {
@@ -28,6 +29,11 @@ impl OutputFormat {
         }
         let text = text(value).to_string();
         if text.is_empty() { Ok(()) } else { output::line(text) }
+    }
+
+    /// A JSON array, or a table.
+    pub(super) fn print_rows<R: Row<N>, const N: usize>(self, rows: &[R]) -> Result<()> {
+        self.print(&rows, |rows| Table::of(rows))
     }
 
     /// A JSON array, or a paragraph for each item.
@@ -70,6 +76,14 @@ impl Failures {
         succeeded.collect::<Vec<_>>().into_iter()
     }
 
+    /// Keeps the errors, and gives the keys of the rest.
+    pub(super) fn succeeded<K: Ord, V>(
+        &mut self,
+        outcomes: impl IntoIterator<Item = (K, tidegate::Result<V>)>,
+    ) -> BTreeSet<K> {
+        self.successes(outcomes).map(|(key, _)| key).collect()
+    }
+
     pub(super) fn success<V>(&mut self, outcome: tidegate::Result<V>) -> Option<V> {
         outcome.map_err(|error| self.0.push(error)).ok()
     }
@@ -78,12 +92,28 @@ impl Failures {
     pub(super) fn into_result(self) -> Result<()> {
         match self.0.as_slice() {
             [] => Ok(()),
-            [only] => bail!("{only}"),
+            [only] => bail!("{}", escaped(only)),
             all => bail!(
                 "{} items failed:{}",
                 all.len(),
-                all.iter().map(|e| format!("\n  {e}")).collect::<String>()
+                all.iter().map(|e| format!("\n  {}", escaped(e))).collect::<String>()
             ),
         }
+    }
+}
+
+/// Serializes a partition as the fields `topic` and `partition`, for a flattened field.
+pub(super) mod partition_fields {
+    use serde::ser::{SerializeMap, Serializer};
+    use tidegate::TopicPartition;
+
+    pub(in crate::admin) fn serialize<S: Serializer>(
+        name: &TopicPartition,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_map(Some(2))?;
+        fields.serialize_entry("topic", name.topic())?;
+        fields.serialize_entry("partition", &name.partition())?;
+        fields.end()
     }
 }

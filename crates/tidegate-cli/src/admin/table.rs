@@ -3,10 +3,11 @@
 use std::fmt::{self, Display};
 
 use comfy_table::{CellAlignment, presets};
+use serde::Serialize;
 
-use crate::output::escaped;
+use crate::output;
 
-/// A table without borders. Its cells may come from anyone, so their control characters are escaped.
+/// A table without borders. Its cells may come from anyone, so they are [`escaped`].
 #[derive(Debug)]
 pub(super) struct Table<const COLUMNS: usize>(comfy_table::Table);
 
@@ -26,6 +27,14 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
         Self(table)
     }
 
+    pub(super) fn of<R: Row<COLUMNS>>(rows: &[R]) -> Self {
+        let mut table = Self::new(R::TITLES);
+        for row in rows {
+            table.0.add_row(row.cells().map(escaped));
+        }
+        table
+    }
+
     pub(super) fn row(&mut self, cells: [&dyn Display; COLUMNS]) {
         self.0.add_row(cells.map(escaped));
     }
@@ -35,6 +44,31 @@ impl<const COLUMNS: usize> Display for Table<COLUMNS> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.trim_fmt())
     }
+}
+
+/// Something that is an object in JSON, and a row in a table.
+pub(super) trait Row<const COLUMNS: usize>: Serialize {
+    const TITLES: [&str; COLUMNS];
+
+    fn cells(&self) -> [String; COLUMNS];
+}
+
+/// Text from the cluster, in a form that can neither command a terminal, nor reorder its line, nor
+/// pass for another name.
+pub(super) fn escaped(text: impl Display) -> String {
+    let mut out = String::new();
+    for character in output::escaped(text).chars() {
+        match character {
+            // Direction marks, embeddings, overrides and isolates.
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+            // Separators of lines and paragraphs, and spaces without width.
+            | '\u{2028}' | '\u{2029}' | '\u{200b}' | '\u{2060}' | '\u{feff}' => {
+                out.extend(character.escape_unicode());
+            }
+            _ => out.push(character),
+        }
+    }
+    out
 }
 
 pub(super) fn or_dash(value: Option<impl Display>) -> String {

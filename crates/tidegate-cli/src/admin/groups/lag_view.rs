@@ -8,9 +8,9 @@ use tidegate::admin::{GroupLag, GroupState, PartitionLag};
 
 use super::rates::{Offsets, Rates};
 use crate::admin::report::Failures;
-use crate::admin::table::{Table, or_dash};
+use crate::admin::table::{Table, escaped, or_dash};
 use crate::open_transactions::offsets_between;
-use crate::output::{counted, escaped};
+use crate::output::counted;
 
 #[derive(Serialize)]
 pub(super) struct Group {

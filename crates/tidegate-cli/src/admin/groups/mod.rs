@@ -1,5 +1,7 @@
 //! `tidegate groups`.
 
+mod committed;
+mod delete_offsets;
 mod lag;
 mod lag_view;
 mod rates;
@@ -46,6 +48,18 @@ enum Action {
     },
     Lag(lag::Lag),
     Reset(reset::Reset),
+    DeleteOffsets(delete_offsets::DeleteOffsets),
+    /// Remove static members that have stopped, so that their partitions move now
+    #[command(
+        after_help = "Examples:\n  tidegate groups remove-members billing billing-0 billing-1"
+    )]
+    RemoveMembers {
+        /// The group
+        group: String,
+        /// The members' group.instance.id
+        #[arg(required = true)]
+        instances: Vec<String>,
+    },
     /// Delete groups, and their committed offsets
     #[command(after_help = "Examples:\n  tidegate groups delete billing --yes")]
     Delete {
@@ -85,6 +99,11 @@ impl Action {
             }
             Self::Lag(lag) => lag.run(admin, format).await,
             Self::Reset(reset) => reset.run(admin, format).await,
+            Self::DeleteOffsets(delete) => delete.run(admin, format).await,
+            Self::RemoveMembers { group, instances } => {
+                let outcomes = admin.remove_members(&group, instances).await;
+                format.print_changes("removed", "instance_id", outcomes)
+            }
             Self::Delete { groups, confirm } => {
                 confirm
                     .ask(format!("Delete {} and every committed offset there?", groups.join(", ")))

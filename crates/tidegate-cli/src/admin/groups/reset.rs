@@ -6,10 +6,13 @@ use std::fmt;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::Serialize;
-use tidegate::admin::{Admin, GroupDescription, GroupType};
-use tidegate::{ErrorCode, Position, Start, TopicPartition};
+use tidegate::admin::{Admin, GroupType};
+use tidegate::{Position, Start, TopicPartition};
 
+use super::committed;
+use crate::admin::plan::NOT_EXECUTED;
 use crate::admin::report::{Failures, OutputFormat};
+use crate::admin::select::PartitionFilter;
 use crate::admin::table::{Table, or_dash};
 use crate::parse;
 
@@ -33,9 +36,8 @@ pub(super) struct Reset {
     /// Only this topic [default: wherever the group has committed]
     #[arg(short, long = "topic", value_name = "TOPIC")]
     topics: Vec<String>,
-    /// Only this partition
-    #[arg(short, long = "partition", value_name = "N", requires = "topics")]
-    partitions: Vec<i32>,
+    #[command(flatten)]
+    filter: PartitionFilter,
     /// If the group does not exist yet, make it a share group
     #[arg(long)]
     share: bool,
@@ -53,13 +55,13 @@ enum Target {
 
 impl Reset {
     pub(super) async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
-        let group = self.describe(admin).await?;
+        let group = committed::describe(admin, &self.group).await?;
         let is_share = group.as_ref().map_or(self.share, |it| it.group_type() == GroupType::Share);
         ensure!(is_share || !self.share, "group `{}` exists, and is no share group", self.group);
-        let committed = self.committed(admin, is_share).await?;
-        let partitions = match self.topics.as_slice() {
+        let committed = committed::positions(admin, &self.group, is_share).await?;
+        let partitions: Vec<_> = match self.topics.as_slice() {
             [] => committed.keys().cloned().collect(),
-            _ => self.named_partitions(admin).await?,
+            _ => self.filter.select(admin, &self.topics).await?.into_keys().collect(),
         };
         ensure!(
             !partitions.is_empty(),
@@ -93,23 +95,6 @@ impl Reset {
         failures.into_result().and(printed)
     }
 
-    async fn named_partitions(&self, admin: &Admin) -> Result<Vec<TopicPartition>> {
-        let mut partitions = Vec::new();
-        for (name, topic) in admin.describe_topics(&self.topics).await.all()? {
-            let all = topic.partitions();
-            if self.partitions.is_empty() {
-                partitions.extend(all.iter().map(|partition| partition.topic_partition().clone()));
-            }
-            for &wanted in &self.partitions {
-                let found = all.iter().find(|partition| partition.partition() == wanted);
-                let found =
-                    found.with_context(|| format!("topic `{name}` has no partition {wanted}"))?;
-                partitions.push(found.topic_partition().clone());
-            }
-        }
-        Ok(partitions)
-    }
-
     /// An offset outside the log is refused: it would fail the members, or have them reset again.
     async fn plan(
         &self,
@@ -131,26 +116,6 @@ impl Reset {
             starts.push((name, start));
         }
         Ok(admin.list_offsets(starts).await.all()?.into_iter().collect())
-    }
-
-    async fn describe(&self, admin: &Admin) -> Result<Option<GroupDescription>> {
-        match admin.describe_groups([&self.group]).await.single() {
-            Err(error) if error.code() == Some(ErrorCode::GROUP_ID_NOT_FOUND) => Ok(None),
-            group => Ok(Some(group?)),
-        }
-    }
-
-    async fn committed(
-        &self,
-        admin: &Admin,
-        is_share: bool,
-    ) -> Result<BTreeMap<TopicPartition, Position>> {
-        if is_share {
-            let offsets = admin.share_offsets(&self.group).await?.into_iter();
-            return Ok(offsets.map(|(partition, offset)| (partition, offset.start())).collect());
-        }
-        let offsets = admin.committed_offsets(&self.group).await?.into_iter();
-        Ok(offsets.map(|(partition, offset)| (partition, offset.position())).collect())
     }
 }
 
@@ -196,7 +161,7 @@ impl fmt::Display for Plan<'_> {
         } else if self.executed {
             "These offsets were committed."
         } else {
-            "Nothing was changed; add --execute."
+            NOT_EXECUTED
         };
         write!(f, "{table}\n\n{footer}")
     }

@@ -6,8 +6,8 @@ use std::fmt;
 use serde::Serialize;
 use tidegate::admin::{self, GroupDescription, GroupListing};
 
-use crate::admin::table::{Table, comma_separated, or_dash};
-use crate::output::{counted, escaped};
+use crate::admin::table::{Table, comma_separated, escaped, or_dash};
+use crate::output::counted;
 
 #[derive(Serialize)]
 pub(super) struct Summary<'a> {

@@ -1,10 +1,16 @@
 //! `tidegate topics`.
 
+mod create;
+mod elect;
+mod offsets;
+mod reassign;
+mod sizes;
+mod truncate;
 pub(super) mod view;
 
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Args, Subcommand, value_parser};
-use tidegate::admin::{Admin, ConfigChange, ConfigResource, ConfigSource, NewPartitions, NewTopic};
+use tidegate::admin::{Admin, ConfigChange, ConfigResource, ConfigSource, NewPartitions};
 
 use super::confirm::Confirm;
 use super::report::{Failures, OutputFormat};
@@ -19,7 +25,7 @@ Examples:
   tidegate topics alter orders -c retention.ms=86400000
   tidegate topics delete orders";
 
-/// List, describe, create, alter and delete topics
+/// Inspect, create, change, move and delete topics
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Topics {
@@ -47,8 +53,13 @@ enum Action {
         #[arg(required = true)]
         topics: Vec<String>,
     },
-    Create(Create),
+    Sizes(sizes::Sizes),
+    Offsets(offsets::Offsets),
+    Create(create::Create),
     Alter(Alter),
+    Reassign(reassign::Reassign),
+    Elect(elect::Elect),
+    Truncate(truncate::Truncate),
     /// Delete topics, and their records
     #[command(after_help = "Examples:\n  tidegate topics delete orders --yes")]
     Delete {
@@ -58,26 +69,6 @@ enum Action {
         #[command(flatten)]
         confirm: Confirm,
     },
-}
-
-/// Create topics
-#[derive(Debug, Args)]
-#[command(
-    after_help = "Examples:\n  tidegate topics create orders -p 12 -r 3 -c cleanup.policy=compact"
-)]
-struct Create {
-    /// The topics
-    #[arg(required = true)]
-    topics: Vec<String>,
-    /// Partitions [default: the cluster's]
-    #[arg(short, long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
-    partitions: Option<i32>,
-    /// Replicas [default: the cluster's]
-    #[arg(short, long, value_name = "N", value_parser = value_parser!(i16).range(1..))]
-    replication_factor: Option<i16>,
-    /// Set a topic config
-    #[arg(short, long = "config", value_name = "KEY=VALUE", value_parser = config)]
-    configs: Vec<(String, String)>,
 }
 
 /// Change a topic's configs, or add partitions
@@ -128,10 +119,12 @@ impl Action {
                 let printed = format.print_each(details);
                 failures.into_result().and(printed)
             }
-            Self::Create(create) => {
-                let topics = create.topics.iter().map(|name| create.topic(name));
-                format.print_changes("created", "name", admin.create_topics(topics).await)
-            }
+            Self::Sizes(sizes) => sizes.run(admin, format).await,
+            Self::Offsets(offsets) => offsets.run(admin, format).await,
+            Self::Create(create) => create.run(admin, format).await,
+            Self::Reassign(reassign) => reassign.run(admin, format, quiet).await,
+            Self::Elect(elect) => elect.run(admin, format).await,
+            Self::Truncate(truncate) => truncate.run(admin, format).await,
             Self::Alter(alter) => {
                 if !quiet && !alter.unset.is_empty() {
                     alter.note_unset_defaults(admin).await;
@@ -146,22 +139,6 @@ impl Action {
                 format.print_changes("deleted", "name", admin.delete_topics(topics).await)
             }
         }
-    }
-}
-
-impl Create {
-    fn topic(&self, name: &str) -> NewTopic {
-        let mut topic = NewTopic::new(name);
-        if let Some(partitions) = self.partitions {
-            topic = topic.partitions(partitions);
-        }
-        if let Some(factor) = self.replication_factor {
-            topic = topic.replication_factor(factor);
-        }
-        for (name, value) in &self.configs {
-            topic = topic.config(name, value);
-        }
-        topic
     }
 }
 

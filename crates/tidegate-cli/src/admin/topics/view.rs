@@ -10,9 +10,8 @@ use tidegate::admin::{
 };
 
 use crate::admin::report::Failures;
-use crate::admin::table::{Table, comma_separated, or_dash};
+use crate::admin::table::{Table, comma_separated, escaped, or_dash};
 use crate::open_transactions::{self, offsets_between};
-use crate::output::escaped;
 
 #[derive(Serialize)]
 pub(in crate::admin) struct Summary<'a> {

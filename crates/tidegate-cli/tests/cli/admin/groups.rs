@@ -1,11 +1,11 @@
 use std::collections::BTreeMap;
 
-use harness::{Topic, scenario};
+use harness::{Kafka, Result, Topic, scenario};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tidegate_testkit::Record;
 
-use super::{json, text};
+use super::{eventually, json, text};
 use crate::numbers;
 use crate::support::tidegate;
 
@@ -91,4 +91,67 @@ async fn a_plus_moves_on_from_the_committed_offset_and_never_out_of_the_log() {
     reset("--to +1 -t t").await.assert_exit(1, &["no offset in t[1]"]);
     reset("--to +1h").await.assert_exit(2, &["+N"]);
     assert_eq!(cluster.committed_offset("g", "t", 0), Some(7));
+}
+
+#[deadline::test]
+#[ignore = "needs Kafka"]
+async fn a_stopped_static_member_is_removed_and_its_topic_forgotten() -> Result<()> {
+    let kafka = Kafka::shared()?;
+    let brokers = kafka.bootstrap();
+    let topic = kafka.admin().create_topic(Topic::unique("static").partitions(2)).await?;
+    text(brokers, &format!("groups reset {topic} -t {topic} --to end --execute")).await;
+    let member = format!("consume -t {topic} -G {topic} -X group.instance.id=one");
+    let member = tidegate(brokers, &member).spawn();
+    let members = async || {
+        json(brokers, &format!("groups describe {topic}")).await[0]["members"]
+            .as_array()
+            .unwrap()
+            .len()
+    };
+    eventually(1, members).await;
+    let forget = format!("groups delete-offsets {topic} -t {topic} -p 1");
+    let refused = tidegate(brokers, &format!("{forget} --execute")).run().await;
+    refused.assert_exit(1, &["GROUP_SUBSCRIBED_TO_TOPIC"]);
+    member.signal(Signal::KILL);
+
+    let removed =
+        tidegate(brokers, &format!("groups remove-members {topic} one two --json")).run().await;
+    removed.assert_exit(1, &["`two`", "UNKNOWN_MEMBER_ID"]);
+    assert_eq!(
+        serde_json::from_slice::<Value>(&removed.stdout)?,
+        json!([{ "instance_id": "one" }])
+    );
+    assert_eq!(members().await, 0);
+
+    let partitions = json!([{ "topic": topic, "partition": 1, "offset": 0 }]);
+    assert_eq!(
+        json(brokers, &forget).await,
+        json!({ "executed": false, "partitions": partitions })
+    );
+    assert_eq!(kafka.admin().committed(&topic, &topic).await?.len(), 2);
+    text(brokers, &format!("{forget} --execute")).await;
+    assert_eq!(kafka.admin().committed(&topic, &topic).await?, [(0, 0)].into());
+    Ok(())
+}
+
+scenario! {
+    async fn a_share_group_is_reset_and_forgets_a_whole_topic(cluster) {
+        let brokers = cluster.bootstrap();
+        let topic = cluster.create_topic(Topic::unique("shared")).await?;
+        text(brokers, &format!("groups reset {topic} --share -t {topic} --to beginning --execute")).await;
+        let forget = format!("groups delete-offsets {topic} -t {topic}");
+        tidegate(brokers, &format!("{forget} -p 0")).run().await.assert_exit(1, &["whole topics"]);
+        assert_eq!(json(brokers, &format!("{forget} --execute")).await["partitions"][0]["offset"], 0);
+        assert_eq!(json(brokers, &forget).await["partitions"], json!([]));
+    }
+}
+
+#[deadline::test]
+async fn a_name_cannot_reverse_or_break_its_line() {
+    let (cluster, brokers) = crate::cluster(1).await;
+    cluster.set_committed_offset("é\u{202e}a\u{2067}\u{200f}\u{2028}\n", "t", 0, 0);
+    for command in ["groups list", "groups lag"] {
+        let shown = text(&brokers, command).await;
+        assert!(shown.contains(r"é\u{202e}a\u{2067}\u{200f}\u{2028}\n"), "{shown}");
+    }
 }

@@ -5,14 +5,9 @@ use serde_json::{Value, json};
 use tidegate::ErrorCode;
 use tidegate_testkit::{Api, Fault, Record};
 
-use super::{json, text};
+use super::{json, pick, text};
 use crate::support::{Running, tidegate};
 use crate::{cluster, numbers, until};
-
-/// The values of these fields, which are separated by spaces.
-fn pick(object: &Value, fields: &str) -> Value {
-    fields.split(' ').map(|field| object[field].clone()).collect()
-}
 
 async fn next_round(watch: &mut Running) -> Value {
     serde_json::from_str::<Value>(&watch.line().await).unwrap()[0].take()

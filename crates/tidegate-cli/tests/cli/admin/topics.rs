@@ -5,7 +5,8 @@ use serde_json::json;
 use tidegate::ErrorCode;
 use tidegate_testkit::{Api, Cluster, Fault, Record, Topic};
 
-use super::{json, text};
+use super::{eventually, json, pick_each, text};
+use crate::numbers;
 use crate::support::{terminal, tidegate};
 
 scenario! {
@@ -98,4 +99,45 @@ async fn a_closed_pipe_does_not_hide_a_change_that_failed() {
     let mut create = tidegate(&brokers, "topics create t new");
     create.0.stdout(std::io::pipe().unwrap().1);
     create.run().await.assert_exit(1, &["TOPIC_ALREADY_EXISTS"]);
+}
+
+scenario! {
+    async fn a_topic_is_created_like_another(cluster) {
+        let brokers = cluster.bootstrap();
+        let model = harness::unique("model");
+        let configs = "-c retention.ms=1000000 -c retention.bytes=5 -c leader.replication.throttled.replicas=0:3";
+        text(brokers, &format!("topics create {model} --replicas 3,1 --replicas 3,2 {configs}")).await;
+        assert_eq!(cluster.leader(&model, 1).await?, 3);
+
+        for (name, flags, partitions, bytes) in [("same", "", 2, "5"), ("other", "-p 4 -c retention.bytes=6", 4, "6")] {
+            text(brokers, &format!("topics create {model}.{name} --like {model} {flags}")).await;
+            let copy = &json(brokers, &format!("topics describe {model}.{name}")).await[0];
+            assert_eq!(copy["configs"], json!({ "retention.ms": "1000000", "retention.bytes": bytes }));
+            let factors = copy["partitions"].as_array().unwrap().iter().map(|it| it["replicas"].as_array().unwrap().len());
+            assert_eq!(Vec::from_iter(factors), vec![2; partitions]);
+        }
+        tidegate(brokers, &format!("topics create x --like {model}.missing")).run().await.assert_exit(1, &["missing"]);
+    }
+
+    async fn truncating_deletes_what_its_plan_shows(cluster) {
+        let brokers = cluster.bootstrap();
+        let topic = cluster.create_topic(harness::Topic::unique("cut").partitions(2)).await?;
+        for partition in [0, 1] {
+            tidegate(brokers, &format!("produce -t {topic} -p {partition}")).feed(numbers(0..10)).await.text();
+        }
+        let truncate = |flags: &str| format!("topics truncate {topic} {flags}");
+        let offsets = async |at| pick_each(&json(brokers, &format!("topics offsets {topic} --at {at}")).await, "partition offset");
+        let plan = json(brokers, &truncate("--before -3")).await;
+        assert_eq!(pick_each(&plan["partitions"], "topic partition from to"), json!([[topic, 0, 0, 7], [topic, 1, 0, 7]]));
+        assert_eq!(json(brokers, &truncate("--before 1h --execute")).await, json!({ "executed": true, "partitions": [] }));
+        tidegate(brokers, &truncate("--before 11 --execute")).run().await.assert_exit(1, &["from 0 to 10"]);
+        tidegate(brokers, &truncate("--before end -p 2 --execute")).run().await.assert_exit(1, &["no partition 2"]);
+        assert_eq!(offsets("beginning").await, json!([[0, 0], [1, 0]]));
+        let newest = json(brokers, &format!("topics offsets {topic} --at max-timestamp")).await;
+        assert!(newest[0]["timestamp"].as_i64().unwrap() > 0, "{newest}");
+
+        assert!(text(brokers, &truncate("--before 4 -p 1 --execute")).await.contains("deletes 4"));
+        eventually(json!([[0, 0], [1, 4]]), async || offsets("beginning").await).await;
+        assert_eq!(text(brokers, &format!("consume -t {topic} -p 1 -e")).await, numbers(4..10));
+    }
 }
