@@ -39,7 +39,7 @@ pub use java::{client as java_command, jars};
 pub use kafka::{BOOTSTRAP_VARIABLE, Builder, Kafka, PrivateKafka, QUEUED_TIMEOUT, down, tool};
 pub use peer::{
     BUILD_LIBRDKAFKA_PEER, Codec, Isolation, MockCluster, Observation, Peer, PeerKind, Protocol,
-    Record, TransactionEnd,
+    Record, TransactionEnd, librdkafka_directory,
 };
 pub use port::ReservedPort;
 pub use probe::Placement;

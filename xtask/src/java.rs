@@ -1,10 +1,9 @@
 //! Makes sure of the JDK and Maven that Kafka needs.
 
-use std::process::{Command, Stdio};
-
 use anyhow::{Result, bail, ensure};
 
-use crate::{execute, is_on_path};
+use crate::apt::{self, stdout_of};
+use crate::is_on_path;
 
 const OLDEST_JDK: u32 = 17;
 
@@ -14,19 +13,12 @@ pub(crate) fn require() -> Result<()> {
         return Ok(());
     }
     let need = format!("Kafka needs JDK {OLDEST_JDK} or later, and Maven");
-    let is_root = stdout_of("id", &["-u"]).is_some_and(|id| id.trim() == "0");
-    let may_install = is_root || stdout_of("sudo", &["-n", "true"]).is_some();
-    if !(may_install && is_on_path("apt-get")) {
+    if !apt::is_usable() {
         bail!("{need}. Install them with:\n\n    {}", install_command());
     }
     eprintln!("{need}; installing them");
-    let sudo: &[&str] = if is_root { &[] } else { &["sudo", "-n"] };
-    let apt = |arguments: &[&str]| {
-        let apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"];
-        execute(Command::new("env").args(sudo).args(apt).args(arguments))
-    };
-    apt(&["update"])?;
-    apt(&["install", "-y", "--no-install-recommends", apt_jdk(), "maven"])?;
+    apt::update()?;
+    apt::install(&[apt_jdk(), "maven"])?;
     ensure!(is_ready(), "{need}. They are installed, but an older JDK comes first on the PATH");
     Ok(())
 }
@@ -57,11 +49,6 @@ fn apt_jdk() -> &'static str {
     let jdk = "openjdk-17-jdk-headless";
     let is_known = stdout_of("apt-cache", &["show", jdk]).is_some_and(|text| !text.is_empty());
     if is_known { jdk } else { "default-jdk-headless" }
-}
-
-fn stdout_of(program: &str, arguments: &[&str]) -> Option<String> {
-    let output = Command::new(program).args(arguments).stdin(Stdio::null()).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 #[cfg(test)]

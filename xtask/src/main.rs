@@ -1,5 +1,6 @@
 //! Development tasks.
 
+mod apt;
 mod codegen;
 mod compat;
 mod java;

@@ -1,6 +1,7 @@
 //! Positions in a partition's log: where reading is, starts and ends.
 
 use std::fmt;
+use std::time::{Duration, SystemTime};
 
 /// The offset of the **next** record to read in a partition.
 ///
@@ -100,7 +101,7 @@ impl From<Position> for End {
 /// What happens when the log no longer holds the position being read.
 ///
 /// A policy other than [`Reset::Fail`] skips records or has lost some, so every use of it is
-/// reported as an event. Under either of them a truncated log is read from the point where it
+/// reported as an event. Under each of them a truncated log is read from the point where it
 /// diverged, and a topic that was deleted and created again from its beginning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -113,6 +114,25 @@ pub enum Reset {
     Earliest,
     /// An offset that is out of range moves to the end of the log.
     Latest,
+    /// An offset that is out of range moves to the first record stamped at most this long ago, or
+    /// to the end of the log if there is none.
+    #[doc(alias = "by_duration")]
+    ByDuration(Duration),
+}
+
+impl Reset {
+    /// Where an offset that is out of range would move to now.
+    pub(crate) fn start(self) -> Option<Start> {
+        match self {
+            Self::Fail => None,
+            Self::Earliest => Some(Start::Earliest),
+            Self::Latest => Some(Start::Latest),
+            Self::ByDuration(age) => {
+                let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(age);
+                Some(Start::Time(i64::try_from(time.as_millis()).unwrap_or(i64::MAX)))
+            }
+        }
+    }
 }
 
 /// Which records of transactional producers are read.

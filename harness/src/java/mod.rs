@@ -18,6 +18,7 @@ const POM: &str = include_str!("../../java/pom.xml");
 const SOURCES: &[(&str, &str)] = &[
     ("Administrator.java", include_str!("../../java/Administrator.java")),
     ("CampaignReader.java", include_str!("../../java/CampaignReader.java")),
+    ("Defaults.java", include_str!("../../java/Defaults.java")),
     ("DirectoryStorage.java", include_str!("../../java/DirectoryStorage.java")),
     ("JsonRecord.java", include_str!("../../java/JsonRecord.java")),
     ("JsonLines.java", include_str!("../../java/JsonLines.java")),

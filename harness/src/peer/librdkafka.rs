@@ -1,8 +1,9 @@
 //! The librdkafka peer's program, and the mock cluster that it can serve.
 
-use std::env;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -28,6 +29,16 @@ pub(super) fn command() -> Result<Command> {
         *built = true;
     }
     Ok(Command::new(workspace().join("bench/target/peer/rdkafka-peer")))
+}
+
+/// The sources from which the peer's librdkafka was built. Blocks to build it on first use.
+pub fn librdkafka_directory() -> Result<PathBuf> {
+    let builds = Path::new(command()?.get_program()).with_file_name("build");
+    let outputs = fs::read_dir(&builds)?.filter_map(|entry| Some(entry.ok()?.path().join("out")));
+    let sources = outputs.filter(|directory| directory.join("src/rdkafka.h").exists());
+    let newest =
+        sources.max_by_key(|directory| fs::metadata(directory).and_then(|it| it.modified()).ok());
+    newest.with_context(|| format!("librdkafka's sources are not under {}", builds.display()))
 }
 
 /// librdkafka's mock cluster, which ends when this is dropped.

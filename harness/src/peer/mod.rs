@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-pub use self::librdkafka::{BUILD_LIBRDKAFKA_PEER, MockCluster};
+pub use self::librdkafka::{BUILD_LIBRDKAFKA_PEER, MockCluster, librdkafka_directory};
 pub use self::options::{Codec, Isolation, PeerKind, Protocol, TransactionEnd};
 pub use self::record::Record;
 use crate::java;

@@ -11,6 +11,7 @@ use tidegate::{Client, Config, Error, ErrorKind};
 use tokio::sync::OnceCell;
 
 use super::pki::{self, Authority, Identity, LOOPBACK, subject};
+use super::workshop::Workshop;
 
 /// Every user's. It holds what SCRAM, JAAS and properties each treat specially.
 pub(crate) const PASSWORD: &str = "9 lives: p=ß#";
@@ -46,8 +47,11 @@ impl Fixture {
             )
             .property("allow.everyone.if.no.acl.found", true)
             .property("super.users", "User:ANONYMOUS;User:CN=owner");
+        let workshop = Workshop::open().await?;
+        let broker = workshop.add_listeners(broker)?;
         let kafka =
             with_logins(with_tls(broker, &authority), &authority).start_out_of_turn().await?;
+        workshop.move_to(kafka.directory().join("workshop"))?;
         tokio::try_join!(add_scram_user(&kafka), add_acls(&kafka))?;
         Ok(Self { kafka, authority })
     }
@@ -82,7 +86,6 @@ fn with_tls(mut broker: Builder, authority: &Authority) -> Builder {
         ("EXPIRED", authority.issue(&expired)),
         ("MISNAMED", authority.issue(&subject("127.0.0.1", &["elsewhere.test"]))),
         ("CA", authority.issue(&pki::authority("broker"))),
-        ("V1", pki::version_one()),
     ] {
         broker = with_identity(broker.listener(name, "SSL"), name, &identity);
     }

@@ -8,6 +8,7 @@ use tidegate::{Client, Config, ErrorKind};
 use tokio::io::DuplexStream;
 use tokio::process::Command;
 use tokio::sync::mpsc;
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 
 use super::fixture::assert_names;
 use super::pki::{Authority, Identity, subject};
@@ -40,6 +41,33 @@ async fn the_systems_roots_are_trusted_by_default_and_the_host_is_sent_as_sni() 
             assert_eq!(accepted?.get_ref().1.server_name(), Some("kafka.test"));
         }
     }
+    Ok(())
+}
+
+/// Nothing else in this program installs a provider, or uses the one that is installed.
+#[deadline::test]
+async fn an_installed_provider_is_used_only_when_asked_for() -> Result<()> {
+    let authority = Authority::new("any");
+    let acceptor = authority.issue(&subject("broker", &["kafka.test"])).acceptor()?;
+    let tls = Tls::new().trust_pem(authority.root());
+    let suite_of = async |tls: Tls| {
+        let (config, mut streams) = in_memory("kafka.test");
+        tokio::select! {
+            outcome = Client::connect(config.tls(tls)) => Err(outcome.unwrap_err()),
+            accepted = async { acceptor.accept(streams.recv().await.unwrap()).await } => {
+                Ok(accepted.unwrap().get_ref().1.negotiated_cipher_suite().unwrap())
+            }
+        }
+    };
+    let error = suite_of(tls.clone().use_installed_provider()).await.unwrap_err();
+    assert_names(&error, ErrorKind::Config, "no provider of rustls 0.23 is installed");
+
+    let rare = ring::cipher_suite::TLS13_CHACHA20_POLY1305_SHA256;
+    #[allow(deprecated, reason = "any provider will do")]
+    let provider = CryptoProvider { cipher_suites: vec![rare], ..ring::default_provider() };
+    provider.install_default().unwrap();
+    assert_eq!(suite_of(tls.clone().use_installed_provider()).await?, rare);
+    assert_ne!(suite_of(tls).await?, rare);
     Ok(())
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -71,20 +70,6 @@ pub(crate) fn authority(name: &str) -> CertificateParams {
     let mut authority = subject(name, &LOOPBACK);
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority
-}
-
-/// rcgen writes only version 3, so the number is changed afterwards. The client reads it before the signature.
-pub(crate) fn version_one() -> Identity {
-    const VERSION_THREE: [u8; 5] = [0xa0, 3, 2, 1, 2];
-    let key = key();
-    let mut der = subject("localhost", &[]).self_signed(&key).unwrap().der().to_vec();
-    let at = der.windows(5).position(|window| window == VERSION_THREE).unwrap();
-    der[at + 4] = 0;
-    let chain = format!(
-        "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
-        BASE64_STANDARD.encode(der)
-    );
-    Identity { chain, key: key.serialize_pem() }
 }
 
 fn key() -> KeyPair {

@@ -58,7 +58,6 @@ async fn a_bad_certificate_is_refused_with_the_reason() -> Result<()> {
         ("EXPIRED", fixture.tls(), "has expired"),
         ("MISNAMED", fixture.tls(), "is for another name"),
         ("CA", fixture.tls(), "is a CA certificate"),
-        ("V1", fixture.tls(), "is X.509 version 1"),
     ] {
         is_refused(fixture.config(listener).tls(tls), ErrorKind::Tls, words).await;
     }

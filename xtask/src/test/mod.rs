@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use harness::{BOOTSTRAP_VARIABLE, BUILD_LIBRDKAFKA_PEER, Kafka, cargo, workspace};
 
 use self::steps::Steps;
-use crate::{DENY_WARNINGS, block_on, cargo_in, clippy_in, codegen, compat, execute, java};
+use crate::{DENY_WARNINGS, apt, block_on, cargo_in, clippy_in, codegen, compat, execute, java};
 
 /// Every build and test run selects the same packages and features, so only the first builds anything.
 const BUILD: &str = "build --workspace --all-features --bins --examples --tests";
@@ -26,8 +26,8 @@ const THREADS_ON_KAFKA: usize = 8;
 /// Under a minute on two cores, in a build that is not optimised.
 const SWEEP_SEEDS: &str = "10";
 
-/// Parts of the names of tests that only `--full` runs. Each needs a cluster for itself, for a case
-/// that rarely breaks.
+/// Parts of the names of tests that only `--full` runs. Each needs a cluster for itself, or kcat, for
+/// a case that rarely breaks.
 const SLOW_TESTS: &[&str] = &[
     "a_commit_outlives_its_coordinator_under_version_1",
     "a_java_3_3_leader",
@@ -36,6 +36,7 @@ const SLOW_TESTS: &[&str] = &[
     "a_quiet_partition_keeps_its_offset_past_the_retention",
     "an_expired_id_is_taken_again",
     "an_unclean_election_is_noticed",
+    "kcat_dumps_loads",
     "old_timestamps_let_a_restart",
     "on_kafka_3_5",
     "self_test::brokers::",
@@ -54,6 +55,9 @@ fn run_steps(steps: &Steps, is_full: bool) -> Result<()> {
     steps.run("compat/ is unedited", compat::check)?;
     steps.run("tests have deadlines", check_test_attributes)?;
     steps.run("Java and Maven", java::require)?;
+    if is_full {
+        steps.run("kcat", || apt::require_program("kcat"))?;
+    }
     steps.run("rustfmt", || {
         let check = |directory| execute(&mut cargo_in(directory, "fmt --all --check"));
         [".", "bench", "fuzz"].into_iter().try_for_each(check)

@@ -20,6 +20,31 @@ use crate::parse;
 /// Addresses that are checked at once. They are still reported in order.
 const CONCURRENT_CHECKS: usize = 8;
 
+/// Words of a TLS error, and what to try then. The first that is found holds.
+const TLS_ADVICE: [(&str, &str); 6] = [
+    (
+        "not from a trusted authority",
+        "name what to trust with ssl.ca.location or ssl.truststore.location",
+    ),
+    ("ssl.allow.legacy.certificates", "-X ssl.allow.legacy.certificates=true"),
+    (
+        "is for another name",
+        "compare the certificate's names with the address and with advertised.listeners",
+    ),
+    (
+        "the certificate of",
+        "replace the broker's certificate; `openssl s_client -showcerts` shows it",
+    ),
+    (
+        "refused the client",
+        "check ssl.keystore.location or ssl.certificate.location, and the broker's trust store",
+    ),
+    (
+        "shares no TLS version",
+        "check the broker's key and ssl.enabled.protocols, and whether it has ssl.client.auth",
+    ),
+];
+
 /// Check each step of connecting to each broker, and say what to try
 #[derive(Debug, Args)]
 #[command(
@@ -154,6 +179,8 @@ impl AddressCheck<'_> {
 enum Step {
     Dns,
     Tcp,
+    /// Reading keys and certificates.
+    TlsFiles,
     Tls,
     Login,
     Kafka,
@@ -164,21 +191,25 @@ impl Step {
         match self {
             Self::Dns => "DNS",
             Self::Tcp => "TCP",
-            Self::Tls => "TLS",
+            Self::TlsFiles | Self::Tls => "TLS",
             Self::Login => "login",
             Self::Kafka => "Kafka",
         }
     }
 
-    fn advice(self, advertised: bool) -> &'static str {
+    fn advice(self, cause: &str, advertised: bool) -> &'static str {
         match self {
             Self::Dns | Self::Tcp | Self::Kafka if advertised => {
                 "set its advertised.listeners to an address that reaches it"
             }
             Self::Dns => "check the spelling, and whether the name needs a VPN",
             Self::Tcp => "check the port, the firewall, and that the broker is running",
-            Self::Tls => "check security.protocol, and ssl.ca.location for a private CA",
-            Self::Login => "check sasl.mechanism, sasl.username and sasl.password",
+            Self::TlsFiles => "check the files that the ssl. properties name, and their passwords",
+            Self::Tls => {
+                let found = TLS_ADVICE.iter().find(|(words, _)| cause.contains(words));
+                found.map_or("check that security.protocol is what this port expects", |it| it.1)
+            }
+            Self::Login => "check sasl.mechanism, and the credentials that it uses",
             Self::Kafka => "check that security.protocol is what this port expects",
         }
     }
@@ -199,7 +230,8 @@ impl From<tidegate::Error> for StepError {
     fn from(error: tidegate::Error) -> Self {
         let step = match error.kind() {
             // The settings were checked on loading, all but the files that TLS reads.
-            ErrorKind::Tls | ErrorKind::Config => Step::Tls,
+            ErrorKind::Config => Step::TlsFiles,
+            ErrorKind::Tls => Step::Tls,
             ErrorKind::Authentication => Step::Login,
             _ => Step::Kafka,
         };
@@ -226,7 +258,7 @@ impl Display for CheckResult {
         }
         if let Err(StepError { step, cause }) = &self.outcome {
             writeln!(f, "  FAILED  {:6} {}", step.name(), escaped(cause))?;
-            writeln!(f, "  try: {}", step.advice(self.broker.is_some()))?;
+            writeln!(f, "  try: {}", step.advice(cause, self.broker.is_some()))?;
         }
         Ok(())
     }

@@ -69,14 +69,27 @@ pub(super) struct SecurityProtocol {
 impl SecurityProtocol {
     /// What the prefixes in a bootstrap list, such as `SASL_SSL://`, ask for.
     ///
-    /// A prefix can be any listener's name or a URL's scheme, such as `kafka+ssl://`, so a word in it is enough.
+    /// A prefix can be any listener's name or a URL's scheme, such as `kafka+ssl://`, so a word in it is enough,
+    /// unless the name denies it.
     pub(super) fn from_prefixes(list: &str) -> Self {
         let has = |word: &str| {
             let mut prefixes = entries(list).filter_map(|entry| Some(entry.split_once("://")?.0));
-            prefixes.any(|prefix| prefix.to_ascii_uppercase().contains(word))
+            prefixes.any(|prefix| asks_for(&prefix.to_ascii_uppercase(), word))
         };
         Self { tls: has("SSL") || has("TLS") || has("HTTPS"), sasl: has("SASL") }
     }
+}
+
+/// Whether `word` is in a listener's name other than as in `NOSSL`, `NON_TLS` or `SSL_OFF`.
+fn asks_for(name: &str, word: &str) -> bool {
+    let is_separator = |c: char| !c.is_ascii_alphabetic();
+    name.match_indices(word).any(|(at, _)| {
+        let before = name[..at].trim_end_matches(is_separator).rsplit(is_separator).next();
+        let after =
+            name[at + word.len()..].trim_start_matches(is_separator).split(is_separator).next();
+        !matches!(before, Some("NO" | "NON" | "NOT" | "WITHOUT"))
+            && !matches!(after, Some("OFF" | "DISABLED" | "LESS"))
+    })
 }
 
 fn entries(list: &str) -> impl Iterator<Item = &str> {
@@ -143,6 +156,15 @@ mod tests {
             ("SASL-SSL", (true, true)),
             ("SASL_PLAINTEXT", (false, true)),
             ("INTERNAL", (false, false)),
+            ("NOSSL", (false, false)),
+            ("NON_TLS", (false, false)),
+            ("internal-no-ssl", (false, false)),
+            ("TLS_OFF", (false, false)),
+            ("SASL_NOSSL", (false, true)),
+            ("NOSASL_SSL", (true, false)),
+            ("TECHNO_SSL", (true, false)),
+            ("SSL_OFFICE", (true, false)),
+            ("MTLS", (true, false)),
         ] {
             assert_eq!(
                 SecurityProtocol::from_prefixes(&format!("ssl.a:1,{prefix}://b:1")),

@@ -84,7 +84,7 @@ settings! {
         create_topics: bool = true,
 
         /// How a record's partition is chosen. Default: [`KeyHash::Murmur2`](crate::KeyHash::Murmur2), as in Java.
-        #[doc(alias = "partitioner.class")]
+        #[doc(alias = "partitioner.class", alias = "partitioner.ignore.keys")]
         partitioner: Partitioning = Partitioning::KeyHash(KeyHash::Murmur2)
             => |partitioner: impl Partitioner| crate::config::Partitioning::new(partitioner),
     } and {

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
@@ -46,6 +47,8 @@ pub(crate) struct Connector {
     pub(super) tls: Arc<tls::TlsCache>,
     pub(super) sasl: Arc<sasl::LoginCache>,
     refusals: Arc<Refusals>,
+    /// Whether any connection has had a reply after its handshake.
+    pub(super) has_been_served: Arc<AtomicBool>,
 }
 
 impl Connector {
@@ -57,6 +60,7 @@ impl Connector {
             tls: Arc::default(),
             sasl: Arc::default(),
             refusals: Arc::default(),
+            has_been_served: Arc::default(),
         }
     }
 
@@ -84,7 +88,12 @@ impl Connector {
         let started = Instant::now();
         debug!(target: log::CONNECTION, broker = peer.id, address = %peer.address, "connecting");
         // Boxed, so that the task does not carry the handshake's state for the connection's whole life.
-        let handshake = Box::pin(handshake::establish(&self, &peer));
+        let handshake = Box::pin(async {
+            match handshake::establish(&self, &peer).await {
+                Ok(established) => Ok(established),
+                Err(error) => Err(self.tls.explain(error, &peer).await),
+            }
+        });
         let established = tokio::select! {
             biased;
             () = opened.closed() => {
@@ -106,9 +115,7 @@ impl Connector {
                     Arc::clone(&self.config),
                     commands,
                 )));
-                Pipeline::new(stream, queue, peer, Arc::clone(&self.config), meter, session)
-                    .run(&self)
-                    .await;
+                Pipeline::new(stream, queue, peer, &self, meter, session).run(&self).await;
             }
             Err(error) => {
                 meter.failed(&error);

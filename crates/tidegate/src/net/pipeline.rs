@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -72,7 +73,8 @@ pub(super) struct Pipeline {
     config: Arc<Config>,
     meter: ConnectionMeter,
     session: Option<SaslSession>,
-    has_answered: bool,
+    /// Shared by all of the client's connections.
+    has_been_served: Arc<AtomicBool>,
     /// Not yet written whole, so the broker cannot have acted on them.
     sending: VecDeque<InFlightRequest>,
     /// Written, and expecting no reply. They are done once the stream is flushed.
@@ -92,7 +94,7 @@ impl Pipeline {
         stream: Stream,
         commands: mpsc::UnboundedReceiver<Command>,
         peer: Peer,
-        config: Arc<Config>,
+        connector: &Connector,
         meter: ConnectionMeter,
         session: Option<SaslSession>,
     ) -> Self {
@@ -100,10 +102,10 @@ impl Pipeline {
             stream,
             commands,
             peer,
-            config,
+            config: Arc::clone(&connector.config),
             meter,
             session,
-            has_answered: false,
+            has_been_served: Arc::clone(&connector.has_been_served),
             sending: VecDeque::new(),
             flushing: Vec::new(),
             awaiting: VecDeque::new(),
@@ -308,7 +310,7 @@ impl Pipeline {
             ReadStep::Complete { reply, length } => {
                 frame::check_correlation(&reply, head.header.correlation_id, &self.peer)?;
                 self.head_since = Instant::now();
-                self.has_answered = true;
+                self.has_been_served.store(true, Ordering::Relaxed);
                 if let Some(head) = self.awaiting.pop_front() {
                     self.meter.answered(
                         head.header.api,
@@ -359,10 +361,13 @@ impl Pipeline {
     /// A port that needs a login lists its versions to anyone, and hangs up on whatever comes next.
     fn io_error(&self, cause: io::Error) -> Error {
         let error = frame::io_error(cause, &self.peer);
-        if self.has_answered || self.awaiting.is_empty() || self.config.sasl.is_some() {
-            return error;
-        }
-        error.context("no reply after the handshake (the broker may be restarting, or the port may need a SASL login)")
+        let Some(InFlightRequest { header, .. }) = self.awaiting.front() else { return error };
+        let hint = if self.config.sasl.is_some() || self.has_been_served.load(Ordering::Relaxed) {
+            ""
+        } else {
+            " (the broker may be restarting, or the port may need a SASL login)"
+        };
+        error.context(format!("no reply to {} v{}{hint}", header.api, header.version))
     }
 
     fn timeout_error(&self, head: &InFlightRequest) -> Error {

@@ -167,3 +167,12 @@ async fn a_bad_setting_is_named() {
         assert!(error.kind() == ErrorKind::Config && error.to_string().contains(name), "{error}");
     }
 }
+
+#[deadline::test(start_paused = true)]
+async fn a_request_that_a_broker_hangs_up_on_is_named_and_no_login_is_blamed() {
+    let cluster = Cluster::builder().in_memory().start().await.unwrap();
+    let client = connect(&cluster).await;
+    cluster.inject(Fault::cut().api(Api::ListGroups));
+    let error = client.admin().list_groups().await.unwrap_err().to_string();
+    assert!(error.contains("no reply to ListGroups v") && !error.contains("SASL"), "{error}");
+}

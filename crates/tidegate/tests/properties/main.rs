@@ -1,6 +1,7 @@
 //! Properties as the builders' defaults, and the manual's table of settings.
 
 mod builders;
+mod dialects;
 mod manual;
 mod protection;
 mod spring;

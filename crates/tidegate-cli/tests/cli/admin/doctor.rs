@@ -1,5 +1,12 @@
+use std::sync::Arc;
+
 use harness::{Kafka, Result};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tidegate_testkit::Cluster;
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::ring;
 
 use super::text;
 use crate::support::tidegate;
@@ -72,4 +79,49 @@ async fn all_is_not_well_while_a_broker_is_down() {
         report.contains("1 topic are offline or out of sync") && !report.contains("All is well"),
         "{report}"
     );
+}
+
+#[deadline::test]
+async fn each_kind_of_refused_certificate_has_its_own_advice() -> Result<()> {
+    let directory = tempfile::tempdir()?;
+    let mut ca = CertificateParams::default();
+    ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
+    std::fs::write(directory.path().join("ca.pem"), ca.pem())?;
+
+    for (name, common_name, last_year, trusted, advice) in [
+        (Some("127.0.0.1"), "a", 3000, "absent.pem", "try: check the files"),
+        (Some("127.0.0.1"), "a", 3000, "", "try: name what to trust"),
+        (Some("127.0.0.1"), "a", 2020, "ca.pem", "try: replace the broker's certificate"),
+        (Some("a.test"), "a", 3000, "ca.pem", "try: compare the certificate's names"),
+        (None, "127.0.0.1", 3000, "ca.pem", "try: -X ssl.allow.legacy.certificates=true"),
+    ] {
+        let mut leaf = CertificateParams::new(Vec::from_iter(name.map(String::from)))?;
+        leaf.distinguished_name.push(DnType::CommonName, common_name);
+        leaf.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+        let key = KeyPair::generate()?;
+        #[allow(deprecated, reason = "the client is built with this provider")]
+        let server = ServerConfig::builder_with_provider(ring::default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![leaf.signed_by(&key, &ca)?.into()], key.into())?;
+        let acceptor = TlsAcceptor::from(Arc::new(server));
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let address = listener.local_addr()?.to_string();
+        let serve = async {
+            while let Ok((stream, _)) = listener.accept().await {
+                let _ = acceptor.accept(stream).await;
+            }
+        };
+
+        let mut flags = "-X security.protocol=ssl".to_owned();
+        if !trusted.is_empty() {
+            flags += &format!(" -X ssl.ca.location={}", directory.path().join(trusted).display());
+        }
+        tokio::select! {
+            () = serve => panic!("the listener failed"),
+            report = assert_fails_at(&address, &flags, "TLS") => assert!(report.contains(advice), "{report}"),
+        }
+    }
+    Ok(())
 }

@@ -1,8 +1,10 @@
 //! The keys that hold for a whole client.
 
+use std::time::Duration;
+
 use super::table::{Names, PropertyTable};
 use super::value::{self, Problem};
-use super::{sasl, tls};
+use super::{Origin, sasl, tls};
 use crate::config::address::SecurityProtocol;
 use crate::config::{Address, Config};
 use crate::time::Backoff;
@@ -26,17 +28,10 @@ pub(super) fn read(table: &mut PropertyTable, config: &mut Config) {
         &["socket.connection.setup.timeout.ms"],
         value::positive_millis,
     );
-    table.set(
-        &mut config.request_timeout,
-        &["request.timeout.ms", "socket.timeout.ms"],
-        value::positive_millis,
-    );
+    read_request_timeout(table, &mut config.request_timeout);
     table.set(&mut config.operation_timeout, &["default.api.timeout.ms"], value::positive_millis);
     table.set(&mut config.idle_timeout, &["connections.max.idle.ms"], value::millis_or_never);
-    let max_age = &["metadata.max.age.ms", "topic.metadata.refresh.interval.ms"];
-    table.set(&mut config.metadata_max_age, max_age, |age| {
-        if age.trim() == "-1" { value::millis_or_never(age) } else { value::positive_millis(age) }
-    });
+    read_metadata_age(table, &mut config.metadata_max_age);
     table.set(&mut config.max_reply_bytes, &["receive.message.max.bytes"], value::at_least(1024));
 
     let retry =
@@ -50,6 +45,44 @@ pub(super) fn read(table: &mut PropertyTable, config: &mut Config) {
     );
 
     read_security(table, config);
+}
+
+/// In librdkafka `request.timeout.ms` is only the broker's wait for replicas, and `socket.timeout.ms` is for requests.
+fn read_request_timeout(table: &mut PropertyTable, timeout: &mut Duration) {
+    const REQUEST: Names = &["request.timeout.ms"];
+
+    let request = table.get(REQUEST, value::positive_millis);
+    match (table.get(&["socket.timeout.ms"], value::positive_millis), request) {
+        (Some(socket), _) => {
+            table.note(REQUEST, "socket.timeout.ms sets the timeout of requests");
+            *timeout = socket;
+        }
+        (None, Some(request)) if table.origin == Some(Origin::Librdkafka) && request < *timeout => {
+            table.note(
+                REQUEST,
+                "only socket.timeout.ms shortens the timeout of librdkafka's requests",
+            );
+        }
+        (None, Some(request)) => *timeout = request,
+        (None, None) => {}
+    }
+}
+
+/// librdkafka refreshes at its interval, and also when the metadata has reached its greatest age.
+fn read_metadata_age(table: &mut PropertyTable, max_age: &mut Duration) {
+    const KEYS: [Names; 2] = [&["metadata.max.age.ms"], &["topic.metadata.refresh.interval.ms"]];
+
+    let parse = |age: &str| {
+        if age.trim() == "-1" { value::millis_or_never(age) } else { value::positive_millis(age) }
+    };
+    let ages = KEYS.map(|names| table.get(names, parse));
+    let Some(&least) = ages.iter().flatten().min() else { return };
+    *max_age = least;
+    for (names, age) in KEYS.into_iter().zip(ages) {
+        if age != Some(least) {
+            table.note(names, "another key has metadata refreshed sooner");
+        }
+    }
 }
 
 /// `None` if neither key is given. As in both clients, the greatest holds if the two cross.

@@ -57,14 +57,17 @@ pub(super) fn read(table: &mut PropertyTable, settings: &mut ConsumerSettings) {
 
 /// Sets `reset`, and gives the start for a new group, since one key stands for both.
 pub(super) fn read_offset_reset(table: &mut PropertyTable, reset: &mut Reset) -> Option<Start> {
-    let Some(given) = table.get(&["auto.offset.reset"], value::choice(&RESETS)) else {
+    let Some(given) = table.get(&["auto.offset.reset"], reset_policy) else {
         return table.origin.map(|_| Start::Latest);
     };
     *reset = given;
-    match given {
-        Reset::Earliest => Some(Start::Earliest),
-        Reset::Latest => Some(Start::Latest),
-        Reset::Fail => None,
+    given.start()
+}
+
+fn reset_policy(policy: &str) -> Result<Reset, Problem> {
+    match policy.trim().to_ascii_lowercase().strip_prefix("by_duration:") {
+        Some(duration) => value::iso_duration(duration).map(Reset::ByDuration),
+        None => value::choice(&RESETS)(policy).map_err(|problem| problem + ", by_duration:PT1H"),
     }
 }
 

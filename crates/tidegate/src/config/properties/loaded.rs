@@ -44,11 +44,12 @@ impl Loaded {
         self.transactional_id.as_deref()
     }
 
-    /// The hash by which producers place keys, whether a key such as `partitioner` chose it or not.
+    /// The hash by which producers place keys, whether a key such as `partitioner` chose it or not. It is the
+    /// default if they ignore keys.
     pub fn key_hash(&self) -> KeyHash {
         match self.config.producer.partitioner {
             Partitioning::KeyHash(hash) => hash,
-            // Properties cannot name one.
+            // Keys are ignored.
             Partitioning::Custom(_) => KeyHash::default(),
         }
     }

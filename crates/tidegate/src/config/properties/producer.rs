@@ -4,6 +4,7 @@ use super::Origin;
 use super::table::{Names, PropertyTable};
 use super::value::{self, Problem};
 use crate::config::{Acks, Compression, KeyHash, Partitioning, ProducerSettings};
+use crate::record::Record;
 
 const COMPRESSION: Names = &["compression.type", "compression.codec"];
 const IDEMPOTENCE: Names = &["enable.idempotence"];
@@ -24,14 +25,22 @@ const CODECS: [(&str, Compression); 5] = [
     ("zstd", Compression::Zstd),
 ];
 
-/// Those without `_random` also send every keyless record to one partition, which here they do not.
-const KEY_HASHES: [(&str, KeyHash); 6] = [
-    ("consistent_random", KeyHash::Crc32),
-    ("consistent", KeyHash::Crc32),
-    ("murmur2_random", KeyHash::Murmur2),
-    ("murmur2", KeyHash::Murmur2),
-    ("fnv1a_random", KeyHash::Fnv1a),
-    ("fnv1a", KeyHash::Fnv1a),
+/// The hash of keys, or none where keys are ignored. Those without `_random` also send every keyless record to one
+/// partition, which here they do not.
+const PARTITIONERS: [(&str, Option<KeyHash>); 7] = [
+    ("consistent_random", Some(KeyHash::Crc32)),
+    ("consistent", Some(KeyHash::Crc32)),
+    ("murmur2_random", Some(KeyHash::Murmur2)),
+    ("murmur2", Some(KeyHash::Murmur2)),
+    ("fnv1a_random", Some(KeyHash::Fnv1a)),
+    ("fnv1a", Some(KeyHash::Fnv1a)),
+    ("random", None),
+];
+
+const PARTITIONER_CLASSES: [(&str, Option<KeyHash>); 3] = [
+    ("org.apache.kafka.clients.producer.internals.DefaultPartitioner", Some(KeyHash::Murmur2)),
+    ("org.apache.kafka.clients.producer.RoundRobinPartitioner", None),
+    ("org.apache.kafka.clients.producer.UniformStickyPartitioner", None),
 ];
 
 pub(super) fn read(table: &mut PropertyTable, settings: &mut ProducerSettings) {
@@ -45,6 +54,7 @@ pub(super) fn read(table: &mut PropertyTable, settings: &mut ProducerSettings) {
             "with idempotence a retry repeats nothing, and goes on until the delivery timeout",
         );
     }
+    table.note_value(COMPRESSION, "inherit", "the topic has the compression of the client");
     table.set(&mut settings.compression, COMPRESSION, value::choice(&CODECS));
     settings.compression_level = read_level(table, settings.compression);
     settings.linger = table.get(LINGER, value::millis);
@@ -56,8 +66,8 @@ pub(super) fn read(table: &mut PropertyTable, settings: &mut ProducerSettings) {
     if let Some(bytes) = read_buffer(table) {
         settings.buffer_bytes = bytes;
     }
-    if let Some(hash) = read_key_hash(table) {
-        settings.partitioner = Partitioning::KeyHash(hash);
+    if let Some(partitioner) = read_partitioner(table) {
+        settings.partitioner = partitioner;
     }
     // The linger is not held against the default timeout, which code may yet raise.
     if let Some(timeout) =
@@ -110,16 +120,22 @@ fn read_buffer(table: &mut PropertyTable) -> Option<usize> {
     librdkafka.or(java)
 }
 
-fn read_key_hash(table: &mut PropertyTable) -> Option<KeyHash> {
-    const OWN: &str = "give the producer's builder a Partitioner instead";
-    table.get(&["partitioner.ignore.keys"], value::only(false, OWN));
-    let java = table.get(&["partitioner.class"], |class| -> Result<_, Problem> {
-        let is_default =
-            class.trim() == "org.apache.kafka.clients.producer.internals.DefaultPartitioner";
-        is_default
-            .then_some(KeyHash::Murmur2)
-            .ok_or_else(|| format!("names a class, which cannot run here; {OWN}"))
+fn read_partitioner(table: &mut PropertyTable) -> Option<Partitioning> {
+    const IGNORE_KEYS: Names = &["partitioner.ignore.keys"];
+
+    let class = table.get(&["partitioner.class"], |class| {
+        value::choice(&PARTITIONER_CLASSES)(class).map_err(|_| {
+            "names a class, which cannot run here; give the producer's builder a Partitioner instead".into()
+        })
     });
-    let inherited = (table.origin == Some(Origin::Librdkafka)).then_some(KeyHash::Crc32);
-    table.get(&["partitioner"], value::choice(&KEY_HASHES)).or(java).or(inherited)
+    let named = table.get(&["partitioner"], value::choice(&PARTITIONERS)).or(class);
+    let ignores_keys = table.get(IGNORE_KEYS, value::flag) == Some(true);
+    if ignores_keys && named.is_some() {
+        table.note(IGNORE_KEYS, "a partitioner is named");
+    }
+    let inherited = (table.origin == Some(Origin::Librdkafka)).then_some(Some(KeyHash::Crc32));
+    Some(match named.or(ignores_keys.then_some(None)).or(inherited)? {
+        Some(hash) => Partitioning::KeyHash(hash),
+        None => Partitioning::new(|_: &Record<'_>, _: i32| None),
+    })
 }

@@ -125,7 +125,8 @@ impl PropertyTable {
                 Some(value)
             }
             Err(problem) => {
-                last.status = Status::Rejected(problem);
+                let hint = if is_quoted(last.value.expose()) { "; remove the quotes" } else { "" };
+                last.status = Status::Rejected(problem + hint);
                 None
             }
         }
@@ -147,6 +148,15 @@ impl PropertyTable {
     pub(super) fn note(&mut self, names: Names, reason: &str) {
         for entry in self.applied(names) {
             entry.status = Status::Noted(reason.to_owned());
+        }
+    }
+
+    /// Passes over each of these keys that has this value, so that it replaces no earlier one.
+    pub(super) fn note_value(&mut self, names: Names, value: &str, reason: &str) {
+        for entry in &mut self.entries {
+            if entry.is(names) && entry.value.expose().trim().eq_ignore_ascii_case(value) {
+                entry.status = Status::Noted(reason.to_owned());
+            }
         }
     }
 
@@ -262,10 +272,19 @@ impl Entry {
     }
 }
 
-/// kcat takes the keys that librdkafka keeps for each topic with a prefix.
+/// Quotes are part of a value, where a shell or YAML would drop them.
+fn is_quoted(value: &str) -> bool {
+    matches!(value.trim().as_bytes(), [b'"', .., b'"'] | [b'\'', .., b'\''])
+}
+
+/// kcat takes the keys that librdkafka keeps for each topic with a prefix. One of them is not the client's key of
+/// the same name.
 fn unprefixed(key: &str) -> &str {
     key.strip_prefix("topic.")
-        .filter(|rest| !rest.starts_with("metadata.") && *rest != "blacklist")
+        .filter(|rest| {
+            !rest.starts_with("metadata.")
+                && !["blacklist", "auto.commit.interval.ms"].contains(rest)
+        })
         .unwrap_or(key)
 }
 

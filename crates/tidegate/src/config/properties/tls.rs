@@ -23,6 +23,7 @@ pub(super) fn read(table: &mut PropertyTable) -> Tls {
         Some(Origin::Librdkafka) => table.get(NAME_CHECK, checks_names),
         _ => table.get_even_empty(NAME_CHECK, checks_names),
     };
+    table.set(&mut tls.legacy_certificates, &["ssl.allow.legacy.certificates"], value::flag);
     let only_tls13 = table.get(&["ssl.enabled.protocols"], is_only_tls13);
     table.get(
         &["enable.ssl.certificate.verification"],

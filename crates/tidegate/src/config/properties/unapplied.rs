@@ -22,7 +22,13 @@ const IGNORED: &[(&str, &str)] = &[
     (
         "it is for another program or library",
         "kcat. kafkacat. go. dotnet. confluent. spring. application.id builtin.features internal.termination.signal \
-         enabled.events enable.random.seed client.software.name client.software.version",
+         enabled_events enabled.events enable.random.seed client.software.name client.software.version \
+         enable_sasl_queue internal.throw.on.fetch.stable.offset.unsupported",
+    ),
+    (
+        "it is a pointer into another program",
+        "background_event_cb closesocket_cb connect_cb consume_cb default_topic_conf dr_cb dr_msg_cb error_cb log_cb \
+         offset_commit_cb on_delivery opaque open_cb rebalance_cb resolve_cb socket_cb stats_cb throttle_cb",
     ),
     (
         "statistics come from Client::stats, and logs go to tracing",
@@ -34,7 +40,8 @@ const IGNORED: &[(&str, &str)] = &[
         "api.version.request api.version.request.timeout.ms api.version.fallback.ms broker.version.fallback \
          client.dns.lookup broker.address.ttl broker.address.family enable.sparse.connections metadata.max.idle.ms \
          metadata.recovery. metadata.cluster.check.enable metadata.request.timeout.ms topic.metadata.refresh.sparse \
-         topic.metadata.refresh.fast.interval.ms topic.metadata.refresh.fast.cnt coordinator.query.interval.ms",
+         topic.metadata.refresh.fast.interval.ms topic.metadata.refresh.fast.cnt coordinator.query.interval.ms \
+         bootstrap.resolve.timeout.ms",
     ),
     (
         "sockets use keepalive, send at once, and have the system's buffers",
@@ -49,11 +56,12 @@ const IGNORED: &[(&str, &str)] = &[
     (
         "the buffer is bounded in bytes, and a send waits for room",
         "max.block.ms queue.buffering.max.messages batch.num.messages queue.buffering.backpressure.threshold \
-         message.copy.max.bytes queuing.strategy",
+         message.copy.max.bytes queuing.strategy buffer.memory.allocation.strategy",
     ),
     (
         "records without a key go where there is room",
-        "sticky.partitioning.linger.ms partitioner.adaptive.partitioning.enable partitioner.availability.timeout.ms",
+        "sticky.partitioning.linger.ms partitioner.adaptive.partitioning.enable partitioner.availability.timeout.ms \
+         partitioner.rack.aware",
     ),
     ("every record has a Delivery", "delivery.report.only.error produce.offset.report"),
     ("LZ4 has one level here", "compression.lz4.level"),
@@ -64,7 +72,8 @@ const IGNORED: &[(&str, &str)] = &[
     ),
     (
         "a consumer commits a record once its Ack is done, and never before",
-        "enable.auto.commit auto.commit.enable enable.auto.offset.store offset.store.method",
+        "enable.auto.commit auto.commit.enable enable.auto.offset.store offset.store.method offset.store.path \
+         offset.store.sync.interval.ms topic.auto.commit.interval.ms",
     ),
     (
         "a share consumer gives each record an Ack, and acquires no more than it has room for",
@@ -83,7 +92,7 @@ const IGNORED: &[(&str, &str)] = &[
         "tokens are fetched and renewed by the client's own rules, and validated by brokers",
         "sasl.login.refresh. sasl.login.retry. sasl.login.connect.timeout.ms sasl.login.read.timeout.ms \
          sasl.oauthbearer.scope.claim.name sasl.oauthbearer.sub.claim.name sasl.oauthbearer.expected. \
-         sasl.oauthbearer.jwks. sasl.oauthbearer.clock.skew.seconds",
+         sasl.oauthbearer.jwks. sasl.oauthbearer.clock.skew.seconds sasl.oauthbearer.allow.unverified.",
     ),
     (
         "classes cannot run here; what one would supply comes from properties or from Config::sasl",
@@ -96,6 +105,11 @@ const IGNORED: &[(&str, &str)] = &[
 /// Keys that would change what is stored, read or trusted if they were passed over, and what to do instead.
 const UNSUPPORTED: &[(&str, &str)] = &[
     ("do that work in the application", "interceptor.classes plugin.library.paths topic.blacklist"),
+    (
+        "set that in code, on Config or on a builder",
+        "oauth_cb oauthbearer_token_refresh_cb partitioner_cb msg_order_cmp interceptors",
+    ),
+    ("use tidegate-testkit for a cluster in the process", "test.mock."),
     ("put the values themselves in the properties", "config.providers config.providers."),
     ("give the keys of one profile, without the others", "spring.config.activate. spring.profiles"),
     (
@@ -104,12 +118,33 @@ const UNSUPPORTED: &[(&str, &str)] = &[
          share.partition.max.record.locks share.renew.acknowledge.enable share.session.timeout.ms \
          share.heartbeat.interval.ms",
     ),
+    (
+        "a transaction cannot be prepared for an outside coordinator",
+        "transaction.two.phase.commit.enable",
+    ),
+    ("the client speaks only to brokers; give bootstrap.servers", "bootstrap.controllers"),
     ("revocation lists are not checked", "ssl.crl.location"),
-    ("name files for keys and certificates", "ssl.engine."),
+    (
+        "name files for keys and certificates",
+        "ssl.engine. ssl_ca ssl_certificate ssl_key ssl_engine_callback_data ssl.certificate.verify_cb",
+    ),
     (
         "give Config::sasl a token provider",
         "sasl.oauthbearer.assertion. sasl.oauthbearer.metadata.authentication.type",
     ),
+];
+
+/// Other clients' defaults for unsupported keys. Like an empty value, they ask for nothing.
+const INERT_VALUES: &[(&str, &str)] = &[
+    ("sasl.oauthbearer.assertion.algorithm", "RS256"),
+    ("sasl.oauthbearer.assertion.claim.exp.seconds", "300"),
+    ("sasl.oauthbearer.assertion.claim.jti.include", "false"),
+    ("sasl.oauthbearer.assertion.claim.nbf.seconds", "60"),
+    ("sasl.oauthbearer.metadata.authentication.type", "none"),
+    ("ssl.engine.id", "dynamic"),
+    ("test.mock.broker.rtt", "0"),
+    ("test.mock.num.brokers", "0"),
+    ("transaction.two.phase.commit.enable", "false"),
 ];
 
 /// A key that is known and not applied, with the reason.
@@ -123,8 +158,17 @@ pub(super) fn classify(key: &str, value: &str) -> Option<Unapplied> {
     let find = |table: &[(&'static str, &str)]| {
         table.iter().find(|(_, names)| names.split(' ').any(matches)).map(|(reason, _)| *reason)
     };
-    let unsupported = find(UNSUPPORTED).or_else(|| lost_protection(key, value));
+    let unsupported = find(UNSUPPORTED);
+    if unsupported.is_some() && asks_for_nothing(key, value.trim()) {
+        return Some(Unapplied::Ignored("with this value it asks for nothing"));
+    }
+    let unsupported = unsupported.or_else(|| lost_protection(key, value));
     unsupported.map(Unapplied::Unsupported).or_else(|| find(IGNORED).map(Unapplied::Ignored))
+}
+
+fn asks_for_nothing(key: &str, value: &str) -> bool {
+    value.is_empty()
+        || INERT_VALUES.iter().any(|it| it.0 == key && it.1.eq_ignore_ascii_case(value))
 }
 
 /// Why a key that is usually harmless cannot be passed over with this value.
@@ -196,8 +240,10 @@ pub(super) fn unknown(
     let looks_like_key = (!is_line || dotted.contains('.'))
         && dotted.chars().all(|c| c == '.' || c.is_ascii_lowercase());
     let is_near = distance <= nearest.len() / 3;
-    if !value.is_empty() && (looks_like_key || is_near) {
+    if !value.is_empty() && is_near {
         format!("`{}` is not a known property; the nearest is `{nearest}`", key.escape_debug())
+    } else if !value.is_empty() && looks_like_key {
+        format!("`{}` is not a known property", key.escape_debug())
     } else if is_near {
         // With its `=` left out, a key runs on into its value.
         format!("this is not a known property and a value; the nearest is `{nearest}`")

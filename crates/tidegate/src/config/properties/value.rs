@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use regex_lite::Regex;
+
 use crate::config::security::Secret;
 
 /// What is wrong with a value, to follow the name of its key.
@@ -85,4 +87,17 @@ pub(super) fn positive_millis(value: &str) -> Result<Duration, Problem> {
 /// Whole milliseconds, where 0 and -1 mean never.
 pub(super) fn millis_or_never(value: &str) -> Result<Duration, Problem> {
     if matches!(value.trim(), "0" | "-1") { Ok(Duration::MAX) } else { positive_millis(value) }
+}
+
+/// A duration of ISO 8601 as Java reads it: days, hours, minutes and seconds, as in `P1DT2H30M0.5S`.
+pub(super) fn iso_duration(value: &str) -> Result<Duration, Problem> {
+    const FORM: &str = r"^(?i)P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:[.,]\d*)?)S)?)?$";
+    const UNITS: [f64; 4] = [86_400.0, 3_600.0, 60.0, 1.0];
+
+    let parts = Regex::new(FORM).ok().and_then(|form| form.captures(value));
+    let parts = parts.filter(|_| !value.ends_with(['p', 'P', 't', 'T']));
+    let parts = parts.ok_or("must have a duration of ISO 8601, such as PT30M or P7D")?;
+    let counts = parts.iter().skip(1).map(|part| part?.as_str().replace(',', ".").parse().ok());
+    let seconds = counts.zip(UNITS).map(|(count, unit)| count.unwrap_or(0.0) * unit).sum();
+    Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }

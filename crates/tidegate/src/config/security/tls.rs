@@ -5,9 +5,12 @@ use super::Secret;
 
 /// Whom to trust, and which certificate to show. TLS 1.2 and 1.3 are spoken.
 ///
-/// The system's roots are trusted unless a `trust_` method names others; those methods add up. Files are read when
-/// the client connects, and again for later connections, so that rotated ones take effect without a restart. While
-/// changed files are unusable, as between the writing of a key and of its certificate, the last good ones serve.
+/// The system's roots are trusted unless a `trust_` method names others; those methods add up. They may name a
+/// broker's own certificate, which is then checked only for its name and dates.
+///
+/// Files are read when the client connects, and again for later connections, so that rotated ones take effect without
+/// a restart. While changed files are unusable, as between the writing of a key and of its certificate, the last good
+/// ones serve.
 ///
 /// ```
 /// let tls = tidegate::security::Tls::new()
@@ -20,12 +23,14 @@ use super::Secret;
 pub struct Tls {
     pub(crate) roots: Vec<Material>,
     pub(crate) also_system_roots: bool,
-    /// Between them, these hold one private key and its certificates.
+    /// Between them, these hold private keys and their certificates.
     pub(crate) identity: Vec<Material>,
     pub(crate) key_password: Option<Secret>,
     pub(crate) server_name: Option<String>,
     pub(crate) any_name: bool,
+    pub(crate) legacy_certificates: bool,
     pub(crate) only_tls13: bool,
+    pub(crate) installed_provider: bool,
 }
 
 /// Certificates or keys, in a format that their first bytes tell.
@@ -54,7 +59,7 @@ impl Tls {
         self
     }
 
-    /// Trusts every certificate in this PEM file, or in the PEM files of this directory.
+    /// Trusts every certificate in this PEM or DER file, or in the PEM files of this directory.
     #[doc(alias = "ssl.ca.location")]
     pub fn trust_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.roots.push(Material::file(path, None));
@@ -88,7 +93,7 @@ impl Tls {
         self
     }
 
-    /// Like [`identity_pem`](Self::identity_pem), from files. One file can serve as both.
+    /// Like [`identity_pem`](Self::identity_pem), from files, which may also be DER. One file can serve as both.
     #[doc(alias = "ssl.certificate.location")]
     #[doc(alias = "ssl.key.location")]
     #[doc(alias = "mTLS")]
@@ -97,8 +102,8 @@ impl Tls {
         self
     }
 
-    /// Shows brokers the certificate whose private key is in this JKS or PKCS#12 file, which must hold only one.
-    /// PKCS#12 needs the `keystores` feature.
+    /// Shows brokers the certificate whose private key is in this JKS or PKCS#12 file. Of several, each broker is
+    /// shown one from an authority that it asks for. PKCS#12 needs the `keystores` feature.
     #[doc(alias = "ssl.keystore.location", alias = "ssl.keystore.password")]
     pub fn identity_store(mut self, path: impl Into<PathBuf>, password: impl Into<String>) -> Self {
         self.identity = vec![Material::file(path, Some(Secret::new(password)))];
@@ -129,10 +134,29 @@ impl Tls {
         self
     }
 
+    /// Whether a broker's certificate may be X.509 version 1, have its host only as the common name, or be marked as
+    /// a CA's, as Java and OpenSSL allow. Default: false.
+    ///
+    /// Its chain, dates and name are still checked. But whoever can get a trusted authority to certify a broker's host
+    /// as a common name, even in a certificate meant for a user, can pose as that broker.
+    #[doc(alias = "ssl.allow.legacy.certificates")]
+    pub fn allow_legacy_certificates(mut self, allow: bool) -> Self {
+        self.legacy_certificates = allow;
+        self
+    }
+
     /// Whether to refuse TLS 1.2. Default: false.
     #[doc(alias = "ssl.enabled.protocols")]
     pub fn require_tls13(mut self, require: bool) -> Self {
         self.only_tls13 = require;
+        self
+    }
+
+    /// Uses the provider of cryptography that the application has installed as the default of rustls 0.23, in place
+    /// of ring. That of aws-lc-rs adds post-quantum key exchange. Connecting fails if none is installed.
+    #[doc(alias = "aws-lc-rs", alias = "CryptoProvider")]
+    pub fn use_installed_provider(mut self) -> Self {
+        self.installed_provider = true;
         self
     }
 }

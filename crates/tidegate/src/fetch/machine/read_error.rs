@@ -23,8 +23,8 @@ impl ReadError {
     pub(super) fn reset_to(&self, policy: Reset) -> Option<Start> {
         match (self, policy) {
             (Self::Failed(_), _) | (_, Reset::Fail) => None,
-            (Self::OutOfRange, Reset::Latest) => Some(Start::Latest),
-            (Self::OutOfRange | Self::Recreated | Self::UnknownEpoch, _) => Some(Start::Earliest),
+            (Self::OutOfRange, _) => policy.start(),
+            (Self::Recreated | Self::UnknownEpoch, _) => Some(Start::Earliest),
             (Self::Truncated(offset), _) => Some(Start::At(Position::new(*offset))),
         }
     }

@@ -1,8 +1,15 @@
 //! The formats that need the `keystores` feature.
 
-pub(super) use formats::{pkcs8, pkcs12};
+use rustls::pki_types::PrivateKeyDer;
+
+pub(super) use self::formats::pkcs12;
+use super::contents::Reason;
 
 pub(super) const CONVERT_KEY: &str = "convert it with `openssl pkcs8 -topk8 -v2 aes-256-cbc`";
+
+pub(super) fn key(der: &[u8], password: Option<&str>) -> Result<PrivateKeyDer<'static>, Reason> {
+    formats::pkcs8(der, password.ok_or("its key is encrypted, and no key password is given")?)
+}
 
 #[cfg(feature = "keystores")]
 mod formats {
@@ -12,12 +19,9 @@ mod formats {
     use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
     use super::CONVERT_KEY;
-    use crate::net::tls::contents::{Purpose, Reason, StoreContents};
+    use crate::net::tls::contents::{Key, Purpose, Reason, StoreContents};
 
-    pub(in crate::net::tls) fn pkcs8(
-        der: &[u8],
-        password: &str,
-    ) -> Result<PrivateKeyDer<'static>, Reason> {
+    pub(super) fn pkcs8(der: &[u8], password: &str) -> Result<PrivateKeyDer<'static>, Reason> {
         let encrypted = EncryptedPrivateKeyInfoRef::try_from(der)
             .ok()
             .filter(|encrypted| encrypted.encryption_algorithm.pbes2().is_some())
@@ -54,8 +58,10 @@ mod formats {
                     contents.certificates.push(owned(certificate))
                 }
                 KeyStoreEntry::PrivateKeyChain(chain) if !roots => {
-                    contents.keys.push(PrivateKeyDer::Pkcs8(chain.key().as_der().to_vec().into()));
-                    contents.certificates.extend(chain.certs().iter().map(owned));
+                    let der = PrivateKeyDer::Pkcs8(chain.key().as_der().to_vec().into());
+                    contents
+                        .keys
+                        .push(Key { der, chain: chain.certs().iter().map(owned).collect() });
                 }
                 _ => {}
             }
@@ -70,7 +76,7 @@ mod formats {
 
     use crate::net::tls::contents::{Purpose, Reason, StoreContents};
 
-    pub(in crate::net::tls) fn pkcs8(_: &[u8], _: &str) -> Result<PrivateKeyDer<'static>, Reason> {
+    pub(super) fn pkcs8(_: &[u8], _: &str) -> Result<PrivateKeyDer<'static>, Reason> {
         Err("an encrypted key needs Tidegate's `keystores` feature".into())
     }
 

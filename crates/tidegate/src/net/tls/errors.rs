@@ -6,6 +6,8 @@ use rustls::{
     AlertDescription as Alert, CertificateError as Certificate, Error as Failure, InvalidMessage,
 };
 
+use super::identity::Identities;
+use super::reasons::Refusal;
 use crate::error::{Error, ErrorKind};
 use crate::net::Peer;
 
@@ -31,24 +33,20 @@ pub(super) fn handshake_error(cause: io::Error, peer: &Peer) -> Error {
 pub(in crate::net) fn rejection(cause: &io::Error, peer: &Peer) -> Option<Error> {
     let failure = rustls_error(cause)?;
     let message = match failure {
-        Failure::InvalidCertificate(reason) => {
-            format!("the certificate of {peer} {}", describe(reason))
+        Failure::InvalidCertificate(Certificate::Other(other)) if other.0.is::<Refusal>() => {
+            return Some(
+                peer.error(ErrorKind::Tls, format!("the certificate of {peer} {}", other.0)),
+            );
         }
-        Failure::AlertReceived(
-            Alert::CertificateRequired
-            | Alert::BadCertificate
-            | Alert::CertificateUnknown
-            | Alert::CertificateExpired
-            | Alert::CertificateRevoked
-            | Alert::UnsupportedCertificate
-            | Alert::UnknownCA,
-        ) => format!("{peer} needs a valid client certificate from an authority that it trusts"),
+        Failure::InvalidCertificate(_) => format!("the certificate of {peer} is not acceptable"),
+        _ if refuses_client(failure) => format!("{peer} needs a valid client certificate"),
         Failure::PeerIncompatible(_)
         | Failure::AlertReceived(
             Alert::ProtocolVersion | Alert::InsufficientSecurity | Alert::HandshakeFailure,
         ) => {
             format!(
-                "{peer} shares no TLS version or cipher with this client, or needs a client certificate"
+                "{peer} shares no TLS version, cipher or type of key with this client (DSA is not \
+                 supported), or needs a client certificate"
             )
         }
         _ => return None,
@@ -60,26 +58,29 @@ fn rustls_error(cause: &io::Error) -> Option<&Failure> {
     cause.get_ref()?.downcast_ref()
 }
 
-fn describe(reason: &Certificate) -> &'static str {
-    match reason {
-        Certificate::UnknownIssuer | Certificate::BadSignature => {
-            "is not from a trusted authority; trust its CA, and see that any intermediates are sent"
+/// Adds what is known of the client's certificate to a server's refusal of it.
+pub(super) fn with_diagnosis(error: Error, peer: &Peer, identities: &Identities) -> Error {
+    match error.last_cause().and_then(|cause| cause.downcast_ref::<Failure>()) {
+        Some(failure) if refuses_client(failure) => {
+            let message =
+                format!("{peer} refused the client ({failure}): {}", identities.diagnosis());
+            peer.error(ErrorKind::Tls, message)
         }
-        Certificate::Expired | Certificate::ExpiredContext { .. } => "has expired",
-        Certificate::NotValidYet | Certificate::NotValidYetContext { .. } => {
-            "is not valid yet; check the clocks"
-        }
-        Certificate::NotValidForName | Certificate::NotValidForNameContext { .. } => {
-            "is for another name; the host must be a subject alternative name, since the common name does not count"
-        }
-        // rustls passes these on as they come from its verifier, whose types it does not export.
-        Certificate::Other(other) => match &*format!("{:?}", other.0) {
-            "CaUsedAsEndEntity" => "is a CA certificate; issue the broker one that has CA:FALSE",
-            "UnsupportedCertVersion" => {
-                "is X.509 version 1; issue it again with a subject alternative name"
-            }
-            _ => "is not acceptable",
-        },
-        _ => "is not acceptable",
+        _ => error,
     }
+}
+
+fn refuses_client(failure: &Failure) -> bool {
+    matches!(
+        failure,
+        Failure::AlertReceived(
+            Alert::CertificateRequired
+                | Alert::BadCertificate
+                | Alert::CertificateUnknown
+                | Alert::CertificateExpired
+                | Alert::CertificateRevoked
+                | Alert::UnsupportedCertificate
+                | Alert::UnknownCA,
+        )
+    )
 }

@@ -6,7 +6,7 @@ use ring::digest::{self, Digest, SHA1_FOR_LEGACY_USE_ONLY, SHA1_OUTPUT_LEN};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use zeroize::Zeroizing;
 
-use super::contents::{Purpose, Reason, StoreContents};
+use super::contents::{Key, Purpose, Reason, StoreContents};
 
 const DAMAGED: &str = "the JKS store is damaged";
 
@@ -31,8 +31,8 @@ pub(super) fn parse(
         match (purpose, key) {
             (Purpose::Roots, _) => contents.certificates.extend(chain.into_iter().take(1)),
             (Purpose::Identity { key_password }, Some(key)) => {
-                contents.keys.push(decrypt(key, key_password.unwrap_or(password))?);
-                contents.certificates.extend(chain);
+                let der = decrypt(key, key_password.unwrap_or(password))?;
+                contents.keys.push(Key { der, chain });
             }
             (Purpose::Identity { .. }, None) => {}
         }

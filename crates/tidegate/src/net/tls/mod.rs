@@ -1,12 +1,19 @@
 //! TLS on top of a stream.
 
+mod certificate;
 mod connector;
 mod contents;
 mod encrypted;
 mod errors;
 mod files;
+mod identity;
 mod jks;
+mod legacy;
 mod pem;
+mod provider;
+mod reasons;
+#[cfg(feature = "p521")]
+mod secp521r1;
 mod setup;
 mod verifier;
 
@@ -22,10 +29,11 @@ use tokio::sync::Mutex;
 pub use self::connector::TlsConnector;
 pub(super) use self::errors::rejection;
 use self::files::FileContents;
+use self::identity::Identities;
 use super::Peer;
 use crate::config::Stream;
 use crate::config::security::Tls;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::log;
 use crate::runtime::{Blocking, Executor};
 
@@ -39,6 +47,7 @@ pub(super) struct TlsCache(Mutex<Option<LoadedConfig>>);
 #[derive(Clone)]
 struct LoadedConfig {
     config: Arc<ClientConfig>,
+    identities: Arc<Identities>,
     files: Arc<FileContents>,
     /// By the real clock, like the changes to files.
     read_at: Instant,
@@ -71,6 +80,17 @@ impl TlsCache {
         Ok(PreparedHandshake { connector: self.current(tls, executor).await?.into(), name })
     }
 
+    /// An alert does not say what is wrong with the client's certificate, and in TLS 1.3 it comes after the handshake.
+    pub(super) async fn explain(&self, error: Error, peer: &Peer) -> Error {
+        if error.kind() != ErrorKind::Tls {
+            return error;
+        }
+        match &*self.0.lock().await {
+            Some(loaded) => errors::with_diagnosis(error, peer, &loaded.identities),
+            None => error,
+        }
+    }
+
     /// Connections that arrive together share one reading of the files.
     async fn current(&self, tls: &Tls, executor: &Executor) -> Result<Arc<ClientConfig>> {
         let asked_at = Instant::now();
@@ -99,11 +119,13 @@ impl TlsCache {
 fn reload(tls: &Tls, last: Option<LoadedConfig>) -> Result<(LoadedConfig, Option<Error>)> {
     let read_at = Instant::now();
     let loaded = FileContents::read(tls).and_then(|files| {
-        let config = match &last {
-            Some(last) if *last.files == files => Arc::clone(&last.config),
-            _ => Arc::new(setup::client_config(tls, &files)?),
+        let (config, identities) = match &last {
+            Some(last) if *last.files == files => {
+                (Arc::clone(&last.config), Arc::clone(&last.identities))
+            }
+            _ => setup::client_config(tls, &files)?,
         };
-        Ok(LoadedConfig { config, files: Arc::new(files), read_at })
+        Ok(LoadedConfig { config, identities, files: Arc::new(files), read_at })
     });
     match (loaded, last) {
         (Ok(loaded), _) => Ok((loaded, None)),
