@@ -1,12 +1,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use tidegate::admin::{Admin, NewPartitions, NewTopic};
+use tidegate::admin::{Admin, GroupType, NewPartitions, NewTopic};
 use tidegate::{ErrorCode, ErrorKind, Start};
 use tidegate_testkit::{Api, Fault};
 use tokio::time::{Instant, timeout};
 
-use crate::{REQUEST_TIMEOUT, TIMEOUT, ends, refuse, start, t};
+use crate::{REQUEST_TIMEOUT, TIMEOUT, connect, ends, refuse, start, t};
 
 const ENDS: [Option<i64>; 3] = [Some(1), Some(2), Some(3)];
 
@@ -191,5 +191,21 @@ async fn a_throttled_change_is_not_sent_while_the_broker_would_ignore_it() -> Re
     let error = admin.create_topics([NewTopic::new("never")]).await.single().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Timeout);
     assert_eq!(error.code(), Some(ErrorCode::THROTTLING_QUOTA_EXCEEDED));
+    Ok(())
+}
+
+#[deadline::test(start_paused = true)]
+async fn a_group_that_changes_protocol_between_two_requests_is_found() -> Result<()> {
+    let (cluster, admin) = start().await?;
+    cluster.set_committed_offset("g", "t", 0, 0);
+    let held = cluster.inject(Fault::hold().api(Api::DescribeGroups));
+    let described = tokio::spawn(admin.describe_groups(["g"]));
+    held.hit(1).await;
+
+    let client = connect(&cluster).await?;
+    let _member = client.consumer("g", ["t"], Start::Earliest).build().await?;
+    cluster.until(|cluster| cluster.members("g").len() == 1).await;
+    held.release();
+    assert_eq!(described.await?.single()?.group_type(), GroupType::Consumer);
     Ok(())
 }

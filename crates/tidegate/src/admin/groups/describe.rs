@@ -41,44 +41,58 @@ impl Item for DescribeGroup {
     }
 
     async fn send(broker: &BrokerConnection<'_>, items: &[&Self]) -> Result<ItemResults<Self>> {
-        let mut item_results = Vec::new();
+        let mut item_results = consumer_groups(broker, Self::keys(items)).await?;
         let mut groups = Self::keys(items);
-        if broker.version::<ConsumerGroupDescribeRequest>().is_some() {
-            let group_ids = std::mem::take(&mut groups);
-            let request = ConsumerGroupDescribeRequest { group_ids, ..Default::default() };
-            let mut described = broker.send(request).await?.groups;
-            name_topics(broker, &mut described).await?;
-            for group in described {
-                match ErrorCode::new(group.error_code) {
-                    ErrorCode::GROUP_ID_NOT_FOUND | ErrorCode::UNSUPPORTED_VERSION => {
-                        groups.push(group.group_id);
-                    }
-                    _ => item_results.push((group.group_id.clone(), consumer_group(broker, group))),
-                }
-            }
-        }
+        groups.retain(|group| !item_results.contains_key(group));
         if !groups.is_empty() {
             let request = DescribeGroupsRequest { groups, ..Default::default() };
             for group in broker.send(request).await?.groups {
-                item_results.push((group.group_id.clone(), classic_group(broker, group)));
+                item_results.insert(group.group_id.clone(), classic_group(broker, group));
             }
         }
-        let missing = item_results.iter().filter(|(_, result)| is_not_found(result));
-        let group_ids = Vec::from_iter(missing.map(|(group, _)| group.clone()));
-        if !group_ids.is_empty() && broker.version::<ShareGroupDescribeRequest>().is_some() {
-            let request = ShareGroupDescribeRequest { group_ids, ..Default::default() };
-            for group in broker.send(request).await?.groups {
-                let code = ErrorCode::new(group.error_code);
-                if ![ErrorCode::GROUP_ID_NOT_FOUND, ErrorCode::UNSUPPORTED_VERSION].contains(&code)
-                    && let Some((_, result)) =
-                        item_results.iter_mut().find(|(id, _)| *id == group.group_id)
-                {
-                    *result = share_group(broker, group);
-                }
-            }
-        }
-        Ok(item_results)
+        item_results.extend(share_groups(broker, not_found(&item_results)).await?);
+        // A classic group becomes a consumer group when such a member joins, perhaps just now.
+        item_results.extend(consumer_groups(broker, not_found(&item_results)).await?);
+        Ok(item_results.into_iter().collect())
     }
+}
+
+type Described = BTreeMap<String, Result<GroupDescription>>;
+
+fn not_found(described: &Described) -> Vec<String> {
+    let missing = described.iter().filter(|(_, result)| is_not_found(result));
+    missing.map(|(group, _)| group.clone()).collect()
+}
+
+/// Whether the answer to one protocol's request leaves a group to the others.
+fn is_of_another_type(code: i16) -> bool {
+    matches!(ErrorCode::new(code), ErrorCode::GROUP_ID_NOT_FOUND | ErrorCode::UNSUPPORTED_VERSION)
+}
+
+/// Those of these groups that speak the consumer protocol.
+async fn consumer_groups(
+    broker: &BrokerConnection<'_>,
+    group_ids: Vec<String>,
+) -> Result<Described> {
+    if group_ids.is_empty() || broker.version::<ConsumerGroupDescribeRequest>().is_none() {
+        return Ok(Described::new());
+    }
+    let request = ConsumerGroupDescribeRequest { group_ids, ..Default::default() };
+    let mut groups = broker.send(request).await?.groups;
+    name_topics(broker, &mut groups).await?;
+    let groups = groups.into_iter().filter(|group| !is_of_another_type(group.error_code));
+    Ok(groups.map(|group| (group.group_id.clone(), consumer_group(broker, group))).collect())
+}
+
+/// Those of these groups that are share groups.
+async fn share_groups(broker: &BrokerConnection<'_>, group_ids: Vec<String>) -> Result<Described> {
+    if group_ids.is_empty() || broker.version::<ShareGroupDescribeRequest>().is_none() {
+        return Ok(Described::new());
+    }
+    let request = ShareGroupDescribeRequest { group_ids, ..Default::default() };
+    let groups = broker.send(request).await?.groups.into_iter();
+    let groups = groups.filter(|group| !is_of_another_type(group.error_code));
+    Ok(groups.map(|group| (group.group_id.clone(), share_group(broker, group))).collect())
 }
 
 fn is_not_found(result: &Result<GroupDescription>) -> bool {
