@@ -13,6 +13,7 @@ mod quotas;
 mod report;
 mod select;
 mod table;
+mod top;
 mod topics;
 mod transactions;
 mod units;
@@ -26,6 +27,7 @@ pub(crate) enum Command {
     Cluster(cluster::Cluster),
     Topics(topics::Topics),
     Groups(groups::Groups),
+    Top(top::Top),
     Transactions(transactions::Transactions),
     Configs(configs::Configs),
     LogDirs(log_dirs::LogDirs),
@@ -42,6 +44,7 @@ impl Command {
             Self::Cluster(command) => command.run().await,
             Self::Topics(command) => command.run().await,
             Self::Groups(command) => command.run().await,
+            Self::Top(command) => command.run().await,
             Self::Transactions(command) => command.run().await,
             Self::Configs(command) => command.run().await,
             Self::LogDirs(command) => command.run().await,

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use comfy_table::{CellAlignment, presets};
+use comfy_table::{CellAlignment, ColumnConstraint, presets};
 use serde::Serialize;
 
 use crate::output;
@@ -33,6 +33,14 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
             table.0.add_row(row.cells().map(escaped));
         }
         table
+    }
+
+    pub(super) fn hide(&mut self, title: &str) {
+        let mut cells = self.0.header().into_iter().flat_map(|header| header.cell_iter());
+        let index = cells.position(|cell| cell.content() == title);
+        if let Some(column) = index.and_then(|index| self.0.column_mut(index)) {
+            column.set_constraint(ColumnConstraint::Hidden);
+        }
     }
 
     pub(super) fn row(&mut self, cells: [&dyn Display; COLUMNS]) {

@@ -28,6 +28,20 @@ pub(super) fn parse_bytes(text: &str) -> Result<i64> {
     count.filter(|count| *count > 0).context("expected a size such as 500000, 10MB or 1GiB")
 }
 
+/// A count or a rate in at most six characters, as in `0.3`, `120` and `12.3k`.
+pub(super) fn short(number: Option<f64>) -> String {
+    or_dash(number.map(|number| match number {
+        ..=0.0 => "0".to_owned(),
+        ..0.1 => "<0.1".to_owned(),
+        ..10.0 if number.fract() > 0.0 => format!("{number:.1}"),
+        ..9_999.5 => format!("{number:.0}"),
+        ..999_950.0 => format!("{:.1}k", number / 1e3),
+        ..999_950_000.0 => format!("{:.1}M", number / 1e6),
+        ..999_950_000_000.0 => format!("{:.1}G", number / 1e9),
+        _ => format!("{number:.1e}"),
+    }))
+}
+
 /// A duration in its two largest units, as in `3h07m`.
 pub(super) fn duration(seconds: u64) -> String {
     let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / 86_400);
@@ -61,6 +75,12 @@ mod tests {
         for wrong in ["", "0", "-1", "MB", "1.5MB", "10M", "9é", "99999999999999GiB"] {
             assert!(parse_bytes(wrong).is_err(), "{wrong}");
         }
+    }
+
+    #[test]
+    fn a_short_number_is_never_zero_unless_it_is() {
+        let shown = [0.0, 0.03, 0.5, 7.0, 9999.0, 12_345.0, 999_999.0].map(|it| short(Some(it)));
+        assert_eq!(shown, ["0", "<0.1", "0.5", "7", "9999", "12.3k", "1.0M"]);
     }
 
     #[test]

@@ -2,15 +2,13 @@
 
 mod committed;
 mod delete_offsets;
-mod lag;
-mod lag_view;
-mod rates;
+pub(super) mod lag;
 mod reset;
 mod view;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use tidegate::admin::Admin;
+use tidegate::Client;
 
 use super::confirm::Confirm;
 use super::report::{Failures, OutputFormat};
@@ -73,14 +71,13 @@ enum Action {
 
 impl Groups {
     pub(super) async fn run(self) -> Result<()> {
-        self.connection
-            .run(async |client| self.action.run(&client.admin(), self.format).await)
-            .await
+        self.connection.run(async |client| self.action.run(client, self.format).await).await
     }
 }
 
 impl Action {
-    async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
+    async fn run(self, client: &Client, format: OutputFormat) -> Result<()> {
+        let admin = &client.admin();
         match self {
             Self::List => {
                 let groups = admin.list_groups().await?;
@@ -97,7 +94,7 @@ impl Action {
                 );
                 failures.into_result().and(printed)
             }
-            Self::Lag(lag) => lag.run(admin, format).await,
+            Self::Lag(lag) => lag.run(client, format).await,
             Self::Reset(reset) => reset.run(admin, format).await,
             Self::DeleteOffsets(delete) => delete.run(admin, format).await,
             Self::RemoveMembers { group, instances } => {

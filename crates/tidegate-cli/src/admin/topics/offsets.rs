@@ -1,6 +1,6 @@
 //! `tidegate topics offsets`.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use serde::Serialize;
 use tidegate::admin::{Admin, OffsetSpec};
@@ -70,7 +70,12 @@ fn parse_query(text: &str) -> Result<Query> {
         "earliest-local" => OffsetSpec::EarliestLocal,
         "latest-tiered" => OffsetSpec::LatestTiered,
         "earliest-pending-upload" => OffsetSpec::EarliestPendingUpload,
-        _ => return parse_start(text).map(Query::Start),
+        _ => {
+            let others = "max-timestamp, earliest-local, latest-tiered or earliest-pending-upload";
+            return parse_start(text)
+                .map(Query::Start)
+                .map_err(|error| anyhow!("{error}; or {others}"));
+        }
     }))
 }
 

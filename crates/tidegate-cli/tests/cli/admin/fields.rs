@@ -31,6 +31,13 @@ const FIELDS: &[(&str, &str, &str)] = &[
         "/0/partitions/0",
         "topic partition committed_offset end_offset lag client_id",
     ),
+    ("groups lag g", "/0", "members oldest_unread_seconds causes"),
+    (
+        "groups lag g",
+        "/0/partitions/0",
+        "oldest_unread_seconds written_per_second committed_per_second",
+    ),
+    ("groups lag idle", "/0/causes/0", "cause partitions explanation"),
     ("groups reset idle --to end", "", "group executed partitions"),
     ("groups reset idle --to end", "/partitions/0", "topic partition from to"),
     ("groups delete idle -y", "/0", "group"),

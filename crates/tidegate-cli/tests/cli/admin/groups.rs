@@ -5,7 +5,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tidegate_testkit::Record;
 
-use super::{eventually, json, text};
+use super::{eventually, json, minutes_ago, text};
 use crate::numbers;
 use crate::support::tidegate;
 
@@ -45,7 +45,8 @@ let group = harness::unique("group");
 async fn lag_and_a_plan_read_as_tables() {
     let (cluster, brokers) = crate::cluster(2).await;
     for (partition, committed) in [(0, 20), (1, 1500)] {
-        cluster.append("t", partition, (0..1500).map(|_| Record::new("v")));
+        let record = Record::new("v").with_timestamp(minutes_ago(50 * 60 + 30));
+        cluster.append("t", partition, vec![record; 1500]);
         cluster.set_committed_offset("billing\x1b[2J", "t", partition, committed);
     }
     let mut tables = String::new();

@@ -38,6 +38,11 @@ async fn records_behind_an_open_transaction_are_counted() -> Result<()> {
         let shown = text(brokers, &command).await;
         assert!(shown.contains("5001 more behind an open transaction"), "{shown}");
     }
+    let causes = &json(brokers, &format!("groups lag {topic}")).await[0]["causes"];
+    assert_eq!(
+        pick(&causes[0], "cause partitions"),
+        json!(["open_transaction", [{ "topic": topic, "partition": 0 }]])
+    );
     let consumed = tidegate(brokers, &format!("consume -t {topic} -e")).run().await;
     consumed.assert_exit(0, &["an open transaction kept 5001 offsets"]);
     java.transact(&id, &[], Codec::None, TransactionEnd::Commit).await?;

@@ -1,6 +1,7 @@
 //! The commands that inspect and manage a cluster.
 
 mod access;
+mod causes;
 mod configs;
 mod dev_cluster;
 mod doctor;
@@ -8,6 +9,7 @@ mod fields;
 mod groups;
 mod lag;
 mod replicas;
+mod top;
 mod topics;
 mod transactions;
 
@@ -40,6 +42,10 @@ fn pick(object: &Value, fields: &str) -> Value {
 #[track_caller]
 fn pick_each(rows: &Value, fields: &str) -> Value {
     rows.as_array().unwrap().iter().map(|row| pick(row, fields)).collect()
+}
+
+fn minutes_ago(minutes: i64) -> i64 {
+    jiff::Timestamp::now().as_millisecond() - minutes * 60_000
 }
 
 /// Looks until the value is the expected one, for what reaches brokers a moment after it is confirmed.
@@ -95,7 +101,7 @@ async fn help_fits_80_columns_and_has_examples() {
     let actions = families.into_iter().flat_map(|(family, actions)| {
         [""].into_iter().chain(actions.split(' ')).map(move |action| format!("{family} {action}"))
     });
-    let others = ["", "cluster", "doctor", "dev-cluster"].map(String::from);
+    let others = ["", "cluster", "top", "doctor", "dev-cluster"].map(String::from);
     let mut all = String::new();
     for command in others.into_iter().chain(actions) {
         let help = without_brokers(&format!("{command} --help")).run().await.text();

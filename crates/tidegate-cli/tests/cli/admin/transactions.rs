@@ -8,7 +8,7 @@ use tidegate_wire::protocol::{decode, encode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::{eventually, json, own_kafka, pick, pick_each, text, tool};
+use super::{eventually, json, minutes_ago, own_kafka, pick, pick_each, text, tool};
 use crate::support::tidegate;
 
 #[deadline::test]
@@ -95,10 +95,9 @@ async fn hanging_transactions_are_found_as_by_kafkas_tool_and_aborted_once_idle(
     let kafka = own_kafka().await?;
     let brokers = kafka.bootstrap();
     let topic = kafka.admin().create_topic(Topic::unique("hung")).await?;
-    let now = jiff::Timestamp::now().as_millisecond();
-    leave_hanging(brokers, &topic, 700_001, now - 3_600_000).await?;
+    leave_hanging(brokers, &topic, 700_001, minutes_ago(60)).await?;
     tidegate(brokers, &format!("produce -t {topic}")).feed("a\n").await.text();
-    leave_hanging(brokers, &topic, 700_002, now).await?;
+    leave_hanging(brokers, &topic, 700_002, minutes_ago(0)).await?;
     tidegate(brokers, &format!("produce -t {topic}")).feed("b\n").await.text();
 
     let fields = "topic partition producer_id start_offset transactional_id";
