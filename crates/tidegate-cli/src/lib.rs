@@ -3,6 +3,7 @@
 //! It is a library only so that the fuzz targets can link to it, and has no stable API.
 
 mod admin;
+mod backup;
 mod connection;
 mod consume;
 mod demo;

@@ -31,9 +31,11 @@ const SWEEP_SEEDS: &str = "10";
 const SLOW_TESTS: &[&str] = &[
     "a_commit_outlives_its_coordinator_under_version_1",
     "a_java_3_3_leader",
+    "a_million_records_survive_kills",
     "a_million_lines_survive_a_broker_killed_each_way",
     "a_partition_is_rescued_from_a_dead_broker",
     "a_quiet_partition_keeps_its_offset_past_the_retention",
+    "a_restore_ends_if_its_topic_is_deleted",
     "an_expired_id_is_taken_again",
     "an_unclean_election_is_noticed",
     "kcat_dumps_loads",

@@ -1,6 +1,7 @@
 //! The real binary, against the testkit and Apache Kafka.
 
 mod admin;
+mod backup;
 mod consume;
 mod group;
 mod json;

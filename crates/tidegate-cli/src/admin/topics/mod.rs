@@ -10,10 +10,12 @@ pub(super) mod view;
 
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Args, Subcommand, value_parser};
+use tidegate::Client;
 use tidegate::admin::{Admin, ConfigChange, ConfigResource, ConfigSource, NewPartitions};
 
 use super::confirm::Confirm;
 use super::report::{Failures, OutputFormat};
+use crate::backup::{Backup, Restore};
 use crate::connection::ConnectionArgs;
 use crate::output;
 
@@ -60,6 +62,8 @@ enum Action {
     Reassign(reassign::Reassign),
     Elect(elect::Elect),
     Truncate(truncate::Truncate),
+    Backup(Backup),
+    Restore(Restore),
     /// Delete topics, and their records
     #[command(after_help = "Examples:\n  tidegate topics delete orders --yes")]
     Delete {
@@ -93,15 +97,14 @@ struct Alter {
 impl Topics {
     pub(super) async fn run(self) -> Result<()> {
         self.connection
-            .run(async |client| {
-                self.action.run(&client.admin(), self.format, self.connection.quiet).await
-            })
+            .run(async |client| self.action.run(client, self.format, self.connection.quiet).await)
             .await
     }
 }
 
 impl Action {
-    async fn run(self, admin: &Admin, format: OutputFormat, quiet: bool) -> Result<()> {
+    async fn run(self, client: &Client, format: OutputFormat, quiet: bool) -> Result<()> {
+        let admin = &client.admin();
         match self {
             Self::List { internal } => {
                 let topics = admin.list_topics().await?;
@@ -125,6 +128,12 @@ impl Action {
             Self::Reassign(reassign) => reassign.run(admin, format, quiet).await,
             Self::Elect(elect) => elect.run(admin, format).await,
             Self::Truncate(truncate) => truncate.run(admin, format).await,
+            Self::Backup(backup) => {
+                format.print(&backup.run(client, quiet).await?, ToString::to_string)
+            }
+            Self::Restore(restore) => {
+                format.print(&restore.run(client, quiet).await?, ToString::to_string)
+            }
             Self::Alter(alter) => {
                 if !quiet && !alter.unset.is_empty() {
                     alter.note_unset_defaults(admin).await;

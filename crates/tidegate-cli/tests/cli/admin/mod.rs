@@ -89,7 +89,10 @@ async fn own_kafka() -> Result<&'static PrivateKafka> {
 #[deadline::test]
 async fn help_fits_80_columns_and_has_examples() {
     let families = [
-        ("topics", "list describe sizes offsets create alter reassign elect truncate delete"),
+        (
+            "topics",
+            "list describe sizes offsets create alter reassign elect truncate backup restore delete",
+        ),
         ("groups", "list describe lag reset delete-offsets remove-members delete"),
         ("transactions", "list describe producers hanging abort"),
         ("configs", "describe alter"),

@@ -1,0 +1,104 @@
+//! A damaged backup or an unfit target is refused before anything is written.
+
+use std::fs;
+
+use tidegate_testkit::{Api, Record, Topic};
+
+use super::{Site, now, numbered};
+use crate::cluster;
+
+#[deadline::test]
+async fn any_damage_is_found() {
+    let (cluster, brokers) = cluster(1).await;
+    cluster.append("t", 0, numbered(0..100));
+    let site = Site::new(&brokers);
+    site.run("restore DIR").await.assert_exit(1, &["is no backup"]);
+    site.run("backup t --to DIR").await.text();
+
+    type Damage = fn(&mut Vec<u8>);
+    let damages: [(&str, Damage, &str); 6] = [
+        ("records.jsonl.zst", |bytes| *bytes.last_mut().unwrap() ^= 1, "its checksum is wrong"),
+        ("records.jsonl.zst", |bytes| bytes.truncate(9), "it has 9 of its"),
+        ("manifest.json", |bytes| bytes.truncate(90), "its checksum is wrong"),
+        ("manifest.json", Vec::clear, "manifest.json is damaged"),
+        ("manifest.json", |bytes| replace(bytes, r#""t""#, r#""u""#), "its checksum is wrong"),
+        (
+            "manifest.json",
+            |bytes| replace(bytes, r#""format":1"#, r#""format":2"#),
+            "use a later one",
+        ),
+    ];
+    for (file, damage, words) in damages {
+        let path = site.directory().join(file);
+        let whole = fs::read(&path).unwrap();
+        let mut damaged = whole.clone();
+        damage(&mut damaged);
+        fs::write(&path, damaged).unwrap();
+        site.run("restore DIR --as copy").await.assert_exit(1, &[words]);
+        fs::write(&path, whole).unwrap();
+    }
+    assert_eq!(cluster.request_count(Api::CreateTopics), 0);
+
+    fs::remove_file(site.directory().join("manifest.json")).unwrap();
+    site.run("backup t --to DIR").await.assert_exit(1, &["holds records without a manifest"]);
+}
+
+fn replace(bytes: &mut Vec<u8>, from: &str, to: &str) {
+    *bytes = String::from_utf8_lossy(bytes).replace(from, to).into_bytes();
+}
+
+#[deadline::test]
+async fn a_topic_that_holds_something_else_is_left_alone() {
+    let (cluster, brokers) = cluster(1).await;
+    cluster.append("t", 0, numbered(0..10));
+    let site = Site::new(&brokers);
+    site.run("backup t --to DIR").await.text();
+    for (topic, partitions, records) in
+        [("wide", 2, 0), ("long", 1, 11), ("other", 1, 5), ("emptied", 1, 5)]
+    {
+        cluster.create_topic(topic, partitions);
+        if records > 0 {
+            cluster.append(topic, 0, numbered(100..100 + records));
+        }
+    }
+    cluster.delete_records("emptied", 0, 5);
+
+    let is_refused = async |topic, words| {
+        site.run(&format!("restore DIR --as {topic}")).await.assert_exit(1, &[words])
+    };
+    tokio::join!(
+        is_refused("wide", "has 2 partitions, and the backup 1"),
+        is_refused("long", "long[0] holds more than this backup"),
+        is_refused("other", "other[0] holds something other"),
+        is_refused("emptied", "emptied[0] holds something other"),
+    );
+    assert_eq!(cluster.request_count(Api::Produce), 0);
+}
+
+#[deadline::test]
+async fn configs_that_would_lose_or_change_a_record_are_named_with_the_remedy() {
+    let (cluster, brokers) = cluster(1).await;
+    cluster.append("t", 0, [Record::new(vec![0; 2000]).with_timestamp(now() - 100_000)]);
+    let site = Site::new(&brokers);
+    site.run("backup t --to DIR").await.text();
+    for (config, remedy) in [
+        ("max.message.bytes=2069", "pass -c max.message.bytes=2070"),
+        ("cleanup.policy=compact", "pass -c cleanup.policy=delete"),
+        ("min.insync.replicas=2", "pass -c min.insync.replicas=1"),
+        ("message.timestamp.type=LogAppendTime", "pass -c message.timestamp.type=CreateTime"),
+        ("message.timestamp.before.max.ms=50000", "too old"),
+        ("retention.ms=50000", "pass -c retention.ms=-1"),
+    ] {
+        site.run(&format!("restore DIR --as copy -c {config}")).await.assert_exit(1, &[remedy]);
+        assert_eq!(cluster.partition_count("copy"), None);
+    }
+    site.run("restore DIR --as copy -r 2").await.assert_exit(1, &["fewer replicas with -r"]);
+    cluster.create_topic_with(Topic::new("made", 1).config("cleanup.policy", "compact"));
+    site.run("restore DIR --as made")
+        .await
+        .assert_exit(1, &["topics alter made -c cleanup.policy=delete"]);
+    assert_eq!(cluster.request_count(Api::Produce), 0);
+
+    site.run("restore DIR --as copy -c max.message.bytes=2070").await.text();
+    assert_eq!(cluster.batches("copy", 0)[0].len(), 2070);
+}
