@@ -70,7 +70,7 @@ async fn an_open_transaction_is_described_as_by_kafkas_tool_and_fenced() -> Resu
 async fn a_marker_aborts_only_the_transaction_that_starts_at_the_offset() -> Result<()> {
     let (kafka, admin) = shared().await?;
     let topic = kafka.admin().create_topic(Topic::unique("marked")).await?;
-    let java = kafka.peer(PeerKind::Java).await?;
+    let java = kafka.peer(PeerKind::Java).await?.with("transaction.timeout.ms", 500_000);
     let records = vec![Record::to(&topic); 2];
     let ids = [unique("first"), unique("second")];
     for id in &ids {

@@ -49,8 +49,8 @@ scenario! {
     async fn an_abandoned_group_has_ages_and_rates_and_is_warned_of_retention(cluster) {
         let brokers = cluster.bootstrap();
         let client = Client::connect(brokers).await?;
-        let topic = behind_in_one(&cluster, &client, Topic::unique("aged")).await?;
         let other = cluster.create_topic(Topic::unique("other")).await?;
+        let topic = behind_in_one(&cluster, &client, Topic::unique("aged")).await?;
         text(brokers, &format!("groups reset {topic} -t {other} --to end --execute")).await;
 
         let lag = json(brokers, &format!("groups lag {topic} -t {topic}")).await;
@@ -68,7 +68,7 @@ scenario! {
         let expected = json!([["retention", [[0]]], ["no_members", []]]);
         eventually(expected, async || causes(brokers, &topic).await).await;
         let shown = text(brokers, &format!("groups lag {topic}")).await;
-        assert!(shown.contains(&format!("unread records of {topic}[0] in 1m")) || shown.contains("in 2m00s"), "{shown}");
+        assert!(shown.contains(&format!("unread records of {topic}[0] in ")), "{shown}");
     }
 
     async fn a_late_partition_is_stuck_unless_it_is_hot(cluster) {

@@ -17,7 +17,8 @@ async fn an_open_transaction_is_found_and_aborted_by_its_id() -> Result<()> {
     let kafka = Kafka::shared()?;
     let brokers = kafka.bootstrap();
     let topic = kafka.admin().create_topic(Topic::unique("blocked")).await?;
-    let (java, id) = (kafka.peer(PeerKind::Java).await?, unique("open"));
+    let java = kafka.peer(PeerKind::Java).await?.with("transaction.timeout.ms", 500_000);
+    let id = unique("open");
     let produce = format!("produce -t {topic}");
     tidegate(brokers, &produce).feed("before\n").await.text();
     java.transact(&id, &[Record::to(&topic)], Codec::None, TransactionEnd::Open).await?;
@@ -28,11 +29,11 @@ async fn an_open_transaction_is_found_and_aborted_by_its_id() -> Result<()> {
         all.as_array().unwrap().iter().find(|row| row["transactional_id"] == id).cloned()
     };
     let row = listed("--open").await.unwrap();
-    assert!(row["state"] == "Ongoing" && row["open_seconds"].as_u64().unwrap() < 60, "{row}");
+    assert!(row["state"] == "Ongoing" && row["open_seconds"].as_u64().unwrap() < 500, "{row}");
     let described = &json(brokers, &format!("transactions describe {id}")).await[0];
     let coordinator = kafka.admin().transaction_coordinator(&id).await?;
     let fields = "producer_id producer_epoch coordinator timeout_seconds";
-    assert_eq!(pick(described, fields), json!([row["producer_id"], 0, coordinator, 60.0]));
+    assert_eq!(pick(described, fields), json!([row["producer_id"], 0, coordinator, 500.0]));
     let fields = "topic partition start_offset held_back";
     assert_eq!(pick_each(&described["partitions"], fields), json!([[topic, 0, 1, 2]]));
     let producers = json(brokers, &format!("transactions producers {topic}")).await;
