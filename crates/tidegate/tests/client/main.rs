@@ -16,6 +16,7 @@ mod identity;
 mod logger;
 mod login;
 mod logs;
+mod mechanisms;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod panics;

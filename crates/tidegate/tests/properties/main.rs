@@ -2,6 +2,7 @@
 
 mod builders;
 mod dialects;
+mod logins;
 mod manual;
 mod protection;
 mod spring;

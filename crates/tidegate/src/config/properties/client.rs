@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::login::LoginReader;
 use super::table::{Names, PropertyTable};
 use super::value::{self, Problem};
 use super::{Origin, sasl, tls};
@@ -19,7 +20,7 @@ const PROTOCOLS: [(&str, SecurityProtocol); 4] = [
     ("SASL_SSL", SecurityProtocol { tls: true, sasl: true }),
 ];
 
-pub(super) fn read(table: &mut PropertyTable, config: &mut Config) {
+pub(super) fn read(table: &mut PropertyTable, config: &mut Config, readers: &[LoginReader]) {
     table.set(&mut config.bootstrap.0, BOOTSTRAP, addresses);
     table.set(&mut config.client_id, &["client.id"], value::text);
     config.rack = table.get(&["client.rack"], value::text);
@@ -44,7 +45,7 @@ pub(super) fn read(table: &mut PropertyTable, config: &mut Config) {
         &["reconnect.backoff.max.ms"],
     );
 
-    read_security(table, config);
+    read_security(table, config, readers);
 }
 
 /// In librdkafka `request.timeout.ms` is only the broker's wait for replicas, and `socket.timeout.ms` is for requests.
@@ -105,7 +106,7 @@ fn addresses(list: &str) -> Result<String, Problem> {
     value::text(list)
 }
 
-fn read_security(table: &mut PropertyTable, config: &mut Config) {
+fn read_security(table: &mut PropertyTable, config: &mut Config, readers: &[LoginReader]) {
     let prefixed = SecurityProtocol::from_prefixes(&config.bootstrap.0);
     let stated = table.get(PROTOCOL, value::choice(&PROTOCOLS));
     let SecurityProtocol { tls, sasl } = stated.unwrap_or(prefixed);
@@ -123,6 +124,6 @@ fn read_security(table: &mut PropertyTable, config: &mut Config) {
         }
     }
     let settings = tls::read(table);
-    config.sasl = sasl::read(table, sasl);
+    config.sasl = sasl::read(table, sasl, readers);
     config.tls = tls.then_some(settings);
 }

@@ -1,16 +1,20 @@
 //! `sasl.jaas.config`: a class, a flag and options, as in `a.PlainLoginModule required username="me" password="x";`.
+//! A JAAS file has the same in a section, as `KafkaClient { ... };`.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
 
-use super::unapplied;
 use super::value::Problem;
+use super::{syntax, unapplied};
 use crate::config::security::Secret;
 
 const FLAGS: [&str; 4] = ["required", "requisite", "sufficient", "optional"];
 
 /// The options of a login module. A mechanism takes those that it knows, and any left over are an error.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Jaas {
+    module: Option<String>,
     options: BTreeMap<String, Secret>,
     known: Vec<&'static str>,
 }
@@ -18,12 +22,50 @@ pub(super) struct Jaas {
 impl Jaas {
     pub(super) fn parse(text: &str) -> Result<Self, Problem> {
         let mut lexer = Lexer(text);
-        let _class = lexer.word();
+        let jaas = Self::parse_module(&mut lexer)?;
+        if lexer.is_at_end() {
+            Ok(jaas)
+        } else {
+            Err("must have one login module, and end at its `;`".into())
+        }
+    }
+
+    /// Java also takes the path as a URL, and after a second `=`.
+    pub(super) fn read_file(path: &str) -> Result<Self, Problem> {
+        let path = path.trim().trim_start_matches('=');
+        let path = path.strip_prefix("file://").or(path.strip_prefix("file:")).unwrap_or(path);
+        let text = syntax::read(Path::new(path))
+            .map_err(|error| format!("names a file that cannot be read: {error}"))?;
+        Self::parse_file(text.expose()).map_err(|problem| format!("names a file that {problem}"))
+    }
+
+    fn parse_file(text: &str) -> Result<Self, Problem> {
+        let mut lexer = Lexer(text);
+        while !lexer.is_at_end() {
+            let section = lexer.until(|c| c == '{').trim_matches('"');
+            if !lexer.eat('{') {
+                return Err("must have sections of the form Name { ... };".into());
+            }
+            let mut modules = Vec::new();
+            while !lexer.eat('}') {
+                modules.push(Self::parse_module(&mut lexer)?);
+            }
+            lexer.eat(';');
+            if section == "KafkaClient" {
+                let [module] = <[Self; 1]>::try_from(modules)
+                    .map_err(|_| "must have one login module in its KafkaClient section")?;
+                return Ok(module);
+            }
+        }
+        Err("has no KafkaClient section".into())
+    }
+
+    fn parse_module(lexer: &mut Lexer<'_>) -> Result<Self, Problem> {
+        let mut jaas = Self { module: Some(lexer.word().to_owned()), ..Self::default() };
         let flag = lexer.word();
         if !FLAGS.iter().any(|known| known.eq_ignore_ascii_case(flag)) {
             return Err("must begin with a login module and `required`".into());
         }
-        let mut jaas = Self::default();
         while !lexer.eat(';') && !lexer.0.is_empty() {
             let name = lexer.word();
             if name.is_empty() || !lexer.eat('=') {
@@ -31,12 +73,13 @@ impl Jaas {
             }
             jaas.options.insert(name.to_owned(), lexer.value()?);
         }
-        lexer.skip_blanks();
-        if lexer.0.is_empty() {
-            Ok(jaas)
-        } else {
-            Err("must have one login module, and end at its `;`".into())
-        }
+        // Any module may have it, and it changes only what Java prints.
+        jaas.options.remove("debug");
+        Ok(jaas)
+    }
+
+    pub(super) fn may_be_kerberos(&self) -> bool {
+        self.module.as_ref().is_none_or(|module| module.ends_with("Krb5LoginModule"))
     }
 
     pub(super) fn take(&mut self, names: &[&'static str]) -> Option<Secret> {
@@ -62,6 +105,13 @@ impl Jaas {
     }
 }
 
+/// With a quote out of place, any part may be a piece of a password.
+impl fmt::Debug for Jaas {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Jaas").finish_non_exhaustive()
+    }
+}
+
 struct Lexer<'a>(&'a str);
 
 impl<'a> Lexer<'a> {
@@ -74,7 +124,10 @@ impl<'a> Lexer<'a> {
         self.0 = self.0.trim_start();
         let mut chars = self.0.chars();
         let Some(quote) = chars.next().filter(|c| ['"', '\''].contains(c)) else {
-            return Ok(Secret::new(self.until(|_| false)));
+            if !self.0.starts_with("//") {
+                self.skip_blanks();
+            }
+            return Ok(Secret::new(self.split_off(|_| false)));
         };
         let mut value = String::new();
         let mut next = || chars.next().ok_or("has a quote that is not closed");
@@ -96,6 +149,10 @@ impl<'a> Lexer<'a> {
 
     fn until(&mut self, also_ends: impl Fn(char) -> bool) -> &'a str {
         self.skip_blanks();
+        self.split_off(also_ends)
+    }
+
+    fn split_off(&mut self, also_ends: impl Fn(char) -> bool) -> &'a str {
         let end = self
             .0
             .find(|c: char| c.is_whitespace() || c == ';' || also_ends(c))
@@ -112,12 +169,22 @@ impl<'a> Lexer<'a> {
         true
     }
 
+    fn is_at_end(&mut self) -> bool {
+        self.skip_blanks();
+        self.0.is_empty()
+    }
+
     fn skip_blanks(&mut self) {
         self.0 = self.0.trim_start();
-        while let Some((_, rest)) =
-            self.0.strip_prefix("/*").and_then(|comment| comment.split_once("*/"))
-        {
+        while let Some(rest) = self.after_comment() {
             self.0 = rest.trim_start();
         }
+    }
+
+    fn after_comment(&self) -> Option<&'a str> {
+        if let Some(comment) = self.0.strip_prefix("//") {
+            return Some(comment.split_once('\n').map_or("", |(_, rest)| rest));
+        }
+        Some(self.0.strip_prefix("/*")?.split_once("*/")?.1)
     }
 }

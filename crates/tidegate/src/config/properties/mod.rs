@@ -19,6 +19,7 @@ mod client;
 mod consumer;
 mod jaas;
 mod loaded;
+mod login;
 mod oauth;
 mod producer;
 mod sasl;
@@ -32,12 +33,15 @@ mod tls;
 mod unapplied;
 mod value;
 
+use std::error::Error as StdError;
 use std::path::PathBuf;
 
 pub use self::loaded::{Loaded, Note};
+pub use self::login::LoginProperties;
+use self::login::LoginReader;
 use self::table::{Location, PropertyTable};
 use super::Config;
-use super::security::Secret;
+use super::security::{Sasl, Secret};
 use crate::error::{Error, Result};
 use crate::log;
 
@@ -63,6 +67,7 @@ pub enum Origin {
 pub struct Properties {
     origin: Option<Origin>,
     inputs: Vec<Input>,
+    login_readers: Vec<LoginReader>,
 }
 
 #[derive(Clone, Debug)]
@@ -114,6 +119,38 @@ impl Properties {
         self
     }
 
+    /// Adds a reader of logins that the client does not have itself, such as `tidegate_auth::logins()`.
+    ///
+    /// For any mechanism but `PLAIN` and SCRAM, [`load`](Self::load) asks each reader in turn. One gives `None` for a
+    /// login that is not its own. Its error becomes part of `load`'s, so it should quote no value.
+    ///
+    /// ```
+    /// use std::time::{Duration, SystemTime};
+    /// use tidegate::properties::Properties;
+    /// use tidegate::security::{Sasl, Token};
+    ///
+    /// let properties = Properties::new().logins(|login| {
+    ///     if login.get("sasl.login.callback.handler.class").as_deref() != Some("com.example.TokenFile") {
+    ///         return Ok(None);
+    ///     }
+    ///     let path = login.take_option("path").ok_or("the JAAS option `path` is missing")?;
+    ///     Ok(Some(Sasl::oauth_bearer(move || {
+    ///         let token = tokio::fs::read_to_string(path.clone());
+    ///         async { Ok(Token::new(token.await?.trim(), SystemTime::now() + Duration::from_secs(60))) }
+    ///     })))
+    /// });
+    /// ```
+    pub fn logins(
+        mut self,
+        reader: impl Fn(&mut LoginProperties) -> Result<Option<Sasl>, Box<dyn StdError + Send + Sync>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        self.login_readers.push(LoginReader::new(Box::new(reader)));
+        self
+    }
+
     /// Reads the files, blocking to do so, and interprets every key.
     ///
     /// # Errors
@@ -122,7 +159,7 @@ impl Properties {
     /// value. The bootstrap list may be absent, since [`Config::bootstrap`] can supply it.
     pub fn load(&self) -> Result<Loaded> {
         let mut table = self.read_inputs()?;
-        let mut loaded = interpret(&mut table);
+        let mut loaded = interpret(&mut table, &self.login_readers);
         loaded.notes = table.finish()?;
         for note in &loaded.notes {
             tracing::info!(target: log::CONFIG, "{note}");
@@ -152,9 +189,9 @@ impl Properties {
     }
 }
 
-fn interpret(table: &mut PropertyTable) -> Loaded {
+fn interpret(table: &mut PropertyTable, login_readers: &[LoginReader]) -> Loaded {
     let mut config = Config::new("");
-    client::read(table, &mut config);
+    client::read(table, &mut config, login_readers);
     producer::read(table, &mut config.producer);
     let transaction = &mut config.transaction;
     table.set(

@@ -292,14 +292,16 @@ fn a_login_that_could_forge_a_field_is_refused() {
 #[test]
 fn the_manual_names_exactly_the_keys_that_are_applied() {
     let mut table = PropertyTable::new(None);
-    interpret(&mut table);
+    interpret(&mut table, &[]);
     let manual =
         std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md"))
             .unwrap();
     let cells = manual.lines().filter_map(|row| row.strip_prefix("| ")?.split('|').nth(3));
     let named: BTreeSet<_> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
     assert_eq!(Vec::from_iter(named.symmetric_difference(&table.known)), [&""; 0]);
-    assert_eq!(named.iter().find(|key| unapplied::classify(key, "").is_some()), None);
+    // A prefix stands for the rest of Kerberos's keys.
+    let mut named = named.iter().filter(|key| !key.starts_with("sasl.kerberos."));
+    assert_eq!(named.find(|key| unapplied::classify(key, "").is_some()), None);
 }
 
 proptest! {

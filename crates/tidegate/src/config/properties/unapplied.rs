@@ -96,8 +96,7 @@ const IGNORED: &[(&str, &str)] = &[
     ),
     (
         "classes cannot run here; what one would supply comes from properties or from Config::sasl",
-        "sasl.login.callback.handler.class sasl.client.callback.handler.class sasl.login.class \
-         sasl.oauthbearer.jwt.retriever.class sasl.oauthbearer.jwt.validator.class sasl.oauthbearer.config \
+        "sasl.login.class sasl.oauthbearer.jwt.retriever.class sasl.oauthbearer.jwt.validator.class \
          sasl.oauthbearer.grant.type",
     ),
 ];
@@ -128,10 +127,7 @@ const UNSUPPORTED: &[(&str, &str)] = &[
         "name files for keys and certificates",
         "ssl.engine. ssl_ca ssl_certificate ssl_key ssl_engine_callback_data ssl.certificate.verify_cb",
     ),
-    (
-        "give Config::sasl a token provider",
-        "sasl.oauthbearer.assertion. sasl.oauthbearer.metadata.authentication.type",
-    ),
+    ("give Config::sasl a token provider", "sasl.oauthbearer.assertion."),
 ];
 
 /// Other clients' defaults for unsupported keys. Like an empty value, they ask for nothing.
@@ -140,7 +136,6 @@ const INERT_VALUES: &[(&str, &str)] = &[
     ("sasl.oauthbearer.assertion.claim.exp.seconds", "300"),
     ("sasl.oauthbearer.assertion.claim.jti.include", "false"),
     ("sasl.oauthbearer.assertion.claim.nbf.seconds", "60"),
-    ("sasl.oauthbearer.metadata.authentication.type", "none"),
     ("ssl.engine.id", "dynamic"),
     ("test.mock.broker.rtt", "0"),
     ("test.mock.num.brokers", "0"),

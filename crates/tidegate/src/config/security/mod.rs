@@ -12,16 +12,21 @@
 //! The client uses exactly what it is given, and never falls back to anything weaker.
 
 mod hash;
+mod mechanism;
 #[cfg(feature = "oidc")]
 mod oidc;
+mod permanent;
 mod sasl;
 mod secret;
 mod tls;
 mod token;
 
 pub(crate) use hash::{ScramHash, random_text};
+pub(crate) use mechanism::{DynMechanism, SaslTransport};
+pub use mechanism::{SaslExchange, SaslMechanism};
 #[cfg(feature = "oidc")]
 pub use oidc::Oidc;
+pub use permanent::PermanentError;
 pub use sasl::Sasl;
 pub(crate) use sasl::{Login, Mechanism};
 pub(crate) use secret::Secret;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 
-use super::{ScramHash, Secret, Token, TokenSource};
+use super::{DynMechanism, SaslMechanism, ScramHash, Secret, Token, TokenSource};
 use crate::error::{Error, Result};
 
 /// How to log in. Where a broker limits the length of a session, the client logs in again on the same connection
@@ -24,6 +24,7 @@ pub(crate) enum Mechanism {
     Plain(Login),
     Scram(ScramHash, Login),
     OAuthBearer(TokenSource),
+    Custom(String, Arc<dyn DynMechanism>),
 }
 
 #[derive(Clone, Debug)]
@@ -56,7 +57,8 @@ impl Sasl {
     /// A client's connections share one token. The provider is called, never twice at once, when a login finds that
     /// four fifths of the token's life have passed, or after a broker has refused it. If the provider fails, the old
     /// token serves for as long as it lasts, and the provider is tried again a second later at the soonest. Its
-    /// future is dropped if it outlasts the [connect timeout](crate::Config::connect_timeout).
+    /// future is dropped if it outlasts the [connect timeout](crate::Config::connect_timeout). Its errors count as an
+    /// outage, except a [`PermanentError`](super::PermanentError).
     ///
     /// ```
     /// use std::time::{Duration, SystemTime};
@@ -74,9 +76,24 @@ impl Sasl {
     where
         F: Future<Output = Result<Token, Box<dyn StdError + Send + Sync>>> + Send + 'static,
     {
-        Self::with(Mechanism::OAuthBearer(TokenSource::Provider(Arc::new(move || {
-            provider().boxed()
+        Self::oauth_bearer_for_host(move |_| provider())
+    }
+
+    /// Like [`oauth_bearer`](Self::oauth_bearer), for tokens that name the cluster or its region. `provider` is given
+    /// the host of the first bootstrap address.
+    pub fn oauth_bearer_for_host<F>(provider: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Token, Box<dyn StdError + Send + Sync>>> + Send + 'static,
+    {
+        Self::with(Mechanism::OAuthBearer(TokenSource::Provider(Arc::new(move |host| {
+            provider(host).boxed()
         }))))
+    }
+
+    /// Any other mechanism. The `tidegate-auth` crate has Kerberos and `AWS_MSK_IAM`.
+    #[doc(alias = "sasl.client.callback.handler.class")]
+    pub fn custom(mechanism: impl SaslMechanism) -> Self {
+        Self::with(Mechanism::Custom(mechanism.name().to_owned(), Arc::new(mechanism)))
     }
 
     /// `OAUTHBEARER`, with tokens from an OpenID Connect provider. It needs the `oidc` feature.
@@ -98,23 +115,27 @@ impl Sasl {
         Self { mechanism, extensions: Vec::new() }
     }
 
-    pub(crate) fn name(&self) -> &'static str {
-        match self.mechanism {
+    pub(crate) fn name(&self) -> &str {
+        match &self.mechanism {
             Mechanism::Plain(_) => "PLAIN",
             Mechanism::Scram(ScramHash::Sha256, _) => "SCRAM-SHA-256",
             Mechanism::Scram(ScramHash::Sha512, _) => "SCRAM-SHA-512",
             Mechanism::OAuthBearer(_) => "OAUTHBEARER",
+            Mechanism::Custom(name, _) => name,
         }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
         match &self.mechanism {
-            Mechanism::Plain(_) if !self.extensions.is_empty() => {
-                Err(Error::config("SASL PLAIN cannot carry extensions"))
+            Mechanism::Custom(name, _) if !is_mechanism_name(name) => Err(Error::config(
+                "the name of a SASL mechanism must be 1 to 64 letters, digits, `-` or `_`",
+            )),
+            Mechanism::Plain(_) | Mechanism::Custom(..) if !self.extensions.is_empty() => {
+                Err(Error::config(format!("SASL {} cannot carry extensions", self.name())))
             }
             Mechanism::Plain(login) | Mechanism::Scram(_, login) => login.check(),
             Mechanism::OAuthBearer(TokenSource::Missing) => Err(TokenSource::missing()),
-            Mechanism::OAuthBearer(_) => Ok(()),
+            Mechanism::OAuthBearer(_) | Mechanism::Custom(..) => Ok(()),
         }?;
         self.extensions
             .iter()
@@ -137,6 +158,11 @@ impl Sasl {
         };
         Err(Error::config(format!("the SASL extension `{}` {problem}", name.escape_debug())))
     }
+}
+
+fn is_mechanism_name(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    (1..=64).contains(&name.len()) && name.chars().all(is_allowed)
 }
 
 impl Login {

@@ -26,7 +26,8 @@ type TokenFuture = BoxFuture<'static, Result<Token, BoxError>>;
 
 #[derive(Clone)]
 pub(crate) enum TokenSource {
-    Provider(Arc<dyn Fn() -> TokenFuture + Send + Sync>),
+    /// It is given the first bootstrap host.
+    Provider(Arc<dyn Fn(String) -> TokenFuture + Send + Sync>),
     #[cfg(feature = "oidc")]
     Oidc(Box<super::Oidc>),
     /// Properties chose the mechanism, and left its tokens to code.
@@ -37,7 +38,8 @@ impl TokenSource {
     pub(crate) fn missing() -> Error {
         Error::config(
             "OAUTHBEARER has no source of tokens; set sasl.oauthbearer.token.endpoint.url, \
-             or give Config::sasl a provider with Sasl::oauth_bearer",
+             or give Config::sasl a provider with Sasl::oauth_bearer. A cloud's own login needs the `aws`, \
+             `azure` or `google` feature of the command line, or of tidegate-auth with Properties::logins",
         )
     }
 }

@@ -1,6 +1,7 @@
 //! Logging in.
 
 mod bearer;
+mod custom;
 #[cfg(feature = "oidc")]
 mod oidc;
 pub(crate) mod scram;
@@ -20,8 +21,8 @@ use tokio::time::Instant;
 pub(super) use self::session::SaslSession;
 use super::serial::SerialChannel;
 use super::versions::Versions;
-use crate::config::security::{Login, Mechanism, Sasl};
-use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::config::security::{Login, Mechanism, PermanentError, Sasl};
+use crate::error::{BoxError, Error, ErrorCode, ErrorKind, Result};
 use crate::log;
 use crate::time::from_millis;
 
@@ -75,6 +76,7 @@ impl<'a> Authenticator<'a> {
             Mechanism::Plain(login) => self.plain(sasl, login).await,
             Mechanism::Scram(hash, login) => scram::log_in(&mut self, sasl, *hash, login).await,
             Mechanism::OAuthBearer(source) => bearer::log_in(&mut self, sasl, source).await,
+            Mechanism::Custom(_, mechanism) => custom::log_in(&mut self, sasl, &**mechanism).await,
         };
         outcome.map_err(|error| {
             error
@@ -119,7 +121,7 @@ impl<'a> Authenticator<'a> {
         Error::check(reply.error_code, None, problem).map_err(final_only_if_refused)
     }
 
-    async fn sasl_authenticate(&mut self, message: String) -> Result<Bytes> {
+    async fn sasl_authenticate(&mut self, message: impl Into<Bytes>) -> Result<Bytes> {
         let sent_at = Instant::now();
         let request = SaslAuthenticateRequest { auth_bytes: message.into() };
         let reply = self.channel.send(&request, self.version).await?;
@@ -143,6 +145,11 @@ fn final_only_if_refused(error: Error) -> Error {
 
 fn auth_error(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Authentication, message)
+}
+
+/// The failure of a token provider or a mechanism.
+fn foreign_error(message: &str, cause: BoxError) -> Error {
+    auth_error(message).retriable(!cause.is::<PermanentError>()).caused_by(cause)
 }
 
 /// Each extension as `name=value`, after a separator.

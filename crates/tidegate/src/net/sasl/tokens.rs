@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::auth_error;
+use super::{auth_error, foreign_error};
+use crate::config::Address;
 use crate::config::security::{Secret, Token, TokenSource};
 use crate::error::{Error, Result};
 use crate::log;
@@ -98,15 +99,16 @@ impl TokenCache {
         self.state.lock().await.token.take_if(|token| token.value == *refused);
     }
 
-    #[cfg_attr(not(feature = "oidc"), expect(unused_variables))]
     async fn fetch(&self, source: &TokenSource, connector: &Connector) -> Result<CachedToken> {
         CachedToken::new(match source {
             TokenSource::Provider(provide) => {
+                let bootstrap = Address::parse_list(&connector.config.bootstrap.0)?;
+                let host =
+                    bootstrap.first().map(|first| first.host.to_string()).unwrap_or_default();
                 // The call is inside the future, since the provider may panic before it returns its own.
-                let provided = catch_panic("the token provider", async { provide().await }).await?;
-                provided.map_err(|cause| {
-                    auth_error("the token provider failed").retriable(true).caused_by(cause)
-                })?
+                let provided =
+                    catch_panic("the token provider", async { provide(host).await }).await?;
+                provided.map_err(|cause| foreign_error("the token provider failed", cause))?
             }
             #[cfg(feature = "oidc")]
             TokenSource::Oidc(oidc) => {
