@@ -6,6 +6,7 @@
 //! | start a cluster whose brokers may be stopped, killed or frozen | [`Kafka::builder`] |
 //! | create topics, move leaders, read offsets | [`Kafka::admin`] |
 //! | write or read with the Java client or librdkafka | [`Peer`] |
+//! | run a Kerberos realm | [`Kdc`] |
 //! | add latency or faults, and count requests | `Proxy` |
 //! | run one test on both the testkit and Kafka | `scenario!` |
 //!
@@ -16,6 +17,7 @@ mod admin;
 mod java;
 mod json_lines;
 mod kafka;
+mod kdc;
 #[cfg(doctest)]
 mod manual;
 mod peer;
@@ -32,11 +34,13 @@ pub use anyhow::Result;
 #[cfg(feature = "scenario")]
 #[doc(hidden)]
 pub use deadline::Test;
+pub use java::vendors::command as vendors_command;
 pub use java::version::{
     DEFAULT_VERSION, KFAKE, SKIP_PREFIX, VERSION_VARIABLE, is_before, is_on_kafka_4,
 };
 pub use java::{client as java_command, jars};
 pub use kafka::{BOOTSTRAP_VARIABLE, Builder, Kafka, PrivateKafka, QUEUED_TIMEOUT, down, tool};
+pub use kdc::{Kdc, REALM};
 pub use peer::{
     BUILD_LIBRDKAFKA_PEER, Codec, Isolation, MockCluster, Observation, Peer, PeerKind, Protocol,
     Record, TransactionEnd, librdkafka_directory,

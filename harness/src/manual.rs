@@ -13,6 +13,7 @@ pages! {
     consuming: "docs/consuming.md",
     from_rdkafka: "docs/from-rdkafka.md",
     jobs: "docs/jobs.md",
+    logins: "docs/logins.md",
     producing: "docs/producing.md",
     reading: "docs/reading.md",
     security: "docs/security.md",

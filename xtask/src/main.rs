@@ -5,6 +5,7 @@ mod codegen;
 mod compat;
 mod java;
 mod kafka;
+mod kerberos;
 mod package;
 mod peers;
 mod semver;

@@ -10,7 +10,7 @@ use harness::{cargo, workspace};
 use crate::execute;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const LIBRARIES: [&str; 3] = ["tidegate-wire", "tidegate", "tidegate-testkit"];
+const LIBRARIES: [&str; 4] = ["tidegate-wire", "tidegate", "tidegate-auth", "tidegate-testkit"];
 const CLI: &str = "tidegate-cli";
 
 const NEW_PROJECT_MANIFEST: &str = r#"
@@ -20,6 +20,7 @@ edition = "2024"
 
 [dependencies]
 tidegate = { git = "URL" }
+tidegate-auth = { git = "URL", features = ["aws"] }
 tidegate-testkit = { git = "URL" }
 tokio = { version = "1", features = ["macros", "rt-multi-thread"] }
 "#;
@@ -31,6 +32,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let client = tidegate::Client::connect(cluster.bootstrap()).await?;
     client.producer().build().await?.send(tidegate::Record::to("t").value("hello")).await?;
     client.close().await?;
+    let iam = tidegate::Config::new("").sasl(tidegate_auth::aws::MskIam::new().sasl());
+    assert_eq!(iam.sasl_mechanism(), Some("AWS_MSK_IAM"));
     assert_eq!(cluster.records("t", 0)[0].text(), "hello");
     Ok(())
 }
@@ -48,7 +51,7 @@ pub(crate) fn run() -> Result<()> {
 
 fn install_from_packages(outside: &Path) -> Result<()> {
     eprintln!("==> the command line, from the packages");
-    // Installing builds all four from their packages, which is what verifying would do.
+    // Installing builds them all from their packages, which is what verifying would do.
     let mut package = cargo_at(workspace(), "package --locked --no-verify");
     execute(package.args(LIBRARIES.iter().chain([&CLI]).flat_map(|name| ["-p", name])))?;
 

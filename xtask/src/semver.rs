@@ -5,13 +5,16 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use harness::{cargo, workspace};
 
-use crate::{execute, is_on_path};
+use crate::{execute, is_on_path, kerberos};
 
 /// The commit of the latest release.
 pub(crate) const BASELINE: &str = "b2fe30e";
 
+/// The crates whose API is promised, each from the first release that has it.
+const CRATES: &[&str] = &["tidegate", "tidegate-auth", "tidegate-testkit"];
+
 /// Left to itself, the tool would allow a break once the version number announced one.
-const CHECK: &str = "semver-checks -p tidegate -p tidegate-testkit --release-type minor";
+const CHECK: &str = "semver-checks --release-type minor";
 
 pub(crate) fn run(baseline: &str) -> Result<()> {
     execute(git("cat-file -e").arg(format!("{baseline}^{{commit}}")))
@@ -21,10 +24,23 @@ pub(crate) fn run(baseline: &str) -> Result<()> {
         is_on_path("cargo-semver-checks"),
         "install the checker with `cargo install --locked cargo-semver-checks`"
     );
+    let released: Vec<_> =
+        CRATES.iter().copied().filter(|name| is_released(name, baseline)).collect();
+    if released.contains(&"tidegate-auth") {
+        kerberos::require()?;
+    }
     // Moving an item behind a feature is a break too, which the first set alone would miss.
-    ["--all-features", "--default-features", "--only-explicit-features"]
-        .iter()
-        .try_for_each(|features| execute(cargo(CHECK).args([features, "--baseline-rev", baseline])))
+    for features in ["--all-features", "--default-features", "--only-explicit-features"] {
+        let mut check = cargo(CHECK);
+        check.args(released.iter().flat_map(|name| ["-p", name]));
+        execute(check.args([features, "--baseline-rev", baseline]))?;
+    }
+    Ok(())
+}
+
+fn is_released(name: &str, baseline: &str) -> bool {
+    let manifest = git("cat-file -e").arg(format!("{baseline}:crates/{name}/Cargo.toml")).output();
+    manifest.is_ok_and(|manifest| manifest.status.success())
 }
 
 /// The manifest and the README are exempt, since a new program adds to them.

@@ -14,6 +14,7 @@ use crate::output::{self, ClosedPipe};
 use crate::{exit, parse};
 
 const BROKERS_VARIABLE: &str = "TIDEGATE_BROKERS";
+const JAAS_FILE: &str = "java.security.auth.login.config";
 
 // The flags are global, so that they may stand before or after a nested subcommand.
 #[derive(Clone, Debug, Args)]
@@ -104,6 +105,9 @@ impl ConnectionArgs {
     pub(crate) fn settings_from_flags(&self) -> Result<Settings> {
         // A user at a terminal should soon learn that a topic is misspelt.
         let defaults = Properties::new().set("topic.metadata.propagation.max.ms", "5000");
+        let defaults = defaults.pairs(jaas_file_of_kafkas_tools().map(|path| (JAAS_FILE, path)));
+        #[cfg(feature = "_logins")]
+        let defaults = defaults.logins(tidegate_auth::logins());
         let mut properties = self.property_files.iter().fold(defaults, Properties::file);
         for Property(pair) in &self.properties {
             let pair = pair.split_once('=');
@@ -153,9 +157,19 @@ impl fmt::Debug for Property {
     }
 }
 
+/// Kafka's own tools are told of it by `KAFKA_OPTS`, which their scripts split at spaces.
+fn jaas_file_of_kafkas_tools() -> Option<String> {
+    let options = env::var("KAFKA_OPTS").ok()?;
+    let flag = format!("-D{JAAS_FILE}=");
+    options.split_whitespace().rev().find_map(|option| option.strip_prefix(&flag)).map(Into::into)
+}
+
 /// A file that an application uses must not make this tool join its group or fence its producer.
 fn print_notes(loaded: &Loaded) {
-    for note in loaded.notes() {
+    // `KAFKA_OPTS` is often set for other clusters.
+    for note in
+        loaded.notes().iter().filter(|note| note.key() != JAAS_FILE || note.line().is_some())
+    {
         output::note(format_args!("note: {note}"));
     }
     if loaded.group_id().is_some() {

@@ -1,11 +1,12 @@
 //! Kafka's jars, our own Java classes, and JVMs that run them.
 
 pub(crate) mod cache;
+pub(crate) mod vendors;
 pub(crate) mod version;
 
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -18,14 +19,17 @@ const POM: &str = include_str!("../../java/pom.xml");
 const SOURCES: &[(&str, &str)] = &[
     ("Administrator.java", include_str!("../../java/Administrator.java")),
     ("CampaignReader.java", include_str!("../../java/CampaignReader.java")),
+    ("CloudLogins.java", include_str!("../../java/CloudLogins.java")),
     ("Defaults.java", include_str!("../../java/Defaults.java")),
     ("DirectoryStorage.java", include_str!("../../java/DirectoryStorage.java")),
     ("JsonRecord.java", include_str!("../../java/JsonRecord.java")),
     ("JsonLines.java", include_str!("../../java/JsonLines.java")),
     ("Member.java", include_str!("../../java/Member.java")),
+    ("MskIamModule.java", include_str!("../../java/MskIamModule.java")),
     ("Node.java", include_str!("../../java/Node.java")),
     ("Peer.java", include_str!("../../java/Peer.java")),
     ("ShareTaker.java", include_str!("../../java/ShareTaker.java")),
+    ("SigV4.java", include_str!("../../java/SigV4.java")),
     ("WarmUp.java", include_str!("../../java/WarmUp.java")),
 ];
 
@@ -106,10 +110,8 @@ pub fn jars(version: &str) -> Result<PathBuf> {
     );
     cache::directory(&format!("kafka-{version}-{}", fingerprint(POM)), |directory| {
         eprintln!("Fetching Kafka {version} with Maven");
-        fs::write(directory.join("pom.xml"), POM)?;
-        let mut maven = Command::new("mvn");
-        maven.current_dir(directory).args(["-q", "-B", "dependency:copy-dependencies"]);
-        maven.arg("-DoutputDirectory=.").arg(format!("-Dkafka.version={version}"));
+        let mut maven = maven(directory, POM)?;
+        maven.arg(format!("-Dkafka.version={version}"));
         maven.args(is_before(version, [2, 4]).then_some("-Pbefore-2.4"));
         output_of(&mut maven).with_context(|| format!("cannot fetch Kafka {version}")).map(drop)
     })
@@ -122,21 +124,39 @@ fn classes() -> Result<PathBuf> {
     let jars = jars(DEFAULT_VERSION)?;
     let directory =
         cache::directory(&format!("classes-{}", fingerprint((SOURCES, &jars))), |directory| {
-            let mut javac = Command::new("javac");
-            // Some of Kafka's dependencies name absent jars in their manifests, hence `-path`.
-            javac.current_dir(directory).args(["-Xlint:all,-path", "-Werror", "-proc:none"]);
-            javac
-                .args(["-J-XX:TieredStopAtLevel=1", "--release", "17", "-d", "classes", "-cp"])
-                .arg(jars.join("*"));
-            for (name, source) in SOURCES {
-                fs::write(directory.join(name), source)?;
-                javac.arg(name);
-            }
-            output_of(&mut javac).context("cannot compile harness/java, which needs JDK 17")?;
+            compile(directory, SOURCES, jars.join("*").as_os_str())?;
             let mut jar = Command::new("jar");
             output_of(jar.current_dir(directory).args(["cf", FILE, "-C", "classes", "."])).map(drop)
         })?;
     Ok(directory.join(FILE))
+}
+
+/// A command that copies the dependencies in `pom` to `directory`.
+fn maven(directory: &Path, pom: &str) -> Result<Command> {
+    fs::write(directory.join("pom.xml"), pom)?;
+    let mut maven = Command::new("mvn");
+    maven.current_dir(directory).args([
+        "-q",
+        "-B",
+        "dependency:copy-dependencies",
+        "-DoutputDirectory=.",
+    ]);
+    Ok(maven)
+}
+
+/// Compiles `sources`, each a name and a text, into `classes` under `directory`.
+fn compile(directory: &Path, sources: &[(&str, &str)], class_path: &OsStr) -> Result<()> {
+    let mut javac = Command::new("javac");
+    // Some of Kafka's dependencies name absent jars in their manifests, hence `-path`.
+    javac.current_dir(directory).args(["-Xlint:all,-path", "-Werror", "-proc:none"]);
+    javac
+        .args(["-J-XX:TieredStopAtLevel=1", "--release", "17", "-d", "classes", "-cp"])
+        .arg(class_path);
+    for (name, source) in sources {
+        fs::write(directory.join(name), source)?;
+        javac.arg(name);
+    }
+    output_of(&mut javac).context("cannot compile harness/java, which needs JDK 17").map(drop)
 }
 
 /// Keeps checkouts with different sources from sharing a cache entry.

@@ -21,6 +21,7 @@ pub struct Builder {
     pub(super) tuning: Tuning,
     one_process: bool,
     pub(super) properties: BTreeMap<String, String>,
+    pub(super) system_properties: BTreeMap<String, String>,
     pub(super) features: BTreeMap<String, u16>,
     /// Passwords by user.
     pub(super) scram_users: BTreeMap<String, String>,
@@ -42,6 +43,7 @@ impl Default for Builder {
             tuning: Tuning::QuickStart,
             one_process: false,
             properties: BTreeMap::new(),
+            system_properties: BTreeMap::new(),
             features: BTreeMap::new(),
             scram_users: BTreeMap::new(),
             listeners: [(PLAINTEXT.into(), PLAINTEXT.into())].into(),
@@ -79,6 +81,12 @@ impl Builder {
     /// Sets a server property on the brokers and the controller.
     pub fn property(mut self, name: &str, value: impl Display) -> Self {
         self.properties.insert(name.into(), value.to_string());
+        self
+    }
+
+    /// Sets a system property of the nodes' JVMs.
+    pub fn system_property(mut self, name: &str, value: impl Display) -> Self {
+        self.system_properties.insert(name.into(), value.to_string());
         self
     }
 

@@ -104,6 +104,9 @@ impl Node {
         if !others.is_empty() {
             java.args(["-Xms1g", "-Xmx2g"]);
         }
+        java.args(
+            self.cluster.system_properties.iter().map(|(name, value)| format!("-D{name}={value}")),
+        );
         let child = java
             .arg(format!("-Dzookeeper={}", self.cluster.has_zookeeper() && self.id == CONTROLLER))
             .arg("-Dzookeeper.jmx.log4j.disable=true")

@@ -1,6 +1,7 @@
 //! TLS, logins and ACLs on one broker that has a listener for each case.
 
 mod access;
+mod auth;
 mod defaults;
 mod files;
 mod fixture;

@@ -13,7 +13,9 @@ use anyhow::{Context, Result, ensure};
 use harness::{BOOTSTRAP_VARIABLE, BUILD_LIBRDKAFKA_PEER, Kafka, cargo, workspace};
 
 use self::steps::Steps;
-use crate::{DENY_WARNINGS, apt, block_on, cargo_in, clippy_in, codegen, compat, execute, java};
+use crate::{
+    DENY_WARNINGS, apt, block_on, cargo_in, clippy_in, codegen, compat, execute, java, kerberos,
+};
 
 /// Every build and test run selects the same packages and features, so only the first builds anything.
 const BUILD: &str = "build --workspace --all-features --bins --examples --tests";
@@ -42,6 +44,7 @@ const SLOW_TESTS: &[&str] = &[
     "old_timestamps_let_a_restart",
     "on_kafka_3_5",
     "self_test::brokers::",
+    "the_vendors_own_library",
     "tiered_storage",
 ];
 
@@ -57,6 +60,7 @@ fn run_steps(steps: &Steps, is_full: bool) -> Result<()> {
     steps.run("compat/ is unedited", compat::check)?;
     steps.run("tests have deadlines", check_test_attributes)?;
     steps.run("Java and Maven", java::require)?;
+    steps.run("Kerberos", kerberos::require)?;
     if is_full {
         steps.run("kcat", || apt::require_program("kcat"))?;
     }
@@ -144,6 +148,13 @@ fn lint(steps: &Steps, is_full: bool) -> Result<()> {
     let alone = |features| cargo(&format!("clippy -p tidegate{features} {DENY_WARNINGS}"));
     let features = [" --no-default-features", "", " --all-features"];
     steps.run_in_background("each set of features", features.map(alone))?;
+    if is_full {
+        let features = ["", "aws", "azure", "google", "kerberos"];
+        let auth =
+            |name| cargo(&format!("clippy -p tidegate-auth --features={name} {DENY_WARNINGS}"));
+        let cli = cargo(&format!("clippy -p tidegate-cli --no-default-features {DENY_WARNINGS}"));
+        steps.run_in_background("each login alone", features.map(auth).into_iter().chain([cli]))?;
+    }
 
     let mut doc = cargo("doc --workspace --lib --all-features --no-deps");
     doc.env("RUSTDOCFLAGS", "-D warnings");

@@ -35,6 +35,7 @@ struct Suite {
 
 pub(crate) fn run(brokers: &[String], filters: &[String]) -> Result<()> {
     java::require()?;
+    crate::kerberos::require()?;
     let suites = build()?;
     let mut all = Vec::new();
     for broker in brokers {

@@ -56,3 +56,33 @@ async fn statistics_go_to_stderr() {
     exited.assert_exit(0, &["in flight"]);
     assert_eq!(exited.text(), "");
 }
+
+#[deadline::test]
+async fn the_jaas_file_of_kafkas_own_tools_is_read_when_a_login_needs_it() -> Result<()> {
+    let (_cluster, brokers) = cluster(1).await;
+    let (_file, path) = file("KafkaClient { PlainLoginModule required username=\"app\"; };")?;
+    let run = |flags: &str| {
+        let mut command = tidegate(&brokers, &format!("consume -t t -e {flags}"));
+        command.0.env("KAFKA_OPTS", format!("-Xmx1g -Djava.security.auth.login.config={path}"));
+        command.run()
+    };
+    let with_login = run("-X security.protocol=SASL_PLAINTEXT -X sasl.mechanism=PLAIN").await;
+    with_login.assert_exit(2, &["`sasl.password` is missing"]);
+    assert!(!with_login.stderr.contains("sasl.username"), "{}", with_login.stderr);
+    let without = run("").await;
+    assert_eq!((without.code, &*without.stderr), (Some(0), ""));
+    Ok(())
+}
+
+/// Only the cloud's own reader knows what that key may hold. With no brokers, nothing is dialled.
+#[cfg(all(feature = "aws", feature = "azure"))]
+#[deadline::test]
+async fn the_clouds_logins_are_read() {
+    for (cloud, words) in [("aws_iam", "only region"), ("azure_imds", "only `query`")] {
+        let flags = format!(
+            "-X security.protocol=SASL_SSL -X sasl.mechanism=OAUTHBEARER -X sasl.oauthbearer.config=a=b \
+             -X sasl.oauthbearer.metadata.authentication.type={cloud}"
+        );
+        without_brokers(&format!("consume -t t {flags}")).run().await.assert_exit(2, &[words]);
+    }
+}
