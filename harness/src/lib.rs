@@ -27,6 +27,7 @@ mod probe;
 mod proxy;
 #[cfg(feature = "scenario")]
 mod scenario;
+mod schemas;
 mod support;
 
 pub use admin::{Admin, Resource, Topic};
@@ -51,6 +52,7 @@ pub use probe::Placement;
 pub use proxy::{Api, Counts, Dialing, Fault, Injected, Proxy, Requests, Stream};
 #[cfg(feature = "scenario")]
 pub use scenario::Cluster;
+pub use schemas::{ConfluentSerializers, Srfake, python_with};
 pub use support::{cargo, unique, workspace};
 
 /// A broker's node id. The harness numbers Kafka's brokers from 1.

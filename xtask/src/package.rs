@@ -10,7 +10,8 @@ use harness::{cargo, workspace};
 use crate::execute;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const LIBRARIES: [&str; 4] = ["tidegate-wire", "tidegate", "tidegate-auth", "tidegate-testkit"];
+const LIBRARIES: [&str; 5] =
+    ["tidegate-wire", "tidegate", "tidegate-auth", "tidegate-schema", "tidegate-testkit"];
 const CLI: &str = "tidegate-cli";
 
 const NEW_PROJECT_MANIFEST: &str = r#"

@@ -1,9 +1,9 @@
-//! `cargo xtask peers`: lints the programs that run other clients in the benchmarks, and kfake.
+//! `cargo xtask peers`: lints the programs that run other clients in the benchmarks, and the fakes and peers of the tests.
 
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use harness::workspace;
+use harness::{python_with, workspace};
 
 use crate::{clippy_in, execute};
 
@@ -11,7 +11,14 @@ pub(crate) fn run() -> Result<()> {
     let rdkafka = format!("-p rdkafka-peer {}", flags_to_skip_c_libraries()?);
     execute(&mut clippy_in("bench", &rdkafka))?;
     execute(&mut clippy_in("bench", "--workspace --exclude rdkafka-peer"))?;
-    ["bench/clients/go", "harness/kfake"].into_iter().try_for_each(check_go)
+    ["bench/clients/go", "harness/kfake", "harness/srfake"].into_iter().try_for_each(check_go)?;
+    ["ruff format --check --no-cache", "ruff check --no-cache", "mypy --cache-dir=/dev/null"]
+        .into_iter()
+        .try_for_each(check_python)
+}
+
+fn check_python(tool: &str) -> Result<()> {
+    execute(python_with("requirements-lint.txt")?.arg("-m").args(tool.split(' ')).arg("."))
 }
 
 /// Arguments that skip building librdkafka and its codecs. That takes minutes, and clippy links nothing.

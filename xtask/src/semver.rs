@@ -11,7 +11,7 @@ use crate::{execute, is_on_path, kerberos};
 pub(crate) const BASELINE: &str = "b2fe30e";
 
 /// The crates whose API is promised, each from the first release that has it.
-const CRATES: &[&str] = &["tidegate", "tidegate-auth", "tidegate-testkit"];
+const CRATES: &[&str] = &["tidegate", "tidegate-auth", "tidegate-schema", "tidegate-testkit"];
 
 /// Left to itself, the tool would allow a break once the version number announced one.
 const CHECK: &str = "semver-checks --release-type minor";

@@ -6,14 +6,15 @@ use std::{env, fmt};
 
 use anyhow::Result;
 use clap::Args;
-use tidegate::properties::{Loaded, Properties};
+use tidegate::properties::{Loaded, Note, Properties};
 use tidegate::stats::{Event, Events};
 use tidegate::{Client, Config, KeyHash, Start};
 
 use crate::output::{self, ClosedPipe};
-use crate::{exit, parse};
+use crate::{advice, exit, habits, parse, profile, schemas};
 
 const BROKERS_VARIABLE: &str = "TIDEGATE_BROKERS";
+const MISSING_TOPIC_WAIT: &str = "topic.metadata.propagation.max.ms";
 const JAAS_FILE: &str = "java.security.auth.login.config";
 
 // The flags are global, so that they may stand before or after a nested subcommand.
@@ -21,15 +22,24 @@ const JAAS_FILE: &str = "java.security.auth.login.config";
 #[command(next_help_heading = "Connection")]
 pub(crate) struct ConnectionArgs {
     /// host:port,... to start from [env: TIDEGATE_BROKERS]
-    #[arg(short, long, global = true)]
+    #[arg(short, long, global = true, aliases = ["bootstrap-server", "broker-list"])]
     brokers: Option<String>,
+
+    /// Read ~/.config/tidegate/NAME.properties [env: TIDEGATE_PROFILE]
+    #[arg(long, value_name = "NAME", global = true)]
+    profile: Option<String>,
+
+    #[arg(skip)]
+    is_default_profile: bool,
 
     /// Read a librdkafka or Java properties file
     #[arg(short = 'F', long = "properties", value_name = "FILE", global = true)]
+    #[arg(aliases = ["command-config", "consumer.config", "producer.config"])]
     property_files: Vec<PathBuf>,
 
     /// Set one such property
     #[arg(short = 'X', long = "property", value_name = "KEY=VALUE", global = true)]
+    #[arg(aliases = ["command-property", "consumer-property", "producer-property"])]
     properties: Vec<Property>,
 
     /// Print the client's statistics to stderr every 5s, and at the end
@@ -76,9 +86,9 @@ impl ConnectionArgs {
         Ok(self.settings()?.config)
     }
 
-    /// What the flags say, with the environment's brokers if they name none.
+    /// What the flags say, with the environment's profile or brokers if they name none.
     pub(crate) fn settings(&self) -> Result<Settings> {
-        let settings = self.settings_from_flags()?;
+        let settings = self.with_default_profile().settings_from_flags()?;
         if settings.has_brokers {
             return Ok(settings);
         }
@@ -91,10 +101,26 @@ impl ConnectionArgs {
         Ok(Settings { config: settings.config.bootstrap(brokers), has_brokers: true, ..settings })
     }
 
-    /// The flags for a second cluster, without `--stats`. Any `files` replace `-F` and `-X`.
+    /// The environment's profile is only for flags that name no cluster, so that its login never reaches another.
+    pub(crate) fn with_default_profile(&self) -> Self {
+        let is_brokers = |Property(pair): &Property| {
+            let key = pair.split('=').next().unwrap_or_default().trim().to_ascii_lowercase();
+            ["bootstrap.servers", "metadata.broker.list"].contains(&&*key)
+        };
+        let names_cluster = self.brokers.is_some()
+            || !self.property_files.is_empty()
+            || self.properties.iter().any(is_brokers);
+        match profile::from_environment().filter(|_| !names_cluster && self.profile.is_none()) {
+            Some(name) => Self { profile: Some(name), is_default_profile: true, ..self.clone() },
+            None => self.clone(),
+        }
+    }
+
+    /// The flags for a second cluster, without `--stats`. Any `files` replace the profile, `-F` and `-X`.
     pub(crate) fn for_other_cluster(&self, brokers: Option<String>, files: &[PathBuf]) -> Self {
-        let mut other = Self { brokers, stats: None, ..self.clone() };
+        let mut other = Self { brokers, stats: None, ..self.with_default_profile() };
         if !files.is_empty() {
+            other.profile = None;
             other.property_files = files.into();
             other.properties = Vec::new();
         }
@@ -104,14 +130,21 @@ impl ConnectionArgs {
     /// What the flags alone say.
     pub(crate) fn settings_from_flags(&self) -> Result<Settings> {
         // A user at a terminal should soon learn that a topic is misspelt.
-        let defaults = Properties::new().set("topic.metadata.propagation.max.ms", "5000");
+        let defaults = Properties::new().set(MISSING_TOPIC_WAIT, "5000");
         let defaults = defaults.pairs(jaas_file_of_kafkas_tools().map(|path| (JAAS_FILE, path)));
         #[cfg(feature = "_logins")]
         let defaults = defaults.logins(tidegate_auth::logins());
-        let mut properties = self.property_files.iter().fold(defaults, Properties::file);
+        let profile = self.profile.as_deref().map(profile::path).transpose()?;
+        let mut properties =
+            profile.iter().chain(&self.property_files).fold(defaults, Properties::file);
         for Property(pair) in &self.properties {
             let pair = pair.split_once('=');
             let (key, value) = pair.ok_or_else(|| exit::usage("-X takes KEY=VALUE"))?;
+            if let Some(flag) = habits::console_property(key) {
+                return Err(exit::usage(format!(
+                    "`{key}` is for Kafka's console tools; use {flag}"
+                )));
+            }
             properties = properties.set(key, value);
         }
         let loaded = properties.load()?;
@@ -128,6 +161,8 @@ impl ConnectionArgs {
             has_brokers,
             auto_offset_reset: loaded.start(),
             key_hash: loaded.key_hash(),
+            loaded,
+            is_default_profile: self.is_default_profile,
         })
     }
 }
@@ -139,6 +174,9 @@ pub(crate) struct Settings {
     /// Where a group starts that has committed nothing.
     pub(crate) auto_offset_reset: Option<Start>,
     pub(crate) key_hash: KeyHash,
+    pub(crate) loaded: Loaded,
+    /// Whether the properties are those of the environment's profile.
+    pub(crate) is_default_profile: bool,
 }
 
 /// The value of a `-X`. It may hold a password, so it is not parsed where an error would quote it.
@@ -166,11 +204,12 @@ fn jaas_file_of_kafkas_tools() -> Option<String> {
 
 /// A file that an application uses must not make this tool join its group or fence its producer.
 fn print_notes(loaded: &Loaded) {
-    // `KAFKA_OPTS` is often set for other clusters.
-    for note in
-        loaded.notes().iter().filter(|note| note.key() != JAAS_FILE || note.line().is_some())
-    {
-        output::note(format_args!("note: {note}"));
+    // `KAFKA_OPTS` is often set for other clusters, and this tool has its own default for the other key.
+    let is_users = |note: &&Note| {
+        note.line().is_some() || ![JAAS_FILE, MISSING_TOPIC_WAIT].contains(&note.key())
+    };
+    for note in loaded.notes().iter().filter(is_users).filter(|note| !schemas::reads(note.key())) {
+        output::note(advice::reworded(format_args!("note: {note}")));
     }
     if loaded.group_id().is_some() {
         output::note("note: `group.id` is not used; only -G joins a group");

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Error, Result, anyhow};
 use tidegate::ErrorKind;
 
+use crate::advice;
 use crate::output::{self, ClosedPipe};
 
 /// An error in how the command was called, of a kind that the argument parser cannot see.
@@ -18,8 +19,10 @@ pub(crate) fn advise_reset(error: Error, group: &str) -> Error {
     if error.downcast_ref().map(tidegate::Error::kind) != Some(ErrorKind::OutOfRange) {
         return error;
     }
+    // A group's start is its own, so the advice to start elsewhere does not hold.
+    let error = format!("{error:#}").replace(&format!("; {}", advice::SEEK), "");
     anyhow!(
-        "{error:#}\nTo go on, move the group with `tidegate groups reset {group}`, or pass \
+        "{error}\nTo go on, move the group with `tidegate groups reset {group}`, or pass \
          -X auto.offset.reset=earliest"
     )
 }
@@ -30,7 +33,7 @@ pub(crate) fn report(outcome: Result<()>) -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {
-            output::note(format_args!("error: {error:#}"));
+            output::note(advice::reworded(format_args!("error: {error:#}")));
             ExitCode::from(if is_usage(&error) { 2 } else { 1 })
         }
     }
@@ -38,7 +41,10 @@ pub(crate) fn report(outcome: Result<()>) -> ExitCode {
 
 fn is_usage(error: &Error) -> bool {
     let kind = error.downcast_ref().map(tidegate::Error::kind);
-    error.is::<Usage>() || kind == Some(ErrorKind::Config)
+    let schema_kind = error.downcast_ref().map(tidegate_schema::Error::kind);
+    error.is::<Usage>()
+        || kind == Some(ErrorKind::Config)
+        || schema_kind == Some(tidegate_schema::ErrorKind::Config)
 }
 
 #[derive(Debug)]

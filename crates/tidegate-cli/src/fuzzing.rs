@@ -7,6 +7,7 @@ use anyhow::Result;
 use clap::{Args, Command};
 use tidegate::{End, MessageRef, Record, Start};
 
+use crate::consume::decode::Decoded;
 use crate::consume::format::FormatArgs;
 use crate::consume::range::RangeArgs;
 use crate::produce::Produce;
@@ -16,7 +17,7 @@ use crate::{json, output, parse};
 /// What `consume` prints with these output flags, unless it refuses them.
 pub fn format_message(words: &[&str], message: MessageRef<'_>) -> Option<Vec<u8>> {
     let mut out = Vec::new();
-    parse_flags::<FormatArgs>(words)?.formatter().write(message, &mut out);
+    parse_flags::<FormatArgs>(words)?.formatter().write(message, Decoded::default(), &mut out);
     Some(out)
 }
 
@@ -60,7 +61,7 @@ pub fn parse_json<'a>(line: &'a [u8], topic: &'a str) -> Result<Option<Record<'a
 
 pub fn write_json(message: MessageRef<'_>) -> Vec<u8> {
     let mut out = Vec::new();
-    json::write(message, &mut out);
+    json::write(message, Decoded::default(), &mut out);
     out
 }
 

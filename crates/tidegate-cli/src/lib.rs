@@ -3,6 +3,7 @@
 //! It is a library only so that the fuzz targets can link to it, and has no stable API.
 
 mod admin;
+mod advice;
 mod backup;
 mod connection;
 mod consume;
@@ -10,6 +11,7 @@ mod demo;
 mod exit;
 #[doc(hidden)]
 pub mod fuzzing;
+mod habits;
 mod interrupt;
 mod json;
 mod logging;
@@ -20,8 +22,10 @@ mod output;
 mod parse;
 mod perf;
 mod produce;
+mod profile;
 mod progress;
 mod rate_limiter;
+mod schemas;
 mod stdio;
 
 use std::process::ExitCode;
@@ -67,7 +71,9 @@ enum Command {
 
 #[doc(hidden)]
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let arguments = habits::rearrange(std::env::args_os().collect(), &Cli::command());
+    let cli = Cli::try_parse_from(arguments)
+        .unwrap_or_else(|error| habits::with_equivalent(error).exit());
     cli.logging.init();
     exit::report(run(cli.command))
 }

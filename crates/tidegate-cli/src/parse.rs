@@ -49,17 +49,22 @@ fn duration(text: &str) -> Result<Duration> {
     duration.context("expected a duration such as 500ms, 5s, 1h30m or 7d")
 }
 
-/// Bytes that separate records, or a key from its value. There is at least one.
+/// Bytes that separate records, or a key from its value.
 #[derive(Clone, Debug)]
 pub(crate) struct Delimiter(pub(crate) Vec<u8>);
 
+/// One of at least one byte.
 pub(crate) fn delimiter(text: &str) -> Result<Delimiter> {
+    ensure!(!text.is_empty(), "a delimiter cannot be empty");
+    delimiter_or_none(text)
+}
+
+pub(crate) fn delimiter_or_none(text: &str) -> Result<Delimiter> {
     let mut bytes = Vec::new();
     let mut rest = text.as_bytes();
     while let Some(byte) = next_unescaped(&mut rest)? {
         bytes.push(byte);
     }
-    ensure!(!bytes.is_empty(), "a delimiter cannot be empty");
     Ok(Delimiter(bytes))
 }
 

@@ -22,7 +22,7 @@
 //! ```
 //!
 //! [`Cluster`] has the controls and the inspection, and [`Fault`] the things that can go wrong
-//! with a request.
+//! with a request. The feature `registry` adds `SchemaRegistry`, a small schema registry.
 //!
 //! What this documentation shows stays compatible in every later release. Items that are hidden
 //! from it serve Tidegate's own tests, and may change or go. So may the text of errors and panics,
@@ -35,6 +35,8 @@ mod fault;
 mod group;
 mod log;
 mod net;
+#[cfg(feature = "registry")]
+mod registry;
 mod request_log;
 mod state;
 
@@ -44,5 +46,7 @@ pub use cluster::{Cluster, Member};
 pub use fault::{Fault, Injected};
 pub use log::Record;
 pub use net::{Dial, Socket};
+#[cfg(feature = "registry")]
+pub use registry::SchemaRegistry;
 #[doc(hidden)]
 pub use request_log::{Request, RequestedPartition};

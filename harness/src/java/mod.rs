@@ -160,7 +160,7 @@ fn compile(directory: &Path, sources: &[(&str, &str)], class_path: &OsStr) -> Re
 }
 
 /// Keeps checkouts with different sources from sharing a cache entry.
-fn fingerprint(content: impl Hash) -> String {
+pub(crate) fn fingerprint(content: impl Hash) -> String {
     let mut hasher = DefaultHasher::new();
     content.hash(&mut hasher);
     format!("{:016x}", hasher.finish())

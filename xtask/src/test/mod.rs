@@ -41,6 +41,7 @@ const SLOW_TESTS: &[&str] = &[
     "an_expired_id_is_taken_again",
     "an_unclean_election_is_noticed",
     "kcat_dumps_loads",
+    "crosses_with_confluents_serializers",
     "old_timestamps_let_a_restart",
     "on_kafka_3_5",
     "self_test::brokers::",
@@ -149,11 +150,14 @@ fn lint(steps: &Steps, is_full: bool) -> Result<()> {
     let features = [" --no-default-features", "", " --all-features"];
     steps.run_in_background("each set of features", features.map(alone))?;
     if is_full {
-        let features = ["", "aws", "azure", "google", "kerberos"];
-        let auth =
-            |name| cargo(&format!("clippy -p tidegate-auth --features={name} {DENY_WARNINGS}"));
-        let cli = cargo(&format!("clippy -p tidegate-cli --no-default-features {DENY_WARNINGS}"));
-        steps.run_in_background("each login alone", features.map(auth).into_iter().chain([cli]))?;
+        let logins = ["", "aws", "azure", "google", "kerberos"]
+            .map(|it| format!("tidegate-auth --features={it}"));
+        let formats = ["avro", "json-schema", "protobuf", "prost-0-14"]
+            .map(|it| format!("tidegate-schema --features={it}"));
+        let sets =
+            logins.into_iter().chain(formats).chain(["tidegate-cli --no-default-features".into()]);
+        let sets = sets.map(|set| cargo(&format!("clippy -p {set} {DENY_WARNINGS}")));
+        steps.run_in_background("the other crates' features", sets)?;
     }
 
     let mut doc = cargo("doc --workspace --lib --all-features --no-deps");

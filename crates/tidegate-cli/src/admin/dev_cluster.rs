@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Args, value_parser};
-use tidegate_testkit::Cluster;
+use tidegate_testkit::{Cluster, SchemaRegistry};
 
 use crate::interrupt::Signals;
 use crate::output;
@@ -16,7 +16,8 @@ const INITIAL_REBALANCE_DELAY: Duration = Duration::from_secs(3);
 const EXAMPLES: &str = "\
 Examples:
   tidegate dev-cluster
-  tidegate dev-cluster --brokers 3 --port 19092 --topic orders:12";
+  tidegate dev-cluster --brokers 3 --port 19092 --topic orders:12
+  tidegate dev-cluster --registry";
 
 /// Serve a cluster on loopback for development; its data is in memory only
 #[derive(Debug, Args)]
@@ -31,6 +32,9 @@ pub(crate) struct DevCluster {
     /// Create a topic
     #[arg(long = "topic", value_name = "NAME:PARTITIONS", value_parser = topic)]
     topics: Vec<(String, i32)>,
+    /// Also serve a schema registry, on port 8081 or as given
+    #[arg(long, value_name = "P", num_args = 0..=1, default_missing_value = "8081")]
+    registry: Option<u16>,
 }
 
 impl DevCluster {
@@ -45,9 +49,21 @@ impl DevCluster {
             builder = builder.topic(name, *partitions);
         }
         let cluster = builder.start().await.context("cannot start the cluster")?;
+        let mut registry = None;
+        if let Some(port) = self.registry {
+            let started = SchemaRegistry::start(port).await;
+            registry =
+                Some(started.with_context(|| format!("cannot start the registry on port {port}"))?);
+            output::note(
+                "The registry takes any schema: it checks no compatibility, and asks for no login.",
+            );
+        }
 
         output::note("Data is in memory only, and is lost when this ends. Press Ctrl-C to stop.");
         output::line(cluster.bootstrap())?;
+        if let Some(registry) = &registry {
+            output::line(registry.url())?;
+        }
         signals.next().await;
         Ok(())
     }

@@ -11,6 +11,7 @@ mod log_dirs;
 mod plan;
 mod quotas;
 mod report;
+mod schemas;
 mod select;
 mod table;
 mod top;
@@ -34,6 +35,7 @@ pub(crate) enum Command {
     Acls(acls::Acls),
     Quotas(quotas::Quotas),
     Users(users::Users),
+    Schemas(schemas::Schemas),
     Doctor(doctor::Doctor),
     DevCluster(dev_cluster::DevCluster),
 }
@@ -51,6 +53,7 @@ impl Command {
             Self::Acls(command) => command.run().await,
             Self::Quotas(command) => command.run().await,
             Self::Users(command) => command.run().await,
+            Self::Schemas(command) => command.run().await,
             Self::Doctor(command) => command.run().await,
             Self::DevCluster(command) => command.run().await,
         }

@@ -12,6 +12,7 @@ use tidegate::{MessageRef, Record};
 use tokio::task::yield_now;
 
 use super::manifest::Extent;
+use crate::consume::decode::Decoded;
 use crate::json;
 use crate::progress::Progress;
 
@@ -117,7 +118,7 @@ pub(super) struct Writer {
 
 impl Writer {
     pub(super) fn push(&mut self, message: MessageRef<'_>) -> Result<()> {
-        json::write(message, &mut self.lines);
+        json::write(message, Decoded::default(), &mut self.lines);
         if self.lines.len() >= CHUNK { self.write_frame() } else { Ok(()) }
     }
 

@@ -6,6 +6,8 @@ use anyhow::{Context, Result};
 use clap::Args;
 use tidegate::MessageRef;
 
+use super::decode::Decoded;
+use super::encoding::Encoding;
 use crate::json;
 use crate::output::{escape, number};
 use crate::parse::{self, Delimiter};
@@ -26,10 +28,30 @@ pub(crate) struct FormatArgs {
     #[arg(value_parser = parse::delimiter, allow_hyphen_values = true)]
     key_delimiter: Option<Delimiter>,
 
-    /// What follows each value
+    /// What follows each value; it may be empty
     #[arg(short = 'D', long, value_name = "DELIM", default_value = r"\n")]
-    #[arg(value_parser = parse::delimiter, allow_hyphen_values = true, conflicts_with = "format")]
+    #[arg(value_parser = parse::delimiter_or_none, allow_hyphen_values = true, conflicts_with = "format")]
     delimiter: Delimiter,
+
+    /// Show keys as
+    #[arg(
+        long,
+        value_name = "FORM",
+        default_value_t,
+        hide_default_value = true,
+        conflicts_with = "json"
+    )]
+    pub(super) key_as: Encoding,
+
+    /// Show values as
+    #[arg(
+        long,
+        value_name = "FORM",
+        default_value_t,
+        hide_default_value = true,
+        conflicts_with = "json"
+    )]
+    value_as: Encoding,
 
     /// Print null keys and values as NULL
     #[arg(short = 'Z', long)]
@@ -52,7 +74,13 @@ impl FormatArgs {
             }
         };
         let null = if self.null { "NULL" } else { "" };
-        Formatter { tokens, null, escaping: io::stdout().is_terminal() }
+        Formatter {
+            tokens,
+            null,
+            key_as: self.key_as,
+            value_as: self.value_as,
+            escaping: io::stdout().is_terminal(),
+        }
     }
 }
 
@@ -118,14 +146,26 @@ impl Token {
 pub(crate) struct Formatter {
     tokens: Vec<Token>,
     null: &'static str,
+    key_as: Encoding,
+    value_as: Encoding,
     /// Whether a terminal would take a record's bytes as commands.
     escaping: bool,
 }
 
 impl Formatter {
+    /// Whether a person is shown the bytes of keys or values.
+    pub(super) fn shows_raw_bytes(&self) -> bool {
+        self.escaping
+            && self.tokens.iter().any(|token| match token {
+                Token::Key => self.key_as == Encoding::Raw,
+                Token::Value => self.value_as == Encoding::Raw,
+                token => matches!(token, Token::Json),
+            })
+    }
+
+    /// The lengths are those of the record's own bytes.
     #[inline]
-    pub(crate) fn write(&self, message: MessageRef<'_>, out: &mut Vec<u8>) {
-        let null = self.null.as_bytes();
+    pub(crate) fn write(&self, message: MessageRef<'_>, decoded: Decoded<'_>, out: &mut Vec<u8>) {
         for token in &self.tokens {
             match token {
                 Token::Text(text) => out.extend_from_slice(text),
@@ -133,14 +173,32 @@ impl Formatter {
                 Token::Partition => number(message.partition(), out),
                 Token::Offset => number(message.offset(), out),
                 Token::Timestamp => number(message.timestamp(), out),
-                Token::Key => self.data(message.key().unwrap_or(null), out),
+                Token::Key => self.field(message.key(), decoded.key, self.key_as, out),
                 Token::KeyLength => number(length(message.key()), out),
-                Token::Value => self.data(message.value().unwrap_or(null), out),
+                Token::Value => self.field(message.value(), decoded.value, self.value_as, out),
                 Token::ValueLength => number(length(message.value()), out),
                 Token::BinaryValueLength => self.data(&length(message.value()).to_be_bytes(), out),
                 Token::Headers => self.headers(message, out),
-                Token::Json => json::write(message, out),
+                Token::Json => json::write(message, decoded, out),
             }
+        }
+    }
+
+    #[inline]
+    fn field(
+        &self,
+        bytes: Option<&[u8]>,
+        decoded: Option<&str>,
+        encoding: Encoding,
+        out: &mut Vec<u8>,
+    ) {
+        match (decoded, bytes) {
+            (Some(json), _) => self.data(json.as_bytes(), out),
+            (None, None) => out.extend_from_slice(self.null.as_bytes()),
+            (None, Some(bytes)) => match encoding.text(bytes) {
+                Some(text) => out.extend_from_slice(text.as_bytes()),
+                None => self.data(bytes, out),
+            },
         }
     }
 

@@ -1,7 +1,7 @@
 //! The ways of reading, behind one call.
 
 use anyhow::Result;
-use tidegate::{Batch, Limit, consumer, reader, share};
+use tidegate::{Limit, consumer, reader, share};
 
 use super::printer::{Printer, WRITE_BYTES};
 
@@ -16,39 +16,56 @@ pub(super) enum Input {
     Share(share::ShareConsumer),
 }
 
+/// How many records were read, and how many of them matched.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Counts {
+    pub(super) read: usize,
+    pub(super) printed: usize,
+}
+
 impl Input {
-    /// Prints at least one record and at most `wanted`, and says how many. `None` is the end.
+    /// Reads at least one record, and prints at most `wanted`. `None` is the end.
     pub(super) async fn print_next(
         &mut self,
         wanted: u64,
         printer: &mut Printer,
-    ) -> Result<Option<usize>> {
-        let records = wanted.min(BATCH_RECORDS) as usize;
-        let limit = Limit::default().records(records).bytes(WRITE_BYTES / 2);
-        Ok(match self {
-            Self::Merged(merged) => printer
-                .wait_for(merged.recv_batch(limit))
-                .await?
-                .map(|batch| print(&batch, printer)),
-            Self::ByTime(by_time) => printer.wait_for(by_time.recv()).await?.map(|message| {
-                printer.print(message.view());
-                1
-            }),
-            Self::Group(group) => {
-                printer.wait_for(group.recv_batch(limit)).await?.map(|(batch, ack)| {
-                    printer.finish_when_flushed(ack);
-                    print(&batch, printer)
-                })
+    ) -> Result<Option<Counts>> {
+        let wanted = wanted.min(BATCH_RECORDS) as usize;
+        let full = Limit::default().records(BATCH_RECORDS as usize).bytes(WRITE_BYTES / 2);
+        // A group must not take what comes after the last record that is printed.
+        let exact = full.records(wanted);
+        let (read, printed) = match self {
+            Self::Merged(merged) => {
+                let Some(batch) = printer.wait_for(merged.recv_batch(full)).await? else {
+                    return Ok(None);
+                };
+                (batch.len(), printer.print(&batch, wanted).await?)
             }
-            Self::Share(jobs) => printer.wait_for(jobs.recv_batch(limit)).await?.map(|records| {
+            Self::ByTime(by_time) => {
+                let Some(message) = printer.wait_for(by_time.recv()).await? else {
+                    return Ok(None);
+                };
+                (1, printer.print([message.view()], wanted).await?)
+            }
+            Self::Group(group) => {
+                let Some((batch, ack)) = printer.wait_for(group.recv_batch(exact)).await? else {
+                    return Ok(None);
+                };
+                (batch.len(), printer.print_and_finish(&batch, ack).await?)
+            }
+            Self::Share(jobs) => {
+                let Some(records) = printer.wait_for(jobs.recv_batch(exact)).await? else {
+                    return Ok(None);
+                };
                 let count = records.len();
                 for (message, ack) in records {
-                    printer.print(message.view());
+                    printer.print([message.view()], wanted).await?;
                     printer.accept_when_flushed(ack);
                 }
-                count
-            }),
-        })
+                (count, count)
+            }
+        };
+        Ok(Some(Counts { read, printed }))
     }
 
     pub(super) fn lag(&self) -> Option<u64> {
@@ -59,11 +76,4 @@ impl Input {
             Self::Group(_) | Self::Share(_) => None,
         }
     }
-}
-
-fn print(batch: &Batch, printer: &mut Printer) -> usize {
-    for message in batch {
-        printer.print(message);
-    }
-    batch.len()
 }

@@ -1,9 +1,13 @@
 //! `tidegate consume`.
 
+pub(crate) mod decode;
+mod encoding;
+mod filter;
 pub(crate) mod format;
 mod input;
 mod printer;
 pub(crate) mod range;
+mod renderer;
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
@@ -13,14 +17,17 @@ use clap::{Args, value_parser};
 use tidegate::reader::Selection;
 use tidegate::{Client, End, Start, TopicPartition};
 
+use self::decode::DecodeArgs;
+use self::filter::FilterArgs;
 use self::format::FormatArgs;
-use self::input::Input;
+use self::input::{Counts, Input};
 use self::printer::Printer;
 use self::range::RangeArgs;
+use self::renderer::Renderer;
 use crate::connection::{ConnectionArgs, Settings};
 use crate::interrupt::{GRACE_PERIOD, Interrupt};
 use crate::progress::Progress;
-use crate::{exit, open_transactions};
+use crate::{exit, open_transactions, output};
 
 /// How long `--by-time` without an end waits for a partition that has nothing new.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -35,6 +42,8 @@ Examples:
   tidegate consume -t orders -o -10 -f '%p:%o %k %s\n'
   tidegate consume -t orders -t refunds --since 15m --by-time -e -J
   tidegate consume -t orders -G archive -J >> orders.jsonl
+  tidegate consume -t orders -e --key customer-7 --grep refund
+  tidegate consume -t orders --registry http://localhost:8081 --decode both
   tidegate consume -t jobs --share workers -c 1";
 
 /// Print the records of topics
@@ -68,7 +77,13 @@ pub(crate) struct Consume {
     range: RangeArgs,
 
     #[command(flatten)]
+    filter: FilterArgs,
+
+    #[command(flatten)]
     format: FormatArgs,
+
+    #[command(flatten)]
+    decode: DecodeArgs,
 
     #[command(flatten)]
     connection: ConnectionArgs,
@@ -77,21 +92,43 @@ pub(crate) struct Consume {
 impl Consume {
     pub(crate) async fn run(self) -> Result<()> {
         let (start, end) = self.range.bounds()?;
-        let Settings { config, auto_offset_reset, .. } = self.connection.settings()?;
+        let settings = self.connection.settings()?;
+        let decoder = self.decode.decoder(&settings, self.connection.quiet)?;
+        let Settings { config, auto_offset_reset, .. } = settings;
         let start =
             start.or(auto_offset_reset.filter(|_| self.group.is_some())).unwrap_or(Start::Earliest);
-        let work = async |client: &Client| self.consume(client, start, end).await;
+        let is_quiet = self.connection.quiet;
+        let filter = self.filter.filter(self.format.key_as)?;
+        let is_search = filter.is_some();
+        if is_search
+            && !is_quiet
+            && let Some(group) = &self.group
+        {
+            output::note(format_args!(
+                "note: {group} commits every record that is read, whether it matches or not"
+            ));
+        }
+        let printer =
+            Printer::new(Renderer::new(self.format.formatter(), filter, decoder, is_quiet));
+        let work =
+            async |client: &Client| self.consume(client, start, end, printer, is_search).await;
         self.connection.run_with(config, work).await.map_err(|error| match &self.group {
             Some(group) => exit::advise_reset(error, group),
             None => error,
         })
     }
 
-    async fn consume(&self, client: &Client, start: Start, end: Option<End>) -> Result<()> {
+    async fn consume(
+        &self,
+        client: &Client,
+        start: Start,
+        end: Option<End>,
+        mut printer: Printer,
+        is_search: bool,
+    ) -> Result<()> {
         let mut input = self.open(client, start, end).await?;
         let interrupt = Interrupt::listen(client)?;
-        let mut printer = Printer::new(self.format.formatter());
-        let progress = Progress::records(self.total(&input, end));
+        let progress = Progress::records(self.total(&input, end, is_search));
         let printed =
             interrupt.run_with_grace(self.print_all(&mut input, &mut printer, &progress)).await;
         // From here on, dropping the Acks of what was not written only leaves it to the next run.
@@ -138,10 +175,10 @@ impl Consume {
         self.topics.iter().map(String::as_str).flat_map(of).collect()
     }
 
-    /// How many records a progress bar should expect, if there is to be one.
-    fn total(&self, input: &Input, end: Option<End>) -> Option<u64> {
+    /// How many records a progress bar should expect to be read, if there is to be one.
+    fn total(&self, input: &Input, end: Option<End>, is_search: bool) -> Option<u64> {
         let backlog = input.lag().filter(|_| end == Some(End::Latest));
-        let total = backlog.into_iter().chain(self.range.count).min();
+        let total = backlog.into_iter().chain(self.range.count.filter(|_| !is_search)).min();
         total.filter(|_| !self.connection.quiet && !io::stdout().is_terminal())
     }
 
@@ -153,10 +190,10 @@ impl Consume {
     ) -> Result<()> {
         let mut wanted = self.range.count.unwrap_or(u64::MAX);
         while wanted > 0
-            && let Some(printed) = input.print_next(wanted, printer).await?
+            && let Some(Counts { read, printed }) = input.print_next(wanted, printer).await?
         {
             wanted -= printed as u64;
-            progress.advance(printed);
+            progress.advance(read);
         }
         printer.flush().await
     }

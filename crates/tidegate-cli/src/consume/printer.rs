@@ -6,9 +6,9 @@ use std::pin::pin;
 use anyhow::Result;
 use futures_util::FutureExt;
 use tidegate::consumer::Ack;
-use tidegate::{MessageRef, share};
+use tidegate::{Batch, MessageRef, share};
 
-use super::format::Formatter;
+use super::renderer::Renderer;
 use crate::output;
 
 /// Large enough that handing a write to another thread costs next to nothing, and small enough to stay in the cache.
@@ -16,26 +16,55 @@ pub(super) const WRITE_BYTES: usize = 512 << 10;
 
 #[derive(Debug)]
 pub(super) struct Printer {
-    formatter: Formatter,
+    renderer: Renderer,
     buffer: Vec<u8>,
     /// Those of the records in the buffer.
     acks: Vec<Ack>,
     share_acks: Vec<share::Ack>,
+    /// That of the batch being printed. Dropped before the client stops, it would end the consumer uncommitted.
+    unfinished: Option<Ack>,
 }
 
 impl Printer {
-    pub(super) fn new(formatter: Formatter) -> Self {
-        Self { formatter, buffer: Vec::new(), acks: Vec::new(), share_acks: Vec::new() }
+    pub(super) fn new(renderer: Renderer) -> Self {
+        Self {
+            renderer,
+            buffer: Vec::new(),
+            acks: Vec::new(),
+            share_acks: Vec::new(),
+            unfinished: None,
+        }
     }
 
+    /// Prints those `messages` that match, up to `wanted` of them, and says how many. What came before an error is
+    /// flushed.
     #[inline]
-    pub(super) fn print(&mut self, message: MessageRef<'_>) {
-        self.formatter.write(message, &mut self.buffer);
+    pub(super) async fn print<'a>(
+        &mut self,
+        messages: impl IntoIterator<Item = MessageRef<'a>>,
+        wanted: usize,
+    ) -> Result<usize> {
+        let mut printed = 0;
+        for message in messages {
+            let is_shown = self.renderer.render(message, &mut self.buffer).await;
+            // Decoded, a batch may be far larger than it was.
+            if is_shown.is_err() || self.buffer.len() > 4 * WRITE_BYTES {
+                Box::pin(self.flush()).await?;
+            }
+            printed += usize::from(is_shown?);
+            if printed == wanted {
+                break;
+            }
+        }
+        Ok(printed)
     }
 
-    /// Finishes `ack` when the next flush has succeeded.
-    pub(super) fn finish_when_flushed(&mut self, ack: Ack) {
-        self.acks.push(ack);
+    /// Prints all of `batch` that matches, and finishes `ack` when the next flush has succeeded.
+    pub(super) async fn print_and_finish(&mut self, batch: &Batch, ack: Ack) -> Result<usize> {
+        self.unfinished = Some(ack);
+        let printed = self.print(batch, usize::MAX).await?;
+        self.acks.extend(self.unfinished.take());
+        Ok(printed)
     }
 
     /// Accepts `ack` when the next flush has succeeded.

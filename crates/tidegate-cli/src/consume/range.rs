@@ -24,17 +24,22 @@ pub(crate) struct RangeArgs {
     until: Option<i64>,
 
     /// Stop after this many records
-    #[arg(short, long)]
+    #[arg(short, long, alias = "max-messages")]
     pub(super) count: Option<u64>,
 
     /// Stop at the end that each partition has now
     #[arg(short, long)]
     exit: bool,
+
+    /// As in Kafka's console consumer, and the same as `-o beginning`
+    #[arg(long, hide = true)]
+    from_beginning: bool,
 }
 
 impl RangeArgs {
     pub(crate) fn bounds(&self) -> Result<(Option<Start>, Option<End>)> {
         let mut starts = Vec::from_iter(self.since.map(Start::Time));
+        starts.extend(self.from_beginning.then_some(Start::Earliest));
         let mut ends = Vec::from_iter(self.until);
         for bound in &self.offsets {
             match *bound {
@@ -64,7 +69,11 @@ enum Bound {
 impl Bound {
     fn parse(text: &str) -> Result<Self> {
         // A group resumes from what it has stored whatever the start, so kcat's word adds nothing.
-        let start = parse::start(if text == "stored" { "beginning" } else { text });
+        let start = parse::start(match text {
+            "stored" | "earliest" => "beginning",
+            "latest" => "end",
+            text => text,
+        });
         let end = parse::number_after("e@", text);
         let bound = start.map(Self::Start).or(end.map(Self::End));
         bound.context("expected beginning, end, OFFSET, -N, s@MS or e@MS")

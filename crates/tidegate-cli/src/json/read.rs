@@ -2,11 +2,11 @@ use std::borrow::Cow;
 use std::fmt;
 
 use anyhow::{Result, anyhow, ensure};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use serde::Deserialize;
 use serde::de::{self, Deserializer, IgnoredAny, MapAccess, Visitor};
-use tidegate::{Field, Record};
+use tidegate::Record;
+
+use super::data::{BorrowedStr, Data};
+use super::headers::{Header, Headers};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -22,8 +22,7 @@ pub(crate) struct JsonRecord<'a> {
 
 /// Reads one line, borrowing from it what needs no decoding. A blank one gives `None`.
 pub(crate) fn parse(line: &[u8]) -> Result<Option<JsonRecord<'_>>> {
-    // Files that were joined with `cat` have their marks in the middle.
-    let line = line.strip_prefix(BOM).unwrap_or(line);
+    let line = without_bom(line);
     if line.trim_ascii().is_empty() {
         return Ok(None);
     }
@@ -38,8 +37,25 @@ pub(crate) fn parse(line: &[u8]) -> Result<Option<JsonRecord<'_>>> {
         let message = error.to_string();
         let message = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
         let hint = if error.is_data() { "" } else { "; -J takes one JSON object on each line" };
-        anyhow!("column {}: {message}{hint}", error.column().max(1))
+        anyhow!("column {}: {}{hint}", error.column().max(1), shortened(message))
     })
+}
+
+/// Any line may have one, since files that were joined with `cat` have their marks in the middle.
+pub(crate) fn without_bom(line: &[u8]) -> &[u8] {
+    line.strip_prefix(BOM).unwrap_or(line)
+}
+
+/// The parser quotes a string however long it is, between what it found and what it expected.
+fn shortened(message: &str) -> Cow<'_, str> {
+    const KEPT: usize = 70;
+
+    if message.len() <= 2 * KEPT {
+        return message.into();
+    }
+    let (head, tail) =
+        (message.floor_char_boundary(KEPT), message.ceil_char_boundary(message.len() - KEPT));
+    format!("{}…{}", &message[..head], &message[tail..]).into()
 }
 
 impl<'a> JsonRecord<'a> {
@@ -78,7 +94,9 @@ impl<'a> Visitor<'a> for JsonRecord<'a> {
             match FIELDS[index] {
                 "payload" => self.payload = map.next_value()?,
                 "key" => self.key = map.next_value()?,
-                "headers" => self.headers = map.next_value::<Option<_>>()?.unwrap_or_default(),
+                "headers" => {
+                    self.headers = map.next_value::<Option<Headers>>()?.unwrap_or_default().0
+                }
                 "ts" => self.timestamp = map.next_value()?,
                 _ => self.partition = map.next_value()?,
             }
@@ -96,63 +114,4 @@ impl<'a> Visitor<'a> for JsonRecord<'a> {
 fn is_name_of(name: &str, field: &str) -> bool {
     let is = |known| name.trim_ascii().eq_ignore_ascii_case(known);
     is(field) || (field == "payload" && is("value")) || (field == "ts" && is("timestamp"))
-}
-
-#[derive(Deserialize)]
-struct BorrowedStr<'a>(#[serde(borrow)] Cow<'a, str>);
-
-#[derive(Debug, Deserialize)]
-#[serde(expecting = r#"a header such as {"name":"n","value":"v"}"#)]
-struct Header<'a> {
-    #[serde(borrow)]
-    name: Cow<'a, str>,
-    // It may be null, but not absent.
-    #[serde(borrow, deserialize_with = "Option::deserialize")]
-    value: Option<Data<'a>>,
-}
-
-/// Bytes, written as a string or as `{"base64": string}`.
-#[derive(Debug)]
-struct Data<'a>(Field<'a>);
-
-impl<'a> From<Data<'a>> for Field<'a> {
-    fn from(data: Data<'a>) -> Self {
-        data.0
-    }
-}
-
-impl<'de: 'a, 'a> Deserialize<'de> for Data<'a> {
-    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        json.deserialize_any(DataVisitor)
-    }
-}
-
-struct DataVisitor;
-
-impl<'a> Visitor<'a> for DataVisitor {
-    type Value = Data<'a>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(r#"a string, {"base64":"..."} or null"#)
-    }
-
-    fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Data<'a>, E> {
-        Ok(Data(text.into()))
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Data<'a>, E> {
-        Ok(Data(text.to_owned().into()))
-    }
-
-    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Data<'a>, M::Error> {
-        let wrong = || de::Error::invalid_type(de::Unexpected::Other("another object"), &self);
-        map.next_key()?.filter(|BorrowedStr(name)| name == "base64").ok_or_else(wrong)?;
-        let BorrowedStr(encoded) = map.next_value()?;
-        if map.next_key::<IgnoredAny>()?.is_some() {
-            return Err(wrong());
-        }
-        let decoded = STANDARD.decode(&*encoded);
-        let bytes = decoded.map_err(|error| de::Error::custom(format!("bad base64: {error}")))?;
-        Ok(Data(bytes.into()))
-    }
 }

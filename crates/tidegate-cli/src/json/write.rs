@@ -2,10 +2,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use tidegate::{MessageRef, TimestampKind};
 
+use crate::consume::decode::Decoded;
 use crate::output::number;
 
 /// Appends a record as one line.
-pub(crate) fn write(message: MessageRef<'_>, out: &mut Vec<u8>) {
+pub(crate) fn write(message: MessageRef<'_>, decoded: Decoded<'_>, out: &mut Vec<u8>) {
     out.extend_from_slice(br#"{"topic":"#);
     string(message.topic(), out);
     out.extend_from_slice(br#","partition":"#);
@@ -30,7 +31,26 @@ pub(crate) fn write(message: MessageRef<'_>, out: &mut Vec<u8>) {
     data(message.key(), out);
     out.extend_from_slice(br#","payload":"#);
     data(message.value(), out);
+    if let Some(json) = decoded.key {
+        out.extend_from_slice(br#","decoded_key":"#);
+        inert_json(json, out);
+    }
+    if let Some(json) = decoded.value {
+        out.extend_from_slice(br#","decoded_payload":"#);
+        inert_json(json, out);
+    }
     out.extend_from_slice(b"}\n");
+}
+
+/// In one line of JSON a control character can only be within a string, where an escape means the same.
+fn inert_json(json: &str, out: &mut Vec<u8>) {
+    let mut plain = 0;
+    for (at, control) in json.char_indices().filter(|(_, character)| character.is_control()) {
+        out.extend_from_slice(&json.as_bytes()[plain..at]);
+        out.extend_from_slice(format!("\\u{:04x}", control as u32).as_bytes());
+        plain = at + control.len_utf8();
+    }
+    out.extend_from_slice(&json.as_bytes()[plain..]);
 }
 
 fn data(bytes: Option<&[u8]>, out: &mut Vec<u8>) {

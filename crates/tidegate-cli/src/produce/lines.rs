@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use memchr::memmem::Finder;
 
 use crate::stdio;
@@ -109,12 +109,15 @@ impl LineReader {
         self.before += self.lines.len() as u64;
         self.lines.clear();
         let kept = self.rest.len();
-        ensure!(
-            kept <= self.max_line,
-            "line {} is over {} bytes long; is the delimiter (-D) right?",
-            self.first_number(),
-            self.max_line
-        );
+        if kept > self.max_line {
+            ensure!(
+                self.has_delimiter(),
+                "it is over {} bytes long, which is too long for a record",
+                self.max_line
+            );
+            let (line, most) = (self.first_number(), self.max_line);
+            bail!("line {line} is over {most} bytes long; is the delimiter (-D) right?");
+        }
         if self.rest.start > 0 {
             self.buffer.copy_within(self.rest.clone(), 0);
         }
@@ -127,8 +130,17 @@ impl LineReader {
         };
         self.rest = 0..kept + bytes;
         self.ended = bytes == 0;
-        self.split(kept);
+        if self.has_delimiter() {
+            self.split(kept);
+        } else if self.ended {
+            self.lines.push(self.rest.clone());
+        }
         Ok(bytes)
+    }
+
+    /// Without one, all the input is one line, even if it is empty.
+    fn has_delimiter(&self) -> bool {
+        !self.delimiter.needle().is_empty()
     }
 
     /// The first `searched` bytes hold no whole delimiter.

@@ -1,5 +1,6 @@
 //! `tidegate produce`.
 
+mod encode;
 pub(crate) mod lines;
 mod notes;
 pub(crate) mod record;
@@ -11,6 +12,7 @@ use clap::Args;
 use tidegate::stats::ProducerStats;
 use tidegate::{Client, KeyHash, Producer};
 
+use self::encode::EncodeArgs;
 use self::lines::{InputFile, LineReader};
 use self::notes::JsonNotes;
 use self::record::RecordArgs;
@@ -19,11 +21,14 @@ use crate::interrupt::Interrupt;
 use crate::output::counted;
 use crate::parse::{self, Codec, Delimiter};
 use crate::progress::Progress;
+use crate::schemas::Transcoder;
 
 const EXAMPLES: &str = r#"Examples:
   echo hello | tidegate produce -b localhost:9092 -t greetings
   tidegate produce -t users -K '\t' -z zstd users.tsv
   echo 'user-7:' | tidegate produce -t users -K : -Z      # a tombstone
+  tidegate produce -t images -D '' *.png
+  tidegate produce -t orders --registry http://localhost:8081 orders.jsonl
   tidegate consume -t old -e -J | tidegate produce -t new -J"#;
 
 /// Write each line of files or standard input to a topic
@@ -37,9 +42,9 @@ pub(crate) struct Produce {
     #[command(flatten)]
     pub(crate) record: RecordArgs,
 
-    /// What ends a line
+    /// What ends a line; with '' each file is one record
     #[arg(short = 'D', long, value_name = "DELIM", default_value = r"\n")]
-    #[arg(value_parser = parse::delimiter, allow_hyphen_values = true)]
+    #[arg(value_parser = parse::delimiter_or_none, allow_hyphen_values = true)]
     delimiter: Delimiter,
 
     /// Compress batches
@@ -51,6 +56,9 @@ pub(crate) struct Produce {
     _lines: bool,
 
     #[command(flatten)]
+    encode: EncodeArgs,
+
+    #[command(flatten)]
     connection: ConnectionArgs,
 }
 
@@ -60,8 +68,12 @@ impl Produce {
         // This also finds a misspelt file before anything is sent.
         let sizes: Vec<_> = files.iter().map(InputFile::size).collect::<Result<_>>()?;
         let total = sizes.into_iter().sum::<Option<u64>>().filter(|_| !self.connection.quiet);
-        let Settings { config, key_hash, .. } = self.connection.settings()?;
-        let work = async |client: &Client| self.produce(client, &files, total, key_hash).await;
+        let settings = self.connection.settings()?;
+        let encoder = self.encode.encoder(&settings)?;
+        let Settings { config, key_hash, .. } = settings;
+        let work = async |client: &Client| {
+            self.produce(client, &files, total, key_hash, encoder.as_ref()).await
+        };
         self.connection.run_with(config, work).await
     }
 
@@ -72,6 +84,7 @@ impl Produce {
         files: &[InputFile],
         total: Option<u64>,
         key_hash: KeyHash,
+        encoder: Option<&Transcoder>,
     ) -> Result<()> {
         let notes = JsonNotes::new(client, &self.record, key_hash, self.connection.quiet).await;
         let interrupt = Interrupt::listen(client)?;
@@ -81,7 +94,7 @@ impl Produce {
         let progress = Progress::bytes(total);
         let mut failures = producer.failures();
         let sent = tokio::select! {
-            sent = self.send_files(&producer, files, max_line, &progress, notes) => sent,
+            sent = self.send_files(&producer, files, max_line, &progress, notes, encoder) => sent,
             Some(failure) = failures.recv() => Err(failure.into()),
             () = interrupt.wait() => Err(anyhow!("interrupted")),
         };
@@ -101,13 +114,20 @@ impl Produce {
         max_line: usize,
         progress: &Progress,
         mut notes: JsonNotes,
+        encoder: Option<&Transcoder>,
     ) -> Result<()> {
         for file in files {
             let name = || file.to_string();
             let mut lines = LineReader::new(file.open().await?, &self.delimiter.0, max_line);
             while let Some((next, bytes)) = lines.advance().await.with_context(name)? {
                 lines = next;
-                self.send(producer, &lines, &mut notes).await.with_context(name)?;
+                let sent = match encoder {
+                    Some(encoder) => {
+                        encode::send(producer, encoder, &self.record, &lines, &mut notes).await
+                    }
+                    None => self.send(producer, &lines, &mut notes).await,
+                };
+                sent.with_context(name)?;
                 progress.advance(bytes);
             }
         }

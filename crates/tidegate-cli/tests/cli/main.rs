@@ -2,14 +2,20 @@
 
 mod admin;
 mod backup;
+mod bytes;
 mod consume;
 mod group;
+mod habits;
 mod json;
 mod load;
 mod logging;
 mod mirror;
 mod outage;
 mod produce;
+#[cfg(feature = "schemas")]
+mod schemas;
+#[cfg(feature = "grep")]
+mod search;
 mod settings;
 mod share;
 mod stored;

@@ -16,7 +16,10 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(120);
 /// The binary with these arguments, which are separated by spaces, and no brokers.
 pub(crate) fn without_brokers(arguments: &str) -> Tidegate {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tidegate"));
-    command.args(arguments.split_whitespace()).env_remove("TIDEGATE_BROKERS").env("COLUMNS", "80");
+    command.args(arguments.split_whitespace()).env("COLUMNS", "80");
+    for variable in ["TIDEGATE_BROKERS", "TIDEGATE_PROFILE", "TIDEGATE_REGISTRY"] {
+        command.env_remove(variable);
+    }
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     Tidegate(command)
 }

@@ -100,6 +100,7 @@ async fn help_fits_80_columns_and_has_examples() {
         ("acls", "list create delete"),
         ("quotas", "list alter"),
         ("users", "list set delete"),
+        ("schemas", "list show register check"),
     ];
     let actions = families.into_iter().flat_map(|(family, actions)| {
         [""].into_iter().chain(actions.split(' ')).map(move |action| format!("{family} {action}"))

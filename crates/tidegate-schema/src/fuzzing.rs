@@ -1,0 +1,27 @@
+//! The parsers that `fuzz/targets/schema.rs` checks. Nothing else may use this module.
+
+use crate::codec::Decode;
+use crate::compiled::{Compiled, Purpose};
+use crate::{Dynamic, Result, Schema, framing};
+
+/// A schema, parsed as if a registry had given it.
+#[derive(Debug)]
+pub struct Parsed(Compiled);
+
+impl Parsed {
+    pub fn new(schema: &Schema) -> Result<Self> {
+        Compiled::new(schema, Purpose::Read).map(Self)
+    }
+
+    /// The JSON of a framed record, whichever schema it names.
+    pub fn decode(&self, header: Option<&[u8]>, payload: &[u8]) -> Result<String> {
+        Dynamic.decode_body(&self.0, framing::parse(header, payload)?.1)
+    }
+
+    /// Reads an Avro datum of this schema as one of `reader`.
+    #[cfg(feature = "avro")]
+    pub fn resolve(&self, reader: &Self, datum: &[u8]) -> Result<()> {
+        let (reader, writer) = (crate::avro::as_avro(&reader.0)?, crate::avro::as_avro(&self.0)?);
+        reader.deserialize::<serde::de::IgnoredAny>(writer, datum).map(drop)
+    }
+}
