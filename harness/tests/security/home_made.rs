@@ -101,6 +101,7 @@ async fn a_brokers_own_certificate_can_be_trusted_and_is_checked_for_name_and_da
     let home = Home::shared().await?;
     for (listener, trusted) in [
         ("SELF", "self.pem"),
+        ("LEAF", "leaf.pem"),
         ("OWN", "own.jks"),
         ("TUTORIAL", "tutorial.pem"),
         ("V1OLD", "v1.pem"),
@@ -113,8 +114,20 @@ async fn a_brokers_own_certificate_can_be_trusted_and_is_checked_for_name_and_da
         home.connects(listener, misnamed.verify_names(false)).await;
     }
     home.is_refused("STALE", home.trusting("stale.jks").verify_names(false), "has expired").await;
+    home.is_refused("LEAFEXPIRED", home.trusting("leaf-expired.pem"), "has expired").await;
     home.is_refused("SELF", home.trusting("ca.pem"), "it is self-signed").await;
     home.is_refused("SELF", home.trusting("self-again.pem"), "is a CA certificate").await;
+    Ok(())
+}
+
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_trusted_certificate_that_is_marked_as_no_ca_cannot_issue_others() -> Result<()> {
+    let home = Home::shared().await?;
+    for trusted in ["leaf.pem", "leaf-expired.pem"] {
+        let tls = home.trusting(trusted).allow_legacy_certificates(true);
+        home.is_refused("UNDERLEAF", tls, "marked CA:FALSE").await;
+    }
     Ok(())
 }
 

@@ -37,6 +37,10 @@ openssl req -new -key ec.key -subj /CN=user NAMES -addext extendedKeyUsage=clien
 openssl req -new -key ec.key -subj /CN=user -addext extendedKeyUsage=serverAuth -out server.csr
 openssl req -new -key k1.key -subj /CN=user -out k1.csr
 openssl req -new -key ed.key -subj /CN=user -out ed.csr
+openssl req -new -key other.key -subj /CN=leaf NAMES -addext basicConstraints=CA:FALSE -out leaf.csr
+openssl x509 -req -in leaf.csr -key other.key -copy_extensions copy -out leaf.pem
+openssl x509 -req -in leaf.csr -key other.key -copy_extensions copy -days -1 -out leaf-expired.pem
+SIGN -in rsa.csr -CA leaf.pem -CAkey other.key -out under-leaf.pem
 SIGN -in rsa.csr -out good.pem
 SIGN -in rsa.csr -sha1 -out sha1.pem
 SIGN -in weak.csr -out weak.pem
@@ -79,10 +83,13 @@ keytool -genkeypair -keystore stale.jks -storetype jks -keyalg EC -dname CN=loca
 keytool -genkeypair -keystore dsa.jks -storetype jks -keyalg DSA -dname CN=localhost -keypass for-store";
 
 /// A listener, its certificate and its key.
-const PEM_LISTENERS: [(&str, &str, &str); 14] = [
+const PEM_LISTENERS: [(&str, &str, &str); 17] = [
     ("HOME", "good.pem", "rsa.key"),
     ("HOMEOLD", "good.pem", "rsa.key"),
     ("SELF", "self.pem", "ec.key"),
+    ("LEAF", "leaf.pem", "other.key"),
+    ("LEAFEXPIRED", "leaf-expired.pem", "other.key"),
+    ("UNDERLEAF", "under-leaf.pem", "rsa.key"),
     ("P521", "p521.pem", "p521.key"),
     ("P521OLD", "p521-sha512.pem", "p521.key"),
     ("V1OLD", "v1.pem", "ec.key"),

@@ -61,7 +61,12 @@ impl CredentialCache {
         state.failure.take_if(|failure| failure.retry_at <= now);
         let is_due = state.cached.as_ref().is_none_or(|cached| cached.refresh_at <= now);
         if is_due && state.failure.is_none() {
-            let time_limit = if state.cached.is_some() { REFRESH_TIMEOUT } else { Duration::MAX };
+            let mut time_limit = Duration::MAX;
+            if let Some(cached) = &mut state.cached {
+                time_limit = REFRESH_TIMEOUT;
+                // This login's own deadline may come first, and the next must not wait too.
+                cached.refresh_at = now + REFRESH_TIMEOUT + RETRY_BACKOFF;
+            }
             let loaded = timeout(time_limit, load).await;
             state.on_loaded(
                 loaded.unwrap_or_else(|_| Err("timed out waiting for AWS credentials".into())),
@@ -170,6 +175,16 @@ mod tests {
         assert_eq!(id(&cache, issue("new", 60)).await, "down");
         sleep(RETRY_BACKOFF).await;
         assert_eq!(id(&cache, issue("new", 60)).await, "new");
+    }
+
+    #[deadline::test(start_paused = true)]
+    async fn a_login_that_gives_up_on_a_refresh_spares_the_next_the_wait() {
+        let cache = CredentialCache::default();
+        id(&cache, issue("old", 60)).await;
+        sleep(50 * MINUTE).await;
+        let login = || timeout(REFRESH_TIMEOUT / 2, id(&cache, pending()));
+        login().await.unwrap_err();
+        assert_eq!(login().await.unwrap(), "old");
     }
 
     #[deadline::test(start_paused = true)]

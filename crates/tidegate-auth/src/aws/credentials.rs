@@ -1,13 +1,16 @@
 //! Finding credentials, and assuming a role with them.
 
+use std::sync::OnceLock;
+
 use reqsign_aws_v4::{
     AssumeRoleCredentialProvider, AssumeRoleWithWebIdentityCredentialProvider, Credential,
-    DefaultCredentialProvider, ECSCredentialProvider, EnvCredentialProvider,
-    IMDSv2CredentialProvider, ProcessCredentialProvider, RequestSigner, StaticCredentialProvider,
+    ECSCredentialProvider, EnvCredentialProvider, IMDSv2CredentialProvider, RequestSigner,
+    StaticCredentialProvider,
 };
 use reqsign_core::{Context, ProvideCredential, ProvideCredentialDyn, Signer};
 use tidegate::security::PermanentError;
 
+use super::profile::ProfileProvider;
 use crate::environment::Environment;
 use crate::{Result, context};
 
@@ -25,6 +28,8 @@ pub(super) struct CredentialSource {
     pub(super) role_session_name: String,
     pub(super) role_external_id: Option<String>,
     pub(super) sts_region: Option<String>,
+    /// The place in the chain of the provider that first served. No other is asked after that.
+    pub(super) chosen: OnceLock<usize>,
 }
 
 impl CredentialSource {
@@ -37,6 +42,7 @@ impl CredentialSource {
             role_session_name: "tidegate".into(),
             role_external_id: None,
             sts_region: None,
+            chosen: OnceLock::new(),
         }
     }
 
@@ -58,36 +64,34 @@ impl CredentialSource {
 
     /// reqsign's own chain passes over a provider that fails, which would hide the cause and change the principal.
     async fn first_in_chain(&self, context: &Context) -> Result<Credential> {
-        for (name, provider) in self.chain() {
+        let chosen = self.chosen.get().copied();
+        for (index, (name, provider)) in self.chain().into_iter().enumerate() {
+            if chosen.is_some_and(|chosen| chosen != index) {
+                continue;
+            }
             let found = provider.provide_credential_dyn(context).await;
             if let Some(credentials) = found.map_err(|error| context::failure(name, &error))? {
+                self.chosen.get_or_init(|| index);
                 return Ok(credentials);
             }
         }
-        let message = match &self.profile {
-            Some(profile) => format!("the AWS profile `{profile}` is absent, or has no credentials"),
-            None => "found no AWS credentials in the environment, a profile, the container or the instance".into(),
-        };
+        if chosen.is_some() {
+            // Another program may be rewriting the file.
+            return Err("the source of the earlier AWS credentials now has none".into());
+        }
+        let message =
+            "found no AWS credentials in the environment, a profile, the container or the instance";
         Err(PermanentError::new(message).into())
     }
 
     /// In the order of Amazon's library for MSK.
     fn chain(&self) -> Vec<Link> {
-        let mut files = DefaultCredentialProvider::builder()
-            .no_env()
-            .no_web_identity()
-            .no_process()
-            .no_ecs()
-            .no_imds();
-        let mut process = ProcessCredentialProvider::new();
-        if let Some(profile) = &self.profile {
-            files = files.with_profile(profile);
-            process = process.with_profile(profile);
-        }
-        let files: Link = ("cannot use the AWS profile", Box::new(files.build()));
-        let process: Link = ("cannot use the AWS profile's credential_process", Box::new(process));
+        let profile: Link = (
+            "cannot use the AWS profile",
+            Box::new(ProfileProvider { name: self.profile.clone() }),
+        );
         if self.profile.is_some() {
-            return vec![files, process];
+            return vec![profile];
         }
         vec![
             ("cannot use AWS_ACCESS_KEY_ID", Box::new(EnvCredentialProvider::new())),
@@ -95,8 +99,7 @@ impl CredentialSource {
                 "cannot use the AWS web identity",
                 Box::new(AssumeRoleWithWebIdentityCredentialProvider::new()),
             ),
-            files,
-            process,
+            profile,
             ("cannot get the container's AWS credentials", Box::new(ECSCredentialProvider::new())),
             (
                 "found no AWS credentials in the environment, a profile or the container, and cannot get the instance's",
@@ -137,4 +140,30 @@ pub(super) fn sts_signer(
         keys = keys.with_session_token(token);
     }
     Signer::new(context.clone(), keys, RequestSigner::new("sts", region))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[deadline::test]
+    async fn a_source_that_has_served_is_waited_for_while_it_is_empty() {
+        const KEYS: &str = "[default]\naws_access_key_id = user\naws_secret_access_key = secret\n";
+
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let source = CredentialSource::new(Environment::of([
+            ("AWS_SHARED_CREDENTIALS_FILE", file.path().to_str().unwrap()),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+        ]));
+        let load = async |content: &str| {
+            fs::write(&file, content).unwrap();
+            source.load("eu-west-1").await.map(|found| found.access_key_id)
+        };
+        assert_eq!(load(KEYS).await.unwrap(), "user");
+        let error = load("").await.unwrap_err();
+        assert!(error.to_string().contains("now has none") && !error.is::<PermanentError>());
+        assert_eq!(load(KEYS).await.unwrap(), "user");
+    }
 }

@@ -13,6 +13,7 @@
 mod cache;
 mod credentials;
 mod presign;
+mod profile;
 mod properties;
 mod region;
 mod web_identity;
@@ -34,7 +35,7 @@ use crate::environment::Environment;
 ///
 /// Credentials come from the first of these that is set up: `AWS_ACCESS_KEY_ID`, a web identity token, the shared
 /// profile, the container's endpoint, and the instance's metadata service. If that one fails, the login fails: a later
-/// one would be another principal. Credentials are fetched again before they expire.
+/// one would be another principal. Credentials are fetched again before they expire, from the same source.
 #[derive(Clone, Debug)]
 #[must_use]
 #[doc(alias = "IAMLoginModule", alias = "AWS_MSK_IAM")]

@@ -43,7 +43,6 @@ fn read_options(login: &mut LoginProperties, environment: &Environment) -> Resul
         );
     }
     let mut source = CredentialSource {
-        environment: environment.clone(),
         profile: login.take_option("awsProfileName"),
         keys: read_keys(login)?,
         role_arn: login.take_option("awsRoleArn"),
@@ -53,6 +52,7 @@ fn read_options(login: &mut LoginProperties, environment: &Environment) -> Resul
             .unwrap_or("aws-msk-iam-auth".into()),
         role_external_id: login.take_option("awsRoleExternalId"),
         sts_region: login.take_option("awsStsRegion").filter(|region| region != "aws-global"),
+        ..CredentialSource::new(environment.clone())
     };
     source.sts_region.as_deref().map(region::check).transpose()?;
     // In Java a profile comes before a role, and the keys serve only to assume one.

@@ -41,6 +41,8 @@ enum Keytab {
 
 impl Kerberos {
     /// With the ticket that `kinit` or a login left in the cache. It is renewed for as long as the KDC allows.
+    ///
+    /// The principal is the cache's default at the first login, and stays the same.
     #[doc(alias = "useTicketCache")]
     pub fn ticket_cache() -> Self {
         Self { service_name: "kafka".into(), principal: None, keytab: None }

@@ -39,6 +39,8 @@ pub(super) struct Tickets {
 
 #[derive(Default)]
 struct State {
+    /// If none is given, the cache's default at the first login. Any `kinit` can change that default.
+    principal: Option<String>,
     /// With a keytab, when the next ticket is due. `None` until the first login.
     refresh_at: Option<Instant>,
     /// Without one, the task that renews the ticket. Dropping the set ends it.
@@ -47,7 +49,8 @@ struct State {
 
 impl Tickets {
     pub(super) fn new(settings: Kerberos) -> Self {
-        Self { settings, state: Arc::default() }
+        let state = State { principal: settings.principal.clone(), ..State::default() };
+        Self { settings, state: Arc::new(Mutex::new(state)) }
     }
 
     /// Runs `work`, which may block, once the cache holds a valid ticket.
@@ -56,7 +59,10 @@ impl Tickets {
         work: impl FnOnce(Cred) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let mut state = Arc::clone(&self.state).lock_owned().await;
-        let principal = self.settings.principal.clone();
+        if state.principal.is_none() {
+            state.principal = Some(spawn_blocking(default_principal).await??);
+        }
+        let principal = state.principal.clone();
         match &self.settings.keytab {
             Some(keytab) => self.refresh(keytab, &mut state).await?,
             None => {
@@ -96,7 +102,12 @@ impl Tickets {
             }
             _ => {}
         }
-        let time_limit = if left.is_some() { REFRESH_TIMEOUT } else { Duration::MAX };
+        let mut time_limit = Duration::MAX;
+        if left.is_some() {
+            time_limit = REFRESH_TIMEOUT;
+            // This login's own deadline may come first, and the next must not wait too.
+            state.refresh_at = Some(now + REFRESH_TIMEOUT + RETRY_BACKOFF);
+        }
         let outcome = timeout(time_limit, kinit::with_keytab(keytab, principal.as_deref())).await;
         let wait = match outcome.unwrap_or_else(|_| Err("kinit timed out".into())) {
             Ok(()) => {
@@ -128,6 +139,13 @@ async fn keep_renewing(principal: Option<String>) {
 async fn life_left(principal: Option<String>) -> Option<Duration> {
     let found = spawn_blocking(move || acquire(principal.as_deref()).ok()).await;
     Some(found.ok()??.1)
+}
+
+/// It blocks.
+fn default_principal() -> Result<String> {
+    let name = acquire(None)?.0.name().and_then(|name| name.display_name());
+    let name = name.map_err(|error| failure("cannot read the ticket's principal", error))?;
+    Ok(String::from_utf8_lossy(&name).into_owned())
 }
 
 /// The principal's ticket, or the cache's default one, and how long it has left. It blocks.

@@ -80,15 +80,14 @@ impl SecurityProtocol {
     }
 }
 
-/// Whether `word` is in a listener's name other than as in `NOSSL`, `NON_TLS` or `SSL_OFF`.
+/// Whether `word` is in a listener's name other than as in `NOSSL`, `NON_TLS` or, at its end, `SSL_OFF`.
 fn asks_for(name: &str, word: &str) -> bool {
-    let is_separator = |c: char| !c.is_ascii_alphabetic();
+    let is_separator = |c: char| !c.is_ascii_alphanumeric();
     name.match_indices(word).any(|(at, _)| {
         let before = name[..at].trim_end_matches(is_separator).rsplit(is_separator).next();
-        let after =
-            name[at + word.len()..].trim_start_matches(is_separator).split(is_separator).next();
+        let after = name[at + word.len()..].trim_start_matches(is_separator);
         !matches!(before, Some("NO" | "NON" | "NOT" | "WITHOUT"))
-            && !matches!(after, Some("OFF" | "DISABLED" | "LESS"))
+            && !matches!(after, "OFF" | "DISABLED" | "LESS")
     })
 }
 
@@ -164,6 +163,11 @@ mod tests {
             ("NOSASL_SSL", (true, false)),
             ("TECHNO_SSL", (true, false)),
             ("SSL_OFFICE", (true, false)),
+            ("SSL_OFF_PREM", (true, false)),
+            ("SASL_SSL_OFF_PREM", (true, true)),
+            ("NO1_SSL", (true, false)),
+            ("TLSLESS", (false, false)),
+            ("SASL_SSL_DISABLED", (false, true)),
             ("MTLS", (true, false)),
         ] {
             assert_eq!(

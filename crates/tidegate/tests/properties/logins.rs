@@ -106,6 +106,17 @@ fn the_login_may_be_in_a_jaas_file() {
 }
 
 #[test]
+fn a_jaas_file_is_not_read_for_a_login_from_a_clouds_metadata() {
+    let properties = Properties::new()
+        .text(SASL)
+        .text("sasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.metadata.authentication.type=aws_iam")
+        .logins(|_| Ok(Some(Sasl::oauth_bearer(std::future::pending))));
+    let file = "KafkaClient { a.PlainLoginModule required username=u password=p; };";
+    let loaded = load_with_jaas_file(properties, file).unwrap();
+    assert!(noted(&loaded).contains(&"java.security.auth.login.config"));
+}
+
+#[test]
 fn a_bad_jaas_file_is_named_and_never_quoted() {
     let plain = || Properties::new().text(SASL).set("sasl.mechanism", "PLAIN");
     for (file, words) in [

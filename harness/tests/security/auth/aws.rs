@@ -135,12 +135,21 @@ async fn a_source_that_fails_is_named_and_no_other_takes_its_place() -> Result<(
         ("", &[("AWS_REGION", "")], "set AWS_REGION"),
         ("", &web, "web identity token file"),
         ("awsProfileName=absent", &[instance], "profile `absent`"),
+        ("", &[instance, ("AWS_PROFILE", "prdo")], "profile `prdo`"),
         (&format!("awsRoleArn={ROLE}"), &unknown, "cannot assume the role"),
         ("", &wrong, "Access denied"),
     ] {
         cloud.refuses(cloud.load(&iam_file(options), variables)?, words).await;
     }
     cloud.refuses(cloud.load(TOKEN_FILE, &wrong)?, "invalid_token").await;
+    for (file, words) in [
+        ("[default", "failed to parse"),
+        ("[default]\naws_access_key_id = half", "no complete credentials"),
+        ("[default]\ncredential_process = /absent", "cannot run `/absent`"),
+    ] {
+        cloud.file(".aws/credentials", file);
+        cloud.refuses(cloud.load(&iam_file(""), &[instance])?, words).await;
+    }
     Ok(())
 }
 

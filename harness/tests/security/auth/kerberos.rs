@@ -1,5 +1,6 @@
 //! Kerberos's library reads the process's environment, so each test runs again in a process of its own.
 
+use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{env, fs};
@@ -132,6 +133,24 @@ async fn each_mistake_is_named_at_once_and_spares_the_cache() -> Result<()> {
             is_refused(user.config(kerberos), ErrorKind::Authentication, words).await;
         }
         connects(user.config(Kerberos::ticket_cache())).await
+    });
+    test.await.map(drop)
+}
+
+#[deadline::test]
+#[ignore = "needs Java and Kerberos"]
+async fn the_principal_of_the_first_login_is_kept() -> Result<()> {
+    if env::var(CHILD_VARIABLE).is_err() {
+        Broker::shared().await?.kdc.add_principal("second", HOUR)?;
+    }
+    let test = in_child("the_principal_of_the_first_login_is_kept", HOUR, async |user| {
+        let config = user.config(Kerberos::ticket_cache());
+        user.kinit(&[]).await?;
+        connects(config.clone()).await?;
+        let keytab = Path::new(&user.keytab).with_file_name("second.keytab").display().to_string();
+        User { bootstrap: String::new(), principal: "second".into(), keytab }.kinit(&[]).await?;
+        is_refused(config, ErrorKind::Authentication, "no valid Kerberos ticket").await;
+        Ok(())
     });
     test.await.map(drop)
 }

@@ -119,7 +119,10 @@ fn password_hash(mechanism: &str) -> Option<Option<ScramHash>> {
 fn read_jaas(table: &mut PropertyTable, login: &LoginProperties, is_on: bool) -> Jaas {
     let inline = table.get(&JAAS[..1], Jaas::parse);
     let own_keys = [USER, KEYTAB, oauth::CLIENT_ID];
-    let has_own = inline.is_some() || own_keys.iter().any(|names| login.value(names).is_some());
+    let metadata_type = login.value(oauth::METADATA_TYPE);
+    let has_own = inline.is_some()
+        || own_keys.iter().any(|names| login.value(names).is_some())
+        || metadata_type.is_some_and(|name| !name.expose().trim().eq_ignore_ascii_case("none"));
     if is_on && !has_own {
         return table.get(JAAS_FILE, Jaas::read_file).unwrap_or_default();
     }

@@ -138,7 +138,8 @@ impl Tls {
     /// a CA's, as Java and OpenSSL allow. Default: false.
     ///
     /// Its chain, dates and name are still checked. But whoever can get a trusted authority to certify a broker's host
-    /// as a common name, even in a certificate meant for a user, can pose as that broker.
+    /// as a common name, even in a certificate meant for a user, can pose as that broker. An authority's
+    /// constraints on DNS names do not bind a common name that is an IP address.
     #[doc(alias = "ssl.allow.legacy.certificates")]
     pub fn allow_legacy_certificates(mut self, allow: bool) -> Self {
         self.legacy_certificates = allow;

@@ -2,7 +2,7 @@
 
 use der::asn1::{Any, ObjectIdentifier, UintRef};
 use der::oid::db::{DB, rfc4519, rfc5280, rfc5912, rfc8410};
-use der::{Decode, Sequence};
+use der::{Decode, Sequence, Tag, Tagged};
 use rustls::pki_types::UnixTime;
 use x509_cert::ext::Extension;
 use x509_cert::name::Name;
@@ -48,11 +48,24 @@ impl Certificate {
         found.map(|extension| extension.extn_value.as_bytes())
     }
 
-    /// The last, which is the most specific.
+    /// Whether it has basic constraints that do not say `CA:TRUE`.
+    pub(super) fn is_marked_not_ca(&self) -> bool {
+        self.extension(rfc5280::ID_CE_BASIC_CONSTRAINTS).is_some_and(|der| {
+            let fields = Vec::<Any>::from_der(der).unwrap_or_default();
+            !fields.first().is_some_and(|ca| ca.tag() == Tag::Boolean && ca.value() != [0])
+        })
+    }
+
+    /// The last, which is the most specific. The bytes of a wide string would spell another name, so it gives none.
     pub(super) fn common_name(&self) -> Option<String> {
         let subject: Name = self.subject.decode_as().ok()?;
         let found = subject.iter().filter(|part| part.oid == rfc4519::COMMON_NAME).last()?;
-        String::from_utf8(found.value.value().to_vec()).ok()
+        match found.value.tag() {
+            Tag::Utf8String | Tag::PrintableString | Tag::Ia5String | Tag::TeletexString => {
+                String::from_utf8(found.value.value().to_vec()).ok()
+            }
+            _ => None,
+        }
     }
 
     /// Why it is out of date, to follow its name.
@@ -128,4 +141,28 @@ pub(super) fn shown(text: &str) -> String {
 fn shown_name(name: &Any) -> String {
     name.decode_as::<Name>()
         .map_or_else(|_| "(no name)".to_owned(), |name| shown(&name.to_string()))
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{CertificateParams, DnType, DnValue, KeyPair};
+
+    use super::*;
+
+    #[test]
+    fn a_common_name_is_read_only_from_a_string_of_bytes() {
+        for (name, read) in [
+            (DnValue::Utf8String("ab".into()), Some("ab")),
+            (DnValue::PrintableString("ab".try_into().unwrap()), Some("ab")),
+            (DnValue::Ia5String("ab".try_into().unwrap()), Some("ab")),
+            (DnValue::TeletexString("ab".try_into().unwrap()), Some("ab")),
+            // One character, whose two bytes are those of `ab`.
+            (DnValue::BmpString("\u{6162}".try_into().unwrap()), None),
+        ] {
+            let mut params = CertificateParams::default();
+            params.distinguished_name.push(DnType::CommonName, name);
+            let made = params.self_signed(&KeyPair::generate().unwrap()).unwrap();
+            assert_eq!(Certificate::parse(made.der()).unwrap().common_name().as_deref(), read);
+        }
+    }
 }

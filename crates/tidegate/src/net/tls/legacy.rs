@@ -3,6 +3,9 @@
 //!
 //! Such a certificate is restated as an ordinary one, so that rustls still builds and checks the path, with its dates,
 //! usages and name constraints. Only the issuer's signature is checked against the original.
+//!
+//! A constraint binds only names of its own kind. A common name that is an IP address is restated as an address, so a
+//! CA that is limited to certain DNS names can still issue it.
 
 use std::net::IpAddr;
 
@@ -66,7 +69,7 @@ impl Restated {
     }
 }
 
-/// As in Java and OpenSSL, a certificate that lists host names is for those alone.
+/// A certificate that lists host names is for those alone, and one that lists addresses is for no other address.
 fn alternative_names(certificate: &Certificate) -> der::Result<Vec<Any>> {
     let listed = certificate.extension(ID_CE_SUBJECT_ALT_NAME).map(Vec::<Any>::from_der);
     let mut names = listed.transpose()?.unwrap_or_default();

@@ -72,6 +72,9 @@ impl Chain<'_> {
             Problem::UnknownIssuer if self.leaf.issuer == self.leaf.subject => {
                 "is not from a trusted authority: it is self-signed; trust that very certificate".into()
             }
+            Problem::UnknownIssuer if self.is_issued_by_a_leaf() => {
+                "is not from a trusted authority: it is issued by a certificate that is marked CA:FALSE".into()
+            }
             Problem::UnknownIssuer => format!(
                 "is not from a trusted authority: its issuer is {}; trust its CA, and see that any \
                  intermediates are sent",
@@ -124,6 +127,10 @@ impl Chain<'_> {
             }
             _ => return None,
         })
+    }
+
+    fn is_issued_by_a_leaf(&self) -> bool {
+        self.issuers().iter().any(|it| it.subject == self.leaf.issuer && it.is_marked_not_ca())
     }
 
     fn unusable_issuer_key(&self) -> Option<String> {

@@ -6,6 +6,7 @@ use rustls::client::Resumption;
 use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, RootCertStore};
 
+use super::certificate::Certificate;
 use super::contents::{Purpose, StoreContents};
 use super::files::FileContents;
 use super::identity::Identities;
@@ -45,7 +46,7 @@ fn roots(tls: &Tls, files: &FileContents) -> Result<(RootCertStore, Vec<Certific
     let (mut roots, mut trusted) = (RootCertStore::empty(), Vec::new());
     for (material, bytes) in tls.roots.iter().zip(&files.roots) {
         let certificates = StoreContents::parse(material, bytes, Purpose::Roots)?.certificates;
-        if roots.add_parsable_certificates(certificates.iter().cloned()).0 == 0 {
+        if add_trusted(&mut roots, &certificates) == 0 {
             return Err(Error::config(format!(
                 "{} holds no certificate to trust",
                 material.source
@@ -55,8 +56,7 @@ fn roots(tls: &Tls, files: &FileContents) -> Result<(RootCertStore, Vec<Certific
     }
     if tls.roots.is_empty() || tls.also_system_roots {
         let system = rustls_native_certs::load_native_certs();
-        roots.add_parsable_certificates(system.certs.iter().cloned());
-        if roots.is_empty() {
+        if add_trusted(&mut roots, &system.certs) == 0 && tls.roots.is_empty() {
             let error = Error::config(
                 "the system has no trusted roots; install some, or name a CA certificate",
             );
@@ -65,4 +65,14 @@ fn roots(tls: &Tls, files: &FileContents) -> Result<(RootCertStore, Vec<Certific
         trusted.extend(system.certs);
     }
     Ok((roots, trusted))
+}
+
+/// Gives the number that are of use. rustls lets any root issue certificates, so one marked `CA:FALSE` is not made a
+/// root: it is trusted only as a server's own.
+fn add_trusted(roots: &mut RootCertStore, certificates: &[CertificateDer<'static>]) -> usize {
+    let (leaves, issuers): (Vec<_>, Vec<_>) = certificates
+        .iter()
+        .cloned()
+        .partition(|der| Certificate::parse(der).is_ok_and(|fields| fields.is_marked_not_ca()));
+    leaves.len() + roots.add_parsable_certificates(issuers).0
 }

@@ -14,7 +14,7 @@ use super::reasons::{self, Chain, refusal};
 #[derive(Debug)]
 pub(super) struct Verifier {
     pub(super) roots: RootCertStore,
-    /// The certificates behind `roots`.
+    /// The certificates behind `roots`, and those that may only be a server's own.
     pub(super) trusted: Vec<CertificateDer<'static>>,
     pub(super) algorithms: WebPkiSupportedAlgorithms,
     pub(super) checks_names: bool,
