@@ -12,7 +12,7 @@ use super::report::OutputFormat;
 use super::select::live_brokers;
 use super::table::{Row, escaped, or_dash};
 use crate::connection::ConnectionArgs;
-use crate::exit;
+use crate::{exit, output};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,7 +34,9 @@ pub(crate) struct Configs {
 impl Configs {
     pub(super) async fn run(self) -> Result<()> {
         self.connection
-            .run(async |client| self.action.run(&client.admin(), self.format).await)
+            .run(async |client| {
+                self.action.run(&client.admin(), self.format, self.connection.quiet).await
+            })
             .await
     }
 }
@@ -103,10 +105,10 @@ impl fmt::Debug for Setting {
 }
 
 impl Action {
-    async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
+    async fn run(self, admin: &Admin, format: OutputFormat, quiet: bool) -> Result<()> {
         match self {
             Self::Describe { all, resource } => {
-                let (_, resource) = resource.find(admin).await?;
+                let (_, resource, _) = resource.find(admin).await?;
                 let configs = admin.describe_configs([resource]).await.single()?;
                 let shown =
                     configs.iter().filter(|(_, it)| all || it.source() != ConfigSource::DEFAULT);
@@ -119,13 +121,16 @@ impl Action {
                 })))
             }
             Self::Alter { configs, unset, resource } => {
-                let (kind, resource) = resource.find(admin).await?;
+                let (kind, resource, own) = resource.find(admin).await?;
                 let mut change =
                     unset.iter().fold(ConfigChange::new(resource.clone()), ConfigChange::unset);
                 for Setting(pair) in &configs {
                     let pair = pair.split_once('=');
                     let (name, value) = pair.ok_or_else(|| exit::usage("-c takes KEY=VALUE"))?;
                     change = change.set(name, value);
+                }
+                if !quiet {
+                    note_unset_defaults(admin, &resource, own, &unset).await;
                 }
                 admin.alter_configs([change]).await.single()?;
                 let name = Some(resource.name()).filter(|name| !name.is_empty());
@@ -136,17 +141,46 @@ impl Action {
     }
 }
 
+/// Brokers accept any name to unset, a misspelt one too. `own` is the source of what is set on the
+/// resource itself.
+pub(super) async fn note_unset_defaults(
+    admin: &Admin,
+    resource: &ConfigResource,
+    own: ConfigSource,
+    names: &[String],
+) {
+    if names.is_empty() {
+        return;
+    }
+    // Whatever is wrong, the change itself will say.
+    let Ok(configs) = admin.describe_configs([resource.clone()]).await.single() else { return };
+    for name in names {
+        let reason = match configs.get(name) {
+            Some(entry) if entry.source() == own => continue,
+            Some(_) => "it has the default already",
+            None => "the broker lists no such config; check the spelling",
+        };
+        // Whatever follows `=` may be a password.
+        let name = name.split_once('=').map_or(name.clone(), |(key, _)| format!("{key}=..."));
+        output::note(format_args!("note: unsetting `{name}` changes nothing: {reason}"));
+    }
+}
+
 impl Resource {
-    /// The resource, after the name of its type.
-    async fn find(self, admin: &Admin) -> Result<(&'static str, ConfigResource)> {
+    /// The name of its type, the resource, and the source of the configs that are set on it.
+    async fn find(self, admin: &Admin) -> Result<(&'static str, ConfigResource, ConfigSource)> {
         Ok(match self {
-            Self { topic: Some(topic), .. } => ("topic", ConfigResource::topic(topic)),
-            Self { group: Some(group), .. } => ("group", ConfigResource::group(group)),
+            Self { topic: Some(topic), .. } => {
+                ("topic", ConfigResource::topic(topic), ConfigSource::TOPIC)
+            }
+            Self { group: Some(group), .. } => {
+                ("group", ConfigResource::group(group), ConfigSource::GROUP)
+            }
             Self { broker: Some(id), .. } => {
                 live_brokers(admin, &[id]).await?;
-                ("broker", ConfigResource::broker(id))
+                ("broker", ConfigResource::broker(id), ConfigSource::BROKER)
             }
-            _ => ("broker", ConfigResource::broker_defaults()),
+            _ => ("broker", ConfigResource::broker_defaults(), ConfigSource::BROKER_DEFAULTS),
         })
     }
 }

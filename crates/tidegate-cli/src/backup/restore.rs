@@ -1,5 +1,6 @@
 //! `tidegate topics restore`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -77,10 +78,12 @@ impl Restore {
                     has == needs,
                     "`{topic}` has {has} partitions, and the backup {needs}; choose another topic with --as"
                 );
-                let (held, configs) = (target.held().await?, target.configs().await?);
-                let survey = Survey::take(backup, topic, &held, Some(&configs), quiet).await?;
                 let replicas = described.partitions().iter().map(|it| it.replicas().len()).min();
-                if let Some((problem, config)) = survey.obstacle(&configs, replicas.unwrap_or(1)) {
+                let (replicas, configs) = (replicas.unwrap_or(1), target.configs().await?);
+                self.check_flags(topic, &configs, replicas)?;
+                let held = target.held().await?;
+                let survey = Survey::take(backup, topic, &held, Some(&configs), quiet).await?;
+                if let Some((problem, config)) = survey.obstacle(&configs, replicas) {
                     bail!(
                         "cannot restore to `{topic}`: {problem}; run `tidegate topics alter {topic} -c {config}`"
                     );
@@ -92,7 +95,7 @@ impl Restore {
             }
         };
         if !quiet {
-            survey.warn_of_expiry(&configs);
+            survey.warn_of_retention(&configs);
         }
 
         let producer = self.producer(client, &survey, &configs).await?;
@@ -125,6 +128,22 @@ impl Restore {
         let mut file = RecordsFile::open_to_read(&self.directory)?;
         file.verify(manifest.records_file, quiet).await?;
         Ok((manifest, file))
+    }
+
+    /// `-c` and `-r` do not change a topic that exists, so they must be true of it already.
+    fn check_flags(&self, topic: &str, configs: &Configs, replicas: usize) -> Result<()> {
+        for (name, value) in BTreeMap::from_iter(self.configs.iter().cloned()) {
+            ensure!(
+                configs.is(&name, &value),
+                "`{topic}` exists, and -c does not change it; run `tidegate topics alter {topic} -c \
+                 {name}={value}`, or leave that out"
+            );
+        }
+        ensure!(
+            self.replication_factor.is_none_or(|given| usize::try_from(given) == Ok(replicas)),
+            "`{topic}` exists with a replication factor of {replicas}; leave out -r"
+        );
+        Ok(())
     }
 
     /// The saved configs that would refuse or replace old timestamps, and so are set after the records.

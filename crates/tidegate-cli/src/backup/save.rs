@@ -211,6 +211,6 @@ fn advise_new_start(error: anyhow::Error) -> anyhow::Error {
     };
     anyhow!(
         "the place that the backup had reached in {partition} is no longer in the log, which was \
-         cut by retention or truncated; begin again in another directory"
+         cut by retention, truncated or created again; begin again in another directory"
     )
 }

@@ -3,14 +3,14 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use tidegate::Record;
 
 use super::manifest::Manifest;
 use super::records::RecordsFile;
 use super::target::{Held, fingerprint};
-use crate::output;
+use crate::output::{self, counted};
 use crate::progress::Progress;
 
 const BATCH_HEADER_BYTES: usize = 61;
@@ -36,6 +36,22 @@ impl Configs {
         self.has("cleanup.policy", "delete")
             && self.number("retention.ms").is_some_and(|retention| age(timestamp) > retention)
     }
+
+    /// The size to which retention trims a partition.
+    fn size_limit(&self) -> Option<u64> {
+        self.number("retention.bytes")
+            .filter(|_| self.has("cleanup.policy", "delete"))
+            .map(i64::unsigned_abs)
+    }
+
+    /// Whether a config has this value, which a broker may spell in its own way.
+    pub(super) fn is(&self, name: &str, value: &str) -> bool {
+        let plain = |text: &str| match text.trim().parse::<f64>() {
+            Ok(number) => number.to_string(),
+            Err(_) => text.replace(' ', "").to_lowercase(),
+        };
+        self.0.get(name).is_some_and(|present| plain(present) == plain(value))
+    }
 }
 
 /// The extremes of the records that are yet to be written.
@@ -46,6 +62,10 @@ pub(super) struct Survey {
     /// The least and the greatest.
     timestamps: Option<(i64, i64)>,
     has_null_key: bool,
+    /// The bytes of the largest partition, uncompressed, with those that are written already.
+    fullest: u64,
+    /// How many of the records that are written already the topic has deleted.
+    deleted: u64,
 }
 
 impl Survey {
@@ -59,22 +79,34 @@ impl Survey {
     ) -> Result<Self> {
         let progress = Progress::records((!quiet).then_some(manifest.records()));
         let (mut survey, mut counts) = (Self::default(), vec![0; held.len()]);
+        let mut sizes = vec![0; held.len()];
+        let cut = |partition: usize| {
+            format!(
+                "{topic}[{partition}] has deleted its first {}, and a restore can only append; \
+                 choose another topic with --as",
+                counted(held[partition].start, "record")
+            )
+        };
         let mut reader = file.reader(manifest.records_file)?;
         while let Some((partition, record)) = reader.next(topic, held.len()).await? {
             counts[partition] += 1;
-            let Held { end, last } = held[partition];
+            sizes[partition] += (batch_size(&record) - BATCH_HEADER_BYTES) as u64;
+            let Held { start, end, last } = held[partition];
+            let has_expired =
+                || configs.zip(record.get_timestamp()).is_some_and(|(it, at)| it.has_expired(at));
             if counts[partition] > end {
                 survey.add(&record);
             } else if counts[partition] == end {
                 // A record lost, repeated or added anywhere would have moved another to this offset.
-                let may_be_deleted = || {
-                    configs.zip(record.get_timestamp()).is_some_and(|(it, at)| it.has_expired(at))
-                };
                 ensure!(
-                    last.map_or_else(may_be_deleted, |last| last == fingerprint(&record)),
+                    last.map_or_else(has_expired, |last| last == fingerprint(&record)),
                     "{topic}[{partition}] holds something other than the beginning of this backup; \
                      delete the topic, or choose another with --as"
                 );
+            }
+            if counts[partition] == start {
+                let is_trimmed = configs.and_then(Configs::size_limit).is_some();
+                ensure!(is_trimmed || has_expired(), cut(partition));
             }
             progress.advance(1);
         }
@@ -83,6 +115,15 @@ impl Survey {
             is_whole,
             "the backup is damaged: it does not have the records that its manifest counts"
         );
+        // Retention may trim a restore that is under way. With nothing left to write, this is rather
+        // the original, and its deleted records are the ones that are wanted.
+        if survey.largest == 0
+            && let Some(partition) = held.iter().position(|held| held.start > 0)
+        {
+            bail!(cut(partition));
+        }
+        survey.fullest = sizes.into_iter().max().unwrap_or(0);
+        survey.deleted = held.iter().map(|held| held.start).sum();
         Ok(survey)
     }
 
@@ -140,7 +181,19 @@ impl Survey {
     }
 
     /// A topic in use nearly always has a few such records, so they are no obstacle.
-    pub(super) fn warn_of_expiry(&self, configs: &Configs) {
+    pub(super) fn warn_of_retention(&self, configs: &Configs) {
+        if self.deleted > 0 {
+            output::note(format_args!(
+                "warning: retention has deleted the first {}, which this run cannot put back",
+                counted(self.deleted, "record")
+            ));
+        }
+        if configs.size_limit().is_some_and(|limit| self.fullest > limit) {
+            output::note(
+                "warning: uncompressed, a partition is larger than the topic's retention.bytes, so \
+                 records may be deleted within minutes; -c retention.bytes=-1 would keep them in a new topic",
+            );
+        }
         if self.timestamps.is_some_and(|(oldest, _)| configs.has_expired(oldest)) {
             output::note(
                 "warning: some records are older than the topic's retention.ms, and may be deleted \

@@ -24,6 +24,7 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(3);
 /// What a partition holds.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Held {
+    pub(super) start: u64,
     pub(super) end: u64,
     /// The fingerprint of the record just before the end, if that can be read.
     pub(super) last: Option<u64>,
@@ -58,13 +59,13 @@ impl Target<'_> {
 
     pub(super) async fn held(&self) -> Result<Vec<Held>> {
         let ends = self.settled_ends().await?;
-        let mut held = Vec::from_iter(ends.iter().map(|&end| Held { end, last: None }));
         let bounds = self.offsets(Start::Earliest).await?.into_iter().zip(ends);
-        let partitions = self.manifest.partitions_of(self.topic).into_iter().zip(bounds);
+        let mut held = Vec::from_iter(bounds.map(|(start, end)| Held { start, end, last: None }));
+        let partitions = self.manifest.partitions_of(self.topic).into_iter().zip(&held);
         let lasts = Vec::from_iter(
             partitions
-                .filter(|(_, (start, end))| start < end)
-                .map(|(partition, (_, end))| (partition, Position::new(end.cast_signed() - 1))),
+                .filter(|(_, held)| held.start < held.end)
+                .map(|(partition, held)| (partition, Position::new(held.end.cast_signed() - 1))),
         );
         if lasts.is_empty() {
             return Ok(held);

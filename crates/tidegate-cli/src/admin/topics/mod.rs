@@ -13,11 +13,11 @@ use clap::{ArgGroup, Args, Subcommand, value_parser};
 use tidegate::Client;
 use tidegate::admin::{Admin, ConfigChange, ConfigResource, ConfigSource, NewPartitions};
 
+use super::configs::note_unset_defaults;
 use super::confirm::Confirm;
 use super::report::{Failures, OutputFormat};
 use crate::backup::{Backup, Restore};
 use crate::connection::ConnectionArgs;
-use crate::output;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -135,8 +135,9 @@ impl Action {
                 format.print(&restore.run(client, quiet).await?, ToString::to_string)
             }
             Self::Alter(alter) => {
-                if !quiet && !alter.unset.is_empty() {
-                    alter.note_unset_defaults(admin).await;
+                if !quiet {
+                    let topic = ConfigResource::topic(&alter.topic);
+                    note_unset_defaults(admin, &topic, ConfigSource::TOPIC, &alter.unset).await;
                 }
                 alter.run(admin).await?;
                 format.print_changes("altered", "name", [(alter.topic, Ok(()))])
@@ -152,21 +153,6 @@ impl Action {
 }
 
 impl Alter {
-    /// Brokers accept any name to unset, a misspelt one too.
-    async fn note_unset_defaults(&self, admin: &Admin) {
-        let described = admin.describe_configs([ConfigResource::topic(&self.topic)]).await;
-        // Whatever is wrong, the change itself will say.
-        let Ok(configs) = described.single() else { return };
-        for name in &self.unset {
-            let reason = match configs.get(name) {
-                Some(entry) if entry.source() == ConfigSource::TOPIC => continue,
-                Some(_) => "it has the default already",
-                None => "the broker lists no such config; check the spelling",
-            };
-            output::note(format_args!("note: unsetting `{name}` changes nothing: {reason}"));
-        }
-    }
-
     /// Configs go first: if they are refused, the change that cannot be undone is not made.
     async fn run(&self, admin: &Admin) -> Result<()> {
         let alters_configs = !(self.configs.is_empty() && self.unset.is_empty());

@@ -138,6 +138,21 @@ async fn a_record_that_cannot_be_read_leaves_only_its_age_unknown() {
 }
 
 #[deadline::test]
+async fn a_groups_age_is_unknown_if_that_of_one_partition_is() {
+    let cluster =
+        tidegate_testkit::Cluster::builder().brokers(2).topic("t", 2).start().await.unwrap();
+    for partition in [0, 1] {
+        cluster.move_leader("t", partition, partition + 1);
+        cluster.append("t", partition, vec![Record::new("v").with_timestamp(minutes_ago(1)); 5]);
+        cluster.set_committed_offset("g", "t", partition, 0);
+    }
+    cluster.inject(Fault::hold().api(Api::Fetch).broker(2));
+    let group = &json(&cluster.bootstrap(), "groups lag g").await[0];
+    assert!(group["partitions"][0]["oldest_unread_seconds"].is_u64(), "{group}");
+    assert_eq!(pick(group, "lag oldest_unread_seconds"), json!([10, null]));
+}
+
+#[deadline::test]
 async fn a_watch_fetches_a_record_once_and_gives_each_partition_its_rates() {
     let (cluster, brokers) = crate::cluster(2).await;
     cluster.append("t", 0, vec![Record::new("v"); 5]);

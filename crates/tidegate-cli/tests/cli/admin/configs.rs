@@ -1,7 +1,7 @@
-use harness::{Result, Topic, scenario};
+use harness::{Kafka, Result, Topic, scenario, unique};
 use serde_json::{Value, json};
 
-use super::{eventually, json, own_kafka, pick, text};
+use super::{eventually, json, own_kafka, pick, text, tool};
 use crate::support::tidegate;
 
 /// The value, source and secrecy of one config, if `describe` shows it.
@@ -47,4 +47,33 @@ async fn brokers_configs_are_set_and_a_password_is_never_shown() -> Result<()> {
     let missing = tidegate(brokers, "configs describe --broker 9").run().await;
     missing.assert_exit(1, &["broker 9 is down or does not exist"]);
     Ok(())
+}
+
+#[deadline::test]
+#[ignore = "needs Kafka"]
+async fn a_groups_config_is_set_shown_and_unset() -> Result<()> {
+    const NAME: &str = "consumer.session.timeout.ms";
+    let kafka = Kafka::shared()?;
+    let (brokers, group) = (kafka.bootstrap(), unique("configured"));
+    let resource = format!("--group {group}");
+    let inherited = shown(brokers, &resource, NAME).await;
+    let altered = json(brokers, &format!("configs alter {resource} -c {NAME}=50000")).await;
+    assert_eq!(altered, json!([{ "type": "group", "name": group }]));
+    let own = async || shown(brokers, &resource, NAME).await;
+    eventually(Some(json!(["50000", "GROUP", false])), own).await;
+    let theirs = format!("--describe --entity-type groups --entity-name {group}");
+    let theirs = tool(&kafka, "ConfigCommand", &theirs).await?;
+    assert!(theirs.contains(&format!("{NAME}=50000")), "{theirs}");
+
+    let unset = tidegate(brokers, &format!("configs alter {resource} --unset {NAME}")).run().await;
+    assert_eq!((unset.code, &*unset.stderr), (Some(0), ""));
+    eventually(inherited, own).await;
+    Ok(())
+}
+
+#[deadline::test]
+async fn unsetting_a_misspelt_config_is_noted_without_its_value() {
+    let (_cluster, brokers) = crate::cluster(1).await;
+    let exited = tidegate(&brokers, "configs alter -t t --unset pasword=hunter2").run().await;
+    assert!(exited.stderr.contains("`pasword=...` changes nothing"), "{}", exited.stderr);
 }

@@ -228,3 +228,20 @@ async fn a_partition_is_rescued_from_a_dead_broker() -> Result<()> {
     assert_eq!(text(brokers, &format!("consume -t {topic} -e")).await, "kept\n");
     Ok(())
 }
+
+#[deadline::test]
+#[ignore = "needs Java"]
+async fn a_throttle_that_stays_behind_is_named() -> Result<()> {
+    let kafka = own_kafka().await?;
+    let brokers = kafka.bootstrap();
+    let topic = Topic::unique("moved").config("leader.replication.throttled.replicas", "0:1,0:9");
+    let topic = kafka.admin().create_topic(topic).await?;
+    let remedy = format!("topics reassign {topic} --wait");
+    tidegate(brokers, "topics reassign --wait").run().await.assert_exit(0, &[&remedy]);
+    tidegate(brokers, &remedy)
+        .run()
+        .await
+        .assert_exit(0, &["broker 9 is down, and keeps any rate"]);
+    eventually(json!([]), async || throttles(brokers, &format!("-t {topic}")).await).await;
+    Ok(())
+}

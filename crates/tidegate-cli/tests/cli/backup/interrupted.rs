@@ -63,6 +63,21 @@ async fn a_backup_does_not_go_on_past_a_gap_or_with_another_topic() {
 }
 
 #[deadline::test]
+async fn a_backup_does_not_go_on_with_a_topic_that_is_created_again_as_it_starts() {
+    let (cluster, site, running) = half_a_backup().await;
+    kill(running).await;
+    cluster.release_faults();
+    let held = cluster.inject(Fault::hold_reply().api(Api::DescribeConfigs).times(1));
+    let running = site.command("backup t --to DIR").spawn();
+    held.hit(1).await;
+    cluster.delete_topic("t");
+    cluster.create_topic("t", 2);
+    cluster.append("t", 0, numbered(1000..1200));
+    held.release();
+    running.wait().await.assert_exit(1, &["created again"]);
+}
+
+#[deadline::test]
 async fn a_killed_restore_repeats_nothing_even_if_its_last_write_lands_late() {
     let (cluster, brokers) = cluster(2).await;
     for partition in [0, 1] {

@@ -102,3 +102,56 @@ async fn configs_that_would_lose_or_change_a_record_are_named_with_the_remedy() 
     site.run("restore DIR --as copy -c max.message.bytes=2070").await.text();
     assert_eq!(cluster.batches("copy", 0)[0].len(), 2070);
 }
+
+#[deadline::test]
+async fn records_that_a_topic_has_deleted_do_not_count_as_restored() {
+    let (cluster, brokers) = cluster(1).await;
+    let old = numbered(100_000..100_005);
+    let records = Vec::from_iter(old.chain(numbered(0..5)));
+    cluster.append("t", 0, records.clone());
+    let site = Site::new(&brokers);
+    site.run("backup t --to DIR").await.text();
+    for (topic, retention, held) in
+        [("truncated", -1, 7), ("expired", 90_000, 10), ("begun", 90_000, 7)]
+    {
+        cluster.create_topic_with(Topic::new(topic, 1).config("retention.ms", retention));
+        cluster.append(topic, 0, records[..held].to_vec());
+        cluster.delete_records(topic, 0, 5);
+    }
+
+    let restore = async |topic, code, words| {
+        site.run(&format!("restore DIR --as {topic}")).await.assert_exit(code, &[words])
+    };
+    tokio::join!(
+        restore("truncated", 1, "truncated[0] has deleted its first 5 records"),
+        restore("expired", 1, "expired[0] has deleted its first 5 records"),
+        restore("begun", 0, "retention has deleted the first 5 records"),
+    );
+    assert_eq!(["truncated", "begun"].map(|topic| cluster.end_offset(topic, 0)), [7, 10]);
+}
+
+#[deadline::test]
+async fn flags_for_a_new_topic_must_be_true_of_one_that_exists() {
+    let (cluster, brokers) = cluster(1).await;
+    cluster.append("t", 0, numbered(0..10));
+    let site = Site::new(&brokers);
+    site.run("backup t --to DIR").await.text();
+    cluster.create_topic_with(Topic::new("made", 1).config("min.cleanable.dirty.ratio", "0.5"));
+
+    let restore = async |flags| site.run(&format!("restore DIR --as made {flags}")).await;
+    restore("-c retention.ms=-1").await.assert_exit(1, &["topics alter made -c retention.ms=-1"]);
+    restore("-r 3").await.assert_exit(1, &["leave out -r"]);
+    assert_eq!(cluster.request_count(Api::Produce), 0);
+    restore("-r 1 -c min.cleanable.dirty.ratio=0.50").await.text();
+}
+
+#[deadline::test]
+async fn a_partition_that_outgrows_retention_bytes_is_warned_of() {
+    let (cluster, brokers) = cluster(1).await;
+    cluster.append("t", 0, numbered(0..10));
+    let site = Site::new(&brokers);
+    site.run("backup t --to DIR").await.text();
+    let small = site.run("restore DIR --as small -c retention.bytes=2000").await;
+    small.assert_exit(0, &["-c retention.bytes=-1"]);
+    assert_eq!(site.run("restore DIR --as roomy -c retention.bytes=3000").await.stderr, "");
+}

@@ -128,8 +128,11 @@ impl Monitor {
                 let timestamp = row.first_unread().and_then(|at| self.timestamps.get(&at));
                 row.oldest_unread_seconds = timestamp.map(units::seconds_since);
             }
+            // A partition whose age is unknown may well be the oldest.
+            let unread = group.partitions.iter().filter(|row| row.has_unread());
+            let ages: Option<Vec<_>> = unread.map(|row| row.oldest_unread_seconds).collect();
             group.oldest_unread_seconds =
-                group.partitions.iter().filter_map(|row| row.oldest_unread_seconds).max();
+                ages.filter(|_| group.is_whole).and_then(|ages| ages.into_iter().max());
         }
     }
 }

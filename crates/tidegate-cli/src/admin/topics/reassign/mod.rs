@@ -82,6 +82,18 @@ impl Reassign {
         if !(self.status || self.wait || self.cancel) {
             return self.start(admin, format, quiet).await;
         }
+        self.follow(admin, format, quiet).await?;
+        if self.topics.is_empty()
+            && (self.wait || self.plan.execute)
+            && let Err(error) = throttle::warn_of_leftovers(admin).await
+        {
+            output::note(format_args!("warning: cannot look for other throttles: {error:#}"));
+        }
+        Ok(())
+    }
+
+    /// Shows, awaits or cancels the moves in progress.
+    async fn follow(&self, admin: &Admin, format: OutputFormat, quiet: bool) -> Result<()> {
         let mut reassignments = admin.list_reassignments().await?;
         if !self.topics.is_empty() {
             let selected = self.filter.select(admin, &self.topics).await?;

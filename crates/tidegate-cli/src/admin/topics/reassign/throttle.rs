@@ -6,12 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
-use tidegate::admin::{Admin, ConfigChange, ConfigEntry, ConfigResource};
+use tidegate::admin::{Admin, ConfigChange, ConfigEntry, ConfigResource, TopicDescription};
 use tidegate::{ErrorKind, TopicPartition};
 
 use super::targets::Move;
 use crate::admin::select::live_brokers;
 use crate::admin::table::comma_separated;
+use crate::output;
 
 /// The topic configs that list the replicas that are copied from, and those that are copied to.
 pub(in crate::admin::topics) const THROTTLED_REPLICAS: [&str; 2] =
@@ -105,6 +106,26 @@ impl Throttle {
     }
 }
 
+/// Warns of throttles on partitions that are not moving. They may have been set by hand, so they are
+/// removed only from topics that are named.
+pub(super) async fn warn_of_leftovers(admin: &Admin) -> Result<()> {
+    let moving = admin.list_reassignments().await?;
+    let all = admin.list_topics().await?;
+    let mut topics = read(admin, all.iter().map(TopicDescription::name)).await?;
+    topics.retain(|topic, lists| {
+        let is_moving = |partition| moving.contains_key(&TopicPartition::new(&**topic, partition));
+        lists.iter().flatten().any(|&(partition, _)| !is_moving(partition))
+    });
+    if !topics.is_empty() {
+        output::note(format_args!(
+            "warning: partitions that are not moving are still throttled; to end that, run \
+             `tidegate topics reassign {} --wait`",
+            Vec::from_iter(topics.into_keys()).join(" ")
+        ));
+    }
+    Ok(())
+}
+
 /// It leaves out topics that were deleted, and those with a list of `*`, which no move has set.
 async fn read(
     admin: &Admin,
@@ -152,6 +173,15 @@ async fn write(admin: &Admin, topics: &BTreeMap<String, Lists>) -> Result<()> {
 /// It passes over brokers that are down, whose partitions may well be the ones to move.
 async fn set_rates(admin: &Admin, brokers: &BTreeSet<i32>, rate: Option<i64>) -> Result<()> {
     let live = live_brokers(admin, &[]).await?;
+    if rate.is_none() {
+        for id in brokers.iter().filter(|&&id| live.iter().all(|broker| broker.id() != id)) {
+            output::note(format_args!(
+                "warning: broker {id} is down, and keeps any rate that it has; when it is back, run \
+                 `tidegate configs alter --broker {id} --unset {}`",
+                RATES.join(" --unset ")
+            ));
+        }
+    }
     let changes = live.iter().filter(|broker| brokers.contains(&broker.id())).map(|broker| {
         let change = ConfigChange::new(ConfigResource::broker(broker.id()));
         RATES.into_iter().fold(change, |change, name| match rate {
