@@ -1,4 +1,4 @@
-//! The parsers that `fuzz/targets/schema.rs` checks. Nothing else may use this module.
+//! The parsers that `fuzz/targets/schemas.rs` checks. Nothing else may use this module.
 
 use crate::codec::Decode;
 use crate::compiled::{Compiled, Purpose};

@@ -1,83 +1,174 @@
-//! Avro's rules for reading a value of one schema as another.
+//! Avro's rules for reading a value of one schema as another, applied once to each pair of schemas.
 //!
 //! The library resolves a value without its writer's schema. So it knows no aliases, and of two records in a union it
-//! takes the first whose fields fit.
+//! takes the first whose fields fit. It also takes six times as long as decoding does.
+
+use std::collections::HashMap;
 
 use apache_avro::Schema;
 use apache_avro::schema::{
-    DecimalSchema, InnerDecimalSchema, RecordField, RecordSchema, SchemaKind, UuidSchema,
+    DecimalSchema, EnumSchema, InnerDecimalSchema, Name, RecordField, SchemaKind, UuidSchema,
 };
 use apache_avro::types::Value;
 
+use super::layout::Layout;
 use super::logical;
 use super::node::Node;
+use super::resolution::{Field, Record, Resolution, Source, Step};
 use crate::error::{Error, Result};
 
-pub(super) fn resolve(value: Value, writer: Node<'_>, reader: Node<'_>) -> Result<Value> {
-    let unresolved = || {
-        Error::data(format_args!(
-            "`{}` cannot be read as `{}`",
-            writer.describe(),
-            reader.describe()
-        ))
-    };
-    match (value, writer.schema, reader.schema) {
-        (Value::Union(index, value), Schema::Union(union), _) => {
-            let branch = union.get_variant(index as usize).map_err(Error::data)?;
-            resolve(*value, writer.child(branch), reader)
+/// The types, fields and symbols in a resolution. A writer could otherwise repeat a large one in every branch of a union.
+const MAX_PARTS: usize = 200_000;
+
+/// Writes a value of a part of the reader's schema.
+type Encode<'a> = &'a dyn Fn(&Schema, &Value) -> Result<Vec<u8>>;
+
+/// What does not resolve fails only the records that hold it, as in Java.
+pub(super) fn resolve<'a>(
+    (writer, layout): (Node<'a>, &'a Layout),
+    (reader, encode): (Node<'a>, Encode<'a>),
+) -> Resolution {
+    let mut resolver =
+        Resolver { layout, encode, pairs: Vec::new(), positions: HashMap::new(), parts: 0 };
+    let root = resolver.step(writer, reader);
+    let mut records = Vec::new();
+    // One at a time, since a chain of names can be as long as the text allows.
+    while let Some(&(writer, reader)) = resolver.pairs.get(records.len()) {
+        records.push(resolver.record(writer, reader));
+    }
+    Resolution { root, records }
+}
+
+struct Resolver<'a> {
+    layout: &'a Layout,
+    encode: Encode<'a>,
+    /// The writer's records, each with one that it is read as.
+    pairs: Vec<(Node<'a>, Node<'a>)>,
+    positions: HashMap<(&'a Name, &'a Name), usize>,
+    parts: usize,
+}
+
+impl<'a> Resolver<'a> {
+    fn step(&mut self, writer: Node<'a>, reader: Node<'a>) -> Step {
+        self.try_step(writer, reader).unwrap_or_else(Step::Fail)
+    }
+
+    fn try_step(&mut self, writer: Node<'a>, reader: Node<'a>) -> Result<Step> {
+        let unresolved = || {
+            let (writer, reader) = (writer.describe(), reader.describe());
+            Error::data(format_args!("`{writer}` cannot be read as `{reader}`"))
+        };
+        Ok(match (writer.schema, reader.schema) {
+            (Schema::Union(union), _) => {
+                self.count(union.variants().len())?;
+                let branches = union.variants().iter();
+                Step::FromUnion(branches.map(|it| self.step(writer.child(it), reader)).collect())
+            }
+            (_, Schema::Union(union)) => {
+                let branches = union.variants().iter().map(|branch| reader.child(branch));
+                let best = branches
+                    .enumerate()
+                    .filter_map(|(index, branch)| Some((fit(writer, branch)?, index, branch)));
+                let (_, index, branch) =
+                    best.min_by_key(|(fit, ..)| *fit).ok_or_else(unresolved)?;
+                Step::IntoUnion(index, Box::new(self.step(writer, branch)))
+            }
+            _ if fit(writer, reader).is_none() => return Err(unresolved()),
+            (Schema::Record(written), Schema::Record(wanted)) => {
+                self.count(wanted.fields.len())?;
+                let position = self.positions.entry((&written.name, &wanted.name));
+                Step::Record(*position.or_insert_with(|| {
+                    self.pairs.push((writer, reader));
+                    self.pairs.len() - 1
+                }))
+            }
+            (Schema::Array(written), Schema::Array(wanted)) => Step::Array(Box::new(
+                self.step(writer.child(&written.items), reader.child(&wanted.items)),
+            )),
+            (Schema::Map(written), Schema::Map(wanted)) => Step::Map(Box::new(
+                self.step(writer.child(&written.types), reader.child(&wanted.types)),
+            )),
+            (Schema::Enum(written), Schema::Enum(wanted)) => {
+                self.count(written.symbols.len())?;
+                Step::Enum(written.symbols.iter().map(|it| symbol(it, wanted)).collect())
+            }
+            (written, wanted) => primitive(written, wanted).ok_or_else(unresolved)?,
+        })
+    }
+
+    fn record(&mut self, writer: Node<'a>, reader: Node<'a>) -> Record {
+        let (Schema::Record(written), Schema::Record(wanted)) = (writer.schema, reader.schema)
+        else {
+            return Record::default();
+        };
+        let mut positions = Vec::new();
+        let fields = wanted.fields.iter().map(|field| {
+            let mut names = [&field.name].into_iter().chain(&field.aliases);
+            let position =
+                names.find_map(|name| written.fields.iter().position(|it| it.name == *name));
+            positions.extend(position);
+            let source = match position {
+                Some(at) => {
+                    let written = writer.child(&written.fields[at].schema);
+                    Source::Written(at, self.step(written, reader.child(&field.schema)))
+                }
+                None => Source::Default(
+                    default(field, reader).and_then(|value| (self.encode)(&field.schema, &value)),
+                ),
+            };
+            Field { name: field.name.clone(), source }
+        });
+        Record {
+            fields: fields.collect(),
+            is_in_order: positions.is_sorted_by(|earlier, later| earlier < later),
+            in_layout: self.layout.position_of(&written.name),
         }
-        (value, _, Schema::Union(union)) => {
-            let branches = || union.variants().iter().map(|branch| reader.child(branch)).zip(0..);
-            let best = branches()
-                .filter_map(|(branch, index)| Some((fit(writer, branch)?, index, branch)));
-            let (_, index, branch) = best.min_by_key(|(fit, ..)| *fit).ok_or_else(unresolved)?;
-            Ok(Value::Union(index, Box::new(resolve(value, writer, branch)?)))
+    }
+
+    fn count(&mut self, parts: usize) -> Result<()> {
+        self.parts += parts;
+        if self.parts > MAX_PARTS {
+            return Err(Error::data("the two schemas have over 200,000 parts to match"));
         }
-        _ if fit(writer, reader).is_none() => Err(unresolved()),
-        (Value::Record(fields), Schema::Record(written), Schema::Record(wanted)) => {
-            resolve_record(fields, (writer, written), (reader, wanted))
-        }
-        (Value::Array(items), Schema::Array(written), Schema::Array(wanted)) => {
-            let (writer, reader) = (writer.child(&written.items), reader.child(&wanted.items));
-            items
-                .into_iter()
-                .map(|item| resolve(item, writer, reader))
-                .collect::<Result<_>>()
-                .map(Value::Array)
-        }
-        (Value::Map(entries), Schema::Map(written), Schema::Map(wanted)) => {
-            let (writer, reader) = (writer.child(&written.types), reader.child(&wanted.types));
-            let entries =
-                entries.into_iter().map(|(key, value)| Ok((key, resolve(value, writer, reader)?)));
-            entries.collect::<Result<_>>().map(Value::Map)
-        }
-        (value, ..) => {
-            let value = logical::underlying_value(value, writer.schema)?;
-            value.resolve_with_names(reader.schema, reader.names).map_err(Error::data)
-        }
+        Ok(())
     }
 }
 
-fn resolve_record(
-    mut fields: Vec<(String, Value)>,
-    (writer, written): (Node<'_>, &RecordSchema),
-    (reader, wanted): (Node<'_>, &RecordSchema),
-) -> Result<Value> {
-    let mut resolved = Vec::with_capacity(wanted.fields.len());
-    for field in &wanted.fields {
-        let mut names = [&field.name].into_iter().chain(&field.aliases);
-        let position = names.find_map(|name| written.fields.iter().position(|it| it.name == *name));
-        let value = match position.and_then(|at| Some((fields.get_mut(at)?, &written.fields[at]))) {
-            Some(((_, value), written)) => {
-                let value = std::mem::replace(value, Value::Null);
-                resolve(value, writer.child(&written.schema), reader.child(&field.schema))
-            }
-            None => default(field, reader),
-        };
-        let value = value.map_err(|error| error.context(format_args!("field `{}`", field.name)))?;
-        resolved.push((field.name.clone(), value));
+fn symbol(written: &String, wanted: &EnumSchema) -> Result<usize> {
+    let position = |symbol| wanted.symbols.iter().position(|it| it == symbol);
+    position(written).or_else(|| position(wanted.default.as_ref()?)).ok_or_else(|| {
+        Error::data(format_args!("`{}` has no symbol `{written}`, and no default", wanted.name))
+    })
+}
+
+/// For two types that [`fit`].
+fn primitive(written: &Schema, wanted: &Schema) -> Option<Step> {
+    use SchemaKind::{Boolean, Bytes, Double, Float, Int, Long, Null, String};
+
+    Some(match (underlying_kind(written), underlying_kind(wanted)) {
+        (Null, _) => Step::Fixed(0),
+        (Boolean, _) => Step::Fixed(1),
+        (Int | Long, Float) => Step::LongToFloat,
+        (Int | Long, Double) => Step::LongToDouble,
+        (Int | Long, _) => Step::Varint,
+        (Float, Double) => Step::FloatToDouble,
+        (Float, _) => Step::Fixed(4),
+        (Double, _) => Step::Fixed(8),
+        (String | Bytes, _) => Step::Sized,
+        _ => Step::Fixed(fixed_size(written).filter(|size| fixed_size(wanted) == Some(*size))?),
+    })
+}
+
+fn fixed_size(schema: &Schema) -> Option<usize> {
+    match schema {
+        Schema::Fixed(fixed)
+        | Schema::Duration(fixed)
+        | Schema::Uuid(UuidSchema::Fixed(fixed))
+        | Schema::Decimal(DecimalSchema { inner: InnerDecimalSchema::Fixed(fixed), .. }) => {
+            Some(fixed.size)
+        }
+        _ => None,
     }
-    Ok(Value::Record(resolved))
 }
 
 /// The default of a field of `record`.

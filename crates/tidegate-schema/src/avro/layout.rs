@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
 
 use apache_avro::Schema;
 use apache_avro::schema::{DecimalSchema, InnerDecimalSchema, Name, SchemaKind, UuidSchema};
@@ -19,13 +20,14 @@ const VALUE_BYTES: usize = 64;
 /// Printing a number takes time with the square of its length.
 pub(super) const MAX_DECIMAL_BYTES: usize = 512;
 
-const TOO_SHORT: &str = "it ends before its schema does, or a length in it is wrong";
+pub(super) const TOO_SHORT: &str = "it ends before its schema does, or a length in it is wrong";
 const DECIMAL_TOO_LONG: &str = "a decimal in it is over 512 bytes long";
 
 /// A schema reduced to how it is skipped.
 pub(super) struct Layout {
     root: Step,
     records: Vec<Record>,
+    positions: HashMap<Name, usize>,
     /// Equal for two schemas whose types, names and symbols are the same.
     pub(super) fingerprint: u64,
 }
@@ -61,11 +63,13 @@ impl Layout {
         while let Some(&node) = builder.records.get(records.len()) {
             records.push(builder.record(node));
         }
+        let positions =
+            builder.positions.into_iter().map(|(name, at)| (name.clone(), at)).collect();
         match builder.unclear_name {
             Some(name) => Err(Error::schema(format_args!(
                 "`{name}` has no namespace, and is used within one"
             ))),
-            None => Ok(Self { root, records, fingerprint: builder.hasher.finish() }),
+            None => Ok(Self { root, records, positions, fingerprint: builder.hasher.finish() }),
         }
     }
 
@@ -80,6 +84,30 @@ impl Layout {
         };
         walk.value(&self.root, 0).map_err(Error::data)?;
         Ok(walk.deepest)
+    }
+
+    /// Every record that the root leads to has one.
+    pub(super) fn position_of(&self, record: &Name) -> usize {
+        self.positions.get(record).copied().unwrap_or_default()
+    }
+
+    #[inline]
+    pub(super) fn field_count(&self, record: usize) -> usize {
+        self.records[record].fields.len()
+    }
+
+    /// Passes over `fields` of a record in a datum that has been checked.
+    pub(super) fn skip_fields(
+        &self,
+        record: usize,
+        fields: Range<usize>,
+        rest: &mut &[u8],
+    ) -> Result<()> {
+        let mut walk = Walk { records: &self.records, rest, room: usize::MAX, deepest: 0 };
+        let fields = self.records[record].fields.get(fields).unwrap_or_default();
+        fields.iter().try_for_each(|field| walk.value(field, 0)).map_err(Error::data)?;
+        *rest = &rest[rest.len() - walk.rest.len()..];
+        Ok(())
     }
 }
 

@@ -1,13 +1,12 @@
 //! Avro's logical types, as text and as their underlying types.
 
-use apache_avro::schema::{DecimalSchema, InnerDecimalSchema, UuidSchema};
+use apache_avro::schema::{DecimalSchema, InnerDecimalSchema};
 use apache_avro::types::Value;
 use apache_avro::{BigDecimal, Decimal, Schema};
 use jiff::civil::{Date, DateTime, Time};
 use jiff::{SignedDuration, Timestamp};
 
 use super::layout::MAX_DECIMAL_BYTES;
-use crate::error::{Error, Result};
 
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
@@ -108,22 +107,4 @@ pub(super) fn parse_decimal(text: &str, schema: &DecimalSchema) -> Option<Decima
     Decimal::new(scaled.into_bigint_and_scale().0.to_signed_bytes_be())
         .ok()
         .filter(|_| fits && is_sized)
-}
-
-/// The value without its logical type, so that a reader may have added or dropped one.
-pub(super) fn underlying_value(value: Value, schema: &Schema) -> Result<Value> {
-    let sized = |bytes: Vec<u8>| match schema.name() {
-        Some(_) => Value::Fixed(bytes.len(), bytes),
-        None => Value::Bytes(bytes),
-    };
-    Ok(match value {
-        Value::Date(units) | Value::TimeMillis(units) => Value::Int(units),
-        Value::Uuid(uuid) if matches!(schema, Schema::Uuid(UuidSchema::String)) => {
-            Value::String(uuid.to_string())
-        }
-        Value::Uuid(uuid) => sized(uuid.as_bytes().to_vec()),
-        Value::Decimal(decimal) => sized(decimal.try_into().map_err(Error::data)?),
-        Value::Duration(duration) => sized(<[u8; 12]>::from(duration).to_vec()),
-        value => time_units(&value).map_or(value, Value::Long),
-    })
 }

@@ -6,6 +6,7 @@ mod layout;
 mod logical;
 mod node;
 mod parser;
+mod resolution;
 mod schema;
 mod to_json;
 

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use apache_avro::AvroResult;
 use apache_avro::error::Details;
@@ -15,17 +17,25 @@ use serde::de::DeserializeOwned;
 use super::layout::Layout;
 use super::node::Node;
 use super::parser::{self, Documents};
+use super::resolution::Resolution;
 use super::to_json::AsJson;
 use super::{evolution, from_json};
 use crate::compiled::Purpose;
 use crate::error::{Error, Result};
 use crate::{framing, limits};
 
+/// The readers that a schema remembers how to be read by. A program has one for each type.
+const MAX_RESOLUTIONS: usize = 64;
+
 pub(crate) struct AvroSchema {
     library: Library,
     layout: Layout,
     /// Confluent's serializers write a schema that is only `bytes` with no length.
     is_bare_bytes: bool,
+    /// Unlike the layout's fingerprint, this covers defaults and aliases.
+    text_hash: u64,
+    /// By the reader's `text_hash`.
+    resolutions: Mutex<Vec<(u64, Arc<Resolution>)>>,
 }
 
 self_cell::self_cell!(
@@ -48,7 +58,18 @@ impl AvroSchema {
         let library = Library::try_new(documents, |documents| Resolved::new(documents))
             .map_err(Error::schema)?;
         let is_bare_bytes = evolution::underlying_kind(library.root().schema) == SchemaKind::Bytes;
-        Ok(Self { is_bare_bytes, layout: Layout::new(library.root())?, library })
+        let mut hasher = DefaultHasher::new();
+        schema.text().hash(&mut hasher);
+        for reference in schema.all_references() {
+            reference.schema.text().hash(&mut hasher);
+        }
+        Ok(Self {
+            is_bare_bytes,
+            text_hash: hasher.finish(),
+            resolutions: Mutex::default(),
+            layout: Layout::new(library.root())?,
+            library,
+        })
     }
 
     /// The name that a subject may be named for.
@@ -69,10 +90,9 @@ impl AvroSchema {
                     .read_deser(&mut &*datum)
                     .map_err(mismatch);
             }
-            // Through bytes again, since serde types map to a `Value` differently, and a type that reads today's
-            // records must read yesterday's.
-            let mut resolved = Vec::with_capacity(2 * datum.len());
-            self.resolve(writer, &datum, &mut resolved)?;
+            let resolved = writer.resolution_for(self).rewrite(&writer.layout, &datum);
+            let resolved = resolved
+                .map_err(|error| error.context("it does not resolve to this codec's schema"))?;
             self.library.borrow_dependent().reader.read_deser(&mut &*resolved).map_err(mismatch)
         })
     }
@@ -102,16 +122,30 @@ impl AvroSchema {
         Ok(())
     }
 
-    fn resolve(&self, writer: &Self, datum: &[u8], out: &mut Vec<u8>) -> Result<()> {
-        let value = evolution::resolve(
-            writer.read_value(datum)?,
-            writer.library.root(),
-            self.library.root(),
-        );
-        self.write_value(
-            &value.map_err(|error| error.context("it does not resolve to this codec's schema"))?,
-            out,
-        )
+    fn resolution_for(&self, reader: &Self) -> Arc<Resolution> {
+        let mut known = self.resolutions.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, resolution)) = known.iter().find(|(hash, _)| *hash == reader.text_hash) {
+            return Arc::clone(resolution);
+        }
+        let encode = |schema: &_, value: &_| reader.encode_part(schema, value).map_err(Error::data);
+        let resolution = Arc::new(evolution::resolve(
+            (self.library.root(), &self.layout),
+            (reader.library.root(), &encode),
+        ));
+        if known.len() == MAX_RESOLUTIONS {
+            known.remove(0);
+        }
+        known.push((reader.text_hash, Arc::clone(&resolution)));
+        resolution
+    }
+
+    fn encode_part(&self, part: &apache_avro::Schema, value: &Value) -> AvroResult<Vec<u8>> {
+        let names = self.library.borrow_dependent().names.clone();
+        let writer =
+            GenericDatumWriter::builder(part).resolved_schemata(names).validate(false).build()?;
+        let mut bytes = Vec::new();
+        writer.write_value_ref(&mut bytes, value)?;
+        Ok(bytes)
     }
 
     fn read_value(&self, mut datum: &[u8]) -> Result<Value> {

@@ -157,6 +157,101 @@ async fn an_older_record_is_resolved_by_defaults_aliases_and_promotions() {
 }
 
 #[deadline::test]
+async fn each_of_many_versions_is_resolved_wherever_it_puts_its_fields() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Tree {
+        ratio: f64,
+        weight: f32,
+        is_open: bool,
+        tags: std::collections::BTreeMap<String, Option<i64>>,
+        children: Vec<Tree>,
+        parent: Option<Box<Tree>>,
+    }
+
+    let (_server, registry) = in_memory().await;
+    let children = json!({"name": "children", "type": {"type": "array", "items": "Tree"}});
+    let reader = json!([
+        {"name": "ratio", "type": "double"},
+        {"name": "weight", "type": "float"},
+        {"name": "is_open", "type": "boolean"},
+        {"name": "tags", "type": {"type": "map", "values": ["null", "long"]}},
+        children,
+        {"name": "parent", "type": ["null", "Tree"], "default": null},
+    ]);
+    let trees = registry.avro::<Tree>(record("Tree", reader)).unwrap();
+    let tree = |weight, children| {
+        let tags = [("k".to_owned(), Some(-300))].into();
+        Tree { ratio: 0.5, weight, is_open: true, tags, children, parent: None }
+    };
+    let json = |weight: i32, children: Value| json!({"ratio": 0.5, "weight": weight, "is_open": true, "tags": {"k": -300}, "children": children, "gone": ["a", "bc"]});
+    let sent =
+        json(1, json!([json(2, json!([json(3, json!([]))])), json(4, json!([]))])).to_string();
+    let expected = tree(1.0, vec![tree(2.0, vec![tree(3.0, vec![])]), tree(4.0, vec![])]);
+
+    let kept = [
+        json!({"name": "ratio", "type": "float"}),
+        json!({"name": "weight", "type": "long"}),
+        json!({"name": "is_open", "type": "boolean"}),
+        json!({"name": "tags", "type": {"type": "map", "values": "int"}}),
+        children,
+    ];
+    for (turn, dropped_at) in
+        (0..kept.len()).flat_map(|turn| (0..=kept.len()).map(move |at| (turn, at)))
+    {
+        let mut fields = kept.to_vec();
+        fields.rotate_left(turn);
+        fields.insert(
+            dropped_at,
+            json!({"name": "gone", "type": {"type": "array", "items": "string"}}),
+        );
+        let schema = record("Tree", fields.into());
+        let read = written(&registry, &schema, &sent).await.unwrap();
+        assert_eq!(
+            trees.decode(&read).await.unwrap().as_ref(),
+            Some(&expected),
+            "{}",
+            schema.text()
+        );
+    }
+}
+
+#[deadline::test]
+async fn two_readers_that_differ_only_in_a_default_each_get_their_own() {
+    let (_server, registry) = in_memory().await;
+    let read = written(&registry, &record("Order", json!([])), "{}").await.unwrap();
+    for id in (0..100).chain(0..100) {
+        let reader = record("Order", json!([{"name": "id", "type": "long", "default": id}]));
+        assert_eq!(registry.avro(reader).unwrap().decode(&read).await.unwrap(), Some(Order { id }));
+    }
+}
+
+#[deadline::test]
+async fn blocks_that_state_their_size_are_resolved() {
+    let array = |items| Schema::avro(json!({"type": "array", "items": items}).to_string());
+    let writer = array("int");
+    let registry = Scripted::new(move |_| Reply::schema(&writer)).registry();
+    let read = message(framed(1, &[3, 4, 2, 4, 2, 6, 0])).await;
+    let numbers = registry.avro::<Vec<f64>>(array("double")).unwrap().decode(&read).await;
+    assert_eq!(numbers.unwrap().unwrap(), [1.0, 2.0, 3.0]);
+}
+
+#[deadline::test]
+async fn a_symbol_or_a_size_that_the_reader_lacks_is_refused() {
+    let (_server, registry) = in_memory().await;
+    let symbols = |symbols| json!({"type": "enum", "name": "E", "symbols": symbols});
+    let fixed = |size| json!({"type": "fixed", "name": "F", "size": size});
+    for (writer, json, reader, phrase) in [
+        (symbols(json!(["A", "B"])), r#""B""#, symbols(json!(["A"])), "`E` has no symbol `B`"),
+        (fixed(2), r#""/wA=""#, fixed(1), "cannot be read as"),
+    ] {
+        let read = written(&registry, &Schema::avro(writer.to_string()), json).await.unwrap();
+        let codec =
+            registry.avro::<serde::de::IgnoredAny>(Schema::avro(reader.to_string())).unwrap();
+        assert_fails(codec.decode(&read).await, ErrorKind::InvalidData, phrase);
+    }
+}
+
+#[deadline::test]
 async fn a_branch_of_a_union_is_resolved_by_its_name_and_not_by_its_fields() {
     #[derive(Debug, PartialEq, Deserialize)]
     struct Created {
