@@ -9,7 +9,7 @@ use tidegate::admin::{Admin, Broker, LogDir, Replica};
 use super::plan::Plan;
 use super::report::{Failures, OutputFormat, partition_fields};
 use super::select::{PartitionFilter, live_brokers};
-use super::table::Row;
+use super::table::{Row, or_dash};
 use super::units;
 use crate::connection::ConnectionArgs;
 
@@ -79,16 +79,21 @@ impl Action {
         };
         let mut failures = Failures::default();
         let dirs = describe(admin, &ids, &mut failures).await?;
-        let rows = dirs.iter().map(|(broker, dir)| Directory {
-            broker: *broker,
-            path: dir.path(),
-            offline: dir.is_offline(),
-            cordoned: dir.is_cordoned(),
-            replicas: dir.replicas().len(),
-            incoming_replicas: dir.replicas().iter().filter(|it| it.is_future()).count(),
-            bytes: dir.replicas().iter().map(Replica::bytes).fold(0, u64::saturating_add),
-            usable_bytes: dir.usable_bytes(),
-            total_bytes: dir.total_bytes(),
+        let rows = dirs.iter().map(|(broker, dir)| {
+            // A broker cannot tell what an offline directory holds.
+            let replicas = (!dir.is_offline()).then(|| dir.replicas());
+            Directory {
+                broker: *broker,
+                path: dir.path(),
+                offline: dir.is_offline(),
+                cordoned: dir.is_cordoned(),
+                replicas: replicas.map(<[_]>::len),
+                incoming_replicas: dir.replicas().iter().filter(|it| it.is_future()).count(),
+                bytes: replicas
+                    .map(|all| all.iter().map(Replica::bytes).fold(0, u64::saturating_add)),
+                usable_bytes: dir.usable_bytes(),
+                total_bytes: dir.total_bytes(),
+            }
         });
         let printed = format.print_rows(&Vec::from_iter(rows));
         failures.into_result().and(printed)
@@ -152,9 +157,9 @@ struct Directory<'a> {
     path: &'a str,
     offline: bool,
     cordoned: bool,
-    replicas: usize,
+    replicas: Option<usize>,
     incoming_replicas: usize,
-    bytes: u64,
+    bytes: Option<u64>,
     usable_bytes: Option<u64>,
     total_bytes: Option<u64>,
 }
@@ -171,8 +176,8 @@ impl Row<7> for Directory<'_> {
         ];
         [
             self.broker.to_string(),
-            self.replicas.to_string(),
-            units::bytes(Some(self.bytes)),
+            or_dash(self.replicas),
+            units::bytes(self.bytes),
             units::bytes(self.usable_bytes),
             units::bytes(self.total_bytes),
             self.path.into(),
