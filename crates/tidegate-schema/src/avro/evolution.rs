@@ -10,6 +10,7 @@ use apache_avro::schema::{
     DecimalSchema, EnumSchema, InnerDecimalSchema, Name, RecordField, SchemaKind, UuidSchema,
 };
 use apache_avro::types::Value;
+use serde_json::Value as Json;
 
 use super::layout::Layout;
 use super::logical;
@@ -89,7 +90,7 @@ impl<'a> Resolver<'a> {
                 self.step(writer.child(&written.types), reader.child(&wanted.types)),
             )),
             (Schema::Enum(written), Schema::Enum(wanted)) => {
-                self.count(written.symbols.len())?;
+                self.count(written.symbols.iter().map(|it| 1 + it.len() / 32).sum())?;
                 Step::Enum(written.symbols.iter().map(|it| symbol(it, wanted)).collect())
             }
             (written, wanted) => primitive(written, wanted).ok_or_else(unresolved)?,
@@ -134,11 +135,11 @@ impl<'a> Resolver<'a> {
     }
 }
 
-fn symbol(written: &String, wanted: &EnumSchema) -> Result<usize> {
+fn symbol(written: &String, wanted: &EnumSchema) -> Result<usize, Box<str>> {
     let position = |symbol| wanted.symbols.iter().position(|it| it == symbol);
-    position(written).or_else(|| position(wanted.default.as_ref()?)).ok_or_else(|| {
-        Error::data(format_args!("`{}` has no symbol `{written}`, and no default", wanted.name))
-    })
+    position(written)
+        .or_else(|| position(wanted.default.as_ref()?))
+        .ok_or_else(|| written.as_str().into())
 }
 
 /// For two types that [`fit`].
@@ -175,18 +176,44 @@ fn fixed_size(schema: &Schema) -> Option<usize> {
 pub(super) fn default(field: &RecordField, record: Node<'_>) -> Result<Value> {
     let json =
         field.default.as_ref().ok_or_else(|| Error::data("it is missing, and has no default"))?;
-    let value = match (json.as_str(), &field.schema) {
-        // Each character stands for one byte, where the library would take UTF-8.
-        (Some(text), Schema::Bytes) => Value::Bytes(text.chars().map(|it| it as u8).collect()),
-        _ => Value::try_from(json.clone()).map_err(Error::data)?,
-    };
+    let value = default_value(json, record.child(&field.schema))?;
     value.resolve_with_names(&field.schema, record.names).map_err(Error::data)
+}
+
+/// In the default of bytes each character stands for one byte, where the library would take UTF-8.
+fn default_value(json: &Json, node: Node<'_>) -> Result<Value> {
+    let bytes = |text: &str| Vec::from_iter(text.chars().map(|it| it as u8));
+    let part = |json, schema| default_value(json, node.child(schema));
+    Ok(match (json, node.schema) {
+        (Json::String(text), Schema::Bytes) => Value::Bytes(bytes(text)),
+        (Json::String(text), Schema::Fixed(_)) => Value::Fixed(text.chars().count(), bytes(text)),
+        (Json::Array(items), Schema::Array(array)) => {
+            Value::Array(items.iter().map(|item| part(item, &array.items)).collect::<Result<_>>()?)
+        }
+        (Json::Object(entries), Schema::Map(map)) => {
+            let entries =
+                entries.iter().map(|(key, value)| Ok((key.clone(), part(value, &map.types)?)));
+            Value::Map(entries.collect::<Result<_>>()?)
+        }
+        (Json::Object(entries), Schema::Record(record)) => {
+            let given =
+                record.fields.iter().filter_map(|field| Some((field, entries.get(&field.name)?)));
+            let fields =
+                given.map(|(field, value)| Ok((field.name.clone(), part(value, &field.schema)?)));
+            Value::Record(fields.collect::<Result<_>>()?)
+        }
+        (_, Schema::Union(union)) if !union.variants().is_empty() => {
+            part(json, &union.variants()[0])?
+        }
+        _ => Value::try_from(json.clone()).map_err(Error::data)?,
+    })
 }
 
 /// How well a writer's type is read as a reader's, the best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
     Same,
+    Alias,
     OtherNamespace,
     Promoted,
 }
@@ -198,6 +225,10 @@ fn fit(writer: Node<'_>, reader: Node<'_>) -> Option<Fit> {
     if let (Schema::Decimal(written), Schema::Decimal(wanted)) = (writer.schema, reader.schema)
         && written.scale != wanted.scale
     {
+        return None;
+    }
+    // Its bytes hold a length and a scale beside the number.
+    if matches!(writer.schema, Schema::BigDecimal) != matches!(reader.schema, Schema::BigDecimal) {
         return None;
     }
     // Milliseconds read as microseconds would be a wrong time, and no error.
@@ -216,8 +247,11 @@ fn fit(writer: Node<'_>, reader: Node<'_>) -> Option<Fit> {
         (_, None) => Some(Fit::Same),
         (_, Some((written, wanted))) => {
             let mut aliases = reader.schema.aliases().into_iter().flatten();
-            if written == wanted || aliases.any(|alias| alias.name() == written.name()) {
+            if written == wanted {
                 return Some(Fit::Same);
+            }
+            if aliases.any(|alias| alias.name() == written.name()) {
+                return Some(Fit::Alias);
             }
             (written.name() == wanted.name()).then_some(Fit::OtherNamespace)
         }

@@ -18,8 +18,8 @@ pub(super) enum Step {
     LongToFloat,
     LongToDouble,
     FloatToDouble,
-    /// The reader's index for each of the writer's symbols.
-    Enum(Box<[Result<usize>]>),
+    /// The reader's index for each of the writer's symbols, or else that symbol.
+    Enum(Box<[Result<usize, Box<str>>]>),
     Array(Box<Step>),
     Map(Box<Step>),
     FromUnion(Box<[Step]>),
@@ -110,7 +110,10 @@ impl<'a> Rewriter<'a> {
                 let symbol = symbols.get(self.index()?);
                 let symbol =
                     symbol.ok_or_else(|| Error::data("it names a symbol that its enum lacks"))?;
-                put_zigzag(symbol.clone()?, &mut self.out);
+                let index = symbol.as_ref().map_err(|symbol| {
+                    Error::data(format_args!("the enum has no symbol `{symbol}`, and no default"))
+                })?;
+                put_zigzag(*index, &mut self.out);
             }
             Step::Array(item) => self.blocks(|this| this.value(item))?,
             Step::Map(value) => {
@@ -155,10 +158,8 @@ impl<'a> Rewriter<'a> {
         };
         for Field { name, source } in &record.fields {
             let outcome = match source {
+                _ if self.out.len() > self.limit => Err(Error::data(TOO_LARGE)),
                 Source::Written(at, step) => go_to(*at, self).and_then(|()| self.value(step)),
-                Source::Default(Ok(_)) if self.out.len() > self.limit => {
-                    Err(Error::data(TOO_LARGE))
-                }
                 Source::Default(Ok(bytes)) => {
                     self.out.extend_from_slice(bytes);
                     Ok(())

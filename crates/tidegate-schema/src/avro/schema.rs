@@ -81,8 +81,10 @@ impl AvroSchema {
     #[inline]
     pub(crate) fn deserialize<T: DeserializeOwned>(&self, writer: &Self, body: &[u8]) -> Result<T> {
         let (datum, depth) = writer.checked_datum(body)?;
-        with_stack_for(depth, || {
-            if self.layout.fingerprint == writer.layout.fingerprint {
+        let is_same = self.layout.fingerprint == writer.layout.fingerprint;
+        // Another version may put each level within a union.
+        with_stack_for(if is_same { depth } else { 2 * depth }, || {
+            if is_same {
                 return writer
                     .library
                     .borrow_dependent()

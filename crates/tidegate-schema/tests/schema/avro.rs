@@ -226,6 +226,58 @@ async fn two_readers_that_differ_only_in_a_default_each_get_their_own() {
 }
 
 #[deadline::test]
+async fn a_character_in_a_default_is_one_byte_however_deep_it_is() {
+    let (_server, registry) = in_memory().await;
+    let fixed = json!({"type": "fixed", "name": "F", "size": 1});
+    let inner =
+        json!({"type": "record", "name": "Inner", "fields": [{"name": "b", "type": "bytes"}]});
+    for (schema, default, bytes) in [
+        (json!({"type": "array", "items": "bytes"}), json!(["ÿ"]), &b"\x02\x02\xff\0"[..]),
+        (json!({"type": "map", "values": fixed}), json!({"k": "ÿ"}), b"\x02\x02k\xff\0"),
+        (json!([inner, "null"]), json!({"b": "ÿ"}), b"\0\x02\xff"),
+    ] {
+        let schema = record("R", json!([{"name": "f", "type": schema, "default": default}]));
+        assert_eq!(&written(&registry, &schema, "{}").await.unwrap().value().unwrap()[5..], bytes);
+    }
+}
+
+#[deadline::test]
+async fn a_branch_with_the_writers_own_name_is_preferred_to_an_alias() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Renamed {
+        id: i64,
+    }
+    #[derive(Debug, PartialEq, Deserialize)]
+    enum Event {
+        Renamed(Renamed),
+        Order(Order),
+    }
+
+    let (_server, registry) = in_memory().await;
+    let fields = json!([{"name": "id", "type": "long"}]);
+    let read =
+        written(&registry, &record("b.Order", fields.clone()), r#"{"id": 7}"#).await.unwrap();
+    let union = json!([
+        {"type": "record", "name": "a.Renamed", "aliases": ["a.Order"], "fields": fields},
+        {"type": "record", "name": "b.Order", "fields": fields},
+    ]);
+    let events = registry.avro::<Event>(Schema::avro(union.to_string())).unwrap();
+    assert_eq!(events.decode(&read).await.unwrap(), Some(Event::Order(Order { id: 7 })));
+}
+
+#[deadline::test]
+async fn a_field_that_is_read_twice_at_each_level_is_refused_before_it_fills_the_memory() {
+    let next = json!({"name": "next", "type": ["null", "N"]});
+    let writer = record("N", json!([next]));
+    let registry = Scripted::new(move |_| Reply::schema(&writer)).registry();
+    let reader =
+        record("N", json!([next, {"name": "link", "aliases": ["next"], "type": ["null", "N"]}]));
+    let read = message(framed(1, &[&[2; 23][..], &[0]].concat())).await;
+    let decoded = registry.avro::<serde::de::IgnoredAny>(reader).unwrap().decode(&read).await;
+    assert_fails(decoded, ErrorKind::InvalidData, "over 512 times its size");
+}
+
+#[deadline::test]
 async fn blocks_that_state_their_size_are_resolved() {
     let array = |items| Schema::avro(json!({"type": "array", "items": items}).to_string());
     let writer = array("int");
@@ -241,7 +293,13 @@ async fn a_symbol_or_a_size_that_the_reader_lacks_is_refused() {
     let symbols = |symbols| json!({"type": "enum", "name": "E", "symbols": symbols});
     let fixed = |size| json!({"type": "fixed", "name": "F", "size": size});
     for (writer, json, reader, phrase) in [
-        (symbols(json!(["A", "B"])), r#""B""#, symbols(json!(["A"])), "`E` has no symbol `B`"),
+        (symbols(json!(["A", "B"])), r#""B""#, symbols(json!(["A"])), "has no symbol `B`"),
+        (
+            json!({"type": "bytes", "logicalType": "big-decimal"}),
+            "1",
+            json!({"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}),
+            "cannot be read as",
+        ),
         (fixed(2), r#""/wA=""#, fixed(1), "cannot be read as"),
     ] {
         let read = written(&registry, &Schema::avro(writer.to_string()), json).await.unwrap();
