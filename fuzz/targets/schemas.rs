@@ -31,12 +31,14 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [avro, later_avro, protobuf, json] = &*SCHEMAS;
     match data {
         [b'a', body @ ..] => {
-            // Whatever can be shown can be read as a later version.
-            if check(avro.decode(Some(&[0; 5]), body)) {
-                avro.resolve(later_avro, body).unwrap();
+            let value = |json: String| serde_json::from_str::<serde_json::Value>(&json).unwrap();
+            // Resolving to the same schema changes nothing.
+            if let Ok(json) = avro.decode(Some(&[0; 5]), body) {
+                assert_eq!(value(json), value(avro.resolve(avro, body).unwrap()));
             }
+            check(avro.resolve(later_avro, body));
         }
-        [b'p', body @ ..] => _ = check(protobuf.decode(Some(&[0; 6]), body)),
+        [b'p', body @ ..] => check(protobuf.decode(Some(&[0; 6]), body)),
         [b'A', rest @ ..] => with_own_schema(Schema::avro, rest),
         [b'P', rest @ ..] => with_own_schema(Schema::protobuf, rest),
         [length, rest @ ..] => {
@@ -56,11 +58,10 @@ fn with_own_schema(schema: fn(String) -> Schema, data: &[u8]) {
     let Ok(parsed) = Parsed::new(&schema(String::from_utf8_lossy(text).into())) else { return };
     let body = body.get(1..).unwrap_or_default();
     check(parsed.decode(Some(&[0; 6]), body));
-    let _ = parsed.resolve(&SCHEMAS[0], body);
+    check(parsed.resolve(&SCHEMAS[0], body));
 }
 
-/// Says whether there is JSON.
-fn check(outcome: Result<String>) -> bool {
+fn check(outcome: Result<String>) {
     match &outcome {
         Ok(json) => {
             assert!(!json.contains('\n'));
@@ -68,5 +69,4 @@ fn check(outcome: Result<String>) -> bool {
         }
         Err(error) => assert!(!error.is_passing() && error.to_string().len() < 1000, "{error}"),
     }
-    outcome.is_ok()
 }

@@ -18,10 +18,13 @@ impl Parsed {
         Dynamic.decode_body(&self.0, framing::parse(header, payload)?.1)
     }
 
-    /// Reads an Avro datum of this schema as one of `reader`.
+    /// The JSON of an Avro datum of this schema, read as one of `reader`.
     #[cfg(feature = "avro")]
-    pub fn resolve(&self, reader: &Self, datum: &[u8]) -> Result<()> {
+    pub fn resolve(&self, reader: &Self, datum: &[u8]) -> Result<String> {
         let (reader, writer) = (crate::avro::as_avro(&reader.0)?, crate::avro::as_avro(&self.0)?);
-        reader.deserialize::<serde::de::IgnoredAny>(writer, datum).map(drop)
+        // This type takes most values, but not all.
+        let _ = reader.deserialize::<serde_json::Value>(writer, datum);
+        writer.to_json(datum)?;
+        reader.to_json(&reader.resolve(writer, datum)?)
     }
 }

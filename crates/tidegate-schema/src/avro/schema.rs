@@ -92,9 +92,7 @@ impl AvroSchema {
                     .read_deser(&mut &*datum)
                     .map_err(mismatch);
             }
-            let resolved = writer.resolution_for(self).rewrite(&writer.layout, &datum);
-            let resolved = resolved
-                .map_err(|error| error.context("it does not resolve to this codec's schema"))?;
+            let resolved = self.resolve(writer, &datum)?;
             self.library.borrow_dependent().reader.read_deser(&mut &*resolved).map_err(mismatch)
         })
     }
@@ -122,6 +120,13 @@ impl AvroSchema {
         })?;
         self.remove_length(out, start);
         Ok(())
+    }
+
+    /// Rewrites a datum that `writer` has checked as one of this schema.
+    #[inline]
+    pub(crate) fn resolve(&self, writer: &Self, datum: &[u8]) -> Result<Vec<u8>> {
+        let resolved = writer.resolution_for(self).rewrite(&writer.layout, datum);
+        resolved.map_err(|error| error.context("it does not resolve to this codec's schema"))
     }
 
     fn resolution_for(&self, reader: &Self) -> Arc<Resolution> {
