@@ -34,7 +34,11 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             let value = |json: String| serde_json::from_str::<serde_json::Value>(&json).unwrap();
             // Resolving to the same schema changes nothing.
             if let Ok(json) = avro.decode(Some(&[0; 5]), body) {
-                assert_eq!(value(json), value(avro.resolve(avro, body).unwrap()));
+                match avro.resolve(avro, body) {
+                    Ok(resolved) => assert_eq!(value(json), value(resolved)),
+                    // Without the bytes that follow it, a datum may grow less.
+                    Err(error) => assert!(error.to_string().contains("times its size"), "{error}"),
+                }
             }
             check(avro.resolve(later_avro, body));
         }

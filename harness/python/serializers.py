@@ -4,7 +4,7 @@ import base64
 import json
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka import schema_registry as sr
@@ -51,17 +51,17 @@ def serializer(url: str, request: Request, *, registers: bool) -> Codec:
         references.append(sr.SchemaReference(name, subject, registry.get_latest_version(subject).version))
     schema = sr.Schema(request["schema"], request["type"], references)
     if request["type"] == "AVRO":
-        return AvroSerializer(registry, schema, conf=conf)
-    return JSONSerializer(schema, registry, conf=conf)
+        return cast(Codec, AvroSerializer(registry, schema, conf=conf))
+    return cast(Codec, JSONSerializer(schema, registry, conf=conf))
 
 
 def deserializer(url: str, request: Request) -> Codec:
     registry = sr.SchemaRegistryClient({"url": url})
     conf = {"subject.name.strategy": SUBJECTS[request["subject"]]}
     if request["type"] == "AVRO":
-        return AvroDeserializer(registry, conf=conf)
+        return cast(Codec, AvroDeserializer(registry, conf=conf))
     if request["type"] == "JSON":
-        return JSONDeserializer(None, schema_registry_client=registry, conf=conf)
+        return cast(Codec, JSONDeserializer(None, schema_registry_client=registry, conf=conf))
     protobuf: Codec = ProtobufDeserializer(message_class(request), conf, registry)
     return lambda data, context: data and json_format.MessageToDict(protobuf(data, context))
 
