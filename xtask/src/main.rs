@@ -3,6 +3,7 @@
 mod apt;
 mod codegen;
 mod compat;
+mod draw_demo;
 mod java;
 mod kafka;
 mod kerberos;
@@ -13,6 +14,7 @@ mod test;
 mod test_on;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -60,6 +62,12 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Run `tidegate demo`, and draw its output as docs/demo.svg
+    DrawDemo {
+        /// Run this build of the command line, and build none
+        #[arg(long, value_name = "PATH")]
+        binary: Option<PathBuf>,
+    },
     /// Run pipelines through faults, and check their history
     #[command(disable_help_flag = true)]
     Chaos {
@@ -92,6 +100,7 @@ fn main() -> Result<()> {
         Task::Peers => peers::run(),
         Task::Kafka(action) => kafka::run(action),
         Task::Codegen { check } => java::require().and_then(|()| codegen::run(check)),
+        Task::DrawDemo { binary } => draw_demo::run(binary),
         Task::Chaos { arguments } => execute(cargo("run --package chaos --").args(arguments)),
         Task::Sweep { arguments } => {
             execute(cargo("run --package sweep --profile sweep --").args(arguments))
