@@ -114,13 +114,29 @@ pub enum Reset {
     Earliest,
     /// An offset that is out of range moves to the end of the log.
     Latest,
-    /// An offset that is out of range moves to the first record stamped at most this long ago, or
-    /// to the end of the log if there is none.
-    #[doc(alias = "by_duration")]
+}
+
+/// A [`Reset`], or what only a property can ask for. A variant with a field would break casts of `Reset` to a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ResetPolicy {
+    Fail,
+    Earliest,
+    Latest,
+    /// To the first record stamped at most this long ago, or to the end of the log if there is none.
     ByDuration(Duration),
 }
 
-impl Reset {
+impl From<Reset> for ResetPolicy {
+    fn from(reset: Reset) -> Self {
+        match reset {
+            Reset::Fail => Self::Fail,
+            Reset::Earliest => Self::Earliest,
+            Reset::Latest => Self::Latest,
+        }
+    }
+}
+
+impl ResetPolicy {
     /// Where an offset that is out of range would move to now.
     pub(crate) fn start(self) -> Option<Start> {
         match self {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Config;
 use super::macros::settings;
 use crate::error::{Error, Result};
-use crate::position::{Isolation, Reset};
+use crate::position::{Isolation, Reset, ResetPolicy};
 
 /// Less than this leaves no room for a reply's own framing.
 const MIN_BUDGET: usize = 16 << 10;
@@ -37,7 +37,7 @@ settings! {
 
         /// What happens when the log no longer holds the position. The default is an error.
         #[doc(alias = "auto.offset.reset")]
-        reset: Reset = Reset::default(),
+        reset: ResetPolicy = Reset::default().into() => |reset: Reset| reset.into(),
 
         /// Whether each batch is checked against its checksum, as it is by default.
         #[doc(alias = "check.crcs")]

@@ -4,7 +4,7 @@ use super::Origin;
 use super::table::{Names, PropertyTable};
 use super::value::{self, Problem};
 use crate::config::{Assignor, ConsumerSettings, GroupSettings, Protocol};
-use crate::position::{Isolation, Reset, Start};
+use crate::position::{Isolation, Reset, ResetPolicy, Start};
 
 const STRATEGY: Names = &["partition.assignment.strategy"];
 const REMOTE_ASSIGNOR: Names = &["group.remote.assignor"];
@@ -56,7 +56,10 @@ pub(super) fn read(table: &mut PropertyTable, settings: &mut ConsumerSettings) {
 }
 
 /// Sets `reset`, and gives the start for a new group, since one key stands for both.
-pub(super) fn read_offset_reset(table: &mut PropertyTable, reset: &mut Reset) -> Option<Start> {
+pub(super) fn read_offset_reset(
+    table: &mut PropertyTable,
+    reset: &mut ResetPolicy,
+) -> Option<Start> {
     let Some(given) = table.get(&["auto.offset.reset"], reset_policy) else {
         return table.origin.map(|_| Start::Latest);
     };
@@ -64,10 +67,12 @@ pub(super) fn read_offset_reset(table: &mut PropertyTable, reset: &mut Reset) ->
     given.start()
 }
 
-fn reset_policy(policy: &str) -> Result<Reset, Problem> {
+fn reset_policy(policy: &str) -> Result<ResetPolicy, Problem> {
     match policy.trim().to_ascii_lowercase().strip_prefix("by_duration:") {
-        Some(duration) => value::iso_duration(duration).map(Reset::ByDuration),
-        None => value::choice(&RESETS)(policy).map_err(|problem| problem + ", by_duration:PT1H"),
+        Some(duration) => value::iso_duration(duration).map(ResetPolicy::ByDuration),
+        None => value::choice(&RESETS)(policy)
+            .map(Into::into)
+            .map_err(|problem| problem + ", by_duration:PT1H"),
     }
 }
 

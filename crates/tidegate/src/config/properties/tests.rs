@@ -211,7 +211,10 @@ fn units_and_special_values_are_converted() {
     assert_eq!(producer.linger, Some(Duration::from_micros(500)));
     assert_eq!(producer.delivery_timeout, Duration::MAX);
     assert_eq!((backoff.min.as_secs(), backoff.max.as_secs()), (5, 5));
-    assert_eq!((consumer.fetch.reset, loaded.start()), (Reset::Earliest, Some(Start::Earliest)));
+    assert_eq!(
+        (consumer.fetch.reset, loaded.start()),
+        (Reset::Earliest.into(), Some(Start::Earliest))
+    );
     assert_eq!((loaded.group_id(), loaded.transactional_id()), (Some("g"), Some("t")));
 }
 

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::inbound::cannot_read;
-use crate::position::{Position, Reset, Start};
+use crate::position::{Position, ResetPolicy, Start};
 use crate::topic::TopicPartition;
 
 #[derive(Clone, Debug)]
@@ -20,9 +20,9 @@ pub(super) enum ReadError {
 
 impl ReadError {
     /// Where `policy` goes on reading, if it does.
-    pub(super) fn reset_to(&self, policy: Reset) -> Option<Start> {
+    pub(super) fn reset_to(&self, policy: ResetPolicy) -> Option<Start> {
         match (self, policy) {
-            (Self::Failed(_), _) | (_, Reset::Fail) => None,
+            (Self::Failed(_), _) | (_, ResetPolicy::Fail) => None,
             (Self::OutOfRange, _) => policy.start(),
             (Self::Recreated | Self::UnknownEpoch, _) => Some(Start::Earliest),
             (Self::Truncated(offset), _) => Some(Start::At(Position::new(*offset))),

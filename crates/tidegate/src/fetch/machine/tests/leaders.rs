@@ -63,7 +63,7 @@ fn a_truncation_of_records_that_were_read_is_an_error() {
 #[test]
 fn any_reset_policy_resumes_where_the_log_was_truncated() {
     for policy in [Reset::Earliest, Reset::Latest] {
-        let mut rig = Rig::with_settings(|settings| settings.reset = policy);
+        let mut rig = Rig::with_settings(|settings| settings.reset = policy.into());
         let id = change_leader_after_reading(&mut rig, 3);
         rig.reply_epoch_end(2, 0, 2);
         assert_eq!(rig.read(id), Read::Reset);

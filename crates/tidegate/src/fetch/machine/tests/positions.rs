@@ -93,7 +93,7 @@ fn a_policy_resets_the_position_only_once_the_buffer_is_read() {
         (Reset::Earliest, "ListOffsets to 1: t[0] earliest"),
         (Reset::Latest, "ListOffsets to 1: t[0] latest"),
     ] {
-        let mut rig = Rig::with_settings(|settings| settings.reset = policy);
+        let mut rig = Rig::with_settings(|settings| settings.reset = policy.into());
         let id = rig.assign(0, at(0));
         rig.expect(&["Fetch to 1: t[0] at 0"]);
         rig.reply_fetch(1, &[records(0, 0..2, 10)]);
