@@ -173,7 +173,7 @@ pub(crate) struct Settings {
     pub(crate) has_brokers: bool,
     /// Where a group starts that has committed nothing.
     pub(crate) auto_offset_reset: Option<Start>,
-    pub(crate) key_hash: KeyHash,
+    pub(crate) key_hash: Option<KeyHash>,
     pub(crate) loaded: Loaded,
     /// Whether the properties are those of the environment's profile.
     pub(crate) is_default_profile: bool,

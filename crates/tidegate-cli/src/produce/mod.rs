@@ -83,7 +83,7 @@ impl Produce {
         client: &Client,
         files: &[InputFile],
         total: Option<u64>,
-        key_hash: KeyHash,
+        key_hash: Option<KeyHash>,
         encoder: Option<&Transcoder>,
     ) -> Result<()> {
         let notes = JsonNotes::new(client, &self.record, key_hash, self.connection.quiet).await;

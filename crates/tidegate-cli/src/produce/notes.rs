@@ -24,10 +24,10 @@ impl JsonNotes {
     pub(super) async fn new(
         client: &Client,
         args: &RecordArgs,
-        hash: KeyHash,
+        hash: Option<KeyHash>,
         quiet: bool,
     ) -> Self {
-        let hash = (!quiet && args.places_json_by_key()).then_some(hash);
+        let hash = hash.filter(|_| !quiet && args.places_json_by_key());
         let mut partitions = None;
         if hash.is_some() {
             let described = client.admin().timeout(DESCRIBE_TIMEOUT).describe_topics([&args.topic]);

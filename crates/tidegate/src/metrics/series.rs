@@ -138,7 +138,7 @@ fn share(mut writer: SampleWriter<'_>, stats: &ShareStats, per_partition: bool) 
     writer.count("tidegate_share_acquired_total", stats.acquired());
     writer.count("tidegate_share_redelivered_total", stats.redelivered());
     writer.count("tidegate_share_renewed_total", stats.renewed());
-    writer.count("tidegate_share_unreceived_total", stats.unreceived());
+    writer.count("tidegate_share_wasted_attempts_total", stats.wasted_attempts());
     writer.count("tidegate_share_failed_last_attempts_total", stats.failed_last_attempts());
     let outcomes = [
         ("accepted", stats.accepted()),
@@ -155,7 +155,10 @@ fn share(mut writer: SampleWriter<'_>, stats: &ShareStats, per_partition: bool) 
             writer.partition(partition.topic(), Some(partition.partition()), per_partition);
         let unfinished_for = stats.oldest_unfinished().map_or(0.0, |(_, age)| age.as_secs_f64());
         writer.max("tidegate_share_oldest_unfinished_seconds", unfinished_for);
-        writer.max("tidegate_share_span", stats.span() as f64);
+        writer.max(
+            "tidegate_share_offsets_from_oldest_unfinished",
+            stats.offsets_from_oldest_unfinished() as f64,
+        );
         writer.sum("tidegate_share_failing", stats.last_error().is_some().into());
     }
 }

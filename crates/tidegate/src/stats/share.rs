@@ -24,7 +24,7 @@ pub struct ShareStats {
     pub(crate) renewed: u64,
     pub(crate) failed_acks: u64,
     pub(crate) failed_last_attempts: u64,
-    pub(crate) unreceived: u64,
+    pub(crate) wasted_attempts: u64,
     pub(crate) last_error: Option<String>,
     pub(crate) partitions: Vec<SharePartitionStats>,
 }
@@ -110,9 +110,9 @@ impl ShareStats {
         self.failed_last_attempts
     }
 
-    /// Records that were acquired and never received, at the cost of an attempt each.
-    pub fn unreceived(&self) -> u64 {
-        self.unreceived
+    /// Delivery attempts that were used up on records that the application never received.
+    pub fn wasted_attempts(&self) -> u64 {
+        self.wasted_attempts
     }
 
     /// The latest failure of any request, even if it has passed.
@@ -135,7 +135,7 @@ pub struct SharePartitionStats {
     pub(crate) locked: usize,
     #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::unfinished"))]
     pub(crate) oldest_unfinished: Option<(i64, Duration)>,
-    pub(crate) span: u64,
+    pub(crate) offsets_from_oldest_unfinished: u64,
     pub(crate) last_error: Option<String>,
 }
 
@@ -158,9 +158,9 @@ impl SharePartitionStats {
     /// The offsets from that one to the highest that this member has acquired.
     ///
     /// No member gets a record further than `share.partition.max.record.locks`, 2,000 by default,
-    /// past an unfinished one. So a span near that shows one slow record holding up the whole group.
-    pub fn span(&self) -> u64 {
-        self.span
+    /// past an unfinished one. So a count near that shows one slow record holding up the whole group.
+    pub fn offsets_from_oldest_unfinished(&self) -> u64 {
+        self.offsets_from_oldest_unfinished
     }
 
     /// Why it cannot be read, while it cannot.
@@ -177,14 +177,11 @@ impl fmt::Display for ShareStats {
         let Self { accepted, released, rejected, failed_acks, failed_last_attempts, .. } = self;
         write!(f, "  accepted {accepted}, released {released}, rejected {rejected}, ")?;
         writeln!(f, "failed acks {failed_acks}, failed last attempts {failed_last_attempts}")?;
-        for SharePartitionStats { partition, locked, oldest_unfinished, span, last_error } in
-            &self.partitions
-        {
-            if let Some((offset, age)) = oldest_unfinished {
-                writeln!(
-                    f,
-                    "  {partition}: locked {locked}, offset {offset} for {age:.1?}, span {span}"
-                )?;
+        for stats in &self.partitions {
+            let SharePartitionStats { partition, locked, last_error, .. } = stats;
+            if let Some((offset, age)) = stats.oldest_unfinished {
+                write!(f, "  {partition}: locked {locked}, offset {offset} for {age:.1?}, ")?;
+                writeln!(f, "{} offsets from there", stats.offsets_from_oldest_unfinished)?;
             }
             if let Some(error) = last_error {
                 writeln!(f, "  {partition}: {error}")?;

@@ -42,10 +42,13 @@ const FIELDS: &[(&str, &str)] = &[
     (
         "/shares/0",
         "group member_id epoch max_in_progress in_progress buffered budget budget_used acquired \
-         redelivered accepted released rejected renewed failed_acks failed_last_attempts unreceived \
-         last_error partitions",
+         redelivered accepted released rejected renewed failed_acks failed_last_attempts \
+         wasted_attempts last_error partitions",
     ),
-    ("/shares/0/partitions/0", "topic_partition locked oldest_unfinished span last_error"),
+    (
+        "/shares/0/partitions/0",
+        "topic_partition locked oldest_unfinished offsets_from_oldest_unfinished last_error",
+    ),
 ];
 
 #[deadline::test(start_paused = true)]

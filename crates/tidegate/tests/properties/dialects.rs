@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use tidegate::properties::{Origin, Properties};
-use tidegate::{Client, Position, Record, Start};
+use tidegate::{Client, KeyHash, Position, Record, Start};
 
 use crate::{cluster, config, has_field, settings};
 
@@ -132,4 +132,11 @@ fn a_key_is_suggested_only_if_it_is_near() {
 fn quotes_around_a_value_are_named_as_its_fault() {
     assert!(problem("acks=\"all\"").ends_with("; remove the quotes"));
     assert!(!problem("acks=some").contains("quotes"));
+}
+
+#[test]
+fn the_key_hash_is_the_one_chosen_and_none_if_keys_are_ignored() {
+    let hash = |text| Properties::new().text(text).load().unwrap().key_hash();
+    assert_eq!(hash("partitioner=consistent_random"), Some(KeyHash::Crc32));
+    assert_eq!(hash("partitioner.ignore.keys=true"), None);
 }

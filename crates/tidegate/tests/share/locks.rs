@@ -96,7 +96,7 @@ async fn a_slow_record_that_stops_its_partition_shows_in_the_statistics() -> Res
     assert_eq!(drain(&mut jobs).await?.len(), 99);
     let stats = rig.stats();
     let partition = &stats.partitions()[0];
-    assert_eq!((partition.locked(), partition.span()), (1, 100));
+    assert_eq!((partition.locked(), partition.offsets_from_oldest_unfinished()), (1, 100));
     assert!(
         partition.oldest_unfinished().is_some_and(|(offset, age)| offset == 0 && age >= secs(5))
     );

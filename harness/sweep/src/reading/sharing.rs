@@ -118,7 +118,7 @@ async fn take_and_stop(shape: &Shape, pace: Duration) -> Result<Run> {
     let (drain, peak_heap) = (stopped_at.elapsed(), world.peak_heap());
     let closed = world.client.close().await;
     ensure!(closed.is_ok() || shape.hung > 0, "{closed:?}");
-    let unreceived = world.client.stats().shares()[0].unreceived() as usize;
+    let unreceived = world.client.stats().shares()[0].wasted_attempts() as usize;
     Ok(Run {
         shape: *shape,
         layout,

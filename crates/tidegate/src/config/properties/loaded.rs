@@ -44,13 +44,12 @@ impl Loaded {
         self.transactional_id.as_deref()
     }
 
-    /// The hash by which producers place keys, whether a key such as `partitioner` chose it or not. It is the
-    /// default if they ignore keys.
-    pub fn key_hash(&self) -> KeyHash {
+    /// The hash by which producers place keys, whether a key such as `partitioner` chose it or not. It is `None` if
+    /// they ignore keys.
+    pub fn key_hash(&self) -> Option<KeyHash> {
         match self.config.producer.partitioner {
-            Partitioning::KeyHash(hash) => hash,
-            // Keys are ignored.
-            Partitioning::Custom(_) => KeyHash::default(),
+            Partitioning::KeyHash(hash) => Some(hash),
+            Partitioning::Custom(_) => None,
         }
     }
 

@@ -134,7 +134,7 @@ impl ShareMachine {
 
     pub(super) fn release_unreceived(&mut self, id: AcquisitionId, offsets: Offsets) {
         self.buffered -= offsets.len();
-        self.stats.unreceived += offsets.len() as u64;
+        self.stats.wasted_attempts += offsets.len() as u64;
         self.needs_poll = true;
         _ = self.finish(id, offsets, AckType::Release);
     }

@@ -71,7 +71,8 @@ impl ShareMachine {
             partition: partition.name.clone(),
             locked: held().map(|it| it.unfinished.len()).sum(),
             oldest_unfinished: oldest.map(|(offset, at)| (offset, now - at)),
-            span: oldest.map_or(0, |(offset, _)| partition.highest_acquired.abs_diff(offset) + 1),
+            offsets_from_oldest_unfinished: oldest
+                .map_or(0, |(offset, _)| partition.highest_acquired.abs_diff(offset) + 1),
             last_error: None,
         }
     }
