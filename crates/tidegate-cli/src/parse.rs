@@ -49,6 +49,11 @@ fn duration(text: &str) -> Result<Duration> {
     duration.context("expected a duration such as 500ms, 5s, 1h30m or 7d")
 }
 
+pub(crate) fn key_value(pair: &str) -> Result<(String, String)> {
+    let (key, value) = pair.split_once('=').context("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
 /// Bytes that separate records, or a key from its value.
 #[derive(Clone, Debug)]
 pub(crate) struct Delimiter(pub(crate) Vec<u8>);

@@ -6,43 +6,22 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
+use tidegate::Client;
 use tidegate::admin::{Admin, ConfigChange, ConfigResource, ConfigSource};
 
+use super::action::Run;
 use super::report::OutputFormat;
 use super::select::live_brokers;
 use super::table::{Row, escaped, or_dash};
-use crate::connection::ConnectionArgs;
 use crate::{exit, output};
 
-const EXAMPLES: &str = "\
+pub(super) const EXAMPLES: &str = "\
 Examples:
   tidegate configs describe --broker 1 -b localhost:9092
   tidegate configs alter --topic orders -c retention.ms=86400000";
 
-/// Show and change the configs of topics, brokers and groups
-#[derive(Debug, Args)]
-#[command(after_help = EXAMPLES)]
-pub(crate) struct Configs {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    format: OutputFormat,
-    #[command(flatten)]
-    connection: ConnectionArgs,
-}
-
-impl Configs {
-    pub(super) async fn run(self) -> Result<()> {
-        self.connection
-            .run(async |client| {
-                self.action.run(&client.admin(), self.format, self.connection.quiet).await
-            })
-            .await
-    }
-}
-
 #[derive(Debug, Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// Show the configs that differ from Kafka's defaults
     #[command(after_help = "Examples:\n  tidegate configs describe --topic orders --all")]
     #[command(override_usage = "tidegate configs describe [OPTIONS] <RESOURCE>")]
@@ -73,7 +52,7 @@ enum Action {
 #[derive(Debug, Args)]
 #[group(required = true, multiple = false)]
 #[command(next_help_heading = "Resource")]
-struct Resource {
+pub(crate) struct Resource {
     /// A topic
     #[arg(short, long)]
     topic: Option<String>,
@@ -90,7 +69,7 @@ struct Resource {
 
 /// The value of a `-c`. It may hold a password, so it is not parsed where an error would quote it.
 #[derive(Clone)]
-struct Setting(String);
+pub(crate) struct Setting(String);
 
 impl From<String> for Setting {
     fn from(pair: String) -> Self {
@@ -104,8 +83,9 @@ impl fmt::Debug for Setting {
     }
 }
 
-impl Action {
-    async fn run(self, admin: &Admin, format: OutputFormat, quiet: bool) -> Result<()> {
+impl Run for Action {
+    async fn run(self, client: &Client, format: OutputFormat, quiet: bool) -> Result<()> {
+        let admin = &client.admin();
         match self {
             Self::Describe { all, resource } => {
                 let (_, resource, _) = resource.find(admin).await?;

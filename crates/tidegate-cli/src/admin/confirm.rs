@@ -9,7 +9,7 @@ use super::table::escaped;
 use crate::exit;
 
 #[derive(Debug, Args)]
-pub(super) struct Confirm {
+pub(crate) struct Confirm {
     /// Do not ask first
     #[arg(short, long)]
     yes: bool,

@@ -3,43 +3,23 @@
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use serde::Serialize;
-use tidegate::TopicPartition;
 use tidegate::admin::{Admin, Broker, LogDir, Replica};
+use tidegate::{Client, TopicPartition};
 
+use super::action::Run;
 use super::plan::Plan;
 use super::report::{Failures, OutputFormat, partition_fields};
 use super::select::{PartitionFilter, live_brokers};
 use super::table::{Row, or_dash};
 use super::units;
-use crate::connection::ConnectionArgs;
 
-const EXAMPLES: &str = "\
+pub(super) const EXAMPLES: &str = "\
 Examples:
   tidegate log-dirs list -b localhost:9092
   tidegate log-dirs move orders -p 3 --broker 1 --to /data/b --execute";
 
-/// Show how full brokers' disks are, and move replicas between them
-#[derive(Debug, Args)]
-#[command(after_help = EXAMPLES)]
-pub(crate) struct LogDirs {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    format: OutputFormat,
-    #[command(flatten)]
-    connection: ConnectionArgs,
-}
-
-impl LogDirs {
-    pub(super) async fn run(self) -> Result<()> {
-        self.connection
-            .run(async |client| self.action.run(&client.admin(), self.format).await)
-            .await
-    }
-}
-
 #[derive(Debug, Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List log directories, with their use and free space
     #[command(after_help = "Examples:\n  tidegate log-dirs list --broker 1")]
     List {
@@ -55,7 +35,7 @@ enum Action {
 #[command(
     after_help = "Examples:\n  tidegate log-dirs move orders --broker 1 --to /data/b --execute"
 )]
-struct Move {
+pub(crate) struct Move {
     /// The topics
     #[arg(required = true)]
     topics: Vec<String>,
@@ -71,8 +51,9 @@ struct Move {
     plan: Plan,
 }
 
-impl Action {
-    async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
+impl Run for Action {
+    async fn run(self, client: &Client, format: OutputFormat, _quiet: bool) -> Result<()> {
+        let admin = &client.admin();
         let ids = match self {
             Self::List { ids } => ids,
             Self::Move(command) => return command.run(admin, format).await,

@@ -10,7 +10,7 @@ use super::table::{Row, Table};
 pub(super) const NOT_EXECUTED: &str = "Nothing was changed; add --execute.";
 
 #[derive(Clone, Copy, Debug, Args)]
-pub(super) struct Plan {
+pub(crate) struct Plan {
     /// Carry the plan out
     #[arg(long)]
     pub(super) execute: bool,

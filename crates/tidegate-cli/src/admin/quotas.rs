@@ -6,40 +6,21 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
-use tidegate::admin::{Admin, QuotaChange, QuotaEntity};
+use tidegate::Client;
+use tidegate::admin::{QuotaChange, QuotaEntity};
 
+use super::action::Run;
 use super::report::OutputFormat;
 use super::table::{Row, comma_separated, escaped};
-use crate::connection::ConnectionArgs;
 use crate::exit;
 
-const EXAMPLES: &str = "\
+pub(super) const EXAMPLES: &str = "\
 Examples:
   tidegate quotas list -b localhost:9092
   tidegate quotas alter --user app -c producer_byte_rate=1000000";
 
-/// List and change clients' quotas
-#[derive(Debug, Args)]
-#[command(after_help = EXAMPLES)]
-pub(crate) struct Quotas {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    format: OutputFormat,
-    #[command(flatten)]
-    connection: ConnectionArgs,
-}
-
-impl Quotas {
-    pub(super) async fn run(self) -> Result<()> {
-        self.connection
-            .run(async |client| self.action.run(&client.admin(), self.format).await)
-            .await
-    }
-}
-
 #[derive(Debug, Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List the quotas of every entity that has these parts
     #[command(after_help = "Examples:\n  tidegate quotas list --user app")]
     List(Entity),
@@ -63,7 +44,7 @@ enum Action {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Entity")]
-struct Entity {
+pub(crate) struct Entity {
     /// A user, without User:
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
@@ -84,8 +65,9 @@ struct Entity {
     default_ip: bool,
 }
 
-impl Action {
-    async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
+impl Run for Action {
+    async fn run(self, client: &Client, format: OutputFormat, _quiet: bool) -> Result<()> {
+        let admin = &client.admin();
         match self {
             Self::List(entity) => {
                 let quotas = admin.list_quotas(entity.get()).await?;

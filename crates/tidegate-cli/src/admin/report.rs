@@ -11,7 +11,7 @@ use super::table::{Row, Table, escaped};
 use crate::output;
 
 #[derive(Clone, Copy, Debug, Args)]
-pub(super) struct OutputFormat {
+pub(crate) struct OutputFormat {
     /// Print JSON, on one line
     #[arg(long, global = true)]
     pub(super) json: bool,

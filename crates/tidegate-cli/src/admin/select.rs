@@ -13,7 +13,7 @@ pub(super) type Partitions = BTreeMap<TopicPartition, PartitionDescription>;
 
 /// The flag `-p`, for a command that has an argument `topics`.
 #[derive(Debug, Default, Args)]
-pub(super) struct PartitionFilter {
+pub(crate) struct PartitionFilter {
     /// Only this partition
     #[arg(short, long = "partition", value_name = "N", requires = "topics")]
     partitions: Vec<i32>,

@@ -3,48 +3,29 @@
 use std::io::{self, BufRead, IsTerminal, Read};
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, Subcommand, ValueEnum, value_parser};
+use clap::{Subcommand, ValueEnum, value_parser};
 use console::Term;
 use serde::Serialize;
-use tidegate::admin::{Admin, NewScramCredential, ScramCredential, ScramMechanism};
+use tidegate::Client;
+use tidegate::admin::{NewScramCredential, ScramCredential, ScramMechanism};
 
+use super::action::Run;
 use super::plan::Plan;
 use super::report::{Failures, OutputFormat};
 use super::table::{Row, escaped};
-use crate::connection::ConnectionArgs;
 use crate::{exit, stdio};
 
 /// Longer input is likely the wrong file.
 const MAX_PASSWORD_BYTES: usize = 4096;
 
-const EXAMPLES: &str = "\
+pub(super) const EXAMPLES: &str = "\
 Examples:
   tidegate users list -b localhost:9092
   tidegate users set app
   tidegate users delete app --execute";
 
-/// List SCRAM users, set their passwords, and delete them
-#[derive(Debug, Args)]
-#[command(after_help = EXAMPLES)]
-pub(crate) struct Users {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    format: OutputFormat,
-    #[command(flatten)]
-    connection: ConnectionArgs,
-}
-
-impl Users {
-    pub(super) async fn run(self) -> Result<()> {
-        self.connection
-            .run(async |client| self.action.run(&client.admin(), self.format).await)
-            .await
-    }
-}
-
 #[derive(Debug, Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List users and their mechanisms
     #[command(after_help = "Examples:\n  tidegate users list --json")]
     List,
@@ -77,7 +58,7 @@ enum Action {
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum Mechanism {
+pub(crate) enum Mechanism {
     #[value(name = "scram-sha-256")]
     Sha256,
     #[value(name = "scram-sha-512")]
@@ -93,8 +74,9 @@ impl From<Mechanism> for ScramMechanism {
     }
 }
 
-impl Action {
-    async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
+impl Run for Action {
+    async fn run(self, client: &Client, format: OutputFormat, _quiet: bool) -> Result<()> {
+        let admin = &client.admin();
         match self {
             Self::List => format.print_rows(&rows(&admin.list_scram_credentials().await?)),
             Self::Set { user, mechanism, iterations } => {

@@ -16,7 +16,7 @@ use super::target::{Held, Target};
 use super::write::write;
 use super::{Summary, groups};
 use crate::output;
-use crate::parse::Codec;
+use crate::parse::{self, Codec};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,7 +49,7 @@ pub(crate) struct Restore {
     #[arg(short, long, value_name = "N", value_parser = value_parser!(i16).range(1..))]
     replication_factor: Option<i16>,
     /// Set a config of a new topic, over the saved one
-    #[arg(short, long = "config", value_name = "KEY=VALUE", value_parser = config)]
+    #[arg(short, long = "config", value_name = "KEY=VALUE", value_parser = parse::key_value)]
     configs: Vec<(String, String)>,
     /// Compress batches
     #[arg(short = 'z', long, value_name = "CODEC", ignore_case = true)]
@@ -222,9 +222,4 @@ impl Restore {
         let altered = target.client.admin().alter_configs([change]).await.single();
         altered.context("the records are restored, but not the configs of their timestamps")
     }
-}
-
-fn config(pair: &str) -> Result<(String, String)> {
-    let (name, value) = pair.split_once('=').context("expected KEY=VALUE")?;
-    Ok((name.to_owned(), value.to_owned()))
 }

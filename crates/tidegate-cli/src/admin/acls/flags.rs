@@ -5,7 +5,7 @@ use clap::{ArgGroup, Args, ValueEnum};
 use tidegate::admin::{Acl, AclFilter, AclOperation, AclResource, Admin, Permission, ResourceType};
 
 #[derive(Debug, Args)]
-pub(super) struct Filter {
+pub(crate) struct Filter {
     /// Only those that name this principal, such as User:app
     #[arg(long, value_name = "NAME")]
     principal: Option<String>,

@@ -5,43 +5,24 @@ mod flags;
 use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand};
 use serde::Serialize;
-use tidegate::admin::{Acl, Admin};
+use tidegate::Client;
+use tidegate::admin::Acl;
 
 use self::flags::{Filter, Operation, Resource};
+use super::action::Run;
 use super::plan::Plan;
 use super::report::{Failures, OutputFormat};
 use super::table::Row;
-use crate::connection::ConnectionArgs;
 use crate::exit;
 
-const EXAMPLES: &str = "\
+pub(super) const EXAMPLES: &str = "\
 Examples:
   tidegate acls list --topic orders -b localhost:9092
   tidegate acls create --principal User:app --operation read --topic orders
   tidegate acls delete --principal User:app --execute";
 
-/// List, create and delete ACLs
-#[derive(Debug, Args)]
-#[command(after_help = EXAMPLES)]
-pub(crate) struct Acls {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    format: OutputFormat,
-    #[command(flatten)]
-    connection: ConnectionArgs,
-}
-
-impl Acls {
-    pub(super) async fn run(self) -> Result<()> {
-        self.connection
-            .run(async |client| self.action.run(&client.admin(), self.format).await)
-            .await
-    }
-}
-
 #[derive(Debug, Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List ACLs; for a resource, all that apply to it, by name, prefix or *
     #[command(after_help = "Examples:\n  tidegate acls list --principal User:app")]
     List(Filter),
@@ -69,7 +50,7 @@ enum Action {
 #[command(
     after_help = "Examples:\n  tidegate acls create --principal User:app --operation read,write -t orders"
 )]
-struct Create {
+pub(crate) struct Create {
     /// Whom, such as User:app or User:*
     #[arg(long, value_name = "NAME")]
     principal: String,
@@ -86,8 +67,9 @@ struct Create {
     resource: Resource,
 }
 
-impl Action {
-    async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
+impl Run for Action {
+    async fn run(self, client: &Client, format: OutputFormat, _quiet: bool) -> Result<()> {
+        let admin = &client.admin();
         let mut failures = Failures::default();
         let printed = match self {
             Self::List(filter) => format.print_rows(&rows(filter.covering(admin).await?)),

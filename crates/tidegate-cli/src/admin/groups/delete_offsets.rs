@@ -17,7 +17,7 @@ use crate::admin::table::Row;
 #[command(
     after_help = "Examples:\n  tidegate groups delete-offsets billing -t old-orders --execute"
 )]
-pub(super) struct DeleteOffsets {
+pub(crate) struct DeleteOffsets {
     /// The group, none of whose members may read the topic
     group: String,
     /// The topic

@@ -7,33 +7,21 @@ mod reset;
 mod view;
 
 use anyhow::Result;
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use tidegate::Client;
 
+use super::action::Run;
 use super::confirm::Confirm;
 use super::report::{Failures, OutputFormat};
-use crate::connection::ConnectionArgs;
 
-const EXAMPLES: &str = "\
+pub(super) const EXAMPLES: &str = "\
 Examples:
   tidegate groups list -b localhost:9092
   tidegate groups lag billing --watch
   tidegate groups reset billing -t orders --to 2h --execute";
 
-/// List, describe, reset and delete groups, and watch their lag
-#[derive(Debug, Args)]
-#[command(after_help = EXAMPLES)]
-pub(crate) struct Groups {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    format: OutputFormat,
-    #[command(flatten)]
-    connection: ConnectionArgs,
-}
-
 #[derive(Debug, Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List groups
     #[command(after_help = "Examples:\n  tidegate groups list --json")]
     List,
@@ -69,14 +57,8 @@ enum Action {
     },
 }
 
-impl Groups {
-    pub(super) async fn run(self) -> Result<()> {
-        self.connection.run(async |client| self.action.run(client, self.format).await).await
-    }
-}
-
-impl Action {
-    async fn run(self, client: &Client, format: OutputFormat) -> Result<()> {
+impl Run for Action {
+    async fn run(self, client: &Client, format: OutputFormat, _quiet: bool) -> Result<()> {
         let admin = &client.admin();
         match self {
             Self::List => {

@@ -26,7 +26,7 @@ Examples:
 /// Move a group's committed offsets; without --execute, only show the plan
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
-pub(super) struct Reset {
+pub(crate) struct Reset {
     /// The group, which must have no members
     group: String,
     /// beginning, end, OFFSET, +N (past the committed offset), -N (before the end), s@MS, an RFC

@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use clap::{Args, value_parser};
 use tidegate::admin::{Admin, ConfigResource, ConfigSource, NewTopic};
 
-use super::config;
 use super::reassign::{BrokerList, THROTTLED_REPLICAS};
 use crate::admin::report::OutputFormat;
+use crate::parse;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,7 +17,7 @@ Examples:
 /// Create topics
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
-pub(super) struct Create {
+pub(crate) struct Create {
     /// The topics
     #[arg(required = true)]
     topics: Vec<String>,
@@ -31,7 +31,7 @@ pub(super) struct Create {
     #[arg(long, value_name = "ID,...", conflicts_with_all = ["partitions", "replication_factor"])]
     replicas: Vec<BrokerList>,
     /// Set a topic config
-    #[arg(short, long = "config", value_name = "KEY=VALUE", value_parser = config)]
+    #[arg(short, long = "config", value_name = "KEY=VALUE", value_parser = parse::key_value)]
     configs: Vec<(String, String)>,
     /// Take whatever is not given from this topic
     #[arg(long, value_name = "TOPIC")]

@@ -19,7 +19,7 @@ Examples:
 /// Make preferred replicas lead; without --execute, only show the plan
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
-pub(super) struct Elect {
+pub(crate) struct Elect {
     /// The topics [default: all]
     topics: Vec<String>,
     #[command(flatten)]

@@ -13,13 +13,14 @@ use clap::{ArgGroup, Args, Subcommand, value_parser};
 use tidegate::Client;
 use tidegate::admin::{Admin, ConfigChange, ConfigResource, ConfigSource, NewPartitions};
 
+use super::action::Run;
 use super::configs::note_unset_defaults;
 use super::confirm::Confirm;
 use super::report::{Failures, OutputFormat};
 use crate::backup::{Backup, Restore};
-use crate::connection::ConnectionArgs;
+use crate::parse;
 
-const EXAMPLES: &str = "\
+pub(super) const EXAMPLES: &str = "\
 Examples:
   tidegate topics list -b localhost:9092
   tidegate topics create orders -p 12 -c cleanup.policy=compact
@@ -27,20 +28,8 @@ Examples:
   tidegate topics alter orders -c retention.ms=86400000
   tidegate topics delete orders";
 
-/// Inspect, create, change, move and delete topics
-#[derive(Debug, Args)]
-#[command(after_help = EXAMPLES)]
-pub(crate) struct Topics {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    format: OutputFormat,
-    #[command(flatten)]
-    connection: ConnectionArgs,
-}
-
 #[derive(Debug, Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List topics
     #[command(after_help = "Examples:\n  tidegate topics list --internal")]
     List {
@@ -80,29 +69,21 @@ enum Action {
 #[command(override_usage = "tidegate topics alter [OPTIONS] <TOPIC>")]
 #[command(group = ArgGroup::new("change").required(true).multiple(true))]
 #[command(after_help = "Examples:\n  tidegate topics alter orders -p 24 --unset retention.ms")]
-struct Alter {
+pub(crate) struct Alter {
     /// The topic
     topic: String,
     /// Grow to this many partitions, which moves keys
     #[arg(short, long, value_name = "N", group = "change", value_parser = value_parser!(i32).range(1..))]
     partitions: Option<i32>,
     /// Set a topic config
-    #[arg(short, long = "config", value_name = "KEY=VALUE", group = "change", value_parser = config)]
+    #[arg(short, long = "config", value_name = "KEY=VALUE", group = "change", value_parser = parse::key_value)]
     configs: Vec<(String, String)>,
     /// Return a config to its default
     #[arg(long, value_name = "KEY", group = "change")]
     unset: Vec<String>,
 }
 
-impl Topics {
-    pub(super) async fn run(self) -> Result<()> {
-        self.connection
-            .run(async |client| self.action.run(client, self.format, self.connection.quiet).await)
-            .await
-    }
-}
-
-impl Action {
+impl Run for Action {
     async fn run(self, client: &Client, format: OutputFormat, quiet: bool) -> Result<()> {
         let admin = &client.admin();
         match self {
@@ -172,9 +153,4 @@ impl Alter {
             grown => Ok(grown?),
         }
     }
-}
-
-fn config(pair: &str) -> Result<(String, String)> {
-    let (name, value) = pair.split_once('=').context("expected KEY=VALUE")?;
-    Ok((name.to_owned(), value.to_owned()))
 }

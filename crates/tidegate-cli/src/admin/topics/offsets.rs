@@ -20,7 +20,7 @@ Examples:
 /// Look up an offset in each partition
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
-pub(super) struct Offsets {
+pub(crate) struct Offsets {
     /// The topics
     #[arg(required = true)]
     topics: Vec<String>,

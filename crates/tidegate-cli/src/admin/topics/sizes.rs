@@ -19,7 +19,7 @@ use crate::admin::{log_dirs, units};
 #[command(
     after_help = "Examples:\n  tidegate topics sizes\n  tidegate topics sizes orders --partitions"
 )]
-pub(super) struct Sizes {
+pub(crate) struct Sizes {
     /// The topics [default: all]
     topics: Vec<String>,
     /// Show each partition

@@ -21,7 +21,7 @@ Examples:
 /// Delete topics' oldest records; without --execute, only show the plan
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
-pub(super) struct Truncate {
+pub(crate) struct Truncate {
     /// The topics
     #[arg(required = true)]
     topics: Vec<String>,

@@ -21,7 +21,7 @@ Examples:
 /// Abort a transaction; without --execute, only show the plan
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
-pub(super) struct Abort {
+pub(crate) struct Abort {
     /// The transactional id, whose producer will be fenced
     #[arg(required_unless_present = "topics", conflicts_with_all = ["topics", "partitions", "idle_since"])]
     id: Option<String>,

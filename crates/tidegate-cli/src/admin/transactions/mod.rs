@@ -5,41 +5,21 @@ mod producers;
 mod view;
 
 use anyhow::Result;
-use clap::{Args, Subcommand};
-use tidegate::admin::Admin;
+use clap::Subcommand;
+use tidegate::Client;
 
+use super::action::Run;
 use super::report::{Failures, OutputFormat};
 use super::select::PartitionFilter;
-use crate::connection::ConnectionArgs;
 
-const EXAMPLES: &str = "\
+pub(super) const EXAMPLES: &str = "\
 Examples:
   tidegate transactions list --open -b localhost:9092
   tidegate transactions describe billing-0
   tidegate transactions abort billing-0 --execute";
 
-/// Find the transaction that holds readers up, and abort it
-#[derive(Debug, Args)]
-#[command(after_help = EXAMPLES)]
-pub(crate) struct Transactions {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    format: OutputFormat,
-    #[command(flatten)]
-    connection: ConnectionArgs,
-}
-
-impl Transactions {
-    pub(super) async fn run(self) -> Result<()> {
-        self.connection
-            .run(async |client| self.action.run(&client.admin(), self.format).await)
-            .await
-    }
-}
-
 #[derive(Debug, Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List transactional ids
     #[command(after_help = "Examples:\n  tidegate transactions list --open")]
     List {
@@ -74,8 +54,9 @@ enum Action {
     Abort(abort::Abort),
 }
 
-impl Action {
-    async fn run(self, admin: &Admin, format: OutputFormat) -> Result<()> {
+impl Run for Action {
+    async fn run(self, client: &Client, format: OutputFormat, _quiet: bool) -> Result<()> {
+        let admin = &client.admin();
         let mut failures = Failures::default();
         let printed = match self {
             Self::List { open } => format.print_rows(&view::list(admin, open).await?),

@@ -8,6 +8,7 @@ mod doctor;
 mod fields;
 mod groups;
 mod lag;
+mod offline;
 mod replicas;
 mod top;
 mod topics;

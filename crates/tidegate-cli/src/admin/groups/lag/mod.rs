@@ -28,7 +28,7 @@ const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[2J";
 #[command(
     after_help = "Examples:\n  tidegate groups lag -t orders\n  tidegate groups lag billing --watch=5s"
 )]
-pub(super) struct Lag {
+pub(crate) struct Lag {
     /// The groups [default: all consumer groups]
     groups: Vec<String>,
     /// Only this topic, and the groups that read it

@@ -35,7 +35,7 @@ Examples:
 #[command(after_help = EXAMPLES, override_usage = "tidegate topics reassign [OPTIONS] [TOPICS]...")]
 #[command(group = ArgGroup::new("action").required(true)
     .args(["to", "onto", "file", "status", "wait", "cancel"]))]
-pub(super) struct Reassign {
+pub(crate) struct Reassign {
     /// The topics [default, for moves in progress: all]
     topics: Vec<String>,
     #[command(flatten)]
