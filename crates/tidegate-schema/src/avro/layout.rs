@@ -9,9 +9,9 @@ use std::ops::Range;
 use apache_avro::Schema;
 use apache_avro::schema::{DecimalSchema, InnerDecimalSchema, Name, SchemaKind, UuidSchema};
 
+use super::cursor::Cursor;
 use super::node::Node;
 use crate::error::{Error, Result};
-use crate::framing::take_zigzag;
 use crate::limits::{self, MAX_DEPTH, TOO_DEEP, TOO_LARGE};
 
 /// About what one value takes in the library's tree.
@@ -20,7 +20,6 @@ const VALUE_BYTES: usize = 64;
 /// Printing a number takes time with the square of its length.
 pub(super) const MAX_DECIMAL_BYTES: usize = 512;
 
-pub(super) const TOO_SHORT: &str = "it ends before its schema does, or a length in it is wrong";
 const DECIMAL_TOO_LONG: &str = "a decimal in it is over 512 bytes long";
 
 /// A schema reduced to how it is skipped.
@@ -78,7 +77,7 @@ impl Layout {
     pub(super) fn check(&self, datum: &[u8]) -> Result<usize> {
         let mut walk = Walk {
             records: &self.records,
-            rest: datum,
+            rest: Cursor(datum),
             room: limits::max_decoded(datum.len()),
             deepest: 0,
         };
@@ -101,12 +100,12 @@ impl Layout {
         &self,
         record: usize,
         fields: Range<usize>,
-        rest: &mut &[u8],
+        rest: &mut Cursor<'_>,
     ) -> Result<()> {
-        let mut walk = Walk { records: &self.records, rest, room: usize::MAX, deepest: 0 };
+        let mut walk = Walk { records: &self.records, rest: *rest, room: usize::MAX, deepest: 0 };
         let fields = self.records[record].fields.get(fields).unwrap_or_default();
         fields.iter().try_for_each(|field| walk.value(field, 0)).map_err(Error::data)?;
-        *rest = &rest[rest.len() - walk.rest.len()..];
+        *rest = walk.rest;
         Ok(())
     }
 }
@@ -202,26 +201,27 @@ impl<'a> Builder<'a> {
     }
 }
 
-struct Walk<'a> {
+struct Walk<'a, 'd> {
     records: &'a [Record],
-    rest: &'a [u8],
+    rest: Cursor<'d>,
     /// The bytes that the rest may take once decoded.
     room: usize,
     deepest: usize,
 }
 
-type Walked<T = ()> = Result<T, &'static str>;
+type Walked = Result<(), &'static str>;
 
-impl<'a> Walk<'a> {
+impl Walk<'_, '_> {
     /// The usual fields are passed without a call.
     #[inline(always)]
     fn value(&mut self, step: &Step, depth: usize) -> Walked {
         match step {
-            Step::Varint => self.skip_varint(),
-            Step::Fixed(size) => self.take(*size).map(drop),
-            Step::Sized => self.sized().map(drop),
-            _ => self.other_value(step, depth + 1),
+            Step::Varint => self.rest.skip_varint()?,
+            Step::Fixed(size) => _ = self.rest.take(*size)?,
+            Step::Sized => _ = self.rest.sized()?,
+            _ => return self.other_value(step, depth + 1),
         }
+        Ok(())
     }
 
     fn other_value(&mut self, step: &Step, depth: usize) -> Walked {
@@ -238,65 +238,37 @@ impl<'a> Walk<'a> {
             }
             Step::Union(branches) => {
                 let branch =
-                    usize::try_from(self.long()?).ok().and_then(|index| branches.get(index));
+                    usize::try_from(self.rest.long()?).ok().and_then(|index| branches.get(index));
                 self.charge(VALUE_BYTES)?;
                 self.value(branch.ok_or("it names a branch that its union lacks")?, depth)
             }
-            Step::Enum(longest) => self.charge(*longest).and_then(|()| self.skip_varint()),
-            Step::Array(item) => self.blocks(|walk| walk.value(item, depth)),
-            Step::Map(value) => {
-                self.blocks(|walk| walk.sized().and_then(|_| walk.value(value, depth)))
+            Step::Enum(longest) => {
+                self.charge(*longest).and_then(|()| self.value(&Step::Varint, depth))
             }
-            Step::Decimal(Some(size)) => check_decimal(self.take(*size)?),
-            Step::Decimal(None) => check_decimal(self.sized()?),
+            Step::Array(item) => self.blocks(|walk| walk.value(item, depth)),
+            Step::Map(value) => self.blocks(|walk| {
+                walk.value(&Step::Sized, depth).and_then(|()| walk.value(value, depth))
+            }),
+            Step::Decimal(Some(size)) => check_decimal(self.rest.take(*size)?),
+            Step::Decimal(None) => check_decimal(self.rest.sized()?),
             // Its bytes hold a length of their own.
-            Step::BigDecimal => check_decimal(Walk { rest: self.sized()?, ..*self }.sized()?),
+            Step::BigDecimal => check_decimal(Cursor(self.rest.sized()?).sized()?),
         }
     }
 
     #[inline]
     fn blocks(&mut self, mut item: impl FnMut(&mut Self) -> Walked) -> Walked {
-        loop {
-            let count = self.long()?;
-            if count == 0 {
-                return Ok(());
-            }
-            if count < 0 {
-                // The block's size in bytes, which the library does not use.
-                self.skip_varint()?;
-            }
-            let count = usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX);
+        while let count @ 1.. = self.rest.block()? {
             self.charge(count.saturating_mul(VALUE_BYTES))?;
             (0..count).try_for_each(|_| item(self))?;
         }
+        Ok(())
     }
 
     #[inline]
     fn charge(&mut self, bytes: usize) -> Walked {
         self.room = self.room.checked_sub(bytes).ok_or(TOO_LARGE)?;
         Ok(())
-    }
-
-    #[inline]
-    fn long(&mut self) -> Walked<i64> {
-        take_zigzag(&mut self.rest).ok_or(TOO_SHORT)
-    }
-
-    #[inline]
-    fn skip_varint(&mut self) -> Walked {
-        while *self.rest.split_off_first().ok_or(TOO_SHORT)? >= 0x80 {}
-        Ok(())
-    }
-
-    #[inline]
-    fn sized(&mut self) -> Walked<&'a [u8]> {
-        let length = usize::try_from(self.long()?).map_err(|_| TOO_SHORT)?;
-        self.take(length)
-    }
-
-    #[inline]
-    fn take(&mut self, length: usize) -> Walked<&'a [u8]> {
-        self.rest.split_off(..length).ok_or(TOO_SHORT)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Apache Avro.
 
+mod cursor;
 mod evolution;
 mod from_json;
 mod layout;

@@ -1,8 +1,9 @@
 //! Rewrites a datum of one schema as a datum of another. The library then reads it as it reads today's records.
 
-use super::layout::{Layout, TOO_SHORT};
+use super::cursor::{Cursor, TooShort};
+use super::layout::Layout;
 use crate::error::{Error, Result};
-use crate::framing::{put_zigzag, take_zigzag};
+use crate::framing::put_zigzag;
 use crate::limits::{self, TOO_LARGE};
 
 /// What to do with each part of the writer's schema.
@@ -55,7 +56,7 @@ impl Resolution {
         let mut rewriter = Rewriter {
             records: &self.records,
             layout,
-            rest: datum,
+            rest: Cursor(datum),
             out: Vec::with_capacity(datum.len() + 64),
             limit: limits::max_decoded(datum.len()),
         };
@@ -67,26 +68,23 @@ impl Resolution {
 struct Rewriter<'a> {
     records: &'a [Record],
     layout: &'a Layout,
-    rest: &'a [u8],
+    rest: Cursor<'a>,
     out: Vec<u8>,
     limit: usize,
 }
 
-impl<'a> Rewriter<'a> {
+impl Rewriter<'_> {
     /// The usual fields are copied without a call.
     #[inline(always)]
     fn value(&mut self, step: &Step) -> Result<()> {
-        let start = self.rest;
+        let start = self.rest.0;
         match step {
-            Step::Varint => _ = self.long()?,
-            Step::Fixed(size) => _ = self.take(*size)?,
-            Step::Sized => {
-                let length = self.index()?;
-                self.take(length)?;
-            }
+            Step::Varint => _ = self.rest.long()?,
+            Step::Fixed(size) => _ = self.rest.take(*size)?,
+            Step::Sized => _ = self.rest.sized()?,
             _ => return self.other_value(step),
         }
-        self.out.extend_from_slice(&start[..start.len() - self.rest.len()]);
+        self.out.extend_from_slice(&start[..start.len() - self.rest.0.len()]);
         Ok(())
     }
 
@@ -94,20 +92,18 @@ impl<'a> Rewriter<'a> {
         match step {
             Step::Varint | Step::Fixed(_) | Step::Sized => self.value(step)?,
             Step::LongToFloat => {
-                let number = self.long()? as f32;
+                let number = self.rest.long()? as f32;
                 self.out.extend(number.to_le_bytes());
             }
             Step::LongToDouble => {
-                let number = self.long()? as f64;
+                let number = self.rest.long()? as f64;
                 self.out.extend(number.to_le_bytes());
             }
             Step::FloatToDouble => {
-                let (bytes, rest) = self.rest.split_first_chunk().ok_or_else(too_short)?;
-                self.rest = rest;
-                self.out.extend(f64::from(f32::from_le_bytes(*bytes)).to_le_bytes());
+                self.out.extend(f64::from(self.rest.float()?).to_le_bytes());
             }
             Step::Enum(symbols) => {
-                let symbol = symbols.get(self.index()?);
+                let symbol = symbols.get(self.rest.index()?);
                 let symbol =
                     symbol.ok_or_else(|| Error::data("it names a symbol that its enum lacks"))?;
                 let index = symbol.as_ref().map_err(|symbol| {
@@ -120,7 +116,7 @@ impl<'a> Rewriter<'a> {
                 self.blocks(|this| this.value(&Step::Sized).and_then(|()| this.value(value)))?;
             }
             Step::FromUnion(branches) => {
-                let branch = branches.get(self.index()?).ok_or_else(too_short)?;
+                let branch = branches.get(self.rest.index()?).ok_or(TooShort)?;
                 self.value(branch)?;
             }
             Step::IntoUnion(index, branch) => {
@@ -148,7 +144,7 @@ impl<'a> Rewriter<'a> {
         let mut go_to = |at: usize, this: &mut Self| {
             let from = std::mem::replace(&mut next, at + 1);
             match starts.get(at) {
-                Some(start) => this.rest = start,
+                Some(start) => this.rest = *start,
                 None if from < at => {
                     this.layout.skip_fields(record.in_layout, from..at, &mut this.rest)?
                 }
@@ -172,38 +168,11 @@ impl<'a> Rewriter<'a> {
     }
 
     fn blocks(&mut self, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        loop {
-            let count = self.long()?;
-            if count < 0 {
-                // The block's size in bytes, which would no longer be right.
-                self.long()?;
-            }
-            let count = usize::try_from(count.unsigned_abs()).map_err(|_| too_short())?;
+        while let count @ 1.. = self.rest.block()? {
             put_zigzag(count, &mut self.out);
-            if count == 0 {
-                return Ok(());
-            }
             (0..count).try_for_each(|_| item(self))?;
         }
+        put_zigzag(0, &mut self.out);
+        Ok(())
     }
-
-    #[inline]
-    fn long(&mut self) -> Result<i64> {
-        take_zigzag(&mut self.rest).ok_or_else(too_short)
-    }
-
-    #[inline]
-    fn index(&mut self) -> Result<usize> {
-        usize::try_from(self.long()?).map_err(|_| too_short())
-    }
-
-    #[inline]
-    fn take(&mut self, length: usize) -> Result<&'a [u8]> {
-        self.rest.split_off(..length).ok_or_else(too_short)
-    }
-}
-
-#[cold]
-fn too_short() -> Error {
-    Error::data(TOO_SHORT)
 }

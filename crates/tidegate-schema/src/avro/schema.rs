@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use apache_avro::AvroResult;
 use apache_avro::error::Details;
@@ -11,6 +11,7 @@ use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::schema::{NamesRef, ResolvedSchema, SchemaKind};
 use apache_avro::types::Value;
 use apache_avro::writer::datum::GenericDatumWriter;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -130,7 +131,7 @@ impl AvroSchema {
     }
 
     fn resolution_for(&self, reader: &Self) -> Arc<Resolution> {
-        let mut known = self.resolutions.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.resolutions.lock();
         if let Some((_, resolution)) = known.iter().find(|(hash, _)| *hash == reader.text_hash) {
             return Arc::clone(resolution);
         }
