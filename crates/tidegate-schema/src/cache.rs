@@ -29,6 +29,12 @@ pub(crate) trait Weigh {
     fn weight(&self) -> usize;
 }
 
+impl<V: Weigh> Weigh for Arc<V> {
+    fn weight(&self) -> usize {
+        V::weight(self)
+    }
+}
+
 pub(crate) struct Cache<K, V> {
     state: Arc<Mutex<State<K, V>>>,
     permits: Arc<Semaphore>,

@@ -73,11 +73,12 @@ impl<F> Codec<F> {
     }
 
     fn with_settings(format: Arc<F>, settings: Settings) -> Self {
+        let bytes = settings.registry.cache_bytes();
         Self {
             format,
-            read: Arc::default(),
-            written: Arc::default(),
-            writers: Arc::new(Cache::new(settings.registry.cache_bytes())),
+            read: Arc::new(FirstSeen::new(bytes)),
+            written: Arc::new(FirstSeen::new(bytes)),
+            writers: Arc::new(Cache::new(bytes)),
             settings: Arc::new(settings),
         }
     }

@@ -110,7 +110,8 @@ impl RegistryBuilder {
     }
 
     /// How much schema text is kept parsed, for reading and by each codec for writing. The least recently used goes
-    /// first. Apart from that a codec keeps the first eight schemas that it reads, and that it writes. Default: 8 MiB.
+    /// first. Apart from that a codec keeps as much again of the schemas that it first reads, and writes, and
+    /// finds those fastest. Default: 8 MiB.
     pub fn cache_bytes(mut self, bytes: usize) -> Self {
         self.cache_bytes = bytes;
         self
@@ -147,6 +148,7 @@ impl RegistryBuilder {
             keys: self.keys,
             values: self.values,
             schemas: Cache::new(self.cache_bytes),
+            parsed: Cache::new(self.cache_bytes),
         })))
     }
 }

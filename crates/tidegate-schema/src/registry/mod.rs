@@ -21,6 +21,7 @@ use self::calls::Calls;
 pub(crate) use self::calls::Missing;
 use self::http::Http;
 pub(crate) use self::replies::StoredVersion;
+use self::replies::{Content, StoredSchema};
 use crate::cache::Cache;
 use crate::compiled::{Compiled, Purpose};
 use crate::error::Result;
@@ -44,7 +45,9 @@ struct Inner {
     keys: WriteOptions,
     values: WriteOptions,
     /// By id and subject. An id is unique only within a context, and the registry finds that by the subject.
-    schemas: Cache<(SchemaId, Option<String>), Compiled>,
+    schemas: Cache<(SchemaId, Option<String>), Arc<Compiled>>,
+    /// So that a schema that many subjects have is resolved, parsed and kept once.
+    parsed: Cache<Content, Compiled>,
 }
 
 /// One version of a subject.
@@ -155,13 +158,31 @@ impl Registry {
         let load = |deadline| {
             let registry = self.clone();
             async move {
-                let calls = registry.calls(deadline);
-                let stored = calls.schema(id, subject.as_deref()).await?;
+                let stored = registry.calls(deadline).schema(id, subject.as_deref()).await?;
                 stored.check_rules(Purpose::Read)?;
-                Compiled::in_background(calls.resolve(stored).await?, Purpose::Read).await
+                registry.parse(id, stored, deadline).await
             }
         };
-        self.0.schemas.get_or_load(key, self.timeout(), load).await
+        let schema = self.0.schemas.get_or_load(key, self.timeout(), load).await?;
+        Ok(Arc::clone(&*schema))
+    }
+
+    /// If another subject has begun this, its deadline holds.
+    async fn parse(
+        &self,
+        id: SchemaId,
+        stored: StoredSchema,
+        deadline: Instant,
+    ) -> Result<Arc<Compiled>> {
+        let content = stored.content(id)?;
+        let load = |deadline| {
+            let registry = self.clone();
+            async move {
+                let schema = registry.calls(deadline).resolve(stored).await?;
+                Compiled::in_background(schema, Purpose::Read).await
+            }
+        };
+        self.0.parsed.get_or_load(content, deadline - Instant::now(), load).await
     }
 
     pub(crate) fn calls(&self, deadline: Instant) -> Calls<'_> {

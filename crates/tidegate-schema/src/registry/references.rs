@@ -71,7 +71,7 @@ impl Resolver<'_> {
 }
 
 /// A subject in a context is written `:.context:subject`, and its references stay in that context unless they name one.
-fn in_context_of(parent: Option<&str>, subject: &str) -> String {
+pub(super) fn in_context_of(parent: Option<&str>, subject: &str) -> String {
     match parent.and_then(|parent| parent.strip_prefix(":.")?.split_once(':')) {
         Some((context, _)) if !subject.starts_with(":.") => format!(":.{context}:{subject}"),
         _ => subject.to_owned(),

@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::references::in_context_of;
 use crate::compiled::Purpose;
 use crate::error::{Error, ErrorKind, Result, quote};
+use crate::framing::SchemaId;
 use crate::schema::SchemaType;
 
 /// A schema as the registry stores it.
@@ -17,6 +19,17 @@ pub(crate) struct StoredSchema {
     pub(super) subject: Option<String>,
     guid: Option<String>,
     rule_set: Option<RuleSet>,
+}
+
+/// All that decides how a stored schema is read, whichever subject it was found under.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Content {
+    /// A reference to the latest version may mean another one under a later id.
+    id: SchemaId,
+    schema_type: SchemaType,
+    text: String,
+    /// Each one's name, its subject with its context, and its version.
+    references: Vec<(String, String, i32)>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -77,6 +90,18 @@ impl StoredSchema {
                 ErrorKind::Unsupported,
                 format!("the schema is of the unknown type {}", quote(name)),
             )
+        })
+    }
+
+    pub(super) fn content(&self, id: SchemaId) -> Result<Content> {
+        let references = self.references.iter().flatten().map(|it| {
+            (it.name.clone(), in_context_of(self.subject.as_deref(), &it.subject), it.version)
+        });
+        Ok(Content {
+            id,
+            schema_type: self.schema_type()?,
+            text: self.schema.clone(),
+            references: references.collect(),
         })
     }
 

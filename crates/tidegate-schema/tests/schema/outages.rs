@@ -1,5 +1,6 @@
 //! Who waits for the registry, for how long, and what is kept.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -195,14 +196,43 @@ async fn the_cache_keeps_what_was_used_last_within_its_bytes() {
     let codec =
         server.behind(Registry::builder(URL)).cache_bytes(20_000).build().unwrap().dynamic();
     let read = messages((0..200).map(|id| framed(id, &[14]))).await;
-    let (busy, once) = (&read[20], &read[21]);
-    for message in &read {
+    // These fill the room that the codec has for itself.
+    for message in &read[..100] {
+        codec.decode(message).await.unwrap();
+    }
+    let (busy, once) = (&read[120], &read[121]);
+    for message in &read[100..] {
         codec.decode(message).await.unwrap();
         codec.decode(busy).await.unwrap();
     }
     assert_eq!(server.requests().len(), 200);
     codec.decode(once).await.unwrap();
     assert_eq!(server.requests().len(), 201);
+}
+
+#[deadline::test(start_paused = true)]
+async fn any_number_of_topics_share_a_schema_and_find_it_as_cheaply_as_the_first() {
+    let server = Scripted::new(|request| match request.number_after("/ids/") {
+        Some(_) => {
+            let references = json!([{"name": "shop.Order", "subject": "order", "version": 1}]);
+            Reply::Json(200, json!({"schema": r#""shop.Order""#, "references": references}))
+        }
+        None => Reply::Json(200, json!({"id": 9, "version": 1, "schema": order_schema().text()})),
+    });
+    let codec = server.registry().dynamic();
+    let read = Vec::from_iter((0..1000).map(|number| {
+        let record = framed(number % 2, &[14]).redirect(format!("t{number}"));
+        tidegate::fuzzing::to_message(&record).unwrap()
+    }));
+    assert!(join_all(read.iter().map(|it| codec.decode(it))).await.iter().all(Result::is_ok));
+    let for_references = server.requests().into_iter().filter(|it| it.line.contains("/versions/"));
+    assert_eq!(for_references.count(), 2);
+
+    let allocations = BTreeSet::from_iter(read.iter().map(|message| {
+        let decode = || drop(codec.decode(message).now_or_never().unwrap().unwrap());
+        allocation_counter::measure(decode).count_total
+    }));
+    assert_eq!(allocations.len(), 1, "{allocations:?}");
 }
 
 #[deadline::test(start_paused = true)]
