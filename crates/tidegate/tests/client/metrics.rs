@@ -106,11 +106,21 @@ async fn a_share_consumer_shows_its_work_in_progress_and_each_outcome() {
     assert_line(&page, r#"tidegate_share_acks_total{group="g",outcome="rejected"} 1"#);
 }
 
+fn names(text: &str) -> BTreeSet<&str> {
+    text.split(['"', '`']).filter(|word| word.starts_with("tidegate_")).collect()
+}
+
+#[test]
+fn every_released_series_exists() {
+    let released =
+        BTreeSet::from_iter(include_str!("../../../../compat/samples/metric-names.txt").lines());
+    let present = names(include_str!("../../src/metrics/series.rs"));
+    assert!(!released.is_empty());
+    assert_eq!(released.difference(&present).next(), None);
+}
+
 #[test]
 fn the_manual_lists_exactly_the_series_that_exist() {
-    fn names(text: &str) -> BTreeSet<&str> {
-        text.split(['"', '`']).filter(|word| word.starts_with("tidegate_")).collect()
-    }
     let manual =
         std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/statistics.md"))
             .unwrap();
