@@ -43,7 +43,7 @@ on_both_clusters!(
     work_queue_finishes_each_job_once_across_a_restart,
 );
 
-async fn connect(bootstrap: &str, topics: &[&str]) -> Result<Client> {
+pub(super) async fn connect(bootstrap: &str, topics: &[&str]) -> Result<Client> {
     let client = Client::connect(bootstrap).await?;
     client
         .admin()
@@ -53,7 +53,7 @@ async fn connect(bootstrap: &str, topics: &[&str]) -> Result<Client> {
     Ok(client)
 }
 
-async fn read(client: &Client, topic: &str) -> Result<Vec<Message>> {
+pub(super) async fn read(client: &Client, topic: &str) -> Result<Vec<Message>> {
     let mut input =
         client.reader(topic, Start::Earliest).until(End::Latest).build().await?.merged();
     let mut messages = Vec::new();

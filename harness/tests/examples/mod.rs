@@ -3,6 +3,7 @@
 mod jobs;
 mod process;
 mod rolling;
+mod soak;
 
 use std::fs;
 use std::time::{Duration, UNIX_EPOCH};
@@ -40,6 +41,9 @@ fn assert_copied_in_upper_case(cluster: &Cluster) {
 fn every_example_has_a_test() -> Result<()> {
     for file in fs::read_dir(harness::workspace().join("crates/tidegate/examples"))? {
         let path = file?.path();
+        if path.extension().is_none_or(|extension| extension != "rs") {
+            continue;
+        }
         let name = path.file_stem().unwrap();
         let is_tested = include_str!("mod.rs").contains(&format!("Example::start({name:?}"))
             || include_str!("jobs.rs").contains(&format!("Example::start_at({name:?}"));

@@ -50,6 +50,14 @@ impl Example {
         Ok(self.next_line().await?.trim_start_matches("listening on ").to_owned())
     }
 
+    /// Its resident memory in KiB, without the pages of files.
+    pub(super) fn resident_kib(&self) -> Result<u64> {
+        let id = self.child.id().context("the example has ended")?;
+        let status = std::fs::read_to_string(format!("/proc/{id}/status"))?;
+        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
+        Ok(line.context("the example has ended")?.trim_end_matches("kB").trim().parse()?)
+    }
+
     /// Sends a signal, and then does as [`finish`](Self::finish).
     pub(super) async fn stop(self, signal: Signal) -> Result<String> {
         let id = self.child.id().and_then(|id| Pid::from_raw(id.cast_signed()));

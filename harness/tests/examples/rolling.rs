@@ -67,7 +67,7 @@ impl Rolling<'_> {
     }
 
     /// Waits until this many members have partitions and the group is at rest, and then for some more work.
-    async fn settle(&self, members: usize, sent: Option<&Cell<u64>>) -> Result<()> {
+    pub(super) async fn settle(&self, members: usize, sent: Option<&Cell<u64>>) -> Result<()> {
         let (mut ticks, mut joined_at) = (interval(Duration::from_millis(50)), None);
         loop {
             ticks.tick().await;
@@ -93,7 +93,7 @@ impl Rolling<'_> {
         Ok(())
     }
 
-    async fn has_lag(&self) -> Result<bool> {
+    pub(super) async fn has_lag(&self) -> Result<bool> {
         let lag = self.client.admin().lag([self.group]).await.single()?;
         let rows = lag.partitions().clone().all()?;
         Ok(rows

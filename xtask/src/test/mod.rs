@@ -45,6 +45,7 @@ const SLOW_TESTS: &[&str] = &[
     "old_timestamps_let_a_restart",
     "on_kafka_3_5",
     "self_test::brokers::",
+    "soak::",
     "the_vendors_own_library",
     "tiered_storage",
 ];
