@@ -1,4 +1,5 @@
-//! Properties files. The input's first byte chooses the check and the client that they were written for.
+//! Properties files, and the keys and certificates that they name. The input's first byte chooses the check and the
+//! client that they were written for.
 
 #![no_main]
 
@@ -7,6 +8,7 @@ use std::{env, fs, process};
 
 use tidegate::properties::{Origin, Properties};
 use tidegate::{ErrorKind, fuzzing};
+use tidegate_schema::Registry;
 
 const SECRET: &str = "hunter2";
 
@@ -27,6 +29,9 @@ static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [choice, data @ ..] = input else { return };
+    if *choice == b'T' {
+        return a_certificate_is_harmless_on_a_terminal(data);
+    }
     let blank = match choice / 4 % 3 {
         0 => Properties::new(),
         1 => Properties::new().written_for(Origin::Java),
@@ -42,14 +47,20 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
 /// All that can be seen of the outcome, apart from line numbers and file names.
 fn outcome(properties: &Properties) -> Result<String, String> {
-    let loaded = properties.load().map_err(|error| {
+    // Loading makes no request, for a token or a schema.
+    let logins = tidegate_auth::logins_with_environment::<_, &str, &str>([]);
+    let loaded = properties.clone().logins(logins).load().map_err(|error| {
         assert_eq!(error.kind(), ErrorKind::Config);
         format!("{error:?}")
     })?;
     let config = loaded.config();
     let notes = Vec::from_iter(loaded.notes().iter().map(|note| note.key()));
+    let registry = Registry::from_properties(&loaded).is_ok();
     let ids = (loaded.group_id(), loaded.transactional_id());
-    Ok(format!("{:?}", (&config, fuzzing::check_config(&config), ids, loaded.start(), notes)))
+    Ok(format!(
+        "{:?}",
+        (&config, fuzzing::check_config(&config), ids, loaded.start(), notes, registry)
+    ))
 }
 
 fn no_text_brings_out_a_secret(blank: Properties, text: &str) {
@@ -92,6 +103,13 @@ fn a_file_means_the_same_in_utf_16(blank: Properties, data: &[u8]) {
     if let Some(text) = str::from_utf8(data).ok().filter(|text| !text.contains('\0')) {
         let units = [0xfeff].into_iter().chain(text.encode_utf16());
         assert_eq!(load(&Vec::from_iter(units.flat_map(u16::to_le_bytes))), as_given);
+    }
+}
+
+fn a_certificate_is_harmless_on_a_terminal(file: &[u8]) {
+    match fuzzing::describe_tls_file(file) {
+        Ok(shown) => assert!(!shown.concat().contains(char::is_control), "{shown:?}"),
+        Err(error) => assert_eq!(error.kind(), ErrorKind::Config),
     }
 }
 

@@ -56,13 +56,16 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     }
 });
 
-/// The schema's text ends at a zero byte, and a body follows.
+/// The schema's text ends at a zero byte, and a body follows, or JSON to encode.
 fn with_own_schema(schema: fn(String) -> Schema, data: &[u8]) {
     let (text, body) = data.split_at(data.iter().position(|byte| *byte == 0).unwrap_or(data.len()));
     let Ok(parsed) = Parsed::new(&schema(String::from_utf8_lossy(text).into())) else { return };
     let body = body.get(1..).unwrap_or_default();
     check(parsed.decode(Some(&[0; 6]), body));
     check(parsed.resolve(&SCHEMAS[0], body));
+    if let Ok(json) = str::from_utf8(body) {
+        check(parsed.encode(json).and_then(|datum| parsed.decode(Some(&[0; 5]), &datum)));
+    }
 }
 
 fn check(outcome: Result<String>) {

@@ -1,18 +1,31 @@
 //! The parsers and printers that `fuzz/targets/cli` checks. Nothing else may use this module.
 
 use std::io::Read;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, Command};
 use tidegate::{End, MessageRef, Record, Start};
 
+use crate::backup::Manifest;
 use crate::consume::decode::Decoded;
 use crate::consume::format::FormatArgs;
 use crate::consume::range::RangeArgs;
 use crate::produce::Produce;
 use crate::produce::lines::LineReader;
-use crate::{json, output, parse};
+use crate::{Cli, json, output, parse};
+
+/// Parses a whole command line, and runs nothing. The error is what would be printed.
+pub fn parse_command(words: &[&str]) -> Result<(), String> {
+    let arguments = ["tidegate"].iter().chain(words).map(Into::into).collect();
+    Cli::read(arguments).map(drop).map_err(|error| error.to_string())
+}
+
+/// A backup's manifest, as it would be written again.
+pub fn rewrite_manifest(bytes: &[u8]) -> Result<String> {
+    Manifest::parse(bytes, Path::new("manifest.json"))?.to_text()
+}
 
 /// What `consume` prints with these output flags, unless it refuses them.
 pub fn format_message(words: &[&str], message: MessageRef<'_>) -> Option<Vec<u8>> {

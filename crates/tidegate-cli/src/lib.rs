@@ -28,6 +28,7 @@ mod rate_limiter;
 mod schemas;
 mod stdio;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -71,9 +72,7 @@ enum Command {
 
 #[doc(hidden)]
 pub fn main() -> ExitCode {
-    let arguments = habits::rearrange(std::env::args_os().collect(), &Cli::command());
-    let cli = Cli::try_parse_from(arguments)
-        .unwrap_or_else(|error| habits::with_equivalent(error).exit());
+    let cli = Cli::read(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
     cli.logging.init();
     exit::report(run(cli.command))
 }
@@ -86,6 +85,13 @@ fn run(command: Command) -> Result<()> {
     // A thread may still be blocked on standard input or output, and nothing can wake it.
     runtime.shutdown_background();
     outcome
+}
+
+impl Cli {
+    fn read(arguments: Vec<OsString>) -> Result<Self, clap::Error> {
+        let arguments = habits::rearrange(arguments, &Self::command());
+        Self::try_parse_from(arguments).map_err(habits::with_equivalent)
+    }
 }
 
 impl Command {

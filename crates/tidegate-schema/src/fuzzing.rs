@@ -18,6 +18,14 @@ impl Parsed {
         Dynamic.decode_body(&self.0, framing::parse(header, payload)?.1)
     }
 
+    /// The Avro datum that `json` is written as.
+    #[cfg(feature = "avro")]
+    pub fn encode(&self, json: &str) -> Result<Vec<u8>> {
+        let mut datum = Vec::new();
+        crate::avro::as_avro(&self.0)?.write_json(json, &mut datum)?;
+        Ok(datum)
+    }
+
     /// The JSON of an Avro datum of this schema, read as one of `reader`.
     #[cfg(feature = "avro")]
     pub fn resolve(&self, reader: &Self, datum: &[u8]) -> Result<String> {

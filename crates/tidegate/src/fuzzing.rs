@@ -10,6 +10,7 @@ pub use crate::group::assignor::Subscriber;
 pub use crate::group::assignor::wire::{decode_assignment, encode_assignment};
 use crate::message::{DecodedRecords, Message, RecordQueue, TimestampKind};
 use crate::net::sasl::scram::{self, ClientFinal, ServerFirst};
+pub use crate::net::tls::fuzzing::describe_tls_file;
 use crate::position::Position;
 use crate::record::Record;
 use crate::topic::TopicPartition;

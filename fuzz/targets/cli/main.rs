@@ -11,7 +11,7 @@ use tidegate_cli::fuzzing as cli;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [choice, data @ ..] = input else { return };
-    match (choice % 8, str::from_utf8(data)) {
+    match (choice % 12, str::from_utf8(data)) {
         (0, _) => a_line_is_refused_or_survives_a_dump(data),
         (1, _) => any_bytes_survive_a_dump(data),
         (2, _) => produce::lines_are_cut_at_each_delimiter(data),
@@ -19,6 +19,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         (4, Ok(text)) => consume::any_format_prints(text),
         (5, Ok(text)) => consume::any_range_is_refused_or_sound(text),
         (6, Ok(text)) => a_time_is_refused_or_survives_printing(text),
+        (8, Ok(text)) => a_command_is_accepted_or_explained(text),
+        (9, _) => a_manifest_is_refused_or_survives_rewriting(data),
         _ => any_bytes_can_be_escaped(data),
     }
 });
@@ -53,6 +55,23 @@ fn a_time_is_refused_or_survives_printing(text: &str) {
         assert!(millis >= 0);
         if let Ok(time) = jiff::Timestamp::from_millisecond(millis) {
             assert_eq!(cli::parse_time(&time.to_string()).unwrap(), millis);
+        }
+    }
+}
+
+/// Each line is a word of the command.
+fn a_command_is_accepted_or_explained(text: &str) {
+    if let Err(message) = cli::parse_command(&Vec::from_iter(text.split('\n'))) {
+        assert!(!message.is_empty());
+    }
+}
+
+/// Also with a true checksum before it, since no mutation would find one.
+fn a_manifest_is_refused_or_survives_rewriting(data: &[u8]) {
+    let header = format!("{{\"format\":1,\"crc32\":{}}}\n", crc32fast::hash(data));
+    for bytes in [data, &[header.as_bytes(), data].concat()] {
+        if let Ok(text) = cli::rewrite_manifest(bytes) {
+            assert_eq!(cli::rewrite_manifest(text.as_bytes()).unwrap(), text);
         }
     }
 }

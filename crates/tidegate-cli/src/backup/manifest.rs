@@ -24,7 +24,7 @@ struct Header {
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]
-pub(super) struct Manifest {
+pub(crate) struct Manifest {
     pub(super) topic: String,
     pub(super) topic_id: Option<String>,
     pub(super) cluster_id: Option<String>,
@@ -69,8 +69,12 @@ impl Manifest {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             read => read.with_context(|| format!("cannot read {}", path.display()))?,
         };
+        Self::parse(&bytes, &path).map(Some)
+    }
+
+    pub(crate) fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
         let damaged = || format!("{} is damaged", path.display());
-        let (header, body) = bytes.split_at(memchr::memchr(b'\n', &bytes).map_or(0, |at| at + 1));
+        let (header, body) = bytes.split_at(memchr::memchr(b'\n', bytes).map_or(0, |at| at + 1));
         let Header { format, crc32 } = serde_json::from_slice(header).with_context(damaged)?;
         ensure!(
             format == FORMAT,
@@ -78,14 +82,18 @@ impl Manifest {
             path.display()
         );
         ensure!(crc32 == Some(crc32fast::hash(body)), "{}: its checksum is wrong", damaged());
-        serde_json::from_slice(body).with_context(damaged).map(Some)
+        serde_json::from_slice(body).with_context(damaged)
+    }
+
+    pub(crate) fn to_text(&self) -> Result<String> {
+        let body = serde_json::to_string_pretty(self)? + "\n";
+        let header = Header { format: FORMAT, crc32: Some(crc32fast::hash(body.as_bytes())) };
+        Ok(serde_json::to_string(&header)? + "\n" + &body)
     }
 
     /// A crash leaves the old manifest or the new, and never a mixture.
     pub(super) fn write(&self, directory: &Path) -> Result<()> {
-        let body = serde_json::to_string_pretty(self)? + "\n";
-        let header = Header { format: FORMAT, crc32: Some(crc32fast::hash(body.as_bytes())) };
-        let text = serde_json::to_string(&header)? + "\n" + &body;
+        let text = self.to_text()?;
         let replace = || {
             let mut file = File::create(directory.join(NEXT_FILE))?;
             file.write_all(text.as_bytes())?;

@@ -13,7 +13,7 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
-use self::manifest::Manifest;
+pub(crate) use self::manifest::Manifest;
 pub(crate) use self::restore::Restore;
 pub(crate) use self::save::Backup;
 use crate::output::{counted, escaped};

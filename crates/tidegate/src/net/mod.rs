@@ -12,7 +12,7 @@ mod reply_reader;
 mod request_log;
 pub(crate) mod sasl;
 mod serial;
-mod tls;
+pub(crate) mod tls;
 mod versions;
 
 pub(crate) use call::{Call, Room};

@@ -6,6 +6,7 @@ mod contents;
 mod encrypted;
 mod errors;
 mod files;
+pub(crate) mod fuzzing;
 mod identity;
 mod jks;
 mod legacy;
