@@ -47,3 +47,26 @@ jobs:
           go-version-file: bench/clients/go/go.mod
           cache: false
       - run: cargo xtask ${{ matrix.task }}
+
+  # The harness runs Kafka on Linux alone, so these have the tests that need no Kafka.
+  portable:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    steps:
+      # Tests read the manual and the samples byte for byte.
+      - run: git config --global core.autocrlf false
+      - uses: actions/checkout@v4
+      - name: Build the command line, and so every library but for Kerberos
+        run: cargo build --locked -p tidegate-cli
+      - name: Test the client and the testkit
+        run: cargo test --locked --no-fail-fast --all-features -p tidegate -p tidegate-wire -p tidegate-testkit
+      # Their tests link the harness, which needs Unix.
+      - if: runner.os == 'macOS'
+        name: Test the schemas and the logins
+        run: >-
+          cargo test --locked --no-fail-fast -p tidegate-schema -p tidegate-auth
+          --features avro,json-schema,prost-0-14,aws,azure,google
