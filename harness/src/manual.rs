@@ -11,10 +11,12 @@ pages! {
     readme: "README.md",
     admin: "docs/admin.md",
     consuming: "docs/consuming.md",
+    errors: "docs/errors.md",
     from_rdkafka: "docs/from-rdkafka.md",
     jobs: "docs/jobs.md",
     logins: "docs/logins.md",
     producing: "docs/producing.md",
+    production: "docs/production.md",
     reading: "docs/reading.md",
     security: "docs/security.md",
     settings: "docs/settings.md",
@@ -22,4 +24,5 @@ pages! {
     statistics: "docs/statistics.md",
     testing: "docs/testing.md",
     transactions: "docs/transactions.md",
+    tutorial: "docs/tutorial.md",
 }
