@@ -113,16 +113,36 @@ impl BatchHeader {
         }
     }
 
+    /// Whether this batch and the one before it can be [joined](super::Unpacker::join).
+    #[inline]
+    pub fn can_join(&self, previous: &Self) -> bool {
+        (self.magic, previous.magic) == (2, 2)
+            && !(self.control || previous.control)
+            && self.leader_epoch == previous.leader_epoch
+            && self.timestamp_type == previous.timestamp_type
+            && self.base_offset >= previous.next_offset()
+    }
+
+    #[inline]
+    pub(super) fn append_time(&self) -> Option<i64> {
+        (self.timestamp_type == TimestampType::LogAppend).then_some(self.max_timestamp)
+    }
+
     /// Reads the header of a batch of magic 2.
+    #[inline(always)]
     pub(super) fn read(batch: &[u8]) -> Result<Self, Error> {
-        let (header, attributes) =
-            Self::read_fields(SliceReader(batch)).ok_or(Error::MalformedBatch(
-                "its header is incomplete or has a negative record count or span",
-            ))?;
+        // With the length known, one check serves every field.
+        let fields = batch.first_chunk::<HEADER_SIZE>();
+        let Some((header, attributes)) = fields.and_then(Self::read_fields) else {
+            let reason = "its header is incomplete or has a negative record count or span";
+            return Err(Error::MalformedBatch(reason));
+        };
         Ok(Self { codec: Codec::from_attributes(attributes)?, ..header })
     }
 
-    fn read_fields(mut reader: SliceReader<'_>) -> Option<(Self, i16)> {
+    #[inline(always)]
+    fn read_fields(fields: &[u8; HEADER_SIZE]) -> Option<(Self, i16)> {
+        let mut reader = SliceReader(fields);
         let base_offset = reader.i64()?;
         let _length = reader.i32()?;
         let leader_epoch = reader.i32()?;

@@ -6,7 +6,7 @@
 //!
 //! **Reading.** [`Batches`] walks fetched bytes by header alone. An [`Unpacker`] turns one batch,
 //! of any format version, into an [`Unpacked`] one. That lends [`Record`]s, or, through a
-//! [`Cursor`], gives [`Span`]s, which borrow nothing.
+//! [`Cursor`], gives [`Span`]s, which borrow nothing. It can also [join](Unpacker::join) small batches into one.
 //!
 //! Neither side allocates per record.
 //!
@@ -38,6 +38,7 @@ mod builder;
 mod codec;
 mod error;
 mod header;
+mod join;
 mod legacy;
 mod new_record;
 mod reader;

@@ -15,14 +15,17 @@ impl<'a> SliceReader<'a> {
         self.take(N)?.try_into().ok()
     }
 
+    #[inline]
     pub(super) fn i16(&mut self) -> Option<i16> {
         self.array().map(i16::from_be_bytes)
     }
 
+    #[inline]
     pub(super) fn i32(&mut self) -> Option<i32> {
         self.array().map(i32::from_be_bytes)
     }
 
+    #[inline]
     pub(super) fn i64(&mut self) -> Option<i64> {
         self.array().map(i64::from_be_bytes)
     }

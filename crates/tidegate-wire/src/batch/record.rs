@@ -3,6 +3,9 @@ use std::ops::Range;
 
 use super::reader::SliceReader;
 
+/// How many records ahead reading asks the processor for, taking them to be the size of the present one.
+const PREFETCH_RECORDS: usize = 6;
+
 /// A record, borrowed from its unpacked batch. `None` is Kafka's null.
 #[derive(Clone, Debug)]
 pub struct Record<'a> {
@@ -127,6 +130,9 @@ impl Span {
         let mut outer = SliceReader(data.get(start..).unwrap_or_default());
         let body = outer.varint_bytes().flatten().ok_or("it is missing or overruns the batch")?;
         let end = data.len() - outer.0.len();
+        // Each length leads to the next, so without this every record would wait for memory in turn.
+        let ahead = end.wrapping_add((end - start).wrapping_mul(PREFETCH_RECORDS));
+        branches::prefetch_read_data::<_, 0>(data.as_ptr().wrapping_add(ahead));
         let position = |reader: SliceReader<'_>| (end - reader.0.len()) as u32;
 
         let mut body = SliceReader(body);

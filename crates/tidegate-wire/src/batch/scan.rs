@@ -52,6 +52,7 @@ impl<'a> Batches<'a> {
 impl<'a> Iterator for Batches<'a> {
     type Item = Result<Batch<'a>, Error>;
 
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         if self.failed {
             return None;
@@ -67,6 +68,7 @@ impl<'a> Iterator for Batches<'a> {
 
 impl<'a> Batch<'a> {
     /// The batch at the front of `records`, or `None` if they end before it does.
+    #[inline(always)]
     pub fn first(records: &'a [u8]) -> Result<Option<Self>, Error> {
         // Only the length of a partial batch means anything: a broker that converts batches to an
         // older format pads its reply with one whose other fields are filler.
@@ -87,6 +89,7 @@ impl<'a> Batch<'a> {
 
     /// Checks the batch against its checksum, which covers all but the base offset and the
     /// leader epoch.
+    #[inline]
     pub fn verify(&self) -> Result<(), Error> {
         let (position, computed) = match self.header.magic {
             2 => (layout::CRC, header::checksum(self.bytes)),
@@ -98,6 +101,7 @@ impl<'a> Batch<'a> {
 }
 
 /// The size of the batch at the front of `records`, once they hold its [`PREFIX_SIZE`] bytes.
+#[inline]
 pub fn declared_size(records: &[u8]) -> Result<Option<usize>, Error> {
     match i32_at(records, layout::LENGTH) {
         None => Ok(None),
@@ -106,6 +110,7 @@ pub fn declared_size(records: &[u8]) -> Result<Option<usize>, Error> {
     }
 }
 
+#[inline]
 fn i32_at(bytes: &[u8], position: usize) -> Option<i32> {
     SliceReader(bytes.get(position..)?).i32()
 }

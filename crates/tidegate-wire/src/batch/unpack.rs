@@ -4,14 +4,19 @@ use bytes::Bytes;
 
 use super::codec::Decompressor;
 use super::{
-    Batch, BatchHeader, Codec, Control, Error, HEADER_SIZE, MAX_BATCH_SIZE, Record, Span,
-    TimestampType, legacy,
+    Batch, BatchHeader, Codec, Control, Error, HEADER_SIZE, MAX_BATCH_SIZE, Record, Span, legacy,
 };
 
 #[cfg(feature = "count-unpacked")]
 thread_local! {
     /// Whatever decompresses records adds to this, or the sweep cannot see its cost.
     static BYTES_UNPACKED: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+}
+
+#[inline]
+pub(super) fn count_unpacked(_bytes: usize) {
+    #[cfg(feature = "count-unpacked")]
+    BYTES_UNPACKED.set(BYTES_UNPACKED.get() + _bytes as u64);
 }
 
 /// Unpacks batches. It makes each codec's context on first use and keeps it, so keep this too.
@@ -21,7 +26,9 @@ thread_local! {
 /// default level and 128 MiB at most, but touches only about as much as the frame unpacks to.
 #[derive(Default)]
 pub struct Unpacker {
-    decompressor: Decompressor,
+    pub(super) decompressor: Decompressor,
+    /// The records of a compressed batch that is being joined.
+    pub(super) joining: Vec<u8>,
 }
 
 impl Unpacker {
@@ -47,13 +54,13 @@ impl Unpacker {
         } else {
             bytes::Buf::advance(&mut batch, HEADER_SIZE);
             if header.codec == Codec::None || batch.is_empty() {
-                return Ok(Unpacked { header, data: batch, capacity: 0 });
+                return Ok(Unpacked::new(header, batch, 0));
             }
             self.decompressor.decompress(header.codec, batch, limit, spare)?;
         }
-        #[cfg(feature = "count-unpacked")]
-        BYTES_UNPACKED.set(BYTES_UNPACKED.get() + spare.len() as u64);
-        Ok(Unpacked { header, capacity: spare.capacity(), data: mem::take(spare).into() })
+        count_unpacked(spare.len());
+        let capacity = spare.capacity();
+        Ok(Unpacked::new(header, mem::take(spare).into(), capacity))
     }
 
     /// The bytes that this thread has unpacked. Records that stay where they are do not count.
@@ -70,9 +77,15 @@ pub struct Unpacked {
     header: BatchHeader,
     data: Bytes,
     capacity: usize,
+    /// The time of every record, if they have none of their own.
+    pub(super) append_time: Option<i64>,
 }
 
 impl Unpacked {
+    pub(super) fn new(header: BatchHeader, data: Bytes, capacity: usize) -> Self {
+        Self { header, data, capacity, append_time: header.append_time() }
+    }
+
     /// The batch's header.
     #[inline]
     pub fn header(&self) -> &BatchHeader {
@@ -116,7 +129,10 @@ impl Unpacked {
     /// of the bytes between the two cursors.
     pub fn slice(&self, start: Cursor, end: Cursor, data: Bytes) -> (Self, Cursor) {
         let header = BatchHeader { count: end.index, ..self.header };
-        (Self { header, data, capacity: 0 }, Cursor { position: 0, ..start })
+        (
+            Self { header, data, capacity: 0, append_time: self.append_time },
+            Cursor { position: 0, ..start },
+        )
     }
 
     /// Returns the buffer that unpacking took, if it took one and nothing else shares it.
@@ -154,7 +170,16 @@ impl Cursor {
     /// error repeats. To peek, call this on a copy.
     #[inline(always)]
     pub fn next(&mut self, batch: &Unpacked) -> Result<Option<Span>, Error> {
-        let Unpacked { header, data, .. } = batch;
+        self.next_in(&batch.header, &batch.data, batch.append_time)
+    }
+
+    #[inline(always)]
+    pub(super) fn next_in(
+        &mut self,
+        header: &BatchHeader,
+        data: &[u8],
+        append_time: Option<i64>,
+    ) -> Result<Option<Span>, Error> {
         if self.index >= header.count {
             if self.position() < data.len() {
                 return Err(Error::MalformedBatch("bytes follow the last record that it counts"));
@@ -170,10 +195,7 @@ impl Cursor {
             return Err(malformed("its offset is out of order or outside the batch"));
         }
         span.offset = header.base_offset + delta;
-        span.timestamp = match header.timestamp_type {
-            TimestampType::Create => header.base_timestamp.wrapping_add(span.timestamp),
-            TimestampType::LogAppend => header.max_timestamp,
-        };
+        span.timestamp = append_time.unwrap_or(header.base_timestamp.wrapping_add(span.timestamp));
         *self = Self { position: end as u32, index: self.index + 1, next_delta: delta as u32 + 1 };
         Ok(Some(span))
     }

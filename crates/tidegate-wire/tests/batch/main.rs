@@ -2,6 +2,7 @@
 
 mod allocation;
 mod codecs;
+mod joining;
 mod legacy;
 mod oracle;
 mod properties;

@@ -264,6 +264,10 @@ impl Stream for Merged {
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.streams_for_receive().poll(cx, PartitionStream::poll_next).map(Result::transpose)
+        let streams = self.streams_for_receive();
+        if let Some(received) = streams.merge.try_next(PartitionStream::try_next) {
+            return Poll::Ready(Some(Ok(received)));
+        }
+        streams.poll(cx, PartitionStream::poll_next).map(Result::transpose)
     }
 }

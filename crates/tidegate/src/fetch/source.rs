@@ -20,6 +20,9 @@ use crate::position::{self, Position, Start};
 use crate::time::after;
 use crate::topic::TopicPartition;
 
+/// Batches that compress better than this are not as small as they look.
+const MAX_RATIO_TO_JOIN: usize = 8;
+
 /// Dropping it removes the partition from its [`Fetcher`].
 ///
 /// Between receives it owns no records. The machine has the [`Remainder`], and this has a weak reference to its front,
@@ -51,6 +54,8 @@ pub(crate) struct PartitionSource {
     pub(super) batches_read: u64,
     /// What the last of them unpacked to.
     pub(super) last_batch_size: usize,
+    /// Whether the last of them was within [`MAX_RATIO_TO_JOIN`].
+    may_join: bool,
     id: StreamId,
     partition: TopicPartition,
     fetcher: Fetcher,
@@ -89,6 +94,7 @@ impl PartitionSource {
             timer: StreamTimer::default(),
             batches_read: 0,
             last_batch_size: 0,
+            may_join: true,
             id,
             partition,
             fetcher,
@@ -157,13 +163,13 @@ impl PartitionSource {
     }
 
     /// The next record, if it is decoded and so is the one after it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_next(&mut self) -> Option<Message> {
         let is_at_hand = self.front.as_ref()?.len() > 1 && self.held_until.is_none();
         if is_at_hand { self.next_if_decoded() } else { None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next_if_decoded(&mut self) -> Option<Message> {
         if self.has_ended() {
             return None;
@@ -332,6 +338,7 @@ impl PartitionSource {
             waker: cx.waker(),
             is_urgent: self.merge_role != MergeRole::Optional,
             may_reset: self.remainder.ready.is_empty(),
+            may_join: self.may_join,
         };
         let (next, position) = self
             .with(|machine, id, now| (machine.next_batch(id, options, now), machine.position(id)));
@@ -355,9 +362,16 @@ impl PartitionSource {
     fn unpack(&mut self, batch: LentBatch, contention: Contention, limit: Limit) -> Result<()> {
         let unpackers = &self.fetcher.shared().unpackers;
         let opened = unpackers.open(&batch, contention, limit, &self.partition)?;
-        let rest = batch.rest_from(opened.decoder.next());
-        if opened.is_slice || rest.is_some() {
-            self.with(|machine, id, now| machine.on_batch_sliced(id, opened.size, rest, now));
+        let join = batch.join;
+        self.may_join = opened.size <= batch.bytes.len().saturating_mul(MAX_RATIO_TO_JOIN);
+        match batch.rest_from(opened.decoder.next()) {
+            Some(rest) if join.is_some() && !opened.is_slice => {
+                self.with(|machine, id, now| machine.take_back(id, rest, now));
+            }
+            None if !opened.is_slice => {}
+            rest => {
+                self.with(|machine, id, now| machine.on_batch_sliced(id, opened.size, rest, now))
+            }
         }
         self.batches_read += 1;
         self.last_batch_size = opened.size;

@@ -1,5 +1,7 @@
 //! Finds the batches in one partition's part of a reply, leaving out those that the application must not see.
 
+use std::ops::Range;
+
 use bytes::{Bytes, BytesMut};
 use rustc_hash::FxHashSet;
 use tidegate_wire::batch::{self, Batch, BatchHeader, Batches, Control, Unpacker};
@@ -72,12 +74,11 @@ impl PartitionRecords {
             let moves_on = self.next.is_none_or(|last| next.offset() > last.offset());
             let end = at + batch.bytes.len();
             if filter.hides(&batch)? || !moves_on {
+                self.end_run(chunk, run_start..at);
                 run_start = end;
             } else if run_start == at {
-                let (bytes, capacity) = (chunk.bytes.slice(at..end), chunk.capacity);
+                let (bytes, capacity) = (Bytes::new(), chunk.capacity);
                 self.runs.push(BatchRun { bytes, next, capacity, is_last_in_buffer: false });
-            } else if let Some(run) = self.runs.last_mut() {
-                run.bytes = chunk.bytes.slice(run_start..end);
             }
             at = end;
             if moves_on {
@@ -91,9 +92,17 @@ impl PartitionRecords {
             }
             Ok(())
         });
+        self.end_run(chunk, run_start..at);
         self.batch_size = batches.truncated().and_then(|cut| cut.size).max(self.batch_size);
         attribute_memory(&mut self.runs[first_run..], chunk);
         walk
+    }
+
+    /// Gives the last run its bytes, unless none has begun.
+    fn end_run(&mut self, chunk: &Chunk, range: Range<usize>) {
+        if let Some(run) = self.runs.last_mut().filter(|_| !range.is_empty()) {
+            run.bytes = chunk.bytes.slice(range);
+        }
     }
 }
 

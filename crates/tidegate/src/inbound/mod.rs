@@ -11,7 +11,7 @@ mod reply_reader;
 mod unpack;
 
 pub(crate) use allowance::{Contention, MIN_ALLOWANCE};
-pub(crate) use batch::{LentBatch, cannot_read};
+pub(crate) use batch::{Join, LentBatch, cannot_read};
 pub(crate) use decode::Decoder;
 pub(crate) use pool::Pool;
 pub(crate) use reply_reader::{Chunk, ReplyChunks, ReplyReader};

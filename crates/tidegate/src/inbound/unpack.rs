@@ -13,6 +13,7 @@ use super::pool::{Pool, PooledBuffer, largest_size_within};
 use crate::config::FetchSettings;
 use crate::error::Result;
 use crate::message::Limit;
+use crate::position::Position;
 use crate::topic::TopicPartition;
 
 /// Output buffers kept at once. More are needed only when as many tasks unpack in step.
@@ -74,10 +75,8 @@ impl Unpackers {
         limit: Limit,
         partition: &TopicPartition,
     ) -> Result<OpenedBatch> {
-        let LentBatch { from, next, .. } = *batch;
-        let unpacked = self
-            .unpack(batch.bytes.clone())
-            .map_err(|cause| undecodable(partition, from, next, cause))?;
+        let from = batch.from;
+        let (unpacked, next) = self.unpack_first(batch, partition)?;
         let size = unpacked.data().len();
         let record_size = size.div_ceil(unpacked.header().count.max(1) as usize);
         let taken_at_once = limit.bytes.min(limit.records.saturating_mul(record_size));
@@ -118,13 +117,46 @@ impl Unpackers {
         decoder.into_slice(usize::MAX, &self.pool, partition)
     }
 
+    /// Unpacks the batch, or the first few of several, and gives the position after that.
+    fn unpack_first(
+        &self,
+        batch: &LentBatch,
+        partition: &TopicPartition,
+    ) -> Result<(Unpacked, Position)> {
+        let mut next = batch.next;
+        if let Some(join) = batch.join {
+            let size = join.bytes.min(self.max_unpacked_bytes);
+            let joined = self.with_unpacker(|unpacker, spare| {
+                unpacker.join(&batch.bytes, size, self.verify_checksums, spare)
+            });
+            match joined {
+                Some(joined) => {
+                    let next = batch.next_after(joined.header());
+                    return Ok((joined, next));
+                }
+                None => {
+                    next = Batch::first(&batch.bytes)
+                        .ok()
+                        .flatten()
+                        .map_or(next, |it| batch.next_after(&it.header))
+                }
+            }
+        }
+        let unpacked = self.unpack(batch.bytes.clone());
+        Ok((unpacked.map_err(|cause| undecodable(partition, batch.from, next, cause))?, next))
+    }
+
     fn unpack(&self, bytes: Bytes) -> Result<Unpacked, batch::Error> {
         if self.verify_checksums {
             Batch::first(&bytes)?.iter().try_for_each(Batch::verify)?;
         }
+        self.with_unpacker(|unpacker, spare| unpacker.unpack(bytes, self.max_unpacked_bytes, spare))
+    }
+
+    fn with_unpacker<T>(&self, unpack: impl FnOnce(&mut Unpacker, &mut Vec<u8>) -> T) -> T {
         let mut unpacker = self.unpackers.lock().pop().unwrap_or_default();
         let mut spare = self.spares.lock().pop().unwrap_or_default();
-        let unpacked = unpacker.unpack(bytes, self.max_unpacked_bytes, &mut spare);
+        let unpacked = unpack(&mut unpacker, &mut spare);
         self.unpackers.lock().push(unpacker);
         self.recycle(spare);
         unpacked

@@ -14,8 +14,8 @@ use crate::topic::TopicPartition;
 
 /// The records of all of a reader's partitions. It is also a [`Stream`] of them.
 ///
-/// Each partition keeps its order. Those that have data take turns: a stored batch each, or a few
-/// small ones.
+/// Each partition keeps its order. Those that have data take turns: a stored batch each, or some
+/// 16 KiB of small ones.
 #[derive(Debug)]
 pub struct Merged {
     merge: Merge<PartitionSource>,
@@ -151,6 +151,9 @@ impl Stream for Merged {
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if let Some(message) = self.merge.try_next(PartitionSource::try_next) {
+            return Poll::Ready(Some(Ok(message)));
+        }
         self.poll(cx, PartitionSource::poll_next).map(Result::transpose)
     }
 }

@@ -68,6 +68,7 @@ impl Acquired {
             next: Position::new(last.last + 1).with_leader_epoch(batch.header.leader_epoch),
             capacity: chunk.capacity,
             shares_buffer: batch.bytes.len() < chunk.bytes.len(),
+            join: None,
         };
         self.batches.push((packed, ranges));
         Ok(())

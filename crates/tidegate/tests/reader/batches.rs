@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tidegate::reader::Partition;
 use tidegate::{End, ErrorKind, Limit, Start};
+use tidegate_testkit::Record;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::support::*;
@@ -78,7 +79,8 @@ async fn merged_batches_take_turns_even_if_they_never_end_where_a_stored_batch_d
     for partition in [0, 1] {
         append(&cluster, partition, 1);
         for _ in 0..100 {
-            append(&cluster, partition, 2);
+            // Too large to be unpacked together.
+            cluster.append("t", partition, [(); 2].map(|()| Record::new(vec![0; 5 * KIB])));
         }
     }
     let reader = client.reader("t", Start::Earliest).until(End::Latest);

@@ -69,8 +69,8 @@ async fn nothing_is_fetched_until_a_partition_is_started() {
 }
 
 #[deadline::test(start_paused = true)]
-async fn a_merge_gives_each_partition_its_turn_of_one_batch_or_eight_small_ones() {
-    for (size, turn) in [(5000, 1), (100, 8)] {
+async fn a_merge_gives_each_partition_its_turn_of_one_batch_or_16_kib_of_small_ones() {
+    for (size, turn) in [(10_000, 1), (5000, 3), (1900, 8)] {
         let (cluster, client) = setup(1, 3).await;
         for partition in 0..3 {
             append_batches(&cluster, partition, 16, size);

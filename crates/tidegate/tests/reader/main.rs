@@ -18,6 +18,7 @@ mod resets;
 mod sessions;
 mod shares;
 mod slices;
+mod small_batches;
 mod statistics;
 mod support;
 mod unknowns;

@@ -37,9 +37,13 @@ impl Codec {
     /// Every codec, in the order of their ids.
     pub const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
 
+    #[inline]
     pub(super) fn from_attributes(attributes: i16) -> Result<Self, Error> {
         let id = (attributes & CODEC_MASK) as u8;
-        Self::ALL.get(usize::from(id)).copied().ok_or(Error::UnknownCodec(id))
+        match Self::ALL.get(usize::from(id)) {
+            Some(&codec) => Ok(codec),
+            None => Err(Error::UnknownCodec(id)),
+        }
     }
 
     fn decompress_error(self, reason: impl fmt::Display) -> Error {

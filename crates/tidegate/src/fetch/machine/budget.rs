@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::StreamId;
 use super::admission::Replies;
 use super::asks::whole_batches;
+use super::merge_depth::MergeDepth;
 use super::partition::PartitionState;
 use super::schedule::{RequestKind, Status};
 use super::shares::{ShareLimits, Shares};
@@ -37,6 +38,7 @@ pub(super) struct Budget {
     pub(super) is_merged: bool,
     /// Whether a merge by time reads the partitions, and so needs a record of each at once.
     pub(super) is_merged_by_time: bool,
+    pub(super) merge_depth: MergeDepth,
     pub(super) shares: Shares,
     total: Amounts,
     /// How many partitions with a waiting receive each broker is fetched from.
@@ -92,6 +94,7 @@ impl Budget {
             watermarks: (settings.low_watermark, settings.high_watermark),
             is_merged: false,
             is_merged_by_time: false,
+            merge_depth: MergeDepth::new(),
             shares: Shares::default(),
             total: Amounts::default(),
             waiting_on: FxHashMap::default(),
@@ -104,6 +107,10 @@ impl Budget {
 
     pub(super) fn used(&self) -> usize {
         self.total.packed + self.total.unpacked + self.replies.admitted_bytes
+    }
+
+    pub(super) fn has_backlog(&self) -> bool {
+        self.total.backlogs > 0
     }
 
     pub(super) fn filling(&self) -> usize {
@@ -142,7 +149,10 @@ impl Budget {
     pub(super) fn share_limits(&self) -> ShareLimits {
         let (total, high) = (self.prefetch_limit(), self.watermarks.1);
         let max_shares = if self.is_merged { MAX_MERGED_SHARES } else { usize::MAX };
-        let least = (total / self.total.backlogs.clamp(1, max_shares)).clamp(1, high);
+        let mut least = (total / self.total.backlogs.clamp(1, max_shares)).clamp(1, high);
+        if self.is_merged {
+            least = least.min(self.merge_depth.share(self.total.backlogs));
+        }
         // That is enough for one reply to be read while the next is on its way.
         let most = high.min(2 * self.partition_max_bytes);
         ShareLimits { total, least, most }

@@ -3,11 +3,14 @@
 use std::collections::VecDeque;
 
 use bytes::Buf;
-use tidegate_wire::batch::Batch;
+use tidegate_wire::batch::{Batch, Batches, Codec};
 
 use crate::fetch::split::{BatchRun, position_after};
-use crate::inbound::LentBatch;
+use crate::inbound::{Join, LentBatch};
 use crate::position::Position;
+
+/// What a small compressed batch is taken to unpack to, in times its size. Few compress better.
+const ASSUMED_RATIO: usize = 4;
 
 #[derive(Debug)]
 pub(super) struct FetchBuffer {
@@ -65,19 +68,29 @@ impl FetchBuffer {
         }
     }
 
-    /// Takes the next batch out of the buffer.
-    pub(super) fn lend(&mut self) -> Option<LentBatch> {
+    /// Takes the next batch out of the buffer, or small ones that should unpack to about `join_bytes` together.
+    pub(super) fn lend(&mut self, join_bytes: usize) -> Option<LentBatch> {
         let Some(run) = self.runs.front_mut() else {
             self.runs.shrink_to(4);
             return None;
         };
-        let (size, next) = first_batch(&run.bytes).unwrap_or((run.bytes.len(), run.next));
+        // What was taken back may begin with batches that have been read.
+        while let Some((size, after)) = first_batch(&run.bytes)
+            && after.offset() <= self.read.offset()
+            && size < run.bytes.len()
+        {
+            run.bytes.advance(size);
+            self.unread -= size;
+        }
+        let (size, next, join) =
+            first_batches(&run.bytes, join_bytes).unwrap_or((run.bytes.len(), run.next, None));
         let mut batch = LentBatch {
             bytes: run.bytes.split_to(size),
             from: self.read,
             next,
             capacity: run.capacity,
             shares_buffer: true,
+            join,
         };
         if let Some(run) = self.runs.pop_front_if(|run| run.bytes.is_empty()) {
             self.held -= run.memory();
@@ -120,4 +133,25 @@ impl FetchBuffer {
 fn first_batch(run: &[u8]) -> Option<(usize, Position)> {
     let batch = Batch::first(run).ok()??;
     Some((batch.bytes.len(), position_after(&batch.header)))
+}
+
+/// Like [`first_batch`], with those after it that can be joined to it within `join_bytes`.
+fn first_batches(run: &[u8], join_bytes: usize) -> Option<(usize, Position, Option<Join>)> {
+    let unpacked_size = |batch: &Batch<'_>| {
+        batch.bytes.len() * if batch.header.codec == Codec::None { 1 } else { ASSUMED_RATIO }
+    };
+    let mut batches = Batches::new(run).map_while(Result::ok);
+    let first = batches.next()?;
+    let (mut last, mut size, mut unpacked) =
+        (first.header, first.bytes.len(), unpacked_size(&first));
+    for batch in batches {
+        unpacked += unpacked_size(&batch);
+        if unpacked > join_bytes || !batch.header.can_join(&last) {
+            break;
+        }
+        last = batch.header;
+        size += batch.bytes.len();
+    }
+    let join = Join { bytes: join_bytes, end_offset: last.next_offset() };
+    Some((size, position_after(&last), (size > first.bytes.len()).then_some(join)))
 }

@@ -12,6 +12,7 @@ mod fetch_requests;
 mod health;
 mod log_end;
 mod logging;
+mod merge_depth;
 mod offset_lookup;
 mod offset_requests;
 mod partition;

@@ -199,6 +199,10 @@ impl FetchMachine {
             state.log_end = None;
             if beyond(state.fetched()) {
                 state.read_error = Some(ReadError::Truncated(end));
+                // What is unpacked may run past the truncation, though the reader has yet to.
+                if state.meter.shared_cursor.offset().is_some_and(|offset| offset <= end) {
+                    self.evict_remainder(id, now);
+                }
             } else {
                 state.truncate_end(end);
             }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::buffer::FetchBuffer;
 use super::logging::debug_partition;
 use super::offset_lookup::OffsetLookup;
 use super::partition::Demand;
@@ -19,6 +18,10 @@ use crate::stats::Event;
 /// Reads this close together count as one in the order of eviction, which is costly to change.
 const READ_TIME_RESOLUTION: Duration = Duration::from_millis(1);
 
+/// Small batches are unpacked together up to about this size, since each unpacking costs as much as ten small records
+/// do. Twice this, with the spans of its records, stays within what a message may keep.
+const MAX_JOIN_BYTES: usize = 16 << 10;
+
 /// How a reader asks for a batch.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::fetch) struct ReadOptions<'a> {
@@ -27,6 +30,8 @@ pub(in crate::fetch) struct ReadOptions<'a> {
     pub(in crate::fetch) is_urgent: bool,
     /// It has handed out every record before this batch, so the position may jump.
     pub(in crate::fetch) may_reset: bool,
+    /// Small batches may come several at a time.
+    pub(in crate::fetch) may_join: bool,
 }
 
 /// What a reader gets when it has finished a batch.
@@ -78,6 +83,7 @@ impl FetchMachine {
         options: ReadOptions<'_>,
         now: Instant,
     ) -> ReadOutcome {
+        let join_bytes = if options.may_join { self.join_bytes() } else { 0 };
         let Some(state) = self.partitions.get_mut(&id) else { return ReadOutcome::Ended };
         self.remainders.remove(id, state);
         self.budget.replies.recheck |= state.evictable_from > now;
@@ -92,7 +98,8 @@ impl FetchMachine {
         let next = if state.is_read_to_the_end() {
             state.drop_prefetch(&mut self.effects);
             ReadOutcome::Ended
-        } else if let Some(batch) = state.buffer.as_mut().and_then(FetchBuffer::lend) {
+        } else if let Some(batch) = state.buffer.as_mut().and_then(|buffer| buffer.lend(join_bytes))
+        {
             let batch = LentBatch { next: state.within_end(batch.next), ..batch };
             return self.on_batch_lent(id, batch, now);
         } else if let Some(read_error) = state.read_error.clone() {
@@ -113,6 +120,22 @@ impl FetchMachine {
         next
     }
 
+    /// Every partition may hold twice this at once, and all of that is only an eighth of the budget.
+    fn join_bytes(&self) -> usize {
+        (self.settings.budget / 16 / self.partitions.len().max(1)).min(MAX_JOIN_BYTES)
+    }
+
+    /// Takes back the small batches that the reader has not joined.
+    pub(in crate::fetch) fn take_back(&mut self, id: StreamId, rest: LentBatch, now: Instant) {
+        let Some(buffer) = self.partitions.get_mut(&id).and_then(|state| state.buffer.as_mut())
+        else {
+            return;
+        };
+        buffer.take_back(rest);
+        self.update_status(id, now);
+        self.make_room(now);
+    }
+
     fn on_batch_lent(&mut self, id: StreamId, batch: LentBatch, now: Instant) -> ReadOutcome {
         let Some(state) = self.partitions.get_mut(&id) else { return ReadOutcome::Ended };
         state.batch_lent_at = Some(now);
@@ -123,7 +146,9 @@ impl FetchMachine {
         let budget = &mut self.budget;
         budget.is_merge_starved = false;
         let limits = budget.share_limits();
-        if !budget.is_merged {
+        if budget.is_merged {
+            budget.merge_depth.on_read(batch.bytes.len());
+        } else {
             budget.shares.on_read(&mut state.recent_use, batch.bytes.len(), limits);
         }
         let (low, high) = budget.watermarks(state);

@@ -267,7 +267,7 @@ impl FetchMachine {
         true
     }
 
-    fn evict_remainder(&mut self, id: StreamId, now: Instant) {
+    pub(super) fn evict_remainder(&mut self, id: StreamId, now: Instant) {
         let Some(state) = self.partitions.get_mut(&id) else { return };
         let bytes = state.remainder_memory();
         self.remainders.remove(id, state);

@@ -93,7 +93,8 @@ impl Rig {
 
     pub(super) fn read(&mut self, id: StreamId) -> Read {
         let waker = Waker::from(Arc::clone(&self.wake_flag));
-        let options = ReadOptions { waker: &waker, is_urgent: true, may_reset: true };
+        let options =
+            ReadOptions { waker: &waker, is_urgent: true, may_reset: true, may_join: false };
         match self.machine.next_batch(id, options, self.now) {
             ReadOutcome::Batch(batch, _) => Read::Batch(batch.from.offset()),
             ReadOutcome::Pending => Read::Pending,
