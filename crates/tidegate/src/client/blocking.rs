@@ -33,7 +33,7 @@ impl Client {
         }
         block_on("connect", None, async {
             config.check()?;
-            let executor = Arc::new(Executor::for_blocking_callers(&config.threads)?);
+            let executor = Arc::new(Executor::for_blocking_callers(&config)?);
             let context = executor.run(Context::connect(config, Arc::clone(&executor))).await??;
             Ok(Self { context })
         })

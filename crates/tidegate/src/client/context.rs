@@ -65,6 +65,14 @@ impl Context {
         self.0.executor.blocking(Blocking::Compute, job).await
     }
 
+    /// Runs `job` on one of the threads for compression.
+    pub(crate) async fn compress<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        self.0.executor.blocking(Blocking::Compress, job).await
+    }
+
     /// Makes `close` wait for a driver. Fails once the client is closing, or its runtime has shut down.
     pub(crate) fn shutdown_guard(&self, role: Role) -> Result<ShutdownGuard> {
         self.0.cluster.check_open()?;

@@ -53,7 +53,7 @@ impl Client {
     pub async fn connect(config: impl Into<Config>) -> Result<Self> {
         let config = config.into();
         config.check()?;
-        let executor = Arc::new(Executor::new(&config.threads)?);
+        let executor = Arc::new(Executor::new(&config)?);
         Ok(Self { context: Context::connect(config, executor).await? })
     }
 

@@ -90,6 +90,10 @@ settings! {
         /// The largest reply that is accepted. A larger one fails before any of it is read. Default: 128 MiB.
         #[doc(alias = "receive.message.max.bytes")]
         max_reply_bytes: usize = 128 << 20,
+
+        /// How many threads of tokio's blocking pool may compress at once, for all of the client's producers. They
+        /// are taken only while there is that much to compress. Default: as many as there are cores.
+        compression_threads: Option<usize> = None => |threads: usize| Some(threads),
     }
 }
 
@@ -178,6 +182,11 @@ impl Config {
         self.reconnect_backoff.unwrap_or(self.backoff)
     }
 
+    pub(crate) fn compression_thread_count(&self) -> usize {
+        self.compression_threads
+            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         self.check_security()?;
         let durations = [
@@ -197,6 +206,8 @@ impl Config {
             "max_reply_bytes must be at least 1024"
         } else if matches!(self.threads, Threads::Own(0 | 1025..)) {
             "io_threads must be from 1 to 1024"
+        } else if matches!(self.compression_threads, Some(0 | 1025..)) {
+            "compression_threads must be from 1 to 1024"
         } else if self.client_id.len() > i16::MAX as usize {
             "client_id must be at most 32767 bytes long"
         } else if self.rack.as_ref().is_some_and(|rack| rack.len() > i16::MAX as usize) {

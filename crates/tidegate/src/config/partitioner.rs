@@ -91,6 +91,7 @@ pub enum KeyHash {
 }
 
 impl Partitioner for KeyHash {
+    #[inline]
     fn partition(&self, record: &Record<'_>, partitions: i32) -> Option<i32> {
         let key = record.get_key()?;
         let hash = match self {
@@ -121,6 +122,7 @@ impl FromStr for KeyHash {
 }
 
 /// MurmurHash2, with the seed that the Java client uses.
+#[inline]
 fn murmur2(key: &[u8]) -> u32 {
     const SEED: u32 = 0x9747_b28c;
     const MIX: u32 = 0x5bd1_e995;

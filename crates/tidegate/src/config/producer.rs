@@ -39,7 +39,8 @@ settings! {
 
         /// Makes every batch wait this long for more records, unless it fills, a flush comes or the buffer runs short.
         ///
-        /// By default a batch is sent at once when traffic is light or you await it, and otherwise within 5 ms.
+        /// By default a batch is sent at once when traffic is light or you await it, and otherwise within 5 ms or when
+        /// its broker is free.
         #[doc(alias = "linger.ms", alias = "queue.buffering.max.ms")]
         linger: Option<Duration> = None => |linger: Duration| Some(linger),
 
@@ -62,11 +63,14 @@ settings! {
         // The most that Azure Event Hubs takes without closing the connection.
         max_request_bytes: usize = 1_046_528,
 
-        /// How many requests each broker may have unanswered. Default: 5.
+        /// How many requests each broker may have unanswered.
+        ///
+        /// By default that is 5 for full requests. Others take only as many as cover the round trip, since a broker
+        /// serves them one at a time. A limit that you set is used in full.
         ///
         /// It may be higher with idempotence too: each partition still keeps to five batches.
         #[doc(alias = "max.in.flight.requests.per.connection", alias = "max.in.flight")]
-        max_in_flight: usize = 5,
+        max_in_flight: Option<usize> = None => |requests: usize| Some(requests),
 
         /// How long after its admission a record fails, if it has not been written. Default: 2 minutes.
         ///
@@ -126,7 +130,7 @@ impl ProducerSettings {
             !self.is_idempotent() || self.acks == Acks::All,
             "idempotence needs Acks::All; drop one of the two settings",
         )?;
-        require(self.max_in_flight > 0, "max_in_flight must be at least 1")?;
+        require(self.max_in_flight != Some(0), "max_in_flight must be at least 1")?;
         require(self.batch_size() > 0, "batch_bytes must be at least 1")?;
         require(self.buffer_bytes >= MIN_BYTES, "buffer_bytes must be at least 1024")?;
         require(

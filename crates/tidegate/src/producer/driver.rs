@@ -216,7 +216,7 @@ impl Driver {
         let (context, sealer) = (self.context.clone(), Arc::clone(&self.sealer));
         self.operations.push(Box::pin(async move {
             // If the runtime never runs the job, its guard still returns it to the machine.
-            let _ = context.compute(move || sealer.seal(guard)).await;
+            let _ = context.compress(move || sealer.seal(guard)).await;
         }));
     }
 

@@ -10,9 +10,6 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 
-/// Jobs that run at once. It is fixed so that thread count never follows broker count.
-const MAX_THREADS: usize = 2;
-
 /// How long a thread waits for another job before it returns to the pool. The pool starts a new thread whenever none
 /// is idle, as one that has only just finished is not, so a limit on jobs alone is no limit on threads.
 const KEEP_ALIVE: Duration = Duration::from_millis(10);
@@ -20,7 +17,9 @@ const KEEP_ALIVE: Duration = Duration::from_millis(10);
 type Job = Box<dyn FnOnce() + Send>;
 
 pub(super) struct BlockingPool {
-    /// Callers wait for these, so that at most [`MAX_THREADS`] jobs are queued or running, and cannot be cancelled.
+    /// Jobs that run at once. It is fixed, so that thread count never follows broker count.
+    max_threads: usize,
+    /// Callers wait for these, so that at most `max_threads` jobs are queued or running, and cannot be cancelled.
     permits: Arc<Semaphore>,
     shared: Arc<Shared>,
 }
@@ -38,8 +37,8 @@ struct JobQueue {
 }
 
 impl BlockingPool {
-    pub(super) fn new() -> Self {
-        Self { permits: Arc::new(Semaphore::new(MAX_THREADS)), shared: Arc::default() }
+    pub(super) fn new(max_threads: usize) -> Self {
+        Self { max_threads, permits: Arc::new(Semaphore::new(max_threads)), shared: Arc::default() }
     }
 
     /// Runs `job` once it has a permit. `None` if it panicked, or the runtime is shutting down.
@@ -62,7 +61,7 @@ impl BlockingPool {
         let mut queue = self.shared.queue.lock();
         queue.jobs.push_back(job);
         self.shared.job_queued.notify_one();
-        if queue.workers >= MAX_THREADS - self.permits.available_permits() {
+        if queue.workers >= self.max_threads - self.permits.available_permits() {
             return None;
         }
         queue.workers += 1;
@@ -118,9 +117,11 @@ mod tests {
 
     use super::*;
 
+    const MAX_THREADS: usize = 2;
+
     #[deadline::test]
     async fn a_job_that_hangs_leaves_a_thread_for_the_next() {
-        let (pool, runtime) = (BlockingPool::new(), Handle::current());
+        let (pool, runtime) = (BlockingPool::new(MAX_THREADS), Handle::current());
         for _ in 0..20 {
             let barrier = Arc::new(Barrier::new(2));
             let meet =
@@ -132,7 +133,7 @@ mod tests {
 
     #[deadline::test]
     async fn a_job_that_panics_costs_no_permit() {
-        let (pool, runtime) = (BlockingPool::new(), Handle::current());
+        let (pool, runtime) = (BlockingPool::new(MAX_THREADS), Handle::current());
         for _ in 0..=MAX_THREADS {
             assert_eq!(pool.run(&runtime, || panic!("on purpose")).await, None::<()>);
         }
@@ -141,7 +142,8 @@ mod tests {
 
     #[deadline::test]
     async fn jobs_for_a_runtime_that_has_shut_down_end() {
-        let (pool, runtime) = (BlockingPool::new(), Builder::new_current_thread().build().unwrap());
+        let (pool, runtime) =
+            (BlockingPool::new(MAX_THREADS), Builder::new_current_thread().build().unwrap());
         let handle = runtime.handle().clone();
         runtime.shutdown_background();
         for _ in 0..=MAX_THREADS {

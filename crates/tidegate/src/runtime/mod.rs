@@ -17,15 +17,20 @@ use tokio::task::{JoinError, JoinHandle};
 pub(crate) use self::block_on::block_on;
 use self::blocking::BlockingPool;
 pub(crate) use self::panic::catch_panic;
-use crate::config::Threads;
+use crate::config::{Config, Threads};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Each kind of blocking work has its own limit, so that a name server that hangs cannot hold up compression.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Blocking {
     Lookup,
+    /// Keys and passwords.
     Compute,
+    Compress,
 }
+
+/// For the kinds of work that do not grow with the traffic.
+const FEW_THREADS: usize = 2;
 
 #[derive(Debug)]
 pub(crate) struct Executor {
@@ -33,17 +38,18 @@ pub(crate) struct Executor {
     owned: Option<Runtime>,
     lookups: BlockingPool,
     computations: BlockingPool,
+    compressions: BlockingPool,
 }
 
 impl Executor {
-    pub(crate) fn new(threads: &Threads) -> Result<Self> {
+    pub(crate) fn new(config: &Config) -> Result<Self> {
         // Wherever the tasks run, callers wait on their own runtime's timers.
         check_timers(&callers_runtime()?)?;
-        Self::for_blocking_callers(threads)
+        Self::for_blocking_callers(config)
     }
 
-    pub(crate) fn for_blocking_callers(threads: &Threads) -> Result<Self> {
-        let (handle, owned) = match threads {
+    pub(crate) fn for_blocking_callers(config: &Config) -> Result<Self> {
+        let (handle, owned) = match &config.threads {
             Threads::Callers => (callers_runtime()?, None),
             Threads::Shared(handle) => {
                 check_timers(handle)?;
@@ -54,7 +60,13 @@ impl Executor {
                 (runtime.handle().clone(), Some(runtime))
             }
         };
-        Ok(Self { handle, owned, lookups: BlockingPool::new(), computations: BlockingPool::new() })
+        Ok(Self {
+            handle,
+            owned,
+            lookups: BlockingPool::new(FEW_THREADS),
+            computations: BlockingPool::new(FEW_THREADS),
+            compressions: BlockingPool::new(config.compression_thread_count()),
+        })
     }
 
     pub(crate) fn spawn<T: Send + 'static>(
@@ -89,6 +101,7 @@ impl Executor {
         let pool = match kind {
             Blocking::Lookup => &self.lookups,
             Blocking::Compute => &self.computations,
+            Blocking::Compress => &self.compressions,
         };
         pool.run(&self.handle, job).await.ok_or_else(shut_down)
     }

@@ -160,6 +160,7 @@ async fn a_bad_setting_is_named() {
         (base().request_timeout(Duration::ZERO), "request_timeout"),
         (base().retry_backoff(Duration::from_secs(2), Duration::from_secs(1)), "retry_backoff"),
         (base().io_threads(0), "io_threads"),
+        (base().compression_threads(0), "compression_threads"),
         (base().client_id("x".repeat(40_000)), "client_id"),
     ];
     for (config, name) in cases {

@@ -239,3 +239,51 @@ fn heavy_compression_runs_off_the_runtime_thread() {
         assert_eq!(heavy.await.unwrap().offset(), Some(1));
     });
 }
+
+/// With its blocking pool held up, the jobs that a producer has begun show as the threads that it has asked for.
+#[test]
+fn one_broker_uses_every_compression_thread_and_still_keeps_its_limit_and_its_order() {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    use std::sync::{Arc, RwLock};
+
+    for threads in [1, 2, 12] {
+        let (started, gate) = (Arc::new(AtomicUsize::new(0)), Arc::new(RwLock::new(())));
+        let closed = gate.write().unwrap();
+        let (count, at_gate) = (Arc::clone(&started), Arc::clone(&gate));
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .on_thread_start(move || {
+                count.fetch_add(1, SeqCst);
+                drop(at_gate.read());
+            })
+            .build()
+            .unwrap();
+        let rig = runtime.block_on(async {
+            let cluster = cluster(1, 20).start().await.unwrap();
+            let config = Config::new(cluster.bootstrap())
+                .dialer(cluster.dialer())
+                .compression_threads(threads);
+            let client = Client::connect(config).await.unwrap();
+            let producer = client.producer().compression(Compression::Zstd).compression_level(4);
+            let producer = producer.max_request_bytes(2048).max_in_flight(2).build().await.unwrap();
+            let rig = Rig { cluster, client, producer };
+            for partition in 0..20 {
+                rig.send(partition, 0..500).await;
+            }
+            let all_asked_for = async {
+                while started.load(SeqCst) < threads {
+                    sleep(ms(1)).await;
+                }
+            };
+            tokio::time::timeout(Duration::from_secs(30), all_asked_for).await.unwrap();
+            rig
+        });
+        assert_eq!(started.load(SeqCst), threads);
+        drop(closed);
+        runtime.block_on(async {
+            rig.producer.flush().await.unwrap();
+            assert!(peak_in_flight(&rig) <= 2);
+            assert!((0..20).all(|partition| rig.stored(partition) == Vec::from_iter(0..500)));
+        });
+    }
+}

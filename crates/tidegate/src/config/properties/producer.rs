@@ -60,7 +60,7 @@ pub(super) fn read(table: &mut PropertyTable, settings: &mut ProducerSettings) {
     settings.linger = table.get(LINGER, value::millis);
     settings.batch_bytes = table.get(&["batch.size"], batch_size);
     table.set(&mut settings.max_request_bytes, MAX_REQUEST_SIZE, value::at_least(1024));
-    table.set(&mut settings.max_in_flight, MAX_IN_FLIGHT, value::at_least(1));
+    settings.max_in_flight = table.get(MAX_IN_FLIGHT, value::at_least(1));
     table.set(&mut settings.missing_topic_timeout, PROPAGATION, value::millis);
     table.set(&mut settings.create_topics, &["allow.auto.create.topics"], value::flag);
     if let Some(bytes) = read_buffer(table) {

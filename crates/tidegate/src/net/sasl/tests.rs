@@ -182,7 +182,7 @@ fn start(sasl: Sasl, lifetime: Duration) -> (Arc<Broker>, Connector) {
         tokio::spawn(Arc::clone(&dialled).serve(far));
         async { Ok(near) }
     });
-    let executor = Arc::new(Executor::new(&config.threads).unwrap());
+    let executor = Arc::new(Executor::new(&config).unwrap());
     (broker, Connector::new(config, executor, Arc::new(Registry::new())))
 }
 

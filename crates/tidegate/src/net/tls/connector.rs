@@ -6,7 +6,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::TlsCache;
 use crate::config::security::Tls;
-use crate::config::{Address, Threads};
+use crate::config::{Address, Config};
 use crate::error::{Error, Result};
 use crate::net::Peer;
 use crate::runtime::Executor;
@@ -43,7 +43,7 @@ impl TlsConnector {
         let address = Address::advertised(host, port.into())
             .ok_or_else(|| Error::config(format!("`{host}:{port}` is not an address")))?;
         let peer = Peer { id: None, address };
-        let executor = Executor::for_blocking_callers(&Threads::Callers)?;
+        let executor = Executor::for_blocking_callers(&Config::default())?;
         let handshake = self.cache.prepare(&self.tls, &peer, &executor).await?;
         handshake.connect(Box::new(stream), &peer).await
     }

@@ -259,6 +259,9 @@ impl ProducerMachine {
                 self.queues[id].close_open_batch();
             }
             self.reschedule(id, now);
+        } else if let Some(leader) = self.queues[id].leader {
+            // Its backlog may now fill a request.
+            self.reschedule_node(leader, now);
         }
         index
     }

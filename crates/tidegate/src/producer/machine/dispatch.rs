@@ -49,7 +49,7 @@ impl ProducerMachine {
             self.actions.push_back(Action::Connect(broker));
             self.update_health(broker, now);
         } else if !was_throttled && self.producer_id.is_ready() {
-            node.sealing = true;
+            node.sealing += 1;
             let items = self
                 .select(broker, now)
                 .into_iter()
@@ -137,7 +137,7 @@ impl ProducerMachine {
         }
         let brokers = self.nodes.len();
         let node = self.nodes.entry(broker).or_default();
-        node.sealing = false;
+        node.sealing -= 1;
         if !batches.is_empty() {
             node.on_send(brokers, now);
             let txn_identity = self.txn.as_mut().map(|txn| txn.on_send());
@@ -175,6 +175,8 @@ impl ProducerMachine {
         if !is_next
             || queue.leader != Some(broker)
             || node.connection != ConnectionState::Connected
+            // Another request was sealed first. This batch stays sealed, and goes with a later one.
+            || node.in_flight >= self.limits.max_in_flight
             || self.aborted.is_some()
         {
             return None;

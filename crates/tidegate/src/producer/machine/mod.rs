@@ -27,6 +27,7 @@ mod queue;
 mod recover;
 mod repack;
 mod rotation;
+mod round_trips;
 mod route;
 mod schedule;
 mod seal;

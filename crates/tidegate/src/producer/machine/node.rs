@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::queue::QueueId;
+use super::round_trips::RoundTrips;
 use super::waits::Stopwatch;
 use crate::error::Error;
 
@@ -31,6 +32,8 @@ pub(super) struct ReadyEntry {
     pub(super) due: Instant,
     pub(super) serial: u64,
     pub(super) queue: QueueId,
+    /// Whether waiting would add nothing to the batch.
+    pub(super) is_closed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,13 +51,17 @@ pub(super) struct Node {
     pub(super) connection: ConnectionState,
     /// The queues that have a batch for it.
     pub(super) ready: BTreeSet<ReadyEntry>,
+    /// How many of those batches are closed.
+    pub(super) closed: usize,
     /// Whether somebody awaits one of those batches.
     pub(super) awaited: bool,
     /// Batches with a lower serial no longer linger.
     pub(super) linger_from: u64,
-    /// Requests are sealed one at a time, which keeps them in order.
-    pub(super) sealing: bool,
+    /// The requests that are being sealed. They may leave in any order, since a queue is in only one of them.
+    pub(super) sealing: usize,
     pub(super) in_flight: usize,
+    pub(super) round_trips: RoundTrips,
+    last_sent_at: Option<Instant>,
     /// When its requests so far would have been over, had they been spaced as on a quiet link.
     idle_at: Option<Instant>,
     /// Since when a connection or a reply has been owed, with nothing heard.
@@ -69,28 +76,36 @@ pub(super) struct Node {
 }
 
 impl Node {
-    /// When its next request should leave, if nothing but linger held it back.
+    /// When its next request should leave, if nothing but linger held it back. `window` is the most that it may have.
     pub(super) fn due(
         &self,
         linger: Option<Duration>,
-        linger_from: u64,
+        window: usize,
         brokers: usize,
         now: Instant,
     ) -> Option<Instant> {
         let first = self.ready.first()?;
-        if first.serial < self.linger_from.max(linger_from) {
-            return Some(now);
-        }
-        if linger.is_some() || self.in_flight > 0 {
+        if linger.is_some() || self.sealing > 0 {
             return Some(first.due);
         }
         let quiet_at = self.idle_at.and_then(|at| at.checked_sub(quiet_gap(brokers) * BURST));
-        Some(first.due.min(quiet_at.filter(|_| !self.awaited).unwrap_or(now)))
+        let mut earliest = quiet_at.filter(|_| !self.awaited).unwrap_or(now);
+        if self.in_flight > 0 {
+            let last = self.last_sent_at.zip(self.round_trips.spacing(window));
+            earliest = last.map_or(first.due, |(sent_at, spacing)| earliest.max(sent_at + spacing));
+        }
+        Some(first.due.min(earliest))
+    }
+
+    /// Whether a flush or a short buffer has ended the linger of a batch that is ready.
+    pub(super) fn is_linger_over(&self, linger_from: u64) -> bool {
+        self.ready.first().is_some_and(|first| first.serial < self.linger_from.max(linger_from))
     }
 
     pub(super) fn on_send(&mut self, brokers: usize, now: Instant) {
         let gap = quiet_gap(brokers);
         self.idle_at = Some(self.idle_at.map_or(now, |at| at.clamp(now, now + gap * BURST)) + gap);
+        self.last_sent_at = Some(now);
         self.in_flight += 1;
         self.silent_since.get_or_insert(now);
     }

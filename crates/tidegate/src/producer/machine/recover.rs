@@ -43,6 +43,7 @@ impl ProducerMachine {
         };
         if node.last_error.is_none() {
             node.answered_at = Some(now);
+            node.round_trips.on_reply(sent_at, now);
         }
         if !throttle.is_zero() {
             node.throttled_until = node.throttled_until.max(Some(after(now, throttle)));

@@ -4,8 +4,10 @@ use tokio::time::Instant;
 
 use super::ProducerMachine;
 use super::batch::{Batch, BatchKey};
-use super::node::{ConnectionState, DEFAULT_LINGER, ReadyEntry};
+use super::budget::Account;
+use super::node::{ConnectionState, DEFAULT_LINGER, Node, ReadyEntry};
 use super::queue::{Queue, QueueId};
+use crate::producer::limits::Limits;
 use crate::stats::OutputWait;
 use crate::time::after;
 use crate::topic::BrokerId;
@@ -52,12 +54,15 @@ impl ProducerMachine {
         if let Some((broker, old)) = previous.filter(|_| previous != ready_entry) {
             let node = self.nodes.entry(broker).or_default();
             node.ready.remove(&old);
+            node.closed -= usize::from(old.is_closed);
             node.awaited &= !node.ready.is_empty();
             self.reschedule_node(broker, now);
         }
         if let Some((broker, new)) = ready_entry.filter(|_| previous != ready_entry || awaited) {
             let node = self.nodes.entry(broker).or_default();
-            node.ready.insert(new);
+            if node.ready.insert(new) {
+                node.closed += usize::from(new.is_closed);
+            }
             node.awaited |= awaited;
             self.reschedule_node(broker, now);
         }
@@ -66,7 +71,12 @@ impl ProducerMachine {
     fn ready_entry_of(&self, batch: &Batch) -> ReadyEntry {
         let linger = self.limits.linger.unwrap_or(DEFAULT_LINGER);
         let due = if batch.closed { batch.created.at } else { after(batch.created.at, linger) };
-        ReadyEntry { due, serial: batch.created.serial, queue: batch.key.queue }
+        ReadyEntry {
+            due,
+            serial: batch.created.serial,
+            queue: batch.key.queue,
+            is_closed: batch.closed,
+        }
     }
 
     /// When the oldest batch runs out of time. One that is being sealed is seen to when it comes back.
@@ -86,8 +96,10 @@ impl ProducerMachine {
     /// Derives when a node next sends, and what its queues are waiting for until then.
     pub(super) fn reschedule_node(&mut self, broker: BrokerId, now: Instant) {
         let (linger, brokers) = (self.limits.linger, self.nodes.len());
+        let backlog = self.budget.used_by(Account::Broker(broker));
         let node = self.nodes.entry(broker).or_default();
         node.throttled_until.take_if(|until| *until <= now);
+        let window = window(node, backlog, &self.limits);
         let has_work = !node.ready.is_empty();
         let (reason, due) = match node.connection {
             _ if node.throttled_until.is_some() => (OutputWait::Throttle, node.throttled_until),
@@ -100,9 +112,17 @@ impl ProducerMachine {
             ConnectionState::Connected if node.in_flight >= self.limits.max_in_flight => {
                 (OutputWait::InFlightLimit, None)
             }
-            ConnectionState::Connected if node.sealing => (OutputWait::Batching, None),
+            ConnectionState::Connected if node.sealing >= self.limits.max_sealing => {
+                (OutputWait::Batching, None)
+            }
+            ConnectionState::Connected if node.is_linger_over(self.linger_from) => {
+                (OutputWait::Batching, Some(now))
+            }
+            ConnectionState::Connected if node.in_flight >= window => {
+                (OutputWait::InFlightLimit, None)
+            }
             ConnectionState::Connected => {
-                (OutputWait::Batching, node.due(linger, self.linger_from, brokers, now))
+                (OutputWait::Batching, node.due(linger, window, brokers, now))
             }
         };
         node.waits.switch(Some(reason), now);
@@ -145,10 +165,21 @@ impl ProducerMachine {
     fn end_all_linger_below(&mut self, serial: u64, now: Instant) {
         if self.linger_from < serial {
             self.linger_from = serial;
-            // A node that has no deadline is held back by more than linger.
+            // A node that has no deadline is held back by more than linger. If only by its window, it has a reply to come.
             for broker in self.due_nodes.keys().collect::<Vec<_>>() {
                 self.reschedule_node(broker, now);
             }
         }
+    }
+}
+
+/// How many requests a node may have in flight before batches that could still grow wait for a reply.
+///
+/// `backlog` is what its batches take of the buffer. If that fills one more request, waiting would gain nothing.
+fn window(node: &Node, backlog: usize, limits: &Limits) -> usize {
+    let fills_request = node.closed > 0 || backlog / limits.request_bytes > node.in_flight;
+    match limits.adapts_in_flight && !fills_request {
+        true => node.round_trips.window(limits.max_in_flight),
+        false => limits.max_in_flight,
     }
 }

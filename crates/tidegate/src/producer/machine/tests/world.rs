@@ -66,7 +66,7 @@ impl World {
         let settings = ProducerSettings {
             batch_bytes: Some(rng.usize(1..2 * MAX_BATCH_BYTES)),
             buffer_bytes: 1 << rng.u32(12..=16),
-            max_in_flight: rng.usize(1..12),
+            max_in_flight: Some(rng.usize(1..12)).filter(|&limit| limit != 5 && limit < 10),
             linger: (rng.u8(..4) == 0).then_some(Duration::from_millis(20)),
             compression: if rng.u8(..8) == 0 { Compression::Snappy } else { Compression::None },
             delivery_timeout: DELIVERY_TIMEOUT,
@@ -78,7 +78,8 @@ impl World {
             ..ProducerSettings::new(&Config::new(""))
         };
         let backoff = Backoff { min: Duration::from_millis(2), max: Duration::from_millis(50) };
-        let limits = settings.check(&Config { backoff, ..Config::new("") }).unwrap();
+        let config = Config { backoff, ..Config::new("") }.compression_threads(rng.usize(1..5));
+        let limits = settings.check(&config).unwrap();
 
         Self {
             machine: ProducerMachine::new(limits, Arc::default(), rng.fork()),
