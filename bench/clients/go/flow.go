@@ -23,11 +23,11 @@ const (
 	slowTaskFetchBytes = 256 << 10
 )
 
-// franzWorks are the flow-control scenarios, which need more of a client than the cells' interfaces offer.
+// franzWorks are the scenarios and transactions, which need more of a client than the cells' interfaces offer.
 var franzWorks = map[string]func(job) report{
 	"many_senders": manySenders, "offer": offer,
 	"one_live": oneLive, "slow_tasks": slowTasks, "merge_by_time": mergeByTime,
-	"share": share, "share_jobs": shareJobs,
+	"share": share, "share_jobs": shareJobs, "transactions": transactions,
 }
 
 // progress is the records that each of several endless tasks has handled.

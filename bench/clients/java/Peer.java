@@ -3,8 +3,6 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
-import java.lang.management.CompilationMXBean;
-import java.lang.management.ManagementFactory;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
@@ -20,6 +18,7 @@ import java.util.stream.IntStream;
 import org.apache.kafka.clients.consumer.CloseOptions;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.consumer.KafkaShareConsumer;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
@@ -36,9 +35,9 @@ public final class Peer {
     private static final int KEY_SIZE = 10;
     private static final long JOBS_OF_A_MEMBER = 40;
     private static final long JOB_MILLIS = 50;
+    private static final long TRANSACTION_NANOS = 100_000_000;
     private static final Duration POLL = Duration.ofSeconds(1);
     private static final ObjectMapper JSON = new ObjectMapper();
-    private static final CompilationMXBean COMPILER = ManagementFactory.getCompilationMXBean();
     private static final BufferedReader RUNNER =
             new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
 
@@ -49,7 +48,6 @@ public final class Peer {
     private final long warmUp;
     private final long rate;
     private final List<Runnable> closers = new ArrayList<>();
-    private long compiledBefore;
 
     private record Entry(byte[] key, byte[] value) {}
 
@@ -79,22 +77,21 @@ public final class Peer {
     }
 
     private void run() throws IOException, InterruptedException {
-        var report = new HashMap<>(switch (work) {
-            case "produce", "paced" -> produce();
+        var report = switch (work) {
+            case "produce", "paced" -> job.hasNonNull("batch_records") ? fillBatches() : produce();
             case "consume", "group" -> consume();
             case "pipeline" -> pipeline();
+            case "transactions" -> transactions();
             case "share" -> share();
             case "share_jobs" -> shareJobs();
             case "end_to_end" -> endToEnd();
             default -> throw new IllegalArgumentException(work + " is not written for this client");
-        });
-        report.put("compiler_seconds", (COMPILER.getTotalCompilationTime() - compiledBefore) / 1e3);
+        };
         tellRunner(JSON.writeValueAsString(report));
         closers.forEach(Runnable::run);
     }
 
     private void start() throws IOException {
-        compiledBefore = COMPILER.getTotalCompilationTime();
         tellRunner("ready");
     }
 
@@ -111,6 +108,24 @@ public final class Peer {
         senders.forEach(Thread::start);
         for (var sender : senders) {
             sender.join();
+        }
+        producer.flush();
+        return Map.of("records", records);
+    }
+
+    /** Sends each partition one batch of the job's size in each request. Java compresses even a batch that grows by it. */
+    private Map<String, Number> fillBatches() throws IOException {
+        var corpus = corpus();
+        var producer = producer(1000, 16 << 10);
+        int partitions = job.get("partitions").asInt();
+        int inRequest = partitions * job.get("batch_records").asInt();
+        start();
+        for (int i = 0; i < records; i++) {
+            var entry = corpus.get(i % corpus.size());
+            producer.send(new ProducerRecord<>(topic, i % partitions, entry.key(), entry.value()));
+            if ((i + 1) % inRequest == 0) {
+                producer.flush();
+            }
         }
         producer.flush();
         return Map.of("records", records);
@@ -163,6 +178,33 @@ public final class Peer {
             }
             producer.flush();
             consumer.commitSync();
+        }
+        return Map.of("records", received, "bytes", bytes);
+    }
+
+    private Map<String, Number> transactions() throws IOException {
+        start();
+        String output = job.get("output").asText();
+        var producer = producer(5, 256 << 10);
+        producer.initTransactions();
+        var consumer = consumer(new ByteArrayDeserializer());
+        long received = 0;
+        long bytes = 0;
+        while (received < records) {
+            producer.beginTransaction();
+            var offsets = new HashMap<TopicPartition, OffsetAndMetadata>();
+            long since = System.nanoTime();
+            while (received < records && System.nanoTime() - since < TRANSACTION_NANOS) {
+                var messages = consumer.poll(POLL);
+                for (var message : messages) {
+                    received++;
+                    bytes += message.value().length;
+                    producer.send(new ProducerRecord<>(output, message.partition(), message.key(), message.value()));
+                }
+                offsets.putAll(messages.nextOffsets());
+            }
+            producer.sendOffsetsToTransaction(offsets, consumer.groupMetadata());
+            producer.commitTransaction();
         }
         return Map.of("records", received, "bytes", bytes);
     }
@@ -270,6 +312,9 @@ public final class Peer {
                 "batch.size", batchBytes,
                 "max.request.size", 8 << 20,
                 "send.buffer.bytes", -1));
+        if (work.equals("transactions")) {
+            properties.put("transactional.id", job.get("group").asText());
+        }
         var producer = new KafkaProducer<>(properties, new ByteArraySerializer(), new ByteArraySerializer());
         closers.add(() -> producer.close(Duration.ZERO));
         return producer;
@@ -287,7 +332,7 @@ public final class Peer {
                 "isolation.level", "read_committed",
                 "max.poll.records", 10_000,
                 "receive.buffer.bytes", -1));
-        boolean inGroup = work.equals("group") || work.equals("pipeline");
+        boolean inGroup = List.of("group", "pipeline", "transactions").contains(work);
         if (inGroup) {
             properties.put("group.id", job.get("group").asText());
         }

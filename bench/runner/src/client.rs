@@ -15,6 +15,10 @@ pub(crate) enum Client {
     Tidegate,
     /// Tidegate through `send_all` and `recv_batch`.
     TidegateBatch,
+    /// Tidegate through its `Stream`.
+    TidegateStream,
+    /// Tidegate with a task that awaits each delivery.
+    TidegateAwaited,
     Rdkafka,
     Krafka,
     Confluent,
@@ -35,8 +39,20 @@ impl Client {
     pub(crate) const TOOLS: [Self; 2] = [TidegateCli, Kcat];
 
     /// Those that take jobs.
-    pub(crate) const ALL: [Self; 10] =
-        [Tidegate, TidegateBatch, Rdkafka, Krafka, Confluent, Kacrab, Java, FranzGo, Sarama, Floor];
+    pub(crate) const ALL: [Self; 12] = [
+        Tidegate,
+        TidegateBatch,
+        TidegateStream,
+        TidegateAwaited,
+        Rdkafka,
+        Krafka,
+        Confluent,
+        Kacrab,
+        Java,
+        FranzGo,
+        Sarama,
+        Floor,
+    ];
 
     pub(crate) fn with_tools() -> impl Iterator<Item = Self> {
         Self::ALL.into_iter().chain(Self::TOOLS)
@@ -52,6 +68,8 @@ impl Client {
         match self {
             Tidegate => "tidegate",
             TidegateBatch => "tidegate-batch",
+            TidegateStream => "tidegate-stream",
+            TidegateAwaited => "tidegate-awaited",
             Rdkafka => "rdkafka",
             Krafka => "krafka",
             Confluent => "confluent-kafka",
@@ -70,19 +88,24 @@ impl Client {
     }
 
     pub(crate) fn is_ours(self) -> bool {
-        matches!(self, Tidegate | TidegateBatch | TidegateCli)
+        matches!(self, Tidegate | TidegateBatch | TidegateStream | TidegateAwaited | TidegateCli)
     }
 
     /// Whether this client takes part in the cell whose job this is.
     pub(crate) fn supports(self, job: &Job, tls: bool) -> bool {
         let plain = matches!(job.work, Work::Produce | Work::Consume) && job.senders == 1;
+        let is_usual = !matches!(job.work, Work::Keyed | Work::Paced | Work::Transactions);
         match self {
             Tidegate => true,
-            Rdkafka | Krafka | Confluent | Kacrab | Java | FranzGo | Sarama => {
-                job.work != Work::Keyed
-            }
+            Rdkafka => job.work != Work::Keyed,
+            FranzGo => is_usual || job.work == Work::Transactions,
+            // A JVM on two cores would have to be warmed all over again.
+            Java => job.threads == 1 && (is_usual || job.work == Work::Transactions),
+            Krafka | Confluent | Kacrab | Sarama => is_usual,
             TidegateBatch => plain,
-            Floor => plain && job.codec == Codec::None && !tls,
+            TidegateStream => job.work == Work::Consume && job.codec == Codec::None && !tls,
+            TidegateAwaited => job.work == Work::EndToEnd,
+            Floor => plain && job.batch_records.is_none() && job.codec == Codec::None && !tls,
             TidegateCli | Kcat => false,
         }
     }
@@ -131,6 +154,8 @@ impl Client {
             Java => command
                 .args([
                     "-XX:+UseParallelGC",
+                    // Or a compiler's thread could end, and take the count of its CPU with it.
+                    "-XX:-UseDynamicNumberOfCompilerThreads",
                     "-Xms512m",
                     "-Xmx1g",
                     "-Xlog:disable",
@@ -157,7 +182,7 @@ impl Client {
 
     fn package(self) -> &'static str {
         match self {
-            Tidegate | TidegateBatch => "tidegate-bench",
+            Tidegate | TidegateBatch | TidegateStream | TidegateAwaited => "tidegate-bench",
             Rdkafka => "rdkafka-peer",
             Krafka => "krafka-peer",
             Confluent => "confluent-peer",

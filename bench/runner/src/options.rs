@@ -16,8 +16,8 @@ Runs the cells and scenarios that the names select, or else every cell. A name s
 
   --list          Print the selected names, or all of them, and stop
   --quick         Tidegate and rdkafka alone, on less data; without names, only the one-thread cells
-  --clients A,B   Of tidegate, tidegate-batch, rdkafka, krafka, confluent-kafka, kacrab, java, franz-go, sarama, floor,
-                  tidegate-cli, kcat
+  --clients A,B   Of tidegate, tidegate-batch, tidegate-stream, tidegate-awaited, rdkafka, krafka,
+                  confluent-kafka, kacrab, java, franz-go, sarama, floor, tidegate-cli, kcat
   --runs N        Runs of each client [default: 5]
   --scale F       Multiply the length of the cells' runs
   --shared        Use the cluster that `cargo xtask kafka up` left, or the one in TIDEGATE_KAFKA

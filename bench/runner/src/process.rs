@@ -18,12 +18,17 @@ use serde::{Deserialize, Serialize};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const MEMORY_LIMIT_MIB: f64 = 3072.0;
 
+const MAX_PERCENT_COMPILING: f64 = 2.0;
+
 /// One run, from the client's `ready` to its report.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Sample {
     pub(crate) seconds: f64,
-    /// User plus system time, over all threads.
+    /// User plus system time, over all threads but a JVM's compilers.
     pub(crate) cpu_seconds: f64,
+    /// The same for those compilers.
+    #[serde(default)]
+    pub(crate) compiler_seconds: f64,
     /// The most that was ever resident.
     pub(crate) peak_mib: f64,
     /// The most that were seen, looking ten times a second.
@@ -46,9 +51,13 @@ impl Sample {
         self.report.records as f64 / self.seconds
     }
 
-    /// Whether compiling, which only Java does, took less than a tenth of the run.
+    /// Compiling, which only Java does, as a percentage of the rest of the CPU.
+    pub(crate) fn percent_compiling(&self) -> f64 {
+        100.0 * self.compiler_seconds / self.cpu_seconds
+    }
+
     pub(crate) fn is_warm(&self) -> bool {
-        self.report.compiler_seconds < self.seconds / 10.0
+        self.percent_compiling() < MAX_PERCENT_COMPILING
     }
 
     pub(crate) fn percent_of_a_core(&self) -> f64 {
@@ -106,12 +115,17 @@ impl Process {
 
     /// Lets a prepared client do its work.
     pub(crate) fn measure(&mut self) -> Result<Sample> {
+        let compiling_before = self.compiling()?;
         let started = Instant::now();
         let cpu_before = self.cpu()?;
         let line = self.request_line()?;
+        let seconds = started.elapsed().as_secs_f64();
+        let cpu = self.cpu()? - cpu_before;
+        let compiling = self.compiling()?.saturating_sub(compiling_before);
         Ok(Sample {
-            seconds: started.elapsed().as_secs_f64(),
-            cpu_seconds: (self.cpu()? - cpu_before).as_secs_f64(),
+            seconds,
+            cpu_seconds: cpu.saturating_sub(compiling).as_secs_f64(),
+            compiler_seconds: compiling.as_secs_f64(),
             peak_mib: self.peak_mib()?,
             threads: self.max_threads.max(self.status("Threads:")?),
             report: serde_json::from_str(&line)
@@ -162,6 +176,20 @@ impl Process {
     fn cpu(&self) -> Result<Duration> {
         Ok(clock_gettime(clock_getcpuclockid(Pid::from_raw(self.child.id().cast_signed()))?)?
             .into())
+    }
+
+    /// The CPU that a JVM's compiler threads have used. Other threads may end while they are listed.
+    fn compiling(&self) -> Result<Duration> {
+        let mut total = Duration::ZERO;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.child.id()))?.flatten() {
+            let name = fs::read_to_string(thread.path().join("comm"));
+            if name.is_ok_and(|name| name.contains("CompilerThre")) {
+                let times = fs::read_to_string(thread.path().join("schedstat"))?;
+                let nanos = times.split(' ').next().context("a thread's schedstat is empty")?;
+                total += Duration::from_nanos(nanos.parse()?);
+            }
+        }
+        Ok(total)
     }
 
     fn peak_mib(&self) -> Result<f64> {

@@ -29,6 +29,10 @@ pub struct Job {
     pub route: Route,
     /// Use the client's API for many records at once.
     pub batch_api: bool,
+    /// Use the client's `Stream`, and not its method.
+    pub stream_api: bool,
+    /// Have a task await each record's delivery.
+    pub awaited: bool,
     /// The cores that the process may use, and so the size of its async runtime.
     pub threads: usize,
     /// Tasks or threads that share the producer. It divides `records`.
@@ -45,6 +49,9 @@ pub struct Job {
     pub share_limit: usize,
     pub max_in_flight: Option<usize>,
     pub batch_bytes: Option<usize>,
+    pub batch_records: Option<usize>,
+    pub compression_level: Option<i32>,
+    pub compression_threads: Option<usize>,
     pub linger_ms: Option<u64>,
     /// The client's memory budget, in bytes.
     pub budget: Option<usize>,
@@ -68,10 +75,14 @@ pub enum Work {
     Keyed,
     /// Copy `records` to `output` in a group, committing only what the output has stored.
     Pipeline,
+    /// The same exactly once, in transactions that each take input for [`TRANSACTION_TIME`](crate::TRANSACTION_TIME).
+    Transactions,
     /// Send `records` at `rate` and read them back, timing each from send to receipt.
     EndToEnd,
     /// Send `records` one at a time with a pause between, timing each from send to acknowledgement.
     Lone,
+    /// Have each of `senders` tasks send a record and await its delivery, again and again, for `seconds`.
+    AwaitingSenders,
     /// Send without end for `seconds`, waiting for room.
     Flood,
     /// Offer `rate` for `seconds`, shedding each record that would have to wait, and count the acknowledgements. Unless
@@ -164,7 +175,7 @@ impl Job {
     }
 
     pub fn in_group(&self) -> bool {
-        matches!(self.work, Work::Group | Work::Keyed | Work::Pipeline)
+        matches!(self.work, Work::Group | Work::Keyed | Work::Pipeline | Work::Transactions)
     }
 
     pub fn duration(&self) -> Duration {

@@ -16,4 +16,4 @@ pub use corpus::{Corpus, KEY_SIZE};
 pub use job::{Codec, Job, Route, Work};
 pub use progress::{Progress, exit_on_error};
 pub use report::{READY, Report, start};
-pub use timing::{CONNECT_TIME, Latencies, RateLimiter, TICK};
+pub use timing::{CONNECT_TIME, Latencies, RateLimiter, TICK, TRANSACTION_TIME};

@@ -11,20 +11,29 @@ const SETTLE_TIME: Duration = Duration::from_secs(4);
 
 /// The records that each of several endless tasks has handled.
 #[derive(Clone, Copy, Debug)]
-pub struct Progress(&'static [AtomicU64]);
+pub struct Progress {
+    counts: &'static [AtomicU64],
+    settle_time: Duration,
+}
 
 impl Progress {
     pub fn new(tasks: usize) -> Self {
-        Self((0..tasks).map(|_| AtomicU64::new(0)).collect::<Vec<_>>().leak())
+        let counts = (0..tasks).map(|_| AtomicU64::new(0)).collect::<Vec<_>>().leak();
+        Self { counts, settle_time: SETTLE_TIME }
+    }
+
+    /// For work that has no buffers to fill.
+    pub fn settling_for(self, settle_time: Duration) -> Self {
+        Self { settle_time, ..self }
     }
 
     pub fn count(self, task: usize) {
-        self.0[task].fetch_add(1, Relaxed);
+        self.counts[task].fetch_add(1, Relaxed);
     }
 
     /// Lets the tasks settle, and reports what they handle in the job's `seconds`. It blocks this thread meanwhile.
     pub fn measure(self, job: &Job) -> Result<()> {
-        thread::sleep(SETTLE_TIME);
+        thread::sleep(self.settle_time);
         start()?;
         let before = self.counts();
         thread::sleep(job.duration());
@@ -39,7 +48,7 @@ impl Progress {
     }
 
     fn counts(self) -> Vec<u64> {
-        self.0.iter().map(|count| count.load(Relaxed)).collect()
+        self.counts.iter().map(|count| count.load(Relaxed)).collect()
     }
 }
 

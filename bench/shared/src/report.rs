@@ -29,8 +29,6 @@ pub struct Report {
     pub earlier_deliveries: u64,
     pub p50_us: f64,
     pub p99_us: f64,
-    /// The time that a virtual machine spent compiling meanwhile.
-    pub compiler_seconds: f64,
 }
 
 impl Report {

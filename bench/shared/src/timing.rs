@@ -8,6 +8,9 @@ use crate::Report;
 /// How long paced work sleeps between bursts.
 pub const TICK: Duration = Duration::from_millis(1);
 
+/// How long a transaction takes input before it commits.
+pub const TRANSACTION_TIME: Duration = Duration::from_millis(100);
+
 /// How long a client has for connecting before it is measured at rest.
 pub const CONNECT_TIME: Duration = Duration::from_secs(3);
 

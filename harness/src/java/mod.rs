@@ -73,8 +73,9 @@ fn jvm(class_path: &OsStr, tuning: Tuning) -> Command {
     // The JVM's own warnings would otherwise land among a peer's replies.
     java.args(["-Xlog:disable", "-Xlog:all=warning:stderr", "-Djava.net.preferIPv4Stack=true"]);
     java.args(match tuning {
-        Tuning::QuickStart => ["-Xms128m", "-Xmx512m", "-XX:TieredStopAtLevel=1"],
-        Tuning::Throughput => ["-Xms1g", "-Xmx1g", "-XX:+TieredCompilation"],
+        Tuning::QuickStart => ["-Xms128m", "-Xmx512m", "-XX:TieredStopAtLevel=1"].as_slice(),
+        // Pauses must take well under a hundredth of the time, or every client's p99 is the length of one.
+        Tuning::Throughput => &["-Xms3g", "-Xmx3g", "-Xmn2g", "-XX:MaxTenuringThreshold=1"],
     });
     java
 }

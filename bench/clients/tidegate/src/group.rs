@@ -1,9 +1,10 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
-use bench_shared::{Job, Report, start};
+use bench_shared::{Job, Report, TRANSACTION_TIME, start};
 use tidegate::consumer::{Keyed, Merged};
-use tidegate::{Client, End, Message, Record, Start};
+use tidegate::{Client, End, Limit, Message, Record, Start};
 
 use crate::produce::producer_of;
 use crate::read::ENDED;
@@ -54,6 +55,29 @@ pub(crate) async fn pipeline(job: &Job) -> Result<()> {
     }
     output.flush().await?;
     input.commit().await?;
+    report.finish()
+}
+
+pub(crate) async fn transactions(job: &Job) -> Result<()> {
+    start()?;
+    let client = crate::connect(job).await?;
+    let mut output = client.transactional(&job.group).build().await?;
+    let mut input = join(&client, job).await?;
+    let mut report = Report::default();
+    while report.records < job.records {
+        let mut transaction = output.begin().await?;
+        let since = Instant::now();
+        while report.records < job.records && since.elapsed() < TRANSACTION_TIME {
+            let (batch, ack) = input.recv_batch(Limit::default()).await?.context(ENDED)?;
+            transaction.include(ack);
+            for message in &batch {
+                report.count(message.value());
+                let record = Record::to(&job.output).key(message.key()).value(message.value());
+                transaction.send(record.partition(message.partition())).await?;
+            }
+        }
+        transaction.commit().await?;
+    }
     report.finish()
 }
 

@@ -19,8 +19,10 @@ fn main() -> Result<()> {
             Work::Flood => produce::flood(job).await,
             Work::Offer => produce::offer(job).await,
             Work::ManySenders => produce::many_senders(job).await,
+            Work::AwaitingSenders => produce::awaiting_senders(job).await,
             Work::Lone => produce::lone(job).await,
             Work::Consume if job.batch_api => read::batches(job).await,
+            Work::Consume if job.stream_api => read::stream(job).await,
             Work::Consume => read::records(job).await,
             Work::SlowRead => read::slow_read(job).await,
             Work::Streams => read::streams(job).await,
@@ -37,12 +39,16 @@ fn main() -> Result<()> {
             Work::ShareJobs => share::jobs(job).await,
             Work::ShareRest => share::rest(job).await,
             Work::Pipeline => group::pipeline(job).await,
+            Work::Transactions => group::transactions(job).await,
         }
     })
 }
 
 async fn connect(job: &Job) -> Result<Client> {
-    let config = Config::new(&job.bootstrap);
+    let mut config = Config::new(&job.bootstrap);
+    if let Some(threads) = job.compression_threads {
+        config = config.compression_threads(threads);
+    }
     let config = match &job.trust {
         Some(authority) => config.tls(Tls::new().trust_file(authority)),
         None => config,

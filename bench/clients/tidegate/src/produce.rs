@@ -78,6 +78,24 @@ pub(crate) async fn many_senders(job: &Job) -> Result<()> {
     progress.measure(job)
 }
 
+pub(crate) async fn awaiting_senders(job: &Job) -> Result<()> {
+    let (producer, corpus) = warmed_up(job).await?;
+    let progress = Progress::new(1).settling_for(Duration::from_secs(1));
+    for sender in 0..job.senders {
+        let endless = records(job, corpus.share(sender, job.senders, u64::MAX));
+        let producer = producer.clone();
+        let work = async move {
+            for record in endless {
+                producer.send(record).await?.await?;
+                progress.count(0);
+            }
+            Ok(())
+        };
+        tokio::spawn(async { exit_on_error(work.await) });
+    }
+    progress.measure(job)
+}
+
 pub(crate) async fn offer(job: &Job) -> Result<()> {
     let (producer, corpus) = warmed_up(job).await?;
     let endless = || records(job, corpus.take(u64::MAX));
@@ -143,6 +161,12 @@ pub(crate) async fn producer_of(client: &Client, job: &Job) -> Result<Producer> 
         Codec::Lz4 => Compression::Lz4,
         Codec::Zstd => Compression::Zstd,
     });
+    if let Some(bytes) = job.budget {
+        builder = builder.buffer_bytes(bytes);
+    }
+    if let Some(level) = job.compression_level {
+        builder = builder.compression_level(level);
+    }
     if let Some(requests) = job.max_in_flight {
         builder = builder.max_in_flight(requests);
     }

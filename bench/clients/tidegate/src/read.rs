@@ -2,6 +2,7 @@ use std::future::pending;
 
 use anyhow::{Context, Result, ensure};
 use bench_shared::{CONNECT_TIME, Job, Progress, RateLimiter, Report, TICK, exit_on_error, start};
+use futures_util::StreamExt;
 use tidegate::reader::{Partition, Reader, ReaderBuilder, Selection};
 use tidegate::{End, Limit, Start, TopicPartition};
 use tokio::task::JoinSet;
@@ -15,6 +16,16 @@ pub(crate) async fn records(job: &Job) -> Result<()> {
     let mut report = Report::default();
     while report.records < job.records {
         report.count(input.recv().await?.context(ENDED)?.value());
+    }
+    report.finish()
+}
+
+pub(crate) async fn stream(job: &Job) -> Result<()> {
+    start()?;
+    let mut input = reader(job).await?.merged();
+    let mut report = Report::default();
+    while report.records < job.records {
+        report.count(input.next().await.context(ENDED)??.value());
     }
     report.finish()
 }

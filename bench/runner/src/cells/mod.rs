@@ -20,6 +20,9 @@ use crate::testbed::Testbed;
 const PARTITIONS: i32 = 12;
 const MAX_SENDERS: u64 = 64;
 
+/// Long enough for a broker's pauses to fall on every run, and not on one in a few.
+const END_TO_END_SECONDS: u64 = 4;
+
 pub(crate) struct Cell {
     pub(crate) name: String,
     /// The heading under which a report shows it, beside others.
@@ -39,6 +42,7 @@ pub(crate) const RATE: Measure = ("Thousand records/s", |sample| sample.rate() /
 pub(crate) const MEMORY: Measure = ("Peak MiB", |sample| sample.peak_mib);
 pub(crate) const P50: Measure = ("p50 us", |sample| sample.report.p50_us);
 pub(crate) const P99: Measure = ("p99 us", |sample| sample.report.p99_us);
+pub(crate) const COMPILING: Measure = ("Compiling, %", Sample::percent_compiling);
 
 pub(crate) fn all() -> Vec<Cell> {
     let mut cells = Vec::new();
@@ -62,6 +66,17 @@ pub(crate) fn all() -> Vec<Cell> {
                     cells.push(Cell::new(name, codec.name(), job));
                 }
             }
+            for (codec, count) in
+                [Codec::None, Codec::Lz4].into_iter().flat_map(|codec| [(codec, 1), (codec, 5)])
+            {
+                let job = Job {
+                    codec,
+                    batch_records: Some(count),
+                    ..job(Work::Consume, 300_000, &small)
+                };
+                let cell = Cell::new(&format!("batches-of-{count}"), "Small batches", job);
+                cells.push(Cell { label: format!("Batches of {count}, {}", codec.name()), ..cell });
+            }
             for (name, job) in basics {
                 let cell = Cell::new(name, "TLS", Job { records: job.records * 2 / 3, ..job });
                 cells.push(Cell { name: format!("tls-{}", cell.name), tls: true, ..cell });
@@ -72,10 +87,20 @@ pub(crate) fn all() -> Vec<Cell> {
             ("group", job(Work::Group, 1_000_000, &small)),
             ("keyed", job(Work::Keyed, 1_000_000, &small)),
             ("pipeline", job(Work::Pipeline, 300_000, &small)),
+            ("transactions", job(Work::Transactions, 1_000_000, &small)),
         ];
         cells.extend(others.map(|(name, job)| Cell::new(name, "Senders and groups", job)));
-        let paced = Job { rate: 2000, ..job(Work::EndToEnd, 2400, &small) };
-        cells.push(Cell::new("end-to-end", "End to end", paced));
+        if threads == 1 {
+            for (rate, size) in [(500_000, &small), (150_000, &large)] {
+                let steady = Job { rate, ..job(Work::Paced, rate, size) };
+                cells.push(Cell::new("steady", "Producing at one rate", steady));
+            }
+            for rate in [1000, 20_000, 200_000] {
+                let paced = Job { rate, ..job(Work::EndToEnd, rate * END_TO_END_SECONDS, &small) };
+                let cell = Cell::new(&format!("end-to-end/{rate}"), "End to end", paced);
+                cells.push(Cell { label: format!("{rate} records/s"), ..cell });
+            }
+        }
     }
     cells
 }
@@ -84,7 +109,12 @@ pub(crate) fn run(testbed: &Testbed, cells: &[Cell]) -> Result<()> {
     if !cells.is_empty() && !testbed.options.shared {
         warm_broker(testbed, cells.iter().any(|cell| cell.tls))?;
     }
+    let mut is_warm_for_latency = testbed.options.shared;
     for cell in cells {
+        if cell.job.work == Work::EndToEnd && !is_warm_for_latency {
+            warm_broker_for_latency(testbed)?;
+            is_warm_for_latency = true;
+        }
         testbed.section(&cell.name, || cell.run(testbed));
     }
     Ok(())
@@ -97,6 +127,13 @@ fn warm_broker(testbed: &Testbed, tls: bool) -> Result<()> {
     let job = if tls { testbed.over_tls(job)? } else { job };
     topic.fill(Job { batch_bytes: Some(16 << 10), ..job.clone() })?;
     topic.read(Client::Rdkafka, Job { work: Work::Consume, ..job }).map(drop)
+}
+
+/// Small requests and waiting fetches run other code than bulk does, and the broker compiles it only after many.
+fn warm_broker_for_latency(testbed: &Testbed) -> Result<()> {
+    let topic = testbed.topic(PARTITIONS, Payload::Events(100), Codec::None)?;
+    let job = Job { work: Work::EndToEnd, rate: 5000, records: 100_000, ..topic.job() };
+    topic.write(Client::Rdkafka, job).map(drop)
 }
 
 impl Cell {
@@ -118,6 +155,7 @@ impl Cell {
         self.job.threads == 1
             && matches!(self.job.work, Work::Produce | Work::Consume)
             && self.job.senders == 1
+            && self.job.batch_records.is_none()
             && !self.tls
     }
 

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use bench_shared::{Job, Work};
+use bench_shared::{Job, TRANSACTION_TIME, Work};
 use serde::Serialize;
 
 use super::{Cell, MAX_SENDERS, PARTITIONS};
@@ -20,8 +20,9 @@ const PRODUCING_SECONDS: f64 = 0.4;
 /// A run takes about a second. A client that needs this long has failed.
 const TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Java repeats its unmeasured run until it [is warm](Sample::is_warm), or for this long.
-const MAX_WARM_UP: Duration = Duration::from_secs(12);
+/// Java repeats its unmeasured run until it [is warm](Sample::is_warm) this many times in a row.
+const WARM_RUNS: usize = 2;
+const MAX_WARM_UP: Duration = Duration::from_secs(45);
 
 /// Enough to reach every partition, and too few to cost anything.
 const FEW_RECORDS: u64 = 128;
@@ -64,15 +65,17 @@ impl<'a> Trial<'a> {
         let mut plan = Plan { records: self.records, set_up: SetUp::default() };
         let started = Instant::now();
         let producing = self.cell.job.work == Work::Produce;
-        let mut again = producing || client == Client::Java;
-        while again {
+        let mut warm_runs_left =
+            if client == Client::Java { WARM_RUNS } else { usize::from(producing) };
+        while warm_runs_left > 0
+            && started.elapsed() < MAX_WARM_UP.mul_f64(self.testbed.options.scale)
+        {
             let sample = self.run(client, plan)?;
             if producing {
                 let records = sample.rate() * PRODUCING_SECONDS * self.testbed.options.scale;
                 plan.records = round_to_senders(records).max(self.records);
             }
-            again = !sample.is_warm()
-                && started.elapsed() < MAX_WARM_UP.mul_f64(self.testbed.options.scale);
+            warm_runs_left = if sample.is_warm() { warm_runs_left - 1 } else { WARM_RUNS };
         }
         if let Some([_, few]) = &self.inputs {
             // The cheaper of two, since the first may also load classes or create the group's topic.
@@ -106,6 +109,19 @@ impl<'a> Trial<'a> {
                 let sample = input.read(client, Job { output: output.job().topic, ..job })?;
                 output.expect_stored(records).map(|()| sample)
             }
+            (_, job) if job.work == Work::Transactions => {
+                let output = self.topic()?;
+                let sample = input.read(client, Job { output: output.job().topic, ..job })?;
+                // Each transaction also leaves a marker in each partition.
+                let transactions = (sample.seconds / TRANSACTION_TIME.as_secs_f64()) as u64 + 1;
+                let expected = records..=records + transactions * PARTITIONS as u64;
+                let stored = output.stored()?;
+                ensure!(
+                    expected.contains(&stored),
+                    "the output ends at {stored}, not {expected:?}"
+                );
+                Ok(sample)
+            }
             (_, job) => input.read(client, job),
         }
     }
@@ -114,7 +130,7 @@ impl<'a> Trial<'a> {
         let Job { work, threads, senders, rate, .. } = self.cell.job;
         let warm_up = match work {
             Work::Produce => records / 5,
-            Work::EndToEnd => FEW_RECORDS,
+            Work::EndToEnd | Work::Paced => FEW_RECORDS,
             _ => 0,
         };
         let batch_api = client == Client::TidegateBatch;
@@ -127,6 +143,8 @@ impl<'a> Trial<'a> {
             records,
             warm_up,
             batch_api,
+            stream_api: client == Client::TidegateStream,
+            awaited: client == Client::TidegateAwaited,
             timeout,
             ..topic.job()
         };
@@ -135,7 +153,9 @@ impl<'a> Trial<'a> {
 
     fn filled(&self, records: u64) -> Result<Topic<'a>> {
         let topic = self.topic()?;
-        topic.fill(Job { records, ..topic.job() }).map(|()| topic)
+        topic
+            .fill(Job { records, batch_records: self.cell.job.batch_records, ..topic.job() })
+            .map(|()| topic)
     }
 
     fn topic(&self) -> Result<Topic<'a>> {

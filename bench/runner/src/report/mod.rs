@@ -15,7 +15,7 @@ use bench_shared::Work;
 
 use self::chart::{Chart, Panel};
 use self::rows::{Rows, Runs, Section};
-use crate::cells::{self, CPU, Cell, Measure, P99, RATE};
+use crate::cells::{self, COMPILING, CPU, Cell, Measure, P50, P99, RATE};
 use crate::client::Client;
 use crate::figure::Spread;
 use crate::table::{Table, or_dash, or_failed};
@@ -91,7 +91,9 @@ impl Report {
             "CPU, over rdkafka's",
             "CPU, over the least peer's",
             "Rate, over the best peer's",
+            "p50, over the best peer's",
             "p99, over the best peer's",
+            "CPU, over the floor",
             "Batch API's CPU, over the floor",
         ]);
         for cell in &self.cells {
@@ -108,12 +110,15 @@ impl Report {
                 let bold = if sign * ratio > sign { "**" } else { "" };
                 Some(format!("{bold}{ratio:.2}{bold} ({peer})"))
             };
-            let paced = cell.job.work == Work::EndToEnd;
+            let paced = cell.job.rate > 0;
+            let timed = cell.job.work == Work::EndToEnd;
             let figures = [
                 over(Client::Tidegate, Client::Rdkafka),
                 over_best(CPU, 1.0),
                 over_best(RATE, -1.0).filter(|_| !paced),
-                over_best(P99, 1.0).filter(|_| paced),
+                over_best(P50, 1.0).filter(|_| timed),
+                over_best(P99, 1.0).filter(|_| timed),
+                over(Client::Tidegate, Client::Floor),
                 over(Client::TidegateBatch, Client::Floor),
             ];
             table.push([format!("`{}`", cell.name)].into_iter().chain(figures.map(or_dash)));
@@ -154,8 +159,8 @@ impl Report {
             if section.values().map(|runs| runs.file).collect::<BTreeSet<_>>().len() > 1 {
                 notes.push(format!("The clients of `{name}` were not all measured together."));
             }
-            if section.values().any(Runs::is_cold) {
-                notes.push(format!("Java was still compiling in most runs of `{name}`."));
+            if let Some(percent) = section.get(&Client::Java).and_then(|runs| runs.of(COMPILING)) {
+                notes.push(format!("Java's compiling in `{name}`, % of its other CPU: {percent}."));
             }
             notes.extend(section.iter().filter_map(|(client, runs)| {
                 Some(format!("{} failed in `{name}`: {}", client.name(), runs.failure.as_ref()?))
@@ -169,19 +174,18 @@ impl Report {
         let mut charts = Vec::new();
         for family in self.families() {
             let name = &family[0].family;
-            let chart = match family {
-                [cell] if cell.job.work == Work::EndToEnd => {
-                    let each = |&m: &Measure| panel(m.0, self.section(cell), |runs| runs.of(m));
-                    Chart {
-                        title: name.clone(),
-                        panels: cell.measures().iter().map(each).collect(),
-                    }
-                }
-                _ => {
-                    let each = |cell: &Cell| panel(&cell.label, self.section(cell), |r| r.of(CPU));
-                    let title = format!("{name}: CPU per record, in ns");
-                    Chart { title, panels: family.iter().map(each).collect() }
-                }
+            let chart = if family[0].job.work == Work::EndToEnd {
+                let each = |cell: &Cell| {
+                    [P50, P99].map(|measure| {
+                        let title = format!("{}: {}", cell.label, measure.0);
+                        panel(&title, self.section(cell), |runs| runs.of(measure))
+                    })
+                };
+                Chart { title: name.clone(), panels: family.iter().flat_map(each).collect() }
+            } else {
+                let each = |cell: &Cell| panel(&cell.label, self.section(cell), |r| r.of(CPU));
+                let title = format!("{name}: CPU per record, in ns");
+                Chart { title, panels: family.iter().map(each).collect() }
             };
             charts.push((name.clone(), chart));
         }

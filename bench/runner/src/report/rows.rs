@@ -82,11 +82,6 @@ impl Runs {
         self.figures.iter().map(|(name, _)| name.as_str())
     }
 
-    /// Whether compiling had a part in most runs, and so in the median.
-    pub(super) fn is_cold(&self) -> bool {
-        2 * self.samples.iter().filter(|sample| !sample.is_warm()).count() > self.count()
-    }
-
     /// The number of runs in a cell.
     pub(super) fn count(&self) -> usize {
         self.samples.len()

@@ -18,6 +18,7 @@ use crate::payload::Payload;
 use crate::testbed::Testbed;
 
 const LINES: u64 = 2_000_000;
+const SINGLE_RECORDS: u64 = 500_000;
 const LINE: Payload = Payload::Events(100);
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -29,8 +30,8 @@ const KCAT_CONSUME: &str = "-C -o beginning -X check.crcs=true -X isolation.leve
 
 pub(super) const ALL: &[Scenario] = &[Scenario {
     name: "cli",
-    about: "Two million lines of 100 B from a file to 12 partitions, and from there to a pipe. Starting and \
-            exiting count.",
+    about: "Two million lines of 100 B from a file to 12 partitions, and from there to a pipe. Then half a million \
+            from batches of one record. Starting and exiting count.",
     brokers: 1,
     run,
 }];
@@ -45,19 +46,27 @@ struct Outcome {
 
 fn run(testbed: &Testbed) -> Result<()> {
     let file = testbed.files().join("lines");
-    let text = text();
-    fs::write(&file, &text)?;
+    fs::write(&file, text())?;
     let input = testbed.topic(12, LINE, Codec::None)?;
     // A value with a newline in it would print as two lines.
     let corpus = testbed.files().join("corpus-of-lines");
     fs::write(&corpus, corpus_without_newlines())?;
-    input.fill(Job { records: LINES, corpus, ..input.job() })?;
+    input.fill(Job { records: LINES, corpus: corpus.clone(), ..input.job() })?;
+    let singles = testbed.topic(12, LINE, Codec::None)?;
+    singles.fill(Job {
+        records: SINGLE_RECORDS,
+        batch_records: Some(1),
+        corpus,
+        ..singles.job()
+    })?;
 
     let figures = [
         ("Produce: CPU ns/line", Target::AThirdOfPeers),
         ("Produce: seconds", Target::None),
         ("Consume: CPU ns/line", Target::AThirdOfPeers),
         ("Consume: seconds", Target::None),
+        ("Batches of 1: CPU ns/line", Target::AThirdOfPeers),
+        ("Batches of 1: seconds", Target::None),
     ];
     compare_among(testbed, &Client::TOOLS, figures, |client| {
         let command = |ours: &str, kcats: &str, job: Job| {
@@ -69,13 +78,28 @@ fn run(testbed: &Testbed) -> Result<()> {
         let output = testbed.topic(12, LINE, Codec::None)?;
         let wrote = measure(command("produce", KCAT_PRODUCE, output.job())?.arg(&file))?;
         output.expect_stored(LINES)?;
-        let count = LINES.to_string();
-        let read = measure(command("consume", KCAT_CONSUME, input.job())?.args(["-c", &count]))?;
-        let printed = (read.lines, read.bytes);
-        let expected = (LINES, text.len() as u64);
-        ensure!(printed == expected, "it printed {printed:?} lines and bytes, not {expected:?}");
-        let per_line = |outcome: &Outcome| outcome.cpu_seconds * 1e9 / LINES as f64;
-        Ok([per_line(&wrote), wrote.seconds, per_line(&read), read.seconds])
+        let consume = |job, lines: u64| {
+            let mut command = command("consume", KCAT_CONSUME, job)?;
+            let read = measure(command.args(["-c", &lines.to_string()]))?;
+            let printed = (read.lines, read.bytes);
+            let expected = (lines, lines * (LINE.size() as u64 + 1));
+            ensure!(
+                printed == expected,
+                "it printed {printed:?} lines and bytes, not {expected:?}"
+            );
+            Ok(read)
+        };
+        let read = consume(input.job(), LINES)?;
+        let read_singles = consume(singles.job(), SINGLE_RECORDS)?;
+        let per_line = |outcome: &Outcome, lines| outcome.cpu_seconds * 1e9 / lines as f64;
+        Ok([
+            per_line(&wrote, LINES),
+            wrote.seconds,
+            per_line(&read, LINES),
+            read.seconds,
+            per_line(&read_singles, SINGLE_RECORDS),
+            read_singles.seconds,
+        ])
     })
 }
 

@@ -5,6 +5,7 @@ mod flow;
 mod producing;
 mod reading;
 mod scale;
+mod settings;
 mod share;
 
 use anyhow::Result;
@@ -27,6 +28,7 @@ pub(crate) struct Scenario {
 pub(crate) fn all() -> impl Iterator<Item = &'static Scenario> {
     producing::ALL
         .iter()
+        .chain(settings::ALL)
         .chain(reading::ALL)
         .chain(flow::ALL)
         .chain(share::ALL)

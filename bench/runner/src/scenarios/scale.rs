@@ -63,7 +63,9 @@ fn threads(testbed: &Testbed) -> Result<()> {
 
 fn cost_of_producing(testbed: &Testbed) -> Result<()> {
     let mut clients = Client::ALL.to_vec();
-    clients.retain(|client| !matches!(client, Client::TidegateBatch | Client::Floor));
+    clients.retain(|client| {
+        !matches!(client, Client::TidegateBatch | Client::TidegateStream | Client::Floor)
+    });
     let figures = [
         ("CPU us/record", Target::FarBelowPeers),
         ("CPU, % of a core", Target::None),

@@ -100,7 +100,7 @@ impl Testbed {
 
     /// Measures one job. Each has a process of its own, except that Java's is kept so that its code stays compiled.
     pub(crate) fn run(&self, client: Client, job: &Job) -> Result<Sample> {
-        if client != Client::Java {
+        if client != Client::Java || job.batch_records.is_some() {
             return Process::prepare(client.command()?, job)?.measure();
         }
         let mut jvm = match self.jvm.take().filter(|&(_, cores)| cores == job.threads) {

@@ -1,5 +1,7 @@
 use std::cell::Cell;
 use std::path::PathBuf;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bench_shared::{Codec, Job, Work};
@@ -10,7 +12,10 @@ use crate::client::Client;
 use crate::payload::Payload;
 use crate::process::Sample;
 
-/// A topic with one replica of each partition. It is deleted when this is dropped.
+/// A transaction's offsets show only once its markers are written, which is after the reply to its commit.
+const MARKER_TIME: Duration = Duration::from_millis(300);
+
+/// A topic that is deleted when this is dropped.
 pub(crate) struct Topic<'a> {
     testbed: &'a Testbed,
     job: Job,
@@ -37,10 +42,26 @@ impl Testbed {
         payload: Payload,
         codec: Codec,
     ) -> Result<Topic<'_>> {
-        let corpus = self.corpus(payload, codec)?;
         let leaders =
             self.kafka.brokers().into_iter().take(brokers).cycle().take(partitions as usize);
         let topic = harness::Topic::unique("bench").assignment(leaders.map(|leader| [leader]));
+        self.create(topic, partitions, payload, codec)
+    }
+
+    /// An uncompressed topic with three replicas of each partition.
+    pub(crate) fn replicated_topic(&self, partitions: i32, payload: Payload) -> Result<Topic<'_>> {
+        let topic = harness::Topic::unique("bench").partitions(partitions as usize).replication(3);
+        self.create(topic, partitions, payload, Codec::None)
+    }
+
+    fn create(
+        &self,
+        topic: harness::Topic,
+        partitions: i32,
+        payload: Payload,
+        codec: Codec,
+    ) -> Result<Topic<'_>> {
+        let corpus = self.corpus(payload, codec)?;
         // Small index files, or a wide topic maps gigabytes of them.
         let topic = topic.config("segment.index.bytes", 1 << 20).config("file.delete.delay.ms", 0);
         let job = Job {
@@ -84,10 +105,13 @@ impl Topic<'_> {
         Ok(Job { work, share_limit, ..job })
     }
 
-    /// Writes what others will read, always with rdkafka and in full batches.
+    /// Writes what others will read, with a peer, and in batches as full as the job allows.
     pub(crate) fn fill(&self, job: Job) -> Result<()> {
+        // rdkafka would send each small batch in a request of its own, and take minutes.
+        let client = if job.batch_records.is_some() { Client::Java } else { Client::Rdkafka };
+        self.testbed.build(client)?;
         let job = Job { linger_ms: Some(1000), budget: Some(1 << 30), ..job };
-        self.write(Client::Rdkafka, job).map(drop).context("filling a topic")
+        self.write(client, job).map(drop).context("filling a topic")
     }
 
     /// Runs a job that writes to this topic, and checks with the broker that every record is there.
@@ -115,6 +139,9 @@ impl Topic<'_> {
             "it received {received:?} records and bytes, not {expected:?}"
         );
         if job.in_group() {
+            if job.work == Work::Transactions {
+                thread::sleep(MARKER_TIME);
+            }
             let offsets = self
                 .testbed
                 .runtime

@@ -3,7 +3,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use bench_shared::{CONNECT_TIME, Job, RateLimiter, Report, TICK, start};
+use bench_shared::{CONNECT_TIME, Job, RateLimiter, Report, TICK, Work, start};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
@@ -109,7 +109,7 @@ pub(super) fn config(job: &Job) -> ClientConfig {
     config
         .set("group.id", &job.group)
         .set("auto.offset.reset", "earliest")
-        .set("enable.auto.commit", job.in_group().to_string())
+        .set("enable.auto.commit", (job.in_group() && job.work != Work::Transactions).to_string())
         .set("enable.auto.offset.store", "false")
         .set("check.crcs", "true")
         // By default it stops fetching for a second whenever its queue fills.

@@ -24,11 +24,16 @@ pub(crate) fn run(job: &Job) -> Result<()> {
         Work::Group => consume::group(job),
         Work::SlowRead => consume::slow_read(job),
         Work::Pipeline => relay::pipeline(job),
+        Work::Transactions => relay::transactions(job),
         Work::EndToEnd => relay::end_to_end(job),
         Work::MergeByTime => partitions::by_time(job),
         Work::OneLive => partitions::one_live(job),
         Work::SlowTasks => partitions::slow_tasks(job),
-        work @ (Work::Keyed | Work::Share | Work::ShareJobs | Work::ShareRest) => {
+        work @ (Work::Keyed
+        | Work::AwaitingSenders
+        | Work::Share
+        | Work::ShareJobs
+        | Work::ShareRest) => {
             anyhow::bail!("{work:?} is not written for this client")
         }
     }

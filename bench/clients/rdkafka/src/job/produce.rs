@@ -152,7 +152,7 @@ pub(super) fn config(job: &Job) -> ClientConfig {
     match (job.budget, job.work) {
         (Some(_), _) => config.set("queue.buffering.max.messages", "0"),
         // A short queue stays in the processor's cache, and costs less per record than the default.
-        (None, Work::Produce | Work::Pipeline) => {
+        (None, Work::Produce | Work::Pipeline | Work::Transactions) => {
             config.set("queue.buffering.max.messages", "20000")
         }
         (None, _) => &mut config,

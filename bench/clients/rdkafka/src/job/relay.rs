@@ -3,9 +3,10 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::thread;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
-use bench_shared::{Corpus, Job, Latencies, RateLimiter, Report, TICK, start};
+use anyhow::{Context, Result, anyhow};
+use bench_shared::{Corpus, Job, Latencies, RateLimiter, Report, TICK, TRANSACTION_TIME, start};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
@@ -15,6 +16,11 @@ use super::{consume, produce};
 
 /// Records between two looks at the delivery reports.
 const STORE_EVERY: u64 = 10_000;
+
+/// Records between two looks at the clock.
+const CHECK_EVERY: u64 = 1000;
+
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// For each input partition, the offset after the last record that the output has stored. A record keeps its partition
 /// number, so reports for one input arrive in order.
@@ -49,6 +55,37 @@ pub(super) fn pipeline(job: &Job) -> Result<()> {
     }
     producer.context().store(&consumer, &job.topic)?;
     consume::commit(&consumer)?;
+    report.finish()
+}
+
+pub(super) fn transactions(job: &Job) -> Result<()> {
+    start()?;
+    let mut config = produce::config(job);
+    config.set("transactional.id", &job.group).set("delivery.report.only.error", "true");
+    let producer: BaseProducer<_> = config.create_with_context(produce::Outcomes::default())?;
+    producer.init_transactions(TIMEOUT)?;
+    let consumer = consume::subscribed(job)?;
+    let mut report = Report::default();
+    while report.records < job.records {
+        producer.begin_transaction()?;
+        let since = Instant::now();
+        while report.records < job.records {
+            let message = consume::receive(&consumer)?;
+            report.count(message.payload());
+            let record = BaseRecord::to(&job.output).partition(message.partition());
+            produce::send(
+                &producer,
+                BaseRecord { key: message.key(), payload: message.payload(), ..record },
+            )?;
+            if report.records % CHECK_EVERY == 0 && since.elapsed() >= TRANSACTION_TIME {
+                break;
+            }
+        }
+        let group = consumer.group_metadata().context("the consumer is in no group")?;
+        producer.send_offsets_to_transaction(&consumer.position()?, &group, TIMEOUT)?;
+        produce::flush(&producer)?;
+        producer.commit_transaction(TIMEOUT)?;
+    }
     report.finish()
 }
 
