@@ -34,8 +34,42 @@ libfuzzer_sys::fuzz_target!(|input: (u8, u8, u8, Damage, &[u8])| {
         3 => damaged_records_read_alike_in_every_codec(&values(), codec, variant, &damage),
         _ => a_legacy_set_reads_alike_in_a_wrapper(&values(), codec, variant, &damage),
     };
-    read(&damaged(batch, &damage));
+    let batch = damaged(batch, &damage);
+    read(&batch);
+    joining_changes_no_record(&batch, usize::from(variant) << 6);
 });
+
+/// Joins the batches and a copy of them that follows on, which gives the first records that unpacking each does.
+fn joining_changes_no_record(batches: &[u8], size: usize) {
+    let mut fetched = batches.to_vec();
+    let whole = Vec::from_iter(Batches::new(batches).map_while(Result::ok));
+    let shift = whole.last().map_or(0, |last| last.header.next_offset());
+    for batch in whole {
+        fetched.put_i64(batch.header.base_offset.wrapping_add(shift));
+        fetched.put_slice(&batch.bytes[size_of::<i64>()..]);
+    }
+    let fetched = Bytes::from(fetched);
+    UNPACKER.with_borrow_mut(|unpacker| {
+        let Some(joined) = unpacker.join(&fetched, size, false, &mut Vec::new()) else { return };
+        let mut records = joined.records().map(Result::unwrap);
+        let batches = Batches::new(&fetched).map_while(Result::ok);
+        let mut count = 0;
+        for batch in batches {
+            if count == joined.header().count {
+                break;
+            }
+            let bytes = fetched.slice_ref(batch.bytes);
+            let alone = unpacker.unpack(bytes, LIMIT, &mut Vec::new()).unwrap();
+            for (one, other) in alone.records().map(Result::unwrap).zip(&mut records) {
+                assert_eq!((one.offset, one.timestamp), (other.offset, other.timestamp));
+                assert_eq!((one.key, one.value), (other.key, other.value));
+                assert!(one.headers.eq(other.headers));
+                count += 1;
+            }
+        }
+        assert!(records.next().is_none());
+    });
+}
 
 fn our_batch_reads_back(values: &[Vec<u8>], codec: Codec) -> Vec<u8> {
     let batch = seal(values, codec);

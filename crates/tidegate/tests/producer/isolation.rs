@@ -102,6 +102,19 @@ async fn a_keyless_sender_at_full_speed_is_not_caught_by_a_broker_that_hangs() {
 async fn keyless_records_prefer_fast_brokers() {
     let rig = Rig::warm(cluster(3, 3).latency(ms(2)), defaults).await;
     rig.cluster.set_latency(3, ms(400));
+    assert_third_broker_is_avoided(&rig).await;
+
+    let rig = Rig::cold(cluster(3, 3).latency(ms(2)), defaults).await;
+    rig.cluster.inject(Fault::delay(ms(400)).api(Api::Produce).broker(3));
+    // A partition's first batch travels alone.
+    for partition in 0..3 {
+        rig.producer.send(Record::to("t").partition(partition)).await.unwrap();
+    }
+    rig.producer.flush().await.unwrap();
+    assert_third_broker_is_avoided(&rig).await;
+}
+
+async fn assert_third_broker_is_avoided(rig: &Rig) {
     let start = Instant::now();
     while start.elapsed() < secs(3) {
         rig.producer.send(Record::to("t").value("0")).await.unwrap();

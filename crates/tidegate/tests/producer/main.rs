@@ -7,6 +7,7 @@ mod callbacks;
 mod cost;
 mod error_codes;
 mod fairness;
+mod in_flight;
 mod isolation;
 mod lifecycle;
 mod logs;

@@ -13,6 +13,7 @@ mod forwarding;
 mod handles;
 mod holding;
 mod memory;
+mod merge_depth;
 mod positions;
 mod resets;
 mod sessions;

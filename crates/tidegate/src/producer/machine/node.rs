@@ -76,11 +76,12 @@ pub(super) struct Node {
 }
 
 impl Node {
-    /// When its next request should leave, if nothing but linger held it back. `window` is the most that it may have.
+    /// When its next request should leave, if nothing but linger held it back. `spacing` is the time to leave after
+    /// a request that is in flight, if that may be less than the linger.
     pub(super) fn due(
         &self,
         linger: Option<Duration>,
-        window: usize,
+        spacing: Option<Duration>,
         brokers: usize,
         now: Instant,
     ) -> Option<Instant> {
@@ -91,7 +92,7 @@ impl Node {
         let quiet_at = self.idle_at.and_then(|at| at.checked_sub(quiet_gap(brokers) * BURST));
         let mut earliest = quiet_at.filter(|_| !self.awaited).unwrap_or(now);
         if self.in_flight > 0 {
-            let last = self.last_sent_at.zip(self.round_trips.spacing(window));
+            let last = self.last_sent_at.zip(spacing);
             earliest = last.map_or(first.due, |(sent_at, spacing)| earliest.max(sent_at + spacing));
         }
         Some(first.due.min(earliest))

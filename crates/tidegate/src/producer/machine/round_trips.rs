@@ -11,14 +11,20 @@ use tokio::time::Instant;
 /// How far one reply moves an estimate, if it measures the thing itself.
 const FAST_GAIN: u32 = 4;
 
-/// The same for a reply that only gives a bound. So a link that has changed is found out within some dozens of round
-/// trips, and one that has not is tried with a request too many in about one of ten.
+/// The same for a reply that only gives a bound. So a broker that has become quicker is found out within some dozens
+/// of round trips, and one that has not is tried with a request too many in about one of ten.
 const SLOW_GAIN: u32 = 64;
+
+/// The shortest round trip is taken afresh from each this many replies, so that a link may become slower.
+const BASE_REPLIES: u32 = 32;
 
 #[derive(Debug, Default)]
 pub(super) struct RoundTrips {
     /// The shortest of late.
     base: Option<Duration>,
+    /// The shortest of the last `replies`, which will replace it.
+    next_base: Option<Duration>,
+    replies: u32,
     /// How long the broker takes over one request.
     service: Duration,
     last_reply: Option<Instant>,
@@ -28,22 +34,29 @@ impl RoundTrips {
     pub(super) fn on_reply(&mut self, sent_at: Instant, now: Instant) {
         let round_trip = now - sent_at;
         let previous_reply = self.last_reply.replace(now).filter(|&at| at > sent_at);
-        let base = match self.base {
-            // Only a request that was alone can show that the link has become slower.
-            Some(base) if base < round_trip && previous_reply.is_none() => {
-                approach(base, round_trip, SLOW_GAIN)
-            }
-            Some(base) => base.min(round_trip),
-            None => round_trip,
-        };
-        self.base = Some(base);
+        let base = self.update_base(round_trip);
         let (sample, gain) = match previous_reply {
-            // It had to wait for the request before it, so the time since was all its own.
-            Some(previous) if previous > sent_at + base => (now - previous, FAST_GAIN),
+            // It was late enough to have waited for the request before it, so the time since was all its own.
+            Some(previous) if round_trip - base > (now - previous) / 2 => {
+                (now - previous, FAST_GAIN)
+            }
             _ => (round_trip - base, SLOW_GAIN),
         };
         // More would leave the window at one all the same, and take longer to forget.
         self.service = approach(self.service, sample.min(base * 2), gain);
+    }
+
+    fn update_base(&mut self, round_trip: Duration) -> Duration {
+        self.next_base = Some(self.next_base.unwrap_or(round_trip).min(round_trip));
+        self.replies = (self.replies + 1) % BASE_REPLIES;
+        if self.replies == 0 {
+            self.base = self.next_base.take();
+        }
+        *self.base.insert(self.base.unwrap_or(round_trip).min(round_trip))
+    }
+
+    pub(super) fn base(&self) -> Duration {
+        self.base.unwrap_or_default()
     }
 
     /// How many requests cover a round trip, up to `limit`.

@@ -1,13 +1,14 @@
 //! Putting queues and nodes where they belong after a change, and their timers.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use super::ProducerMachine;
 use super::batch::{Batch, BatchKey};
 use super::budget::Account;
-use super::node::{ConnectionState, DEFAULT_LINGER, Node, ReadyEntry};
+use super::node::{ConnectionState, DEFAULT_LINGER, ReadyEntry};
 use super::queue::{Queue, QueueId};
-use crate::producer::limits::Limits;
 use crate::stats::OutputWait;
 use crate::time::after;
 use crate::topic::BrokerId;
@@ -96,10 +97,9 @@ impl ProducerMachine {
     /// Derives when a node next sends, and what its queues are waiting for until then.
     pub(super) fn reschedule_node(&mut self, broker: BrokerId, now: Instant) {
         let (linger, brokers) = (self.limits.linger, self.nodes.len());
-        let backlog = self.budget.used_by(Account::Broker(broker));
+        let window = self.window(broker);
         let node = self.nodes.entry(broker).or_default();
         node.throttled_until.take_if(|until| *until <= now);
-        let window = window(node, backlog, &self.limits);
         let has_work = !node.ready.is_empty();
         let (reason, due) = match node.connection {
             _ if node.throttled_until.is_some() => (OutputWait::Throttle, node.throttled_until),
@@ -122,7 +122,9 @@ impl ProducerMachine {
                 (OutputWait::InFlightLimit, None)
             }
             ConnectionState::Connected => {
-                (OutputWait::Batching, node.due(linger, window, brokers, now))
+                // While senders wait for room, a request that left early would only be a smaller one.
+                let spacing = node.round_trips.spacing(window).filter(|_| self.admission.is_idle());
+                (OutputWait::Batching, node.due(linger, spacing, brokers, now))
             }
         };
         node.waits.switch(Some(reason), now);
@@ -130,6 +132,26 @@ impl ProducerMachine {
         if has_work {
             self.request_producer_id();
         }
+    }
+
+    /// How many requests a broker may have in flight before batches that could still grow wait for a reply.
+    fn window(&self, broker: BrokerId) -> usize {
+        let limit = self.limits.max_in_flight;
+        let Some(node) = self.nodes.get(&broker) else { return limit };
+        let backlog = self.budget.used_by(Account::Broker(broker));
+        let fills_request = node.closed > 0 || backlog / self.limits.request_bytes > node.in_flight;
+        if self.limits.adapts_in_flight && !fills_request && self.admission.is_idle() {
+            node.round_trips.window(limit)
+        } else {
+            limit
+        }
+    }
+
+    /// About how long a new batch would wait for a reply, if only its broker's window held it back.
+    pub(super) fn wait_for_window(&self, broker: BrokerId) -> Option<Duration> {
+        let node = self.nodes.get(&broker)?;
+        let is_held = (self.window(broker)..self.limits.max_in_flight).contains(&node.in_flight);
+        is_held.then(|| node.round_trips.base())
     }
 
     /// Somebody awaits this batch, so it need not linger on an idle link.
@@ -170,16 +192,5 @@ impl ProducerMachine {
                 self.reschedule_node(broker, now);
             }
         }
-    }
-}
-
-/// How many requests a node may have in flight before batches that could still grow wait for a reply.
-///
-/// `backlog` is what its batches take of the buffer. If that fills one more request, waiting would gain nothing.
-fn window(node: &Node, backlog: usize, limits: &Limits) -> usize {
-    let fills_request = node.closed > 0 || backlog / limits.request_bytes > node.in_flight;
-    match limits.adapts_in_flight && !fills_request {
-        true => node.round_trips.window(limits.max_in_flight),
-        false => limits.max_in_flight,
     }
 }

@@ -1,7 +1,9 @@
 //! Choosing a partition for records that may go anywhere.
 //!
 //! They stick to one partition until its batch is full or has left, which makes for large batches. The next is the
-//! less loaded of two, which steers them away from a slow broker long before it could be called stalled.
+//! less busy of two, which steers them away from a slow broker long before it could be called stalled.
+
+use std::time::Duration;
 
 use smallvec::SmallVec;
 use tidegate_wire::batch::NewRecord;
@@ -23,6 +25,8 @@ struct Penalty {
     /// Waiting for a healthy partition is better than having room in one that is not.
     stalled: bool,
     full: bool,
+    /// A batch that waits for a reply would take all the records meanwhile.
+    wait: Duration,
     load: usize,
 }
 
@@ -109,9 +113,11 @@ impl ProducerMachine {
         now: Instant,
     ) -> Penalty {
         let cost = self.growth(queue, new_record).cost;
+        let leader = self.queues[queue].leader;
         Penalty {
             stalled: !self.drains(queue, now),
             full: self.would_overtake(queue, access) || !self.has_room(queue, cost, access, now),
+            wait: leader.and_then(|broker| self.wait_for_window(broker)).unwrap_or_default(),
             load: self.budget.used_by(self.queues[queue].account()),
         }
     }
