@@ -95,13 +95,22 @@ impl Client {
     pub(crate) fn supports(self, job: &Job, tls: bool) -> bool {
         let plain = matches!(job.work, Work::Produce | Work::Consume) && job.senders == 1;
         let is_usual = !matches!(job.work, Work::Keyed | Work::Paced | Work::Transactions);
+        let is_basic = job.threads == 1
+            && !tls
+            && (job.batch_records.is_some()
+                || (job.codec == Codec::None && (plain || job.work == Work::Pipeline)));
         match self {
             Tidegate => true,
             Rdkafka => job.work != Work::Keyed,
             FranzGo => is_usual || job.work == Work::Transactions,
-            // A JVM on two cores would have to be warmed all over again.
-            Java => job.threads == 1 && (is_usual || job.work == Work::Transactions),
-            Krafka | Confluent | Kacrab | Sarama => is_usual,
+            Krafka | Kacrab => is_usual,
+            // Warming it takes most of a minute for each cell.
+            Java => {
+                is_basic
+                    || (job.threads == 1 && matches!(job.work, Work::Transactions | Work::EndToEnd))
+            }
+            // Neither leads anywhere.
+            Confluent | Sarama => is_basic,
             TidegateBatch => plain,
             TidegateStream => job.work == Work::Consume && job.codec == Codec::None && !tls,
             TidegateAwaited => job.work == Work::EndToEnd,

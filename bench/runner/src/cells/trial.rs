@@ -22,7 +22,7 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Java repeats its unmeasured run until it [is warm](Sample::is_warm) this many times in a row.
 const WARM_RUNS: usize = 2;
-const MAX_WARM_UP: Duration = Duration::from_secs(45);
+const MAX_WARM_UP: Duration = Duration::from_secs(40);
 
 /// Enough to reach every partition, and too few to cost anything.
 const FEW_RECORDS: u64 = 128;

@@ -63,9 +63,7 @@ fn threads(testbed: &Testbed) -> Result<()> {
 
 fn cost_of_producing(testbed: &Testbed) -> Result<()> {
     let mut clients = Client::ALL.to_vec();
-    clients.retain(|client| {
-        !matches!(client, Client::TidegateBatch | Client::TidegateStream | Client::Floor)
-    });
+    clients.retain(|&client| client == Client::Tidegate || client.is_peer());
     let figures = [
         ("CPU us/record", Target::FarBelowPeers),
         ("CPU, % of a core", Target::None),

@@ -12,6 +12,7 @@ use crate::payload::Payload;
 use crate::testbed::Testbed;
 
 const PARTITIONS: i32 = 12;
+const LIMITS: [Option<usize>; 5] = [Some(1), Some(2), Some(3), Some(5), None];
 const AWAITING: &str =
     "1,000 tasks each send a record of 100 B and await its delivery, on three replicas.";
 
@@ -63,10 +64,15 @@ fn awaiting_senders(testbed: &Testbed, round_trip: Duration) -> Result<()> {
         ("Thousand records/s, default", Target::None),
         ("The default, over the best limit", Target::AtLeast(0.9)),
     ];
+    let mut order = [0, 1, 2, 3, 4];
     compare_among(testbed, &[Client::Tidegate], figures, |_| {
-        let [one, two, three, five] =
-            [rate(Some(1))?, rate(Some(2))?, rate(Some(3))?, rate(Some(5))?];
-        let default = rate(None)?;
+        let mut rates = [0.0; LIMITS.len()];
+        // No limit always goes last, on the warmest brokers.
+        order.rotate_left(2);
+        for index in order {
+            rates[index] = rate(LIMITS[index])?;
+        }
+        let [one, two, three, five, default] = rates;
         Ok([one, two, three, five, default, default / one.max(two).max(three).max(five)])
     })
 }

@@ -171,7 +171,7 @@ impl PartitionSource {
 
     #[inline(always)]
     pub(crate) fn next_if_decoded(&mut self) -> Option<Message> {
-        if self.has_ended() {
+        if !self.may_read_front() {
             return None;
         }
         let front = self.front.as_mut()?;
@@ -190,8 +190,8 @@ impl PartitionSource {
         limit: Limit,
     ) -> Poll<Result<Option<Batch>>> {
         ready!(self.poll_turn(cx));
-        let has_ended = self.has_ended();
-        let front = self.front.as_mut().filter(|_| !has_ended);
+        let may_read = self.may_read_front();
+        let front = self.front.as_mut().filter(|_| may_read);
         if let Some(batch) = front.and_then(|front| front.take_part(limit)) {
             self.batch_deadline = None;
             self.set_position(Some(batch.next_position()));
@@ -207,7 +207,7 @@ impl PartitionSource {
 
     /// Looks at the next record, which stays the next.
     pub(crate) fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Peeked>>> {
-        let front = self.front.as_ref().filter(|_| !self.has_ended());
+        let front = self.front.as_ref().filter(|_| self.may_read_front());
         if let Some(peeked) = front.and_then(WeakRange::peek) {
             return Poll::Ready(Ok(Some(peeked)));
         }
@@ -215,6 +215,11 @@ impl PartitionSource {
             ready!(source.poll_ready(cx, Limit::default().records(0)))?;
             Poll::Ready(Ok(source.remainder.ready.peek()))
         })
+    }
+
+    #[inline]
+    fn may_read_front(&self) -> bool {
+        !self.has_ended() && !self.shared_cursor.is_truncated()
     }
 
     #[inline]

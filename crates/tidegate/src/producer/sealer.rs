@@ -8,24 +8,48 @@ use tidegate_wire::batch::{Compression, Compressor};
 use super::machine::SealJob;
 use super::shared::Shared;
 
-/// Keeps codec contexts for reuse: as many as have been in use at once.
+/// Codec contexts are outside the buffer, so a producer that has nothing to seal keeps only this many.
+const KEPT_AT_REST: usize = 2;
+
+/// Keeps codec contexts for reuse.
 #[derive(Debug)]
 pub(super) struct Sealer {
     compression: Compression,
-    idle: Mutex<Vec<Compressor>>,
+    compressors: Mutex<Compressors>,
+}
+
+#[derive(Debug, Default)]
+struct Compressors {
+    idle: Vec<Compressor>,
+    in_use: usize,
+}
+
+impl Compressors {
+    fn take(&mut self) -> Compressor {
+        self.in_use += 1;
+        self.idle.pop().unwrap_or_default()
+    }
+
+    fn put(&mut self, compressor: Compressor) {
+        self.idle.push(compressor);
+        self.in_use -= 1;
+        if self.in_use == 0 {
+            self.idle.truncate(KEPT_AT_REST);
+        }
+    }
 }
 
 impl Sealer {
     pub(super) fn new(compression: Compression) -> Arc<Self> {
-        Arc::new(Self { compression, idle: Mutex::default() })
+        Arc::new(Self { compression, compressors: Mutex::default() })
     }
 
     pub(super) fn seal(&self, mut guard: SealJobGuard) {
-        let mut compressor = self.idle.lock().pop().unwrap_or_default();
+        let mut compressor = self.compressors.lock().take();
         if let Some(job) = &mut guard.job {
             job.run(self.compression, &mut compressor);
         }
-        self.idle.lock().push(compressor);
+        self.compressors.lock().put(compressor);
     }
 }
 

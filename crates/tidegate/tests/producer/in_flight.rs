@@ -68,3 +68,27 @@ async fn full_requests_are_pipelined_by_default_even_to_a_slow_broker() {
     let requests = rig.cluster.requests_of(Api::Produce);
     assert_eq!(requests.iter().map(Request::in_flight).max(), Some(5));
 }
+
+#[deadline::test(start_paused = true)]
+async fn a_flush_sends_a_batch_that_was_waiting_for_a_reply() {
+    let rig = Rig::cold(cluster(1, 1).latency(ms(10)), defaults).await;
+    rig.cluster.inject(Fault::delay(ms(100)).api(Api::Produce));
+    for number in 0..10 {
+        rig.send(0, number..number + 1).await;
+        late(&rig).await;
+        rig.producer.flush().await.unwrap();
+    }
+    rig.send(0, 0..1).await;
+    late(&rig).await;
+    let in_flight = || rig.stats().outputs().last().unwrap().batches_in_flight();
+    sleep(ms(10)).await;
+    assert_eq!(in_flight(), 1);
+    assert!(tokio::time::timeout(ms(10), rig.producer.flush()).await.is_err());
+    assert_eq!(in_flight(), 2);
+}
+
+/// Sends a record once any batch before it has left.
+async fn late(rig: &Rig) -> Vec<Delivery> {
+    sleep(ms(10)).await;
+    rig.send(0, 0..1).await
+}

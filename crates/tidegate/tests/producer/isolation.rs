@@ -105,7 +105,9 @@ async fn keyless_records_prefer_fast_brokers() {
     assert_third_broker_is_avoided(&rig).await;
 
     let rig = Rig::cold(cluster(3, 3).latency(ms(2)), defaults).await;
-    rig.cluster.inject(Fault::delay(ms(400)).api(Api::Produce).broker(3));
+    for (broker, millis) in [(1, 8), (2, 8), (3, 400)] {
+        rig.cluster.inject(Fault::delay(ms(millis)).api(Api::Produce).broker(broker));
+    }
     // A partition's first batch travels alone.
     for partition in 0..3 {
         rig.producer.send(Record::to("t").partition(partition)).await.unwrap();

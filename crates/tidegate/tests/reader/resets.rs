@@ -107,19 +107,21 @@ async fn a_truncation_below_what_was_read_is_noticed_though_the_log_has_grown_ba
 
 #[deadline::test(start_paused = true)]
 async fn a_truncation_of_what_was_only_prefetched_loses_nothing() {
-    let (cluster, client) = setup(1, 1).await;
-    for _ in 0..3 {
-        append(&cluster, 0, 2);
-    }
-    let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
-    assert_next(&mut partition, 0..1).await;
-    cluster.truncate("t", 0, 4);
-    append_batches(&cluster, 0, 3, 1);
-    tokio::time::sleep(10 * SECOND).await;
+    for holds_a_message in [false, true] {
+        let (cluster, client) = setup(1, 1).await;
+        for _ in 0..3 {
+            append(&cluster, 0, 2);
+        }
+        let [mut partition] = open_partitions(client.reader("t", Start::Earliest)).await;
+        let _held = Some(next_message(&mut partition).await).filter(|_| holds_a_message);
+        cluster.truncate("t", 0, 4);
+        append_batches(&cluster, 0, 3, 1);
+        tokio::time::sleep(10 * SECOND).await;
 
-    assert_next(&mut partition, 1..4).await;
-    let rewritten = next_message(&mut partition).await;
-    assert_eq!((rewritten.offset(), rewritten.value()), (4, Some(&[0][..])));
+        assert_next(&mut partition, 1..4).await;
+        let rewritten = next_message(&mut partition).await;
+        assert_eq!((rewritten.offset(), rewritten.value()), (4, Some(&[0][..])));
+    }
 }
 
 #[deadline::test(start_paused = true)]

@@ -114,9 +114,7 @@ impl FetchMachine {
     /// A merge of all the partitions has nothing to read, so each empty one counts as waited for.
     pub(in crate::fetch) fn on_merge_starved(&mut self, now: Instant) {
         self.budget.is_merge_starved = true;
-        if self.budget.has_backlog() {
-            self.budget.merge_depth.on_starved();
-        }
+        self.budget.merge_depth.on_starved(self.budget.backlogs());
         self.budget.replies.recheck = true;
         self.free_latest_if_finished(now);
         for id in self.schedule.all(Status::AwaitingMemory) {

@@ -109,8 +109,8 @@ impl Budget {
         self.total.packed + self.total.unpacked + self.replies.admitted_bytes
     }
 
-    pub(super) fn has_backlog(&self) -> bool {
-        self.total.backlogs > 0
+    pub(super) fn backlogs(&self) -> usize {
+        self.total.backlogs
     }
 
     pub(super) fn filling(&self) -> usize {

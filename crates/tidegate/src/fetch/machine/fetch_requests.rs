@@ -145,6 +145,7 @@ impl FetchMachine {
     ) -> bool {
         let broker = self.brokers.entry(broker_id).or_default();
         broker.listed_in_vain = 0;
+        broker.merge_read_at_fetch = self.budget.merge_depth.read();
         broker.is_long_polling =
             request.min_bytes > 0 && request.max_wait_ms > to_millis(SHORT_WAIT);
         if std::mem::replace(&mut broker.use_topic_ids, use_topic_ids) != use_topic_ids {
@@ -181,7 +182,12 @@ impl FetchMachine {
             return;
         }
         if kind == RequestKind::Fetch {
-            self.broker(broker).session.on_response(reply.session_id);
+            let state = self.brokers.entry(broker).or_default();
+            state.session.on_response(reply.session_id);
+            if !state.is_long_polling {
+                let backlogs = self.budget.backlogs();
+                self.budget.merge_depth.on_round_trip(state.merge_read_at_fetch, backlogs);
+            }
         }
         let sizes = reply.topics.iter().flat_map(|topic| &topic.partitions);
         let bytes = sizes.clone().map(|(_, records)| records.bytes).sum();

@@ -104,6 +104,8 @@ struct BrokerState {
     in_flight: BTreeSet<RequestKind>,
     /// Whether the session's fetch in flight lets the broker wait longer than a side fetch would.
     is_long_polling: bool,
+    /// How much a merge had read when that fetch was sent.
+    merge_read_at_fetch: u64,
     /// Whether the session names topics by id.
     use_topic_ids: bool,
     /// How many partitions side fetches have listed in vain since the session's fetch was sent.

@@ -201,6 +201,7 @@ impl FetchMachine {
                 state.read_error = Some(ReadError::Truncated(end));
                 // What is unpacked may run past the truncation, though the reader has yet to.
                 if state.meter.shared_cursor.offset().is_some_and(|offset| offset <= end) {
+                    state.meter.shared_cursor.set_truncated(true);
                     self.evict_remainder(id, now);
                 }
             } else {

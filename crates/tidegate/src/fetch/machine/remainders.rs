@@ -103,6 +103,7 @@ impl FetchMachine {
         now: Instant,
     ) -> Option<Remainder> {
         let state = self.partitions.get_mut(&id)?;
+        state.meter.shared_cursor.set_truncated(false);
         if let Some(remainder) = self.remainders.remove(id, state) {
             self.budget.account(id, state);
             return Some(remainder);

@@ -18,13 +18,19 @@ use crate::topic::BrokerId;
 #[derive(Debug)]
 pub(in crate::fetch) struct SharedCursor {
     ended: AtomicBool,
+    /// The reader's remainder runs past a truncation. Evicting it is not enough, since a held message keeps its front.
+    truncated: AtomicBool,
     /// The reader's offset while it has records in hand, and otherwise negative.
     offset: AtomicI64,
 }
 
 impl Default for SharedCursor {
     fn default() -> Self {
-        Self { ended: AtomicBool::new(false), offset: AtomicI64::new(-1) }
+        Self {
+            ended: AtomicBool::new(false),
+            truncated: AtomicBool::new(false),
+            offset: AtomicI64::new(-1),
+        }
     }
 }
 
@@ -36,6 +42,15 @@ impl SharedCursor {
     #[inline]
     pub(in crate::fetch) fn has_ended(&self) -> bool {
         self.ended.load(Ordering::Acquire)
+    }
+
+    pub(super) fn set_truncated(&self, is_truncated: bool) {
+        self.truncated.store(is_truncated, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(in crate::fetch) fn is_truncated(&self) -> bool {
+        self.truncated.load(Ordering::Relaxed)
     }
 
     #[inline]

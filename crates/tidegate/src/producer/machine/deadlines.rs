@@ -43,8 +43,4 @@ impl<K: Copy + Ord + Hash> Deadlines<K> {
         self.set(key, None);
         Some(key)
     }
-
-    pub(super) fn keys(&self) -> impl Iterator<Item = K> {
-        self.by_time.iter().map(|&(_, key)| key)
-    }
 }

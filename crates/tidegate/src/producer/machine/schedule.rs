@@ -147,11 +147,14 @@ impl ProducerMachine {
         }
     }
 
-    /// About how long a new batch would wait for a reply, if only its broker's window held it back.
+    /// About how long a new batch would wait for a reply, if it would have to.
     pub(super) fn wait_for_window(&self, broker: BrokerId) -> Option<Duration> {
         let node = self.nodes.get(&broker)?;
-        let is_held = (self.window(broker)..self.limits.max_in_flight).contains(&node.in_flight);
-        is_held.then(|| node.round_trips.base())
+        // Brokers that are at the limit differ by their backlogs, which their round trips say nothing of.
+        if node.in_flight >= self.limits.max_in_flight {
+            return Some(Duration::MAX);
+        }
+        (node.in_flight >= self.window(broker)).then(|| node.round_trips.base())
     }
 
     /// Somebody awaits this batch, so it need not linger on an idle link.
@@ -187,8 +190,8 @@ impl ProducerMachine {
     fn end_all_linger_below(&mut self, serial: u64, now: Instant) {
         if self.linger_from < serial {
             self.linger_from = serial;
-            // A node that has no deadline is held back by more than linger. If only by its window, it has a reply to come.
-            for broker in self.due_nodes.keys().collect::<Vec<_>>() {
+            let waiting = self.nodes.iter().filter(|(_, node)| !node.ready.is_empty());
+            for broker in waiting.map(|(&broker, _)| broker).collect::<Vec<_>>() {
                 self.reschedule_node(broker, now);
             }
         }
