@@ -40,7 +40,7 @@ struct MemberContext(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
-    /// Each assigned partition, with the offset after the last record received from it.
+    /// Each assigned partition, with the offset after its last record, until that is committed.
     assigned: BTreeMap<Partition, Option<i64>>,
     revoked: Vec<Partition>,
     records: Vec<Record>,
@@ -123,7 +123,14 @@ fn commit_received(consumer: &BaseConsumer<MemberContext>) -> KafkaResult<()> {
             offsets.add_partition_offset(topic, *partition, Offset::Offset(next))?;
         }
     }
-    if offsets.count() == 0 { Ok(()) } else { consumer.commit(&offsets, CommitMode::Sync) }
+    if offsets.count() > 0 {
+        consumer.commit(&offsets, CommitMode::Sync)?;
+    }
+    // Committing them again on leaving would fail if the group were rebalancing by then.
+    for next in consumer.context().lock().assigned.values_mut() {
+        *next = None;
+    }
+    Ok(())
 }
 
 impl MemberContext {
