@@ -7,6 +7,7 @@ use tidegate_testkit::Record;
 
 use crate::{connect, soon};
 
+#[allow(dead_code, reason = "it only has to compile")]
 async fn repair(admin: &Admin, partition: TopicPartition) -> Result<()> {
     let only = || [partition.clone()];
     for (_, directories) in admin.describe_log_dirs([1]).await.all()? {
