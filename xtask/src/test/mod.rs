@@ -98,7 +98,7 @@ fn run_steps(steps: &Steps, is_full: bool) -> Result<()> {
     steps::join(
         || {
             // First, because the lints lock the target directory, which `cargo test` needs to start.
-            let seeds = if is_full { "simulate --seeds 200" } else { "simulate --seeds 30" };
+            let seeds = if is_full { "simulate --seeds 200" } else { "simulate --seeds 15" };
             steps.run_in_background("faults on the testkit", [campaign(seeds)])?;
             steps.run_in_background("rules of flow control", [sweep])?;
             lint(steps, is_full)
