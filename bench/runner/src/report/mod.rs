@@ -18,6 +18,7 @@ use self::rows::{Rows, Runs, Section};
 use crate::cells::{self, COMPILING, CPU, Cell, Measure, P50, P99, RATE};
 use crate::client::Client;
 use crate::figure::Spread;
+use crate::scenarios;
 use crate::table::{Table, or_dash, or_failed};
 
 struct Report {
@@ -50,6 +51,7 @@ pub(crate) fn write(files: &[PathBuf], charts: Option<&Path>) -> Result<()> {
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "# Benchmark results\n")?;
         if !self.cells.is_empty() {
             writeln!(f, "## Tidegate against the best peer\n\n{}", self.summary())?;
         }
@@ -58,7 +60,11 @@ impl Display for Report {
             self.tables(family).iter().try_for_each(|table| writeln!(f, "{table}"))?;
         }
         for (name, section) in self.scenarios() {
-            writeln!(f, "## `{name}`\n\n{}", scenario_table(section))?;
+            writeln!(f, "## `{name}`\n")?;
+            if let Some(scenario) = scenarios::all().find(|scenario| scenario.name == name) {
+                writeln!(f, "{}\n", scenario.about)?;
+            }
+            writeln!(f, "{}", scenario_table(section))?;
         }
         writeln!(f, "## Notes\n")?;
         self.notes().iter().try_for_each(|note| writeln!(f, "- {note}"))
