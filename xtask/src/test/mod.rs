@@ -145,25 +145,15 @@ fn tests_on_kafka(kafka: &Kafka, is_full: bool) -> Command {
 fn lint(steps: &Steps, is_full: bool) -> Result<()> {
     steps.run_in_background("clippy", [clippy_in(".", "--workspace")])?;
 
-    // The library alone, as a user builds it. Beside tests or the command line, their features would
-    // make up for one that it forgot to ask for.
-    let alone = |features| cargo(&format!("clippy -p tidegate{features} {DENY_WARNINGS}"));
-    let features = [" --no-default-features", "", " --all-features"];
-    steps.run_in_background("each set of features", features.map(alone))?;
+    // The code that stands in for missing features, which the run above does not see.
+    let bare = cargo(&format!("clippy -p tidegate --no-default-features {DENY_WARNINGS}"));
+    steps.run_in_background("clippy without features", [bare])?;
     if is_full {
-        let logins = ["", "aws", "azure", "google", "kerberos"]
-            .map(|it| format!("tidegate-auth --features={it}"));
-        let formats = ["avro", "json-schema", "protobuf", "prost-0-14"]
-            .map(|it| format!("tidegate-schema --features={it}"));
-        let sets =
-            logins.into_iter().chain(formats).chain(["tidegate-cli --no-default-features".into()]);
-        let sets = sets.map(|set| cargo(&format!("clippy -p {set} {DENY_WARNINGS}")));
-        steps.run_in_background("the other crates' features", sets)?;
+        steps.run_in_background("each set of features", clippy_on_each_set_of_features())?;
+        let mut doc = cargo("doc --workspace --lib --all-features --no-deps");
+        doc.env("RUSTDOCFLAGS", "-D warnings");
+        steps.run_in_background("rustdoc", [doc])?;
     }
-
-    let mut doc = cargo("doc --workspace --lib --all-features --no-deps");
-    doc.env("RUSTDOCFLAGS", "-D warnings");
-    steps.run_in_background("rustdoc", [doc])?;
 
     // In our target directory, the other workspaces find most of their dependencies built.
     let target = target_directory()?;
@@ -181,6 +171,18 @@ fn lint(steps: &Steps, is_full: bool) -> Result<()> {
         steps.run_in_background("test the benchmarks", [sharing(tests)])?;
     }
     Ok(())
+}
+
+/// Each crate alone, as a user builds it. Beside tests or the command line, their features would make
+/// up for one that it forgot to ask for.
+fn clippy_on_each_set_of_features() -> impl Iterator<Item = Command> {
+    let logins = ["", "aws", "azure", "google", "kerberos"]
+        .map(|it| format!("tidegate-auth --features={it}"));
+    let formats = ["avro", "json-schema", "protobuf", "prost-0-14"]
+        .map(|it| format!("tidegate-schema --features={it}"));
+    let others = ["tidegate", "tidegate --all-features", "tidegate-cli --no-default-features"];
+    let sets = others.map(String::from).into_iter().chain(logins).chain(formats);
+    sets.map(|set| cargo(&format!("clippy -p {set} {DENY_WARNINGS}")))
 }
 
 /// This program is in its directory `debug`.
