@@ -1,3 +1,4 @@
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -23,7 +24,8 @@ pub struct Lease(Arc<Published>);
 #[derive(Debug)]
 struct Published {
     partition: TopicPartition,
-    ending: Mutex<Option<Ending>>,
+    /// Only ever replaced whole, so a panic cannot leave it half changed.
+    ending: AssertUnwindSafe<Mutex<Option<Ending>>>,
     /// Told of commits too.
     changed: Notify,
 }
@@ -44,7 +46,8 @@ pub enum Ending {
 
 impl Lease {
     pub(super) fn new(partition: TopicPartition) -> Self {
-        Self(Arc::new(Published { partition, ending: Mutex::default(), changed: Notify::new() }))
+        let ending = AssertUnwindSafe(Mutex::default());
+        Self(Arc::new(Published { partition, ending, changed: Notify::new() }))
     }
 
     /// The partition that it is an assignment of.

@@ -1,5 +1,7 @@
 //! Handles and futures can move between threads. Losing that would break programs without changing a signature.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
 use tidegate::*;
 
 /// Asserts at compile time that each type has these bounds.
@@ -23,6 +25,8 @@ pin!([Clone + Send + Sync + Unpin + 'static] [
     properties::Properties, properties::Loaded, security::Sasl, security::Tls, security::Token,
     stats::Stats, stats::Event, stats::Health,
 ]);
+
+pin!([UnwindSafe + RefUnwindSafe][consumer::Lease]);
 
 pin!([Copy + Send + Sync + Unpin + 'static] [
     Position, Start, End, Limit, ErrorKind, ErrorCode, MessageRef<'static>, Header<'static>,
