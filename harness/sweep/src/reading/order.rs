@@ -31,12 +31,12 @@ impl MergeOrder {
         self.expected = Expected::Time { round, next: 0, offset: 0 };
     }
 
-    /// A partition may end the turn that it is in, and have one more. A turn is a batch, the batches that fit in
-    /// 16 KiB, or up to eight that are under 4 KiB.
+    /// A partition may end the turn that it is in, and have one more. A turn is a batch, the batches that unpack
+    /// to 16 KiB, or up to eight that are under 4 KiB.
     pub(crate) fn expect_turns(&mut self, layout: &Layout, log: &Log, due: BTreeSet<usize>) {
         let has_small_batches = log.packed < 4 * KIB || log.batches_per_cycle() > 1;
         let burst = if has_small_batches { 8 } else { 1 };
-        let turn = (16 * KIB / log.packed).max(burst) * log.records;
+        let turn = (16 * KIB / log.packed.max(log.unpacked)).max(burst) * log.records;
         let given = vec![0; layout.places.len()];
         self.expected = Expected::Turns { due, given, most: 2 * turn };
     }
