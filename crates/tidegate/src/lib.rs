@@ -42,6 +42,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `keystores` | yes | PKCS#12 stores, and encrypted keys |
+//! | `p521` | yes | Keys and certificates on the curve P-521 |
 //! | `oidc` | no | Tokens from an OpenID Connect provider |
 //! | `metrics` | no | Statistics published through version 0.25 of the `metrics` crate |
 //! | `opentelemetry-0-33` | no | Records and messages as carriers for the propagators of that version |
