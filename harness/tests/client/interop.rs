@@ -1,9 +1,9 @@
 //! Awkward records cross both ways between Tidegate and the other clients, in every codec.
 
 use harness::{Codec, Isolation, Kafka, MockCluster, Peer, PeerKind, Record, Result, Topic};
-use tidegate::{Client, Compression, Message};
+use tidegate::{Client, Compression};
 
-use super::read_all;
+use super::{as_record, read_all};
 
 const DAY: i64 = 24 * 60 * 60 * 1000;
 const LONG_AGO: i64 = 1_600_000_000_000;
@@ -114,20 +114,4 @@ async fn produce(client: &Client, records: &[Record], codec: Codec) -> Result<()
         producer.send(record).await?;
     }
     Ok(producer.flush().await?)
-}
-
-fn as_record(message: &Message) -> Record {
-    let owned = |bytes: Option<&[u8]>| bytes.map(<[u8]>::to_vec);
-    Record {
-        topic: message.topic().to_owned(),
-        partition: Some(message.partition()),
-        offset: Some(message.offset()),
-        timestamp: Some(message.timestamp()),
-        key: owned(message.key()),
-        value: owned(message.value()),
-        headers: message
-            .headers()
-            .map(|header| (header.name().into_owned(), owned(header.value())))
-            .collect(),
-    }
 }

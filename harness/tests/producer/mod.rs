@@ -1,5 +1,6 @@
 //! The producer against Apache Kafka. What it stored is read back with the Java client.
 
+mod batching;
 mod brokers;
 mod faults;
 mod peers;
