@@ -204,7 +204,8 @@ impl ProducerMachine {
         let limit = self.topics[queue.topic].batch_bytes;
         if let Some(open) = queue.batches.back_mut().and_then(|batch| batch.builder())
             && let size = open.size_with(new_record)
-            && size <= limit
+            // A split can lower the limit below a capacity that is already paid for.
+            && size <= limit.max(open.capacity())
         {
             let capacity = capacity_for(size, limit).max(open.capacity());
             return Growth { capacity, extends: true, cost: capacity - open.capacity() };

@@ -17,6 +17,7 @@ use crate::config::{KeyHash, Partitioning, ProducerSettings};
 use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::machine::{Effects, Machine};
 use crate::producer::encoding::new_record;
+use crate::producer::machine::queue::QueueId;
 use crate::producer::machine::{
     Action, AdmitError, AttemptResult, InFlightRequest, PartitionBatch, PartitionChoice,
     ProducerIdAndEpoch, ProducerMachine, Sender, TopicMetadata,
@@ -29,6 +30,7 @@ use crate::topic::BrokerId;
 const BROKERS: usize = 2;
 const PARTITIONS: usize = 3;
 const TASKS: usize = 5;
+const MAX_STEPS_TO_END: usize = 10_000;
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -128,7 +130,8 @@ impl World {
     pub(super) fn run_to_end(&mut self) {
         self.fault_percent = 0;
         self.tell_metadata();
-        loop {
+        for step in 0.. {
+            assert!(step < MAX_STEPS_TO_END, "the producer spins without progress");
             self.drive();
             let busy =
                 self.connections.iter().position(|c| !c.unread.is_empty() || !c.replies.is_empty());
@@ -232,6 +235,12 @@ impl World {
         value.resize(send.size, 0);
         let record = Record::to("t").value(value).key(send.key.map(|key| [key]));
         let new_record = new_record(&record, i64::default);
+        // A ticket reserves nothing for a record that fits, so its sender would spin if it cost anything.
+        for id in (0..self.machine.queues.len()).map(QueueId) {
+            if new_record.size_alone() <= self.machine.queues[id].spare_capacity() {
+                assert_eq!(self.machine.growth(id, &new_record).cost, 0);
+            }
+        }
         let mut sender = Sender { token: &mut send.token, waker };
         let (mut choice, used) = (None, self.machine.budget.used());
         let delivery = loop {
