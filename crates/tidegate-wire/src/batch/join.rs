@@ -26,10 +26,9 @@ impl Unpacker {
         let first = Batch::first(batches).ok()??.header;
         let mut joined = BatchHeader { count: 0, ..first };
         spare.clear();
-        for batch in Batches::new(batches).map_while(Result::ok) {
+        for (index, batch) in Batches::new(batches).map_while(Result::ok).enumerate() {
             let header = &batch.header;
-            let may_join =
-                if joined.count == 0 { header.magic == 2 } else { header.can_join(&joined) };
+            let may_join = if index == 0 { header.magic == 2 } else { header.can_join(&joined) };
             let last_delta =
                 i32::try_from(header.next_offset() - 1 - first.base_offset).map(u32::try_from);
             let (true, Ok(Ok(last_delta))) = (may_join && spare.len() < size, last_delta) else {

@@ -88,3 +88,14 @@ fn joining_stops_before_a_batch_that_is_damaged_large_or_of_another_kind() {
         assert_eq!(join(&[odd], 10_000, verify).is_some(), may_be_first, "{what}");
     }
 }
+
+#[test]
+fn a_batch_that_compaction_has_emptied_is_not_joined_to_another_leaders() {
+    let mut empty = stored(&sample(2), Codec::None, 0)[..HEADER_SIZE].to_vec();
+    empty[8..12].copy_from_slice(&(HEADER_SIZE as i32 - 12).to_be_bytes());
+    empty[HEADER_SIZE - 4..].fill(0);
+    let mut next = stored(&sample(2), Codec::None, 2);
+    assert_eq!(join(&[empty.clone(), next.clone()], 10_000, false).unwrap().1, 4);
+    next[15] ^= 1;
+    assert_eq!(join(&[empty, next], 10_000, false), None);
+}
