@@ -43,7 +43,8 @@ impl TlsConnector {
         let address = Address::advertised(host, port.into())
             .ok_or_else(|| Error::config(format!("`{host}:{port}` is not an address")))?;
         let peer = Peer { id: None, address };
-        let executor = Executor::for_blocking_callers(&Config::default())?;
+        // Nothing is compressed, and counting the cores reads files.
+        let executor = Executor::for_blocking_callers(&Config::default().compression_threads(1))?;
         let handshake = self.cache.prepare(&self.tls, &peer, &executor).await?;
         handshake.connect(Box::new(stream), &peer).await
     }
