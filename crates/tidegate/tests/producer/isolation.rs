@@ -2,7 +2,7 @@
 
 use futures_util::FutureExt;
 use tokio::task::coop::unconstrained;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::sleep;
 
 use super::senders::Senders;
 use super::*;
@@ -75,56 +75,6 @@ async fn a_sender_that_waits_on_a_hung_broker_holds_up_no_other() {
     assert_eq!(rig.stats().waiting_senders(), 1);
     assert_flows(&rig, 1).await;
     stuck.abort();
-}
-
-#[deadline::test(start_paused = true)]
-async fn keyless_records_avoid_a_broker_that_hangs() {
-    let rig = Rig::warm(cluster(3, 6), defaults).await;
-    rig.cluster.pause_broker(2);
-    for number in 0..3000 {
-        rig.producer.try_send(&Record::to("t").value(number.to_string())).unwrap();
-        sleep(ms(1)).await;
-    }
-    sleep(ms(10)).await;
-    let stored: usize = (0..6).map(|partition| rig.stored(partition).len()).sum();
-    assert!(stored >= 2970, "{stored}");
-}
-
-#[deadline::test(start_paused = true)]
-async fn a_keyless_sender_at_full_speed_is_not_caught_by_a_broker_that_hangs() {
-    let rig = Rig::warm(cluster(3, 3).latency(ms(10)), small_buffer).await;
-    rig.cluster.pause_broker(2);
-    let records = (0..3000).map(|_| Record::to("t").value(KILOBYTE));
-    timeout(secs(5), rig.producer.send_all(records)).await.unwrap().unwrap();
-}
-
-#[deadline::test(start_paused = true)]
-async fn keyless_records_prefer_fast_brokers() {
-    let rig = Rig::warm(cluster(3, 3).latency(ms(2)), defaults).await;
-    rig.cluster.set_latency(3, ms(400));
-    assert_third_broker_is_avoided(&rig).await;
-
-    let rig = Rig::cold(cluster(3, 3).latency(ms(2)), defaults).await;
-    for (broker, millis) in [(1, 8), (2, 8), (3, 400)] {
-        rig.cluster.inject(Fault::delay(ms(millis)).api(Api::Produce).broker(broker));
-    }
-    // A partition's first batch travels alone.
-    for partition in 0..3 {
-        rig.producer.send(Record::to("t").partition(partition)).await.unwrap();
-    }
-    rig.producer.flush().await.unwrap();
-    assert_third_broker_is_avoided(&rig).await;
-}
-
-async fn assert_third_broker_is_avoided(rig: &Rig) {
-    let start = Instant::now();
-    while start.elapsed() < secs(3) {
-        rig.producer.send(Record::to("t").value("0")).await.unwrap();
-        sleep(ms(1)).await;
-    }
-    rig.producer.flush().await.unwrap();
-    let [first, second, slow] = [0, 1, 2].map(|partition| rig.stored(partition).len());
-    assert!(slow * 5 < first.min(second), "{first}, {second}, {slow}");
 }
 
 #[deadline::test(start_paused = true)]

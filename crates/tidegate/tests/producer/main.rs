@@ -9,6 +9,7 @@ mod error_codes;
 mod fairness;
 mod in_flight;
 mod isolation;
+mod keyless;
 mod lifecycle;
 mod logs;
 mod outcomes;

@@ -80,6 +80,8 @@ pub(super) struct Batch {
     /// Whether it takes no more records.
     pub(super) closed: bool,
     pub(super) awaited: bool,
+    /// Whether keyless records moved on because it was held up. Its size then says nothing of the next batch's.
+    pub(super) held_up: bool,
     pub(super) number: Option<BatchSequence>,
     pub(super) attempts: u32,
     /// How many of its attempts failed after they had left, and how many of those as corrupt.
@@ -138,6 +140,7 @@ impl ProducerMachine {
             raw_size: 0,
             closed: false,
             awaited: false,
+            held_up: false,
             number: None,
             attempts: 0,
             failures: 0,

@@ -142,7 +142,8 @@ impl Queue {
         if let Some(batch) = self.batches.back_mut()
             && let Some(open) = batch.builder()
         {
-            self.size_hint = open.size();
+            let size = open.size();
+            self.size_hint = if batch.held_up { 0 } else { size };
             batch.closed = true;
         }
     }

@@ -55,8 +55,8 @@ impl RoundTrips {
         *self.base.insert(self.base.unwrap_or(round_trip).min(round_trip))
     }
 
-    pub(super) fn base(&self) -> Duration {
-        self.base.unwrap_or_default()
+    pub(super) fn is_measured(&self) -> bool {
+        self.base.is_some()
     }
 
     /// How many requests cover a round trip, up to `limit`.

@@ -1,7 +1,5 @@
 //! Putting queues and nodes where they belong after a change, and their timers.
 
-use std::time::Duration;
-
 use tokio::time::Instant;
 
 use super::ProducerMachine;
@@ -147,14 +145,18 @@ impl ProducerMachine {
         }
     }
 
-    /// About how long a new batch would wait for a reply, if it would have to.
-    pub(super) fn wait_for_window(&self, broker: BrokerId) -> Option<Duration> {
-        let node = self.nodes.get(&broker)?;
-        // Brokers that are at the limit differ by their backlogs, which their round trips say nothing of.
-        if node.in_flight >= self.limits.max_in_flight {
-            return Some(Duration::MAX);
-        }
-        (node.in_flight >= self.window(broker)).then(|| node.round_trips.base())
+    /// Whether a new batch for this broker would wait for more than its linger.
+    pub(super) fn is_busy(&self, broker: BrokerId, now: Instant) -> bool {
+        self.nodes.get(&broker).is_some_and(|node| {
+            node.in_flight >= self.window(broker)
+                || node.throttled_until.is_some_and(|until| now < until)
+                || (node.silent_since.is_some() && !node.round_trips.is_measured())
+        })
+    }
+
+    /// Whether a queue's last batch is still there after its linger.
+    pub(super) fn is_overdue(&self, id: QueueId, now: Instant) -> bool {
+        self.queues[id].batches.back().is_some_and(|batch| self.ready_entry_of(batch).due < now)
     }
 
     /// Somebody awaits this batch, so it need not linger on an idle link.

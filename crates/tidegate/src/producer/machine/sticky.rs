@@ -1,9 +1,8 @@
 //! Choosing a partition for records that may go anywhere.
 //!
 //! They stick to one partition until its batch is full or has left, which makes for large batches. The next is the
-//! less busy of two, which steers them away from a slow broker long before it could be called stalled.
-
-use std::time::Duration;
+//! less busy of two, which steers them away from a slow broker long before it could be called stalled. A batch that
+//! is held up would take all the records meanwhile, so each time it has to grow they may move to a broker that is free.
 
 use smallvec::SmallVec;
 use tidegate_wire::batch::NewRecord;
@@ -25,8 +24,8 @@ struct Penalty {
     /// Waiting for a healthy partition is better than having room in one that is not.
     stalled: bool,
     full: bool,
-    /// A batch that waits for a reply would take all the records meanwhile.
-    wait: Duration,
+    /// How long for is left out: a broker that is a little slower than the rest would then get next to nothing.
+    busy: bool,
     load: usize,
 }
 
@@ -45,9 +44,12 @@ impl ProducerMachine {
         access: Access,
         now: Instant,
     ) -> QueueId {
-        if let Some(sticky) = self.topics[topic].sticky
-            && self.growth(sticky, new_record).extends
-            && self.penalty(sticky, new_record, access, now).is_minor()
+        let sticky = self.topics[topic].sticky.filter(|&sticky| {
+            self.growth(sticky, new_record).extends
+                && self.penalty(sticky, new_record, access, now).is_minor()
+        });
+        if let Some(sticky) = sticky
+            && !self.is_overdue(sticky, now)
         {
             return sticky;
         }
@@ -64,6 +66,14 @@ impl ProducerMachine {
             }
             if is_second_choice {
                 break;
+            }
+        }
+        if let Some(sticky) = sticky {
+            if !best.is_some_and(|(best, _)| best.is_minor() && !best.busy) {
+                return sticky;
+            }
+            if let Some(batch) = self.queues[sticky].batches.back_mut() {
+                batch.held_up = true;
             }
         }
         let chosen = best.map_or(self.topics[topic].partitions[start], |(_, queue)| queue);
@@ -117,7 +127,7 @@ impl ProducerMachine {
         Penalty {
             stalled: !self.drains(queue, now),
             full: self.would_overtake(queue, access) || !self.has_room(queue, cost, access, now),
-            wait: leader.and_then(|broker| self.wait_for_window(broker)).unwrap_or_default(),
+            busy: leader.is_some_and(|broker| self.is_busy(broker, now)),
             load: self.budget.used_by(self.queues[queue].account()),
         }
     }
