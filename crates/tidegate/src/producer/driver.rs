@@ -90,6 +90,8 @@ impl Driver {
                     close_deadline = None;
                     let reason = Error::new(ErrorKind::Closed, "the client's close timed out");
                     self.shared.update(|machine, now| machine.abort(reason, now));
+                    // Jobs that wait for a compression thread go back to the machine, and fail too.
+                    self.operations = new_operations();
                 }
             }
             self.tracker.catch_up();

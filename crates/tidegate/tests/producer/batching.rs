@@ -216,15 +216,9 @@ async fn a_higher_level_makes_smaller_batches() {
 /// With the blocking pool's only thread taken, a batch that needs the pool cannot leave, and all else goes on.
 #[test]
 fn heavy_compression_runs_off_the_runtime_thread() {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .max_blocking_threads(1)
-        .build()
-        .unwrap();
-    runtime.block_on(async {
+    blocking_pool::with_one_thread(async {
         let rig = Rig::warm(cluster(2, 2), |p| p.compression(Compression::Gzip)).await;
-        let (release, taken) = std::sync::mpsc::channel::<()>();
-        tokio::task::spawn_blocking(move || taken.recv());
+        let occupied = blocking_pool::occupy();
 
         let heavy = rig
             .producer
@@ -235,7 +229,7 @@ fn heavy_compression_runs_off_the_runtime_thread() {
             offsets(rig.send(1, number..number + 1).await).await;
         }
         assert_eq!(rig.cluster.end_offset("t", 0), 1);
-        drop(release);
+        drop(occupied);
         assert_eq!(heavy.await.unwrap().offset(), Some(1));
     });
 }

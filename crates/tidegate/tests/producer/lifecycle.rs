@@ -1,7 +1,8 @@
 //! Flushing, dropping and closing.
 
 use futures_util::FutureExt;
-use tidegate::{ErrorKind, Failures, Outcome, SendAll};
+use futures_util::future::select_all;
+use tidegate::{Compression, ErrorKind, Failures, Outcome, SendAll};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::*;
@@ -77,6 +78,35 @@ async fn close_keeps_its_deadline_releases_waiters_and_says_what_is_undone() {
     );
     assert_eq!(failure(sent).await.outcome(), Outcome::Unknown);
     assert_eq!(failure(unsent).await.outcome(), Outcome::NotWritten);
+}
+
+#[test]
+fn a_close_that_times_out_fails_the_batches_that_wait_to_be_compressed() {
+    blocking_pool::with_one_thread(async {
+        let cluster = cluster(2, 2).start().await.unwrap();
+        let config = Config::new(cluster.bootstrap()).dialer(cluster.dialer());
+        let client = Client::connect(config.compression_threads(1)).await.unwrap();
+        let producer = client.producer().compression(Compression::Gzip).build().await.unwrap();
+        for partition in 0..2 {
+            producer.send(numbered(partition, 0)).await.unwrap().await.unwrap();
+        }
+
+        let occupied = blocking_pool::occupy();
+        let mut deliveries = Vec::new();
+        for partition in 0..2 {
+            let heavy = Record::to("t").partition(partition).value(vec![b'x'; 100_000]);
+            deliveries.push(producer.send(heavy).await.unwrap());
+        }
+        client.stop(ms(100));
+        let closing = tokio::spawn(async move { client.close().await });
+
+        // The other has the only compression thread, and ends when that does.
+        let (waiting, _, started) = select_all(deliveries).await;
+        assert_eq!(waiting.unwrap_err().outcome(), Outcome::NotWritten);
+        drop(occupied);
+        assert_eq!(failure(started).await.outcome(), Outcome::NotWritten);
+        closing.await.unwrap().expect("each failure has been seen");
+    });
 }
 
 #[deadline::test(start_paused = true)]

@@ -2,6 +2,8 @@
 
 mod admission;
 mod batching;
+#[path = "../common/blocking_pool.rs"]
+mod blocking_pool;
 #[path = "../common/callbacks.rs"]
 mod callbacks;
 mod cost;

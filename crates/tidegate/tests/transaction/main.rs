@@ -21,6 +21,8 @@ macro_rules! under_both_versions {
     )*};
 }
 
+#[path = "../common/blocking_pool.rs"]
+mod blocking_pool;
 #[path = "../common/callbacks.rs"]
 mod callbacks;
 mod cancelling;

@@ -1,6 +1,6 @@
 //! What becomes of a transaction's records.
 
-use tidegate::Outcome;
+use tidegate::{Compression, Outcome};
 
 use super::*;
 
@@ -147,5 +147,33 @@ under_both_versions! {
         assert_eq!(build(ID, Duration::ZERO).await.kind(), ErrorKind::Config);
         assert_eq!(build(ID, Duration::MAX).await.code(), Some(ErrorCode::INVALID_TRANSACTION_TIMEOUT));
         rig.client.close().await.unwrap();
+    }
+}
+
+#[test]
+fn a_batch_whose_transaction_fails_while_it_is_compressed_is_not_sent() {
+    for version in [1, 2] {
+        blocking_pool::with_one_thread(async {
+            let rig = Rig::new(cluster(version)).await;
+            let gzip = rig.client.transactional(ID).compression(Compression::Gzip);
+            let mut output = gzip.build().await.unwrap();
+            let transaction = with_record(&mut output, 0).await;
+            transaction.send(numbered(1, 0)).await.unwrap().await.unwrap();
+
+            let occupied = blocking_pool::occupy();
+            let heavy = Record::to("out").partition(0).value(vec![b'x'; 100_000]);
+            let heavy = transaction.send(heavy).await.unwrap();
+            transaction.send(numbered(1, 1)).await.unwrap().await.unwrap();
+            let _refusal = rig.refuse(Api::Produce, ErrorCode::TOPIC_AUTHORIZATION_FAILED, 1);
+            transaction.send(numbered(1, 2)).await.unwrap().await.unwrap_err();
+            rig.cluster.clear_requests();
+
+            drop(occupied);
+            assert_eq!(heavy.await.unwrap_err().outcome(), Outcome::NotWritten);
+            assert_eq!(kind(transaction.commit().await), ErrorKind::Aborted);
+            assert_eq!(rig.sequences(), []);
+            write(&mut output, 7).await.unwrap();
+            assert_eq!(rig.visible(0), [7]);
+        });
     }
 }

@@ -168,6 +168,9 @@ impl ProducerMachine {
         broker: BrokerId,
         now: Instant,
     ) -> Option<PartitionBatch> {
+        if self.aborted.is_some() || self.abort_reason().is_some() {
+            return None;
+        }
         let node = self.nodes.get(&broker)?;
         let queue = &mut self.queues[key.queue];
         let is_next =
@@ -177,7 +180,6 @@ impl ProducerMachine {
             || node.connection != ConnectionState::Connected
             // Another request was sealed first. This batch stays sealed, and goes with a later one.
             || node.in_flight >= self.limits.max_in_flight
-            || self.aborted.is_some()
         {
             return None;
         }
