@@ -63,6 +63,17 @@ async fn a_broker_that_is_a_little_slower_gets_its_share_of_keyless_records() {
     }
 }
 
+#[deadline::test(start_paused = true)]
+async fn keyless_records_that_waited_for_metadata_stay_in_one_batch() {
+    let rig = Rig::cold(cluster(3, 60).latency(ms(20)), defaults).await;
+    for number in 0..200 {
+        rig.producer.try_send(&Record::to("t").value(format!("{number:100}"))).unwrap();
+    }
+    rig.producer.flush().await.unwrap();
+    let counts = (0..60).map(|partition| rig.stored(partition).len());
+    assert_eq!(counts.filter(|&count| count > 0).collect::<Vec<_>>(), [200]);
+}
+
 /// Three brokers with a partition each. Those in `millis` take that long over a Produce request, and have answered one.
 async fn brokers_that_take(millis: &[u64]) -> Rig {
     let rig = Rig::cold(cluster(3, 3).latency(ms(2)), defaults).await;

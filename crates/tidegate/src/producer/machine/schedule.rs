@@ -154,9 +154,12 @@ impl ProducerMachine {
         })
     }
 
-    /// Whether a queue's last batch is still there after its linger.
-    pub(super) fn is_overdue(&self, id: QueueId, now: Instant) -> bool {
-        self.queues[id].batches.back().is_some_and(|batch| self.ready_entry_of(batch).due < now)
+    /// Whether a queue's last batch is past its linger, and its broker is the reason. Age alone says little: a batch
+    /// is due from the start without a linger, or if its records waited for metadata.
+    pub(super) fn is_held_up(&self, id: QueueId, now: Instant) -> bool {
+        let queue = &self.queues[id];
+        queue.batches.back().is_some_and(|batch| self.ready_entry_of(batch).due < now)
+            && queue.leader.is_some_and(|broker| self.is_busy(broker, now))
     }
 
     /// Somebody awaits this batch, so it need not linger on an idle link.

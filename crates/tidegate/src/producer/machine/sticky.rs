@@ -49,7 +49,7 @@ impl ProducerMachine {
                 && self.penalty(sticky, new_record, access, now).is_minor()
         });
         if let Some(sticky) = sticky
-            && !self.is_overdue(sticky, now)
+            && !self.is_held_up(sticky, now)
         {
             return sticky;
         }
