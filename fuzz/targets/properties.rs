@@ -19,7 +19,9 @@ static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
         let error = Properties::new().set(*word, "1").load().err();
         error.is_none_or(|error| !error.to_string().contains("not a known property"))
     };
-    let quoted = pages.iter().flat_map(|page| page.split('`')).filter(|word| !word.contains(' '));
+    // The manual also quotes whole lines, such as `key=value`.
+    let quoted = pages.iter().flat_map(|page| page.split('`'));
+    let quoted = quoted.filter(|word| !word.contains([' ', '\n', '=', ':', '\\']));
     let mut keys = Vec::from_iter(quoted.filter(is_key));
     keys.sort();
     keys.dedup();
