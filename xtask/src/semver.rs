@@ -8,7 +8,7 @@ use harness::{cargo, workspace};
 use crate::{execute, is_on_path, kerberos};
 
 /// The commit of the latest release.
-pub(crate) const BASELINE: &str = "b2fe30e";
+pub(crate) const BASELINE: &str = "ddf74ba";
 
 /// The crates whose API is promised, each from the first release that has it.
 const CRATES: &[&str] = &["tidegate", "tidegate-auth", "tidegate-schema", "tidegate-testkit"];
